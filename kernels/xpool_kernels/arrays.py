@@ -1,0 +1,223 @@
+"""Pooling of whole NumPy arrays."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, DTypeLike
+
+from xpool_kernels.blocks import whole_cut
+from xpool_kernels.dtypes import Array, DType, as_cell, is_integer, is_poolable, mean_type
+from xpool_kernels.errors import PoolingError
+from xpool_kernels.padding import ModeLike, PaddingLike, ValueLike
+from xpool_kernels.pooling import EngineName, Options
+from xpool_kernels.reductions import ReductionName
+from xpool_kernels.run import backward_block, pool_block
+from xpool_kernels.window import Geometry, PairLike
+
+
+def pool(
+    x: ArrayLike,
+    reduction: ReductionName = "mean",
+    *,
+    window: PairLike,
+    stride: PairLike | None = None,
+    dilation: PairLike = 1,
+    padding: PaddingLike = 0,
+    padding_mode: ModeLike = "clipped",
+    padding_value: ValueLike = 0,
+    ceil_mode: bool = False,
+    skipna: bool = True,
+    min_count: int = 1,
+    nodata: complex | None = None,
+    weights: ArrayLike | None = None,
+    dtype: DTypeLike | None = None,
+    engine: EngineName = "numba",
+    out: Array | None = None,
+) -> Array:
+    """Reduce each window of the last two axes to one value.
+
+    A pair is ``(rows, columns)``; one value stands for both.
+
+    Parameters
+    ----------
+    x : array_like
+        Shaped ``(..., rows, columns)``. The masked cells of a masked array are missing.
+    reduction : {"mean", "sum", "max", "min", "count", "var", "std", "median", "mode"}
+    window : int or pair
+        Cells per window.
+    stride : int or pair, default: ``window``
+        Step between windows.
+    dilation : int or pair
+        Step between a window's cells.
+    padding : int, pair, ((top, bottom), (left, right)), "same" or "same_lower"
+    padding_mode : {"clipped", "constant", "edge", "reflect", "symmetric", "wrap"} or pair
+        Clipped cells do not exist; the other modes follow `numpy.pad`.
+    padding_value : number, "lowest" or "highest"
+        For constant padding.
+    ceil_mode : bool
+        Keep a last, partial window.
+    skipna : bool
+        Leave missing cells out. If false, one missing cell makes its windows missing.
+    min_count : int
+        A window with fewer valid cells is missing.
+    nodata : number, optional
+        Marks missing cells, besides NaN, and missing results of an integer type.
+    weights : array_like, optional
+        Finite, not negative, and broadcast against ``x``.
+    dtype : dtype or "same", optional
+        The result's type.
+    engine : {"numba", "numpy"}
+    out : ndarray, optional
+        Receives the result, and must have its shape and type.
+
+    Returns
+    -------
+    ndarray
+
+    Raises
+    ------
+    PoolingError
+        If an option or the data is unusable.
+
+    Examples
+    --------
+    >>> pool([[1.0, 2.0, 3.0, np.nan]], window=(1, 2))
+    array([[1.5, 3. ]])
+    """
+    options = Options.among(locals())
+    cells = _as_array("x", x, nodata)
+    pooling = options.bind(reduction, cells.shape, cells.dtype, weighted=weights is not None)
+    weights = _as_weights(weights, cells.shape)
+    shape = (*cells.shape[:-2], pooling.rows.count, pooling.columns.count)
+    result = _destination(out, shape, pooling.result_type, cells, weights)
+    pool_block(pooling, cells, weights, whole_cut(pooling.rows), whole_cut(pooling.columns), result)
+    return _deliver(result, out)
+
+
+def pool_backward(
+    x: ArrayLike,
+    grad: ArrayLike,
+    reduction: ReductionName = "mean",
+    *,
+    window: PairLike,
+    stride: PairLike | None = None,
+    dilation: PairLike = 1,
+    padding: PaddingLike = 0,
+    padding_mode: ModeLike = "clipped",
+    padding_value: ValueLike = 0,
+    ceil_mode: bool = False,
+    skipna: bool = True,
+    min_count: int = 1,
+    nodata: complex | None = None,
+    weights: ArrayLike | None = None,
+    dtype: DTypeLike | None = None,
+    engine: EngineName = "numba",
+    out: Array | None = None,
+) -> Array:
+    """The gradient of ``(grad * pool(x, ...)).sum()`` with respect to ``x``.
+
+    Parameters
+    ----------
+    x : array_like
+        The input of the forward pass.
+    grad : array_like
+        Shaped like the result of the forward pass.
+    reduction : {"mean", "sum", "max", "min", "var", "std"}
+        This and the other options are those given to `pool`.
+
+    Returns
+    -------
+    ndarray
+        With the shape of ``x`` and the type of its mean. A missing cell gets 0.
+
+    Examples
+    --------
+    >>> pool_backward([[1.0, 5.0, 3.0, 2.0]], [[10.0, 20.0]], "max", window=(1, 2))
+    array([[ 0., 10., 20.,  0.]])
+    """
+    options = Options.among(locals())
+    cells, grad = _as_array("x", x, nodata), _as_array("grad", grad)
+    pooling = options.bind(
+        reduction, cells.shape, cells.dtype, weighted=weights is not None, backward=True
+    )
+    weights = _as_weights(weights, cells.shape)
+    expected = (*cells.shape[:-2], pooling.rows.count, pooling.columns.count)
+    if grad.shape != expected:
+        raise PoolingError(
+            f"grad has shape {grad.shape}, but the forward result has shape {expected}. "
+            "Use the options of the forward pass."
+        )
+    pooling.check_grad_type(grad.dtype)
+    result = _destination(out, cells.shape, pooling.result_type, cells, grad, weights)
+    rows, columns = whole_cut(pooling.rows), whole_cut(pooling.columns)
+    backward_block(pooling, cells, weights, grad, rows, columns, result)
+    return _deliver(result, out)
+
+
+def output_shape(
+    shape: Sequence[int],
+    *,
+    window: PairLike,
+    stride: PairLike | None = None,
+    dilation: PairLike = 1,
+    padding: PaddingLike = 0,
+    padding_mode: ModeLike = "clipped",
+    ceil_mode: bool = False,
+) -> tuple[int, ...]:
+    """The shape of `pool`'s result for an input of this shape.
+
+    Examples
+    --------
+    >>> output_shape((8, 3, 90, 180), window=3, stride=2, padding=1)
+    (8, 3, 45, 90)
+    """
+    rows, columns = Geometry.among(locals()).axes(shape)
+    return (*shape[:-2], rows.count, columns.count)
+
+
+def _as_array(name: str, values: Any, nodata: Any = None) -> Array:
+    if np.ma.is_masked(values) and is_poolable(values.dtype):
+        if is_integer(values.dtype) and as_cell(nodata, values.dtype) is not None:
+            return np.asarray(values.filled(nodata))
+        return np.asarray(values.astype(mean_type(values.dtype)).filled(np.nan))
+    try:
+        return np.asarray(values)
+    except ValueError as error:
+        raise PoolingError(f"{name} must be a rectangular array of numbers: {error}") from error
+
+
+def _as_weights(weights: ArrayLike | None, shape: tuple[int, ...]) -> Array | None:
+    if weights is None:
+        return None
+    weights = _as_array("weights", weights)
+    if weights.dtype.kind not in "biuf":
+        raise PoolingError(f"weights must be real numbers, not {weights.dtype}.")
+    try:
+        np.broadcast_to(weights, shape)
+    except ValueError:
+        raise PoolingError(
+            f"weights of shape {weights.shape} do not broadcast against the input's {shape}. "
+            "For one weight per row, use shape (rows, 1)."
+        ) from None
+    return weights
+
+
+def _destination(
+    out: Array | None, shape: tuple[int, ...], dtype: DType, *inputs: Array | None
+) -> Array:
+    """``out`` if it is safe to write while the inputs are read, else a new array."""
+    if out is None:
+        return np.empty(shape, dtype)
+    fits = isinstance(out, np.ndarray) and out.shape == shape and out.flags.writeable
+    if not fits or out.dtype.newbyteorder("=") != dtype:
+        raise PoolingError(f"out must be a writable array of shape {shape} and type {dtype}.")
+    overlaps = any(one is not None and np.may_share_memory(out, one) for one in inputs)
+    return np.empty(shape, dtype) if overlaps else out
+
+
+def _deliver(result: Array, out: Array | None) -> Array:
+    if out is None or out is result:
+        return result
+    out[...] = result
+    return out

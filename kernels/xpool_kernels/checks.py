@@ -1,0 +1,56 @@
+"""Checks of single option values, so that every option is refused in the same words."""
+
+import operator
+from collections.abc import Collection, Sequence
+from typing import Any
+
+import numpy as np
+
+from xpool_kernels.errors import PoolingError
+
+# Sums and products of sizes must still fit the kernels' 64-bit indices.
+_LARGEST = 2**31 - 1
+
+
+def whole_number(name: str, value: Any, least: int) -> int:
+    try:
+        number = None if isinstance(value, bool) else operator.index(value)
+    except TypeError:
+        number = None
+    if number is None or number < least:
+        raise PoolingError(f"{name} must be a whole number of at least {least}, not {value!r}.")
+    if number > _LARGEST:
+        raise PoolingError(f"{name} must be at most {_LARGEST}, not {number}.")
+    return number
+
+
+def pair(name: str, value: Any, meaning: str = "(rows, columns)") -> tuple[Any, Any]:
+    """Both halves of a pair; one value stands for both."""
+    if isinstance(value, np.ndarray):
+        value = value.tolist()
+    if isinstance(value, str) or not isinstance(value, Sequence):
+        return value, value
+    if len(value) != 2:
+        raise PoolingError(f"{name} must be one value or a pair {meaning}, not {value!r}.")
+    return value[0], value[1]
+
+
+def choice(name: str, value: Any, choices: Collection[str]) -> str:
+    if not isinstance(value, str) or value not in choices:
+        raise PoolingError(f"Unknown {name} {value!r}. Choose one of: {', '.join(choices)}.")
+    return value
+
+
+def flag(name: str, value: Any) -> bool:
+    if not isinstance(value, bool | np.bool_):
+        raise PoolingError(f"{name} must be true or false, not {value!r}.")
+    return bool(value)
+
+
+def number(name: str, value: Any, expected: str = "a number") -> complex:
+    """The value as a Python number, which keeps integers exact at any size."""
+    if isinstance(value, np.generic | np.ndarray) and value.size == 1:
+        value = value.item()
+    if not isinstance(value, int | float | complex):
+        raise PoolingError(f"{name} must be {expected}, not {value!r}.")
+    return value

@@ -1,0 +1,113 @@
+"""The backward pass of each reduction, over one band.
+
+A cell must receive its shares in one order however the rows are cut into blocks and bands:
+that of the windows. Within a band, going through the row taps in reverse gives that order.
+"""
+
+from collections.abc import Callable
+from functools import partial
+
+import numpy as np
+
+from xpool_kernels.blocks import Taps
+from xpool_kernels.dtypes import FLOAT64, Array
+from xpool_kernels.numpy_engine.bands import Band, bands
+from xpool_kernels.numpy_engine.results import extreme, spread
+from xpool_kernels.pooling import Rules
+
+
+def backward(
+    reduction: str,
+    x: Array,
+    weights: Array | None,
+    grad: Array,
+    rows: Taps,
+    columns: Taps,
+    rules: Rules,
+    out: Array,
+) -> None:
+    out[...] = 0
+    with np.errstate(all="ignore"):
+        for band in bands(x, weights, rows, columns, rules):
+            if band.row_taps:
+                live = np.where(band.has_result, grad[band.index], 0)
+                _GRADIENTS[reduction](band, live, out[band.index[0]])
+
+
+def _linear(band: Band, grad: Array, out: Array, *, averages: bool) -> None:
+    shares = _per_weight(band, grad) if averages else grad
+    padded = np.zeros((*grad.shape[:-1], len(band.columns.cells)))
+    for columns in band.column_taps:
+        padded[..., columns] += shares
+    line = _unpad(padded, band.columns, out.shape[-1])
+    for tap in reversed(band.row_taps):
+        if tap.source is None:
+            continue
+        share = line
+        if band.weights is not None:
+            weights = band.weights[:, tap.rows]
+            share = np.where(weights > 0, share * weights, 0)
+        out[:, tap.source] += (
+            share if band.valid is None else np.where(band.valid[:, tap.rows], share, 0)
+        )
+
+
+def _to_winners(band: Band, grad: Array, out: Array, *, largest: bool) -> None:
+    best = extreme(band, band.values.dtype, largest=largest)
+    values, valid = band.padded_cells()
+    taps = band.columns
+    winning_row = np.full(best.shape, -1)
+    winning_column = np.full(best.shape, -1)
+    for tap in reversed(band.row_taps):
+        rows = -1 if tap.source is None else np.r_[tap.source][:, None]
+        for columns in reversed(band.column_taps):
+            wins = (values[:, tap.rows, columns] == best) & valid[:, tap.rows, columns]
+            np.copyto(winning_row, rows, where=wins)
+            np.copyto(winning_column, taps.cells[columns], where=wins)
+    planes = np.arange(len(out))[:, None, None]
+    winners = (planes * out.shape[1] + winning_row) * out.shape[2] + winning_column
+    inside = (winning_row >= 0) & (winning_column >= 0)
+    np.add.at(out.reshape(-1), winners[inside], grad[inside])
+
+
+def _of_spread(band: Band, grad: Array, out: Array, *, root: bool) -> None:
+    values, weights, centre, shift, variance = spread(band)
+    shares = _per_weight(band, grad)
+    slope = np.where(variance == 0, 0, shares / np.sqrt(variance)) if root else 2 * shares
+    for tap in reversed(band.row_taps):
+        if tap.source is None:
+            continue
+        padded = np.zeros((*grad.shape[:-1], len(band.columns.cells)))
+        for columns in band.column_taps:
+            weight = weights[:, tap.rows, columns]
+            share = slope * weight * (values[:, tap.rows, columns] - centre - shift)
+            padded[..., columns] += np.where((weight > 0) & (shares != 0), share, 0)
+        out[:, tap.source] += _unpad(padded, band.columns, out.shape[-1])
+
+
+def _per_weight(band: Band, grad: Array) -> Array:
+    return np.where(band.total_weight > 0, grad / band.total_weight, 0)
+
+
+def _unpad(padded: Array, taps: Taps, width: int) -> Array:
+    """Add each padded position to the cell that it copies, from left to right."""
+    line = np.zeros((*padded.shape[:-1], width), FLOAT64)
+    copies = taps.border[taps.cells[taps.border] >= 0]
+    for position in copies[copies < taps.start]:
+        line[..., taps.cells[position]] += padded[..., position]
+    line[..., taps.first : taps.first + taps.stop - taps.start] += padded[
+        ..., taps.start : taps.stop
+    ]
+    for position in copies[copies >= taps.stop]:
+        line[..., taps.cells[position]] += padded[..., position]
+    return line
+
+
+_GRADIENTS: dict[str, Callable[[Band, Array, Array], None]] = {
+    "mean": partial(_linear, averages=True),
+    "sum": partial(_linear, averages=False),
+    "max": partial(_to_winners, largest=True),
+    "min": partial(_to_winners, largest=False),
+    "var": partial(_of_spread, root=False),
+    "std": partial(_of_spread, root=True),
+}

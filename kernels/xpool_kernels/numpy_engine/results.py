@@ -1,0 +1,126 @@
+"""The forward pass of each reduction, over one band."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from xpool_kernels.blocks import Taps
+from xpool_kernels.dtypes import FLOAT64, Array, DType, infinities, is_integer
+from xpool_kernels.numpy_engine.bands import Band, bands
+from xpool_kernels.pooling import Rules
+
+
+def forward(
+    reduction: str,
+    x: Array,
+    weights: Array | None,
+    rows: Taps,
+    columns: Taps,
+    rules: Rules,
+    out: Array,
+) -> None:
+    missing = 0 if reduction == "count" else rules.missing(out.dtype)
+    scratch = rows.window * columns.window if reduction in ("median", "mode") else 1
+    with np.errstate(all="ignore"):
+        for band in bands(x, weights, rows, columns, rules, scratch):
+            target = out[band.index]
+            if not band.row_taps:
+                target[...] = missing
+                continue
+            target[...] = _RESULTS[reduction](band, out.dtype)
+            if reduction != "count" and not band.has_result.all():
+                np.copyto(target, missing, where=~band.has_result)
+
+
+def _sum(band: Band, dtype: DType) -> Array:
+    terms = band.values
+    if band.weights is not None:
+        terms = np.where(band.weights > 0, terms * band.weights, 0)
+    exact = dtype if is_integer(dtype) else FLOAT64
+    return band.fold(np.add, terms, band.rules.padding_value, 0, exact)
+
+
+def _mean(band: Band, dtype: DType) -> Array:
+    return np.asarray(_sum(band, dtype) / band.total_weight)
+
+
+def extreme(band: Band, dtype: DType, *, largest: bool) -> Array:
+    ufunc, empty = (np.maximum if largest else np.minimum), infinities(dtype)[not largest]
+    # Which of 0.0 and -0.0 wins depends on a cell's place in a SIMD register; this hides it.
+    return band.fold(ufunc, band.values, band.rules.padding_value, empty, dtype) + 0
+
+
+class Spread(NamedTuple):
+    """A window's mean is ``centre + shift``, which one float could not hold as precisely."""
+
+    values: Array
+    weights: Array
+    """Both at each padded column. A cell that does not count has weight 0."""
+    centre: Array
+    shift: Array
+    variance: Array
+
+
+def spread(band: Band) -> Spread:
+    values, valid = band.padded_cells()
+    values = values.astype(FLOAT64)
+    weights = valid * (1.0 if band.weights is None else band.pad(band.weights, 0, 0))
+
+    def moments(centre: Array) -> tuple[Array, Array]:
+        first, second = np.zeros_like(centre), np.zeros_like(centre)
+        for tap in band.row_taps:
+            for columns in band.column_taps:
+                weight = weights[:, tap.rows, columns]
+                deviation = np.where(weight > 0, values[:, tap.rows, columns] - centre, 0)
+                first += weight * deviation
+                second += weight * deviation * deviation
+        return first / band.total_weight, second / band.total_weight
+
+    # Correcting the mean first makes it exact for equal values, and so their variance 0.
+    centre = _mean(band, FLOAT64)
+    centre += moments(centre)[0]
+    shift, square = moments(centre)
+    return Spread(values, weights, centre, shift, np.maximum(square - shift * shift, 0))
+
+
+def _sorted_windows(band: Band) -> tuple[Array, Array]:
+    """Each window's valid cells in rising order, followed by filler, and their number."""
+    values, valid = band.padded_cells()
+    values = np.where(valid, values + 0, infinities(values.dtype)[1])
+    taps = [values[:, tap.rows, columns] for tap in band.row_taps for columns in band.column_taps]
+    cells = np.stack(taps, axis=-1)
+    cells.sort()
+    return cells, np.broadcast_to(band.counts, cells.shape[:-1]).astype(np.int64)[..., None]
+
+
+def _median(band: Band, dtype: DType) -> Array:
+    cells, counts = _sorted_windows(band)
+    low, high = (
+        np.take_along_axis(cells, middle, -1)[..., 0].astype(FLOAT64)
+        for middle in ((counts - 1) // 2, counts // 2)
+    )
+    return np.where(low == high, low, low / 2 + high / 2)
+
+
+def _mode(band: Band, dtype: DType) -> Array:
+    cells, counts = _sorted_windows(band)
+    places = np.arange(cells.shape[-1])
+    starts = np.zeros(cells.shape, np.int64)
+    starts[..., 1:] = places[1:] * (cells[..., 1:] != cells[..., :-1])
+    repeats = (places - np.maximum.accumulate(starts, axis=-1)) * (places < counts)
+    return np.take_along_axis(cells, repeats.argmax(-1, keepdims=True), -1)[..., 0]
+
+
+_RESULTS: dict[str, Callable[[Band, DType], Array]] = {
+    "mean": _mean,
+    "sum": _sum,
+    "max": partial(extreme, largest=True),
+    "min": partial(extreme, largest=False),
+    "count": lambda band, _: band.total_weight,
+    "var": lambda band, _: spread(band).variance,
+    "std": lambda band, _: np.sqrt(spread(band).variance),
+    "median": _median,
+    "mode": _mode,
+}

@@ -1,0 +1,71 @@
+"""Virtual padding: which input cell a position outside the input stands for."""
+
+from collections.abc import Sequence
+from typing import Any, Literal, TypeAlias, get_args
+
+import numpy as np
+
+from xpool_kernels import checks
+from xpool_kernels.dtypes import Array, DType, limits
+from xpool_kernels.errors import PoolingError
+
+Mode: TypeAlias = Literal["clipped", "constant", "edge", "reflect", "symmetric", "wrap"]
+Same: TypeAlias = Literal["same", "same_lower"]
+Extreme: TypeAlias = Literal["lowest", "highest"]
+WidthsLike: TypeAlias = int | Sequence[int | Sequence[int]]
+PaddingLike: TypeAlias = WidthsLike | Same
+ModeLike: TypeAlias = Mode | Sequence[Mode]
+ValueLike: TypeAlias = complex | Extreme
+Widths: TypeAlias = tuple[int, int]
+
+# What stands in for an index where a position copies no cell.
+CLIPPED = -1
+CONSTANT = -2
+
+
+def source_index(positions: Array, size: int, mode: str) -> Array:
+    """For each position along an axis of ``size`` cells, a cell's index, CLIPPED or CONSTANT.
+
+    >>> source_index(np.arange(-2, 5), 3, "reflect").tolist()
+    [2, 1, 0, 1, 2, 1, 0]
+    """
+    if mode == "wrap":
+        return positions % size
+    if mode == "edge":
+        return positions.clip(0, size - 1)
+    if mode == "reflect":
+        period = max(2 * size - 2, 1)
+        return np.where(positions % period < size, positions, -positions) % period
+    if mode == "symmetric":
+        period = 2 * size
+        return np.where(positions % period < size, positions, -1 - positions) % period
+    inside = (positions >= 0) & (positions < size)
+    return np.where(inside, positions, CLIPPED if mode == "clipped" else CONSTANT)
+
+
+def parse_widths(padding: Any) -> tuple[Widths, Widths]:
+    """((top, bottom), (left, right))."""
+
+    def along_axis(widths: Any) -> Widths:
+        before, after = checks.pair("padding", widths, "(before, after)")
+        return checks.whole_number("padding", before, 0), checks.whole_number("padding", after, 0)
+
+    rows, columns = checks.pair("padding", padding, "((top, bottom), (left, right))")
+    return along_axis(rows), along_axis(columns)
+
+
+def parse_modes(mode: Any) -> tuple[str, str]:
+    rows, columns = (
+        checks.choice("padding_mode", one, get_args(Mode))
+        for one in checks.pair("padding_mode", mode)
+    )
+    return rows, columns
+
+
+def parse_value(value: Any, dtype: DType) -> complex:
+    if isinstance(value, str) and value in get_args(Extreme):
+        if dtype.kind == "c":
+            raise PoolingError(f"Complex numbers have no {value} value. Pad with a number.")
+        extreme: complex = limits(dtype)[value == "highest"]
+        return extreme
+    return checks.number("padding_value", value, "a number, 'lowest' or 'highest'")

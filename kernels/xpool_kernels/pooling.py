@@ -1,0 +1,194 @@
+"""A pooling: the caller's options, checked against one input's shape and type."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Literal, NamedTuple, TypeAlias, get_args
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from xpool_kernels import checks, dtypes
+from xpool_kernels.dtypes import FLOAT32, FLOAT64, DType, as_cell, is_integer
+from xpool_kernels.errors import PoolingError
+from xpool_kernels.padding import ValueLike, parse_value
+from xpool_kernels.reductions import Reduction, find_reduction, names_with
+from xpool_kernels.window import Axis, Geometry
+
+EngineName: TypeAlias = Literal["numba", "numpy"]
+
+
+class Rules(NamedTuple):
+    """What an engine needs to tell valid cells and windows from missing ones."""
+
+    masked: bool
+    """False if no cell can be missing."""
+    has_nodata: bool
+    nodata: Any
+    padding_value: Any
+    skipna: bool
+    min_count: int
+
+    def missing(self, dtype: DType) -> Any:
+        """What an engine writes for a missing result of this type."""
+        if not is_integer(dtype):
+            return dtype.type(np.nan)
+        return self.nodata if self.nodata.dtype == dtype else dtype.type(0)
+
+
+@dataclass(frozen=True)
+class Pooling:
+    reduction: Reduction
+    rows: Axis
+    columns: Axis
+    engine: str
+    weighted: bool
+    rules: Rules
+    nodata: Any
+    """As the caller gave it; ``rules`` has it as a cell."""
+    cell_type: DType
+    """What the engines read the input as."""
+    result_type: DType
+    converts: bool
+    """The caller asked for a type other than the reduction's own."""
+
+    def check_grad_type(self, dtype: DType) -> None:
+        if not dtypes.is_poolable(dtype) or (dtype.kind == "c" and self.cell_type.kind != "c"):
+            raise PoolingError(f"grad has type {dtype}. Convert it to a type such as float64.")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Options(Geometry):
+    """Every option that is not data, as the caller gave it."""
+
+    padding_value: ValueLike = 0
+    skipna: bool = True
+    min_count: int = 1
+    nodata: complex | None = None
+    dtype: DTypeLike | None = None
+    engine: EngineName = "numba"
+
+    def bind(
+        self,
+        name: str,
+        shape: Sequence[int],
+        dtype: DType,
+        *,
+        weighted: bool = False,
+        backward: bool = False,
+    ) -> Pooling:
+        """Check all that can be checked without reading the input."""
+        reduction = find_reduction(name)
+        rows, columns = self.axes(shape)
+        dtype = dtype.newbyteorder("=") if dtypes.is_poolable(dtype) else dtype
+        constant = "constant" in (rows.mode, columns.mode)
+        _check_abilities(reduction, dtype, weighted, backward, constant)
+
+        nodata = None if self.nodata is None else checks.number("nodata", self.nodata)
+        nodata = None if nodata != nodata else nodata
+        natural = (find_reduction("mean") if backward else reduction).result_type(
+            dtype, weighted=weighted, has_nodata=nodata is not None
+        )
+        result_type = self._result_type(dtype, natural, backward)
+        value = parse_value(self.padding_value, dtype)
+        cell_type, padding_value = _cell_type(
+            dtype, result_type, reduction, value if constant else 0
+        )
+
+        skipna = checks.flag("skipna", self.skipna)
+        marker = as_cell(nodata, dtype)
+        shape_only = backward and reduction.is_linear and not skipna
+        rules = Rules(
+            masked=not shape_only and (marker is not None or not is_integer(cell_type)),
+            has_nodata=marker is not None,
+            nodata=cell_type.type(0 if marker is None else marker),
+            padding_value=padding_value,
+            skipna=skipna,
+            min_count=checks.whole_number("min_count", self.min_count, 1),
+        )
+        engine = checks.choice("engine", self.engine, get_args(EngineName))
+        pooling = Pooling(
+            reduction=reduction,
+            rows=rows,
+            columns=columns,
+            engine=engine,
+            weighted=weighted,
+            rules=rules,
+            nodata=nodata,
+            cell_type=cell_type,
+            result_type=result_type,
+            converts=result_type != natural,
+        )
+        _check_missing_can_be_marked(pooling)
+        return pooling
+
+    def _result_type(self, dtype: DType, natural: DType, backward: bool) -> DType:
+        if self.dtype is None:
+            return natural
+        try:
+            same = isinstance(self.dtype, str) and self.dtype == "same"
+            asked = dtype if same else np.dtype(self.dtype)
+        except (TypeError, ValueError, SyntaxError):
+            asked = np.dtype(object)
+        if not dtypes.is_poolable(asked):
+            raise PoolingError(
+                f"dtype must be 'same' or a NumPy number type such as 'float32', not {self.dtype!r}."
+            )
+        if natural.kind == "c" and asked.kind != "c":
+            raise PoolingError(f"A complex result does not fit {asked}. Ask for a complex dtype.")
+        # One set of options serves both passes, and a gradient is never rounded to integers.
+        return natural if backward and is_integer(asked) else asked.newbyteorder("=")
+
+
+def _check_abilities(
+    reduction: Reduction, dtype: DType, weighted: bool, backward: bool, constant: bool
+) -> None:
+    name = reduction.name
+    if not dtypes.is_poolable(dtype):
+        raise PoolingError(
+            f"Values of type {dtype} cannot be pooled. Convert them to a type such as float64."
+        )
+    if dtype.kind == "c" and not reduction.takes_complex:
+        raise PoolingError(
+            f"Complex numbers have no {name}. Use one of {names_with('takes_complex')}, "
+            "or pool their magnitude."
+        )
+    if backward and not reduction.has_gradient:
+        raise PoolingError(f"{name} has no gradient. These do: {names_with('has_gradient')}.")
+    if weighted and not reduction.takes_weights:
+        raise PoolingError(
+            f"{name} takes no weights. Leave them out, or use one of {names_with('takes_weights')}."
+        )
+    if weighted and constant:
+        raise PoolingError(
+            "Constant padding has no weight. Leave the weights out, or use another padding_mode."
+        )
+
+
+def _cell_type(
+    dtype: DType, result_type: DType, reduction: Reduction, padding_value: complex
+) -> tuple[DType, Any]:
+    """The first type that holds both the input and the padding, and the padding as its cell."""
+    exact = reduction.selects or (reduction.name == "sum" and is_integer(result_type))
+    wider = result_type if exact and result_type.kind != "c" else FLOAT64
+    for candidate in (dtype, np.result_type(dtype, wider)):
+        if (cell := as_cell(padding_value, candidate)) is not None:
+            # Numba has no float16, and bools have no arithmetic.
+            native = {"e": FLOAT32, "?": np.dtype("uint8")}.get(candidate.char, candidate)
+            return native, native.type(cell)
+    raise PoolingError(
+        f"padding_value {padding_value} does not fit {dtype}. Use one that does, such as "
+        "'lowest' or 'highest', or ask for a dtype that holds it."
+    )
+
+
+def _check_missing_can_be_marked(pooling: Pooling) -> None:
+    if not is_integer(pooling.result_type) or pooling.reduction.name == "count":
+        return
+    if as_cell(pooling.nodata, pooling.result_type) is not None:
+        return
+    rows, columns = (
+        int(axis.cells_present(np.arange(axis.count)).min())
+        for axis in (pooling.rows, pooling.columns)
+    )
+    if pooling.rules.has_nodata or rows * columns < pooling.rules.min_count:
+        raise dtypes.cannot_mark_missing(pooling.result_type, pooling.nodata)

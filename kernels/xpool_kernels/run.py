@@ -1,0 +1,234 @@
+"""Run one block on an engine: all the conversions that the engines have in common.
+
+An engine has two functions, over C-contiguous ``(planes, rows, columns)`` arrays of real
+numbers in native byte order. ``weights`` is None, or float64 with one plane or all of them::
+
+    forward(reduction, x, weights, rows, columns, rules, out)
+    backward(reduction, x, weights, grad, rows, columns, rules, out)
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from importlib import import_module
+from math import prod
+from typing import Any
+
+import numpy as np
+
+from xpool_kernels import dtypes
+from xpool_kernels.blocks import Cut, Taps, locate
+from xpool_kernels.dtypes import FLOAT32, FLOAT64, INT64, Array, DType, is_integer
+from xpool_kernels.errors import PoolingError
+from xpool_kernels.pooling import Pooling, Rules
+
+# Planes are converted this many cells at a time, so that no copy of the whole input is made.
+_SLAB_CELLS = 1 << 22
+
+
+def pool_block(
+    pooling: Pooling, x: Array, weights: Array | None, rows: Cut, columns: Cut, out: Array
+) -> None:
+    """Fill ``out`` with the cuts' windows. ``x`` holds the cuts' sources."""
+    engine_type = _engine_type(pooling)
+    for index, slab in _slabs(pooling, x, weights, rows, columns):
+        target = out[index]
+        if _writes_result(pooling, engine_type) and _is_plain(target, engine_type):
+            slab.forward(pooling.reduction.name, target.reshape(slab.result_shape))
+        else:
+            values = np.empty(slab.result_shape, engine_type)
+            slab.forward(pooling.reduction.name, values)
+            target[...] = _convert(pooling, slab, values).reshape(target.shape)
+
+
+def backward_block(
+    pooling: Pooling,
+    x: Array,
+    weights: Array | None,
+    grad: Array,
+    rows: Cut,
+    columns: Cut,
+    out: Array,
+) -> None:
+    """Fill ``out``, shaped like ``x``, with the gradient that the cuts' windows send it."""
+    name, engine_type = pooling.reduction.name, _float_type(pooling)
+    for index, slab in _slabs(pooling, x, weights, rows, columns):
+        target = out[index]
+        slotted = _slotted(_planes(grad[index], engine_type), rows, columns, slab.result_shape)
+        if _is_plain(target, engine_type):
+            slab.backward(name, slotted, target.reshape(slab.x.shape))
+        else:
+            values = np.empty(slab.x.shape, engine_type)
+            slab.backward(name, slotted, values)
+            target[...] = _convert(pooling, slab, values).reshape(target.shape)
+
+
+def crop(gradient: Array, cut: Cut, cells: range, axis: int) -> Array:
+    """These cells of a block's gradient. The rest is halo, which lacks other blocks' windows."""
+    places = locate(np.arange(cells.start, cells.stop), cut.sources)
+    if places[0] >= 0 and np.array_equal(places, places[0] + np.arange(len(cells))):
+        return gradient.swapaxes(0, axis)[places[0] : places[-1] + 1].swapaxes(0, axis)
+    cropped = gradient.take(places, axis)
+    cropped.swapaxes(0, axis)[places < 0] = 0
+    return cropped
+
+
+@dataclass(frozen=True)
+class _Slab:
+    """Some planes of a block, as the engines take them."""
+
+    engine: Any
+    x: Array
+    weights: Array | None
+    rows: Taps
+    columns: Taps
+    rules: Rules
+
+    @property
+    def result_shape(self) -> tuple[int, int, int]:
+        return len(self.x), len(self.rows.present), len(self.columns.present)
+
+    def forward(self, name: str, out: Array) -> Array:
+        if self.x.dtype.kind == "c":
+            return self._forward_complex(name, out)
+        self.engine.forward(name, self.x, self.weights, self.rows, self.columns, self.rules, out)
+        if name == "sum" and is_integer(out.dtype):
+            self._check_overflow(out)
+        return out
+
+    def backward(self, name: str, grad: Array, out: Array) -> Array:
+        if self.x.dtype.kind != "c":
+            self.engine.backward(
+                name, self.x, self.weights, grad, self.rows, self.columns, self.rules, out
+            )
+            return out
+        cells = self._part(np.real)
+        out.real = cells.backward(name, grad.real.copy(), np.empty_like(out.real))
+        out.imag = cells.backward(name, grad.imag.copy(), np.empty_like(out.real))
+        return out
+
+    def missing(self) -> Array:
+        counts = self.forward("count", np.empty(self.result_shape, INT64))
+        needed = 0 if self.rules.skipna else np.outer(self.rows.present, self.columns.present)
+        return np.asarray(counts < np.maximum(needed, self.rules.min_count))
+
+    def _forward_complex(self, name: str, out: Array) -> Array:
+        if name == "count":
+            return self._part(np.real).forward(name, out)
+        out.real = self._part(np.real).forward(name, np.empty_like(out.real))
+        out.imag = self._part(np.imag).forward(name, np.empty_like(out.real))
+        return out
+
+    def _part(self, part: Any) -> "_Slab":
+        """The real or the imaginary parts, NaN wherever the whole number is missing."""
+        rules = self.rules
+
+        def masked(values: Any) -> Array:
+            missing = np.isnan(values) | (rules.has_nodata & (values == rules.nodata))
+            return np.where(missing, np.nan, part(values))
+
+        padding = masked(rules.padding_value)[()]
+        real_rules = rules._replace(has_nodata=False, nodata=padding, padding_value=padding)
+        return replace(self, x=masked(self.x), rules=real_rules)
+
+    def _check_overflow(self, totals: Array) -> None:
+        lowest, highest = dtypes.limits(self.x.dtype)
+        cells = self.rows.window * self.columns.window
+        if cells * max(-lowest, highest) <= dtypes.limits(totals.dtype)[1]:
+            return
+        # Integers wrap by 2**64, which is far more than a float sum can be off.
+        rough = self.forward("sum", np.empty(totals.shape, FLOAT64))
+        if (wrapped := abs(rough - totals) > 2.0**63).any():
+            raise PoolingError(
+                f"A sum of about {rough[wrapped][0]:.4g} overflows {totals.dtype}. "
+                "Ask for dtype 'float64'."
+            )
+
+
+def _slabs(
+    pooling: Pooling, x: Array, weights: Array | None, rows: Cut, columns: Cut
+) -> Iterator[tuple[Any, _Slab]]:
+    # Imported on demand: loading Numba takes longer than most jobs' planning.
+    engine = import_module(f"xpool_kernels.{pooling.engine}_engine")
+    shared = None
+    if weights is not None:
+        _check_weights(weights)
+        if prod(weights.shape[:-2]) == 1:
+            plane = np.broadcast_to(weights, (*weights.shape[:-2], *x.shape[-2:]))
+            shared = _planes(plane, FLOAT64)
+    for index in _slab_indices(x.shape) if x.size else ():
+        own = shared
+        if weights is not None and shared is None:
+            own = _planes(np.broadcast_to(weights, x.shape)[index], FLOAT64)
+        cells = _planes(x[index], pooling.cell_type)
+        yield index, _Slab(engine, cells, own, rows.taps, columns.taps, pooling.rules)
+
+
+def _slab_indices(shape: tuple[int, ...]) -> Iterator[Any]:
+    if len(shape) == 2:
+        yield (...,)
+    elif len(shape) == 3 or prod(shape[1:]) <= _SLAB_CELLS:
+        step = max(_SLAB_CELLS // prod(shape[1:]), 1)
+        yield from ((slice(start, start + step),) for start in range(0, shape[0], step))
+    else:
+        yield from ((one, *rest) for one in range(shape[0]) for rest in _slab_indices(shape[1:]))
+
+
+def _planes(values: Array, dtype: DType) -> Array:
+    with np.errstate(over="ignore"):
+        return np.require(values, dtype, "CA").reshape(-1, *values.shape[-2:])
+
+
+def _is_plain(values: Array, dtype: DType) -> bool:
+    return values.dtype == dtype and values.flags.c_contiguous and values.flags.aligned
+
+
+def _writes_result(pooling: Pooling, engine_type: DType) -> bool:
+    """A converted integer result has yet to get its nodata, and to be moved off it."""
+    return not (pooling.converts and is_integer(engine_type))
+
+
+def _check_weights(weights: Array) -> None:
+    if weights.size and not (weights.min() >= 0 and weights.max() < np.inf):
+        bad = weights[~((weights >= 0) & (weights < np.inf))][0]
+        raise PoolingError(
+            f"Weights must be finite and not negative, but one is {bad}. "
+            "Give weight 0 to the cells that should not count."
+        )
+
+
+def _slotted(grad: Array, rows: Cut, columns: Cut, shape: tuple[int, ...]) -> Array:
+    """The gradient of each window in the taps; the idle ones get none."""
+    if grad.shape == shape:
+        return grad
+    slotted = np.zeros(shape, grad.dtype)
+    slotted[:, rows.slots[:, None], columns.slots] = grad
+    return slotted
+
+
+def _float_type(pooling: Pooling) -> DType:
+    narrow = pooling.result_type == FLOAT32 and not pooling.converts
+    if pooling.cell_type.kind == "c" and pooling.reduction.name != "count":
+        return np.dtype("complex128")
+    return FLOAT32 if narrow else FLOAT64
+
+
+def _engine_type(pooling: Pooling) -> DType:
+    """What the engine writes: the result itself if it can, else a type that loses nothing."""
+    name = pooling.reduction.name
+    if pooling.reduction.selects:
+        return pooling.cell_type
+    if is_integer(pooling.result_type) and not pooling.weighted:
+        if name == "count":
+            return INT64
+        if name == "sum" and is_integer(pooling.cell_type):
+            return dtypes.sum_type(pooling.cell_type)
+    return _float_type(pooling)
+
+
+def _convert(pooling: Pooling, slab: _Slab, values: Array) -> Array:
+    counts = pooling.reduction.name == "count"
+    missing = slab.missing() if is_integer(values.dtype) and not counts else None
+    if is_integer(pooling.result_type):
+        nodata = None if counts else pooling.nodata
+        return dtypes.to_integer(values, missing, pooling.result_type, nodata)
+    return dtypes.to_float(values, missing, pooling.result_type, strict=pooling.converts)

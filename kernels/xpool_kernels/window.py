@@ -1,0 +1,125 @@
+"""Window geometry: where the windows lie along each of the two pooled axes."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, fields
+from typing import Any, Self, TypeAlias, get_args
+
+import numpy as np
+
+from xpool_kernels import checks
+from xpool_kernels.dtypes import Array
+from xpool_kernels.errors import PoolingError
+from xpool_kernels.padding import (
+    CLIPPED,
+    ModeLike,
+    PaddingLike,
+    Same,
+    Widths,
+    parse_modes,
+    parse_widths,
+    source_index,
+)
+
+PairLike: TypeAlias = int | Sequence[int]
+
+
+@dataclass(frozen=True)
+class Axis:
+    """The windows along one axis. Position 0 is the input's first cell."""
+
+    size: int
+    window: int
+    stride: int
+    dilation: int
+    before: int
+    after: int
+    mode: str
+    ceil_mode: bool
+
+    @property
+    def span(self) -> int:
+        return (self.window - 1) * self.dilation + 1
+
+    @property
+    def count(self) -> int:
+        slack = self.before + self.size + self.after - self.span
+        count = slack // self.stride + 1
+        starts_inside = count * self.stride < self.before + self.size
+        return count + (self.ceil_mode and slack % self.stride != 0 and starts_inside)
+
+    def start(self, window: int) -> int:
+        return window * self.stride - self.before
+
+    def source_index(self, positions: Array) -> Array:
+        """A cell's index, CLIPPED or CONSTANT for each position. An overhang is always clipped."""
+        cells = source_index(positions, self.size, self.mode)
+        return np.where(positions < self.size + self.after, cells, CLIPPED)
+
+    def cells_present(self, windows: Array) -> Array:
+        """How many of each window's cells exist, padding included unless it is clipped."""
+        starts = windows * self.stride - self.before
+        clipped = self.mode == "clipped"
+        first, stop = (0, self.size) if clipped else (-self.before, self.size + self.after)
+        return self.taps_before(starts, stop) - self.taps_before(starts, first)
+
+    def taps_before(self, starts: Array, position: int) -> Array:
+        """For windows that begin at ``starts``, how many taps lie before ``position``."""
+        return np.clip(-((starts - position) // self.dilation), 0, self.window)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Geometry:
+    """The options that place windows, as the caller gave them."""
+
+    window: PairLike
+    stride: PairLike | None = None
+    dilation: PairLike = 1
+    padding: PaddingLike = 0
+    padding_mode: ModeLike = "clipped"
+    ceil_mode: bool = False
+
+    @classmethod
+    def among(cls, arguments: Mapping[str, Any]) -> Self:
+        """Pick the options out of a function's arguments or a request's fields."""
+        return cls(**{field.name: arguments[field.name] for field in fields(cls)})
+
+    def axes(
+        self, shape: Sequence[int], names: Sequence[str] = ("the rows", "the columns")
+    ) -> tuple[Axis, Axis]:
+        """The row and column axes of an input that ends in ``(rows, columns)``."""
+        if len(shape) < 2:
+            raise PoolingError(
+                f"The input has shape {tuple(shape)}, but pooling needs (..., rows, columns). "
+                "Give a single row a leading axis of length 1."
+            )
+        return self._axis(0, int(shape[-2]), names[0]), self._axis(1, int(shape[-1]), names[1])
+
+    def _axis(self, index: int, size: int, name: str) -> Axis:
+        def positive(option: str, value: PairLike) -> int:
+            return checks.whole_number(option, checks.pair(option, value)[index], 1)
+
+        window = positive("window", self.window)
+        stride = window if self.stride is None else positive("stride", self.stride)
+        dilation = positive("dilation", self.dilation)
+        span = (window - 1) * dilation + 1
+        before, after = self._widths(index, size, span, stride)
+        mode = parse_modes(self.padding_mode)[index]
+        ceil_mode = checks.flag("ceil_mode", self.ceil_mode)
+        axis = Axis(size, window, stride, dilation, before, after, mode, ceil_mode)
+        if size < 1:
+            raise PoolingError(f"There are no cells along {name}. Pool an input that has some.")
+        if axis.count < 1:
+            raise PoolingError(
+                f"No window fits along {name}: it spans {span} cells, and there are "
+                f"{before + size + after}, padding included. Use a smaller window or dilation, "
+                "more padding, or ceil_mode."
+            )
+        return axis
+
+    def _widths(self, index: int, size: int, span: int, stride: int) -> Widths:
+        if not isinstance(self.padding, str):
+            return parse_widths(self.padding)[index]
+        kind = checks.choice("padding", self.padding, get_args(Same))
+        total = max((-(-size // stride) - 1) * stride + span - size, 0)
+        less, more = total // 2, total - total // 2
+        return (less, more) if kind == "same" else (more, less)
