@@ -51,6 +51,13 @@ class Pooling:
     converts: bool
     """The caller asked for a type other than the reduction's own."""
 
+    @property
+    def has_sparse_windows(self) -> bool:
+        """Whether some window has too few cells for a result, whatever they hold."""
+        axes = (self.rows, self.columns)
+        rows, columns = (int(axis.cells_present(np.arange(axis.count)).min()) for axis in axes)
+        return rows * columns < self.rules.min_count
+
     def check_grad_type(self, dtype: DType) -> None:
         if not dtypes.is_poolable(dtype) or (dtype.kind == "c" and self.cell_type.kind != "c"):
             raise PoolingError(f"grad has type {dtype}. Convert it to a type such as float64.")
@@ -96,6 +103,12 @@ class Options(Geometry):
 
         skipna = checks.flag("skipna", self.skipna)
         marker = as_cell(nodata, dtype)
+        if marker is None and constant and value == nodata:
+            # Only the padding is missing. As a float, nodata might round to a real cell's value.
+            if is_integer(cell_type):
+                marker = padding_value
+            else:
+                padding_value = cell_type.type(np.nan)
         shape_only = backward and reduction.is_linear and not skipna
         rules = Rules(
             masked=not shape_only and (marker is not None or not is_integer(cell_type)),
@@ -186,9 +199,5 @@ def _check_missing_can_be_marked(pooling: Pooling) -> None:
         return
     if as_cell(pooling.nodata, pooling.result_type) is not None:
         return
-    rows, columns = (
-        int(axis.cells_present(np.arange(axis.count)).min())
-        for axis in (pooling.rows, pooling.columns)
-    )
-    if pooling.rules.has_nodata or rows * columns < pooling.rules.min_count:
+    if pooling.rules.has_nodata or pooling.has_sparse_windows:
         raise dtypes.cannot_mark_missing(pooling.result_type, pooling.nodata)
