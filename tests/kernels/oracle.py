@@ -1,0 +1,189 @@
+"""Pooling in plain Python loops, straight from its definition. Shares no code with the kernels.
+
+Every result is float64, with NaN for missing. Options are those of `pool`.
+"""
+
+import math
+from collections import Counter
+from typing import NamedTuple
+
+import numpy as np
+
+CLIPPED, CONSTANT = -2, -1  # what a position holds when it is not a cell of the input
+
+
+class Cell(NamedTuple):
+    index: tuple | None  # None in constant padding
+    value: float
+    weight: float
+    missing: bool
+
+
+def pair(value):
+    return tuple(value) if isinstance(value, tuple | list) else (value, value)
+
+
+def axis_windows(n, window, stride, dilation, padding, mode, ceil_mode):
+    """For each window along one axis, what each tap reads. Empty if no window fits."""
+    span = (window - 1) * dilation + 1
+    if padding in ("same", "same_lower"):
+        total = max((math.ceil(n / stride) - 1) * stride + span - n, 0)
+        before = total // 2 if padding == "same" else total - total // 2
+        after = total - before
+    else:
+        before, after = pair(padding)
+    slack = before + n + after - span
+    count = slack // stride + 1
+    if ceil_mode and slack % stride != 0 and count * stride < before + n:
+        count += 1
+
+    if mode in ("clipped", "constant"):
+        outside = CLIPPED if mode == "clipped" else CONSTANT
+        line = [outside] * before + list(range(n)) + [outside] * after
+    else:
+        line = np.pad(np.arange(n), (before, after), mode).tolist()
+    line += [CLIPPED] * stride  # the overhang of a ceil_mode window
+    return [[line[j * stride + t * dilation] for t in range(window)] for j in range(count)]
+
+
+def windows(
+    shape,
+    *,
+    window,
+    stride=None,
+    dilation=1,
+    padding=0,
+    padding_mode="clipped",
+    ceil_mode=False,
+    **_,
+):
+    """`axis_windows` of the rows and of the columns."""
+    options = window, window if stride is None else stride, dilation, padding, padding_mode
+    return [
+        axis_windows(n, *(pair(option)[axis] for option in options), ceil_mode)
+        for axis, n in enumerate(shape[-2:])
+    ]
+
+
+def result_shape(shape, **options):
+    rows, columns = windows(shape, **options)
+    return (*shape[:-2], len(rows), len(columns))
+
+
+def _cells_by_window(x, *, padding_value=0, nodata=None, weights=None, **options):
+    """Each result's index, and the cells of its window in row-major order."""
+    if isinstance(padding_value, str):
+        limits = np.finfo(x.dtype) if x.dtype.kind == "f" else np.iinfo(x.dtype)
+        padding_value = limits.min if padding_value == "lowest" else limits.max
+    weights = np.broadcast_to(1.0 if weights is None else weights, x.shape)
+    rows, columns = windows(x.shape, **options)
+
+    def cell(index, value, weight):
+        return Cell(index, float(value), float(weight), math.isnan(value) or value == nodata)
+
+    for *lead, i, j in np.ndindex(*x.shape[:-2], len(rows), len(columns)):
+        cells = []
+        for row in rows[i]:
+            for column in columns[j]:
+                if CLIPPED in (row, column):
+                    continue
+                if CONSTANT in (row, column):
+                    cells.append(cell(None, x.dtype.type(padding_value), 1))
+                else:
+                    index = (*lead, row, column)
+                    cells.append(cell(index, x[index], weights[index]))
+        yield (*lead, i, j), cells
+
+
+def _valid_cells(cells, skipna, min_count):
+    """The cells that count, or none if the window is missing."""
+    valid = [cell for cell in cells if not cell.missing]
+    if len(valid) < min_count or (not skipna and len(valid) < len(cells)):
+        return []
+    return valid
+
+
+def _total(terms):
+    terms = list(terms)
+    return math.fsum(terms) if all(map(math.isfinite, terms)) else sum(terms)
+
+
+def _moments(cells):
+    """Total weight, mean and variance."""
+    cells = [cell for cell in cells if cell.weight > 0]
+    if not cells:
+        return 0.0, math.nan, math.nan
+    weight = _total(cell.weight for cell in cells)
+    if len({cell.value for cell in cells}) == 1:
+        mean = cells[0].value
+    else:
+        mean = _total(cell.weight * cell.value for cell in cells) / weight
+    squares = _total(cell.weight * (cell.value - mean) * (cell.value - mean) for cell in cells)
+    return weight, mean, squares / weight
+
+
+def _reduce(cells, reduction):
+    values = sorted(cell.value for cell in cells)
+    match reduction:
+        case "sum":
+            return _total(cell.weight * cell.value for cell in cells if cell.weight > 0)
+        case "mean":
+            return _moments(cells)[1]
+        case "var":
+            return _moments(cells)[2]
+        case "std":
+            return math.sqrt(_moments(cells)[2])
+        case "min":
+            return values[0]
+        case "max":
+            return values[-1]
+        case "median":
+            return values[(len(values) - 1) // 2] / 2 + values[len(values) // 2] / 2
+        case "mode":
+            votes = Counter(values)
+            return min(values, key=lambda value: (-votes[value], value))
+    raise ValueError(reduction)
+
+
+def pool(x, reduction="mean", *, skipna=True, min_count=1, **options):
+    result = np.full(result_shape(x.shape, **options), np.nan)
+    for index, cells in _cells_by_window(x, **options):
+        if reduction == "count":
+            result[index] = _total(cell.weight for cell in cells if not cell.missing)
+        elif valid := _valid_cells(cells, skipna, min_count):
+            result[index] = _reduce(valid, reduction)
+    return result
+
+
+def _derivatives(cells, reduction):
+    """The cells that the window's result depends on, each with the derivative."""
+    if reduction in ("max", "min"):
+        best = _reduce(cells, reduction)
+        return [(next(cell for cell in cells if cell.value == best), 1.0)]
+    cells = [cell for cell in cells if cell.weight > 0]
+    if reduction == "sum":
+        return [(cell, cell.weight) for cell in cells]
+    weight, mean, variance = _moments(cells)
+    if reduction == "mean":
+        return [(cell, cell.weight / weight) for cell in cells]
+    if math.isnan(variance):
+        return [(cell, math.nan) for cell in cells]
+    if reduction == "std" and variance == 0:
+        return []
+    scale = 2 if reduction == "var" else 1 / math.sqrt(variance)
+    return [(cell, scale * cell.weight * (cell.value - mean) / weight) for cell in cells]
+
+
+def pool_backward(x, grad, reduction="mean", *, skipna=True, min_count=1, **options):
+    linear = reduction in ("mean", "sum") and not skipna
+    result = np.zeros(x.shape)
+    for index, cells in _cells_by_window(x, **options):
+        if linear:
+            cells = [cell._replace(value=0.0, missing=False) for cell in cells]
+        valid = _valid_cells(cells, skipna, min_count)
+        if not valid:
+            continue
+        for cell, derivative in _derivatives(valid, reduction):
+            if cell.index is not None:
+                result[cell.index] = float(result[cell.index]) + float(grad[index]) * derivative
+    return result

@@ -1,0 +1,58 @@
+"""Numba's disk cache is safe to fill from several processes at once."""
+
+import json
+import os
+import subprocess
+import sys
+from contextlib import ExitStack
+
+# Pools each type that it is given. The variants differ in nothing but that type.
+WORKER = """
+import json, sys
+import numpy as np
+from numba.core import event
+from xpool_kernels import pool
+
+print("ready", flush=True)
+sys.stdin.read()
+with event.install_recorder("numba:run_pass") as compiler:
+    results = [
+        pool(np.arange(8, dtype=dtype).reshape(2, 4), "sum", window=2).tolist()
+        for dtype in sys.argv[1:]
+    ]
+print(json.dumps({"results": results, "compiled": bool(compiler.buffer)}))
+"""
+SUMS = [[10, 18]]
+
+
+def run_together(cache, *type_lists):
+    """Start a worker for each list, and let them all go once each has finished importing."""
+    with ExitStack() as stack:
+        workers = []
+        for types in type_lists:
+            worker = subprocess.Popen(
+                [sys.executable, "-c", WORKER, *types],
+                env={**os.environ, "NUMBA_CACHE_DIR": str(cache)},
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                text=True,
+            )
+            workers.append(stack.enter_context(worker))
+            stack.callback(worker.kill)
+        for worker in workers:
+            assert worker.stdout.readline() == "ready\n"
+        for worker in workers:
+            worker.stdin.close()
+        return [json.loads(worker.stdout.read()) for worker in workers]
+
+
+def test_processes_share_an_empty_cache_and_a_later_one_compiles_nothing(tmp_path):
+    reports = run_together(tmp_path, ["float64"], ["float64"], ["uint8"])
+    assert [report["results"] for report in reports] == [[SUMS]] * 3
+    assert reports[0]["compiled"] or reports[1]["compiled"]
+    assert reports[2]["compiled"]
+    # Two variants in one index is what lets a race hand a process the other's code.
+    assert len(list(tmp_path.rglob("*.nbi"))) == len(list(tmp_path.rglob("*.nbc"))) == 2
+
+    [later] = run_together(tmp_path, ["uint8", "float64"])
+    assert later == {"results": [SUMS, SUMS], "compiled": False}
