@@ -99,8 +99,8 @@ def _footprint(axis: Axis, windows: Ranges) -> Ranges:
     hulls = []
     for part in windows:
         positions = _extent(axis, part)[_is_tapped(axis, len(part))]
-        laps = np.flatnonzero(np.diff(positions // axis.size)) + 1 if axis.mode == "wrap" else []
-        for lap in np.split(axis.source_index(positions), laps):
+        laps = positions // axis.size * (axis.mode == "wrap")
+        for lap in np.split(axis.source_index(positions), np.flatnonzero(np.diff(laps)) + 1):
             if (cells := lap[lap >= 0]).size:
                 hulls.append(range(int(cells.min()), int(cells.max()) + 1))
     # Windows wholly in the padding read one idle cell, so that no block is empty.

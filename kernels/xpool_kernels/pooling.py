@@ -144,7 +144,7 @@ class Options(Geometry):
             asked = np.dtype(object)
         if not dtypes.is_poolable(asked):
             raise PoolingError(
-                f"dtype must be 'same' or a NumPy number type such as 'float32', not {self.dtype!r}."
+                f"dtype must be 'same' or a NumPy type such as 'float32', not {self.dtype!r}."
             )
         if natural.kind == "c" and asked.kind != "c":
             raise PoolingError(f"A complex result does not fit {asked}. Ask for a complex dtype.")

@@ -175,7 +175,7 @@ def _slab_indices(shape: tuple[int, ...]) -> Iterator[Any]:
 
 def _planes(values: Array, dtype: DType) -> Array:
     with np.errstate(over="ignore"):
-        return np.require(values, dtype, "CA").reshape(-1, *values.shape[-2:])
+        return np.require(values, dtype, ["C", "A"]).reshape(-1, *values.shape[-2:])
 
 
 def _is_plain(values: Array, dtype: DType) -> bool:

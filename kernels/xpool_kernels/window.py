@@ -60,11 +60,11 @@ class Axis:
         starts = windows * self.stride - self.before
         clipped = self.mode == "clipped"
         first, stop = (0, self.size) if clipped else (-self.before, self.size + self.after)
-        return self.taps_before(starts, stop) - self.taps_before(starts, first)
+        return np.asarray(self.taps_before(starts, stop) - self.taps_before(starts, first))
 
     def taps_before(self, starts: Array, position: int) -> Array:
         """For windows that begin at ``starts``, how many taps lie before ``position``."""
-        return np.clip(-((starts - position) // self.dilation), 0, self.window)
+        return np.asarray(-((starts - position) // self.dilation)).clip(0, self.window)
 
 
 @dataclass(frozen=True, kw_only=True)

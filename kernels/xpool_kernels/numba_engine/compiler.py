@@ -15,7 +15,7 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 # Scratch is allocated by the caller, so reference counts (_nrt) would only slow each row.
 # Without them a function cannot return an array: it leaves its results in the scratch.
 # There is no fastmath: it reorders sums, and then a result depends on where its block begins.
-_OPTIONS = {"_nrt": False, "error_model": "numpy"}
+_OPTIONS = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
 
 
 def jit(function: Function) -> Function:

@@ -1,0 +1,137 @@
+"""The recipes that run the kernels, on variables stored in any order of dimensions."""
+
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from xpool.blueprint.model import Request
+from xpool.errors import about
+from xpool.labels.decoding import Decoding, find_decoding, own_marker
+from xpool.recipe import Footprint, Recipe, Region
+from xpool_kernels import checks
+from xpool_kernels.blocks import Cut, backward_cut, forward_cut, whole_cut
+from xpool_kernels.dtypes import Array, as_cell, is_integer
+from xpool_kernels.padding import parse_modes, parse_value
+from xpool_kernels.pooling import Pooling
+from xpool_kernels.reductions import REDUCTIONS
+from xpool_kernels.run import backward_block, crop, pool_block
+from xpool_kernels.window import Axis
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class _Kernel(Recipe):
+    name: Hashable
+    pooling: Pooling
+    plane: tuple[Hashable, Hashable]
+
+    def _cut(self, axis: Axis, part: range) -> Cut:
+        raise NotImplementedError
+
+    def _cuts(self, region: Region) -> dict[Hashable, Cut]:
+        axes = zip(self.plane, (self.pooling.rows, self.pooling.columns), strict=True)
+        return {
+            dim: whole_cut(axis) if region[dim] == self.whole[dim] else self._cut(axis, region[dim])
+            for dim, axis in axes
+        }
+
+    @property
+    def _kernel_order(self) -> tuple[Hashable, ...]:
+        return (*(dim for dim in self.dims if dim not in self.plane), *self.plane)
+
+    def _for_kernel(self, cells: xr.Variable) -> Any:
+        """With the plane last, and an axis of length 1 for each dimension that it lacks."""
+        return cells.set_dims(self._kernel_order).data
+
+    def _from_kernel(self, values: Array) -> Array:
+        return values.transpose([self._kernel_order.index(dim) for dim in self.dims])
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Pooled(_Kernel):
+    """Its inputs are the source, and the weights if there are any."""
+
+    def _cut(self, axis: Axis, part: range) -> Cut:
+        return forward_cut(axis, part)
+
+    def needs(self, region: Region) -> Sequence[Footprint]:
+        return [{dim: cut.sources for dim, cut in self._cuts(region).items()}] * len(self.inputs)
+
+    def compute(self, region: Region, cells: Sequence[Any]) -> Array:
+        x, *weights = map(self._for_kernel, cells)
+        rows, columns = self._cuts(region).values()
+        out = np.empty([len(region[dim]) for dim in self._kernel_order], self.dtype)
+        with about(self.name):
+            pool_block(self.pooling, x, weights[0] if weights else None, rows, columns, out)
+        return self._from_kernel(out)
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Gradient(_Kernel):
+    """Its inputs are the source, the result's gradient, and the weights if there are any."""
+
+    def _cut(self, axis: Axis, part: range) -> Cut:
+        return backward_cut(axis, part)
+
+    def needs(self, region: Region) -> Sequence[Footprint | None]:
+        cuts = self._cuts(region)
+        sources = {dim: cut.sources for dim, cut in cuts.items()}
+        windows = {dim: cut.windows for dim, cut in cuts.items()}
+        shape_only = self.pooling.reduction.is_linear and not self.pooling.rules.masked
+        return [None if shape_only else sources, windows, sources][: len(self.inputs)]
+
+    def compute(self, region: Region, cells: Sequence[Any]) -> Array:
+        grad, *weights = map(self._for_kernel, cells[1:])
+        rows, columns = self._cuts(region).values()
+        shape = (*grad.shape[:-2], *(sum(map(len, cut.sources)) for cut in (rows, columns)))
+        unread = cells[0] is None
+        x = np.zeros(shape, self.pooling.cell_type) if unread else self._for_kernel(cells[0])
+        out = np.empty(shape, self.dtype)
+        with about(self.name):
+            backward_block(
+                self.pooling, x, weights[0] if weights else None, grad, rows, columns, out
+            )
+        out = crop(crop(out, rows, region[self.plane[0]], -2), columns, region[self.plane[1]], -1)
+        return self._from_kernel(out)
+
+
+def prepare(
+    variable: xr.Variable,
+    plane: tuple[Hashable, Hashable],
+    reduction: str,
+    request: Request,
+    *,
+    weighted: bool,
+    backward: bool,
+) -> tuple[Decoding, Pooling]:
+    """How to decode a variable and pool it. Its own nodata joins the request's."""
+    decoding, nodata = _with_nodata(find_decoding(variable), variable, reduction, request)
+    shape = [variable.sizes[dim] for dim in plane]
+    pooling = replace(request, nodata=nodata).bind(
+        reduction, shape, decoding.dtype, weighted=weighted, backward=backward
+    )
+    return decoding, pooling
+
+
+def _with_nodata(
+    decoding: Decoding, variable: xr.Variable, reduction: str, request: Request
+) -> tuple[Decoding, Any]:
+    """The kernels take one nodata, so decoding turns every other marker into that one."""
+    given = None if request.nodata is None else checks.number("nodata", request.nodata)
+    if not is_integer(decoding.dtype):
+        if given is None and request.dtype is not None:
+            # An integer result needs a marker, and the variable's own is no valid value.
+            given = own_marker(variable)
+        return decoding, given
+    if (marker := as_cell(given, decoding.dtype)) is not None:
+        return replace(decoding, fills=(marker, *decoding.fills)), given
+    if decoding.nodata is None:
+        return decoding, given
+    constant = "constant" in parse_modes(request.padding_mode)
+    clashes = constant and parse_value(request.padding_value, decoding.dtype) == decoding.nodata
+    if clashes and request.dtype is None and not REDUCTIONS[reduction].selects:
+        # The file's marker must not make the caller's padding missing.
+        return decoding.as_float(), None
+    return decoding, decoding.nodata

@@ -1,0 +1,87 @@
+"""Weights, from any of the ways to give them."""
+
+from collections.abc import Hashable, Mapping
+from dataclasses import dataclass
+
+import numpy as np
+import xarray as xr
+
+from xpool.blueprint.model import Request
+from xpool.blueprint.selection import Selection
+from xpool.errors import listed
+from xpool.labels.alignment import check_coordinates
+from xpool.labels.areas import cell_areas
+from xpool.labels.decoding import as_floats
+from xpool.recipe import Recipe, stored
+from xpool_kernels import PoolingError
+from xpool_kernels.reductions import REDUCTIONS, names_with
+
+
+@dataclass(frozen=True)
+class Weights:
+    recipe: Recipe
+    units: str
+
+
+def find_weights(
+    dataset: xr.Dataset, selection: Selection, request: Request
+) -> dict[Hashable, Weights]:
+    """The weights of each variable that takes them. A variable is not weighted by itself."""
+    given = request.weights
+    if given is None:
+        return {}
+    weighted = [name for name, one in selection.reductions.items() if REDUCTIONS[one].takes_weights]
+    if not weighted:
+        raise PoolingError(
+            f"{listed(sorted(set(selection.reductions.values())))} takes no weights. "
+            f"Leave them out, or use one of {names_with('takes_weights')}."
+        )
+    if isinstance(given, str) and weighted != [given]:
+        weighted = [name for name in weighted if name != given]
+    shared = _labelled(dataset, selection, given) if isinstance(given, str | xr.DataArray) else None
+    found = {}
+    for name in weighted:
+        sizes = dataset.variables[name].sizes
+        found[name] = shared or Weights(_positional(given, sizes), "")
+        _check_fit(found[name].recipe, name, sizes)
+    return found
+
+
+def _labelled(dataset: xr.Dataset, selection: Selection, given: str | xr.DataArray) -> Weights:
+    if isinstance(given, str):
+        if given not in dataset.variables:
+            if given == "area":
+                return Weights(cell_areas(dataset, selection.dims), "m2")
+            raise PoolingError(
+                f"weights names {given!r}, but there is no such variable. "
+                f"Use 'area' or one of {listed(dataset.variables)}."
+            )
+        given = dataset[given]
+    # One time step of cell areas serves all of them.
+    given = given.squeeze(
+        [d for d, size in given.sizes.items() if size == 1 and d not in selection.dims]
+    )
+    check_coordinates(given, dataset, given.dims, what="the weights", whose="the source")
+    return Weights(
+        as_floats(given.name or "weights", given.variable), str(given.attrs.get("units", ""))
+    )
+
+
+def _positional(given: object, sizes: Mapping[Hashable, int]) -> Recipe:
+    """A plain array broadcasts against the variable as it is stored."""
+    values = given if hasattr(given, "dask") else np.asarray(given)
+    shape: tuple[int, ...] = values.shape  # type: ignore[attr-defined]
+    if len(shape) > len(sizes):
+        raise PoolingError(f"weights of shape {shape} have more dimensions than {dict(sizes)}.")
+    variable = xr.Variable(list(sizes)[len(sizes) - len(shape) :], values)
+    return stored("weights", variable.squeeze())
+
+
+def _check_fit(weights: Recipe, name: Hashable, sizes: Mapping[Hashable, int]) -> None:
+    if weights.dtype.kind not in "biuf":
+        raise PoolingError(f"weights must be real numbers, not {weights.dtype}.")
+    if any(sizes.get(dim) != size for dim, size in weights.sizes.items()):
+        raise PoolingError(
+            f"The weights have sizes {dict(weights.sizes)}, which do not fit {str(name)!r} with "
+            f"{dict(sizes)}. Put them on its grid, or leave it out with variables."
+        )

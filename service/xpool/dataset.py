@@ -1,0 +1,168 @@
+"""Pooling of xarray objects."""
+
+import warnings
+from collections.abc import Hashable, Mapping, Sequence
+from typing import Any, TypeVar
+
+import xarray as xr
+from numpy.typing import ArrayLike, DTypeLike
+
+from xpool import blueprint
+from xpool.blueprint import Blueprint, Request
+from xpool.recipe import Recipe, evaluate
+from xpool_kernels import PoolingError
+from xpool_kernels.padding import ModeLike, PaddingLike, ValueLike
+from xpool_kernels.pooling import EngineName
+from xpool_kernels.reductions import ReductionName
+from xpool_kernels.window import PairLike
+
+Labelled = TypeVar("Labelled", xr.DataArray, xr.Dataset)
+
+
+def pool(
+    obj: Labelled,
+    reduction: ReductionName | Mapping[str, ReductionName] = "mean",
+    *,
+    window: PairLike,
+    stride: PairLike | None = None,
+    dilation: PairLike = 1,
+    padding: PaddingLike = 0,
+    padding_mode: ModeLike = "clipped",
+    padding_value: ValueLike = 0,
+    ceil_mode: bool = False,
+    skipna: bool = True,
+    min_count: int = 1,
+    nodata: complex | None = None,
+    weights: ArrayLike | str | None = None,
+    dtype: DTypeLike | None = None,
+    dims: Sequence[Hashable] | None = None,
+    variables: str | Sequence[Hashable] | None = None,
+    engine: EngineName = "numba",
+) -> Labelled:
+    """Reduce each window of two dimensions to one value, and carry the labels over.
+
+    Parameters
+    ----------
+    obj : DataArray or Dataset
+        If it is backed by Dask, so is the result, and nothing is computed.
+    reduction : str or mapping
+        One for all variables, or one for each name, with ``"*"`` for the rest.
+    weights : DataArray, array_like, str, optional
+        A string is a variable's name, or ``"area"`` for cell areas in square metres.
+    dims : (rows, columns), optional
+        The pooled dimensions. By default they are found from CF attributes, then from their
+        names, then as the last two.
+    variables : sequence of str, optional
+        The variables to keep. By default, all.
+    window, stride, dilation, padding, padding_mode, padding_value, ceil_mode
+        As in `xpool_kernels.pool`. Pairs follow ``dims``.
+    skipna, min_count, nodata, dtype, engine
+        As in `xpool_kernels.pool`.
+
+    Returns
+    -------
+    DataArray or Dataset
+
+    Raises
+    ------
+    PoolingError
+        If an option or the data is unusable.
+
+    Examples
+    --------
+    >>> sst = xr.DataArray([[1.0, 2.0, 3.0, 5.0]], dims=("lat", "lon"), coords={"lon": range(4)})
+    >>> pooled = pool(sst, window=(1, 2))
+    >>> pooled.values, pooled.lon.values
+    (array([[1.5, 4. ]]), array([0.5, 2.5]))
+    """
+    request = Request.among(locals())
+    return _realise(blueprint.forward(_as_dataset(obj), request), obj)
+
+
+def pool_backward(
+    obj: Labelled,
+    grad: xr.DataArray | xr.Dataset | ArrayLike,
+    reduction: ReductionName | Mapping[str, ReductionName] = "mean",
+    *,
+    window: PairLike,
+    stride: PairLike | None = None,
+    dilation: PairLike = 1,
+    padding: PaddingLike = 0,
+    padding_mode: ModeLike = "clipped",
+    padding_value: ValueLike = 0,
+    ceil_mode: bool = False,
+    skipna: bool = True,
+    min_count: int = 1,
+    nodata: complex | None = None,
+    weights: ArrayLike | str | None = None,
+    dtype: DTypeLike | None = None,
+    dims: Sequence[Hashable] | None = None,
+    variables: str | Sequence[Hashable] | None = None,
+    engine: EngineName = "numba",
+) -> Labelled:
+    """The gradient of ``(grad * pool(obj, ...)).sum()`` with respect to ``obj``.
+
+    Parameters
+    ----------
+    obj : DataArray or Dataset
+        The input of the forward pass.
+    grad : DataArray, Dataset or array_like
+        With the variables, shapes and coordinates of the forward result.
+    reduction : str or mapping
+        This and the other options are those given to `pool`.
+
+    Returns
+    -------
+    DataArray or Dataset
+        With the names and coordinates of ``obj``.
+
+    Examples
+    --------
+    >>> sst = xr.DataArray([[1.0, 2.0, 3.0, np.nan]], dims=("lat", "lon"))
+    >>> pool_backward(sst, xr.ones_like(pool(sst, window=(1, 2))), window=(1, 2)).values
+    array([[0.5, 0.5, 1. , 0. ]])
+    """
+    request = Request.among(locals())
+    source = _as_dataset(obj)
+    if not isinstance(grad, xr.DataArray | xr.Dataset):
+        grad = xr.DataArray(grad)
+    return _realise(blueprint.backward(source, _as_dataset(grad), request), obj)
+
+
+def _as_dataset(obj: xr.DataArray | xr.Dataset) -> xr.Dataset:
+    if isinstance(obj, xr.Dataset):
+        return obj
+    if not isinstance(obj, xr.DataArray):
+        raise PoolingError(
+            f"Expected a DataArray or a Dataset, not {type(obj).__name__}. "
+            "For plain arrays, use xpool_kernels."
+        )
+    dataset = obj.to_dataset(name=_name(obj))
+    if "history" in obj.attrs:
+        dataset.attrs["history"] = obj.attrs["history"]
+    return dataset
+
+
+def _name(array: xr.DataArray) -> Hashable:
+    name = "data" if array.name is None else array.name
+    while name in array.coords:
+        name = f"{name}_"
+    return name
+
+
+def _realise(plan: Blueprint, obj: Labelled) -> Labelled:
+    for warning in plan.warnings:
+        warnings.warn(warning, stacklevel=3)
+    result = plan.assemble({name: _values(one.recipe) for name, one in plan.computed.items()})
+    if isinstance(obj, xr.Dataset):
+        return result
+    return result[_name(obj)].rename(obj.name).assign_attrs(history=result.attrs["history"])
+
+
+def _values(recipe: Recipe) -> Any:
+    if all(leaf.variable.chunks is None for leaf in recipe.leaves()):
+        return evaluate(recipe, recipe.whole)
+    # Imported on demand, since it doubles the time that importing xpool takes.
+    from xpool.lazy import as_dask
+
+    return as_dask(recipe)

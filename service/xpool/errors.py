@@ -1,0 +1,38 @@
+"""Refusals that the service answers with a status of their own, and the wording they share."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+
+from xpool_kernels import PoolingError
+
+_MOST_NAMES = 40
+
+
+class NotAllowedError(PoolingError):
+    """A path lies outside the data roots."""
+
+
+class ConflictError(PoolingError):
+    """The request collides with something that exists."""
+
+
+def listed(names: Iterable[object]) -> str:
+    quoted = [repr(str(name)) for name in names]
+    more = f" and {len(quoted) - _MOST_NAMES} more" if len(quoted) > _MOST_NAMES else ""
+    return ", ".join(quoted[:_MOST_NAMES]) + more or "none"
+
+
+@contextmanager
+def about(variable: object) -> Iterator[None]:
+    """Name the variable in any refusal."""
+    try:
+        yield
+    except PoolingError as error:
+        if str(error).startswith("Variable "):
+            raise
+        raise PoolingError(f"Variable {str(variable)!r}: {error}") from error
+
+
+def explain(error: BaseException) -> str:
+    """One message for a user, whatever went wrong."""
+    return str(error) if isinstance(error, PoolingError) else f"{type(error).__name__}: {error}"

@@ -1,0 +1,1 @@
+"""What a dataset's names and attributes mean, and what pooling makes of them."""

@@ -1,0 +1,102 @@
+"""Coordinates at the centre of each window."""
+
+from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from xpool.labels.roles import Angle
+from xpool.recipe import Footprint, Recipe, Region
+from xpool_kernels.dtypes import FLOAT64, INT64, Array
+from xpool_kernels.window import Axis
+
+Axes: TypeAlias = Mapping[Hashable, Axis]
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Centres(Recipe):
+    axes: Axes
+    angle: Angle | None
+
+    def needs(self, region: Region) -> Sequence[Footprint]:
+        needed = {}
+        for dim, axis in self.axes.items():
+            lower, _ = _neighbours(axis, region[dim])
+            needed[dim] = (range(lower[0], min(lower[-1] + 2, axis.size)),)
+        return [needed]
+
+    def compute(self, region: Region, cells: Sequence[Any]) -> Array:
+        values = cells[0].data
+        if self.dtype.kind in "iuf":
+            values = values.astype(FLOAT64 if self.dtype.kind == "f" else self.dtype)
+        for dim, axis in self.axes.items():
+            values = self._along(values, self.dims.index(dim), axis, region[dim])
+        return np.asarray(values, self.dtype)
+
+    def _along(self, values: Array, index: int, axis: Axis, windows: range) -> Array:
+        lower, steps = _neighbours(axis, windows)
+        lower = lower - lower[0]
+        # From the nearest cell, so that a centre on a cell has that cell's exact label.
+        beyond = (steps > 0.5) & (axis.size > 1)
+        nearest = values.take(lower + beyond, index)
+        if axis.size == 1 or values.dtype.kind not in "iufmM":
+            return np.asarray(nearest)
+        first, second = values.take(lower, index), values.take(lower + 1, index)
+        steps = (steps - beyond).reshape(-1, *[1] * (values.ndim - index - 1))
+        if values.dtype.kind in "iu":
+            steps = steps.astype(INT64)
+        with np.errstate(invalid="ignore"):
+            if self.angle == "longitude":
+                moved = _longitudes(first, second, nearest, steps)
+            else:
+                moved = nearest + steps * (second - first)
+        if self.angle == "latitude":
+            moved = np.where(abs(nearest) <= 90, moved.clip(-90, 90), moved)
+        return np.where(steps == 0, nearest, moved)
+
+
+def centres(source: Recipe, axes: Axes, angle: Angle | None) -> Centres:
+    axes = {dim: axis for dim, axis in axes.items() if dim in source.sizes}
+    dtype = source.dtype
+    if dtype.kind in "iu":
+        dtype = INT64 if all(axis.span % 2 for axis in axes.values()) else FLOAT64
+    return Centres(
+        **pooled_layout(source, axes),
+        dtype=dtype.newbyteorder("=") if dtype.kind == "f" else dtype,
+        inputs=(source,),
+        axes=axes,
+        angle=angle if dtype.kind in "if" else None,
+    )
+
+
+def pooled_layout(source: Recipe, axes: Axes) -> dict[str, Any]:
+    """The ``sizes`` and ``strides`` of a recipe that has one cell per window."""
+    return {
+        "sizes": {d: axes[d].count if d in axes else size for d, size in source.sizes.items()},
+        "strides": {dim: axis.stride for dim, axis in axes.items()},
+    }
+
+
+def short_way(degrees: Array) -> Array:
+    """A difference of longitudes, taken the short way round the circle."""
+    crosses = (abs(degrees) > 180) & (abs(degrees) <= 540)
+    return np.where(crosses, degrees - 360 * np.sign(degrees), degrees)
+
+
+def _longitudes(first: Array, second: Array, nearest: Array, steps: Array) -> Array:
+    step = short_way(second - first)
+    moved = nearest + steps * step
+    # Across the seam, stay in the source's own range: -180 to 180, or 0 to 360.
+    west = np.where(np.minimum(first, second) < 0, -180, 0)
+    outside = (step != second - first) & ((moved < west) | (moved > west + 360))
+    return np.asarray(np.where(outside, (moved - west) % 360 + west, moved))
+
+
+def _neighbours(axis: Axis, windows: range) -> tuple[Array, Array]:
+    """The first of the two cells that place each window's centre, and the steps from it."""
+    centre = (
+        np.arange(windows.start, windows.stop) * axis.stride - axis.before + (axis.span - 1) / 2
+    )
+    lower = np.floor(centre).clip(0, max(axis.size - 2, 0)).astype(INT64)
+    return lower, centre - lower
