@@ -1,0 +1,41 @@
+"""The command line: arguments in, one call out."""
+
+import signal
+import sys
+from typing import Annotated
+
+import typer
+
+from xpool import __version__
+from xpool.cli.pooling import backward, pool
+from xpool.cli.serving import serve
+from xpool.errors import explain
+from xpool_kernels import PoolingError
+
+_app = typer.Typer(
+    help="Spatial pooling, forward and backward, of labelled arrays larger than memory.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+for _command in (serve, pool, backward):
+    _app.command()(_command)
+
+
+@_app.callback(invoke_without_command=True)
+def _options(
+    version: Annotated[bool, typer.Option("--version", help="Print the version.")] = False,
+) -> None:
+    if version:
+        typer.echo(f"xpool {__version__}")
+        raise typer.Exit
+
+
+def main() -> None:
+    # As an exception, so that workers are stopped and unfinished results removed.
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    try:
+        _app(prog_name="xpool")
+    except (PoolingError, OSError, MemoryError) as error:
+        sys.exit(f"Error: {explain(error)}")

@@ -1,0 +1,91 @@
+"""What the service answers. Job documents use the vocabulary of OGC API - Processes."""
+
+from datetime import datetime
+from typing import Any, Literal, TypeAlias
+
+from pydantic import BaseModel, Field
+
+from xpool.spec import FormatName, Process
+
+Status: TypeAlias = Literal["accepted", "running", "successful", "failed", "dismissed"]
+
+
+class Link(BaseModel):
+    href: str
+    rel: str
+    type: str = "application/json"
+
+
+class JobDocument(BaseModel):
+    jobID: str
+    type: Literal["process"] = "process"
+    processID: Process
+    status: Status
+    progress: int = Field(ge=0, le=100, description="The share of blocks that are written.")
+    message: str
+    warnings: list[str]
+    created: datetime
+    started: datetime | None = None
+    finished: datetime | None = None
+    updated: datetime
+    inputs: dict[str, Any] = Field(description="As they were submitted.")
+    links: list[Link]
+
+
+class JobList(BaseModel):
+    jobs: list[JobDocument] = Field(description="Newest first.")
+    links: list[Link] = Field(description="Has one with rel 'next' while there are more.")
+
+
+class ResultLink(BaseModel):
+    href: str = Field(description="A download, or a Zarr store for xarray.open_zarr.")
+    type: str
+
+
+class Results(BaseModel):
+    result: ResultLink
+    target: str | None = Field(None, description="The job's target, if it has one.")
+
+
+class VariablePlan(BaseModel):
+    sizes: dict[str, int]
+    dtype: str
+    blocks: int
+    block: dict[str, int] = Field(description="A block's size, in cells of the result.")
+    halo: dict[str, int] = Field(description="Source cells that a block reads beyond its own.")
+    chunks: dict[str, int] = Field(description="The result's chunk size.")
+    memory_per_block: int = Field(description="An estimate, in bytes.")
+
+
+class PlanDocument(BaseModel):
+    process: Process
+    dims: tuple[str, str]
+    format: FormatName
+    blocks: int
+    variables: dict[str, VariablePlan] = Field(description="Those that workers compute.")
+    warnings: list[str]
+
+
+class Upload(BaseModel):
+    source: str = Field(description="Use it as a job's source or grad.", examples=["upload:0f3a"])
+    size: int
+
+
+class Health(BaseModel):
+    status: Literal["ok"] = "ok"
+    version: str
+
+
+class Readiness(BaseModel):
+    status: Literal["ready"] = "ready"
+    workers: int
+
+
+class Problem(BaseModel):
+    """An error, as in RFC 9457."""
+
+    type: str = "about:blank"
+    title: str
+    status: int
+    detail: str = Field(description="The cause and the fix.")
+    errors: dict[str, str] = Field({}, description="For an invalid request, a message per field.")

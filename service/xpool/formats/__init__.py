@@ -1,0 +1,5 @@
+"""Reading and writing files: one module a format.
+
+A reader gives a dataset whose values are still as stored, and are read only when asked for.
+Its variables can be pickled, and hold no file open.
+"""

@@ -1,0 +1,143 @@
+"""Writing GeoTIFF: one band for each plane of each pooled variable."""
+
+import warnings
+from collections.abc import Hashable
+from dataclasses import dataclass
+from itertools import product
+from math import prod
+from pathlib import Path
+from typing import Any
+
+import dask.array as da
+import numpy as np
+import rasterio
+import xarray as xr
+from rasterio.enums import ColorInterp
+from rasterio.errors import NotGeoreferencedWarning
+from rasterio.windows import Window
+
+from xpool.errors import listed
+from xpool.formats.raster_grid import find_grid
+from xpool.labels.attributes import without
+from xpool.labels.decoding import ATTRIBUTES
+from xpool.labels.georeferencing import raster_order
+from xpool.labels.roles import find_data
+from xpool_kernels import PoolingError
+from xpool_kernels.dtypes import Array
+
+warnings.filterwarnings("ignore", category=NotGeoreferencedWarning)
+
+_TILE = 256
+_MOST_BANDS = 65535
+_WIDER = {"bool": "uint8", "float16": "float32"}
+_NOT_TAGS = (*ATTRIBUTES, "palette", "color_interpretation", "band_names", "grid_mapping", "_CRS")
+
+
+def check(dataset: xr.Dataset, dims: tuple[Hashable, Hashable]) -> list[str]:
+    layers = _layers(dataset, dims)
+    find_grid(dataset, layers[0])
+    if len({(one.dtype, str(one.attrs.get("_FillValue"))) for one in layers}) > 1:
+        raise PoolingError(
+            f"{listed(one.name for one in layers)} differ in type or nodata, which a GeoTIFF's "
+            "bands cannot. Choose some with variables, set a float dtype, or use format zarr."
+        )
+    if not 0 < (bands := sum(map(_band_count, layers))) <= _MOST_BANDS:
+        raise PoolingError(
+            f"A GeoTIFF holds 1 to {_MOST_BANDS} planes, not {bands}. Use format zarr."
+        )
+    others = [name for name in find_data(dataset) if not {*dims} <= {*dataset[name].dims}]
+    return [f"Left out {listed(others)} (a GeoTIFF holds only planes)."] if others else []
+
+
+def write(dataset: xr.Dataset, dims: tuple[Hashable, Hashable], path: Path) -> None:
+    layers = _layers(dataset, dims)
+    first = layers[0]
+    dtype = np.dtype(_WIDER.get(first.dtype.name, first.dtype))
+    palette = first.attrs.get("palette") if len(layers) == _band_count(first) == 1 else None
+    with rasterio.open(
+        path,
+        "w",
+        driver="GTiff",
+        height=first.shape[-2],
+        width=first.shape[-1],
+        count=sum(map(_band_count, layers)),
+        dtype=dtype,
+        nodata=np.nan if dtype.kind == "f" else first.attrs.get("_FillValue"),
+        tiled=True,
+        blockxsize=_TILE,
+        blockysize=_TILE,
+        compress="deflate",
+        predictor={"f": 3, "c": 1}.get(dtype.kind, 2),
+        interleave="band",
+        bigtiff="if_safer",
+        # Otherwise GDAL takes any three or four planes of bytes for colours and transparency.
+        photometric="minisblack",
+        **find_grid(dataset, first),
+    ) as raster:
+        _describe(raster, dataset, layers)
+        if palette is not None and dtype in ("uint8", "uint16"):
+            raster.write_colormap(1, dict(enumerate(np.reshape(palette, (-1, 4)).tolist())))
+        band = 1
+        for layer in layers:
+            numbers = band + np.arange(_band_count(layer)).reshape(layer.shape[:-2])
+            pixels = da.asarray(layer.data).astype(dtype)
+            # Whole tiles: one that is written twice is stored twice.
+            pixels = pixels.rechunk({a: -(-pixels.chunksize[a] // _TILE) * _TILE for a in (-2, -1)})
+            bands: Any = _Bands(raster, numbers)
+            da.store(pixels, bands, lock=False, scheduler="synchronous")
+            band += numbers.size
+
+
+@dataclass(eq=False)
+class _Bands:
+    raster: Any
+    numbers: Array
+
+    def __setitem__(self, box: tuple[slice, ...], values: Array) -> None:
+        planes = values.reshape(-1, *values.shape[-2:])
+        numbers = self.numbers[box[:-2]].ravel().tolist()
+        self.raster.write(planes, numbers, window=Window.from_slices(*box[-2:]))
+
+
+def _layers(dataset: xr.Dataset, dims: tuple[Hashable, Hashable]) -> list[xr.DataArray]:
+    layers = [dataset[name] for name in find_data(dataset) if {*dims} <= {*dataset[name].dims}]
+    order = raster_order(dataset, dims, layers[0].dims)
+    return [layer.transpose(..., *order) for layer in layers]
+
+
+def _band_count(layer: xr.DataArray) -> int:
+    return prod(layer.shape[:-2])
+
+
+def _describe(raster: Any, dataset: xr.Dataset, layers: list[xr.DataArray]) -> None:
+    bands = [(layer, name) for layer in layers for name in _band_names(layer)]
+    raster.descriptions = [name for _, name in bands]
+    raster.scales = [float(layer.attrs.get("scale_factor", 1)) for layer, _ in bands]
+    raster.offsets = [float(layer.attrs.get("add_offset", 0)) for layer, _ in bands]
+    raster.units = [str(layer.attrs.get("units", "")) for layer, _ in bands]
+    _tag(raster, 0, dataset.attrs)
+    for number, (layer, _) in enumerate(bands, start=1):
+        _tag(raster, number, layer.attrs)
+    colours = str(layers[0].attrs.get("color_interpretation", "")).split()
+    if len(colours) == len(bands) and set(colours) <= set(ColorInterp.__members__):
+        raster.colorinterp = [ColorInterp[name] for name in colours]
+
+
+def _tag(raster: Any, band: int, attrs: dict[Any, Any]) -> None:
+    # "ns" and "bidx" are the names of update_tags's own arguments.
+    tags = without(attrs, *_NOT_TAGS, "AREA_OR_POINT", "ns", "bidx")
+    raster.update_tags(band, **{str(key): value for key, value in tags.items()})
+
+
+def _band_names(layer: xr.DataArray) -> list[str]:
+    """The labels that a band's number cannot hold, such as its variable and its time."""
+    if len(given := np.ravel(layer.attrs.get("band_names", []))) == _band_count(layer):
+        return [str(name) for name in given]
+    labels = [
+        [
+            f"{dim}={value} {layer[dim].attrs.get('units', '')}".strip()
+            for value in layer[dim].to_numpy().tolist()
+        ]
+        for dim in layer.dims[:-2]
+    ]
+    return [", ".join([str(layer.name), *parts]) for parts in product(*labels)]

@@ -1,0 +1,214 @@
+"""Files that follow one another along a dimension, read as one dataset."""
+
+import warnings
+from collections.abc import Hashable, Sequence
+from functools import partial
+from itertools import accumulate, pairwise
+from pathlib import PurePath
+from typing import Any, NamedTuple
+
+import cftime
+import numpy as np
+import xarray as xr
+
+from xpool.errors import listed
+from xpool.formats.variables import on_demand
+from xpool.labels import decoding
+from xpool.labels.attributes import without
+from xpool.labels.roles import find_bounds, find_data, find_grid_mappings
+from xpool.recipe import Recipe, evaluate, stored
+from xpool_kernels import PoolingError
+
+
+class _File(NamedTuple):
+    name: str
+    dataset: xr.Dataset
+
+
+def join_files(named: Sequence[tuple[str, xr.Dataset]]) -> xr.Dataset:
+    files = [_File(*one) for one in named]
+    if len(files) == 1:
+        return files[0].dataset
+    for file in files[1:]:
+        if odd := set(file.dataset.variables) ^ set(files[0].dataset.variables):
+            raise _unlike(files[0], file, f"only one has {listed(sorted(odd, key=str))}")
+    files = [_File(name, _with_times_of(dataset, files[0].dataset)) for name, dataset in files]
+    dim, files = _in_order(files)
+    for file in files[1:]:
+        _check_alike(files[0], file, dim)
+
+    first = files[0].dataset
+    variables = {
+        name: _joined(name, [file.dataset.variables[name] for file in files], dim)
+        if dim in one.dims
+        else one
+        for name, one in first.variables.items()
+    }
+    joined = xr.Dataset(variables, attrs=without(first.attrs, "time_coverage_end")).set_coords(
+        list(first.coords)
+    )
+    joined.encoding = first.encoding
+    return joined
+
+
+def _in_order(files: list[_File]) -> tuple[Hashable, list[_File]]:
+    """The dimension along which the files differ, and the files in its order."""
+    first = files[0].dataset
+    labels = [name for name, one in first.coords.items() if name in first.indexes or not one.ndim]
+    differing = [
+        name
+        for name in labels
+        if any(not first.variables[name].equals(file.dataset.variables[name]) for file in files)
+    ]
+    along = [name for name in differing if name in first.indexes] or differing[:1]
+    if len(along) > 1:
+        raise PoolingError(
+            f"The files differ along {listed(along)}, but can be joined along only one dimension. "
+            "Pool them in separate jobs, or merge them first."
+        )
+    if not along:
+        return _in_given_order(files)
+    dim = along[0]
+    if dim not in first.dims:
+        files = [
+            _File(name, _with_new_dim(dataset, dim, dataset.variables[dim]))
+            for name, dataset in files
+        ]
+    indexes = [file.dataset.indexes[dim] for file in files]
+    if indexes[0].dtype.kind not in "iufmM":
+        return dim, files
+    falls = any(len(index) > 1 and index[0] > index[-1] for index in indexes)
+    files = sorted(
+        (f for f in files if f.dataset.sizes[dim]),
+        key=lambda f: f.dataset.indexes[dim][0],
+        reverse=falls,
+    )
+    for earlier, later in pairwise(files):
+        last, following = earlier.dataset.indexes[dim][-1], later.dataset.indexes[dim][0]
+        if last <= following if falls else last >= following:
+            raise _unlike(earlier, later, f"they overlap along {str(dim)!r}")
+    return dim, files
+
+
+def _in_given_order(files: list[_File]) -> tuple[Hashable, list[_File]]:
+    """No label tells the files apart."""
+    first = files[0].dataset
+    candidates = (*sorted(first.encoding.get("unlimited_dims", ())), "batch", "time", "Time")
+    for dim in (dim for dim in candidates if dim in first.dims):
+        if dim in first.indexes:
+            raise _unlike(files[0], files[1], f"they overlap along {dim!r}")
+        return dim, files
+    return "file", [
+        _File(
+            name,
+            _with_new_dim(dataset, "file", xr.Variable((), np.array(PurePath(name).name, object))),
+        )
+        for name, dataset in files
+    ]
+
+
+def _with_new_dim(dataset: xr.Dataset, dim: Hashable, label: xr.Variable) -> xr.Dataset:
+    expanded = dataset.drop_vars([dim], errors="ignore")
+    bounds = find_bounds(dataset).get(dim)
+    for name in [*find_data(expanded), *([bounds] if bounds else [])]:
+        one = dataset.variables[name]
+        chunks = one.encoding.get("preferred_chunks")
+        read = partial(_read_expanded, stored(name, one))
+        expanded[name] = on_demand(
+            read,
+            (dim, *one.dims),
+            (1, *one.shape),
+            one.dtype,
+            one.attrs,
+            chunks and (1, *chunks.values()),
+        )
+    return expanded.assign_coords({dim: ((dim,), label.to_numpy()[None], label.attrs)})
+
+
+def _with_times_of(dataset: xr.Dataset, first: xr.Dataset) -> xr.Dataset:
+    """Monthly files often count days from the start of their own month."""
+    dataset, bounds = dataset.copy(), find_bounds(dataset)
+    for name, variable in list(dataset.variables.items()):
+        units, wanted = variable.attrs.get("units"), first.variables[name].attrs.get("units")
+        if name in bounds.values() or not (" since " in str(units) and units != wanted):
+            continue
+        calendar = variable.attrs.get("calendar", "standard")
+        for one in (name, *([bounds[name]] if name in bounds else [])):
+            source = dataset.variables[one]
+            try:
+                with warnings.catch_warnings(action="ignore"):
+                    dates = cftime.num2date(source.to_numpy(), units, calendar)
+                    values = np.asarray(cftime.date2num(dates, wanted, calendar))
+            except (ValueError, TypeError, AttributeError) as error:
+                raise PoolingError(
+                    f"The files give {str(name)!r} in {units!r} and in {wanted!r}, and one cannot "
+                    "be converted to the other. Give them the same units."
+                ) from error
+            attrs = source.attrs | ({"units": wanted} if "units" in source.attrs else {})
+            dataset = dataset.assign({one: (source.dims, values, attrs)})
+    return dataset
+
+
+def _check_alike(first: _File, other: _File, dim: Hashable) -> None:
+    for name, ours in first.dataset.variables.items():
+        theirs = other.dataset.variables[name]
+        if ours.dims != theirs.dims or {**ours.sizes, dim: 0} != {**theirs.sizes, dim: 0}:
+            raise _unlike(
+                first, other, f"{str(name)!r} is {dict(ours.sizes)} and {dict(theirs.sizes)}"
+            )
+        keys = ["units", "calendar"]
+        if name in find_grid_mappings(first.dataset):
+            # Pieces of one raster each have their own origin.
+            keys += ["crs_wkt"] + ["GeoTransform"] * (dim not in ("x", "y"))
+        for key in keys:
+            if str(ours.attrs.get(key)) != str(theirs.attrs.get(key)):
+                raise _unlike(first, other, f"{str(name)!r} has another {key} in each")
+
+
+def _joined(name: Hashable, parts: Sequence[xr.Variable], dim: Hashable) -> xr.Variable:
+    first = parts[0]
+    encodings = {
+        repr([one.dtype, *(one.attrs.get(key) for key in decoding.ATTRIBUTES)]) for one in parts
+    }
+    # Each file may be packed in its own way, and then only decoded values can be joined.
+    alike = len(encodings) == 1
+    recipes = [(stored if alike else decoding.as_floats)(name, one) for one in parts]
+    axis = first.get_axis_num(dim)
+    edges = list(accumulate((one.shape[axis] for one in parts), initial=0))
+    chunks = first.encoding.get("preferred_chunks")
+    return on_demand(
+        partial(_read_joined, recipes, edges, axis),
+        first.dims,
+        tuple({**first.sizes, dim: edges[-1]}.values()),
+        np.result_type(*{recipe.dtype for recipe in recipes}),
+        first.attrs if alike else without(first.attrs, *decoding.ATTRIBUTES),
+        chunks and tuple(chunks.values()),
+    )
+
+
+def _read_joined(
+    recipes: Sequence[Recipe], edges: Sequence[int], axis: int, box: tuple[slice, ...]
+) -> Any:
+    pieces = []
+    for recipe, (start, stop) in zip(recipes, pairwise(edges), strict=True):
+        inside = slice(max(box[axis].start, start) - start, min(box[axis].stop, stop) - start)
+        if inside.start < inside.stop:
+            pieces.append(_read_box(recipe, (*box[:axis], inside, *box[axis + 1 :])))
+    return np.concatenate(pieces, axis) if len(pieces) > 1 else pieces[0]
+
+
+def _read_expanded(recipe: Recipe, box: tuple[slice, ...]) -> Any:
+    return _read_box(recipe, box[1:])[None]
+
+
+def _read_box(recipe: Recipe, box: tuple[slice, ...]) -> Any:
+    return evaluate(
+        recipe, {d: range(s.start, s.stop) for d, s in zip(recipe.dims, box, strict=True)}
+    )
+
+
+def _unlike(one: _File, other: _File, reason: str) -> PoolingError:
+    return PoolingError(
+        f"{one.name!r} and {other.name!r} do not follow one another: {reason}. "
+        "Name only files of one series."
+    )

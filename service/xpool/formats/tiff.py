@@ -1,0 +1,164 @@
+"""Reading TIFF, GeoTIFF and COG."""
+
+import json
+import re
+import warnings
+from collections.abc import Sequence
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import rasterio
+import rioxarray  # noqa: F401 (adds the rio accessor)
+import xarray as xr
+from rasterio.enums import ColorInterp, MaskFlags
+from rasterio.errors import NotGeoreferencedWarning
+from rasterio.windows import Window
+
+from xpool.formats.variables import UNNAMED, on_demand
+from xpool.labels.attributes import without
+from xpool.labels.decoding import ATTRIBUTES
+from xpool_kernels import PoolingError
+from xpool_kernels.dtypes import FLOAT64, Array, DType, mean_type
+
+warnings.filterwarnings("ignore", category=NotGeoreferencedWarning)
+
+# Tags that describe the file or name variables that are not here.
+_NOT_ATTRIBUTES = re.compile(
+    r"TIFFTAG_(.?RESOLUTION|M..SAMPLE).*|NETCDF_.*|.*#.*|coordinates|grid_mapping"
+)
+
+
+def read(path: Path, group: str | None) -> xr.Dataset:
+    with _open(path) as raster:
+        pages = _pages(raster)
+        with _open(pages[-1]) as last:
+            _check_complete(last, path.stat().st_size)
+        dataset = xr.Dataset({UNNAMED: _pixels(raster, pages)})
+        dataset.coords["band"] = np.arange(1, dataset.sizes["band"] + 1)
+        return _georeferenced(dataset, raster)
+
+
+def _open(name: Path | str) -> Any:
+    # Naming the driver keeps GDAL from following a file that only points at others.
+    return rasterio.open(name, driver="GTiff")
+
+
+def _pages(raster: Any) -> list[Any]:
+    """The images of a stack. GDAL would show only the first, and say nothing."""
+    pages = [name for key, name in raster.tags(ns="SUBDATASETS").items() if key.endswith("_NAME")]
+    shapes = [text for key, text in raster.tags(ns="SUBDATASETS").items() if key.endswith("_DESC")]
+    shapes = [text.partition("(")[2] for text in shapes]
+    pages = [page for page, shape in zip(pages, shapes, strict=True) if shape == shapes[0]]
+    promised = re.search(
+        r"(?s)^ImageJ=.*\bimages=(\d+)", raster.tags().get("TIFFTAG_IMAGEDESCRIPTION", "")
+    )
+    if promised and int(promised[1]) > max(len(pages), 1) * raster.count:
+        raise PoolingError(
+            f"it lists {max(len(pages), 1)} of the {promised[1]} images of an ImageJ stack. "
+            "Save it as OME-Zarr or BigTIFF."
+        )
+    return pages if len(pages) > 1 else [Path(raster.name)]
+
+
+def _check_complete(raster: Any, size: int) -> None:
+    rows, columns = raster.block_shapes[-1]
+    block = f"{(raster.width - 1) // columns}_{(raster.height - 1) // rows}"
+    end = sum(
+        int(raster.get_tag_item(f"BLOCK_{key}_{block}", "TIFF", bidx=raster.count) or 0)
+        for key in ("OFFSET", "SIZE")
+    )
+    if end > size:
+        raise PoolingError(
+            f"it is truncated, with {size} of at least {end} bytes. Copy or download it again."
+        )
+
+
+def _pixels(raster: Any, pages: Sequence[Any]) -> xr.Variable:
+    dtype = np.dtype("complex64" if raster.dtypes[0] == "complex_int16" else raster.dtypes[0])
+    attrs = _attributes(raster, dtype)
+    flags = raster.mask_flag_enums[0]
+    has_mask = MaskFlags.per_dataset in flags and MaskFlags.alpha not in flags
+    packings = set(zip(raster.scales, raster.offsets, strict=True))
+    # Attributes can express neither a mask nor a scale per band, so these are applied here.
+    decoded = has_mask or len(packings) > 1
+    if decoded:
+        dtype = mean_type(dtype) if packings == {(1, 0)} else np.result_type(dtype, FLOAT64)
+        attrs = without(attrs, *ATTRIBUTES)
+    elif packings != {(1, 0)}:
+        attrs["scale_factor"], attrs["add_offset"] = packings.pop()
+
+    bands = raster.count if raster.profile.get("interleave") == "pixel" else 1
+    dims, chunks = ["page", "band", "y", "x"], [1, bands, *raster.block_shapes[0]]
+    shape = [len(pages), raster.count, *raster.shape]
+    # An ordinary file has one page, and in a stack of grey pages each is a band.
+    absent = 0 if len(pages) == 1 else 1 if raster.count == 1 else None
+    if absent is not None:
+        del dims[0], shape[absent], chunks[absent]
+    reader = partial(_read, pages, absent, dtype if decoded else None)
+    return on_demand(reader, dims, shape, dtype, attrs, chunks)
+
+
+def _attributes(raster: Any, dtype: DType) -> dict[str, Any]:
+    bands = [raster.tags(index) for index in raster.indexes]
+    shared = {
+        key: text for key, text in bands[0].items() if all(one.get(key) == text for one in bands)
+    }
+    attrs = {k: v for k, v in (raster.tags() | shared).items() if not _NOT_ATTRIBUTES.fullmatch(k)}
+    if raster.nodata is not None:
+        attrs["_FillValue"] = raster.nodata
+    if len(set(raster.units)) == 1 and raster.units[0]:
+        attrs["units"] = raster.units[0]
+    if all(raster.descriptions):
+        attrs["band_names"] = list(raster.descriptions)
+    if raster.colorinterp[0] == ColorInterp.palette:
+        colours = raster.colormap(1)
+        attrs["palette"] = np.array([colours[index] for index in sorted(colours)], np.uint8).ravel()
+    elif set(raster.colorinterp) - {ColorInterp.gray, ColorInterp.undefined}:
+        attrs["color_interpretation"] = " ".join(one.name for one in raster.colorinterp)
+    return attrs
+
+
+def _georeferenced(dataset: xr.Dataset, raster: Any) -> xr.Dataset:
+    points, points_crs = raster.gcps
+    transform = raster.transform
+    if raster.crs:
+        dataset.rio.write_crs(raster.crs, inplace=True)
+    if not transform.is_identity:
+        dataset.rio.write_transform(transform, inplace=True)
+        if transform.b == transform.d == 0:
+            dataset.coords["y"] = transform.f + transform.e * (np.arange(raster.height) + 0.5)
+            dataset.coords["x"] = transform.c + transform.a * (np.arange(raster.width) + 0.5)
+            dataset.rio.write_coordinate_system(inplace=True)
+    elif points:
+        dataset.rio.write_gcps(points, points_crs, inplace=True)
+    if raster.rpcs:
+        mapping = dataset.coords.get("spatial_ref", xr.DataArray(0))
+        dataset.coords["spatial_ref"] = mapping.assign_attrs(rpcs=json.dumps(raster.rpcs.to_dict()))
+    if "spatial_ref" in dataset.coords:
+        dataset[UNNAMED].encoding.pop("grid_mapping", None)
+        dataset[UNNAMED].attrs["grid_mapping"] = "spatial_ref"
+    return dataset
+
+
+def _read(
+    pages: Sequence[Any], absent: int | None, decoded: DType | None, box: tuple[slice, ...]
+) -> Array:
+    full = box if absent is None else (*box[:absent], slice(0, 1), *box[absent:])
+    values = [_read_page(page, decoded, *full[1:]) for page in pages[full[0]]]
+    stack = values[0][None] if len(values) == 1 else np.stack(values)
+    return stack if absent is None else stack.squeeze(absent)
+
+
+def _read_page(
+    page: Any, decoded: DType | None, bands: slice, rows: slice, columns: slice
+) -> Array:
+    with _open(page) as raster:
+        window = Window.from_slices(rows, columns)
+        values: Any = raster.read(raster.indexes[bands], window=window, masked=decoded is not None)
+        if decoded is not None:
+            values = values.astype(decoded).filled(np.nan)
+            values *= np.array(raster.scales[bands])[:, None, None]
+            values += np.array(raster.offsets[bands])[:, None, None]
+    return np.asarray(values)

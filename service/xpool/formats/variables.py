@@ -1,0 +1,73 @@
+"""Variables that are read on demand, and datasets made of them."""
+
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+import xarray as xr
+from xarray.backends import BackendArray
+from xarray.core import indexing
+
+from xpool_kernels.dtypes import Array, DType
+
+Reader: TypeAlias = Callable[[tuple[slice, ...]], Any]
+
+UNNAMED = "data"
+
+
+class _OnDemand(BackendArray):
+    def __init__(self, read: Reader, shape: tuple[int, ...], dtype: DType) -> None:
+        self.read, self.shape, self.dtype = read, shape, dtype
+
+    def __getitem__(self, key: indexing.ExplicitIndexer) -> Any:
+        support = indexing.IndexingSupport.BASIC
+        return indexing.explicit_indexing_adapter(key, self.shape, support, self._read)
+
+    def _read(self, key: tuple[int | slice, ...]) -> Array:
+        """Readers get plain boxes that are not empty."""
+        box, within = [], []
+        for index, size in zip(key, self.shape, strict=True):
+            cells = range(size)[index]
+            single = isinstance(cells, int)
+            cells = range(cells, cells + 1) if isinstance(cells, int) else cells
+            box.append(slice(cells.start, max(cells.stop, cells.start)))
+            within.append(0 if single else slice(None, None, cells.step))
+        shape = [part.stop - part.start for part in box]
+        values = self.read(tuple(box)) if all(shape) else np.empty(shape, self.dtype)
+        return np.asarray(values, self.dtype)[*within, ...]
+
+
+def on_demand(
+    read: Reader,
+    dims: Sequence[Hashable],
+    shape: Sequence[int],
+    dtype: DType,
+    attrs: Mapping[str, Any],
+    chunks: Sequence[int] | None = None,
+) -> xr.Variable:
+    """``chunks`` is the unit that the file decodes at once, if it has one."""
+    dtype = dtype if dtype.isnative else dtype.newbyteorder("=")
+    data = indexing.LazilyIndexedArray(_OnDemand(read, tuple(shape), dtype))
+    encoding = {"preferred_chunks": dict(zip(dims, chunks, strict=True))} if chunks else {}
+    return xr.Variable(dims, data, dict(attrs), encoding)
+
+
+def with_coordinates(variables: Mapping[str, xr.Variable], attrs: Mapping[str, Any]) -> xr.Dataset:
+    """A dataset that knows its coordinates and its text, and decodes nothing else."""
+    attrs = dict(attrs)
+    named = str(attrs.pop("coordinates", "")).split()
+    for variable in variables.values():
+        named += str(variable.attrs.pop("coordinates", "")).split()
+    text = xr.coding.strings.CharacterArrayCoder()
+    joined = {
+        name: text.decode(one).load() if one.dtype == "S1" and one.dims[-1:] != (name,) else one
+        for name, one in variables.items()
+    }
+    return xr.Dataset(joined, attrs=attrs).set_coords([name for name in named if name in joined])
+
+
+def default_dims(ndim: int) -> tuple[str, ...]:
+    return (
+        *(f"dim_{axis}" for axis in range(ndim - 4)),
+        *("batch", "channel", "y", "x")[max(4 - ndim, 0) :],
+    )

@@ -1,0 +1,137 @@
+"""Zarr 2 and 3: groups and bare arrays, in a folder or a zip file."""
+
+import base64
+import json
+import struct
+import warnings
+import zipfile
+from collections.abc import Mapping
+from functools import partial
+from pathlib import Path, PurePosixPath
+from typing import Any
+
+import numcodecs
+import numpy as np
+import xarray as xr
+import zarr
+from zarr.codecs import BloscCodec
+from zarr.storage import LocalStore, ZipStore
+
+from xpool.formats import ome
+from xpool.formats.groups import descend
+from xpool.formats.variables import UNNAMED, default_dims, on_demand, with_coordinates
+from xpool.labels.roles import find_data, find_grid_mappings
+from xpool_kernels import PoolingError
+
+METADATA = ("zarr.json", ".zgroup", ".zarray", ".zmetadata")
+
+# Without consolidated metadata a store opens empty over HTTP, and text must be kept somehow.
+warnings.filterwarnings("ignore", "Consolidated metadata is currently not part")
+warnings.filterwarnings("ignore", "The data type .* does not have a Zarr V3 specification")
+warnings.filterwarnings("ignore", "Object at .* is not recognized as a component of a Zarr")
+
+
+def is_store(path: Path) -> bool:
+    return any((path / name).is_file() for name in METADATA)
+
+
+def read(path: Path, group: str | None) -> xr.Dataset:
+    if path.is_dir():
+        node = zarr.open(LocalStore(path, read_only=True), mode="r")
+    else:
+        node = zarr.open(ZipStore(path, mode="r"), path=_root_in_zip(path), mode="r")
+    node = descend(node, group, _subgroups, _has_data)
+    if isinstance(node, zarr.Array):
+        return with_coordinates({UNNAMED: variable(node)}, {})
+    if image := ome.find_image(node.attrs):
+        return ome.labelled(variable(node[image["datasets"][0]["path"]], plain=True), image)
+    arrays = dict(sorted(node.arrays()))
+    return with_coordinates({name: variable(one) for name, one in arrays.items()}, node.attrs)
+
+
+def variable(array: Any, *, plain: bool = False) -> xr.Variable:
+    attrs = dict(array.attrs)
+    dims = attrs.pop("_ARRAY_DIMENSIONS", None)
+    if dims is not None and not plain and array.metadata.zarr_format == 2:
+        # By xarray's convention. In other stores it is just what an unwritten chunk holds.
+        if array.fill_value is not None and array.dtype.kind in "iuf":
+            attrs.setdefault("_FillValue", array.fill_value)
+    elif array.dtype.kind in "fc" and "_FillValue" in attrs:
+        attrs["_FillValue"] = _decoded_fill(attrs["_FillValue"])
+    names = dims or getattr(array.metadata, "dimension_names", None) or [None] * array.ndim
+    dims = [name or usual for name, usual in zip(names, default_dims(array.ndim), strict=True)]
+    dtype = np.dtype(object) if array.dtype.kind == "T" else array.dtype
+    return on_demand(partial(_read, array), dims, array.shape, dtype, attrs, array.chunks)
+
+
+def create(
+    template: xr.Dataset, chunks: Mapping[Any, tuple[int, ...]], path: Path, version: int
+) -> None:
+    """Write the metadata and the variables in memory. Those in ``chunks`` are left empty."""
+    template = template.copy()
+    template.attrs = _storable(template.attrs)
+    crs = [template[name].attrs.get("crs_wkt") for name in find_grid_mappings(template)]
+    for one in template.variables.values():
+        one.attrs = _storable(one.attrs)
+    for name, sizes in chunks.items():
+        one = template.variables[name]
+        one.encoding.update(chunks=sizes, compressors=[compressor(version, one.dtype)])
+        if version == 3 and "_FillValue" in one.attrs:
+            one.encoding["fill_value"] = one.attrs["_FillValue"]
+        if len(crs) == 1 and crs[0] and name in find_data(template):
+            one.attrs["_CRS"] = {"wkt": crs[0]}  # Where GDAL looks for it.
+    template.to_zarr(
+        LocalStore(path), zarr_format=version, consolidated=True, compute=False, safe_chunks=False
+    )
+
+
+def compressor(version: int, dtype: np.dtype[Any]) -> Any:
+    """Blosc with shuffle writes several times faster than Zarr's default, and smaller."""
+    if version == 2:
+        return numcodecs.Blosc("lz4", clevel=5, shuffle=numcodecs.Blosc.SHUFFLE)
+    return BloscCodec(cname="lz4", clevel=5, shuffle="shuffle", typesize=dtype.itemsize)
+
+
+def _read(array: Any, box: tuple[slice, ...]) -> Any:
+    return array[box]
+
+
+def _subgroups(node: Any) -> dict[str, Any]:
+    found = dict(sorted(node.groups())) if isinstance(node, zarr.Group) else {}
+    # In bioformats2raw's layout, this one holds only XML.
+    return {name: group for name, group in found.items() if name != "OME"}
+
+
+def _has_data(node: Any) -> bool:
+    if isinstance(node, zarr.Array) or ome.find_image(node.attrs):
+        return True
+    return any(array.ndim >= 2 for array in node.array_values())
+
+
+def _root_in_zip(path: Path) -> str:
+    """Most tools zip the folder itself, and not what is in it."""
+    with zipfile.ZipFile(path) as archive:
+        names = [PurePosixPath(name) for name in archive.namelist()]
+    roots = [name.parent for name in names if name.name in METADATA]
+    if not roots:
+        raise PoolingError("it is a zip file with no Zarr store inside. Unpack it first.")
+    return "/".join(min(roots, key=lambda root: len(root.parts)).parts)
+
+
+def _decoded_fill(value: Any) -> Any:
+    """In Zarr 3, xarray writes a float's _FillValue as the base64 of a double."""
+    if isinstance(value, list) and len(value) == 2:
+        return complex(*map(_decoded_fill, value))
+    if isinstance(value, str) and len(value) == 12 and value.endswith("="):
+        return struct.unpack("<d", base64.b64decode(value))[0]
+    return value
+
+
+def _storable(attrs: Mapping[Any, Any]) -> dict[str, Any]:
+    def plain(value: Any) -> Any:
+        return value.decode(errors="replace") if isinstance(value, bytes) else value.tolist()
+
+    return {
+        key: value if key == "_FillValue" else json.loads(json.dumps(value, default=plain))
+        for key, value in attrs.items()
+    }

@@ -1,0 +1,1 @@
+"""Jobs: their records, their files, and the threads that run them."""

@@ -1,0 +1,26 @@
+"""Routes for probes."""
+
+from fastapi import APIRouter, HTTPException
+
+from xpool import __version__
+from xpool.documents import Health, Readiness
+from xpool.pipeline.workers import Cluster
+from xpool.server.problems import documented
+
+
+def router(cluster: Cluster) -> APIRouter:
+    routes = APIRouter(tags=["health"])
+
+    @routes.get("/health")
+    async def get_health() -> Health:
+        """The process lives."""
+        return Health(version=__version__)
+
+    @routes.get("/ready", responses=documented(503))
+    def get_readiness() -> Readiness:
+        """A worker is there to run jobs."""
+        if workers := len(cluster.workers()):
+            return Readiness(workers=workers)
+        raise HTTPException(503, "No Dask worker is connected. Jobs wait until one is.")
+
+    return routes

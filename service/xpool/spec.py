@@ -1,0 +1,136 @@
+"""The one request model, for HTTP and the command line."""
+
+from collections.abc import Iterable, Mapping
+from typing import Annotated, Any, Literal, Self, TypeAlias
+
+from pydantic import BaseModel, ConfigDict, Field, StrictBool, StrictInt, model_validator
+
+from xpool.errors import listed
+from xpool_kernels.padding import Extreme, Mode, Same
+from xpool_kernels.pooling import EngineName
+from xpool_kernels.reductions import REDUCTIONS, ReductionName
+
+Process: TypeAlias = Literal["pool", "backward"]
+FormatName: TypeAlias = Literal["zarr", "netcdf", "geotiff"]
+
+_Positive: TypeAlias = Annotated[StrictInt, Field(ge=1)]
+_Pair: TypeAlias = _Positive | tuple[_Positive, _Positive]
+_Width: TypeAlias = Annotated[StrictInt, Field(ge=0)]
+_Widths: TypeAlias = _Width | tuple[_Width, _Width]
+_Name: TypeAlias = Annotated[str, Field(min_length=1, pattern=r"^[^\x00]*$")]
+Location: TypeAlias = _Name | Annotated[list[_Name], Field(min_length=1)]
+
+
+class _Strict(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, ser_json_inf_nan="strings")
+
+
+class WeightsSource(_Strict):
+    """Weights from another file."""
+
+    source: Location
+    variable: str | None = Field(None, description="Needed if the file has several.")
+
+
+class Inputs(_Strict):
+    """What to pool, how, and where to put it. A pair is [rows, columns]."""
+
+    source: Location = Field(
+        description="A path or glob in a data root, a list of them, 'upload:ID' or 'job:ID'."
+    )
+    grad: Location | None = Field(
+        None,
+        description="For backward: like source, with the forward result's variables and shapes.",
+    )
+    target: _Name | None = Field(
+        None, description="A path in a data root. Without one, the service keeps the result."
+    )
+    reduction: ReductionName | dict[str, ReductionName] = Field(
+        "mean",
+        description=f"One of {', '.join(REDUCTIONS)}; or one per variable, with '*' for the rest.",
+    )
+    window: _Pair = Field(description="Cells per window: a whole number from 1, or a pair.")
+    stride: _Pair | None = Field(
+        None, description="Step between windows: a whole number from 1, or a pair. Default: window."
+    )
+    dilation: _Pair = Field(
+        1, description="Step between a window's cells: a whole number from 1, or a pair."
+    )
+    padding: _Width | tuple[_Widths, _Widths] | Same = Field(
+        0,
+        description="A whole number from 0, a pair, [[top, bottom], [left, right]], "
+        "'same' or 'same_lower'.",
+    )
+    padding_mode: Mode | tuple[Mode, Mode] = Field(
+        "clipped",
+        description="One of clipped, constant, edge, reflect, symmetric, wrap; or a pair.",
+    )
+    padding_value: StrictInt | float | Extreme = Field(
+        0, description="For constant padding: a number, 'lowest' or 'highest'."
+    )
+    ceil_mode: StrictBool = Field(False, description="Keep a last, partial window: true or false.")
+    skipna: StrictBool = Field(True, description="Leave missing cells out: true or false.")
+    min_count: _Positive = Field(
+        1, description="The fewest valid cells that give a result: a whole number from 1."
+    )
+    nodata: StrictInt | float | None = Field(
+        None, description="A number that marks missing cells, besides the file's own."
+    )
+    weights: str | WeightsSource | None = Field(
+        None, description="A variable's name, 'area', or {'source': ..., 'variable': ...}."
+    )
+    dtype: str | None = Field(None, description="The result's type: a NumPy name, or 'same'.")
+    dims: tuple[str, str] | None = Field(
+        None, description="The names of the two pooled dimensions. Default: found from the labels."
+    )
+    variables: str | list[str] | None = Field(
+        None, description="The names of the variables to keep. Default: all."
+    )
+    group: str | None = Field(None, description="The path of a group inside the source.")
+    engine: EngineName = Field("numba", description="numba or numpy.")
+    format: FormatName | None = Field(
+        None, description="zarr, netcdf or geotiff. Default: by the target's suffix, else zarr."
+    )
+    chunks: dict[str, _Positive] = Field(
+        {}, description="Block size in source cells: a whole number from 1 per dimension name."
+    )
+    target_chunks: dict[str, _Positive] = Field(
+        {}, description="The result's chunk size: a whole number from 1 per dimension name."
+    )
+    zarr_format: Literal[2, 3] = Field(3, description="2 or 3.")
+    overwrite: StrictBool = Field(False, description="Replace an existing target: true or false.")
+
+
+class JobSpec(_Strict):
+    """A job, as it is submitted."""
+
+    process: Process = Field("pool", description="pool or backward.")
+    inputs: Inputs = Field(description="An object with at least source and window.")
+
+    @model_validator(mode="after")
+    def _grad_goes_with_backward(self) -> Self:
+        if self.process == "backward" and self.inputs.grad is None:
+            raise ValueError("A backward job needs grad: the gradient of the forward result.")
+        if self.process != "backward" and self.inputs.grad is not None:
+            raise ValueError("Only a backward job takes grad. Set process to 'backward'.")
+        return self
+
+
+def explain_invalid(errors: Iterable[Mapping[str, Any]]) -> dict[str, str]:
+    """One message per field of a JobSpec; pydantic gives one per way to read a value."""
+    messages: dict[str, str] = {}
+    for error in errors:
+        path = [str(part) for part in error["loc"]]
+        model: type[BaseModel] = JobSpec
+        if path[:1] == ["inputs"] and path[1:]:
+            model, path = Inputs, path[1:]
+        if not path:
+            messages[""] = error["msg"].removeprefix("Value error, ")
+        elif (field := model.model_fields.get(path[0])) is None:
+            messages[path[0]] = f"Unknown name {path[0]!r}. Use {listed(model.model_fields)}."
+        elif error["type"] == "missing" and len(path) == 1:
+            messages[path[0]] = f"{path[0]} is required. {field.description}"
+        else:
+            value = f"{error['input']!r:.80}"
+            messages.setdefault(path[0], f"{path[0]} cannot be {value}. {field.description}")
+    return messages
