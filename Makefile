@@ -1,0 +1,33 @@
+PYTHON ?= python3
+UV := .tools/bin/uv
+SYNC := $(UV) sync --frozen --inexact --quiet --python $(PYTHON)
+BIN := .venv/bin
+
+.PHONY: run test lint bench install
+
+# Flags for the service go in XPOOL_ variables, as in: XPOOL_PORT=8080 make run
+run: $(UV)
+	$(SYNC) --no-dev
+	test -e data/sst.nc || $(BIN)/python examples/write_sst.py data/sst.nc
+	XPOOL_DATA=$${XPOOL_DATA:-data} exec $(BIN)/xpool serve
+
+test: install
+	$(BIN)/pytest
+
+lint: install
+	$(UV) lock --check --quiet
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+bench: $(UV)
+	$(SYNC) --group bench
+	$(BIN)/python benchmarks/kernels.py
+
+install: $(UV)
+	$(SYNC)
+
+$(UV):
+	$(PYTHON) -m venv .tools
+	.tools/bin/pip install --quiet uv
