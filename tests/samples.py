@@ -1,0 +1,29 @@
+"""Small generated datasets."""
+
+import numpy as np
+import xarray as xr
+
+
+def ocean(times=3, rows=20, columns=36, seed=0):
+    """Temperatures with a land mask, on a global grid."""
+    rng = np.random.default_rng(seed)
+    sst = rng.normal(15, 8, (times, rows, columns)).astype("float32")
+    sst[:, rng.random((rows, columns)) < 0.3] = np.nan
+    return xr.Dataset(
+        {"sst": (("time", "lat", "lon"), sst, {"units": "degC"})},
+        coords={
+            "time": xr.date_range("2020-01-01", periods=times),
+            "lat": (np.arange(rows) + 0.5) * 180 / rows - 90,
+            "lon": (np.arange(columns) + 0.5) * 360 / columns,
+        },
+    )
+
+
+def assert_same_bits(actual, expected):
+    assert (actual.dims, actual.dtype) == (expected.dims, expected.dtype)
+    xr.testing.assert_equal(actual, expected)
+    assert actual.fillna(0).values.tobytes() == expected.fillna(0).values.tobytes()
+
+
+def leftovers(folder):
+    return sorted(path.name for path in folder.rglob(".xpool-*"))

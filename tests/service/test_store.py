@@ -1,0 +1,56 @@
+"""The job database and the settings, without a service around them."""
+
+import os
+import sqlite3
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+
+import pytest
+
+from xpool import PoolingError
+from xpool.jobs.store import JobStore
+from xpool.server.settings import Settings
+from xpool.spec import JobSpec
+
+SPEC = JobSpec(inputs={"source": "a.nc", "window": [2, 3], "padding_value": float("-inf")})
+
+
+@pytest.fixture
+def store(tmp_path):
+    with closing(JobStore(tmp_path / "jobs.sqlite")) as opened:
+        yield opened
+
+
+def test_each_job_is_claimed_once_and_comes_back_whole(store):
+    added = [store.add(SPEC, "zarr", None, [], None).id for _ in range(20)]
+    with ThreadPoolExecutor(8) as pool:
+        claimed = list(filter(None, pool.map(lambda _: store.claim(), range(30))))
+    assert sorted(job.id for job in claimed) == sorted(added)
+    assert claimed[0].spec == SPEC
+
+
+def test_an_ended_job_stays_ended(store):
+    job = store.add(SPEC, "zarr", None, [], None)
+    store.claim()
+    store.end(job.id, "dismissed", "Cancelled")
+    ended = store.get(job.id)
+    store.report(job.id, 50, "late")
+    store.end(job.id, "successful", "late")
+    assert store.requeue_running() == []
+    assert store.get(job.id) == ended
+
+
+def test_a_newer_store_is_refused(tmp_path):
+    with closing(sqlite3.connect(tmp_path / "jobs.sqlite")) as database:
+        database.execute("PRAGMA user_version = 999")
+    with pytest.raises(PoolingError, match="newer xpool"):
+        JobStore(tmp_path / "jobs.sqlite")
+
+
+def test_flags_win_over_variables(monkeypatch, tmp_path):
+    monkeypatch.setenv("XPOOL_PORT", "8123")
+    monkeypatch.setenv("XPOOL_WORKERS", "5")
+    monkeypatch.setenv("XPOOL_DATA", f"{tmp_path}{os.pathsep}{tmp_path.parent}")
+    settings = Settings(workers=3)
+    assert (settings.port, settings.workers) == (8123, 3)
+    assert settings.data == [tmp_path, tmp_path.parent]
