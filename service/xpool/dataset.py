@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike, DTypeLike
 
 from xpool import blueprint
 from xpool.blueprint import Blueprint, Request
+from xpool.labels.decoding import unpack_bands
 from xpool.recipe import Recipe, evaluate
 from xpool_kernels import PoolingError
 from xpool_kernels.padding import ModeLike, PaddingLike, ValueLike
@@ -118,7 +119,7 @@ def pool_backward(
 
     Examples
     --------
-    >>> sst = xr.DataArray([[1.0, 2.0, 3.0, np.nan]], dims=("lat", "lon"))
+    >>> sst = xr.DataArray([[1.0, 2.0, 3.0, float("nan")]], dims=("lat", "lon"))
     >>> pool_backward(sst, xr.ones_like(pool(sst, window=(1, 2))), window=(1, 2)).values
     array([[0.5, 0.5, 1. , 0. ]])
     """
@@ -137,7 +138,7 @@ def _as_dataset(obj: xr.DataArray | xr.Dataset) -> xr.Dataset:
             f"Expected a DataArray or a Dataset, not {type(obj).__name__}. "
             "For plain arrays, use xpool_kernels."
         )
-    dataset = obj.to_dataset(name=_name(obj))
+    dataset = unpack_bands(obj).to_dataset(name=_name(obj))
     if "history" in obj.attrs:
         dataset.attrs["history"] = obj.attrs["history"]
     return dataset

@@ -99,6 +99,8 @@ class Mapped(Recipe):
 
 def stored(name: Hashable, variable: xr.Variable) -> Stored:
     variable = variable.to_base_variable()
+    if not isinstance(variable.dtype, np.dtype):  # A type of pandas, such as intervals.
+        variable = xr.Variable(variable.dims, np.asarray(variable.data, object), variable.attrs)
     return Stored(sizes=dict(variable.sizes), dtype=variable.dtype, name=name, variable=variable)
 
 

@@ -14,11 +14,12 @@ from xpool.labels import attributes
 from xpool.labels.bounds import bounds
 from xpool.labels.centres import centres, pooled_layout
 from xpool.labels.decoding import Decoding, as_floats
-from xpool.labels.georeferencing import Raster, moved, raster_order
+from xpool.labels.georeferencing import Raster, moved, unpooled_axes
 from xpool.labels.roles import angle, find_bounds, find_grid_mappings, references
 from xpool.recipe import Recipe, evaluate, mapped
 from xpool_kernels.dtypes import as_cell, is_integer
 from xpool_kernels.pooling import Pooling
+from xpool_kernels.window import Geometry
 
 
 def forward(dataset: xr.Dataset, request: Request) -> Blueprint:
@@ -36,11 +37,17 @@ def forward(dataset: xr.Dataset, request: Request) -> Blueprint:
     ready.attrs = attributes.with_history(
         attributes.still_true(ready.attrs), request.describe("pool")
     )
+    labels = {}
     for name in (name for name in selection.labels if name not in unchanged):
         with about(name):
-            recipe = _label(dataset, name, selection)
-        source = dataset.variables[name]
-        attrs, encoding = attributes.still_true(source.attrs), references(source)
+            labels[name] = _label(dataset, name, selection)
+    unbounded = [
+        owner for owner, name in find_bounds(dataset).items() if not labels.get(name, True)
+    ]
+    for name, recipe in labels.items():
+        source, gone = dataset.variables[name], ["bounds"] * (name in unbounded)
+        attrs = attributes.without(attributes.still_true(source.attrs), *gone)
+        encoding = attributes.without(references(source), *gone)
         if recipe is None:
             warnings.append(f"Left out {str(name)!r} (bounds of cells that are not four-sided).")
         elif name in dataset.indexes:
@@ -53,8 +60,10 @@ def forward(dataset: xr.Dataset, request: Request) -> Blueprint:
 def _georeferenced(dataset: xr.Dataset, selection: Selection) -> xr.Dataset:
     """The same data, with the transforms of the result."""
     stored_order = dataset.variables[next(iter(selection.reductions))].dims
-    y, x = raster_order(dataset, selection.dims, stored_order)
-    raster = Raster(selection.axes[y], selection.axes[x])
+    axes = dict(selection.axes)
+    for dim, unpooled in unpooled_axes(dataset, selection.raster, stored_order).items():
+        axes[dim], _ = Geometry(window=1).axes([dataset.sizes[unpooled], 1])
+    raster = Raster(*(axes[dim] for dim in selection.raster))
     dataset = dataset.copy()
     dataset.attrs = moved(dataset.attrs, raster)
     for name in (*find_grid_mappings(dataset), *selection.reductions):

@@ -115,6 +115,14 @@ def prepare(
     return decoding, pooling
 
 
+def _if_it_fits(marker: Any, dtype: Any) -> Any:
+    try:
+        asked = np.dtype(dtype)
+    except (TypeError, ValueError, SyntaxError):  # "same", or a type that the kernels refuse.
+        return None
+    return marker if is_integer(asked) and as_cell(marker, asked) is not None else None
+
+
 def _with_nodata(
     decoding: Decoding, variable: xr.Variable, reduction: str, request: Request
 ) -> tuple[Decoding, Any]:
@@ -123,7 +131,7 @@ def _with_nodata(
     if not is_integer(decoding.dtype):
         if given is None and request.dtype is not None:
             # An integer result needs a marker, and the variable's own is no valid value.
-            given = own_marker(variable)
+            given = _if_it_fits(own_marker(variable), request.dtype)
         return decoding, given
     if (marker := as_cell(given, decoding.dtype)) is not None:
         return replace(decoding, fills=(marker, *decoding.fills)), given

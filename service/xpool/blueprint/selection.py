@@ -1,6 +1,6 @@
 """Which variables are pooled, with what, and which are copied or left out."""
 
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 import xarray as xr
@@ -9,6 +9,7 @@ from xpool.blueprint.model import Request
 from xpool.errors import listed
 from xpool.labels.centres import Axes
 from xpool.labels.dims import find_dims
+from xpool.labels.georeferencing import raster_order
 from xpool.labels.roles import find_bounds, find_data
 from xpool_kernels import PoolingError
 from xpool_kernels.dtypes import is_poolable
@@ -18,6 +19,8 @@ from xpool_kernels.reductions import find_reduction
 @dataclass(frozen=True)
 class Selection:
     dims: tuple[Hashable, Hashable]
+    raster: tuple[Hashable, Hashable]
+    """The same two as (y, x)."""
     axes: Axes
     reductions: Mapping[Hashable, str]
     """The variables to pool."""
@@ -58,6 +61,7 @@ def select(dataset: xr.Dataset, request: Request) -> Selection:
     axes = request.axes([dataset.sizes[dim] for dim in dims], names)
     return Selection(
         dims=dims,
+        raster=raster_order(dataset, dims, dataset.variables[pooled[0]].dims),
         axes=dict(zip(dims, axes, strict=True)),
         reductions=_reductions(dataset, pooled, request.reduction),
         copied=copied,
@@ -88,7 +92,8 @@ def only(dataset: xr.Dataset, names: Sequence[Hashable]) -> xr.Dataset:
 
 
 def _chosen(dataset: xr.Dataset, variables: str | Sequence[Hashable]) -> list[Hashable]:
-    names = list(dict.fromkeys([variables] if isinstance(variables, str) else variables))
+    several = isinstance(variables, Iterable) and not isinstance(variables, str)
+    names = list(dict.fromkeys(variables if several else [variables]))
     if not names:
         raise PoolingError("variables is empty. Name some, or leave it out to pool them all.")
     for name in names:

@@ -11,9 +11,11 @@ from xpool.blueprint.selection import Selection
 from xpool.errors import listed
 from xpool.labels.alignment import check_coordinates
 from xpool.labels.areas import cell_areas
-from xpool.labels.decoding import as_floats
-from xpool.recipe import Recipe, stored
+from xpool.labels.decoding import as_floats, own_marker
+from xpool.labels.dims import axis_of
+from xpool.recipe import Recipe, mapped, stored
 from xpool_kernels import PoolingError
+from xpool_kernels.dtypes import Array
 from xpool_kernels.reductions import REDUCTIONS, names_with
 
 
@@ -61,15 +63,35 @@ def _labelled(dataset: xr.Dataset, selection: Selection, given: str | xr.DataArr
     given = given.squeeze(
         [d for d, size in given.sizes.items() if size == 1 and d not in selection.dims]
     )
+    given = given.rename(_plane_names(given, dataset, selection))
     check_coordinates(given, dataset, given.dims, what="the weights", whose="the source")
-    return Weights(
-        as_floats(given.name or "weights", given.variable), str(given.attrs.get("units", ""))
-    )
+    recipe, marker = as_floats(given.name or "weights", given.variable), own_marker(given.variable)
+    if marker is not None and marker == marker:
+        # Ocean models give land cells no area. A NaN that nothing declares is still an error.
+        recipe = mapped(_zero_if_missing, recipe, recipe.dtype)
+    return Weights(recipe, str(given.attrs.get("units", "")))
+
+
+def _plane_names(
+    weights: xr.DataArray, dataset: xr.Dataset, selection: Selection
+) -> dict[Hashable, Hashable]:
+    """The source's names for the y and x of weights that call them otherwise, as a TIFF does."""
+    plane = dict(zip("YX", selection.raster, strict=True))
+    labels = weights.to_dataset(name=object())
+    axes = {axis_of(labels, dim): dim for dim in weights.dims if dim not in dataset.dims}
+    return {axes[key]: dim for key, dim in plane.items() if key in axes and dim not in weights.dims}
+
+
+def _zero_if_missing(values: Array) -> Array:
+    return np.where(np.isnan(values), 0, values)
 
 
 def _positional(given: object, sizes: Mapping[Hashable, int]) -> Recipe:
     """A plain array broadcasts against the variable as it is stored."""
-    values = given if hasattr(given, "dask") else np.asarray(given)
+    try:
+        values = given if hasattr(given, "dask") else np.asarray(given)
+    except ValueError as error:
+        raise PoolingError("weights must be real numbers, in rows of one length.") from error
     shape: tuple[int, ...] = values.shape  # type: ignore[attr-defined]
     if len(shape) > len(sizes):
         raise PoolingError(f"weights of shape {shape} have more dimensions than {dict(sizes)}.")

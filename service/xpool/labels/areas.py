@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
+from itertools import combinations
 from typing import Any
 
 import numpy as np
@@ -65,7 +66,9 @@ class CurvedAreas(Recipe):
             a, b, c, d = (edges[..., rows, columns, :] for rows, columns in order)
         else:
             a, b, c, d = np.moveaxis(points, -2, 0)
-        areas = _RADIUS**2 * abs(_triangle(a, b, c) + _triangle(a, c, d))
+        # In whatever order the vertices come, the four triangles cover the cell twice.
+        twice = sum(_triangle(*three) for three in combinations((a, b, c, d), 3))
+        areas: Array = np.asarray(_RADIUS**2 / 2 * twice)
         rows, columns = (
             slice(region[dim].start - self._with_neighbours(region, dim).start, None)
             for dim in self.plane
@@ -144,6 +147,6 @@ def _dot(a: Array, b: Array) -> Array:
 
 
 def _triangle(a: Array, b: Array, c: Array) -> Array:
-    """The signed solid angle of three unit vectors (Van Oosterom and Strackee)."""
-    volume = _dot(a, np.cross(b - a, c - a))
+    """The solid angle of three unit vectors (Van Oosterom and Strackee)."""
+    volume = abs(_dot(a, np.cross(b - a, c - a)))
     return np.asarray(2 * np.arctan2(volume, 1 + _dot(a, b) + _dot(b, c) + _dot(c, a)))

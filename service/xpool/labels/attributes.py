@@ -12,7 +12,8 @@ _STALE = re.compile(
     r"""actual_(range|min|max)|(data|unpacked_valid)_(range|min|max)|(min|max)(imum)?(_?val(ue)?)?
     |statistics_.*|_?chunk_?sizes?|number_of_(lines|columns|rows|samples)
     |res|(?!.*(time|temporal|vertical|spectral|radiometric))(.*[_ ])?(resolution|spacing|step)
-    |geospatial_(lat|lon)_(min|max)|geospatial_bounds|spatial:bbox|cell_measures
+    |geospatial_(lat|lon)_(min|max)|geospatial_bounds|(spatial|proj):bbox|cell_measures
+    |grib_(n[xy]|numberofpoints|.directionincrement.*|d[xy]inmetres|.*of(fir|la)stgridpoint.*)
     |(west-east|south-north)_(grid_dimension|patch_.*)""",
     re.VERBOSE | re.IGNORECASE,
 )
@@ -72,6 +73,7 @@ def of_gradient(attrs: Mapping[Any, Any], name: Hashable) -> Attributes:
 
 def with_history(attrs: Mapping[Any, Any], step: str) -> Attributes:
     """The step has no time stamp, so that the same job always gives the same result."""
-    earlier = attrs.get("history", "")
-    earlier = earlier if isinstance(earlier, str) else "\n".join(map(str, earlier))
+    earlier = attrs.get("history")
+    lines = earlier if isinstance(earlier, list | tuple) else [] if earlier is None else [earlier]
+    earlier = "\n".join(map(str, lines))
     return {**attrs, "history": f"{earlier}\n{step}".strip()}

@@ -4,6 +4,7 @@ from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
+import cftime
 import numpy as np
 
 from xpool.labels.roles import Angle
@@ -40,7 +41,8 @@ class Centres(Recipe):
         # From the nearest cell, so that a centre on a cell has that cell's exact label.
         beyond = (steps > 0.5) & (axis.size > 1)
         nearest = values.take(lower + beyond, index)
-        if axis.size == 1 or values.dtype.kind not in "iufmM":
+        is_date = isinstance(next(values.flat, None), cftime.datetime)
+        if axis.size == 1 or not (values.dtype.kind in "iufmM" or is_date):
             return np.asarray(nearest)
         first, second = values.take(lower, index), values.take(lower + 1, index)
         steps = (steps - beyond).reshape(-1, *[1] * (values.ndim - index - 1))

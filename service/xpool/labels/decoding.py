@@ -13,7 +13,7 @@ from xpool_kernels.dtypes import Array, DType, as_cell, is_integer, limits, mean
 
 PACKING = ("scale_factor", "add_offset")
 RANGES = ("valid_range", "valid_min", "valid_max")
-ATTRIBUTES = ("_FillValue", "missing_value", "_Unsigned", *PACKING, *RANGES)
+ATTRIBUTES = ("_FillValue", "missing_value", "_Unsigned", "dtype", *PACKING, *RANGES)
 _UNBOUNDED = (-np.inf, np.inf)
 
 
@@ -90,8 +90,7 @@ def find_decoding(variable: xr.Variable) -> Decoding:
     packing = _packing(attrs)
     fills = [
         as_cell(_with_sign_of(one, stored_type, raw_type), raw_type)
-        for key in ("_FillValue", "missing_value")
-        for one in _numbers(attrs, key)
+        for one in _fills(attrs) + _overlooked_fills(variable)
     ]
     valid, unpacked = _valid_range(variable, raw_type)
     lowest, highest = _UNBOUNDED if unpacked and packing else valid
@@ -109,7 +108,7 @@ def find_decoding(variable: xr.Variable) -> Decoding:
 def own_marker(variable: xr.Variable) -> Any:
     """The fill value of an unpacked variable, also after xarray has replaced it by NaN."""
     described = {**variable.encoding, **variable.attrs}
-    fills = _numbers(described, "_FillValue") + _numbers(described, "missing_value")
+    fills = _fills(described)
     return fills[0] if fills and not _packing(described) else None
 
 
@@ -119,6 +118,37 @@ def as_floats(name: Hashable, variable: xr.Variable) -> Recipe:
         return stored(name, variable)
     decoding = find_decoding(variable)
     return (decoding if decoding.nodata is None else decoding.as_float()).apply(name, variable)
+
+
+def unpack_bands(array: xr.DataArray) -> xr.DataArray:
+    """Apply scales and offsets that differ by band, which rioxarray lists but never applies."""
+    attrs, names = dict(array.attrs), {"scales": "scale_factor", "offsets": "add_offset"}
+    listed = [key for key in names if np.shape(attrs.get(key, 0)) == (array.sizes.get("band"),)]
+    if not listed:
+        return array
+    scale, offset = (
+        xr.Variable("band", np.array(attrs.pop(key))) if key in listed else attrs.get(cf, neutral)
+        for (key, cf), neutral in zip(names.items(), (1, 0), strict=True)
+    )
+    stored_values = array.variable.astype(np.float64).where(~array.isin(_fills(attrs)).variable)
+    unpacked = array.copy(data=(stored_values * scale + offset).data)
+    unpacked.attrs = {key: value for key, value in attrs.items() if key not in ATTRIBUTES}
+    return unpacked
+
+
+def _fills(attrs: Mapping[Any, Any]) -> list[Any]:
+    return _numbers(attrs, "_FillValue") + _numbers(attrs, "missing_value")
+
+
+def _overlooked_fills(variable: xr.Variable) -> list[Any]:
+    """xarray takes a double such as 1e20 off a float32 variable without finding its cells."""
+    if variable.dtype != np.float32 or _packing(variable.encoding):
+        return []
+    return [
+        one
+        for one in _fills(variable.encoding)
+        if (cell := as_cell(one, variable.dtype)) is not None and float(cell) != one
+    ]
 
 
 def _outside(values: Array, lowest: Any, highest: Any) -> Array:
@@ -164,6 +194,8 @@ def _unpacked_type(raw_type: DType, packing: Mapping[str, Any]) -> DType:
 
 
 def _with_sign(dtype: DType, attrs: Mapping[Any, Any]) -> DType:
+    if str(attrs.get("dtype")) == "bool" and dtype == np.int8:  # How xarray stores bools.
+        return np.dtype(bool)
     kind = {"true": "u", "false": "i"}.get(str(attrs.get("_Unsigned")).lower())
     return np.dtype(f"{kind}{dtype.itemsize}") if kind and dtype.kind in "iu" else dtype
 

@@ -42,10 +42,10 @@ def find_dims(
     finders: list[Callable[[xr.Dataset, Hashable], str | None]] = [_axis_by_attributes, axis_of]
     for finder in finders:
         rows, columns = ([d for d in dataset.dims if finder(dataset, d) == axis] for axis in "YX")
-        # Staggered grids have several pairs; the last wins a tie, as in (height, y, x).
+        # Staggered grids have several pairs, and so has (height, y, x).
         pairs = [pair for pair in product(rows, columns) if having(pair)]
         if pairs:
-            return max(reversed(pairs), key=having)
+            return max(reversed(pairs), key=lambda pair: (having(pair), _go_together(*pair)))
     largest = max(planes, key=lambda one: one.size)
     for name, variable in dataset.variables.items():
         located = [dim for dim in largest.dims if dim in variable.dims]
@@ -58,6 +58,11 @@ def axis_of(dataset: xr.Dataset, dim: Hashable) -> str | None:
     """Y or X, if the dimension's attributes or its name say so."""
     by_name = (axis for axis, names in _NAMES.items() if re.fullmatch(names, str(dim).lower()))
     return _axis_by_attributes(dataset, dim) or next(by_name, None)
+
+
+def _go_together(rows: Hashable, columns: Hashable) -> bool:
+    """A height is an image's rows beside a width, and elsewhere more likely an altitude."""
+    return (str(rows).lower() in ("height", "h")) == (str(columns).lower() in ("width", "w"))
 
 
 def _axis_by_attributes(dataset: xr.Dataset, dim: Hashable) -> str | None:

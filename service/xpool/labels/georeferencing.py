@@ -9,6 +9,7 @@ import numpy as np
 import xarray as xr
 
 from xpool.labels.dims import axis_of
+from xpool.labels.roles import find_grid_mappings, text
 from xpool_kernels.window import Axis
 
 
@@ -25,6 +26,28 @@ def raster_order(
     """The two dimensions as (y, x)."""
     y, x = (dim for dim in stored_order if dim in dims)
     return (x, y) if axis_of(dataset, y) == "X" or axis_of(dataset, x) == "Y" else (y, x)
+
+
+def unpooled_axes(
+    dataset: xr.Dataset, raster: tuple[Hashable, Hashable], stored_order: tuple[Hashable, ...]
+) -> dict[Hashable, Hashable]:
+    """For each of (y, x) that is no such thing, as a band or a time, the dimension that is."""
+    others = {axis_of(dataset, dim): dim for dim in stored_order if dim not in raster}
+    return {
+        dim: others[axis]
+        for axis, dim in zip("YX", raster, strict=True)
+        if axis in others and axis_of(dataset, dim) != axis
+    }
+
+
+def metres_per_unit(dataset: xr.Dataset, dim: Hashable) -> float | None:
+    """For projected coordinates that are kilometres, or a satellite's scan angles."""
+    units = text(dataset[dim].attrs, "units")
+    for name in find_grid_mappings(dataset):
+        height = dataset.variables[name].attrs.get("perspective_point_height")
+        if height and units.startswith("rad"):
+            return float(height)
+    return 1000 if units.startswith(("km", "kilomet")) else None
 
 
 def moved(attrs: Mapping[Any, Any], raster: Raster) -> dict[Any, Any]:
@@ -76,6 +99,10 @@ def _polynomials(value: Any, raster: Raster) -> Any:
     return json.dumps(model) if isinstance(value, str) else model
 
 
+def _shape(_: Any, raster: Raster) -> list[int]:
+    return [raster.y.count, raster.x.count]
+
+
 def _scaled(value: Any, axis: Axis) -> Any:
     return np.float64(value) * axis.stride
 
@@ -84,7 +111,9 @@ _MOVES: dict[str, Callable[[Any, Raster], Any]] = {
     "GeoTransform": _geotransform,
     "transform": _affine,
     "spatial:transform": _affine,
-    "spatial:shape": lambda _, raster: [raster.y.count, raster.x.count],
+    "spatial:shape": _shape,
+    "proj:transform": _affine,
+    "proj:shape": _shape,
     "gcps": _control_points,
     "rpcs": _polynomials,
     "DX": lambda value, raster: _scaled(value, raster.x),

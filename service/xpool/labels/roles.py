@@ -82,10 +82,21 @@ def find_grid_mappings(dataset: xr.Dataset) -> set[Hashable]:
 
 def find_data(dataset: xr.Dataset) -> list[Hashable]:
     """The variables that hold data. Many files list some of their labels among them."""
-    labels = {*find_bounds(dataset).values(), *find_grid_mappings(dataset)}
-    names = [name for name in dataset.data_vars if name not in labels]
-    data = [name for name in names if not angle(name, dataset.variables[name])]
-    return data if any(dataset.variables[name].ndim >= 2 for name in data) else names
+    named = {
+        name
+        for variable in dataset.variables.values()
+        for name in str(variable.attrs.get("coordinates", "")).split()
+        if dataset.variables.get(name) is not variable
+    }
+    candidates = set(dataset.data_vars) - named - find_grid_mappings(dataset)
+    angles = {name for name in candidates if angle(name, dataset.variables[name])}
+    # The bounds of data, such as a hybrid level's coefficients, are data too.
+    candidates -= {
+        name for owner, name in find_bounds(dataset).items() if owner not in candidates - angles
+    }
+    if any(dataset.variables[name].ndim >= 2 for name in candidates - angles):
+        candidates -= angles
+    return [name for name in dataset.data_vars if name in candidates]
 
 
 def _may_be_degrees(units: str) -> bool:
