@@ -30,13 +30,14 @@ warnings.filterwarnings("ignore", category=NotGeoreferencedWarning)
 _TILE = 256
 _MOST_BANDS = 65535
 _WIDER = {"bool": "uint8", "float16": "float32"}
-_NOT_TAGS = (*ATTRIBUTES, "palette", "color_interpretation", "band_names", "grid_mapping", "_CRS")
+_NOT_TAGS = (*ATTRIBUTES, "palette", "color_interpretation", "band_names", "grid_mapping")
 
 
 def check(dataset: xr.Dataset, dims: tuple[Hashable, Hashable]) -> list[str]:
     layers = _layers(dataset, dims)
     find_grid(dataset, layers[0])
-    if len({(one.dtype, str(one.attrs.get("_FillValue"))) for one in layers}) > 1:
+    kinds = {(one.dtype, str(one.attrs.get("_FillValue"))) for one in layers}
+    if len(kinds) > 1 and any(one.dtype.kind != "f" for one in layers):
         raise PoolingError(
             f"{listed(one.name for one in layers)} differ in type or nodata, which a GeoTIFF's "
             "bands cannot. Choose some with variables, set a float dtype, or use format zarr."
@@ -52,7 +53,7 @@ def check(dataset: xr.Dataset, dims: tuple[Hashable, Hashable]) -> list[str]:
 def write(dataset: xr.Dataset, dims: tuple[Hashable, Hashable], path: Path) -> None:
     layers = _layers(dataset, dims)
     first = layers[0]
-    dtype = np.dtype(_WIDER.get(first.dtype.name, first.dtype))
+    dtype = np.result_type(*{_WIDER.get(one.dtype.name, one.dtype) for one in layers})
     palette = first.attrs.get("palette") if len(layers) == _band_count(first) == 1 else None
     with rasterio.open(
         path,

@@ -15,13 +15,18 @@ def descend(
     children: Callable[[Node], Mapping[str, Node]],
     has_data: Callable[[Node], bool],
 ) -> Node:
-    """The named group; then, while it has no data of its own, its only subgroup."""
+    """The named group; then, while it has no data of its own, the one subgroup that has."""
+
+    def holds_data(one: Node) -> bool:
+        return has_data(one) or any(map(holds_data, children(one).values()))
+
     for name in filter(None, (group or "").split("/")):
         found = children(node)
         if name not in found:
             raise PoolingError(f"it has no group {name!r}. The groups there are: {listed(found)}.")
         node = found[name]
-    while not has_data(node) and (found := children(node)):
+    while not has_data(node) and holds_data(node):
+        found = {name: one for name, one in children(node).items() if holds_data(one)}
         if len(found) > 1:
             inside = [f"{group.strip('/')}/{name}" if group else name for name in found]
             raise PoolingError(f"its data is in groups. Set group to one of {listed(inside)}.")

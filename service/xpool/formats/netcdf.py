@@ -1,6 +1,7 @@
 """NetCDF 3 and 4."""
 
 import json
+import re
 import threading
 import warnings
 from collections.abc import Iterator, Mapping
@@ -25,20 +26,16 @@ warnings.filterwarnings("ignore", "endian-ness of dtype and endian kwarg do not 
 
 # The library crashes the process unless one lock covers opening, using and closing a file.
 _LOCK = threading.RLock()
+_REFERENCES = ("coordinates", "bounds", "grid_mapping")
 _RESERVED = {"_NCProperties", "_Netcdf4Dimid", "_Netcdf4Coordinates", "CLASS", "NAME"}
-_RESERVED |= {"DIMENSION_LIST", "REFERENCE_LIST", "_CRS"}
+_RESERVED |= {"DIMENSION_LIST", "REFERENCE_LIST"}
 
 
 def read(path: Path, group: str | None) -> xr.Dataset:
     check_complete(path)
     with _opened(path) as root:
         node = descend(root, group, lambda one: one.groups, _has_plane)
-        found = dict(node.variables)
-        for variable in node.variables.values():
-            # A dimension's coordinate may be in a group further up.
-            for dim in variable.get_dims():
-                if dim.name in dim.group().variables:
-                    found.setdefault(dim.name, dim.group().variables[dim.name])
+        found = _with_labels(node)
         odd = [name for name, one in found.items() if not _is_plain(one)]
         variables = {name: _variable(path, one) for name, one in found.items() if name not in odd}
         dataset = with_coordinates(variables, _attributes(root) | _attributes(node))
@@ -52,10 +49,11 @@ def read(path: Path, group: str | None) -> xr.Dataset:
 
 def check(dataset: xr.Dataset, dims: object) -> list[str]:
     for name, variable in dataset.variables.items():
-        if variable.dtype.kind == "c":
-            raise PoolingError(
-                f"NetCDF cannot hold the complex variable {name!r}. Use format zarr."
-            )
+        if kind := {"c": "complex", "V": "structured"}.get(variable.dtype.kind):
+            raise PoolingError(f"NetCDF cannot hold the {kind} variable {name!r}. Use format zarr.")
+    for name in (*dataset.variables, *dataset.dims):
+        if _legal(name) != name:
+            raise PoolingError(f"NetCDF does not allow the name {name!r}. Use format zarr.")
     return []
 
 
@@ -81,8 +79,35 @@ def _opened(path: Path) -> Iterator[Any]:
         yield root
 
 
+def _with_labels(node: Any) -> dict[str, Any]:
+    """The group's variables, and those that label them from a group further up."""
+    found = dict(node.variables)
+    pending = list(found.values())
+    while pending:
+        variable = pending.pop()
+        named = " ".join(str(getattr(variable, key, "")) for key in _REFERENCES).split()
+        for name in (*variable.dimensions, *named):
+            owner = node
+            while owner is not None and name not in owner.variables:
+                owner = owner.parent
+            if name not in found and owner is not None and _fits(owner.variables[name], found):
+                found[name] = owner.variables[name]
+                pending.append(found[name])
+    return found
+
+
+def _fits(label: Any, variables: Mapping[str, Any]) -> bool:
+    """A group may have a dimension of its own with the name of one further up."""
+    sizes = {dim.name: dim.size for one in variables.values() for dim in one.get_dims()}
+    return all(sizes.get(dim.name, dim.size) == dim.size for dim in label.get_dims())
+
+
 def _has_plane(node: Any) -> bool:
-    return any(variable.ndim >= 2 for variable in node.variables.values())
+    bounds = {str(getattr(one, "bounds", "")) for one in node.variables.values()}
+    return any(
+        one.ndim >= 2 and one.dtype != "S1" and name not in bounds
+        for name, one in node.variables.items()
+    )
 
 
 def _is_plain(variable: Any) -> bool:
@@ -119,19 +144,18 @@ def _storable(attrs: Mapping[Any, Any]) -> dict[str, Any]:
 
     def storable(value: Any) -> Any:
         items = value if isinstance(value, list | tuple) else [value]
-        numbers = all(
-            isinstance(one, int | float | np.number) and not isinstance(one, bool) for one in items
-        )
-        if (
-            numbers
-            or isinstance(value, np.ndarray | bytes)
-            or all(isinstance(one, str) for one in items)
-        ):
+        plain = all(map(_is_number, items)) or all(isinstance(one, str) for one in items)
+        if plain or isinstance(value, np.ndarray | bytes):
             return value
         return json.dumps(value, default=str)
 
-    return {
-        str(key).replace("/", "_").strip(): storable(value)
-        for key, value in attrs.items()
-        if key not in _RESERVED
-    }
+    return {_legal(key): storable(value) for key, value in attrs.items() if key not in _RESERVED}
+
+
+def _is_number(value: Any) -> bool:
+    return isinstance(value, float | np.number) or (type(value) is int and abs(value) < 2**63)
+
+
+def _legal(name: object) -> str:
+    """The name with underscores for the characters that NetCDF forbids."""
+    return re.sub(r"^(?!\w)(?![^\x00-\x7f])|[/\x00-\x1f\x7f]| $", "_", str(name))

@@ -15,9 +15,12 @@ from xpool.errors import listed
 from xpool.formats.variables import on_demand
 from xpool.labels import decoding
 from xpool.labels.attributes import without
-from xpool.labels.roles import find_bounds, find_data, find_grid_mappings
+from xpool.labels.roles import find_bounds, find_data, find_grid_mappings, text
 from xpool.recipe import Recipe, evaluate, stored
 from xpool_kernels import PoolingError
+
+_SAMPLE = 128
+_CALENDARS = {"gregorian": "standard", "365_day": "noleap", "366_day": "all_leap"}
 
 
 class _File(NamedTuple):
@@ -38,12 +41,11 @@ def join_files(named: Sequence[tuple[str, xr.Dataset]]) -> xr.Dataset:
         _check_alike(files[0], file, dim)
 
     first = files[0].dataset
-    variables = {
-        name: _joined(name, [file.dataset.variables[name] for file in files], dim)
-        if dim in one.dims
-        else one
-        for name, one in first.variables.items()
-    }
+    variables = dict(first.variables)
+    for name in (name for name, one in first.variables.items() if dim in one.dims):
+        variables[name] = _joined(name, [file.dataset.variables[name] for file in files], dim)
+    for name in _varying(files, dim):
+        variables[name] = _joined(name, [_repeated(name, file.dataset, dim) for file in files], dim)
     joined = xr.Dataset(variables, attrs=without(first.attrs, "time_coverage_end")).set_coords(
         list(first.coords)
     )
@@ -108,21 +110,53 @@ def _in_given_order(files: list[_File]) -> tuple[Hashable, list[_File]]:
 
 
 def _with_new_dim(dataset: xr.Dataset, dim: Hashable, label: xr.Variable) -> xr.Dataset:
-    expanded = dataset.drop_vars([dim], errors="ignore")
-    bounds = find_bounds(dataset).get(dim)
-    for name in [*find_data(expanded), *([bounds] if bounds else [])]:
-        one = dataset.variables[name]
-        chunks = one.encoding.get("preferred_chunks")
-        read = partial(_read_expanded, stored(name, one))
-        expanded[name] = on_demand(
-            read,
-            (dim, *one.dims),
-            (1, *one.shape),
-            one.dtype,
-            one.attrs,
-            chunks and (1, *chunks.values()),
-        )
-    return expanded.assign_coords({dim: ((dim,), label.to_numpy()[None], label.attrs)})
+    return dataset.drop_vars([dim], errors="ignore").assign_coords(
+        {dim: ((dim,), label.to_numpy()[None], label.attrs)}
+    )
+
+
+def _varying(files: Sequence[_File], dim: Hashable) -> list[Hashable]:
+    """The variables that lack the dimension, but that one file cannot give for all."""
+    first = files[0].dataset
+    data, fixed = find_data(first), {*first.indexes, *find_grid_mappings(first)}
+    planes = [first.variables[name] for name in data if first.variables[name].ndim >= 2]
+    snapshots = not any(dim in one.dims for one in planes)
+
+    def differs(name: Hashable) -> bool:
+        samples = (_sample(name, file.dataset.variables[name]) for file in files)
+        ours = next(samples)
+        return not all(ours.equals(theirs) for theirs in samples)
+
+    return [
+        name
+        for name, one in first.variables.items()
+        if dim not in one.dims and name not in fixed
+        if (snapshots and name in data) or differs(name)
+    ]
+
+
+def _sample(name: Hashable, variable: xr.Variable) -> xr.Variable:
+    """The middle of a variable: planning must not read whole fields from every file."""
+    recipe = stored(name, variable)
+    reach = {dim: _SAMPLE // 2 if dim in recipe.dims[-3:] else 1 for dim in recipe.dims}
+    middle = {
+        dim: range(max(size // 2 - reach[dim], 0), min(size // 2 + reach[dim], size))
+        for dim, size in recipe.sizes.items()
+    }
+    return xr.Variable(variable.dims, evaluate(recipe, middle))
+
+
+def _repeated(name: Hashable, dataset: xr.Dataset, dim: Hashable) -> xr.Variable:
+    one = dataset.variables[name]
+    chunks = one.encoding.get("preferred_chunks")
+    return on_demand(
+        partial(_read_repeated, stored(name, one)),
+        (dim, *one.dims),
+        (dataset.sizes[dim], *one.shape),
+        one.dtype,
+        one.attrs,
+        chunks and (1, *chunks.values()),
+    )
 
 
 def _with_times_of(dataset: xr.Dataset, first: xr.Dataset) -> xr.Dataset:
@@ -132,7 +166,7 @@ def _with_times_of(dataset: xr.Dataset, first: xr.Dataset) -> xr.Dataset:
         units, wanted = variable.attrs.get("units"), first.variables[name].attrs.get("units")
         if name in bounds.values() or not (" since " in str(units) and units != wanted):
             continue
-        calendar = variable.attrs.get("calendar", "standard")
+        calendar = _calendar(variable)
         for one in (name, *([bounds[name]] if name in bounds else [])):
             source = dataset.variables[one]
             try:
@@ -156,13 +190,20 @@ def _check_alike(first: _File, other: _File, dim: Hashable) -> None:
             raise _unlike(
                 first, other, f"{str(name)!r} is {dict(ours.sizes)} and {dict(theirs.sizes)}"
             )
-        keys = ["units", "calendar"]
+        if _calendar(ours) != _calendar(theirs):
+            raise _unlike(first, other, f"{str(name)!r} has another calendar in each")
+        keys = ["units"]
         if name in find_grid_mappings(first.dataset):
             # Pieces of one raster each have their own origin.
             keys += ["crs_wkt"] + ["GeoTransform"] * (dim not in ("x", "y"))
         for key in keys:
             if str(ours.attrs.get(key)) != str(theirs.attrs.get(key)):
                 raise _unlike(first, other, f"{str(name)!r} has another {key} in each")
+
+
+def _calendar(variable: xr.Variable) -> str:
+    name = text(variable.attrs, "calendar") or "standard"
+    return _CALENDARS.get(name, name)
 
 
 def _joined(name: Hashable, parts: Sequence[xr.Variable], dim: Hashable) -> xr.Variable:
@@ -197,8 +238,8 @@ def _read_joined(
     return np.concatenate(pieces, axis) if len(pieces) > 1 else pieces[0]
 
 
-def _read_expanded(recipe: Recipe, box: tuple[slice, ...]) -> Any:
-    return _read_box(recipe, box[1:])[None]
+def _read_repeated(recipe: Recipe, box: tuple[slice, ...]) -> Any:
+    return _read_box(recipe, box[1:])[None].repeat(box[0].stop - box[0].start, 0)
 
 
 def _read_box(recipe: Recipe, box: tuple[slice, ...]) -> Any:

@@ -31,12 +31,16 @@ _NOT_ATTRIBUTES = re.compile(
 
 
 def read(path: Path, group: str | None) -> xr.Dataset:
+    directories = _directories(path)
     with _open(path) as raster:
-        pages = _pages(raster)
+        pages, listed = _pages(raster, directories)
         with _open(pages[-1]) as last:
             _check_complete(last, path.stat().st_size)
         dataset = xr.Dataset({UNNAMED: _pixels(raster, pages)})
         dataset.coords["band"] = np.arange(1, dataset.sizes["band"] + 1)
+        if others := listed - len(pages):
+            warning = f"Left out {others} of {listed} pages (not of the first one's size)."
+            dataset.encoding["warnings"] = [warning]
         return _georeferenced(dataset, raster)
 
 
@@ -45,9 +49,11 @@ def _open(name: Path | str) -> Any:
     return rasterio.open(name, driver="GTiff")
 
 
-def _pages(raster: Any) -> list[Any]:
-    """The images of a stack. GDAL would show only the first, and say nothing."""
-    pages = [name for key, name in raster.tags(ns="SUBDATASETS").items() if key.endswith("_NAME")]
+def _pages(raster: Any, directories: Sequence[int]) -> tuple[list[Any], int]:
+    """The like-sized images of a stack, and the number of all. GDAL shows only the first."""
+    names = [name for key, name in raster.tags(ns="SUBDATASETS").items() if key.endswith("_NAME")]
+    # Given a page's number, GDAL would walk past all earlier pages each time that it opens one.
+    pages = [f"GTIFF_DIR:off:{directories[int(n.split(':')[1]) - 1]}:{raster.name}" for n in names]
     shapes = [text for key, text in raster.tags(ns="SUBDATASETS").items() if key.endswith("_DESC")]
     shapes = [text.partition("(")[2] for text in shapes]
     pages = [page for page, shape in zip(pages, shapes, strict=True) if shape == shapes[0]]
@@ -59,7 +65,28 @@ def _pages(raster: Any) -> list[Any]:
             f"it lists {max(len(pages), 1)} of the {promised[1]} images of an ImageJ stack. "
             "Save it as OME-Zarr or BigTIFF."
         )
-    return pages if len(pages) > 1 else [Path(raster.name)]
+    return pages if len(pages) > 1 else [Path(raster.name)], max(len(shapes), 1)
+
+
+def _directories(path: Path) -> list[int]:
+    """Where each page starts. It points at the next; GDAL takes a broken chain for a short one."""
+    with path.open("rb") as file:
+        order: Any = "little" if file.read(2) == b"II" else "big"
+
+        def number(size: int) -> int:
+            if len(data := file.read(size)) < size:
+                raise PoolingError("it is truncated. Copy or download it again.")
+            return int.from_bytes(data, order)
+
+        # The bytes of a count of entries, of an entry and of an offset: TIFF's, or BigTIFF's.
+        count, entry, offset = (2, 12, 4) if number(2) == 42 else (8, 20, 8)
+        file.seek(offset)
+        seen: dict[int, None] = {}
+        while (directory := number(offset)) and directory not in seen:
+            seen[directory] = None
+            file.seek(directory)
+            file.seek(entry * number(count), 1)
+    return list(seen)
 
 
 def _check_complete(raster: Any, size: int) -> None:

@@ -58,9 +58,16 @@ def with_coordinates(variables: Mapping[str, xr.Variable], attrs: Mapping[str, A
     named = str(attrs.pop("coordinates", "")).split()
     for variable in variables.values():
         named += str(variable.attrs.pop("coordinates", "")).split()
+        if variable.dtype.kind in "SUO":
+            # It marks single characters, and Zarr cannot store it.
+            variable.attrs.pop("_FillValue", None)
     text = xr.coding.strings.CharacterArrayCoder()
+    # A dimension that anything else lies along does not count letters.
+    shared = {*variables} | {
+        dim for one in variables.values() for dim in one.dims[: -1 if one.dtype == "S1" else None]
+    }
     joined = {
-        name: text.decode(one).load() if one.dtype == "S1" and one.dims[-1:] != (name,) else one
+        name: text.decode(one).load() if one.dtype == "S1" and {*one.dims[-1:]} - shared else one
         for name, one in variables.items()
     }
     return xr.Dataset(joined, attrs=attrs).set_coords([name for name in named if name in joined])

@@ -5,7 +5,7 @@ import json
 import struct
 import warnings
 import zipfile
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import partial
 from pathlib import Path, PurePosixPath
 from typing import Any
@@ -40,16 +40,16 @@ def read(path: Path, group: str | None) -> xr.Dataset:
         node = zarr.open(LocalStore(path, read_only=True), mode="r")
     else:
         node = zarr.open(ZipStore(path, mode="r"), path=_root_in_zip(path), mode="r")
-    node = descend(node, group, _subgroups, _has_data)
+    node = descend(node, group, _members, _has_data)
     if isinstance(node, zarr.Array):
-        return with_coordinates({UNNAMED: variable(node)}, {})
+        return _dataset({UNNAMED: variable(node)}, {})
     if image := ome.find_image(node.attrs):
         return ome.labelled(variable(node[image["datasets"][0]["path"]], plain=True), image)
-    arrays = dict(sorted(node.arrays()))
-    return with_coordinates({name: variable(one) for name, one in arrays.items()}, node.attrs)
+    return _dataset(_variables(dict(sorted(node.arrays()))), node.attrs)
 
 
-def variable(array: Any, *, plain: bool = False) -> xr.Variable:
+def variable(array: Any, unnamed: Sequence[str] = (), *, plain: bool = False) -> xr.Variable:
+    """``unnamed`` names the dimensions of an array that does not."""
     attrs = dict(array.attrs)
     dims = attrs.pop("_ARRAY_DIMENSIONS", None)
     if dims is not None and not plain and array.metadata.zarr_format == 2:
@@ -59,7 +59,8 @@ def variable(array: Any, *, plain: bool = False) -> xr.Variable:
     elif array.dtype.kind in "fc" and "_FillValue" in attrs:
         attrs["_FillValue"] = _decoded_fill(attrs["_FillValue"])
     names = dims or getattr(array.metadata, "dimension_names", None) or [None] * array.ndim
-    dims = [name or usual for name, usual in zip(names, default_dims(array.ndim), strict=True)]
+    usual = unnamed or default_dims(array.ndim)
+    dims = [name or other for name, other in zip(names, usual, strict=True)]
     dtype = np.dtype(object) if array.dtype.kind == "T" else array.dtype
     return on_demand(partial(_read, array), dims, array.shape, dtype, attrs, array.chunks)
 
@@ -96,14 +97,42 @@ def _read(array: Any, box: tuple[slice, ...]) -> Any:
     return array[box]
 
 
-def _subgroups(node: Any) -> dict[str, Any]:
-    found = dict(sorted(node.groups())) if isinstance(node, zarr.Group) else {}
-    # In bioformats2raw's layout, this one holds only XML.
-    return {name: group for name, group in found.items() if name != "OME"}
+def _variables(arrays: Mapping[str, Any]) -> dict[str, xr.Variable]:
+    """Arrays that do not name their dimensions share those of the largest, where they fit."""
+    sizes: dict[Any, int] = {}
+    found = {}
+    for name, array in sorted(arrays.items(), key=lambda item: -item[1].size):
+        usual = (name,) if array.ndim == 1 else default_dims(array.ndim)
+        unnamed = [
+            dim if sizes.get(dim, size) == size else f"{name}_{dim}"
+            for dim, size in zip(usual, array.shape, strict=True)
+        ]
+        found[name] = variable(array, unnamed)
+        sizes |= found[name].sizes
+    return {name: found[name] for name in arrays}
+
+
+def _dataset(variables: Mapping[str, xr.Variable], attrs: Mapping[str, Any]) -> xr.Dataset:
+    """A CRS in GDAL's attribute becomes a grid mapping, which every format can hold."""
+    dataset = with_coordinates(variables, attrs)
+    has_mapping = bool(find_grid_mappings(dataset))
+    for name in list(dataset.variables):
+        crs = dataset.variables[name].attrs.pop("_CRS", None)
+        if isinstance(crs, dict) and "wkt" in crs and not has_mapping:
+            dataset.variables[name].attrs["grid_mapping"] = "spatial_ref"
+            mapping = dict.fromkeys(("crs_wkt", "spatial_ref"), crs["wkt"])
+            dataset.coords["spatial_ref"] = ((), 0, mapping)
+    return dataset
+
+
+def _members(node: Any) -> dict[str, Any]:
+    return dict(sorted(node.members())) if isinstance(node, zarr.Group) else {}
 
 
 def _has_data(node: Any) -> bool:
-    if isinstance(node, zarr.Array) or ome.find_image(node.attrs):
+    if isinstance(node, zarr.Array):
+        return node.ndim >= 2
+    if ome.find_image(node.attrs):
         return True
     return any(array.ndim >= 2 for array in node.array_values())
 

@@ -114,7 +114,8 @@ def _for_file(result: Blueprint) -> Blueprint:
         recipe = stored(name, variable)
         if name in ready.indexes:
             continue
-        if variable.size > _SMALL_CELLS and variable.dtype.kind in "biufc":
+        # Blocks go by the names of dimensions, and a square matrix may have one twice.
+        if variable.size > _SMALL_CELLS and recipe.dims == variable.dims:
             computed[name] = Computed(recipe, variable.attrs)
             del ready[name]
         else:

@@ -1,6 +1,7 @@
 """From the names in a request to datasets."""
 
 import glob
+import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Protocol
@@ -67,11 +68,18 @@ class Sources:
         # Only the user's part is a pattern: a root may have brackets in its name.
         base = next(parent for parent in path.parents if _exists(parent))
         pattern = str(path.relative_to(base))
-        matches = sorted(glob.glob(pattern, root_dir=base, recursive=True))  # noqa: PTH207
+        matches = glob.glob(pattern, root_dir=base, recursive=True)  # noqa: PTH207
+        matches.sort(key=_counting_order)
         if not matches:
             what = "No file matches" if glob.has_magic(pattern) else "There is no file"
             raise PoolingError(f"{what} {name!r} (looked for {path}). Check the path.")
         return [(match, self._places.source(str(base / match))) for match in matches]
+
+
+def _counting_order(name: str) -> tuple[list[str | int], str]:
+    """Puts frame2 before frame10."""
+    parts = re.split(r"(\d+)", name)
+    return [int(part) if place % 2 else part for place, part in enumerate(parts)], name
 
 
 def _exists(path: Path) -> bool:
