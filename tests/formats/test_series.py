@@ -1,0 +1,112 @@
+"""Globs and lists of files that follow one another."""
+
+import numpy as np
+import pytest
+from affine import Affine
+from numpy.testing import assert_array_equal
+
+from tests.formats.helpers import UTM, pooled, write_netcdf, write_tiff
+from tests.labelled.helpers import by_two, ramp
+from xpool import PoolingError
+
+FIELD = ramp("int16", time=4, lat=2, lon=4)
+MEANS = by_two(FIELD.values)
+
+
+def month(path, field, days, since="2000-01-01", calendar="360_day", **others):
+    attrs = {"units": f"days since {since}", "calendar": calendar, "bounds": "time_bnds"}
+    edges = np.array(days)[:, None] + [0, 1]
+    return write_netcdf(
+        path, v=field, time=("time", days, attrs), time_bnds=(("time", "nv"), edges), **others
+    )
+
+
+@pytest.mark.parametrize("as_list", [False, True])
+def test_files_are_put_in_order_whatever_their_time_units_and_packing(tmp_path, as_list):
+    packed = (FIELD[2:] * 2).assign_attrs(scale_factor=0.5)
+    paths = [
+        month(tmp_path / "in_feb.nc", packed, [0, 1], "2000-02-01"),
+        month(tmp_path / "in_jan.nc", FIELD[:2], [28, 29]),
+    ]
+    result = pooled(paths if as_list else tmp_path / "in_*.nc", chunks={"time": 3})
+    assert_array_equal(result.v, MEANS)
+    days = ["01-29", "01-30", "02-01", "02-02"]
+    assert list(result.time.dt.strftime("%m-%d")) == days
+    assert list(result.time_bnds[:, 0].dt.strftime("%m-%d")) == days
+
+
+def test_two_names_of_one_calendar(tmp_path):
+    month(tmp_path / "in_1.nc", FIELD[:2], [0, 1], calendar="gregorian")
+    month(tmp_path / "in_2.nc", FIELD[2:], [2, 3], calendar="standard")
+    assert_array_equal(pooled(tmp_path / "in_*.nc").v, MEANS)
+
+
+@pytest.mark.parametrize("scalar", [False, True])
+def test_daily_files_whose_fields_have_no_time_dimension(tmp_path, scalar):
+    for day in range(4):
+        time = ((), day) if scalar else ("time", [day])
+        field = FIELD[day].assign_attrs(coordinates="time")
+        write_netcdf(tmp_path / f"in_{3 - day}.nc", v=field, time=time)
+    result = pooled(tmp_path / "in_*.nc")
+    assert list(result.time) == [0, 1, 2, 3]
+    assert_array_equal(result.v, MEANS)
+
+
+def test_what_differs_between_files_is_kept_for_each(tmp_path):
+    for part in (0, 1):
+        field = FIELD[2 * part : 2 * part + 2].assign_attrs(coordinates="issued")
+        others = {"issued": ((), part), "land": FIELD[0], "ice": FIELD[part]}
+        month(tmp_path / f"in_{part}.nc", field, [2 * part, 2 * part + 1], **others)
+    result = pooled(tmp_path / "in_*.nc")
+    assert list(result.issued) == [0, 0, 1, 1]
+    assert_array_equal(result.ice, MEANS[[0, 0, 1, 1]])
+    assert_array_equal(result.land, MEANS[0])
+    assert result.land.ndim == 2
+
+
+def test_swaths_keep_their_own_positions(tmp_path):
+    for part in (0, 1):
+        field = FIELD[part].rename(lat="y", lon="x")
+        write_netcdf(tmp_path / f"in_{part}.nc", v=field.assign_attrs(coordinates="lat"), lat=field)
+    result = pooled(tmp_path / "in_*.nc")
+    assert list(result.file) == ["in_0.nc", "in_1.nc"]
+    assert_array_equal(result.lat, MEANS[:2])
+
+
+def test_numbered_frames_are_in_counting_order(tmp_path):
+    for number, frame in zip((1, 2, 10, 11), FIELD.values, strict=True):
+        write_tiff(tmp_path / f"t{number}.tif", frame[None])
+    assert_array_equal(pooled(tmp_path / "t*.tif")["data"][:, 0], MEANS)
+
+
+def test_batches(tmp_path):
+    np.save(tmp_path / "a.npy", FIELD.values[:3, None])
+    np.save(tmp_path / "b.npy", FIELD.values[3:, None])
+    assert_array_equal(pooled(tmp_path / "*.npy")["data"][:, 0], MEANS)
+
+
+def test_windows_reach_across_strips_of_one_raster(tmp_path):
+    for name, top, bottom in (("b", 0, 1), ("a", 1, 4)):
+        grid = UTM | {"transform": Affine(30, 0, 5000, 0, -30, 9000 - 30 * top)}
+        write_tiff(tmp_path / f"{name}.tif", FIELD.values.reshape(2, 4, 4)[:, top:bottom], **grid)
+    result = pooled(tmp_path / "*.tif")
+    assert_array_equal(result["data"], MEANS.reshape(2, 2, 2))
+    assert result.spatial_ref.GeoTransform.split()[3] == "9000.0"
+
+
+@pytest.mark.parametrize(
+    ("second", "message"),
+    [
+        ({"days": [1, 2]}, "overlap along 'time'"),
+        ({"days": [0, 1]}, "overlap along 'time'"),
+        ({"field": FIELD[2:, :1]}, "'v' is"),
+        ({"field": FIELD[2:].assign_attrs(units="K")}, "another units"),
+        ({"calendar": "noleap"}, "another calendar"),
+        ({"extra": FIELD[2:]}, "only one has 'extra'"),
+    ],
+)
+def test_files_of_no_one_series_are_refused(tmp_path, second, message):
+    month(tmp_path / "a.nc", FIELD[:2], [0, 1])
+    month(tmp_path / "b.nc", **{"field": FIELD[2:], "days": [2, 3]} | second)
+    with pytest.raises(PoolingError, match=rf"'a\.nc' and 'b\.nc'.*{message}"):
+        pooled(tmp_path / "*.nc")

@@ -1,0 +1,146 @@
+"""Which dimensions and variables are pooled."""
+
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+import xarray as xr
+from numpy.testing import assert_array_equal
+
+from tests.labelled.helpers import by_two, globe, pool, ramp
+from xpool import PoolingError
+
+
+@pytest.mark.parametrize(
+    ("dims", "rows", "columns"),
+    [
+        ("time lat lon", "lat", "lon"),
+        ("LON LAT time", "LAT", "LON"),
+        ("Latitude Longitude level", "Latitude", "Longitude"),
+        ("height width channel", "height", "width"),
+        ("y x band", "y", "x"),
+        ("height lat lon", "lat", "lon"),
+        ("lat lon height", "lat", "lon"),
+        ("south_north west_east Time", "south_north", "west_east"),
+        ("a b c", "b", "c"),
+    ],
+)
+def test_dims_are_found_by_name_and_keep_their_order(dims, rows, columns):
+    source = ramp(**dict.fromkeys(dims.split(), 6))
+    result = pool(source, window=(2, 3))
+    expected = source.coarsen({rows: 2, columns: 3}).mean()
+    xr.testing.assert_equal(result, expected)
+
+
+@pytest.mark.parametrize(
+    ("rows", "columns"),
+    [
+        ({"axis": "Y"}, {"axis": "X"}),
+        ({"units": "degrees_north"}, {"units": "degree_E"}),
+        (
+            {"standard_name": "projection_y_coordinate"},
+            {"standard_name": "projection_x_coordinate"},
+        ),
+    ],
+)
+def test_attributes_win_over_names(rows, columns):
+    source = ramp(y=6, x=6, c=6).assign_coords(x=("x", range(6), rows), y=("y", range(6), columns))
+    assert pool(source, window=(2, 3)).sizes == {"y": 2, "x": 3, "c": 6}
+
+
+def test_two_dimensional_coordinates_show_the_plane():
+    source = ramp(a=4, b=4, c=4).assign_coords(lat=ramp(a=4, b=4))
+    assert pool(source, window=2).shape == (2, 2, 4)
+
+
+def test_pairs_follow_the_given_dims():
+    assert pool(ramp(t=6, y=6, x=6), window=(2, 3), dims=("x", "t")).shape == (2, 6, 3)
+
+
+@pytest.fixture
+def mixed():
+    return xr.Dataset(
+        {
+            "sst": globe(),
+            "ice": globe().astype("uint8"),
+            "co2": ("time", [1.0, 2.0]),
+            "u": ramp(lat=4, lon_u=7),
+            "label": globe().astype(str),
+        }
+    )
+
+
+def test_variables_are_pooled_copied_or_named_in_a_warning(mixed):
+    with pytest.warns(UserWarning, match="Left out") as caught:
+        result = pool(mixed, window=2)
+    assert list(result.data_vars) == ["sst", "ice", "co2"]
+    assert [str(one.message).split("'")[1] for one in caught] == ["u", "label"]
+    assert {one.filename for one in caught} == {__file__}
+    xr.testing.assert_identical(result.co2, mixed.co2)
+
+
+def test_a_reduction_per_selected_variable(mixed):
+    result = pool(mixed, {"ice": "max", "*": "sum"}, window=2, variables=["sst", "ice"])
+    assert list(result.data_vars) == ["sst", "ice"]
+    assert_array_equal(result.sst, by_two(mixed.sst.values, np.sum))
+    assert_array_equal(result.ice.values, by_two(mixed.ice.values, np.max), strict=True)
+
+
+def test_the_bounds_of_a_copied_variable_are_copied():
+    source = xr.Dataset({"sst": globe(), "a": ramp(lev=2), "a_bnds": ramp(lev=2, nv=2)})
+    xr.testing.assert_identical(pool(source, window=2).a_bnds, source.a_bnds)
+
+
+def test_coordinates_that_only_an_attribute_names_are_not_reduced():
+    source = xr.Dataset({"sst": globe().assign_attrs(coordinates="easting"), "easting": globe()})
+    assert_array_equal(pool(source, "max", window=2).easting, by_two(globe().values))
+
+
+@pytest.mark.parametrize("name", [None, "sst", "lat", 7])
+def test_an_array_keeps_its_name(name):
+    assert pool(globe().rename(name), window=2).name == name
+
+
+def test_a_stacked_dimension_keeps_its_index():
+    source = ramp(a=2, b=3, y=2, x=2).assign_coords(a=["p", "q"]).stack(run=("a", "b"))
+    xr.testing.assert_equal(pool(source, window=2), source.coarsen(y=2, x=2).mean())
+
+
+def test_an_empty_leading_dimension():
+    assert pool(ramp(time=0, y=4, x=4), window=2).shape == (0, 2, 2)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"variables": ["sea"]}, "'sea'.*no such variable.*'sst'"),
+        ({"variables": 3}, "no such variable"),
+        ({"variables": []}, "variables is empty"),
+        ({"variables": ["sst", "u"]}, "Cannot pool 'u'"),
+        ({"variables": "co2"}, "nothing to pool"),
+        ({"dims": ("lat", "z")}, "no dimension 'z'.*'lon'"),
+        ({"dims": ("lat", "lat")}, "two dimensions"),
+        ({"dims": "lat"}, "two dimensions"),
+        ({"window": 5}, "No window fits along 'lat'"),
+        ({"reduction": "average"}, "average"),
+        ({"reduction": {"sst": "max"}}, "no entry for 'ice'"),
+        ({"reduction": {"sea": "max", "*": "min"}}, "'sea'"),
+        ({"dtype": "text"}, "dtype must be"),
+    ],
+)
+def test_refusals(mixed, options, message):
+    with pytest.raises(PoolingError, match=message):
+        pool(mixed, **{"window": 2} | options)
+
+
+def test_a_plain_array_is_sent_to_the_kernels():
+    with pytest.raises(PoolingError, match="xpool_kernels"):
+        pool(np.ones((2, 2)), window=2)
+
+
+def test_importing_xpool_leaves_the_server_out():
+    code = "import sys, xpool; print(*sys.modules)"
+    modules = subprocess.check_output([sys.executable, "-c", code], text=True).split()
+    assert "xpool.dataset" in modules
+    assert not {"fastapi", "uvicorn", "xpool.server"} & set(modules)
