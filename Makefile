@@ -12,7 +12,7 @@ run: $(UV)
 	XPOOL_DATA=$${XPOOL_DATA:-data} exec $(BIN)/xpool serve
 
 test: install
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses 2 --dist loadfile
 
 lint: install
 	$(UV) lock --check --quiet

@@ -1,7 +1,7 @@
 """Run one block on an engine: all the conversions that the engines have in common.
 
 An engine has two functions, over C-contiguous ``(planes, rows, columns)`` arrays of real
-numbers in native byte order. ``weights`` is None, or float64 with one plane or all of them::
+numbers in native byte order. ``weights`` is None, or floats with one plane or all of them::
 
     forward(reduction, x, weights, rows, columns, rules, out)
     backward(reduction, x, weights, grad, rows, columns, rules, out)
@@ -150,15 +150,18 @@ def _slabs(
     # Imported on demand: loading Numba takes longer than most jobs' planning.
     engine = import_module(f"xpool_kernels.{pooling.engine}_engine")
     shared = None
+    weight_type = (
+        FLOAT32 if weights is not None and np.can_cast(weights.dtype, FLOAT32) else FLOAT64
+    )
     if weights is not None:
         _check_weights(weights)
         if prod(weights.shape[:-2]) == 1:
             plane = np.broadcast_to(weights, (*weights.shape[:-2], *x.shape[-2:]))
-            shared = _planes(plane, FLOAT64)
+            shared = _planes(plane, weight_type)
     for index in _slab_indices(x.shape) if x.size else ():
         own = shared
         if weights is not None and shared is None:
-            own = _planes(np.broadcast_to(weights, x.shape)[index], FLOAT64)
+            own = _planes(np.broadcast_to(weights, x.shape)[index], weight_type)
         cells = _planes(x[index], pooling.cell_type)
         yield index, _Slab(engine, cells, own, rows.taps, columns.taps, pooling.rules)
 

@@ -1,5 +1,5 @@
 """The compiled engine. Kernels are serial and release the GIL: the caller owns the threads."""
 
-from xpool_kernels.numba_engine.kernels import backward, forward
+from xpool_kernels.numba_engine.dispatch import backward, forward
 
 __all__ = ["backward", "forward"]

@@ -1,81 +1,143 @@
-"""median and mode, from each window's valid cells in rising order."""
+"""The kernel of median and mode: a sorting network sorts a strip of windows at once."""
 
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from xpool_kernels.dtypes import Array, DType
-from xpool_kernels.numba_engine.cells import Plane, cell_at, is_missing, read_row, source_of
-from xpool_kernels.numba_engine.compiler import jit
-from xpool_kernels.numba_engine.folds import mark_missing
-from xpool_kernels.padding import CLIPPED
+from xpool_kernels.blocks import Taps
+from xpool_kernels.dtypes import FLOAT64
+from xpool_kernels.numba_engine.along import reach
+from xpool_kernels.numba_engine.cells import Cells, CellsPlan, Input, plan_cells
+from xpool_kernels.numba_engine.lines import Lines, Scratch, Space, new_scratch
+from xpool_kernels.numba_engine.simd import (
+    LANES,
+    Pointer,
+    Value,
+    Variable,
+    constant,
+    loop,
+    maximum,
+    minimum,
+    repeat_while,
+    strips,
+    where,
+)
+from xpool_kernels.numba_engine.variants import Variant
+from xpool_kernels.numba_engine.windows import Grid, line_geometry, new_grid, window
 
 
-class Ranks(NamedTuple):
-    cells: Array
-    """One window's worth."""
-    counts: Array
+class RanksPlan(NamedTuple):
+    grid: Grid
+    cells: CellsPlan
+    scratch: Scratch
+    row_taps: Any
+    row_dilation: Any
+    pitch: Any
+    """Each row tap has a padded line of its own, this far from the one before."""
+    stride: Any
+    taps: Any
+    places: Any
+    """Of each of the first window's cells."""
+    sorted: Any
+    """Room for a vector per tap."""
+    passes: Any
+    network: Any
 
 
-def new_ranks(block: Plane, result_type: DType) -> Ranks:
-    most = int(block.rows.present.max() * block.columns.present.max())
-    return Ranks(np.empty(most, block.x.dtype), np.empty(len(block.columns.present)))
+def plan_ranks(variant: Variant, rows: Taps, columns: Taps) -> RanksPlan:
+    space, geometry = Space(), line_geometry(columns)
+    cells = plan_cells(rows, columns, reach(*geometry), 0, space)
+    lines = cells.line + space.length * np.arange(rows.window)
+    places = (lines[:, None] + columns.dilation * np.arange(columns.window)).ravel()
+    network = _merge_exchange(len(places))
+    return RanksPlan(
+        grid=new_grid(variant, rows, columns),
+        cells=cells,
+        scratch=new_scratch(space.length * rows.window, variant.tallies),
+        row_taps=rows.window,
+        row_dilation=rows.dilation,
+        pitch=space.length,
+        stride=geometry[2],
+        taps=len(places),
+        places=places,
+        sorted=np.empty((len(places), LANES), variant.cell),
+        passes=len(network),
+        network=network,
+    )
 
 
-@jit
-def rank_row(pick: Any, plane: Plane, row: int, ranks: Ranks, missing: Any, out: Array) -> None:
-    for window in range(len(out)):
-        cells = ranks.cells[: _gather(plane, row, window, ranks.cells)]
-        ranks.counts[window] = len(cells)
-        if len(cells):
-            _sort(cells)
-            out[window] = pick(cells)
-    mark_missing(plane, row, ranks.counts, out, missing)
+def rank_windows(
+    variant: Variant, data: Input, plan: RanksPlan, missing: Any, out: Pointer, sure: Pointer
+) -> None:
+    grid, lines = plan.grid, Lines(plan.scratch, variant.tallies)
+    cells = Cells(variant, data, plan.cells, lines, grid.row_stride)
+    for plane in loop(data.planes):
+        cells.plane.set(plane)
+        for row in loop(grid.rows):
+            for tap in loop(plan.row_taps):
+                found = cells.select(row * grid.row_stride + tap * plan.row_dilation, 1, 1)
+                for strip in cells.strips():
+                    state = lines.fold(found, partial(cells.read, strip=strip))
+                    lines.store(plan.cells.landing + tap * plan.pitch, strip, state)
+                cells.copy_border(tap * plan.pitch)
+
+            for strip in strips(grid.columns):
+                # Cells that are missing or clipped hold the highest value, and so come last.
+                count = Variable(constant(0, variant.work).vector())
+                for tap in loop(plan.taps):
+                    state = lines.load(plan.places[tap], strip, variant.stride or plan.stride)
+                    (plan.sorted + tap * LANES).store(state["best"])
+                    count.set(count.get() + state["count"])
+                _sort(plan)
+                one = window(variant, data, grid, row, strip, {"count": count.get()})
+                pick = _median if variant.reduction == "median" else _mode
+                result = pick(plan, one.count.astype(np.int32)).astype(variant.result)
+                line = out + (plane * grid.rows + row) * grid.columns
+                strip.store(line, where(one.has_result, result, missing))
 
 
-@jit
-def middle(cells: Array) -> Any:
-    low, high = np.float64(cells[(len(cells) - 1) // 2]), np.float64(cells[len(cells) // 2])
-    return low if low == high else low / 2 + high / 2
+def _sort(plan: RanksPlan) -> None:
+    for number in loop(plan.passes):
+        distance, block, phase = (plan.network[3 * number + field] for field in range(3))
+        tap = Variable(phase)
+        with repeat_while(lambda: tap.get() + distance < plan.taps):  # noqa: B023
+            low, high = (plan.sorted + (tap.get() + step) * LANES for step in (0, distance))
+            first, second = low.load(), high.load()
+            low.store(minimum(first, second))
+            high.store(maximum(second, first))
+            following = tap.get() + 1
+            tap.set(where((following & block) == phase, following, following + block))
 
 
-@jit
-def commonest(cells: Array) -> Any:
-    best, most, repeats = cells[0], 0, 0
-    for index in range(1, len(cells)):
-        repeats = repeats + 1 if cells[index] == cells[index - 1] else 0
-        if repeats > most:
-            best, most = cells[index], repeats
-    return best
+def _median(plan: RanksPlan, count: Value) -> Value:
+    low, high = Variable(plan.sorted.load()), Variable(plan.sorted.load())
+    for tap in loop(plan.taps // 2 + 1):
+        value, twice = (plan.sorted + tap * LANES).load(), (tap * 2).astype(np.int32)
+        low.set(where(count > twice, value, low.get()))
+        high.set(where(count >= twice, value, high.get()))
+    first, second = low.get().astype(FLOAT64), high.get().astype(FLOAT64)
+    return where(first == second, first, first * 0.5 + second * 0.5)
 
 
-@jit
-def _gather(plane: Plane, row: int, window: int, cells: Array) -> int:
-    count = 0
-    for row_tap in range(plane.rows.window):
-        source = source_of(plane.rows, row, row_tap)
-        if source == CLIPPED:
-            continue
-        values = read_row(plane, source)[0]
-        for tap in range(plane.columns.window):
-            column = source_of(plane.columns, window, tap)
-            if column != CLIPPED:
-                cells[count] = cell_at(values, column, plane.rules)
-                count += not is_missing(cells[count], plane.rules)
-    return count
+def _mode(plan: RanksPlan, count: Value) -> Value:
+    best = Variable(plan.sorted.load())
+    repeats, most = (Variable(constant(0, np.int32).vector()) for _ in range(2))
+    for tap in loop(plan.taps, 1):
+        value, previous = ((plan.sorted + (tap - back) * LANES).load() for back in (0, 1))
+        repeats.set(
+            where((value == previous) & (count > tap.astype(np.int32)), repeats.get() + 1, 0)
+        )
+        best.set(where(repeats.get() > most.get(), value, best.get()))
+        most.set(maximum(most.get(), repeats.get()))
+    return best.get()
 
 
-@jit
-def _sort(cells: Array) -> None:
-    """Shell sort: Numba's own sort allocates on every call, which dwarfs a small window."""
-    gap = 1
-    while gap < len(cells) // 9:
-        gap = 3 * gap + 1
-    while gap > 0:
-        for index in range(gap, len(cells)):
-            value, place = cells[index], index
-            while place >= gap and cells[place - gap] > value:
-                cells[place] = cells[place - gap]
-                place -= gap
-            cells[place] = value
-        gap //= 3
+def _merge_exchange(taps: int) -> Any:
+    """Batcher's network. A pass orders ``tap`` and ``tap + distance`` where ``tap & block == phase``."""
+    powers = [1 << bit for bit in reversed(range((taps - 1).bit_length()))]
+    passes = []
+    for block in powers:
+        passes.append((block, block, 0))
+        passes += [(power - block, block, block) for power in powers if power > block]
+    return np.array(passes, np.int64).reshape(-1, 3)

@@ -1,52 +1,146 @@
-"""Handing a row of windows' gradient back to the cells that they read."""
+"""The backward kernel of sum, mean, var and std: the forward pass, transposed.
+
+Each window's share stands at the window's last position, with empty states in between. Merging
+as many taps as a window has, at stride 1, then gives each position the shares of all windows
+that read it. This goes along each row of windows first, and then down.
+"""
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from xpool_kernels.blocks import Taps
-from xpool_kernels.dtypes import Array
-from xpool_kernels.numba_engine.cells import Plane, copy, fill, interior
-from xpool_kernels.numba_engine.compiler import jit
-from xpool_kernels.numba_engine.folds import mark_missing
+from xpool_kernels.dtypes import FLOAT64
+from xpool_kernels.numba_engine.cells import Input, is_valid
+from xpool_kernels.numba_engine.down import Down, DownPlan, plan_down
+from xpool_kernels.numba_engine.lines import Lines, Scratch, Space, new_scratch
+from xpool_kernels.numba_engine.results import variance
+from xpool_kernels.numba_engine.simd import (
+    Pointer,
+    Strip,
+    Value,
+    Variable,
+    leave,
+    loop,
+    strips,
+    when,
+    where,
+)
+from xpool_kernels.numba_engine.spreading import Spreader, SpreadPlan, plan_spread
+from xpool_kernels.numba_engine.tallies import Slopes, State, Sum, Tally
+from xpool_kernels.numba_engine.variants import Variant
+from xpool_kernels.numba_engine.windows import Window, Windows, WindowsPlan, plan_windows
 
 
-@jit
-def live_grad(plane: Plane, row: int, counts: Array, grad: Array, shares: Array) -> None:
-    """Copy ``grad`` into ``shares``, but 0 where the result is missing."""
-    copy(grad, shares)
-    mark_missing(plane, row, counts, shares, 0.0)
+class SharesPlan(NamedTuple):
+    windows: WindowsPlan
+    spread: SpreadPlan
+    down: DownPlan
+    scratch: Scratch
+    positions: Any
+    """In a padded column."""
+    written: Any
+    """Room for a flag per row of the block."""
 
 
-@jit
-def divide_by_weight(shares: Array, totals: Array) -> None:
-    for window in range(len(shares)):
-        shares[window] = shares[window] / totals[window] if totals[window] > 0 else 0.0
+def plan_shares(variant: Variant, rows: Taps, columns: Taps, height: int, width: int) -> SharesPlan:
+    space = Space()
+    spread, down = plan_spread(rows, columns, width, space), plan_down(rows, width, space)
+    scratch = new_scratch(space.length, _tallies(variant))
+    windows = plan_windows(variant, rows, columns)
+    return SharesPlan(windows, spread, down, scratch, len(rows.cells), np.empty(height, np.uint8))
 
 
-@jit
-def spread_shares(shares: Array, columns: Taps, padded: Array) -> None:
-    """Give each padded position the sum of the shares of the windows that read it."""
-    fill(padded, 0.0)
-    for tap in range(columns.window):
-        line = padded[tap * columns.dilation :]
-        if columns.stride == 1:
-            for window in range(len(shares)):
-                line[window] += shares[window]
+def share_out(
+    variant: Variant, data: Input, plan: SharesPlan, grad: Pointer, out: Pointer, sure: Pointer
+) -> None:
+    windows, grid = Windows(variant, data, plan.windows), plan.windows.grid
+    lines = Lines(plan.scratch, _tallies(variant))
+    spreader = Spreader(variant, plan.spread, lines)
+    down = Down(plan.down, lines, spreader, deep=variant.deep_rows)
+    for plane in windows.planes():
+        down.restart()
+        row = Variable(0)
+        for source in loop(data.height):
+            plan.written[source] = 0
+        for position in loop(plan.positions):
+            with when((position == row.get() * grid.row_stride) & (row.get() < grid.rows)):
+                incoming = grad + (plane * grid.rows + row.get()) * grid.columns
+                for one in windows.row(row.get()):
+                    (incoming + grid.columns + one.strip.start).prefetch()
+                    spreader.put(one.strip, *_share(variant, one, one.strip.load(incoming)))
+                spreader.spread(position)
+                row.set(row.get() + 1)
+            down.advance(position)
+            source = plan.windows.cells.row_cells[position]
+            with when(source >= 0):
+                _write_row(
+                    variant, data, plane, source, down.window(position), plan.written, out, sure
+                )
+        for source in loop(data.height):
+            with when(plan.written[source] == 0):
+                for strip in strips(data.width):
+                    strip.store(out + (plane * data.height + source) * data.width, 0)
+
+
+def _tallies(variant: Variant) -> tuple[Tally]:
+    return (Slopes(),) if variant.reduction in ("var", "std") else (Sum("total", variant.work),)
+
+
+def _share(variant: Variant, window: Window, grad: Value) -> tuple[State, Value | None]:
+    """What each window passes on, and which of them pass on anything (None if all)."""
+    share, live, state = grad.astype(variant.work), window.has_result, window.state
+    if variant.reduction == "sum":
+        return {"total": share}, live
+    share /= state.get("weight", window.count)
+    if "weight" in state:
+        live = state["weight"] > 0 if live is None else live & (state["weight"] > 0)
+    if variant.reduction == "mean":
+        return {"total": share}, live
+    live &= share != 0
+    if variant.reduction == "std":
+        slope, live = share / variance(window).sqrt(), live & (state["squares"] != 0)
+    else:
+        slope = share * 2
+    return {"slope": slope, "pivot": state["pivot"], "rest": slope * state["offset"] * -1}, live
+
+
+def _write_row(
+    variant: Variant,
+    data: Input,
+    plane: Value,
+    row: Value,
+    line: Iterator[tuple[Strip, State]],
+    written: Pointer,
+    out: Pointer,
+    sure: Pointer,
+) -> None:
+    offset = (plane * data.height + row) * data.width
+    # A row that the padding copies is written more than once.
+    again = written[row] != 0
+    written[row] = 1
+    for strip, state in line:
+        x = strip.load(data.x + offset)
+        valid = is_valid(variant, x, data.rules)
+        if valid is not None:
+            (data.x + offset + data.width + strip.start).prefetch()
+        if "total" in state:
+            gradient = state["total"]
         else:
-            for window in range(len(shares)):
-                line[np.uint64(window * columns.stride)] += shares[window]
-
-
-@jit
-def unpad(padded: Array, columns: Taps, line: Array) -> None:
-    """Add each padded position to the cell that it copies, from left to right."""
-    fill(line, 0.0)
-    for position in columns.border:
-        if position < columns.start and columns.cells[position] >= 0:
-            line[columns.cells[position]] += padded[position]
-    cells, positions = interior(columns)
-    inner, inner_padded = line[cells], padded[positions]
-    for column in range(len(inner)):
-        inner[column] += inner_padded[column]
-    for position in columns.border:
-        if position >= columns.stop and columns.cells[position] >= 0:
-            line[columns.cells[position]] += padded[position]
+            pull = state["slope"] * (x.astype(FLOAT64) - state["pivot"])
+            gradient = where(state["slope"] != 0, pull, 0) + state["rest"]
+        if data.weights is not None:
+            weights = data.weights + (plane * data.weights_step + row * data.width)
+            weight = strip.load(weights).astype(FLOAT64)
+            gradient = where(weight > 0, gradient * weight, 0)
+        if valid is not None and variant.hopeful:
+            with when(strip.any(~valid)):
+                sure[0] = plane
+                leave()
+        elif valid is not None:
+            gradient = where(valid, gradient, 0)
+        total = Variable(gradient.astype(variant.result))
+        with when(again):
+            total.set(strip.load(out + offset) + total.get())
+        strip.store(out + offset, total.get())

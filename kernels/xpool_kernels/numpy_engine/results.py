@@ -37,7 +37,7 @@ def forward(
 def _sum(band: Band, dtype: DType) -> Array:
     terms = band.values
     if band.weights is not None:
-        terms = np.where(band.weights > 0, terms * band.weights, 0)
+        terms = np.where(band.weights > 0, np.multiply(terms, band.weights, dtype=FLOAT64), 0)
     exact = dtype if is_integer(dtype) else FLOAT64
     return band.fold(np.add, terms, band.rules.padding_value, 0, exact)
 
@@ -66,7 +66,9 @@ class Spread(NamedTuple):
 def spread(band: Band) -> Spread:
     values, valid = band.padded_cells()
     values = values.astype(FLOAT64)
-    weights = valid * (1.0 if band.weights is None else band.pad(band.weights, 0, 0))
+    weights = valid * (
+        1.0 if band.weights is None else band.pad(band.weights.astype(FLOAT64), 0, 0)
+    )
 
     def moments(centre: Array) -> tuple[Array, Array]:
         first, second = np.zeros_like(centre), np.zeros_like(centre)

@@ -1,0 +1,94 @@
+"""Running a block: on the quickest kernel first, and on more careful ones where it cannot be sure."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from xpool_kernels.blocks import Taps
+from xpool_kernels.dtypes import Array
+from xpool_kernels.numba_engine.cells import frozen, new_input
+from xpool_kernels.numba_engine.ranks import plan_ranks, rank_windows
+from xpool_kernels.numba_engine.results import reduce_windows
+from xpool_kernels.numba_engine.shares import plan_shares, share_out
+from xpool_kernels.numba_engine.simd import compiled
+from xpool_kernels.numba_engine.variants import Variant, choose
+from xpool_kernels.numba_engine.windows import plan_windows
+from xpool_kernels.numba_engine.winners import plan_winners, send_to_winners
+from xpool_kernels.pooling import Rules
+
+
+def forward(
+    reduction: str,
+    x: Array,
+    weights: Array | None,
+    rows: Taps,
+    columns: Taps,
+    rules: Rules,
+    out: Array,
+) -> None:
+    sorts = reduction in ("median", "mode")
+
+    def run(variant: Variant, first: int, out: Array) -> int:
+        plan = (plan_ranks if sorts else plan_windows)(variant, rows, columns)
+        kernel = compiled(rank_windows if sorts else reduce_windows, variant)
+        return _run(kernel, x, weights, rules, first, plan, rules.missing(out.dtype), out)
+
+    variant = choose(reduction, x, weights, rows, columns, rules, out.dtype, backward=False)
+    done = run(variant, 0, out) if variant.hopeful else 0
+    if done < len(x):
+        done = run(variant.careful, done, out[done:])
+    if done < len(x):
+        # Window by window, so that an infinity next door changes no bit.
+        wide = np.empty_like(out[done:])
+        run(variant.wide, done, wide)
+        np.copyto(out[done:], wide, where=~np.isfinite(out[done:]))
+
+
+def backward(
+    reduction: str,
+    x: Array,
+    weights: Array | None,
+    grad: Array,
+    rows: Taps,
+    columns: Taps,
+    rules: Rules,
+    out: Array,
+) -> None:
+    def run(variant: Variant, first: int) -> int:
+        plan: Any
+        if reduction in ("max", "min"):
+            emit, plan = send_to_winners, plan_winners(variant, rows, columns)
+        else:
+            emit, plan = share_out, plan_shares(variant, rows, columns, *x.shape[1:])
+        return _run(
+            compiled(emit, variant),
+            x,
+            weights,
+            rules,
+            first,
+            plan,
+            frozen(grad[first:]),
+            out[first:],
+        )
+
+    variant = choose(reduction, x, weights, rows, columns, rules, out.dtype, backward=True)
+    done = run(variant, 0) if variant.hopeful else 0
+    if done < len(x):
+        run(variant.careful, done)
+
+
+def _run(
+    kernel: Callable[..., None],
+    x: Array,
+    weights: Array | None,
+    rules: Rules,
+    first: int,
+    *arguments: Any,
+) -> int:
+    """Start at this plane, and return the first one that is in doubt."""
+    if weights is not None and len(weights) > 1:
+        weights = weights[first:]
+    sure = np.array([len(x) - first])
+    kernel(new_input(x[first:], weights, rules), *arguments, sure)
+    return first + int(sure[0])

@@ -1,0 +1,82 @@
+"""Compiling a kernel with Numba, and caching it on disk safely for several processes."""
+
+import hashlib
+from collections.abc import Callable, Hashable
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import llvmlite.binding as llvm
+import numba
+import numpy as np
+from numba.core import cgutils, types
+from numba.extending import intrinsic
+
+from xpool_kernels.numba_engine.simd.control import EXIT
+from xpool_kernels.numba_engine.simd.memory import Pointer
+from xpool_kernels.numba_engine.simd.values import BUILDER, Value
+
+# No fastmath: it reorders sums, and then a result depends on where its block begins.
+_OPTIONS = {"nogil": True, "_nrt": False, "no_cfunc_wrapper": True}
+_EMITTERS: dict[str, tuple[Callable[..., None], Hashable]] = {}
+
+
+@cache
+def compiled(emit: Callable[..., None], variant: Hashable) -> Callable[..., None]:
+    """The kernel that ``emit(variant, *arguments)`` writes, as a function of the arguments.
+
+    They are numbers, C-contiguous arrays and named tuples of those, which ``emit`` gets as
+    values and pointers. The variant's ``repr`` must settle all their types.
+    """
+    # Numba numbers the entries in one function's cache, and two processes that add different
+    # entries at once can each load the other's code. So each kernel gets a name of its own.
+    digest = hashlib.sha256(f"{emit.__name__} {variant!r} {_environment()}".encode())
+    name = f"{emit.__name__}_{digest.hexdigest()[:20]}"
+    _EMITTERS[name] = emit, variant
+
+    def kernel(arguments: tuple[Any, ...]) -> None:
+        _emit(name, arguments)
+
+    kernel.__qualname__ = name
+    try:
+        dispatcher = numba.njit(kernel, cache=True, **_OPTIONS)
+    except RuntimeError:  # No folder can hold a cache.
+        dispatcher = numba.njit(kernel, **_OPTIONS)
+    return lambda *arguments: dispatcher(arguments)
+
+
+@intrinsic(prefer_literal=True)  # type: ignore[untyped-decorator]
+def _emit(typing_context: Any, name: Any, arguments: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        emit, variant = _EMITTERS[name.literal_value]
+        end = builder.append_basic_block()
+        BUILDER.set(builder)
+        EXIT.set(end)
+        emit(variant, *_wrap(context, builder, arguments, values[1]))
+        builder.branch(end)
+        builder.position_at_end(end)
+        return context.get_dummy_value()
+
+    return types.none(name, arguments), generate
+
+
+def _wrap(context: Any, builder: Any, kind: Any, code: Any) -> Any:
+    if isinstance(kind, types.Array):
+        return Pointer(
+            context.make_array(kind)(context, builder, code).data, np.dtype(kind.dtype.name)
+        )
+    if isinstance(kind, types.BaseTuple):
+        parts = zip(kind, cgutils.unpack_tuple(builder, code), strict=True)
+        wrapped = [_wrap(context, builder, *part) for part in parts]
+        return kind.instance_class(*wrapped) if isinstance(kind, types.BaseNamedTuple) else wrapped
+    return None if kind == types.none else Value(code, np.dtype(kind.name))
+
+
+@cache
+def _environment() -> str:
+    """All else that the code depends on. Numba itself would watch only this file."""
+    sources = sorted(Path(__file__).parents[2].rglob("*.py"))
+    digest = hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()
+    cpu = numba.config.CPU_NAME or llvm.get_host_cpu_name()
+    features = numba.config.CPU_FEATURES or llvm.get_host_cpu_features().flatten()
+    return f"{digest} {numba.__version__} {cpu} {features}"

@@ -1,0 +1,76 @@
+"""Control flow in a kernel, and the variables that it needs."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import Any
+
+from llvmlite import ir
+from numba.core import cgutils
+
+from xpool_kernels.numba_engine.simd.values import BUILDER, Value, constant
+
+EXIT: ContextVar[Any] = ContextVar("exit")
+
+
+class Variable:
+    """A value that a loop or a branch changes."""
+
+    def __init__(self, initial: Any) -> None:
+        initial = constant(initial)
+        self._dtype, self._is_vector = initial.dtype, initial.is_vector
+        self._slot = cgutils.alloca_once(BUILDER.get(), initial.code.type)
+        self.set(initial)
+
+    def get(self) -> Value:
+        return Value(BUILDER.get().load(self._slot), self._dtype)
+
+    def set(self, value: Any) -> None:
+        value = constant(value, self._dtype)
+        BUILDER.get().store((value.vector() if self._is_vector else value).code, self._slot)
+
+
+def loop(stop: Any, start: Any = 0, step: Any = 1) -> Iterator[Value]:
+    """For use in ``for``, whose body runs once and emits the loop's body.
+
+    If ``stop`` is a Python number, the body is repeated instead.
+    """
+    if isinstance(stop, int) and isinstance(start, int):
+        yield from map(constant, range(start, stop, step))
+        return
+    counter = Variable(start)
+    with repeat_while(lambda: counter.get() < stop):
+        yield counter.get()
+        counter.set(counter.get() + step)
+
+
+@contextmanager
+def repeat_while(condition: Callable[[], Value]) -> Iterator[None]:
+    builder = BUILDER.get()
+    test, body, end = (builder.append_basic_block() for _ in range(3))
+    builder.branch(test)
+    builder.position_at_end(test)
+    builder.cbranch(condition().code, body, end)
+    builder.position_at_end(body)
+    yield
+    builder.branch(test).set_metadata("llvm.loop", _as_written(builder.module))
+    builder.position_at_end(end)
+
+
+@contextmanager
+def when(condition: Value) -> Iterator[None]:
+    with BUILDER.get().if_then(condition.code):
+        yield
+
+
+def leave() -> None:
+    """End the kernel, from the last line of a ``when``."""
+    BUILDER.get().branch(EXIT.get())
+
+
+def _as_written(module: Any) -> Any:
+    """Most loops here have two or three turns, and unrolling them only costs time."""
+    hints = [module.add_metadata([ir.MetaDataString(module, "llvm.loop.disable_nonforced")])]
+    node = ir.MDValue(module, hints, name=str(len(module.metadata)))
+    node.operands = (node, *hints)
+    return node

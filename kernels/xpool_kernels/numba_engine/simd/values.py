@@ -1,0 +1,167 @@
+"""Numbers and vectors of numbers, typed as in NumPy but never converted implicitly."""
+
+from collections.abc import Callable, Sequence
+from contextvars import ContextVar
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+from numba.core import cgutils
+
+from xpool_kernels.dtypes import INT64, DType
+
+LANES = 16
+BOOL: DType = np.dtype(bool)
+BUILDER: ContextVar[Any] = ContextVar("builder")
+
+
+def _arithmetic(floats: str, signed: str, unsigned: str | None = None) -> Callable[..., "Value"]:
+    def operate(self: "Value", other: Any) -> "Value":
+        name = {"f": floats, "u": unsigned or signed}.get(self.dtype.kind, signed)
+        left, right = _alike(self, other)
+        return Value(getattr(BUILDER.get(), name)(left.code, right.code), self.dtype)
+
+    return operate
+
+
+def _comparison(operator: str) -> Callable[..., Any]:
+    def compare(self: "Value", other: Any) -> "Value":
+        floats = "fcmp_unordered" if operator == "!=" else "fcmp_ordered"
+        name = {"f": floats, "i": "icmp_signed"}.get(self.dtype.kind, "icmp_unsigned")
+        left, right = _alike(self, other)
+        return Value(getattr(BUILDER.get(), name)(operator, left.code, right.code), BOOL)
+
+    return compare
+
+
+class Value:
+    """A scalar or a vector. A scalar or a Python number that meets a vector is repeated."""
+
+    def __init__(self, code: Any, dtype: DType) -> None:
+        self.code, self.dtype = code, dtype
+
+    __add__ = __radd__ = _arithmetic("fadd", "add")
+    __mul__ = __rmul__ = _arithmetic("fmul", "mul")
+    __sub__ = _arithmetic("fsub", "sub")
+    __truediv__ = _arithmetic("fdiv", "")
+    # Only for numbers that are not negative.
+    __floordiv__ = _arithmetic("", "udiv")
+    __mod__ = _arithmetic("", "urem")
+    __lshift__ = _arithmetic("", "shl")
+    __rshift__ = _arithmetic("", "lshr")
+    __and__ = __rand__ = _arithmetic("", "and_")
+    __or__ = __ror__ = _arithmetic("", "or_")
+    __lt__, __le__, __gt__, __ge__ = map(_comparison, ("<", "<=", ">", ">="))
+    __eq__, __ne__ = _comparison("=="), _comparison("!=")
+
+    def __invert__(self) -> "Value":
+        return Value(BUILDER.get().not_(self.code), self.dtype)
+
+    def __bool__(self) -> bool:
+        raise TypeError("A kernel's values are not known at compile time. Use when() or where().")
+
+    @property
+    def is_vector(self) -> bool:
+        return isinstance(self.code.type, ir.VectorType)
+
+    def vector(self) -> "Value":
+        if self.is_vector:
+            return self
+        blank = ir.Constant(llvm_type(self.dtype, LANES), ir.Undefined)
+        first = BUILDER.get().insert_element(blank, self.code, ir.IntType(32)(0))
+        return Value(shuffle(first, blank, [0] * LANES), self.dtype)
+
+    def astype(self, dtype: Any) -> "Value":
+        source, target = self.dtype, np.dtype(dtype)
+        wider = target.itemsize > source.itemsize or source == BOOL
+        if source == target:
+            return self
+        if source.kind == "f":
+            to_float = "fpext" if wider else "fptrunc"
+            name = {"f": to_float, "i": "fptosi", "u": "fptoui"}[target.kind]
+        elif target.kind == "f":
+            name = "sitofp" if source.kind == "i" else "uitofp"
+        else:
+            name = "trunc" if not wider else "sext" if source.kind == "i" else "zext"
+        result = llvm_type(target, LANES if self.is_vector else None)
+        return Value(getattr(BUILDER.get(), name)(self.code, result), target)
+
+    def any(self) -> "Value":
+        bits = BUILDER.get().bitcast(self.vector().code, ir.IntType(LANES))
+        return Value(BUILDER.get().icmp_unsigned("!=", bits, bits.type(0)), BOOL)
+
+    def sqrt(self) -> "Value":
+        return self._function("sqrt")
+
+    def rint(self) -> "Value":
+        return self._function("rint")
+
+    def __abs__(self) -> "Value":
+        return self._function("fabs")
+
+    def _function(self, name: str) -> "Value":
+        suffix = type_name(self.dtype, LANES if self.is_vector else None)
+        return Value(call(f"llvm.{name}.{suffix}", self.code.type, self.code), self.dtype)
+
+
+def constant(number: Any, dtype: Any = INT64) -> Value:
+    """A Python number as a Value. A NumPy scalar keeps its own type, and a Value stays itself."""
+    if isinstance(number, Value):
+        return number
+    scalar = number if isinstance(number, np.generic) else np.dtype(dtype).type(number)
+    return Value(llvm_type(scalar.dtype)(scalar.item()), scalar.dtype)
+
+
+def lane_numbers(dtype: Any) -> Value:
+    return Value(
+        ir.Constant(llvm_type(np.dtype(dtype), LANES), list(range(LANES))), np.dtype(dtype)
+    )
+
+
+def where(condition: Value, chosen: Any, otherwise: Any) -> Value:
+    if isinstance(chosen, Value | np.generic):
+        first, second = _alike(constant(chosen), otherwise)
+    else:
+        second, first = _alike(constant(otherwise), chosen)
+    if condition.is_vector:
+        first, second = first.vector(), second.vector()
+    return Value(BUILDER.get().select(condition.code, first.code, second.code), first.dtype)
+
+
+def maximum(kept: Value, other: Any) -> Value:
+    """``kept`` wins a tie, and against NaN."""
+    return where(kept < other, other, kept)
+
+
+def minimum(kept: Value, other: Any) -> Value:
+    return where(kept > other, other, kept)
+
+
+def llvm_type(dtype: DType, lanes: int | None = None) -> Any:
+    floats = {"f": ir.FloatType(), "d": ir.DoubleType()}
+    element = floats.get(dtype.char) or ir.IntType(1 if dtype == BOOL else 8 * dtype.itemsize)
+    return element if lanes is None else ir.VectorType(element, lanes)
+
+
+def type_name(dtype: DType, lanes: int | None = LANES) -> str:
+    """A type, as the names of LLVM's functions spell it."""
+    element = f"{'f' if dtype.kind == 'f' else 'i'}{8 * dtype.itemsize}"
+    return element if lanes is None else f"v{lanes}{element}"
+
+
+def shuffle(first: Any, second: Any, order: Sequence[int]) -> Any:
+    indices = ir.Constant(ir.VectorType(ir.IntType(32), len(order)), list(order))
+    return BUILDER.get().shuffle_vector(first, second, indices)
+
+
+def call(name: str, result: Any, *arguments: Any) -> Any:
+    signature = ir.FunctionType(result, [one.type for one in arguments])
+    function = cgutils.get_or_insert_function(BUILDER.get().module, signature, name)
+    return BUILDER.get().call(function, arguments)
+
+
+def _alike(left: Value, other: Any) -> tuple[Value, Value]:
+    right = constant(other, left.dtype)
+    if left.dtype != right.dtype:
+        raise TypeError(f"{left.dtype} meets {right.dtype}. Convert one with astype().")
+    return (left.vector(), right.vector()) if left.is_vector or right.is_vector else (left, right)

@@ -1,0 +1,142 @@
+"""Spreading a row of windows' shares over the block's columns, into a ring of lines."""
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from xpool_kernels.blocks import Taps
+from xpool_kernels.numba_engine.along import AlongPlan, along, plan_along, reach
+from xpool_kernels.numba_engine.lines import Lines, Space
+from xpool_kernels.numba_engine.simd import (
+    Strip,
+    Value,
+    Variable,
+    loop,
+    strips,
+    when,
+    where,
+)
+from xpool_kernels.numba_engine.tallies import State
+from xpool_kernels.numba_engine.trees import stages
+from xpool_kernels.numba_engine.variants import Variant
+from xpool_kernels.numba_engine.windows import line_geometry
+
+
+class SpreadPlan(NamedTuple):
+    shares: Any
+    """The place of the first window's share."""
+    stride: Any
+    along: AlongPlan
+    width: Any
+    padded: Any
+    start: Any
+    stop: Any
+    first: Any
+    """The interior, as in ``Taps``."""
+    copies: Any
+    copies_before: Any
+    copy_positions: Any
+    copy_columns: Any
+    """The padded positions that copy a column, of which so many precede the interior."""
+    row_extent: Any
+    row_lines: Any
+    """For each position in a column of shares, the line of the row of windows there, or -1."""
+    selected: Any
+
+
+def plan_spread(rows: Taps, columns: Taps, width: int, space: Space) -> SpreadPlan:
+    count, window, stride, dilation = line_geometry(columns)
+    positions, extent = len(columns.cells), (window - 1) * dilation
+    copies = columns.border[columns.cells[columns.border] >= 0]
+    # Without copies, only the interior is needed, and it goes straight to its columns.
+    wanted = range(positions) if copies.size else range(columns.start, columns.stop)
+    line = space.take(
+        max(reach(count, window, stride, dilation), reach(positions, window, 1, dilation)) + 16
+    )
+    tree = stages(window, 1)
+
+    row_extent = (rows.window - 1) * rows.dilation
+    looked_back = (stages(rows.window, rows.stride)[0].length - 1) * rows.dilation
+    capacity, pitch = min(looked_back // rows.stride + 1, len(rows.present)), Space.pitch(width)
+    row_lines = np.full(len(rows.cells) + row_extent, -1)
+    ring = space.take(capacity * pitch) + np.arange(len(rows.present)) % capacity * pitch
+    row_lines[row_extent :: rows.stride][: len(ring)] = ring
+    return SpreadPlan(
+        shares=line + extent,
+        stride=stride,
+        along=plan_along(line + wanted.start, tree, len(wanted), window, 1, dilation, space),
+        width=width,
+        padded=space.take(positions),
+        start=columns.start,
+        stop=columns.stop,
+        first=columns.first,
+        copies=len(copies),
+        copies_before=int((copies < columns.start).sum()),
+        copy_positions=copies,
+        copy_columns=columns.cells[copies],
+        row_extent=row_extent,
+        row_lines=row_lines,
+        selected=np.empty(rows.window, np.int64),
+    )
+
+
+class Spreader:
+    """Also the source of those lines for ``Down``."""
+
+    def __init__(self, variant: Variant, plan: SpreadPlan, lines: Lines) -> None:
+        self._variant, self._plan, self._lines = variant, plan, lines
+
+    def put(self, strip: Strip, shares: State, live: Value | None) -> None:
+        stride = self._variant.stride or self._plan.stride
+        for name, field in self._lines.fields.items():
+            share, empty = shares[name], self._lines.empty[name]
+            for mask in (live, strip.mask):
+                share = share if mask is None else where(mask, share, empty)
+            (field + (self._plan.shares + strip.start * stride)).store_every(stride, share, empty)
+
+    def spread(self, position: Value) -> None:
+        """Once all shares are put, for the row of windows that begins at this position."""
+        plan, lines = self._plan, self._lines
+        line = plan.row_lines[position + plan.row_extent]
+        target = where(plan.copies > 0, plan.padded, line + plan.first)
+        for strip, state in along(plan.along, lines, 1, deep=self._variant.deep_shares):
+            lines.store(target, strip, state)
+        with when(plan.copies > 0):
+            self._unpad(line)
+
+    def select(self, first: Value, count: Any, step: Value) -> Value:
+        found = Variable(0)
+        for tap in loop(count):
+            line = self._plan.row_lines[first + tap * step]
+            with when(line >= 0):
+                self._plan.selected[found.get()] = line
+                found.set(found.get() + 1)
+        return found.get()
+
+    def strips(self) -> Iterator[Strip]:
+        return strips(self._plan.width)
+
+    def read(self, index: Value, strip: Strip) -> State:
+        return self._lines.load(self._plan.selected[index], strip)
+
+    def _unpad(self, line: Value) -> None:
+        """From left to right, so that the order is the same whichever run is the interior."""
+        plan, lines = self._plan, self._lines
+
+        def add_copies(start: Any, stop: Value) -> None:
+            for index in loop(stop, start):
+                column = line + plan.copy_columns[index]
+                lines[column] = lines.merge(
+                    lines[column], lines[plan.padded + plan.copy_positions[index]]
+                )
+
+        lines.clear(line, plan.width)
+        add_copies(0, plan.copies_before)
+        for strip in strips(plan.stop - plan.start):
+            own, padded = (
+                lines.load(line + plan.first, strip),
+                lines.load(plan.padded + plan.start, strip),
+            )
+            lines.store(line + plan.first, strip, lines.merge(own, padded))
+        add_copies(plan.copies_before, plan.copies)

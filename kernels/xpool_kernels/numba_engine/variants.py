@@ -1,0 +1,147 @@
+"""What is compiled into a kernel, and how it is chosen."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from xpool_kernels.blocks import Taps
+from xpool_kernels.dtypes import FLOAT32, FLOAT64, INT64, Array, DType, is_integer, limits
+from xpool_kernels.numba_engine.tallies import Extreme, Spread, Sum, Tally, Winner
+from xpool_kernels.numba_engine.trees import roundings, stages
+from xpool_kernels.pooling import Rules
+
+# Each rounding is off by at most 2**-24 in float32, and a mean may be off by 2e-6.
+_FLOAT32_ROUNDINGS = 32
+_FLOAT32_EXACT = 2**24
+# And in float64 by 2**-53 and 1e-13, for the two axes together.
+_LONG = 400
+# Smaller blocks are done before a kernel for their stride could be compiled.
+_LARGE_BLOCK = 1 << 14
+_COMPILED_STRIDES = range(1, 9)
+
+
+@dataclass(frozen=True)
+class Variant:
+    """Only ``work`` and the trees affect a result's bits, and the whole input decides those."""
+
+    reduction: str
+    backward: bool
+    cell: DType
+    weight: DType | None
+    result: DType
+    work: DType
+    """The float type of counts, and of sums that are not exact."""
+    place: DType
+    masks_nan: bool
+    masks_nodata: bool
+    hopeful: bool
+    """Takes every cell for valid, counts nothing, and stops at the first sign that it is wrong."""
+    stride: int | None
+    deep_rows: bool
+    deep_columns: bool
+    deep_shares: bool
+    long: bool
+
+    @property
+    def tallies(self) -> tuple[Tally, ...]:
+        name = self.reduction
+        count = () if self.hopeful else (Sum("count", self.work),)
+        if name in ("max", "min") and self.backward:
+            return Winner(self.cell, name == "max", self.place), *count
+        if name in ("max", "min", "median", "mode"):
+            return Extreme(self.cell, name == "max"), *count
+        if name in ("var", "std"):
+            return Spread(), *count
+        weight = () if self.weight is None or name == "sum" else (Sum("weight", FLOAT64),)
+        if name == "count" or self.backward:
+            return *weight, *count
+        exact = name == "sum" and is_integer(self.result)
+        return Sum("total", self.result if exact else self.work, not self.hopeful), *weight, *count
+
+    @property
+    def may_overflow(self) -> bool:
+        """Whether a sum can be infinite where a float64 sum would not be."""
+        sums = self.reduction in ("mean", "sum") and not self.backward
+        return sums and self.work == self.cell == FLOAT32
+
+    @property
+    def careful(self) -> "Variant":
+        return replace(self, hopeful=False)
+
+    @property
+    def wide(self) -> "Variant":
+        return replace(self, hopeful=False, work=FLOAT64)
+
+
+def choose(
+    reduction: str,
+    x: Array,
+    weights: Array | None,
+    rows: Taps,
+    columns: Taps,
+    rules: Rules,
+    result: DType,
+    *,
+    backward: bool,
+) -> Variant:
+    """The quickest kernel that may give the result."""
+    sorts = reduction in ("median", "mode")
+    trees = [stages(taps.window, taps.stride) for taps in (rows, columns)]
+    stride = 1 if len(columns.present) == 1 else columns.stride
+    places = len(rows.cells) << place_shift(columns)
+    return Variant(
+        reduction=reduction,
+        backward=backward,
+        cell=x.dtype,
+        weight=None if weights is None else weights.dtype,
+        result=result,
+        work=_work_type(reduction, x.dtype, weights is not None, rows, columns, result, backward),
+        place=np.dtype("int32") if places < 2**31 - 1 else INT64,
+        masks_nan=rules.masked and not is_integer(x.dtype),
+        masks_nodata=rules.masked and rules.has_nodata,
+        hopeful=_can_hope(reduction, rows, columns, rules, backward),
+        stride=stride if stride in _COMPILED_STRIDES and x.size >= _LARGE_BLOCK else None,
+        deep_rows=len(trees[0]) > 1 and not sorts,
+        deep_columns=len(trees[1]) > 1 and not sorts,
+        deep_shares=backward and len(stages(columns.window, 1)) > 1,
+        long=max(tree[-1].reads for tree in trees) > _LONG and not sorts,
+    )
+
+
+def place_shift(columns: Taps) -> int:
+    """A cell's place is its padded row, shifted left by this, and its padded column."""
+    return len(columns.cells).bit_length()
+
+
+def _can_hope(reduction: str, rows: Taps, columns: Taps, rules: Rules, backward: bool) -> bool:
+    any_cell_will_do = rules.min_count == 1 and (rules.skipna or not rules.masked)
+    if reduction in ("max", "min") and backward:
+        return any_cell_will_do
+    if rules.masked and (rules.has_nodata or np.isnan(rules.padding_value)):
+        return False
+    if rows.present.min() * columns.present.min() < rules.min_count:
+        return False
+    if reduction in ("max", "min"):
+        return any_cell_will_do or not rules.masked
+    return reduction in ("mean", "sum")
+
+
+def _work_type(
+    reduction: str,
+    cell: DType,
+    weighted: bool,
+    rows: Taps,
+    columns: Taps,
+    result: DType,
+    backward: bool,
+) -> DType:
+    cells = rows.window * columns.window
+    if weighted or cells >= _FLOAT32_EXACT or reduction in ("var", "std"):
+        return FLOAT64
+    if reduction not in ("mean", "sum"):
+        return FLOAT32
+    if is_integer(cell) and not backward:
+        narrow = cells * max(map(abs, limits(cell))) < _FLOAT32_EXACT
+    else:
+        narrow = sum(roundings(t.window, t.stride) for t in (rows, columns)) < _FLOAT32_ROUNDINGS
+    return FLOAT32 if narrow and result == FLOAT32 else FLOAT64

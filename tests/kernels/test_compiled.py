@@ -1,0 +1,127 @@
+"""Every form of the compiled kernels gives the same bits, and stays inside its arrays."""
+
+import ctypes
+import mmap
+import sys
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from tests.kernels import blockwise
+from tests.kernels.blockwise import assert_same_bits
+from tests.kernels.cases import MODES, examples, partitions
+from xpool_kernels import output_shape, pool, pool_backward
+from xpool_kernels.numba_engine import variants
+from xpool_kernels.numba_engine.trees import stages
+
+
+@given(st.integers(1, 5000), st.integers(1, 9))
+def test_a_tree_takes_each_tap_once_and_in_order(window, stride):
+    tree = stages(window, stride)
+
+    def taps(stage):
+        runs = [first + tap for source, first in stage.runs for tap in taps(tree[source])]
+        return runs + list(range(stage.length - stage.singles, stage.length))
+
+    assert taps(tree[-1]) == list(range(window))
+
+
+@pytest.mark.parametrize("reduction", ["mean", "max", "std"])
+@examples(25)
+@given(data=st.data())
+def test_wide_overlapping_windows(reduction, data):
+    def pair(values):
+        return data.draw(st.tuples(values, values))
+
+    options = {
+        "window": pair(st.integers(36, 70)),
+        "stride": pair(st.sampled_from([1, 1, 2])),
+        "dilation": pair(st.sampled_from([1, 1, 2])),
+        "padding": "same",
+        "padding_mode": pair(st.sampled_from(MODES)),
+        "padding_value": 0.3,
+    }
+    rng = np.random.default_rng(data.draw(st.integers(0, 99)))
+    x = rng.normal(size=(2, *pair(st.integers(5, 90)))).round(1)
+    x[1, -1, -1] = np.nan
+    whole = pool(x, reduction, **options)
+    parts = [data.draw(partitions(size))[:3] for size in whole.shape[1:]]
+    parts = [
+        [*one[:-1], range(one[-1].start, n)] for one, n in zip(parts, whole.shape[1:], strict=True)
+    ]
+    assert_same_bits(blockwise.pool(x, reduction, *parts, **options), whole)
+
+    grad = rng.normal(size=whole.shape)
+    gradient = pool_backward(x, grad, reduction, **options)
+    parts = [[range(2), range(2, n - 1), range(n - 1, n)] for n in x.shape[1:]]
+    assert_same_bits(blockwise.pool_backward(x, grad, reduction, *parts, **options), gradient)
+    if reduction == "mean" or x.size < 2500:  # The other engine reads every tap of these.
+        options["engine"] = "numpy"
+        np.testing.assert_allclose(whole, pool(x, reduction, **options), atol=1e-12)
+        np.testing.assert_allclose(
+            gradient, pool_backward(x, grad, reduction, **options), atol=1e-10
+        )
+
+
+@pytest.mark.parametrize(
+    ("reduction", "stride"), [("mean", 1), ("mean", 2), ("mean", 3), ("max", 2), ("sum", 8)]
+)
+def test_a_compiled_stride_changes_no_bit(monkeypatch, reduction, stride):
+    rng = np.random.default_rng(0)
+    x = rng.standard_normal((2, 21, 301), np.float32)
+    x[1, 5, 7] = np.nan
+    options = {"window": 3, "stride": stride, "padding": 1}
+    general = pool(x, reduction, **options)
+    gradient = pool_backward(x, general, reduction, **options)
+    monkeypatch.setattr(variants, "_LARGE_BLOCK", 0)
+    assert_same_bits(pool(x, reduction, **options), general)
+    assert_same_bits(pool_backward(x, general, reduction, **options), gradient)
+
+
+@pytest.mark.parametrize("intruder", [np.nan, np.inf, 3e38])
+def test_a_second_look_changes_no_other_window(intruder):
+    x = np.random.default_rng(0).standard_normal((3, 8, 40), np.float32)
+    clean = pool(x, window=4)
+    x[1, :4, :4] = intruder
+    clean[1, 0, 0] = intruder
+    assert_same_bits(pool(x, window=4), clean)
+
+
+def test_std_gradient_is_untouched_by_a_huge_value_in_the_other_window(engine):
+    x = np.array([[1e20, 1.0, 2.0, 4.0]])
+    gradient = pool_backward(x, np.ones((1, 3)), "std", window=(1, 2), stride=1, engine=engine)
+    np.testing.assert_allclose(gradient, [[0.5, -1, 0, 0.5]], atol=1e-12)
+
+
+def fenced(values, side):
+    """A copy that borders on a page which cannot be read or written."""
+    page = mmap.PAGESIZE
+    inner = -(-values.nbytes // page) * page
+    memory = np.frombuffer(mmap.mmap(-1, inner + 2 * page), np.uint8)
+    for start in (0, page + inner):
+        address = ctypes.c_void_p(memory.ctypes.data + start)
+        assert ctypes.CDLL(None).mprotect(address, ctypes.c_size_t(page), 0) == 0
+    start = page if side == "before" else page + inner - values.nbytes
+    copy = memory[start : start + values.nbytes].view(values.dtype).reshape(values.shape)
+    copy[...] = values
+    return copy
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs mprotect")
+@pytest.mark.parametrize("side", ["before", "after"])
+@pytest.mark.parametrize("reduction", ["mean", "max", "std", "median"])
+def test_no_vector_passes_the_end_of_an_array(side, reduction):
+    rng = np.random.default_rng(0)
+    for width in (1, 15, 16, 17, 33):
+        for mode in ("clipped", "constant", "wrap"):
+            options = {"window": 3, "stride": 2, "padding": 2, "padding_mode": mode}
+            x = rng.normal(size=(2, 5, width))
+            grad = rng.normal(size=output_shape(x.shape, **options))
+            found = pool(fenced(x, side), reduction, out=fenced(grad, side), **options)
+            assert_same_bits(found, pool(x, reduction, **options))
+            if reduction != "median":
+                arrays = fenced(x, side), fenced(grad, side)
+                found = pool_backward(*arrays, reduction, out=fenced(x, side), **options)
+                assert_same_bits(found, pool_backward(x, grad, reduction, **options))
