@@ -1,11 +1,15 @@
 """xpool away from its best cases: other shapes, windows, types and data, and a cold start."""
 
+import operator
 import os
 import subprocess
 import sys
 import tempfile
 import tracemalloc
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from typing import Any
 
 import numpy as np
 from timing import LARGE, Case, best_times, random, row, table, times
@@ -96,15 +100,18 @@ def scratch_and_threads() -> None:
                 for run in (case.forward(x), case.backward(x, grad))
             ]
             for make in (case.forward, case.floor):
-                halves = [make(x), make(x.copy())]
-                one, two = best_times(
-                    {
-                        "one": lambda h=halves: [run() for run in h],
-                        "two": lambda h=halves: list(pool.map(lambda run: run(), h)),
-                    }
-                ).values()
+                jobs = [make(x), make(x.copy())]
+                sides = {
+                    "one": partial(_run_all, map, jobs),
+                    "two": partial(_run_all, pool.map, jobs),
+                }
+                one, two = best_times(sides).values()
                 cells.append(times(one / two))
             row(case, *cells)
+
+
+def _run_all(mapper: Callable[..., Any], jobs: list[Callable[[], Any]]) -> list[Any]:
+    return list(mapper(operator.call, jobs))
 
 
 def start() -> None:
@@ -118,6 +125,7 @@ def start() -> None:
         "pool(x, window=2)",
         "pool(x, 'max', window=31, stride=1)",
         "pool_backward(x, x, window=3, stride=1, padding=1)",
+        "pool_backward(x, x, 'std', window=101, stride=1, padding=50)",
     ):
         with tempfile.TemporaryDirectory() as cache:
             command, environment = (
@@ -132,7 +140,7 @@ def start() -> None:
         row(f"`{call}`", f"{loading:.2f}", f"{cold[1]:.2f}", f"{cached:.2f}")
 
 
-def _scratch(run) -> int:
+def _scratch(run: Callable[[], np.ndarray]) -> int:
     run()
     tracemalloc.start()
     size = run().nbytes

@@ -1,10 +1,15 @@
 """xpool beside other libraries. Every peer's result is checked against xpool's."""
 
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
 import numpy as np
 import scipy.ndimage
 import scipy.stats
 import tinybrain
 import xarray as xr
+from numpy.lib.stride_tricks import sliding_window_view
 from peers import LAYOUTS, forward_peers, torch_gradient
 from timing import Case, best_times, geometric_mean, random, row, table, times
 
@@ -40,7 +45,7 @@ def forward() -> None:
 
 
 def backward() -> None:
-    table("Backward", "xpool", *LAYOUTS, "Ahead of faster")
+    table("Backward", "xpool", "Floor", *LAYOUTS, "Ahead of NCHW", "Ahead of faster")
     ratios = []
     for case in CASES[:7]:
         x, grad = random(case.shape), random(case.result_shape)
@@ -52,10 +57,17 @@ def backward() -> None:
         ours = case.backward(x, grad)
         for peer in peers.values():
             np.testing.assert_allclose(peer(), ours(), atol=1e-5)
-        ms = best_times({"xpool": ours, **peers})
-        ratios.append(min(ms[name] for name in peers) / ms["xpool"])
-        row(case, *ms.values(), times(ratios[-1]))
-    print(f"\nGeometric mean {times(geometric_mean(ratios))}, least {times(min(ratios))}.")
+        floor = partial(_backward_floor, x, grad)
+        ms = best_times({"xpool": ours, "floor": floor, **peers})
+        ratios.append(np.array([ms["PyTorch"], min(ms[name] for name in peers)]) / ms["xpool"])
+        row(case, *ms.values(), *map(times, ratios[-1]))
+    plain, faster = (times(geometric_mean(one)) for one in np.transpose(ratios))
+    print(f"\nGeometric mean {plain} of NCHW, and {faster} of the faster layout.")
+
+
+def _backward_floor(x: np.ndarray, grad: np.ndarray) -> object:
+    """x must be read too, since any of its cells may be missing."""
+    return x.max(), grad.max(), np.full(x.shape, 1, x.dtype)
 
 
 def torch_alone() -> None:
@@ -79,66 +91,43 @@ def torch_alone() -> None:
 def ranks() -> None:
     table("1020x1020", "xpool", "Peer", "Its time", "Ahead")
     shape = (1, 1, 1020, 1020)
-    values, classes = random(shape), random(shape, "uint8") // 32
-    plane, labels = values[0, 0], classes[0, 0]
-
-    def compare(
-        case: Case, x: np.ndarray, name: str, peer: object, atol: float = 0, **options: object
-    ) -> None:
-        ours = case.forward(x, **options)
-        np.testing.assert_allclose(np.squeeze(peer()).astype(float), ours()[0, 0], atol=atol)
-        own, other = best_times({"xpool": ours, name: peer}).values()
-        row(
-            f"{case._replace(shape=CASES[0].shape)} {x.dtype}", own, name, other, times(other / own)
-        )
-
+    values, image = random(shape), random(shape, "uint8")
+    classes = image // 32
     for size in (2, 3):
-        windows = np.lib.stride_tricks.sliding_window_view(labels, (size, size))[::size, ::size]
-        flat = windows.reshape(*windows.shape[:2], -1)
-        compare(
-            Case("mode", size, size, 0),
-            classes,
-            "scipy.stats.mode",
-            lambda f=flat: scipy.stats.mode(f, -1).mode,
+        tiles = sliding_window_view(classes[0, 0], (size, size))[::size, ::size]
+        flat = tiles.reshape(*tiles.shape[:2], -1)
+        ours, peer = (
+            Case("mode", size, size, 0).forward(classes),
+            partial(scipy.stats.mode, flat, -1),
         )
-
-    def median_2x2() -> np.ndarray:
-        """median_filter takes the upper middle value alone, so the lower needs a second pass."""
-        low, high = (scipy.ndimage.rank_filter(plane, rank, 2) for rank in (1, 2))
-        return ((low + high) / 2)[1:, 1:]
-
-    compare(Case("median", 2, 1, 0), values, "2 x rank_filter", median_2x2, 1e-6)
+        np.testing.assert_array_equal(peer().mode, ours()[0, 0])
+        _race(f"mode {size}/{size}/0 uint8", ours, "`scipy.stats.mode`", peer)
     for size in (2, 3):
         ours = Case("median", size, 1, 0).forward(values)
-        if size % 2:
-            np.testing.assert_array_equal(
-                scipy.ndimage.median_filter(plane, 3)[1:-1, 1:-1], ours()[0, 0]
-            )
-        own, other = best_times(
-            {"xpool": ours, "peer": lambda n=size: scipy.ndimage.median_filter(plane, n)}
-        ).values()
-        row(f"median {size}/1/0 float32", own, "median_filter", other, times(other / own))
+        peer = partial(scipy.ndimage.median_filter, values[0, 0], size)
+        # Of an even number, SciPy takes only the upper middle value. It is spared the lower.
+        lower = scipy.ndimage.rank_filter(values[0, 0], (size * size - 1) // 2, size)
+        inner = (slice(1, -1 if size == 3 else None),) * 2
+        np.testing.assert_allclose((lower + peer())[inner] / 2, ours()[0, 0], atol=1e-6)
+        _race(f"median {size}/1/0 float32", ours, "`scipy.ndimage.median_filter`", peer)
 
-    image = random(shape, "uint8")
-    # tinybrain rounds down, and takes another of tied modes; with three equal cells there is no tie.
-    mean = np.asfortranarray(image[0, 0].T)
-    compare(
-        Case("mean", 2, 2, 0),
-        image,
-        "tinybrain",
-        lambda: tinybrain.downsample_with_averaging(mean, (2, 2, 1))[0].T,
-        1,
-        dtype="same",
-    )
-    untied = classes.copy()
-    untied[..., 1::2, 1::2] = untied[..., ::2, 1::2] = untied[..., 1::2, ::2]
-    segments = np.asfortranarray(untied[0, 0].T)
-    compare(
-        Case("mode", 2, 2, 0),
-        untied,
-        "tinybrain",
-        lambda: tinybrain.downsample_segmentation(segments, (2, 2, 1))[0].T,
-    )
+    # tinybrain rounds a mean down, and breaks ties in its own way: three equal cells leave none.
+    classes[..., 1::2, 1::2] = classes[..., ::2, 1::2] = classes[..., 1::2, ::2]
+    for name, x, downsample, tolerance in (
+        ("mean", image, tinybrain.downsample_with_averaging, 1),
+        ("mode", classes, tinybrain.downsample_segmentation, 0),
+    ):
+        ours, peer = (
+            Case(name, 2, 2, 0).forward(x, dtype="same"),
+            partial(downsample, x.T, (2, 2, 1)),
+        )
+        np.testing.assert_allclose(peer()[0].T.astype(int), ours(), atol=tolerance)
+        _race(f"{name} 2/2/0 uint8 to uint8", ours, "tinybrain", peer)
+
+
+def _race(label: str, ours: Callable[[], Any], name: str, peer: Callable[[], Any]) -> None:
+    own, other = best_times({"xpool": ours, name: peer}).values()
+    row(label, own, name, other, times(other / own))
 
 
 def numpy_engine() -> None:

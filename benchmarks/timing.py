@@ -8,7 +8,9 @@ import numpy as np
 
 import xpool_kernels as k
 
-ROUNDS = 15
+ROUNDS = 7
+# A turn's first run pays for memory that the side before it gave back to the system.
+RUNS_PER_TURN = 3
 # A side that has had this many seconds sits out the remaining rounds.
 PATIENCE = 2.0
 LARGE = (4, 4, 1024, 1024)
@@ -57,7 +59,9 @@ def best_times(sides: Mapping[str, Callable[[], Any]]) -> dict[str, float]:
     times: dict[str, list[float]] = {name: [] for name in sides}
     for _ in range(ROUNDS):
         for name, side in sides.items():
-            if len(times[name]) < 2 or sum(times[name][1:]) < PATIENCE:
+            for _ in range(RUNS_PER_TURN):
+                if sum(times[name]) > PATIENCE and len(times[name]) > 1:
+                    break
                 start = time.perf_counter()
                 side()
                 times[name].append(time.perf_counter() - start)

@@ -1,7 +1,8 @@
 """Run one block on an engine: all the conversions that the engines have in common.
 
 An engine has two functions, over C-contiguous ``(planes, rows, columns)`` arrays of real
-numbers in native byte order. ``weights`` is None, or floats with one plane or all of them::
+numbers in native byte order. ``weights`` is None, or floats with one plane or all of them,
+and one column or all of them::
 
     forward(reduction, x, weights, rows, columns, rules, out)
     backward(reduction, x, weights, grad, rows, columns, rules, out)
@@ -30,9 +31,10 @@ def pool_block(
 ) -> None:
     """Fill ``out`` with the cuts' windows. ``x`` holds the cuts' sources."""
     engine_type = _engine_type(pooling)
-    for index, slab in _slabs(pooling, x, weights, rows, columns):
+    direct = _writes_result(pooling, engine_type) and _is_plain(out, engine_type)
+    for index, slab in _slabs(pooling, x, weights, rows, columns, direct=direct):
         target = out[index]
-        if _writes_result(pooling, engine_type) and _is_plain(target, engine_type):
+        if direct:
             slab.forward(pooling.reduction.name, target.reshape(slab.result_shape))
         else:
             values = np.empty(slab.result_shape, engine_type)
@@ -51,7 +53,8 @@ def backward_block(
 ) -> None:
     """Fill ``out``, shaped like ``x``, with the gradient that the cuts' windows send it."""
     name, engine_type = pooling.reduction.name, _float_type(pooling)
-    for index, slab in _slabs(pooling, x, weights, rows, columns):
+    direct = _is_plain(out, engine_type) and _is_plain(grad, engine_type)
+    for index, slab in _slabs(pooling, x, weights, rows, columns, direct=direct):
         target = out[index]
         slotted = _slotted(_planes(grad[index], engine_type), rows, columns, slab.result_shape)
         if _is_plain(target, engine_type):
@@ -145,25 +148,35 @@ class _Slab:
 
 
 def _slabs(
-    pooling: Pooling, x: Array, weights: Array | None, rows: Cut, columns: Cut
+    pooling: Pooling, x: Array, weights: Array | None, rows: Cut, columns: Cut, *, direct: bool
 ) -> Iterator[tuple[Any, _Slab]]:
+    """``direct`` says that nothing but the input and the weights could need a copy."""
     # Imported on demand: loading Numba takes longer than most jobs' planning.
     engine = import_module(f"xpool_kernels.{pooling.engine}_engine")
     shared = None
-    weight_type = (
-        FLOAT32 if weights is not None and np.can_cast(weights.dtype, FLOAT32) else FLOAT64
-    )
     if weights is not None:
         _check_weights(weights)
         if prod(weights.shape[:-2]) == 1:
-            plane = np.broadcast_to(weights, (*weights.shape[:-2], *x.shape[-2:]))
-            shared = _planes(plane, weight_type)
-    for index in _slab_indices(x.shape) if x.size else ():
-        own = shared
-        if weights is not None and shared is None:
-            own = _planes(np.broadcast_to(weights, x.shape)[index], weight_type)
+            shared = _weight_planes(weights, (*weights.shape[:-2], *x.shape[-2:]), ...)
+    direct &= (
+        x.dtype.kind != "c"
+        and _is_plain(x, pooling.cell_type)
+        and (weights is None or shared is not None)
+    )
+    for index in () if not x.size else [...] if direct else _slab_indices(x.shape):
+        own = (
+            shared
+            if weights is None or shared is not None
+            else _weight_planes(weights, x.shape, index)
+        )
         cells = _planes(x[index], pooling.cell_type)
         yield index, _Slab(engine, cells, own, rows.taps, columns.taps, pooling.rules)
+
+
+def _weight_planes(weights: Array, shape: tuple[int, ...], index: Any) -> Array:
+    width = 1 if weights.shape[-1:] in ((), (1,)) else shape[-1]
+    dtype = FLOAT32 if np.can_cast(weights.dtype, FLOAT32) else FLOAT64
+    return _planes(np.broadcast_to(weights, (*shape[:-1], width))[index], dtype)
 
 
 def _slab_indices(shape: tuple[int, ...]) -> Iterator[Any]:

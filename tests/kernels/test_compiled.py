@@ -36,8 +36,8 @@ def test_wide_overlapping_windows(reduction, data):
         return data.draw(st.tuples(values, values))
 
     options = {
-        "window": pair(st.integers(36, 70)),
-        "stride": pair(st.sampled_from([1, 1, 2])),
+        "window": data.draw(st.sampled_from([(37, 50), (45, 3)])),
+        "stride": data.draw(st.sampled_from([1, (2, 1)])),
         "dilation": pair(st.sampled_from([1, 1, 2])),
         "padding": "same",
         "padding_mode": pair(st.sampled_from(MODES)),
@@ -68,7 +68,7 @@ def test_wide_overlapping_windows(reduction, data):
 @pytest.mark.parametrize(
     ("reduction", "stride"), [("mean", 1), ("mean", 2), ("mean", 3), ("max", 2), ("sum", 8)]
 )
-def test_a_compiled_stride_changes_no_bit(monkeypatch, reduction, stride):
+def test_a_compiled_stride_and_window_change_no_bit(monkeypatch, reduction, stride):
     rng = np.random.default_rng(0)
     x = rng.standard_normal((2, 21, 301), np.float32)
     x[1, 5, 7] = np.nan

@@ -1,12 +1,14 @@
 """Reading the input: rows of cells as states, and the padding by index."""
 
 from collections.abc import Iterator
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from xpool_kernels.blocks import Taps
 from xpool_kernels.dtypes import FLOAT64, Array
+from xpool_kernels.numba_engine.down import ReadRow
 from xpool_kernels.numba_engine.lines import Lines, Space
 from xpool_kernels.numba_engine.simd import (
     LANES,
@@ -14,6 +16,8 @@ from xpool_kernels.numba_engine.simd import (
     Strip,
     Value,
     Variable,
+    constant,
+    either,
     loop,
     strips,
     when,
@@ -35,14 +39,14 @@ class Input(NamedTuple):
     """Cells from one plane's weights to the next one's; 0 if they share them."""
     constant_row: Any
     """Stands in for every row of constant padding."""
-    rules: Rules
+    rules: Any
 
 
 def new_input(x: Array, weights: Array | None, rules: Rules) -> Input:
     step = weights[0].size if weights is not None and len(weights) > 1 else 0
     constant_row = np.full(x.shape[-1], rules.padding_value)
     weights = None if weights is None else frozen(weights)
-    return Input(frozen(x), len(x), *x.shape[1:], weights, step, constant_row, rules)  # type: ignore[call-arg]
+    return Input(frozen(x), len(x), x.shape[1], x.shape[2], weights, step, constant_row, rules)
 
 
 def frozen(values: Array) -> Array:
@@ -60,11 +64,27 @@ def is_valid(variant: Variant, value: Value, rules: Any) -> Value | None:
     return valid
 
 
+def read_weights(
+    variant: Variant, data: Input, plane: Value, row: Value, left: Any, strip: Strip
+) -> Value:
+    weights = data.weights + plane * data.weights_step
+    if variant.weighs_rows:
+        weight: Value = weights[row]
+        return weight.astype(FLOAT64)
+    weights += row * data.width + left
+    strip.prefetch(weights + 2 * data.width)
+    return strip.load(weights).astype(FLOAT64)
+
+
 class CellsPlan(NamedTuple):
     """The columns that are read land side by side on a line of padded positions, the interior
     in its place. A column of constant padding follows them. Then the border is copied by index."""
 
     row_cells: Any
+    row_start: Any
+    row_stop: Any
+    first_row: Any
+    """The rows' cells and interior, as in ``Taps``."""
     left: Any
     width: Any
     has_constant: Any
@@ -76,7 +96,7 @@ class CellsPlan(NamedTuple):
     spare: Any
     place_shift: Any
     selected: Any
-    """Room for the address, the weights' address and the position of each row tap."""
+    """Room for the position of each row tap."""
 
 
 def plan_cells(rows: Taps, columns: Taps, reach: int, shift: int, space: Space) -> CellsPlan:
@@ -96,6 +116,9 @@ def plan_cells(rows: Taps, columns: Taps, reach: int, shift: int, space: Space) 
     border = np.flatnonzero(wanted != places)
     return CellsPlan(
         row_cells=rows.cells,
+        row_start=rows.start,
+        row_stop=rows.stop,
+        first_row=rows.first,
         left=left,
         width=width,
         has_constant=has_constant,
@@ -106,7 +129,7 @@ def plan_cells(rows: Taps, columns: Taps, reach: int, shift: int, space: Space) 
         border_to=places[border],
         spare=space.take(len(border)),
         place_shift=shift,
-        selected=np.empty(3 * rows.window, np.int64),
+        selected=np.empty(rows.window, np.int64),
     )
 
 
@@ -118,49 +141,65 @@ class Cells:
     ) -> None:
         """``ahead`` is how many rows further on the next row of windows reads."""
         self._variant, self._data, self._plan, self._lines = variant, data, plan, lines
-        self._ahead = ahead * data.width
+        self._ahead = ahead
         self.plane = Variable(0)
 
-    def select(self, first: Value, count: Any, step: Any) -> Value:
-        data, plan, plane = self._data, self._plan, self.plane.get()
+    def rows(self, first: Value, count: Any, step: Any) -> Iterator[tuple[Any, ReadRow]]:
+        plan = self._plan
+        if not isinstance(count, int):
+            yield self.rows_by_index(first, count, step)
+            return
+        inside = (first >= plan.row_start) & (first + step * (count - 1) < plan.row_stop)
+        for is_interior in either(inside) if count else [True]:
+            if is_interior:
+                yield count, partial(self._read_interior, first, step)
+            else:
+                yield self.rows_by_index(first, constant(count), step)
+
+    def rows_by_index(self, first: Value, count: Any, step: Any) -> tuple[Value, ReadRow]:
         found = Variable(0)
         for tap in loop(count):
             position = first + tap * step
-            row = plan.row_cells[position]
-            with when(row != CLIPPED):
-                entry, offset = plan.selected + 3 * found.get(), row * data.width + plan.left
-                own = data.x + (plane * data.height * data.width + offset)
-                entry[0] = where(row >= 0, own.address, data.constant_row.address)
-                if data.weights is not None:
-                    entry[1] = (data.weights + (plane * data.weights_step + offset)).address
-                entry[2] = position << plan.place_shift
+            with when(self._plan.row_cells[position] != CLIPPED):
+                self._plan.selected[found.get()] = position
                 found.set(found.get() + 1)
-        return found.get()
+        return found.get(), self._read_selected
 
     def strips(self) -> Iterator[Strip]:
         return strips(self._plan.width, self._plan.has_constant)
 
-    def read(self, index: Value, strip: Strip) -> State:
+    def _read_interior(self, first: Value, step: Value, strip: Strip, tap: int) -> State:
+        position = first + step * tap
+        row = position - self._plan.row_start + self._plan.first_row
+        return self._read(self._values(row), row, position, strip)
+
+    def _read_selected(self, strip: Strip, index: Value) -> State:
+        position = self._plan.selected[index]
+        row = self._plan.row_cells[position]
+        address = where(row >= 0, self._values(row).address, self._data.constant_row.address)
+        return self._read(Pointer.at(address, self._variant.cell), row, position, strip)
+
+    def _values(self, row: Value) -> Pointer:
+        data = self._data
+        start = (self.plane.get() * data.height + row) * data.width + self._plan.left
+        values: Pointer = data.x + start
+        return values
+
+    def _read(self, values: Pointer, row: Value, position: Value, strip: Strip) -> State:
         variant, data = self._variant, self._data
-        entry = self._plan.selected + 3 * index
-        row = Pointer.at(entry[0], variant.cell)
-        for cell in range(0, LANES, 64 // variant.cell.itemsize):
-            (row + self._ahead + strip.start + cell).prefetch()
-        value, weight = strip.load(row, data.rules.padding_value), None
+        strip.prefetch(values + self._ahead * data.width)
+        value, weight = strip.load(values, data.rules.padding_value), None
         if variant.weight is not None:
-            weight = strip.load(Pointer.at(entry[1], variant.weight)).astype(FLOAT64)
-        cell = Cell(value, weight, entry[2])
-        state = {n: one for tally in self._lines.tallies for n, one in tally.of(cell).items()}
-        valid = (
-            None
-            if variant.hopeful and "place" not in state
-            else is_valid(variant, value, data.rules)
-        )
-        if valid is None:
+            weight = read_weights(variant, data, self.plane.get(), row, self._plan.left, strip)
+        cell = Cell(value, weight, position << self._plan.place_shift)
+        state = {name: one for tally in self._lines.tallies for name, one in tally.of(cell).items()}
+        # A winner must be a valid cell even where no other state is masked.
+        masks = not variant.hopeful or "place" in state
+        if not masks or (valid := is_valid(variant, value, data.rules)) is None:
             return state
         return {name: where(valid, state[name], empty) for name, empty in self._lines.empty.items()}
 
-    def copy_border(self, shift: Any = 0) -> None:
+    def copy_border(self, shift: Value) -> None:
         """``shift`` moves the whole layout to another part of the scratch."""
         plan, lines = self._plan, self._lines
         # In two steps: a column can land where another one's copy is to go.

@@ -1,4 +1,4 @@
-"""Running a block: on the quickest kernel first, and on more careful ones where it cannot be sure."""
+"""Running a block: on the quickest kernel, and on more careful ones where that is unsure."""
 
 from collections.abc import Callable
 from typing import Any
@@ -56,6 +56,7 @@ def backward(
     out: Array,
 ) -> None:
     def run(variant: Variant, first: int) -> int:
+        emit: Any
         plan: Any
         if reduction in ("max", "min"):
             emit, plan = send_to_winners, plan_winners(variant, rows, columns)

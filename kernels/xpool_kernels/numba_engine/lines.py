@@ -1,12 +1,14 @@
 """Lines of states in scratch memory, and the loop that merges them."""
 
 from collections.abc import Callable, Sequence
+from functools import reduce
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from xpool_kernels.dtypes import Array
 from xpool_kernels.numba_engine.simd import (
+    CACHE_LINE,
     LANES,
     Pointer,
     Strip,
@@ -18,7 +20,6 @@ from xpool_kernels.numba_engine.simd import (
 )
 from xpool_kernels.numba_engine.tallies import State, Tally, empty_state, merged
 
-_CACHE_LINE = 64
 # In a long merge, taps are gathered in groups, and groups in groups, to keep rounding errors small.
 _GROUP = 128
 
@@ -48,8 +49,8 @@ class Space:
 
 def new_scratch(length: int, tallies: Sequence[Tally]) -> Scratch:
     size = length * sum(value.itemsize for value in empty_state(tallies).values())
-    memory: Array = np.empty(size + _CACHE_LINE, np.uint8)
-    return Scratch(memory[-memory.ctypes.data % _CACHE_LINE :], length)
+    memory: Array = np.empty(size + CACHE_LINE, np.uint8)
+    return Scratch(memory[-memory.ctypes.data % CACHE_LINE :], length)
 
 
 class Lines:
@@ -88,28 +89,30 @@ class Lines:
 
     def fold(
         self,
+        start: Sequence[State],
         count: Any,
-        read: Callable[[Value], State],
-        start: State | None = None,
+        read: Callable[[Any], State],
         *,
         long: bool = False,
     ) -> State:
-        """Merge ``read(0)`` to ``read(count - 1)``, in that order."""
+        """Merge these states and then ``read(0)`` to ``read(count - 1)``, in that order."""
+        return self._fold(start, 0, count, _GROUP**2 if long else 1, read)
 
-        def merge_all(first: Any, stop: Any, step: int, start: State | None) -> State:
-            state = {
-                name: Variable(constant(one).vector())
-                for name, one in (start or self.empty).items()
-            }
-            for index in loop(stop, first, step):
-                if step == 1:
-                    part = read(index)
-                else:
-                    part = merge_all(index, minimum(index + step, stop), step // _GROUP, None)
-                for name, value in self.merge(
-                    {n: one.get() for n, one in state.items()}, part
-                ).items():
-                    state[name].set(value)
-            return {name: one.get() for name, one in state.items()}
+    def _fold(
+        self, start: Sequence[State], first: Any, stop: Any, step: int, read: Callable[[Any], State]
+    ) -> State:
+        empty: State = {name: constant(value).vector() for name, value in self.empty.items()}
+        held = {name: Variable(value) for name, value in reduce(self.merge, start, empty).items()}
 
-        return merge_all(0, count, _GROUP**2 if long else 1, start)
+        def current() -> State:
+            return {name: variable.get() for name, variable in held.items()}
+
+        for index in loop(stop, first, step):
+            if step == 1:
+                part = read(index)
+            else:
+                end = minimum(constant(index) + step, stop)
+                part = self._fold((), index, end, step // _GROUP, read)
+            for name, value in self.merge(current(), part).items():
+                held[name].set(value)
+        return current()

@@ -7,7 +7,6 @@ import numpy as np
 
 from xpool_kernels.blocks import Taps
 from xpool_kernels.dtypes import FLOAT64
-from xpool_kernels.numba_engine.along import reach
 from xpool_kernels.numba_engine.cells import Cells, CellsPlan, Input, plan_cells
 from xpool_kernels.numba_engine.lines import Lines, Scratch, Space, new_scratch
 from xpool_kernels.numba_engine.simd import (
@@ -47,7 +46,7 @@ class RanksPlan(NamedTuple):
 
 def plan_ranks(variant: Variant, rows: Taps, columns: Taps) -> RanksPlan:
     space, geometry = Space(), line_geometry(columns)
-    cells = plan_cells(rows, columns, reach(*geometry), 0, space)
+    cells = plan_cells(rows, columns, geometry.reach, 0, space)
     lines = cells.line + space.length * np.arange(rows.window)
     places = (lines[:, None] + columns.dilation * np.arange(columns.window)).ravel()
     network = _merge_exchange(len(places))
@@ -58,7 +57,7 @@ def plan_ranks(variant: Variant, rows: Taps, columns: Taps) -> RanksPlan:
         row_taps=rows.window,
         row_dilation=rows.dilation,
         pitch=space.length,
-        stride=geometry[2],
+        stride=geometry.stride,
         taps=len(places),
         places=places,
         sorted=np.empty((len(places), LANES), variant.cell),
@@ -76,9 +75,11 @@ def rank_windows(
         cells.plane.set(plane)
         for row in loop(grid.rows):
             for tap in loop(plan.row_taps):
-                found = cells.select(row * grid.row_stride + tap * plan.row_dilation, 1, 1)
+                found, read = cells.rows_by_index(
+                    row * grid.row_stride + tap * plan.row_dilation, 1, 1
+                )
                 for strip in cells.strips():
-                    state = lines.fold(found, partial(cells.read, strip=strip))
+                    state = lines.fold((), found, partial(read, strip))
                     lines.store(plan.cells.landing + tap * plan.pitch, strip, state)
                 cells.copy_border(tap * plan.pitch)
 
@@ -92,9 +93,9 @@ def rank_windows(
                 _sort(plan)
                 one = window(variant, data, grid, row, strip, {"count": count.get()})
                 pick = _median if variant.reduction == "median" else _mode
-                result = pick(plan, one.count.astype(np.int32)).astype(variant.result)
+                result = pick(plan, one.cells.astype(np.int32)).astype(variant.result)
                 line = out + (plane * grid.rows + row) * grid.columns
-                strip.store(line, where(one.has_result, result, missing))
+                strip.store(line, one.or_else(result, missing))
 
 
 def _sort(plan: RanksPlan) -> None:
@@ -134,7 +135,10 @@ def _mode(plan: RanksPlan, count: Value) -> Value:
 
 
 def _merge_exchange(taps: int) -> Any:
-    """Batcher's network. A pass orders ``tap`` and ``tap + distance`` where ``tap & block == phase``."""
+    """Batcher's network, as passes of (distance, block, phase).
+
+    A pass orders ``tap`` and ``tap + distance`` for each ``tap & block == phase``.
+    """
     powers = [1 << bit for bit in reversed(range((taps - 1).bit_length()))]
     passes = []
     for block in powers:

@@ -2,8 +2,6 @@
 
 from typing import Any
 
-import numpy as np
-
 from xpool_kernels.dtypes import infinities
 from xpool_kernels.numba_engine.cells import Input
 from xpool_kernels.numba_engine.simd import (
@@ -13,7 +11,6 @@ from xpool_kernels.numba_engine.simd import (
     loop,
     minimum,
     when,
-    where,
 )
 from xpool_kernels.numba_engine.variants import Variant
 from xpool_kernels.numba_engine.windows import Window, Windows, WindowsPlan
@@ -29,9 +26,8 @@ def reduce_windows(
             line = out + (plane * grid.rows + row) * grid.columns
             for one in windows.row(row):
                 result = _result(variant, one).astype(variant.result)
-                if one.has_result is not None and variant.reduction != "count":
-                    result = where(one.has_result, result, missing)
-                one.strip.store(line, result)
+                counts = variant.reduction == "count"
+                one.strip.store(line, result if counts else one.or_else(result, missing))
                 if (doubt := _doubt(variant, one)) is not None:
                     with when(one.strip.any(doubt)):
                         sure[0] = minimum(sure[0], plane)
@@ -47,11 +43,11 @@ def _result(variant: Variant, window: Window) -> Value:
     state = window.state
     match variant.reduction:
         case "count":
-            return state.get("weight", window.count)
+            return state.get("weight", window.cells)
         case "sum":
             return state["total"]
         case "mean":
-            return state["total"] / state.get("weight", window.count)
+            return state["total"] / state.get("weight", window.cells)
         case "var":
             return variance(window)
         case "std":
@@ -63,9 +59,10 @@ def _doubt(variant: Variant, window: Window) -> Value | None:
     """Where the state shows a sign of overflow, or of a missing cell that was not looked for."""
     state = window.state
     if variant.may_overflow:
-        return ~(abs(state["total"]) < np.inf)
+        return ~state["total"].is_finite()
     if not (variant.hopeful and variant.masks_nan):
         return None
     if "total" in state:
-        return state["total"] != state["total"]
-    return state["best"] == infinities(variant.cell)[variant.reduction == "min"]
+        return state["total"].is_nan()
+    unbeaten: Value = state["best"] == infinities(variant.cell)[variant.reduction == "min"]
+    return unbeaten

@@ -12,7 +12,7 @@ import numpy as np
 
 from xpool_kernels.blocks import Taps
 from xpool_kernels.dtypes import FLOAT64
-from xpool_kernels.numba_engine.cells import Input, is_valid
+from xpool_kernels.numba_engine.cells import Input, is_valid, read_weights
 from xpool_kernels.numba_engine.down import Down, DownPlan, plan_down
 from xpool_kernels.numba_engine.lines import Lines, Scratch, Space, new_scratch
 from xpool_kernels.numba_engine.results import variance
@@ -46,7 +46,7 @@ class SharesPlan(NamedTuple):
 
 def plan_shares(variant: Variant, rows: Taps, columns: Taps, height: int, width: int) -> SharesPlan:
     space = Space()
-    spread, down = plan_spread(rows, columns, width, space), plan_down(rows, width, space)
+    spread, down = plan_spread(variant, rows, columns, width, space), plan_down(rows, width, space)
     scratch = new_scratch(space.length, _tallies(variant))
     windows = plan_windows(variant, rows, columns)
     return SharesPlan(windows, spread, down, scratch, len(rows.cells), np.empty(height, np.uint8))
@@ -58,7 +58,7 @@ def share_out(
     windows, grid = Windows(variant, data, plan.windows), plan.windows.grid
     lines = Lines(plan.scratch, _tallies(variant))
     spreader = Spreader(variant, plan.spread, lines)
-    down = Down(plan.down, lines, spreader, deep=variant.deep_rows)
+    down = Down(plan.down, variant.down, lines, spreader, long=False)
     for plane in windows.planes():
         down.restart()
         row = Variable(0)
@@ -68,7 +68,7 @@ def share_out(
             with when((position == row.get() * grid.row_stride) & (row.get() < grid.rows)):
                 incoming = grad + (plane * grid.rows + row.get()) * grid.columns
                 for one in windows.row(row.get()):
-                    (incoming + grid.columns + one.strip.start).prefetch()
+                    one.strip.prefetch(incoming + grid.columns)
                     spreader.put(one.strip, *_share(variant, one, one.strip.load(incoming)))
                 spreader.spread(position)
                 row.set(row.get() + 1)
@@ -93,7 +93,7 @@ def _share(variant: Variant, window: Window, grad: Value) -> tuple[State, Value 
     share, live, state = grad.astype(variant.work), window.has_result, window.state
     if variant.reduction == "sum":
         return {"total": share}, live
-    share /= state.get("weight", window.count)
+    share /= state.get("weight", window.cells)
     if "weight" in state:
         live = state["weight"] > 0 if live is None else live & (state["weight"] > 0)
     if variant.reduction == "mean":
@@ -124,15 +124,14 @@ def _write_row(
         x = strip.load(data.x + offset)
         valid = is_valid(variant, x, data.rules)
         if valid is not None:
-            (data.x + offset + data.width + strip.start).prefetch()
+            strip.prefetch(data.x + offset + data.width)
         if "total" in state:
             gradient = state["total"]
         else:
             pull = state["slope"] * (x.astype(FLOAT64) - state["pivot"])
             gradient = where(state["slope"] != 0, pull, 0) + state["rest"]
         if data.weights is not None:
-            weights = data.weights + (plane * data.weights_step + row * data.width)
-            weight = strip.load(weights).astype(FLOAT64)
+            weight = read_weights(variant, data, plane, row, 0, strip)
             gradient = where(weight > 0, gradient * weight, 0)
         if valid is not None and variant.hopeful:
             with when(strip.any(~valid)):

@@ -6,12 +6,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from xpool_kernels.blocks import Taps
-from xpool_kernels.numba_engine.along import AlongPlan, along, plan_along, reach
+from xpool_kernels.numba_engine.along import AlongPlan, Geometry, along, plan_along
+from xpool_kernels.numba_engine.down import ReadRow
 from xpool_kernels.numba_engine.lines import Lines, Space
 from xpool_kernels.numba_engine.simd import (
     Strip,
     Value,
     Variable,
+    either,
     loop,
     strips,
     when,
@@ -27,6 +29,7 @@ class SpreadPlan(NamedTuple):
     shares: Any
     """The place of the first window's share."""
     stride: Any
+    line: Any
     along: AlongPlan
     width: Any
     padded: Any
@@ -45,16 +48,15 @@ class SpreadPlan(NamedTuple):
     selected: Any
 
 
-def plan_spread(rows: Taps, columns: Taps, width: int, space: Space) -> SpreadPlan:
-    count, window, stride, dilation = line_geometry(columns)
-    positions, extent = len(columns.cells), (window - 1) * dilation
+def plan_spread(
+    variant: Variant, rows: Taps, columns: Taps, width: int, space: Space
+) -> SpreadPlan:
+    windows, positions = line_geometry(columns), len(columns.cells)
     copies = columns.border[columns.cells[columns.border] >= 0]
     # Without copies, only the interior is needed, and it goes straight to its columns.
     wanted = range(positions) if copies.size else range(columns.start, columns.stop)
-    line = space.take(
-        max(reach(count, window, stride, dilation), reach(positions, window, 1, dilation)) + 16
-    )
-    tree = stages(window, 1)
+    every_position = Geometry(len(wanted), windows.window, 1, windows.dilation)
+    line = space.take(max(windows.reach, wanted.start + every_position.reach))
 
     row_extent = (rows.window - 1) * rows.dilation
     looked_back = (stages(rows.window, rows.stride)[0].length - 1) * rows.dilation
@@ -63,9 +65,10 @@ def plan_spread(rows: Taps, columns: Taps, width: int, space: Space) -> SpreadPl
     ring = space.take(capacity * pitch) + np.arange(len(rows.present)) % capacity * pitch
     row_lines[row_extent :: rows.stride][: len(ring)] = ring
     return SpreadPlan(
-        shares=line + extent,
-        stride=stride,
-        along=plan_along(line + wanted.start, tree, len(wanted), window, 1, dilation, space),
+        shares=line + (windows.window - 1) * windows.dilation,
+        stride=windows.stride,
+        line=line + wanted.start,
+        along=plan_along(every_position, variant.spread, space),
         width=width,
         padded=space.take(positions),
         start=columns.start,
@@ -100,24 +103,30 @@ class Spreader:
         plan, lines = self._plan, self._lines
         line = plan.row_lines[position + plan.row_extent]
         target = where(plan.copies > 0, plan.padded, line + plan.first)
-        for strip, state in along(plan.along, lines, 1, deep=self._variant.deep_shares):
+        for strip, state in along(
+            plan.along, self._variant.spread, 1, lines, plan.line, long=False
+        ):
             lines.store(target, strip, state)
         with when(plan.copies > 0):
             self._unpad(line)
 
-    def select(self, first: Value, count: Any, step: Value) -> Value:
+    def rows(self, first: Value, count: Any, step: Value) -> Iterator[tuple[Any, ReadRow]]:
         found = Variable(0)
         for tap in loop(count):
             line = self._plan.row_lines[first + tap * step]
             with when(line >= 0):
                 self._plan.selected[found.get()] = line
                 found.set(found.get() + 1)
-        return found.get()
+        if not isinstance(count, int) or self._variant.stride != 1:
+            yield found.get(), self._read
+            return
+        for all_there in either(found.get() == count):
+            yield count if all_there else found.get(), self._read
 
     def strips(self) -> Iterator[Strip]:
         return strips(self._plan.width)
 
-    def read(self, index: Value, strip: Strip) -> State:
+    def _read(self, strip: Strip, index: Any) -> State:
         return self._lines.load(self._plan.selected[index], strip)
 
     def _unpad(self, line: Value) -> None:

@@ -7,7 +7,7 @@ Nothing is ever subtracted, and the order is the same for every window wherever 
 """
 
 from functools import lru_cache
-from typing import NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 # What storing a level of runs costs, in taps read.
 _LEVEL_COST = 3
@@ -17,21 +17,24 @@ _RADICES = range(2, 9)
 class Stage(NamedTuple):
     """Merges runs from the stages before it, and then single taps, which come last."""
 
-    length: int
+    length: Any
     runs: tuple[tuple[int, int], ...]
     """The stage and the first tap of each."""
-    singles: int
+    singles: Any
 
     @property
     def reads(self) -> int:
-        return len(self.runs) + self.singles
+        return len(self.runs) + int(self.singles)
+
+
+Tree: TypeAlias = tuple[Stage, ...]
 
 
 @lru_cache(maxsize=256)
-def stages(window: int, stride: int) -> tuple[Stage, ...]:
+def stages(window: int, stride: int) -> Tree:
     """The last stage gives the window. Every other runs at each position, whatever the stride."""
 
-    def cost(tree: tuple[Stage, ...]) -> float:
+    def cost(tree: Tree) -> float:
         return sum(stage.reads + _LEVEL_COST for stage in tree[:-1]) + tree[-1].reads / stride
 
     trees = [

@@ -7,7 +7,7 @@ import numpy as np
 from xpool_kernels.blocks import Taps
 from xpool_kernels.dtypes import FLOAT32, FLOAT64, INT64, Array, DType, is_integer, limits
 from xpool_kernels.numba_engine.tallies import Extreme, Spread, Sum, Tally, Winner
-from xpool_kernels.numba_engine.trees import roundings, stages
+from xpool_kernels.numba_engine.trees import Tree, roundings, stages
 from xpool_kernels.pooling import Rules
 
 # Each rounding is off by at most 2**-24 in float32, and a mean may be off by 2e-6.
@@ -15,9 +15,9 @@ _FLOAT32_ROUNDINGS = 32
 _FLOAT32_EXACT = 2**24
 # And in float64 by 2**-53 and 1e-13, for the two axes together.
 _LONG = 400
-# Smaller blocks are done before a kernel for their stride could be compiled.
+# Smaller blocks are done before a kernel for their stride and window could be compiled.
 _LARGE_BLOCK = 1 << 14
-_COMPILED_STRIDES = range(1, 9)
+_MOST_COMPILED = 8
 
 
 @dataclass(frozen=True)
@@ -28,6 +28,7 @@ class Variant:
     backward: bool
     cell: DType
     weight: DType | None
+    weighs_rows: bool
     result: DType
     work: DType
     """The float type of counts, and of sums that are not exact."""
@@ -37,9 +38,10 @@ class Variant:
     hopeful: bool
     """Takes every cell for valid, counts nothing, and stops at the first sign that it is wrong."""
     stride: int | None
-    deep_rows: bool
-    deep_columns: bool
-    deep_shares: bool
+    down: Tree | None
+    along: Tree | None
+    spread: Tree | None
+    """None where the taps are merged one by one, in a loop for any number of them."""
     long: bool
 
     @property
@@ -85,25 +87,31 @@ def choose(
     backward: bool,
 ) -> Variant:
     """The quickest kernel that may give the result."""
-    sorts = reduction in ("median", "mode")
+    large, sorts = x.size >= _LARGE_BLOCK, reduction in ("median", "mode")
     trees = [stages(taps.window, taps.stride) for taps in (rows, columns)]
     stride = 1 if len(columns.present) == 1 else columns.stride
+
+    def compiled_in(tree: Tree) -> Tree | None:
+        worthwhile = len(tree) > 1 or (large and tree[0].length <= _MOST_COMPILED)
+        return tree if worthwhile and not sorts else None
+
     places = len(rows.cells) << place_shift(columns)
     return Variant(
         reduction=reduction,
         backward=backward,
         cell=x.dtype,
         weight=None if weights is None else weights.dtype,
+        weighs_rows=weights is not None and weights.shape[-1] == 1,
         result=result,
         work=_work_type(reduction, x.dtype, weights is not None, rows, columns, result, backward),
         place=np.dtype("int32") if places < 2**31 - 1 else INT64,
         masks_nan=rules.masked and not is_integer(x.dtype),
         masks_nodata=rules.masked and rules.has_nodata,
         hopeful=_can_hope(reduction, rows, columns, rules, backward),
-        stride=stride if stride in _COMPILED_STRIDES and x.size >= _LARGE_BLOCK else None,
-        deep_rows=len(trees[0]) > 1 and not sorts,
-        deep_columns=len(trees[1]) > 1 and not sorts,
-        deep_shares=backward and len(stages(columns.window, 1)) > 1,
+        stride=stride if large and stride <= _MOST_COMPILED else None,
+        down=compiled_in(trees[0]),
+        along=compiled_in(trees[1]),
+        spread=compiled_in(stages(columns.window, 1)) if backward else None,
         long=max(tree[-1].reads for tree in trees) > _LONG and not sorts,
     )
 

@@ -1,10 +1,11 @@
 """The state of each window in a row of windows: merged down the rows, then along the line."""
 
 from collections.abc import Iterator
+from math import log2
 from typing import Any, NamedTuple
 
 from xpool_kernels.blocks import Taps
-from xpool_kernels.numba_engine.along import AlongPlan, along, plan_along, reach
+from xpool_kernels.numba_engine.along import AlongPlan, Geometry, along, plan_along
 from xpool_kernels.numba_engine.cells import Cells, CellsPlan, Input, plan_cells
 from xpool_kernels.numba_engine.down import Down, DownPlan, plan_down
 from xpool_kernels.numba_engine.lines import Lines, Scratch, Space, new_scratch
@@ -16,12 +17,16 @@ from xpool_kernels.numba_engine.simd import (
     lane_numbers,
     loop,
     maximum,
+    minimum,
     strips,
+    when,
     where,
 )
 from xpool_kernels.numba_engine.tallies import State
-from xpool_kernels.numba_engine.trees import stages
 from xpool_kernels.numba_engine.variants import Variant, place_shift
+
+# A load that straddles two recent stores has to wait for them, so short lines are made in batches.
+_BATCH_CELLS = 512
 
 
 class Grid(NamedTuple):
@@ -40,6 +45,9 @@ class Grid(NamedTuple):
 class WindowsPlan(NamedTuple):
     grid: Grid
     cells: CellsPlan
+    batch: Any
+    pitch: Any
+    """So many rows of windows, a power of two, have a line each, this far apart."""
     down: DownPlan
     along: AlongPlan
     scratch: Scratch
@@ -50,19 +58,23 @@ def new_grid(variant: Variant, rows: Taps, columns: Taps) -> Grid:
     return Grid(len(heights), len(widths), rows.stride, len(columns.cells), heights, widths)
 
 
-def line_geometry(columns: Taps) -> tuple[int, int, int, int]:
-    """The count, window, stride and dilation. The stride of a lone window would waste memory."""
+def line_geometry(columns: Taps) -> Geometry:
+    """The stride of a lone window would only waste memory."""
     count = len(columns.present)
-    return count, columns.window, columns.stride if count > 1 else 1, columns.dilation
+    return Geometry(count, columns.window, columns.stride if count > 1 else 1, columns.dilation)
 
 
 def plan_windows(variant: Variant, rows: Taps, columns: Taps) -> WindowsPlan:
     space, geometry = Space(), line_geometry(columns)
-    cells = plan_cells(rows, columns, reach(*geometry), place_shift(columns), space)
-    down = plan_down(rows, cells.width + 1, space)
-    across = plan_along(cells.line, stages(columns.window, columns.stride), *geometry, space)
+    cells = plan_cells(rows, columns, geometry.reach, place_shift(columns), space)
+    pitch, batch = space.length, 2 ** int(log2(max(_BATCH_CELLS / len(columns.cells), 1)))
+    space.take((batch - 1) * pitch)
+    down, across = (
+        plan_down(rows, cells.width + 1, space),
+        plan_along(geometry, variant.along, space),
+    )
     scratch = new_scratch(space.length, variant.tallies)
-    return WindowsPlan(new_grid(variant, rows, columns), cells, down, across, scratch)
+    return WindowsPlan(new_grid(variant, rows, columns), cells, batch, pitch, down, across, scratch)
 
 
 class Window(NamedTuple):
@@ -70,9 +82,13 @@ class Window(NamedTuple):
 
     strip: Strip
     state: State
-    count: Value
+    cells: Value
+    """How many valid ones each has."""
     has_result: Value | None
     """None if all have."""
+
+    def or_else(self, result: Value, missing: Any) -> Value:
+        return result if self.has_result is None else where(self.has_result, result, missing)
 
 
 def window(
@@ -91,11 +107,9 @@ class Windows:
     def __init__(self, variant: Variant, data: Input, plan: WindowsPlan) -> None:
         self._variant, self._data, self._plan = variant, data, plan
         self._lines = Lines(plan.scratch, variant.tallies)
-        ahead = constant(1) if variant.deep_rows else plan.grid.row_stride
+        ahead = constant(1) if len(variant.down or ()) > 1 else plan.grid.row_stride
         self._cells = Cells(variant, data, plan.cells, self._lines, ahead)
-        self._down = Down(
-            plan.down, self._lines, self._cells, deep=variant.deep_rows, long=variant.long
-        )
+        self._down = Down(plan.down, variant.down, self._lines, self._cells, long=variant.long)
 
     def planes(self) -> Iterator[Value]:
         for plane in loop(self._data.planes):
@@ -110,21 +124,24 @@ class Windows:
             for strip in strips(plan.grid.columns):
                 yield window(variant, self._data, plan.grid, row, strip, {})
             return
-        first = row * plan.grid.row_stride
-        self._down.advance(first)
-        for strip, state in self._down.window(first):
-            lines.store(plan.cells.landing, strip, state)
-        self._cells.copy_border()
-        if "place" in lines.fields:
-            self._add_columns_to_places()
+        slot = row & (plan.batch - 1)
+        with when(slot == 0):
+            for ahead in loop(minimum(plan.batch, plan.grid.rows - row)):
+                self._make_line(row + ahead, ahead * plan.pitch)
+        line = plan.cells.line + slot * plan.pitch
         for strip, state in along(
-            plan.along, lines, variant.stride, deep=variant.deep_columns, long=variant.long
+            plan.along, variant.along, variant.stride, lines, line, long=variant.long
         ):
             yield window(variant, self._data, plan.grid, row, strip, state)
 
-    def _add_columns_to_places(self) -> None:
-        dtype = self._variant.place
-        for start in loop(self._plan.grid.positions, step=LANES):
-            places = self._lines.fields["place"] + (self._plan.cells.line + start)
-            # The empty place has all bits set, and so stays empty.
+    def _make_line(self, row: Value, shift: Value) -> None:
+        plan, lines, dtype = self._plan, self._lines, self._variant.place
+        first = row * plan.grid.row_stride
+        self._down.advance(first)
+        for strip, state in self._down.window(first):
+            lines.store(plan.cells.landing + shift, strip, state)
+        self._cells.copy_border(shift)
+        for start in loop(plan.grid.positions, step=LANES) if "place" in lines.fields else ():
+            # Each place gets its column. The empty place has all bits set, and so stays empty.
+            places = lines.fields["place"] + (plan.cells.line + shift + start)
             places.store(places.load() | (lane_numbers(dtype) + start.astype(dtype)))

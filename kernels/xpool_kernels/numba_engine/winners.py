@@ -16,7 +16,6 @@ from xpool_kernels.numba_engine.simd import (
     maximum,
     strips,
     when,
-    where,
 )
 from xpool_kernels.numba_engine.variants import Variant
 from xpool_kernels.numba_engine.windows import Windows, WindowsPlan, plan_windows
@@ -54,12 +53,8 @@ def send_to_winners(
         for row in loop(grid.rows):
             shares = grad + (plane * grid.rows + row) * grid.columns
             for one in windows.row(row):
-                (shares + one.strip.start).prefetch()
-                place = one.state["place"]
-                one.strip.store(
-                    plan.places,
-                    place if one.has_result is None else where(one.has_result, place, nowhere),
-                )
+                one.strip.prefetch(shares)
+                one.strip.store(plan.places, one.or_else(one.state["place"], nowhere))
             _clear(target, data.width, cleared, plan.rows_reached[row])
             for window in loop(grid.columns):
                 place = plan.places[window]

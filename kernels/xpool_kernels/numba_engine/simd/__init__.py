@@ -8,8 +8,15 @@ Left to Numba's auto-vectoriser, the same loops take several times as long to ru
 """
 
 from xpool_kernels.numba_engine.simd.compiler import compiled
-from xpool_kernels.numba_engine.simd.control import Variable, leave, loop, repeat_while, when
-from xpool_kernels.numba_engine.simd.memory import Pointer, Strip, strips
+from xpool_kernels.numba_engine.simd.control import (
+    Variable,
+    either,
+    leave,
+    loop,
+    repeat_while,
+    when,
+)
+from xpool_kernels.numba_engine.simd.memory import CACHE_LINE, Pointer, Strip, strips
 from xpool_kernels.numba_engine.simd.values import (
     LANES,
     Value,
@@ -21,6 +28,7 @@ from xpool_kernels.numba_engine.simd.values import (
 )
 
 __all__ = [
+    "CACHE_LINE",
     "LANES",
     "Pointer",
     "Strip",
@@ -28,6 +36,7 @@ __all__ = [
     "Variable",
     "compiled",
     "constant",
+    "either",
     "lane_numbers",
     "leave",
     "loop",

@@ -9,7 +9,7 @@ from typing import Any
 import llvmlite.binding as llvm
 import numba
 import numpy as np
-from numba.core import cgutils, types
+from numba.core import cgutils
 from numba.extending import intrinsic
 
 from xpool_kernels.numba_engine.simd.control import EXIT
@@ -18,6 +18,7 @@ from xpool_kernels.numba_engine.simd.values import BUILDER, Value
 
 # No fastmath: it reorders sums, and then a result depends on where its block begins.
 _OPTIONS = {"nogil": True, "_nrt": False, "no_cfunc_wrapper": True}
+types: Any = numba.types
 _EMITTERS: dict[str, tuple[Callable[..., None], Hashable]] = {}
 
 

@@ -30,13 +30,13 @@ class Variable:
         BUILDER.get().store((value.vector() if self._is_vector else value).code, self._slot)
 
 
-def loop(stop: Any, start: Any = 0, step: Any = 1) -> Iterator[Value]:
+def loop(stop: Any, start: Any = 0, step: Any = 1) -> Iterator[Any]:
     """For use in ``for``, whose body runs once and emits the loop's body.
 
-    If ``stop`` is a Python number, the body is repeated instead.
+    Between Python numbers it is just ``range``, and the body is emitted for each.
     """
     if isinstance(stop, int) and isinstance(start, int):
-        yield from map(constant, range(start, stop, step))
+        yield from range(start, stop, step)
         return
     counter = Variable(start)
     with repeat_while(lambda: counter.get() < stop):
@@ -61,6 +61,14 @@ def repeat_while(condition: Callable[[], Value]) -> Iterator[None]:
 def when(condition: Value) -> Iterator[None]:
     with BUILDER.get().if_then(condition.code):
         yield
+
+
+def either(condition: Value) -> Iterator[bool]:
+    """For use in ``for``, whose body runs twice: for where the condition holds, and elsewhere."""
+    with BUILDER.get().if_else(condition.code) as branches:
+        for holds, branch in zip((True, False), branches, strict=True):
+            with branch:
+                yield holds
 
 
 def leave() -> None:

@@ -20,6 +20,7 @@ from xpool_kernels.numba_engine.simd.values import (
     type_name,
 )
 
+CACHE_LINE = 64
 _INT32 = ir.IntType(32)
 
 
@@ -88,10 +89,10 @@ class Pointer:
         for lane in range(LANES):
             self[step * lane] = Value(builder.extract_element(vector, _INT32(lane)), self.dtype)
 
-    def prefetch(self, locality: int = 2) -> None:
+    def prefetch(self) -> None:
         """Start fetching into the second-level cache. Any address is harmless."""
         code = self.view(np.dtype("uint8"))._code
-        call("llvm.prefetch.p0", ir.VoidType(), code, _INT32(0), _INT32(locality), _INT32(1))
+        call("llvm.prefetch.p0", ir.VoidType(), code, _INT32(0), _INT32(2), _INT32(1))
 
     def _wide(self, lanes: int) -> Any:
         return BUILDER.get().bitcast(self._code, llvm_type(self.dtype, lanes).as_pointer())
@@ -114,6 +115,10 @@ class Strip(NamedTuple):
 
     def store(self, line: Pointer, value: Any) -> None:
         (line + self.start).store(value, self.kept)
+
+    def prefetch(self, line: Pointer) -> None:
+        for cell in range(0, LANES, CACHE_LINE // line.dtype.itemsize):
+            (line + self.start + cell).prefetch()
 
     def any(self, condition: Value) -> Value:
         return (condition if self.mask is None else condition & self.mask).any()

@@ -24,7 +24,7 @@ def _arithmetic(floats: str, signed: str, unsigned: str | None = None) -> Callab
     return operate
 
 
-def _comparison(operator: str) -> Callable[..., Any]:
+def _comparison(operator: str) -> Callable[..., "Value"]:
     def compare(self: "Value", other: Any) -> "Value":
         floats = "fcmp_unordered" if operator == "!=" else "fcmp_ordered"
         name = {"f": floats, "i": "icmp_signed"}.get(self.dtype.kind, "icmp_unsigned")
@@ -51,8 +51,10 @@ class Value:
     __rshift__ = _arithmetic("", "lshr")
     __and__ = __rand__ = _arithmetic("", "and_")
     __or__ = __ror__ = _arithmetic("", "or_")
-    __lt__, __le__, __gt__, __ge__ = map(_comparison, ("<", "<=", ">", ">="))
-    __eq__, __ne__ = _comparison("=="), _comparison("!=")
+    __lt__, __le__ = _comparison("<"), _comparison("<=")
+    __gt__, __ge__ = _comparison(">"), _comparison(">=")
+    __eq__: Callable[..., "Value"] = _comparison("==")  # type: ignore[assignment]
+    __ne__: Callable[..., "Value"] = _comparison("!=")  # type: ignore[assignment]
 
     def __invert__(self) -> "Value":
         return Value(BUILDER.get().not_(self.code), self.dtype)
@@ -93,8 +95,12 @@ class Value:
     def sqrt(self) -> "Value":
         return self._function("sqrt")
 
-    def rint(self) -> "Value":
-        return self._function("rint")
+    def is_nan(self) -> "Value":
+        unordered: Value = self != self
+        return unordered
+
+    def is_finite(self) -> "Value":
+        return abs(self) < np.inf
 
     def __abs__(self) -> "Value":
         return self._function("fabs")
