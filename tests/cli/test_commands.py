@@ -51,6 +51,7 @@ def test_plan_runs_nothing(xpool_command, tmp_path):
     [
         ("pool absent.nc out.zarr --window 2", "no file 'absent.nc'"),
         ("pool sst.nc out.zarr --window two", "window cannot be 'two'"),
+        ("pool sst.nc out.zarr --window 2 --scheduler tpc://127.0.0.1", "is like tcp://"),
     ],
 )
 def test_failure_is_one_line_and_a_status(xpool_command, line, cause):

@@ -86,11 +86,11 @@ class Service:
 
 
 @contextmanager
-def serving(data, *flags):
+def serving(data, *flags, **popen):
     """Its state is the default: the folder .xpool inside its data root."""
     environment = {key: value for key, value in os.environ.items() if not key.startswith("XPOOL_")}
     arguments = ("-m", "xpool", "serve", "--port", 0, *flags)
-    with python(*arguments, cwd=data, env=environment, stdout=subprocess.PIPE) as process:
+    with python(*arguments, cwd=data, env=environment, stdout=subprocess.PIPE, **popen) as process:
         service = Service(process, data)
         with service.http:
             yield service

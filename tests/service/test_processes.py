@@ -1,6 +1,7 @@
 """Starting, stopping, and joining a cluster."""
 
 import json
+import os
 import signal
 import subprocess
 import sys
@@ -33,6 +34,35 @@ def test_jobs_outlast_the_service(data):
         xr.testing.assert_equal(service.open(running), ocean(times=200, rows=100))
 
 
+def test_cancel_a_killed_worker_and_ctrl_c_are_taken_quietly(data, tmp_path, monkeypatch):
+    def as_in_a_terminal():
+        os.setsid()
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+
+    # As if the worker were slow to start again.
+    monkeypatch.setenv("DASK_DISTRIBUTED__DEPLOY__LOST_WORKER_TIMEOUT", "0s")
+    log = tmp_path / "log"
+    with (
+        log.open("w") as stderr,
+        serving(data, "--workers", 1, stderr=stderr, preexec_fn=as_in_a_terminal) as service,
+    ):
+        cancelled, job = service.submit(**LONG_JOB), service.submit(**LONG_JOB)
+        service.wait_for_blocks(cancelled)
+        service.http.delete(f"/jobs/{cancelled}").raise_for_status()
+        process = psutil.Process(service.process.pid)
+        (worker,) = (one for one in process.children() if "spawn_main" in str(one.cmdline()))
+        worker.kill()
+        service.run(source="sst.nc", window=2, engine="numpy")
+        assert service.job(job)["status"] == "running"
+
+        children = process.children(recursive=True)
+        os.killpg(process.pid, signal.SIGINT)
+        service.process.wait(60)
+        until(lambda: all(map(is_gone, children)))
+    assert "Traceback" not in log.read_text()
+    assert leftovers(data) == []
+
+
 def test_joins_a_scheduler_and_waits_for_its_workers(data, tmp_path):
     file = tmp_path / "scheduler.json"
     loopback = ("--host", "127.0.0.1", "--dashboard-address", "127.0.0.1:0")
@@ -58,6 +88,7 @@ def test_joins_a_scheduler_and_waits_for_its_workers(data, tmp_path):
         (["--host", "0.0.0.0"], "loopback"),
         (["--data", "absent"], "--data (XPOOL_DATA) cannot be 'absent'"),
         (["--port", "0"], "another service is using it"),
+        (["--port", "0", "--state", "other", "--store", "sst.nc"], "Choose another --store"),
         (["--port", "PORT"], "Choose another --port"),
     ],
 )

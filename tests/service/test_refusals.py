@@ -35,6 +35,7 @@ JOB = {"source": "sst.nc", "window": 2}
         ({"process": "backward"}, 422, "needs grad"),
         ({"process": "backward", "grad": "sst.zarr"}, 422, "grad has shape"),
         ({"process": "unpool"}, 422, "process cannot be"),
+        ({"target": "~/out.nc"}, 403, "outside the data roots"),
         ({"target": "out.nc", "format": "zarr"}, 422, "means netcdf"),
         ({"target": "sst.nc", "overwrite": True}, 422, "would change the input"),
         ({"source": "sst.zarr", "target": "sst.zarr/in.zarr"}, 422, "would change the input"),
@@ -97,3 +98,8 @@ def test_other_routes(service):
     assert "empty" in refusal(service.http.post("/uploads"), 422)
     assert "--data-binary" in refusal(service.http.post("/uploads", files={"file": b"x"}), 415)
     assert not list((service.data / ".xpool").glob("store/uploads/.*"))
+
+
+@pytest.mark.parametrize(("path", "status"), [("/job", 404), ("/plans", 405)])
+def test_a_mistyped_route_is_named(service, path, status):
+    assert f"no route GET {path}." in refusal(service.http.get(path), status)

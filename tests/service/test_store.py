@@ -4,11 +4,16 @@ import os
 import sqlite3
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
+from unittest.mock import DEFAULT, Mock
 
 import pytest
 
+from tests.service.harness import until
 from xpool import PoolingError
+from xpool.jobs import runner
+from xpool.jobs.files import Files
 from xpool.jobs.store import JobStore
+from xpool.pipeline.workers import local_threads
 from xpool.server.settings import Settings
 from xpool.spec import JobSpec
 
@@ -38,6 +43,24 @@ def test_an_ended_job_stays_ended(store):
     store.end(job.id, "successful", "late")
     assert store.requeue_running() == []
     assert store.get(job.id) == ended
+
+
+def test_a_full_disk_strands_no_job(store, tmp_path, monkeypatch):
+    monkeypatch.setattr(runner, "_RETRY_SECONDS", 0)
+    for name in ("claim", "end"):
+        outcomes = [sqlite3.OperationalError("database or disk is full"), *[DEFAULT] * 9]
+        monkeypatch.setattr(store, name, Mock(wraps=getattr(store, name), side_effect=outcomes))
+    job = store.add(SPEC, "zarr", None, [], None)
+    files = Files([tmp_path], tmp_path, tmp_path / "store", store)
+    with local_threads(1) as workers, runner.Runner(store, files, workers).running(1):
+        until(lambda: store.get(job.id).has_ended)
+    assert "no file 'a.nc'" in store.get(job.id).message
+
+
+def test_a_failure_may_name_a_file_that_is_not_utf8(store):
+    job = store.add(SPEC, "zarr", None, [], None)
+    store.end(job.id, "failed", "Cannot read caf\udce9.nc")
+    assert store.get(job.id).status == "failed"
 
 
 def test_a_newer_store_is_refused(tmp_path):

@@ -1,9 +1,10 @@
 """The service's files: its data roots, and the uploads and results that it keeps."""
 
+import os
 import re
 import shutil
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 from uuid import uuid4
@@ -27,6 +28,11 @@ class Files:
         own = list(state.resolve().glob("jobs.sqlite*")) if holds_root else [state.resolve()]
         self._private = [*own, self._uploads, self._results]
         self._jobs = jobs
+        for folder in (self._uploads, self._results):
+            with suppress(OSError):
+                folder.mkdir(parents=True)
+            if not folder.is_dir() or not os.access(folder, os.W_OK | os.X_OK):
+                raise PoolingError(f"Cannot write in {folder}. Choose another --store.")
 
     def source(self, name: str) -> Path:
         kind, _, identifier = name.partition(":")
@@ -72,7 +78,8 @@ class Files:
     def _in_roots(self, name: str) -> Path:
         refuse_url(name)
         try:
-            path = (self._roots[0] / name).resolve()
+            given = Path(name).expanduser() if name.startswith("~/") else name
+            path = (self._roots[0] / given).resolve()
         except (OSError, RuntimeError, ValueError) as error:
             raise PoolingError(f"{name!r} is not a usable path: {error}") from error
         if not any(path.is_relative_to(root) for root in self._roots):

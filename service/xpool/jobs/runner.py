@@ -1,10 +1,13 @@
 """Accepting jobs, and the threads that take them through the pipeline."""
 
 import logging
+import sqlite3
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
+from typing import TypeVar
 
 from xpool.errors import ConflictError, explain
 from xpool.jobs.files import Files
@@ -17,8 +20,10 @@ from xpool.pipeline.workers import Workers
 from xpool.spec import JobSpec
 from xpool_kernels import PoolingError
 
+_T = TypeVar("_T")
 _log = logging.getLogger("xpool.jobs")
 _REPORT_SECONDS = 0.1
+_RETRY_SECONDS = 1
 
 
 class Runner:
@@ -78,7 +83,7 @@ class Runner:
         self._files.remove_kept_result(job)
 
     def _work(self) -> None:
-        while claimed := self._next():
+        while claimed := self._persist(self._next):
             job, stop = claimed
             try:
                 self._run(job, stop)
@@ -91,10 +96,20 @@ class Runner:
                         error,
                         exc_info=not isinstance(error, PoolingError),
                     )
-                    self._store.end(job.id, "failed", explain(error))
+                    self._persist(partial(self._store.end, job.id, "failed", explain(error)))
             finally:
                 with self._changed:
                     del self._stops[job.id]
+
+    def _persist(self, step: Callable[[], _T]) -> _T | None:
+        """Wait out a full disk, which would otherwise end the thread and strand its job."""
+        while not self._closing:
+            try:
+                return step()
+            except sqlite3.OperationalError as error:
+                _log.error("Cannot write to the job database: %s. Trying again.", error)
+                time.sleep(_RETRY_SECONDS)
+        return None
 
     def _next(self) -> tuple[Job, threading.Event] | None:
         with self._changed:

@@ -134,7 +134,8 @@ class JobStore:
                WHERE id = :id AND status IN ('accepted', 'running')""",
             id=job_id,
             status=status,
-            message=message,
+            # A file name that is not UTF-8 has lone surrogates, which SQLite refuses.
+            message=message.encode(errors="backslashreplace").decode(),
         )
 
     def dismiss(self, job_id: str, message: str) -> None:

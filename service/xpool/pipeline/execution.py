@@ -6,11 +6,8 @@ from collections.abc import Callable, Iterable, Iterator
 from itertools import islice
 from typing import Any, TypeAlias
 
-from distributed import KilledWorker
-
 from xpool.pipeline.staging import Staging
 from xpool.pipeline.workers import Workers
-from xpool_kernels import PoolingError
 
 Report: TypeAlias = Callable[[int, str], None]
 """Is told how many blocks are done, and what is going on."""
@@ -58,20 +55,10 @@ def _run(
                 threads = workers.capacity().threads
                 continue
             running.remove(future)
-            _raise_failure(future)
+            workers.raise_failure(future)
             done += 1
             threads = threads or workers.capacity().threads
         raise StoppedError
     finally:
         for future in running:
             future.cancel()
-
-
-def _raise_failure(future: Any) -> None:
-    try:
-        future.result()
-    except KilledWorker as error:
-        raise PoolingError(
-            "One block keeps killing its worker, most likely for lack of memory. "
-            "Use smaller chunks, or give the workers more memory."
-        ) from error

@@ -2,7 +2,7 @@
 
 import shutil
 from collections.abc import Callable, Hashable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -87,7 +87,9 @@ def staged(plan: Plan, target: Path, job_id: str) -> Iterator[Staging]:
 
 def discard_staging(target: Path, job_id: str) -> None:
     for folder in target.parent.glob(f".xpool-{job_id}-*"):
-        (folder / tasks.WANTED).unlink(missing_ok=True)
+        # A folder that has become read-only must not keep the service from starting.
+        with suppress(OSError):
+            (folder / tasks.WANTED).unlink()
         shutil.rmtree(folder, ignore_errors=True)
 
 

@@ -1,14 +1,19 @@
 """Where tasks run: on a Dask cluster, or on this process's threads."""
 
 import logging
+import signal
+import sys
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
+from multiprocessing import resource_tracker
 from typing import Any, Protocol
 from uuid import uuid4
 
+import dask
 from dask.system import CPU_COUNT
-from distributed import Client, LocalCluster
+from distributed import Client, KilledWorker, LocalCluster, Worker, WorkerPlugin
+from distributed.comm.addressing import get_address_host_port
 from distributed.system import MEMORY_LIMIT
 
 from xpool.pipeline.tiling import Capacity
@@ -19,7 +24,10 @@ _CONNECT_SECONDS = 10
 
 class Workers(Protocol):
     def submit(self, name: str, task: Callable[[], None]) -> Any:
-        """A future with ``add_done_callback``, ``result`` and ``cancel``."""
+        """A future with ``add_done_callback`` and ``cancel``."""
+
+    def raise_failure(self, future: Any) -> None:
+        """Raise the error of a task that is done, if it had one."""
 
     def capacity(self) -> Capacity:
         """It has no threads while no worker is there."""
@@ -33,6 +41,9 @@ class Threads:
 
     def submit(self, name: str, task: Callable[[], None]) -> Any:
         return self._pool.submit(task)
+
+    def raise_failure(self, future: Any) -> None:
+        future.result()
 
     def capacity(self) -> Capacity:
         return Capacity(self._count, MEMORY_LIMIT // self._count)
@@ -49,6 +60,18 @@ class Cluster:
     def submit(self, name: str, task: Callable[[], None]) -> Any:
         # Dask would answer a key that it has seen with the old result.
         return self._client.submit(task, key=f"{name}-{uuid4().hex}", pure=False)
+
+    def raise_failure(self, future: Any) -> None:
+        # The work is on disk. Fetching a task's None would block if its worker has since died.
+        if future.status in ("finished", "lost"):
+            return
+        try:
+            future.result()
+        except KilledWorker as error:
+            raise PoolingError(
+                "One block keeps killing its worker, most likely for lack of memory. "
+                "Use smaller chunks, or give the workers more memory."
+            ) from error
 
     def workers(self) -> list[dict[str, Any]]:
         if self._client.status != "running":
@@ -77,8 +100,30 @@ def dask_cluster(
 ) -> Iterator[Cluster]:
     """Join a scheduler, or start a cluster of worker processes on loopback."""
     with ExitStack() as stack:
-        address: Any = scheduler or stack.enter_context(
-            LocalCluster(
+        address = scheduler or stack.enter_context(_local_cluster(workers, memory_limit))
+        try:
+            if scheduler:
+                # A client with a malformed address cannot be closed, and hangs the exit.
+                get_address_host_port(scheduler)
+            client = Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
+        except (OSError, ValueError) as error:
+            raise PoolingError(
+                f"Cannot reach the Dask scheduler at {scheduler} ({error}). "
+                "Check that it runs, and that its address is like tcp://127.0.0.1:8786."
+            ) from error
+        stack.enter_context(client)
+        if not scheduler:
+            client.register_plugin(_QuietTasks())
+        yield Cluster(client)
+
+
+@contextmanager
+def _local_cluster(workers: int | None, memory_limit: str) -> Iterator[LocalCluster]:
+    with ExitStack() as stack:
+        # By default, a worker that takes over 15 seconds to restart is given up for good.
+        stack.enter_context(dask.config.set({"distributed.deploy.lost-worker-timeout": "1 day"}))
+        with _interrupts_held():
+            cluster = LocalCluster(
                 n_workers=workers or CPU_COUNT,
                 threads_per_worker=1,
                 processes=True,
@@ -88,12 +133,32 @@ def dask_cluster(
                 worker_dashboard_address="127.0.0.1:0",
                 silence_logs=logging.ERROR,
             )
+            stack.enter_context(cluster)
+        yield cluster
+
+
+@contextmanager
+def _interrupts_held() -> Iterator[None]:
+    """Threads started meanwhile, and the processes that they ever start, never see Ctrl-C.
+
+    A terminal sends it to every process, but workers must last until their jobs have stopped.
+    """
+    if sys.platform == "win32":
+        yield
+        return
+    # Its first start would lift the mask.
+    resource_tracker.ensure_running()
+    before = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
+    try:
+        yield
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, before)
+
+
+class _QuietTasks(WorkerPlugin):
+    """A failed job is logged once by its runner, and a cancelled job's tasks fail harmlessly."""
+
+    def setup(self, worker: Worker) -> None:
+        logging.getLogger("distributed.worker").addFilter(
+            lambda record: not str(record.msg).startswith("Compute Failed")
         )
-        try:
-            client = Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
-        except (OSError, ValueError) as error:
-            raise PoolingError(
-                f"Cannot reach the Dask scheduler at {scheduler} ({error}). "
-                "Check that it runs, and that its address is like tcp://127.0.0.1:8786."
-            ) from error
-        yield Cluster(stack.enter_context(client))

@@ -31,7 +31,10 @@ def answer_errors_as_problems(app: FastAPI) -> None:
 
     @app.exception_handler(HTTPException)
     def http_error(request: Request, error: HTTPException) -> Response:
-        return _problem(error.status_code, error.detail, headers=error.headers)
+        detail = error.detail
+        if error.status_code in (404, 405) and detail == HTTPStatus(error.status_code).phrase:
+            detail = f"There is no route {request.method} {request.url.path}. /docs lists them."
+        return _problem(error.status_code, detail, headers=error.headers)
 
     @app.exception_handler(RequestValidationError)
     def invalid(request: Request, error: RequestValidationError) -> Response:
