@@ -105,7 +105,7 @@ def ranks() -> None:
     for size in (2, 3):
         ours = Case("median", size, 1, 0).forward(values)
         peer = partial(scipy.ndimage.median_filter, values[0, 0], size)
-        # Of an even number, SciPy takes only the upper middle value. It is spared the lower.
+        # SciPy takes only the upper of two middle values, and is spared the lower.
         lower = scipy.ndimage.rank_filter(values[0, 0], (size * size - 1) // 2, size)
         inner = (slice(1, -1 if size == 3 else None),) * 2
         np.testing.assert_allclose((lower + peer())[inner] / 2, ours()[0, 0], atol=1e-6)

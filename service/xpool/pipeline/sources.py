@@ -1,6 +1,7 @@
 """From the names in a request to datasets."""
 
 import glob
+import os
 import re
 from collections.abc import Sequence
 from pathlib import Path
@@ -29,7 +30,7 @@ class Anywhere:
 
     def source(self, name: str) -> Path:
         refuse_url(name)
-        return Path(name).expanduser().resolve()
+        return Path(os.path.expanduser(name)).resolve()  # noqa: PTH111 (it keeps '~sst.nc' a name)
 
     target = source
 
