@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
+from xpool_kernels.allocation import new_result
 from xpool_kernels.blocks import whole_cut
 from xpool_kernels.dtypes import Array, DType, as_cell, is_integer, is_poolable, mean_type
 from xpool_kernels.errors import PoolingError
@@ -208,7 +209,7 @@ def _destination(
 ) -> Array:
     """``out`` if it is safe to write while the inputs are read, else a new array."""
     if out is None:
-        return np.empty(shape, dtype)
+        return new_result(shape, dtype)
     fits = isinstance(out, np.ndarray) and out.shape == shape and out.flags.writeable
     if not fits or out.dtype.newbyteorder("=") != dtype:
         raise PoolingError(f"out must be a writable array of shape {shape} and type {dtype}.")

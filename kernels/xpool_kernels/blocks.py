@@ -35,6 +35,8 @@ class Taps(NamedTuple):
     """The interior: ``cells[start:stop]`` counts up from ``first``, and is read as a slice."""
     border: Array
     """The positions outside the interior that are not clipped, in order."""
+    origin: int
+    """How many padded positions of the whole axis come before the block's first."""
 
 
 @dataclass(frozen=True)
@@ -156,7 +158,8 @@ def _cut(axis: Axis, windows: Ranges, sources: Ranges) -> Cut:
     outside = np.r_[0:start, stop : len(cells)]
     border = outside[cells[outside] != CLIPPED]
     first = int(cells[start]) if stop > start else 0
-    taps = Taps(cells, present, axis.window, axis.stride, axis.dilation, start, stop, first, border)
+    geometry, origin = (axis.window, axis.stride, axis.dilation), windows[0].start * axis.stride
+    taps = Taps(cells, present, *geometry, start, stop, first, border, origin)
     return Cut(windows, sources, taps, slot)
 
 

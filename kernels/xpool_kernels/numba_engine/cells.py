@@ -1,6 +1,6 @@
 """Reading the input: rows of cells as states, and the padding by index."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -23,7 +23,7 @@ from xpool_kernels.numba_engine.simd import (
     when,
     where,
 )
-from xpool_kernels.numba_engine.tallies import Cell, State
+from xpool_kernels.numba_engine.tallies import Cell, State, Tally, empty_state
 from xpool_kernels.numba_engine.variants import Variant
 from xpool_kernels.padding import CLIPPED, CONSTANT
 from xpool_kernels.pooling import Rules
@@ -42,8 +42,11 @@ class Input(NamedTuple):
     rules: Any
 
 
-def new_input(x: Array, weights: Array | None, rules: Rules) -> Input:
-    step = weights[0].size if weights is not None and len(weights) > 1 else 0
+def new_input(x: Array, weights: Array | None, rules: Rules, first: int) -> Input:
+    """The planes from ``first`` on."""
+    x, step = x[first:], 0
+    if weights is not None and len(weights) > 1:
+        weights, step = weights[first:], weights[0].size
     constant_row = np.full(x.shape[-1], rules.padding_value)
     weights = None if weights is None else frozen(weights)
     return Input(frozen(x), len(x), x.shape[1], x.shape[2], weights, step, constant_row, rules)
@@ -137,11 +140,11 @@ class Cells:
     """The rows of one plane, as a source for ``Down``."""
 
     def __init__(
-        self, variant: Variant, data: Input, plan: CellsPlan, lines: Lines, ahead: Value
+        self, variant: Variant, data: Input, plan: CellsPlan, tallies: Sequence[Tally], ahead: Value
     ) -> None:
-        """``ahead`` is how many rows further on the next row of windows reads."""
-        self._variant, self._data, self._plan, self._lines = variant, data, plan, lines
-        self._ahead = ahead
+        """``ahead`` is how many rows further on to prefetch."""
+        self._variant, self._data, self._plan, self._tallies = variant, data, plan, tallies
+        self._ahead = ahead * data.width
         self.plane = Variable(0)
 
     def rows(self, first: Value, count: Any, step: Any) -> Iterator[tuple[Any, ReadRow]]:
@@ -152,7 +155,7 @@ class Cells:
         inside = (first >= plan.row_start) & (first + step * (count - 1) < plan.row_stop)
         for is_interior in either(inside) if count else [True]:
             if is_interior:
-                yield count, partial(self._read_interior, first, step)
+                yield count, partial(self._read_interior, first, count, step)
             else:
                 yield self.rows_by_index(first, constant(count), step)
 
@@ -168,16 +171,31 @@ class Cells:
     def strips(self) -> Iterator[Strip]:
         return strips(self._plan.width, self._plan.has_constant)
 
-    def _read_interior(self, first: Value, step: Value, strip: Strip, tap: int) -> State:
+    def fetch_last_row(self, position: Value, windows: Strip) -> None:
+        """The share of prefetching that is left for the pass along the line, which keeps the
+        memory busy meanwhile. ``position`` is that of the windows' last row."""
+        stride = self._variant.stride or 0
+        row = self._values(position - self._plan.row_start + self._plan.first_row) + self._ahead
+        for vector in range(stride):
+            Strip(windows.start * stride + vector * LANES, None, None).prefetch(row)
+
+    def _read_interior(
+        self, first: Value, count: int, step: Value, strip: Strip, tap: int
+    ) -> State:
         position = first + step * tap
         row = position - self._plan.row_start + self._plan.first_row
-        return self._read(self._values(row), row, position, strip)
+        values = self._values(row)
+        if tap < count - 1 or self._variant.stride is None:
+            strip.prefetch(values + self._ahead)
+        return self._read(values, row, position, strip)
 
     def _read_selected(self, strip: Strip, index: Value) -> State:
         position = self._plan.selected[index]
         row = self._plan.row_cells[position]
         address = where(row >= 0, self._values(row).address, self._data.constant_row.address)
-        return self._read(Pointer.at(address, self._variant.cell), row, position, strip)
+        values = Pointer.at(address, self._variant.cell)
+        strip.prefetch(values + self._ahead)
+        return self._read(values, row, position, strip)
 
     def _values(self, row: Value) -> Pointer:
         data = self._data
@@ -187,23 +205,25 @@ class Cells:
 
     def _read(self, values: Pointer, row: Value, position: Value, strip: Strip) -> State:
         variant, data = self._variant, self._data
-        strip.prefetch(values + self._ahead * data.width)
         value, weight = strip.load(values, data.rules.padding_value), None
         if variant.weight is not None:
             weight = read_weights(variant, data, self.plane.get(), row, self._plan.left, strip)
         cell = Cell(value, weight, position << self._plan.place_shift)
-        state = {name: one for tally in self._lines.tallies for name, one in tally.of(cell).items()}
+        state = {name: one for tally in self._tallies for name, one in tally.of(cell).items()}
         # A winner must be a valid cell even where no other state is masked.
         masks = not variant.hopeful or "place" in state
         if not masks or (valid := is_valid(variant, value, data.rules)) is None:
             return state
-        return {name: where(valid, state[name], empty) for name, empty in self._lines.empty.items()}
+        return {
+            name: where(valid, state[name], empty)
+            for name, empty in empty_state(self._tallies).items()
+        }
 
-    def copy_border(self, shift: Value) -> None:
-        """``shift`` moves the whole layout to another part of the scratch."""
-        plan, lines = self._plan, self._lines
-        # In two steps: a column can land where another one's copy is to go.
-        for index in loop(plan.border):
-            lines[plan.spare + index] = lines[plan.border_from[index] + shift]
-        for index in loop(plan.border):
-            lines[plan.border_to[index] + shift] = lines[plan.spare + index]
+
+def copy_border(plan: CellsPlan, lines: Lines, shift: Value) -> None:
+    """``shift`` moves the whole layout to another part of the scratch."""
+    # In two steps: a column can land where another one's copy is to go.
+    for index in loop(plan.border):
+        lines[plan.spare + index] = lines[plan.border_from[index] + shift]
+    for index in loop(plan.border):
+        lines[plan.border_to[index] + shift] = lines[plan.spare + index]

@@ -7,11 +7,11 @@ import numpy as np
 
 from xpool_kernels.blocks import Taps
 from xpool_kernels.dtypes import Array
-from xpool_kernels.numba_engine.cells import frozen, new_input
+from xpool_kernels.numba_engine.cells import Input, frozen, new_input
 from xpool_kernels.numba_engine.ranks import plan_ranks, rank_windows
 from xpool_kernels.numba_engine.results import reduce_windows
 from xpool_kernels.numba_engine.shares import plan_shares, share_out
-from xpool_kernels.numba_engine.simd import compiled
+from xpool_kernels.numba_engine.simd import compiled, numbers_in
 from xpool_kernels.numba_engine.variants import Variant, choose
 from xpool_kernels.numba_engine.windows import plan_windows
 from xpool_kernels.numba_engine.winners import plan_winners, send_to_winners
@@ -31,10 +31,11 @@ def forward(
 
     def run(variant: Variant, first: int, out: Array) -> int:
         plan = (plan_ranks if sorts else plan_windows)(variant, rows, columns)
-        kernel = compiled(rank_windows if sorts else reduce_windows, variant)
-        return _run(kernel, x, weights, rules, first, plan, rules.missing(out.dtype), out)
+        emit = rank_windows if sorts else reduce_windows
+        data = new_input(x, weights, rules, first)
+        return _run(emit, variant, data, first, plan, rules.missing(out.dtype), out)
 
-    variant = choose(reduction, x, weights, rows, columns, rules, out.dtype, backward=False)
+    variant = choose(reduction, x, weights, rows, columns, rules, out, backward=False)
     done = run(variant, 0, out) if variant.hopeful else 0
     if done < len(x):
         done = run(variant.careful, done, out[done:])
@@ -62,34 +63,22 @@ def backward(
             emit, plan = send_to_winners, plan_winners(variant, rows, columns)
         else:
             emit, plan = share_out, plan_shares(variant, rows, columns, *x.shape[1:])
-        return _run(
-            compiled(emit, variant),
-            x,
-            weights,
-            rules,
-            first,
-            plan,
-            frozen(grad[first:]),
-            out[first:],
-        )
+        data = new_input(x, weights, rules, first)
+        return _run(emit, variant, data, first, plan, frozen(grad[first:]), out[first:])
 
-    variant = choose(reduction, x, weights, rows, columns, rules, out.dtype, backward=True)
+    variant = choose(reduction, x, weights, rows, columns, rules, out, backward=True)
     done = run(variant, 0) if variant.hopeful else 0
     if done < len(x):
         run(variant.careful, done)
 
 
 def _run(
-    kernel: Callable[..., None],
-    x: Array,
-    weights: Array | None,
-    rules: Rules,
-    first: int,
-    *arguments: Any,
+    emit: Callable[..., None], variant: Variant, data: Input, first: int, plan: Any, *arguments: Any
 ) -> int:
-    """Start at this plane, and return the first one that is in doubt."""
-    if weights is not None and len(weights) > 1:
-        weights = weights[first:]
-    sure = np.array([len(x) - first])
-    kernel(new_input(x[first:], weights, rules), *arguments, sure)
+    """Returns the first plane that is in doubt. ``data`` begins at the plane ``first``."""
+    fixed = (
+        numbers_in((data._replace(planes=None, rules=None), plan)) if variant.fixes_shape else None
+    )
+    sure = np.array([data.planes])
+    compiled(emit, variant, fixed)(data, plan, *arguments, sure)
     return first + int(sure[0])

@@ -6,9 +6,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from xpool_kernels.dtypes import Array
+from xpool_kernels.allocation import aligned_empty
 from xpool_kernels.numba_engine.simd import (
-    CACHE_LINE,
     LANES,
     Pointer,
     Strip,
@@ -49,8 +48,7 @@ class Space:
 
 def new_scratch(length: int, tallies: Sequence[Tally]) -> Scratch:
     size = length * sum(value.itemsize for value in empty_state(tallies).values())
-    memory: Array = np.empty(size + CACHE_LINE, np.uint8)
-    return Scratch(memory[-memory.ctypes.data % CACHE_LINE :], length)
+    return Scratch(aligned_empty((size,), np.dtype("uint8")), length)
 
 
 class Lines:

@@ -7,7 +7,7 @@ import numpy as np
 
 from xpool_kernels.blocks import Taps
 from xpool_kernels.dtypes import FLOAT64
-from xpool_kernels.numba_engine.cells import Cells, CellsPlan, Input, plan_cells
+from xpool_kernels.numba_engine.cells import Cells, CellsPlan, Input, copy_border, plan_cells
 from xpool_kernels.numba_engine.lines import Lines, Scratch, Space, new_scratch
 from xpool_kernels.numba_engine.simd import (
     LANES,
@@ -70,7 +70,7 @@ def rank_windows(
     variant: Variant, data: Input, plan: RanksPlan, missing: Any, out: Pointer, sure: Pointer
 ) -> None:
     grid, lines = plan.grid, Lines(plan.scratch, variant.tallies)
-    cells = Cells(variant, data, plan.cells, lines, grid.row_stride)
+    cells = Cells(variant, data, plan.cells, variant.tallies, grid.row_stride)
     for plane in loop(data.planes):
         cells.plane.set(plane)
         for row in loop(grid.rows):
@@ -81,7 +81,7 @@ def rank_windows(
                 for strip in cells.strips():
                     state = lines.fold((), found, partial(read, strip))
                     lines.store(plan.cells.landing + tap * plan.pitch, strip, state)
-                cells.copy_border(tap * plan.pitch)
+                copy_border(plan.cells, lines, tap * plan.pitch)
 
             for strip in strips(grid.columns):
                 # Cells that are missing or clipped hold the highest value, and so come last.

@@ -15,6 +15,8 @@ from xpool_kernels.numba_engine.simd import (
 from xpool_kernels.numba_engine.variants import Variant
 from xpool_kernels.numba_engine.windows import Window, Windows, WindowsPlan
 
+_WRITE_AHEAD = 1024
+
 
 def reduce_windows(
     variant: Variant, data: Input, plan: WindowsPlan, missing: Any, out: Pointer, sure: Pointer
@@ -26,8 +28,13 @@ def reduce_windows(
             line = out + (plane * grid.rows + row) * grid.columns
             for one in windows.row(row):
                 result = _result(variant, one).astype(variant.result)
-                counts = variant.reduction == "count"
-                one.strip.store(line, result if counts else one.or_else(result, missing))
+                if variant.reduction != "count":
+                    result = one.or_else(result, missing)
+                if variant.streams and one.strip.mask is None:
+                    (line + one.strip.start).stream(result)
+                else:
+                    one.strip.prefetch(line + _WRITE_AHEAD)
+                    one.strip.store(line, result)
                 if (doubt := _doubt(variant, one)) is not None:
                     with when(one.strip.any(doubt)):
                         sure[0] = minimum(sure[0], plane)

@@ -4,8 +4,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from xpool_kernels.allocation import CACHE_LINE, LARGE_RESULT
 from xpool_kernels.blocks import Taps
 from xpool_kernels.dtypes import FLOAT32, FLOAT64, INT64, Array, DType, is_integer, limits
+from xpool_kernels.numba_engine.simd import LANES
 from xpool_kernels.numba_engine.tallies import Extreme, Spread, Sum, Tally, Winner
 from xpool_kernels.numba_engine.trees import Tree, roundings, stages
 from xpool_kernels.pooling import Rules
@@ -18,6 +20,9 @@ _LONG = 400
 # Smaller blocks are done before a kernel for their stride and window could be compiled.
 _LARGE_BLOCK = 1 << 14
 _MOST_COMPILED = 8
+_TALL = 16
+_NARROW = 128
+_HUGE_BLOCK = 1 << 20
 
 
 @dataclass(frozen=True)
@@ -42,7 +47,13 @@ class Variant:
     along: Tree | None
     spread: Tree | None
     """None where the taps are merged one by one, in a loop for any number of them."""
+    scans: bool
+    """The rows are merged by ``Scan``, and not along a tree."""
     long: bool
+    streams: bool
+    """The result is written past the cache."""
+    fixes_shape: bool
+    """The planes are so narrow that their bookkeeping would cost more than their cells."""
 
     @property
     def tallies(self) -> tuple[Tally, ...]:
@@ -61,6 +72,14 @@ class Variant:
         return Sum("total", self.result if exact else self.work, not self.hopeful), *weight, *count
 
     @property
+    def wide_tallies(self) -> tuple[Tally, ...]:
+        """With the sums that can round in float64."""
+        rounds = self.may_overflow
+        return (
+            (replace(self, work=FLOAT64).tallies[0], *self.tallies[1:]) if rounds else self.tallies
+        )
+
+    @property
     def may_overflow(self) -> bool:
         """Whether a sum can be infinite where a float64 sum would not be."""
         sums = self.reduction in ("mean", "sum") and not self.backward
@@ -72,7 +91,7 @@ class Variant:
 
     @property
     def wide(self) -> "Variant":
-        return replace(self, hopeful=False, work=FLOAT64)
+        return replace(self, hopeful=False, work=FLOAT64, streams=False)
 
 
 def choose(
@@ -82,13 +101,14 @@ def choose(
     rows: Taps,
     columns: Taps,
     rules: Rules,
-    result: DType,
+    out: Array,
     *,
     backward: bool,
 ) -> Variant:
     """The quickest kernel that may give the result."""
     large, sorts = x.size >= _LARGE_BLOCK, reduction in ("median", "mode")
     trees = [stages(taps.window, taps.stride) for taps in (rows, columns)]
+    scans = _scans(rows, backward) and not sorts
     stride = 1 if len(columns.present) == 1 else columns.stride
 
     def compiled_in(tree: Tree) -> Tree | None:
@@ -102,16 +122,21 @@ def choose(
         cell=x.dtype,
         weight=None if weights is None else weights.dtype,
         weighs_rows=weights is not None and weights.shape[-1] == 1,
-        result=result,
-        work=_work_type(reduction, x.dtype, weights is not None, rows, columns, result, backward),
+        result=out.dtype,
+        work=_work_type(
+            reduction, x.dtype, weights is not None, rows, columns, out.dtype, backward
+        ),
         place=np.dtype("int32") if places < 2**31 - 1 else INT64,
         masks_nan=rules.masked and not is_integer(x.dtype),
         masks_nodata=rules.masked and rules.has_nodata,
         hopeful=_can_hope(reduction, rows, columns, rules, backward),
         stride=stride if large and stride <= _MOST_COMPILED else None,
-        down=compiled_in(trees[0]),
+        down=None if scans else compiled_in(trees[0]),
         along=compiled_in(trees[1]),
         spread=compiled_in(stages(columns.window, 1)) if backward else None,
+        scans=scans,
+        streams=not backward and _can_stream(out),
+        fixes_shape=x.shape[-1] <= _NARROW and x.size >= _HUGE_BLOCK,
         long=max(tree[-1].reads for tree in trees) > _LONG and not sorts,
     )
 
@@ -119,6 +144,17 @@ def choose(
 def place_shift(columns: Taps) -> int:
     """A cell's place is its padded row, shifted left by this, and its padded column."""
     return len(columns.cells).bit_length()
+
+
+def _scans(rows: Taps, backward: bool) -> bool:
+    """A backward block's windows can come from both ends of the axis, so it has no one origin."""
+    overlaps = len(stages(rows.window, rows.stride)) > 1
+    return overlaps and _TALL <= rows.window <= _LONG and rows.dilation == 1 and not backward
+
+
+def _can_stream(out: Array) -> bool:
+    aligned = out.ctypes.data % CACHE_LINE == 0 and out.shape[-1] % LANES == 0
+    return aligned and out.nbytes >= LARGE_RESULT
 
 
 def _can_hope(reduction: str, rows: Taps, columns: Taps, rules: Rules, backward: bool) -> bool:
@@ -151,5 +187,6 @@ def _work_type(
     if is_integer(cell) and not backward:
         narrow = cells * max(map(abs, limits(cell))) < _FLOAT32_EXACT
     else:
-        narrow = sum(roundings(t.window, t.stride) for t in (rows, columns)) < _FLOAT32_ROUNDINGS
+        down = 2 if _scans(rows, backward) else roundings(rows.window, rows.stride)
+        narrow = down + roundings(columns.window, columns.stride) < _FLOAT32_ROUNDINGS
     return FLOAT32 if narrow and result == FLOAT32 else FLOAT64

@@ -6,9 +6,10 @@ from typing import Any, NamedTuple
 
 from xpool_kernels.blocks import Taps
 from xpool_kernels.numba_engine.along import AlongPlan, Geometry, along, plan_along
-from xpool_kernels.numba_engine.cells import Cells, CellsPlan, Input, plan_cells
-from xpool_kernels.numba_engine.down import Down, DownPlan, plan_down
+from xpool_kernels.numba_engine.cells import Cells, CellsPlan, Input, copy_border, plan_cells
+from xpool_kernels.numba_engine.down import Down, plan_down
 from xpool_kernels.numba_engine.lines import Lines, Scratch, Space, new_scratch
+from xpool_kernels.numba_engine.scan import Scan, plan_scan
 from xpool_kernels.numba_engine.simd import (
     LANES,
     Strip,
@@ -48,7 +49,8 @@ class WindowsPlan(NamedTuple):
     batch: Any
     pitch: Any
     """So many rows of windows, a power of two, have a line each, this far apart."""
-    down: DownPlan
+    down: Any
+    """A DownPlan, or a ScanPlan."""
     along: AlongPlan
     scratch: Scratch
 
@@ -69,10 +71,13 @@ def plan_windows(variant: Variant, rows: Taps, columns: Taps) -> WindowsPlan:
     cells = plan_cells(rows, columns, geometry.reach, place_shift(columns), space)
     pitch, batch = space.length, 2 ** int(log2(max(_BATCH_CELLS / len(columns.cells), 1)))
     space.take((batch - 1) * pitch)
-    down, across = (
-        plan_down(rows, cells.width + 1, space),
-        plan_along(geometry, variant.along, space),
+    width = cells.width + cells.has_constant
+    down = (
+        plan_scan(rows, width, variant.wide_tallies, space)
+        if variant.scans
+        else plan_down(rows, width, space)
     )
+    across = plan_along(geometry, variant.along, space)
     scratch = new_scratch(space.length, variant.tallies)
     return WindowsPlan(new_grid(variant, rows, columns), cells, batch, pitch, down, across, scratch)
 
@@ -107,9 +112,17 @@ class Windows:
     def __init__(self, variant: Variant, data: Input, plan: WindowsPlan) -> None:
         self._variant, self._data, self._plan = variant, data, plan
         self._lines = Lines(plan.scratch, variant.tallies)
-        ahead = constant(1) if len(variant.down or ()) > 1 else plan.grid.row_stride
-        self._cells = Cells(variant, data, plan.cells, self._lines, ahead)
-        self._down = Down(plan.down, variant.down, self._lines, self._cells, long=variant.long)
+        ahead = (
+            constant(1) if variant.scans or len(variant.down or ()) > 1 else plan.grid.row_stride
+        )
+        ahead *= plan.batch
+        self._down: Down | Scan
+        if variant.scans:
+            self._cells = Cells(variant, data, plan.cells, variant.wide_tallies, ahead)
+            self._down = Scan(plan.down, variant.wide_tallies, self._lines, self._cells)
+        else:
+            self._cells = Cells(variant, data, plan.cells, variant.tallies, ahead)
+            self._down = Down(plan.down, variant.down, self._lines, self._cells, long=variant.long)
 
     def planes(self) -> Iterator[Value]:
         for plane in loop(self._data.planes):
@@ -129,9 +142,11 @@ class Windows:
             for ahead in loop(minimum(plan.batch, plan.grid.rows - row)):
                 self._make_line(row + ahead, ahead * plan.pitch)
         line = plan.cells.line + slot * plan.pitch
+        last = row * plan.grid.row_stride + (plan.down.window - 1) * plan.down.dilation
         for strip, state in along(
             plan.along, variant.along, variant.stride, lines, line, long=variant.long
         ):
+            self._cells.fetch_last_row(last, strip)
             yield window(variant, self._data, plan.grid, row, strip, state)
 
     def _make_line(self, row: Value, shift: Value) -> None:
@@ -140,7 +155,7 @@ class Windows:
         self._down.advance(first)
         for strip, state in self._down.window(first):
             lines.store(plan.cells.landing + shift, strip, state)
-        self._cells.copy_border(shift)
+        copy_border(plan.cells, lines, shift)
         for start in loop(plan.grid.positions, step=LANES) if "place" in lines.fields else ():
             # Each place gets its column. The empty place has all bits set, and so stays empty.
             places = lines.fields["place"] + (plan.cells.line + shift + start)

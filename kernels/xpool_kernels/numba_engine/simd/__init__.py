@@ -7,7 +7,7 @@ A kernel is ordinary Python that runs once, at compile time. Its operations on `
 Left to Numba's auto-vectoriser, the same loops take several times as long to run and to compile.
 """
 
-from xpool_kernels.numba_engine.simd.compiler import compiled
+from xpool_kernels.numba_engine.simd.compiler import compiled, numbers_in
 from xpool_kernels.numba_engine.simd.control import (
     Variable,
     either,
@@ -16,7 +16,7 @@ from xpool_kernels.numba_engine.simd.control import (
     repeat_while,
     when,
 )
-from xpool_kernels.numba_engine.simd.memory import CACHE_LINE, Pointer, Strip, strips
+from xpool_kernels.numba_engine.simd.memory import Pointer, Strip, strips
 from xpool_kernels.numba_engine.simd.values import (
     LANES,
     Value,
@@ -28,7 +28,6 @@ from xpool_kernels.numba_engine.simd.values import (
 )
 
 __all__ = [
-    "CACHE_LINE",
     "LANES",
     "Pointer",
     "Strip",
@@ -42,6 +41,7 @@ __all__ = [
     "loop",
     "maximum",
     "minimum",
+    "numbers_in",
     "repeat_while",
     "strips",
     "when",

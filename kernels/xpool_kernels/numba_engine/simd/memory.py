@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from llvmlite import ir
 
+from xpool_kernels.allocation import CACHE_LINE
 from xpool_kernels.dtypes import INT64, DType
 from xpool_kernels.numba_engine.simd.control import loop, when
 from xpool_kernels.numba_engine.simd.values import (
@@ -20,7 +21,6 @@ from xpool_kernels.numba_engine.simd.values import (
     type_name,
 )
 
-CACHE_LINE = 64
 _INT32 = ir.IntType(32)
 
 
@@ -68,6 +68,14 @@ class Pointer:
             name = f"llvm.masked.store.{type_name(self.dtype)}.p0"
             call(name, ir.VoidType(), vector, self._wide(LANES), _INT32(1), mask.code)
 
+    def stream(self, value: Value) -> None:
+        """Store an aligned vector past the cache, which saves reading what it overwrites."""
+        builder = BUILDER.get()
+        store = builder.store(
+            value.code, self._wide(LANES), align=min(LANES * self.dtype.itemsize, CACHE_LINE)
+        )
+        store.set_metadata("nontemporal", builder.module.add_metadata([_INT32(1)]))
+
     def load_every(self, step: int | Value) -> Value:
         """Every so many cells. A step known at compile time reads the cells between, too."""
         if isinstance(step, int):
@@ -90,9 +98,9 @@ class Pointer:
             self[step * lane] = Value(builder.extract_element(vector, _INT32(lane)), self.dtype)
 
     def prefetch(self) -> None:
-        """Start fetching into the second-level cache. Any address is harmless."""
+        """Start fetching into the cache. Any address is harmless."""
         code = self.view(np.dtype("uint8"))._code
-        call("llvm.prefetch.p0", ir.VoidType(), code, _INT32(0), _INT32(2), _INT32(1))
+        call("llvm.prefetch.p0", ir.VoidType(), code, _INT32(0), _INT32(3), _INT32(1))
 
     def _wide(self, lanes: int) -> Any:
         return BUILDER.get().bitcast(self._code, llvm_type(self.dtype, lanes).as_pointer())
