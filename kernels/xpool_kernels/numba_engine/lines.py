@@ -94,7 +94,8 @@ class Lines:
         long: bool = False,
     ) -> State:
         """Merge these states and then ``read(0)`` to ``read(count - 1)``, in that order."""
-        return self._fold(start, 0, count, _GROUP**2 if long else 1, read)
+        grouped = long and not isinstance(count, int)
+        return self._fold(start, 0, count, _GROUP**2 if grouped else 1, read)
 
     def _fold(
         self, start: Sequence[State], first: Any, stop: Any, step: int, read: Callable[[Any], State]
