@@ -93,6 +93,15 @@ def test_a_compiled_shape_and_streaming_change_no_bit(monkeypatch, reduction, wi
     assert_same_bits(pool_backward(x, general, reduction, **options), gradient)
 
 
+@pytest.mark.parametrize("hole", [(0, 0), (1, 150), (2, 299)])
+def test_a_missing_cell_in_any_band_of_weighted_planes(hole):
+    rng = np.random.default_rng(0)
+    x, options = rng.normal(size=(3, 300, 400)), {"window": 2, "weights": rng.random((300, 400))}
+    x[hole][5] = np.nan
+    found = pool(x, out=np.zeros((3, 150, 200)), **options)
+    np.testing.assert_allclose(found, pool(x, engine="numpy", **options), atol=1e-14)
+
+
 def test_float32_scans_round_alike_in_every_block():
     x = np.random.default_rng(0).standard_normal((130, 20), np.float32)
     x[100, 3] = np.nan

@@ -11,6 +11,7 @@ from xpool_kernels.numba_engine.simd import (
     loop,
     minimum,
     when,
+    where,
 )
 from xpool_kernels.numba_engine.variants import Variant
 from xpool_kernels.numba_engine.windows import Window, Windows, WindowsPlan
@@ -23,23 +24,30 @@ def reduce_windows(
 ) -> None:
     """``sure[0]`` falls to the first plane whose result a more careful kernel must check."""
     windows, grid = Windows(variant, data, plan), plan.grid
-    for plane in windows.planes():
-        for row in loop(grid.rows):
-            line = out + (plane * grid.rows + row) * grid.columns
-            for one in windows.row(row):
-                result = _result(variant, one).astype(variant.result)
-                if variant.reduction != "count":
-                    result = one.or_else(result, missing)
-                if variant.streams and one.strip.mask is None:
-                    (line + one.strip.start).stream(result)
-                else:
-                    one.strip.prefetch(line + _WRITE_AHEAD)
-                    one.strip.store(line, result)
-                if (doubt := _doubt(variant, one)) is not None:
-                    with when(one.strip.any(doubt)):
-                        sure[0] = minimum(sure[0], plane)
-                        if variant.hopeful:
-                            leave()
+    band = plan.band if variant.goes_by_bands else grid.rows
+    for top in loop(grid.rows, step=band):
+        for plane in windows.planes():
+            for row in loop(minimum(top + band, grid.rows), top):
+                line = out + (plane * grid.rows + row) * grid.columns
+                for window in windows.row(row):
+                    _write(variant, window, missing, line)
+                    if (doubt := _doubt(variant, window)) is not None:
+                        with when(window.strip.any(doubt)):
+                            # The planes before this one are whole only in the last band.
+                            sure[0] = minimum(sure[0], where(top + band < grid.rows, 0, plane))
+                            if variant.hopeful:
+                                leave()
+
+
+def _write(variant: Variant, window: Window, missing: Value, line: Pointer) -> None:
+    result, strip = _result(variant, window).astype(variant.result), window.strip
+    if variant.reduction != "count":
+        result = window.or_else(result, missing)
+    if variant.streams and strip.mask is None:
+        (line + strip.start).stream(result)
+    else:
+        strip.prefetch(line + _WRITE_AHEAD)
+        strip.store(line, result)
 
 
 def variance(window: Window) -> Value:

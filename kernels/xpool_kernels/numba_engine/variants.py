@@ -80,6 +80,12 @@ class Variant:
         )
 
     @property
+    def goes_by_bands(self) -> bool:
+        """Whether each band of rows is done in all planes before the next, to reuse its weights."""
+        keeps_rows = self.scans or len(self.down or ()) > 1
+        return self.weight is not None and not self.weighs_rows and not keeps_rows
+
+    @property
     def may_overflow(self) -> bool:
         """Whether a sum can be infinite where a float64 sum would not be."""
         sums = self.reduction in ("mean", "sum") and not self.backward

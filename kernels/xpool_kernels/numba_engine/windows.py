@@ -28,6 +28,7 @@ from xpool_kernels.numba_engine.variants import Variant, place_shift
 
 # A load that straddles two recent stores has to wait for them, so short lines are made in batches.
 _BATCH_CELLS = 512
+_BAND_CELLS = 1 << 15
 
 
 class Grid(NamedTuple):
@@ -49,6 +50,8 @@ class WindowsPlan(NamedTuple):
     batch: Any
     pitch: Any
     """So many rows of windows, a power of two, have a line each, this far apart."""
+    band: Any
+    """Rows of windows whose weights stay in the cache; a multiple of the batch."""
     down: Any
     """A DownPlan, or a ScanPlan."""
     along: AlongPlan
@@ -79,7 +82,10 @@ def plan_windows(variant: Variant, rows: Taps, columns: Taps) -> WindowsPlan:
     )
     across = plan_along(geometry, variant.along, space)
     scratch = new_scratch(space.length, variant.tallies)
-    return WindowsPlan(new_grid(variant, rows, columns), cells, batch, pitch, down, across, scratch)
+    band = batch * (_BAND_CELLS // (batch * rows.stride * len(columns.cells)) + 1)
+    return WindowsPlan(
+        new_grid(variant, rows, columns), cells, batch, pitch, band, down, across, scratch
+    )
 
 
 class Window(NamedTuple):
