@@ -2,9 +2,12 @@
 
 import json
 import os
+import shutil
 import subprocess
 import sys
 from contextlib import ExitStack
+
+import xpool_kernels
 
 # Pools each type that it is given. The variants differ in nothing but that type.
 WORKER = """
@@ -56,3 +59,16 @@ def test_processes_share_an_empty_cache_and_a_later_one_compiles_nothing(tmp_pat
 
     [later] = run_together(tmp_path, ["uint8", "float64"])
     assert later == {"results": [SUMS, SUMS], "compiled": False}
+
+
+def test_kernels_run_where_no_cache_can_be_written(tmp_path):
+    ignored = shutil.ignore_patterns("__pycache__")
+    package = shutil.copytree(xpool_kernels.__path__[0], tmp_path / "xpool_kernels", ignore=ignored)
+    # A file in a folder's place stops even root, which permissions would not.
+    blocked = package / "numba_engine/simd/__pycache__"
+    blocked.touch()
+    places = dict.fromkeys(("HOME", "XDG_CACHE_HOME", "NUMBA_CACHE_DIR"), str(blocked))
+    command, environment = [sys.executable, "-c", WORKER, "float64"], os.environ | places
+    output = subprocess.check_output(command, cwd=tmp_path, env=environment, input=b"")
+    assert json.loads(output.splitlines()[-1]) == {"results": [SUMS], "compiled": True}
+    assert not list(tmp_path.rglob("*.nbi"))
