@@ -1,6 +1,6 @@
 PYTHON ?= python3
 UV := .tools/bin/uv
-SYNC := $(UV) sync --frozen --inexact --quiet --python $(PYTHON)
+SYNC := $(UV) sync --frozen --inexact --compile-bytecode --quiet --python $(PYTHON)
 BIN := .venv/bin
 
 .PHONY: run test lint bench install
