@@ -157,3 +157,11 @@ def test_no_vector_passes_the_end_of_an_array(side, reduction):
                 arrays = fenced(x, side), fenced(grad, side)
                 found = pool_backward(*arrays, reduction, out=fenced(x, side), **options)
                 assert_same_bits(found, pool_backward(x, grad, reduction, **options))
+
+
+def test_shared_runs_beside_a_very_long_axis_round_alike_in_every_block():
+    x = np.random.default_rng(0).normal(size=(36, 900))
+    options = {"window": (14, 450), "stride": (1, 450), "padding": (13, 0), "padding_mode": "wrap"}
+    whole = pool(x, **options)
+    parts = [range(row, row + 1) for row in range(len(whole))], [range(2)]
+    assert_same_bits(blockwise.pool(x, "mean", *parts, **options), whole)

@@ -94,7 +94,8 @@ class Lines:
         long: bool = False,
     ) -> State:
         """Merge these states and then ``read(0)`` to ``read(count - 1)``, in that order."""
-        grouped = long and not isinstance(count, int)
+        # A short count may or may not be compiled in, and must round alike either way.
+        grouped = long and not start and not isinstance(count, int)
         return self._fold(start, 0, count, _GROUP**2 if grouped else 1, read)
 
     def _fold(

@@ -20,14 +20,16 @@ _LONG = 400
 # Smaller blocks are done before a kernel for their stride and window could be compiled.
 _LARGE_BLOCK = 1 << 14
 _MOST_COMPILED = 8
+# From this height on, a scan reads fewer lines than a tree.
 _TALL = 16
+# A kernel for one shape of plane pays only for narrow planes, and for very many of them.
 _NARROW = 128
 _HUGE_BLOCK = 1 << 20
 
 
 @dataclass(frozen=True)
 class Variant:
-    """Only ``work`` and the trees affect a result's bits, and the whole input decides those."""
+    """All that can affect a result's bits follows from the options, and never from the block."""
 
     reduction: str
     backward: bool
@@ -73,11 +75,10 @@ class Variant:
 
     @property
     def wide_tallies(self) -> tuple[Tally, ...]:
-        """With the sums that can round in float64."""
-        rounds = self.may_overflow
-        return (
-            (replace(self, work=FLOAT64).tallies[0], *self.tallies[1:]) if rounds else self.tallies
-        )
+        """The same, but with a float64 total where a float32 one would round."""
+        if not self.may_overflow:
+            return self.tallies
+        return Sum("total", FLOAT64), *self.tallies[1:]
 
     @property
     def goes_by_bands(self) -> bool:
