@@ -5,6 +5,7 @@ import shutil
 import numpy as np
 import pytest
 import xarray as xr
+from zarr.storage import LocalStore
 
 import xpool
 from tests.samples import assert_same_bits, leftovers, ocean
@@ -60,7 +61,9 @@ def test_target_is_written_and_served(service, version):
     target = service.data / name
     assert service.http.get(f"/jobs/{job}/results").json()["target"] == str(target)
     assert (target / ".zgroup").exists() == (version == 2)
-    xr.testing.assert_identical(xr.open_zarr(target).load(), service.open(job))
+    # Newer Zarr releases take a bare path for a URL, and cut it at the #.
+    xr.testing.assert_identical(xr.open_zarr(LocalStore(target)).load(), service.open(job))
+    xr.testing.assert_equal(service.open(service.run(source=name, window=1)), service.open(job))
     assert leftovers(target.parent) == []
 
 
