@@ -14,6 +14,8 @@ from typing import Any
 import numpy as np
 from timing import LARGE, Case, best_times, random, row, table, times
 
+import xpool_kernels as k
+
 ODD = (4, 4, 1021, 1027)
 PLANES = (1, 4, 1024, 1024)
 START = """
@@ -52,6 +54,13 @@ def wide_windows() -> None:
         sides = {str(c): c.backward(x, x) if "," in name else c.forward(x) for c in cases}
         narrow, wide = best_times(sides).values()
         row(name, narrow, wide, times(wide / narrow))
+
+    sizes = (1, 15, 31, 101)
+    table("One axis of the mean", *map(str, sizes))
+    for name, axis in (("Height", 0), ("Width", 1)):
+        windows = [(1, size) if axis else (size, 1) for size in sizes]
+        sides = {str(w): partial(k.pool, x, window=w, stride=1, padding="same") for w in windows}
+        row(name, *best_times(sides).values())
 
 
 def missing_and_weights() -> None:
