@@ -153,24 +153,21 @@ def _slabs(
     """``direct`` says that nothing but the input and the weights could need a copy."""
     # Imported on demand: loading Numba takes longer than most jobs' planning.
     engine = import_module(f"xpool_kernels.{pooling.engine}_engine")
-    shared = None
+    planes, weights_vary = None, False
     if weights is not None:
         _check_weights(weights)
-        if prod(weights.shape[:-2]) == 1:
-            shared = _weight_planes(weights, (*weights.shape[:-2], *x.shape[-2:]), ...)
-    direct &= (
-        x.dtype.kind != "c"
-        and _is_plain(x, pooling.cell_type)
-        and (weights is None or shared is not None)
-    )
-    for index in () if not x.size else [...] if direct else _slab_indices(x.shape):
-        own = (
-            shared
-            if weights is None or shared is not None
-            else _weight_planes(weights, x.shape, index)
-        )
+        weights_vary = prod(weights.shape[:-2]) != 1
+        if not weights_vary:
+            planes = _weight_planes(weights, (*weights.shape[:-2], *x.shape[-2:]), ...)
+    if not x.size:
+        return
+    copies_input = x.dtype.kind == "c" or not _is_plain(x, pooling.cell_type)
+    at_once = direct and not copies_input and not weights_vary
+    for index in [...] if at_once else _slab_indices(x.shape):
+        if weights is not None and weights_vary:
+            planes = _weight_planes(weights, x.shape, index)
         cells = _planes(x[index], pooling.cell_type)
-        yield index, _Slab(engine, cells, own, rows.taps, columns.taps, pooling.rules)
+        yield index, _Slab(engine, cells, planes, rows.taps, columns.taps, pooling.rules)
 
 
 def _weight_planes(weights: Array, shape: tuple[int, ...], index: Any) -> Array:
