@@ -3,7 +3,7 @@ UV := .tools/bin/uv
 SYNC := $(UV) sync --frozen --inexact --compile-bytecode --quiet --python $(PYTHON)
 BIN := .venv/bin
 
-.PHONY: run test lint bench install
+.PHONY: run test test-slow lint bench install
 
 # Flags for the service go in XPOOL_ variables, as in: XPOOL_PORT=8080 make run
 run: $(UV)
@@ -12,7 +12,10 @@ run: $(UV)
 	XPOOL_DATA=$${XPOOL_DATA:-data} exec $(BIN)/xpool serve
 
 test: install
-	$(BIN)/pytest --numprocesses 2 --dist loadfile
+	$(BIN)/pytest --numprocesses 2 --dist loadfile -m "not slow"
+
+test-slow: install
+	$(BIN)/pytest --numprocesses 2 --dist loadfile -m slow
 
 lint: install
 	$(UV) lock --check --quiet

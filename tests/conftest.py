@@ -6,6 +6,8 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, settings
 
+from tests.s3 import s3, s3_endpoint  # noqa: F401 (fixtures)
+
 # Every run draws the same examples. One may have to compile a kernel first, so none is timed.
 settings.register_profile(
     "xpool",

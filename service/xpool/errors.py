@@ -16,6 +16,18 @@ class ConflictError(PoolingError):
     """The request collides with something that exists."""
 
 
+class TooLargeError(PoolingError):
+    """The request passes one of the service's limits."""
+
+
+class BusyError(PoolingError):
+    """The queue is full."""
+
+
+class UnavailableError(PoolingError):
+    """A disk, an object store or the cluster is failing. The same request may work later."""
+
+
 def listed(names: Iterable[object]) -> str:
     quoted = [repr(str(name)) for name in names]
     more = f" and {len(quoted) - _MOST_NAMES} more" if len(quoted) > _MOST_NAMES else ""

@@ -12,6 +12,7 @@ from xpool_kernels.reductions import REDUCTIONS, ReductionName
 
 Process: TypeAlias = Literal["pool", "backward"]
 FormatName: TypeAlias = Literal["zarr", "netcdf", "geotiff"]
+Codec: TypeAlias = Literal["lz4", "zstd", "deflate", "none"]
 
 _Positive: TypeAlias = Annotated[StrictInt, Field(ge=1)]
 _Pair: TypeAlias = _Positive | tuple[_Positive, _Positive]
@@ -96,6 +97,11 @@ class Inputs(_Strict):
     )
     target_chunks: dict[str, _Positive] = Field(
         {}, description="The result's chunk size: a whole number from 1 per dimension name."
+    )
+    codec: Codec | None = Field(
+        None,
+        description="The result's compression: lz4, zstd, deflate or none. "
+        "Default: lz4 for Zarr, else deflate.",
     )
     zarr_format: Literal[2, 3] = Field(3, description="2 or 3.")
     overwrite: StrictBool = Field(False, description="Replace an existing target: true or false.")

@@ -76,6 +76,7 @@ _FLAGS = {
     "format": _Flag("NAME"),
     "chunks": _Flag("DIM=N,...", _mapping),
     "target_chunks": _Flag("DIM=N,...", _mapping),
+    "codec": _Flag("NAME"),
     "zarr_format": _Flag("N", _number),
 }
 _SWITCHES = {

@@ -20,9 +20,10 @@ from xpool_kernels import PoolingError
 class Files:
     """Resolves the names in requests. Nothing outside the data roots can be named by its path."""
 
-    def __init__(self, roots: Sequence[Path], state: Path, store: Path, jobs: JobStore) -> None:
-        self._roots = [root.resolve() for root in roots]
-        self._uploads, self._results = store.resolve() / "uploads", store.resolve() / "results"
+    def __init__(self, roots: Sequence[str], state: Path, store: str, jobs: JobStore) -> None:
+        self._roots = self.roots = [Path(root).resolve() for root in roots]
+        kept = Path(store).resolve()
+        self._uploads, self._results = kept / "uploads", kept / "results"
         # A root may lie inside the state folder, as when both are on one volume.
         holds_root = any(root.is_relative_to(state.resolve()) for root in self._roots)
         own = list(state.resolve().glob("jobs.sqlite*")) if holds_root else [state.resolve()]
@@ -74,6 +75,14 @@ class Files:
             partial.rename(self._uploads / identifier)
         finally:
             shutil.rmtree(partial, ignore_errors=True)
+
+    def remove_upload(self, identifier: str) -> bool:
+        """Whether there was one."""
+        try:
+            shutil.rmtree(self._upload(identifier).parent)
+        except PoolingError:
+            return False
+        return True
 
     def _in_roots(self, name: str) -> Path:
         refuse_url(name)

@@ -6,6 +6,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from datetime import timedelta
 from functools import partial
 from typing import TypeVar
 
@@ -14,6 +15,7 @@ from xpool.jobs.files import Files
 from xpool.jobs.model import Job
 from xpool.jobs.store import JobStore
 from xpool.pipeline.execution import Report, StoppedError, fill
+from xpool.pipeline.limits import Limits
 from xpool.pipeline.plan import Plan, make_plan
 from xpool.pipeline.staging import discard_staging, staged
 from xpool.pipeline.workers import Workers
@@ -27,7 +29,15 @@ _RETRY_SECONDS = 1
 
 
 class Runner:
-    def __init__(self, store: JobStore, files: Files, workers: Workers) -> None:
+    def __init__(
+        self,
+        store: JobStore,
+        files: Files,
+        workers: Workers,
+        limits: Limits,
+        retention: timedelta | None,
+    ) -> None:
+        self._limits, self._retention = limits, retention
         self._store, self._files, self._workers = store, files, workers
         # Held to claim, cancel and publish, so that a cancelled job never publishes.
         self._changed = threading.Condition()

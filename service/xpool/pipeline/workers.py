@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from multiprocessing import resource_tracker
-from typing import Any, Protocol
+from typing import Any, Protocol, TypeVar
 from uuid import uuid4
 
 import dask
@@ -16,9 +16,11 @@ from distributed import Client, KilledWorker, LocalCluster, Worker, WorkerPlugin
 from distributed.comm.addressing import get_address_host_port
 from distributed.system import MEMORY_LIMIT
 
+from xpool.errors import UnavailableError
 from xpool.pipeline.tiling import Capacity
 from xpool_kernels import PoolingError
 
+_T = TypeVar("_T")
 _CONNECT_SECONDS = 10
 
 
@@ -60,6 +62,17 @@ class Cluster:
     def submit(self, name: str, task: Callable[[], None]) -> Any:
         # Dask would answer a key that it has seen with the old result.
         return self._client.submit(task, key=f"{name}-{uuid4().hex}", pure=False)
+
+    def call(self, name: str, task: Callable[[], _T], seconds: float) -> _T:
+        """A short task's answer. It goes ahead of the jobs' tasks."""
+        future = self._client.submit(task, key=f"{name}-{uuid4().hex}", pure=False, priority=10)
+        try:
+            answer: _T = future.result(seconds)
+        except (TimeoutError, KilledWorker) as error:
+            raise UnavailableError("No worker answered in time. Try again.") from error
+        finally:
+            future.release()
+        return answer
 
     def raise_failure(self, future: Any) -> None:
         # The work is on disk. Fetching a task's None would block if its worker has since died.

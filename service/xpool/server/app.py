@@ -12,6 +12,7 @@ from xpool import __version__
 from xpool.jobs.files import Files
 from xpool.jobs.runner import Runner
 from xpool.jobs.store import JobStore
+from xpool.pipeline.limits import Limits
 from xpool.pipeline.workers import Cluster, dask_cluster
 from xpool.server import health, jobs, results, uploads
 from xpool.server.problems import answer_errors_as_problems
@@ -25,11 +26,13 @@ def serve(settings: Settings, announce: Callable[[str], None]) -> None:
         # What can be refused comes first, before the seconds that workers take to start.
         listener = stack.enter_context(_listen(settings.host, settings.port))
         store = stack.enter_context(closing(JobStore(settings.state / "jobs.sqlite")))
-        files = Files(settings.data, settings.state, settings.store_folder, store)
+        files = Files(
+            [str(root) for root in settings.data], settings.state, str(settings.store_folder), store
+        )
         cluster = stack.enter_context(
             dask_cluster(settings.scheduler, settings.workers, settings.memory_limit)
         )
-        runner = Runner(store, files, cluster)
+        runner = Runner(store, files, cluster, Limits(), None)
         stack.enter_context(runner.running(settings.max_jobs))
 
         host, port = listener.getsockname()[:2]
