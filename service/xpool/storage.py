@@ -84,7 +84,7 @@ def _in_object_store(url: str) -> UPath:
         raise PoolingError("A URL needs a bucket, and cannot have '..' or '::' in it.")
     key = "/".join(name for name in names if name not in ("", "."))
     # Other processes change what a folder holds, so no listing is remembered.
-    place = UPath(f"{scheme}://{bucket}/{key}", use_listings_cache=False, **_OPTIONS[scheme])
+    place: UPath = UPath(f"{scheme}://{bucket}/{key}", use_listings_cache=False, **_OPTIONS[scheme])
     try:
         _ = place.fs
     except ImportError as error:
