@@ -10,8 +10,8 @@ from xpool_kernels.padding import Extreme, Mode, Same
 from xpool_kernels.pooling import EngineName
 from xpool_kernels.reductions import REDUCTIONS, ReductionName
 
-Process: TypeAlias = Literal["pool", "backward"]
-FormatName: TypeAlias = Literal["zarr", "netcdf", "geotiff"]
+Process: TypeAlias = Literal["pool", "backward", "pyramid"]
+FormatName: TypeAlias = Literal["zarr", "netcdf", "geotiff", "ome-zarr"]
 Codec: TypeAlias = Literal["lz4", "zstd", "deflate", "none"]
 
 _Positive: TypeAlias = Annotated[StrictInt, Field(ge=1)]
@@ -50,7 +50,9 @@ class Inputs(_Strict):
         "mean",
         description=f"One of {', '.join(REDUCTIONS)}; or one per variable, with '*' for the rest.",
     )
-    window: _Pair = Field(description="Cells per window: a whole number from 1, or a pair.")
+    window: _Pair | None = Field(
+        None, description="Cells per window: a whole number from 1, or a pair."
+    )
     stride: _Pair | None = Field(
         None, description="Step between windows: a whole number from 1, or a pair. Default: window."
     )
@@ -70,6 +72,14 @@ class Inputs(_Strict):
         0, description="For constant padding: a number, 'lowest' or 'highest'."
     )
     ceil_mode: StrictBool = Field(False, description="Keep a last, partial window: true or false.")
+    levels: _Positive | None = Field(
+        None,
+        description="A pyramid's levels, counting the source's own resolution: a whole number "
+        "from 1. Default: until one fits in 256x256.",
+    )
+    factor: Annotated[StrictInt, Field(ge=2)] = Field(
+        2, description="How many times coarser each level of a pyramid is: a whole number from 2."
+    )
     skipna: StrictBool = Field(True, description="Leave missing cells out: true or false.")
     min_count: _Positive = Field(
         1, description="The fewest valid cells that give a result: a whole number from 1."
@@ -90,7 +100,9 @@ class Inputs(_Strict):
     group: str | None = Field(None, description="The path of a group inside the source.")
     engine: EngineName = Field("numba", description="numba or numpy.")
     format: FormatName | None = Field(
-        None, description="zarr, netcdf or geotiff. Default: by the target's suffix, else zarr."
+        None,
+        description="zarr, netcdf or geotiff; for a pyramid, zarr, ome-zarr or geotiff. "
+        "Default: by the target's suffix, else zarr, or ome-zarr for a pyramid of an OME-Zarr.",
     )
     chunks: dict[str, _Positive] = Field(
         {}, description="Block size in source cells: a whole number from 1 per dimension name."
@@ -107,19 +119,83 @@ class Inputs(_Strict):
     overwrite: StrictBool = Field(False, description="Replace an existing target: true or false.")
 
 
+_GEOMETRY = (
+    "window",
+    "stride",
+    "dilation",
+    "padding",
+    "padding_mode",
+    "padding_value",
+    "ceil_mode",
+)
+_FOREIGN: dict[Process, tuple[str, ...]] = {
+    "pool": ("grad", "levels", "factor"),
+    "backward": ("levels", "factor"),
+    "pyramid": ("grad", *_GEOMETRY),
+}
+REQUIRED: dict[Process, tuple[str, ...]] = {
+    "pool": ("source", "window"),
+    "backward": ("source", "grad", "window"),
+    "pyramid": ("source",),
+}
+FORMATS: dict[Process, tuple[FormatName, ...]] = {
+    "pool": ("zarr", "netcdf", "geotiff"),
+    "backward": ("zarr", "netcdf", "geotiff"),
+    "pyramid": ("zarr", "ome-zarr", "geotiff"),
+}
+
+
+def inputs_of(process: Process) -> list[str]:
+    """The names of the inputs that a process takes."""
+    return [name for name in Inputs.model_fields if name not in _FOREIGN[process]]
+
+
+class _InputError(ValueError):
+    """An input that is sound in itself, but does not go with the process."""
+
+    def __init__(self, name: str, message: str) -> None:
+        super().__init__(message)
+        self.name = name
+
+
 class JobSpec(_Strict):
     """A job, as it is submitted."""
 
-    process: Process = Field("pool", description="pool or backward.")
-    inputs: Inputs = Field(description="An object with at least source and window.")
+    process: Process = Field("pool", description="pool, backward or pyramid.")
+    inputs: Inputs = Field(description="An object with source and, unless for a pyramid, window.")
 
     @model_validator(mode="after")
-    def _grad_goes_with_backward(self) -> Self:
-        if self.process == "backward" and self.inputs.grad is None:
-            raise ValueError("A backward job needs grad: the gradient of the forward result.")
-        if self.process != "backward" and self.inputs.grad is not None:
-            raise ValueError("Only a backward job takes grad. Set process to 'backward'.")
+    def _inputs_go_with_process(self) -> Self:
+        process, inputs = self.process, self.inputs
+        for name in _FOREIGN[process]:
+            if name in inputs.model_fields_set and getattr(inputs, name) is not None:
+                raise _InputError(name, _why_foreign(name))
+        for name in REQUIRED[process]:
+            if getattr(inputs, name) is None:
+                raise _InputError(name, _why_required(name))
+        if inputs.format not in (None, *FORMATS[process]):
+            raise _InputError(
+                "format",
+                f"A {process} job cannot write {inputs.format}. "
+                f"Set format to one of {listed(FORMATS[process])}.",
+            )
         return self
+
+
+def _why_foreign(name: str) -> str:
+    if name in _GEOMETRY:
+        return (
+            f"A pyramid takes no {name}: level n has windows of factor**n cells side by side, "
+            "and keeps partial ones. Use factor and levels, or set process to 'pool'."
+        )
+    owner = "backward" if name == "grad" else "pyramid"
+    return f"Only a {owner} job takes {name}. Set process to {owner!r}."
+
+
+def _why_required(name: str) -> str:
+    if name == "grad":
+        return "A backward job needs grad: the gradient of the forward result."
+    return f"{name} is required. {Inputs.model_fields[name].description}"
 
 
 def explain_invalid(errors: Iterable[Mapping[str, Any]]) -> dict[str, str]:
@@ -131,7 +207,9 @@ def explain_invalid(errors: Iterable[Mapping[str, Any]]) -> dict[str, str]:
         if path[:1] == ["inputs"] and path[1:]:
             model, path = Inputs, path[1:]
         if not path:
-            messages[""] = error["msg"].removeprefix("Value error, ")
+            cause = error.get("ctx", {}).get("error")
+            name = cause.name if isinstance(cause, _InputError) else ""
+            messages[name] = error["msg"].removeprefix("Value error, ")
         elif (field := model.model_fields.get(path[0])) is None:
             messages[path[0]] = f"Unknown name {path[0]!r}. Use {listed(model.model_fields)}."
         elif error["type"] == "missing" and len(path) == 1:

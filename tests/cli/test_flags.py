@@ -7,7 +7,7 @@ import pytest
 from xpool import PoolingError
 from xpool.cli.flags import parse_spec
 from xpool.cli.pooling import backward
-from xpool.spec import Inputs, WeightsSource
+from xpool.spec import WeightsSource, inputs_of
 
 
 def parsed(**flags):
@@ -15,7 +15,7 @@ def parsed(**flags):
 
 
 def test_every_input_is_an_argument_or_a_flag():
-    assert set(Inputs.model_fields) <= set(signature(backward).parameters)
+    assert set(inputs_of("backward")) <= set(signature(backward).parameters)
 
 
 @pytest.mark.parametrize(

@@ -8,7 +8,7 @@ from typing import Annotated, Any, NamedTuple, TypeVar
 import typer
 from pydantic import ValidationError
 
-from xpool.spec import Inputs, JobSpec, Process, explain_invalid
+from xpool.spec import Inputs, JobSpec, Process, explain_invalid, inputs_of
 from xpool_kernels import PoolingError
 
 Command = TypeVar("Command", bound=Callable[..., None])
@@ -60,6 +60,8 @@ _FLAGS = {
     "window": _Flag("N|RxC", _pair),
     "stride": _Flag("N|RxC", _pair),
     "dilation": _Flag("N|RxC", _pair),
+    "levels": _Flag("N", _number),
+    "factor": _Flag("N", _number),
     "reduction": _Flag("NAME|VAR=NAME,...", _mapping),
     "padding": _Flag("N|RxC|T,B,L,R", _padding, "Cells of padding, or same or same_lower."),
     "padding_mode": _Flag("MODE[,MODE]", lambda text: _one_or_more(_names(text))),
@@ -88,6 +90,16 @@ _SWITCHES = {
 
 def with_job_flags(command: Command) -> Command:
     """Give a command the job's inputs as flags, which it receives as ``**flags``."""
+    return _with_flags(command, "pool")
+
+
+def with_pyramid_flags(command: Command) -> Command:
+    """Likewise, with levels and a factor in place of a window's geometry."""
+    return _with_flags(command, "pyramid")
+
+
+def _with_flags(command: Command, process: Process) -> Command:
+    taken = {*inputs_of(process), "weights_source"}
 
     def parameter(name: str, kind: Any, option: Any) -> Parameter:
         default = Parameter.empty if name == "window" else None
@@ -106,9 +118,12 @@ def with_job_flags(command: Command) -> Command:
             ),
         )
         for name, flag in _FLAGS.items()
+        if name in taken
     ]
     added += [
-        parameter(name, bool | None, typer.Option(help=text)) for name, text in _SWITCHES.items()
+        parameter(name, bool | None, typer.Option(help=text))
+        for name, text in _SWITCHES.items()
+        if name in taken
     ]
     own = list(signature(command).parameters.values())[:-1]
     arguments = [one for one in own if one.kind != Parameter.KEYWORD_ONLY]
