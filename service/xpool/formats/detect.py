@@ -1,12 +1,12 @@
 """Opening a file by what it holds, whatever it is called."""
 
 from importlib import import_module
-from pathlib import Path
 
 import xarray as xr
 
 from xpool.errors import explain
 from xpool.formats.zarr import is_store
+from xpool.storage import Bounds, Place
 from xpool_kernels import PoolingError
 
 _HDF5 = b"\x89HDF\r\n\x1a\n"
@@ -30,7 +30,11 @@ _LOOKALIKES = {
 }
 
 
-def open_file(path: Path, group: str | None, shown_as: str) -> xr.Dataset:
+def open_file(
+    path: Place, group: str | None, shown_as: str, bounds: Bounds | None = None
+) -> xr.Dataset:
+    if bounds:
+        bounds.check(path, shown_as)
     try:
         reader = _reader(path)
         if group and group != "/" and reader not in ("netcdf", "zarr"):
@@ -49,7 +53,7 @@ def open_file(path: Path, group: str | None, shown_as: str) -> xr.Dataset:
         ) from error
 
 
-def _reader(path: Path) -> str:
+def _reader(path: Place) -> str:
     if path.is_dir():
         if not is_store(path):
             raise PoolingError(

@@ -22,6 +22,7 @@ from xpool.labels.attributes import without
 from xpool.labels.decoding import ATTRIBUTES
 from xpool.labels.georeferencing import raster_order
 from xpool.labels.roles import find_data
+from xpool.spec import Codec
 from xpool_kernels import PoolingError
 from xpool_kernels.dtypes import Array
 
@@ -33,7 +34,11 @@ _WIDER = {"bool": "uint8", "float16": "float32"}
 _NOT_TAGS = (*ATTRIBUTES, "palette", "color_interpretation", "band_names", "grid_mapping")
 
 
-def check(dataset: xr.Dataset, dims: tuple[Hashable, Hashable]) -> list[str]:
+def check(
+    dataset: xr.Dataset, dims: tuple[Hashable, Hashable], codec: Codec | None = None
+) -> list[str]:
+    if codec == "lz4":
+        raise PoolingError("GeoTIFF has no codec lz4. Use deflate, zstd or none, or format zarr.")
     layers = _layers(dataset, dims)
     find_grid(dataset, layers[0])
     kinds = {(one.dtype, str(one.attrs.get("_FillValue"))) for one in layers}
@@ -50,7 +55,9 @@ def check(dataset: xr.Dataset, dims: tuple[Hashable, Hashable]) -> list[str]:
     return [f"Left out {listed(others)} (a GeoTIFF holds only planes)."] if others else []
 
 
-def write(dataset: xr.Dataset, dims: tuple[Hashable, Hashable], path: Path) -> None:
+def write(
+    dataset: xr.Dataset, dims: tuple[Hashable, Hashable], path: Path, codec: Codec | None = None
+) -> None:
     layers = _layers(dataset, dims)
     first = layers[0]
     dtype = np.result_type(*{_WIDER.get(one.dtype.name, one.dtype) for one in layers})
@@ -67,8 +74,8 @@ def write(dataset: xr.Dataset, dims: tuple[Hashable, Hashable], path: Path) -> N
         tiled=True,
         blockxsize=_TILE,
         blockysize=_TILE,
-        compress="deflate",
-        predictor={"f": 3, "c": 1}.get(dtype.kind, 2),
+        compress=codec or "deflate",
+        predictor={"f": 3, "c": 1}.get(dtype.kind, 2) if codec != "none" else 1,
         interleave="band",
         bigtiff="if_safer",
         # Otherwise GDAL takes any three or four planes of bytes for colours and transparency.

@@ -19,6 +19,7 @@ from xpool.errors import listed
 from xpool.formats.groups import descend
 from xpool.formats.netcdf3 import check_complete
 from xpool.formats.variables import on_demand, with_coordinates
+from xpool.spec import Codec
 from xpool_kernels import PoolingError
 
 # xarray names the byte order of every type that it writes.
@@ -47,7 +48,9 @@ def read(path: Path, group: str | None) -> xr.Dataset:
     return dataset
 
 
-def check(dataset: xr.Dataset, dims: object) -> list[str]:
+def check(dataset: xr.Dataset, dims: object, codec: Codec | None = None) -> list[str]:
+    if codec == "lz4":
+        raise PoolingError("NetCDF has no codec lz4. Use deflate, zstd or none, or format zarr.")
     for name, variable in dataset.variables.items():
         if kind := {"c": "complex", "V": "structured"}.get(variable.dtype.kind):
             raise PoolingError(f"NetCDF cannot hold the {kind} variable {name!r}. Use format zarr.")
@@ -57,8 +60,9 @@ def check(dataset: xr.Dataset, dims: object) -> list[str]:
     return []
 
 
-def write(dataset: xr.Dataset, dims: object, path: Path) -> None:
+def write(dataset: xr.Dataset, dims: object, path: Path, codec: Codec | None = None) -> None:
     """Dask-backed variables are written a chunk at a time."""
+    method = {"zstd": "zstd", "none": None}.get(codec or "deflate", "zlib")
     dataset = dataset.copy()
     dataset.attrs = _storable(dataset.attrs)
     for name, variable in dataset.variables.items():
@@ -67,7 +71,7 @@ def write(dataset: xr.Dataset, dims: object, path: Path) -> None:
             variable.data = variable.data.astype(np.float32)
         if variable.chunks and variable.ndim and variable.size:
             sizes = [along[0] for along in variable.chunks]
-            dataset[name].encoding.update(zlib=True, complevel=1, shuffle=True, chunksizes=sizes)
+            dataset[name].encoding.update(compression=method, complevel=1, chunksizes=sizes)
     # On a worker, Dask would otherwise hand the chunks to other processes.
     with _LOCK, dask.config.set(scheduler="synchronous"):
         dataset.to_netcdf(path, format="NETCDF4", engine="netcdf4")

@@ -14,13 +14,15 @@ import numcodecs
 import numpy as np
 import xarray as xr
 import zarr
+from zarr.abc.store import Store
 from zarr.codecs import BloscCodec
-from zarr.storage import LocalStore, ZipStore
+from zarr.storage import FsspecStore, LocalStore, ZipStore
 
 from xpool.formats import ome
 from xpool.formats.groups import descend
 from xpool.formats.variables import UNNAMED, default_dims, on_demand, with_coordinates
 from xpool.labels.roles import find_data, find_grid_mappings
+from xpool.storage import Place
 from xpool_kernels import PoolingError
 
 METADATA = ("zarr.json", ".zgroup", ".zarray", ".zmetadata")
@@ -31,8 +33,24 @@ warnings.filterwarnings("ignore", "The data type .* does not have a Zarr V3 spec
 warnings.filterwarnings("ignore", "Object at .* is not recognized as a component of a Zarr")
 
 
-def is_store(path: Path) -> bool:
-    return any((path / name).is_file() for name in METADATA)
+def is_store(path: Place) -> bool:
+    return any(_is_file(path / name) for name in METADATA)
+
+
+def store_at(path: Place, *, read_only: bool) -> Store:
+    if isinstance(path, Path):
+        return LocalStore(path, read_only=read_only)
+    return FsspecStore.from_url(str(path), dict(path.storage_options), read_only=read_only)
+
+
+def _is_file(path: Place) -> bool:
+    if isinstance(path, Path):
+        return path.is_file()
+    try:
+        # Unlike is_file, it does not take an outage for an answer.
+        return bool(path.fs.info(path.path)["type"] == "file")
+    except FileNotFoundError:
+        return False
 
 
 def read(path: Path, group: str | None) -> xr.Dataset:
