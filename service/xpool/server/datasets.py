@@ -1,11 +1,84 @@
 """Routes that look at data: folders, a source's variables, and pictures of a job."""
 
-from fastapi import APIRouter
+from functools import partial
+from typing import Annotated
+
+import xarray as xr
+from fastapi import APIRouter, HTTPException, Query
+from pydantic import Field, NonNegativeInt
 
 from xpool.jobs.files import Files
+from xpool.jobs.model import Job
 from xpool.jobs.store import JobStore
+from xpool.pipeline.describe import Description, describe
+from xpool.pipeline.preview import Choice, Preview, choose_planes, draw
+from xpool.pipeline.sources import Sources
 from xpool.pipeline.workers import Cluster
+from xpool.server.folders import Folder, list_folder
+from xpool.server.jobs import find_job
+from xpool.server.problems import documented
+
+_PREVIEW_SECONDS = 60
+_NO_NUL = r"^[^\x00]*$"
+_Name = Annotated[str, Field(min_length=1, pattern=_NO_NUL)]
 
 
 def router(store: JobStore, files: Files, cluster: Cluster) -> APIRouter:
-    return APIRouter(tags=["datasets"])
+    routes = APIRouter(tags=["datasets"], responses=documented(403, 422, 503))
+
+    @routes.get("/folders")
+    def get_folder(
+        path: Annotated[str, Query(pattern=_NO_NUL, description="Default: the top.")] = "",
+        prefix: Annotated[str, Query(pattern=r"^[^\x00/]*$", description="Of the names.")] = "",
+    ) -> Folder:
+        """What a folder in the data roots holds."""
+        return list_folder(files, path, prefix)
+
+    @routes.get("/datasets")
+    def describe_dataset(
+        source: Annotated[list[_Name], Query(description="As in a job. Repeat it for a series.")],
+        group: str | None = None,
+        dims: Annotated[
+            list[str] | None, Query(description="Give it twice: rows, columns.")
+        ] = None,
+    ) -> Description:
+        """A source's variables, and which of them a job would pool."""
+        return describe(Sources(files).open(source, group), dims)
+
+    @routes.get("/jobs/{job_id}/preview", responses=documented(404, 409, 410))
+    def preview_job(
+        job_id: str,
+        variable: Annotated[str | None, Query(description="Default: the first.")] = None,
+        index: Annotated[
+            list[NonNegativeInt] | None,
+            Query(description="Repeat it for each dimension that is not pooled. Default: 0."),
+        ] = None,
+        level: Annotated[int | None, Query(ge=0, description="Default: a pyramid's last.")] = None,
+    ) -> Preview:
+        """Pictures of one slice of a successful job's source and result."""
+        job = _finished(find_job(store, job_id), files)
+        planes = choose_planes(
+            job.spec,
+            job.format,
+            partial(Sources(files).open, job.spec.inputs.source, job.spec.inputs.group),
+            partial(_open_result, files, job),
+            Choice(variable, index or (), level),
+        )
+        capacity = cluster.capacity()
+        if not capacity.threads:
+            raise HTTPException(503, "No Dask worker is connected to draw the pictures. Try again.")
+        return cluster.call("preview", partial(draw, planes, capacity.memory), _PREVIEW_SECONDS)
+
+    return routes
+
+
+def _finished(job: Job, files: Files) -> Job:
+    if job.status not in ("successful", "dismissed"):
+        raise HTTPException(409, f"The job is {job.status}, and has no result to show.")
+    if job.status == "dismissed" or not files.result(job).exists():
+        raise HTTPException(410, "The job was dismissed or its result removed. Submit it again.")
+    return job
+
+
+def _open_result(files: Files, job: Job, group: str | None) -> xr.Dataset:
+    return Sources(files).open(f"job:{job.id}", group)
