@@ -1,6 +1,5 @@
 """What the service says of itself, and where it listens."""
 
-import httpx
 import psutil
 
 import xpool
@@ -13,7 +12,7 @@ def test_probes(service):
 
 
 def test_dashboard_answers_at_the_printed_url(service):
-    assert "Dask" in httpx.get(service.dashboard, trust_env=False).raise_for_status().text
+    assert "Dask" in service.http.get(service.dashboard, follow_redirects=True).text
 
 
 def test_everything_listens_on_loopback(service):

@@ -78,7 +78,7 @@ def test_result_route_stays_in_the_result(service):
     ("body", "content_type", "cause"),
     [
         (b'{"inputs": {"source": "sst.nc",}}', "application/json", "not valid JSON"),
-        (b'{"inputs": {}}', "application/json", "window is required"),
+        (b'{"inputs": {"source": "sst.nc"}}', "application/json", "window is required"),
         (b'{"source": "sst.nc", "window": 2}', "application/json", "inputs is required"),
         (b"[]", "application/json", "JSON object"),
         (b"", "application/json", "JSON object"),

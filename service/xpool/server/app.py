@@ -1,73 +1,85 @@
-"""The service, put together and run."""
+"""The service's routes and guards, put together."""
 
-import socket
 from collections.abc import Callable
-from contextlib import ExitStack, closing
 
-import uvicorn
 from fastapi import FastAPI
-from fastapi.responses import RedirectResponse
 
 from xpool import __version__
 from xpool.jobs.files import Files
 from xpool.jobs.runner import Runner
 from xpool.jobs.store import JobStore
-from xpool.pipeline.limits import Limits
-from xpool.pipeline.workers import Cluster, dask_cluster
-from xpool.server import health, jobs, results, uploads
+from xpool.pipeline.workers import Cluster
+from xpool.server import (
+    dashboard,
+    datasets,
+    events,
+    health,
+    jobs,
+    listing,
+    ogc,
+    page,
+    results,
+    sessions,
+    uploads,
+)
+from xpool.server.access import Access
+from xpool.server.addresses import PublicAddress
+from xpool.server.bodies import BodyLimits
+from xpool.server.description import describe_guards
 from xpool.server.problems import answer_errors_as_problems
 from xpool.server.settings import Settings
 from xpool_kernels import PoolingError
 
 
-def serve(settings: Settings, announce: Callable[[str], None]) -> None:
-    """Run until a signal ends the process."""
-    with ExitStack() as stack:
-        # What can be refused comes first, before the seconds that workers take to start.
-        listener = stack.enter_context(_listen(settings.host, settings.port))
-        store = stack.enter_context(closing(JobStore(settings.state / "jobs.sqlite")))
-        files = Files(
-            [str(root) for root in settings.data], settings.state, str(settings.store_folder), store
-        )
-        cluster = stack.enter_context(
-            dask_cluster(settings.scheduler, settings.workers, settings.memory_limit)
-        )
-        runner = Runner(store, files, cluster, Limits(), None)
-        stack.enter_context(runner.running(settings.max_jobs))
-
-        host, port = listener.getsockname()[:2]
-        announce(f"xpool is serving at http://{f'[{host}]' if ':' in host else host}:{port}")
-        announce(f"The Dask dashboard is at {cluster.dashboard_url}")
-        app = _create_app(store, files, runner, cluster)
-        config = uvicorn.Config(app, log_level="warning", timeout_graceful_shutdown=3)
-        uvicorn.Server(config).run([listener])
-
-
-def _create_app(store: JobStore, files: Files, runner: Runner, cluster: Cluster) -> FastAPI:
+def create_app(
+    settings: Settings,
+    store: JobStore,
+    files: Files,
+    runner: Runner,
+    cluster: Cluster,
+    is_stopping: Callable[[], bool],
+) -> FastAPI:
+    token = sessions.Token(settings.token) if settings.token else None
     app = FastAPI(
         title="xpool",
         summary="Spatial pooling, forward and backward, on Dask workers.",
         version=__version__,
         redoc_url=None,
+        swagger_ui_oauth2_redirect_url=None,
+        swagger_ui_parameters={"validatorUrl": None},
         generate_unique_id_function=lambda route: route.name,
     )
     answer_errors_as_problems(app)
-    app.include_router(jobs.router(store, runner))
-    app.include_router(results.router(store, files))
-    app.include_router(uploads.router(files))
-    app.include_router(health.router(cluster))
-    app.add_api_route("/", lambda: RedirectResponse("docs"), include_in_schema=False)
+    for router in (
+        jobs.router(store, runner),
+        listing.router(store),
+        events.router(store, is_stopping),
+        results.router(store, files),
+        uploads.router(files),
+        datasets.router(store, files, cluster),
+        ogc.router(runner),
+        sessions.router(token),
+        health.router(cluster),
+        dashboard.router(cluster),
+        page.router(),
+    ):
+        app.include_router(router)
+    describe_guards(app, has_token=token is not None)
+    _check_prefix(app, settings.root_path)
+
+    # A request meets the last of these first.
+    app.add_middleware(Access, token)
+    app.add_middleware(BodyLimits, settings.max_body, settings.max_upload)
+    # Without a token, Host is all that keeps other sites out, and no header may replace it.
+    app.add_middleware(PublicAddress, settings.root_path, trusts_proxy=token is not None)
     return app
 
 
-def _listen(host: str, port: int) -> socket.socket:
-    try:
-        family = socket.AF_INET6 if ":" in host else socket.AF_INET
-        listener = socket.create_server((host, port), family=family)
-    except OSError as error:
-        raise PoolingError(
-            f"Cannot listen on {host}:{port}: {error.strerror}. Choose another --port."
-        ) from error
-    # Connections inherit this. Without it, each small answer waits 40 ms for an acknowledgement.
-    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-    return listener
+def _check_prefix(app: FastAPI, prefix: str) -> None:
+    """A proxy may take the prefix off, so no route may look as if it still had it."""
+    if prefix:
+        paths = [*app.openapi()["paths"], "/docs", "/static", "/dashboard"]
+        if prefix.split("/")[1] in {path.split("/")[1] for path in paths}:
+            raise PoolingError(
+                f"--root-path cannot be {prefix!r}, which begins like a route. Try /xpool{prefix}."
+            )

@@ -6,6 +6,7 @@ from xpool import __version__
 from xpool.documents import Health, Readiness
 from xpool.pipeline.workers import Cluster
 from xpool.server.problems import documented
+from xpool.server.threads import CLUSTER
 
 
 def router(cluster: Cluster) -> APIRouter:
@@ -17,9 +18,9 @@ def router(cluster: Cluster) -> APIRouter:
         return Health(version=__version__)
 
     @routes.get("/ready", responses=documented(503))
-    def get_readiness() -> Readiness:
+    async def get_readiness() -> Readiness:
         """A worker is there to run jobs."""
-        if workers := len(cluster.workers()):
+        if workers := len(await CLUSTER.run(cluster.workers)):
             return Readiness(workers=workers)
         raise HTTPException(503, "No Dask worker is connected. Jobs wait until one is.")
 

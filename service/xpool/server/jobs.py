@@ -3,15 +3,17 @@
 import json
 from typing import Annotated
 
-from fastapi import APIRouter, Body, Header, HTTPException, Query, Request, Response
+from fastapi import APIRouter, Body, Header, Request, Response
 
-from xpool.documents import JobDocument, JobList, Link, PlanDocument, Status
+from xpool.documents import JobDocument, Link, PlanDocument
 from xpool.jobs.model import Job
 from xpool.jobs.runner import Runner
 from xpool.jobs.store import JobStore
-from xpool.server.problems import documented
+from xpool.server.problems import OgcError, documented
+from xpool.server.threads import PLANS, STATUS, STOPS
 from xpool.spec import JobSpec
 
+OGC_RELATIONS = "http://www.opengis.net/def/rel/ogc/1.0"
 _GEOMETRY = {"window": 3, "stride": 2, "padding": 1}
 SpecBody = Annotated[
     JobSpec,
@@ -42,80 +44,68 @@ SpecBody = Annotated[
         }
     ),
 ]
+IdempotencyKey = Annotated[
+    str | None,
+    Header(min_length=1, max_length=255, description="Sent again, it returns the same job."),
+]
 
 
 def find_job(store: JobStore, job_id: str) -> Job:
     if job := store.get(job_id):
         return job
-    raise HTTPException(404, f"There is no job {job_id!r}. GET /jobs lists them.")
+    raise OgcError(404, "no-such-job", f"There is no job {job_id!r}. GET /jobs lists them.")
 
 
 def router(store: JobStore, runner: Runner) -> APIRouter:
     routes = APIRouter(tags=["jobs"], responses=documented(422))
 
-    @routes.post("/plans", responses=documented(403, 409))
-    def plan_job(spec: SpecBody) -> PlanDocument:
+    @routes.get("/jobs/{job_id}", responses=documented(404), response_model_exclude_none=True)
+    async def get_job(job_id: str, request: Request) -> JobDocument:
+        """A job's status and progress."""
+        return job_document(await STATUS.run(find_job, store, job_id), request)
+
+    @routes.post("/plans", responses=documented(409, 503))
+    async def plan_job(spec: SpecBody) -> PlanDocument:
         """Check a job and show how it would be cut into blocks. Nothing runs."""
-        return runner.plan(spec).document()
+        return await PLANS.run(lambda: runner.plan(spec).document())
 
     @routes.post(
-        "/jobs", status_code=201, responses=documented(403, 409), response_model_exclude_none=True
+        "/jobs",
+        status_code=201,
+        responses=documented(409, 429, 503),
+        response_model_exclude_none=True,
     )
-    def submit_job(
-        spec: SpecBody,
-        request: Request,
-        response: Response,
-        idempotency_key: Annotated[
-            str | None, Header(min_length=1, description="Sent again, it returns the same job.")
-        ] = None,
+    async def submit_job(
+        spec: SpecBody, request: Request, response: Response, idempotency_key: IdempotencyKey = None
     ) -> JobDocument:
         """Queue a job. What metadata can show to be wrong is refused here."""
-        job = runner.submit(spec, idempotency_key)
-        response.headers["Location"] = request.url_for("get_job", job_id=job.id).path
-        return _document(job, request)
-
-    @routes.get("/jobs", response_model_exclude_none=True)
-    def list_jobs(
-        request: Request,
-        status: Annotated[list[Status] | None, Query(description="May be repeated.")] = None,
-        limit: Annotated[int, Query(ge=1, le=1000)] = 100,
-        before: Annotated[str | None, Query(description="Only jobs older than this one.")] = None,
-    ) -> JobList:
-        """List jobs, newest first."""
-        jobs = store.page(status or [], before, limit + 1)
-        links = [Link(href=str(request.url), rel="self")]
-        if jobs[limit:]:
-            following = request.url.include_query_params(before=jobs[limit - 1].id)
-            links.append(Link(href=str(following), rel="next"))
-        return JobList(jobs=[_document(job, request) for job in jobs[:limit]], links=links)
-
-    @routes.get("/jobs/{job_id}", responses=documented(404), response_model_exclude_none=True)
-    def get_job(job_id: str, request: Request) -> JobDocument:
-        """A job's status and progress."""
-        return _document(find_job(store, job_id), request)
+        return created(await PLANS.run(runner.submit, spec, idempotency_key), request, response)
 
     @routes.post(
-        "/jobs/{job_id}/cancel", responses=documented(404), response_model_exclude_none=True
+        "/jobs/{job_id}/cancel", responses=documented(404, 503), response_model_exclude_none=True
     )
-    def cancel_job(job_id: str, request: Request) -> JobDocument:
+    async def cancel_job(job_id: str, request: Request) -> JobDocument:
         """Stop a job. One that has ended stays as it is."""
-        runner.cancel(find_job(store, job_id))
-        return get_job(job_id, request)
+        await STOPS.run(lambda: runner.cancel(find_job(store, job_id)))
+        return await get_job(job_id, request)
 
-    @routes.delete("/jobs/{job_id}", responses=documented(404), response_model_exclude_none=True)
-    def dismiss_job(job_id: str, request: Request) -> JobDocument:
+    @routes.delete(
+        "/jobs/{job_id}", responses=documented(404, 409, 503), response_model_exclude_none=True
+    )
+    async def dismiss_job(job_id: str, request: Request) -> JobDocument:
         """Stop a job, and remove its result if the service keeps it. A target stays."""
-        runner.dismiss(find_job(store, job_id))
-        return get_job(job_id, request)
+        await STOPS.run(lambda: runner.dismiss(find_job(store, job_id)))
+        return await get_job(job_id, request)
 
     return routes
 
 
-def _document(job: Job, request: Request) -> JobDocument:
-    links = [Link(href=str(request.url_for("get_job", job_id=job.id)), rel="self")]
-    if job.status == "successful":
-        href = str(request.url_for("get_results", job_id=job.id))
-        links.append(Link(href=href, rel="http://www.opengis.net/def/rel/ogc/1.0/results"))
+def created(job: Job, request: Request, response: Response) -> JobDocument:
+    response.headers["Location"] = f"{request.base_url.path}jobs/{job.id}"
+    return job_document(job, request)
+
+
+def job_document(job: Job, request: Request) -> JobDocument:
     return JobDocument(
         jobID=job.id,
         processID=job.spec.process,
@@ -128,5 +118,18 @@ def _document(job: Job, request: Request) -> JobDocument:
         finished=job.finished,
         updated=job.updated,
         inputs=json.loads(job.spec.inputs.model_dump_json(exclude_unset=True)),
-        links=links,
+        links=_links(job, str(request.base_url)),
     )
+
+
+def _links(job: Job, base: str) -> list[Link]:
+    """Without url_for, which searches the routes for each link."""
+    own = f"{base}jobs/{job.id}"
+    links = [
+        Link(href=own, rel="self"),
+        Link(href=f"{own}/events", rel="monitor", type="text/event-stream"),
+        Link(href=f"{base}dashboard/status", rel="related", type="text/html"),
+    ]
+    if job.status == "successful":
+        links.append(Link(href=f"{own}/results", rel=f"{OGC_RELATIONS}/results"))
+    return links

@@ -1,7 +1,8 @@
 """Every error as application/problem+json."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from http import HTTPStatus
+from itertools import islice
 from typing import Any
 
 from fastapi import FastAPI, Request
@@ -10,12 +11,40 @@ from fastapi.responses import Response
 from starlette.exceptions import HTTPException
 
 from xpool.documents import Problem
-from xpool.errors import ConflictError, NotAllowedError
+from xpool.errors import BusyError, ConflictError, NotAllowedError, UnavailableError
+from xpool.server.redaction import redact
 from xpool.spec import explain_invalid
 from xpool_kernels import PoolingError
 
 _MEDIA_TYPE = "application/problem+json"
-_STATUS = {NotAllowedError: 403, ConflictError: 409}
+_STATUS = {NotAllowedError: 403, ConflictError: 409, BusyError: 429, UnavailableError: 503}
+_RETRY = {"Retry-After": "5"}
+_MOST_ERRORS = 200
+_MOST_TEXT = 8000
+_TAKE_A_JOB = ("plan_job", "submit_job")
+
+
+class OgcError(HTTPException):
+    """An error to which OGC API - Processes gives a type, such as 'no-such-job'."""
+
+    def __init__(self, status: int, name: str, detail: str) -> None:
+        super().__init__(status, detail)
+        self.type = f"http://www.opengis.net/def/exceptions/ogcapi-processes-1/1.0/{name}"
+
+
+class InputsError(Exception):
+    """A message for each field that is wrong, and under '' one for the whole."""
+
+    def __init__(self, messages: Mapping[str, str]) -> None:
+        self.messages = messages
+
+    def response(self) -> Response:
+        by_field = {key: one for key, one in self.messages.items() if key}
+        return problem(422, " ".join(self.messages.values()), by_field)
+
+
+def explain_inputs(errors: Iterable[Mapping[str, Any]]) -> dict[str, str]:
+    return explain_invalid(islice(errors, _MOST_ERRORS))
 
 
 def documented(*statuses: int) -> dict[int | str, dict[str, Any]]:
@@ -25,56 +54,85 @@ def documented(*statuses: int) -> dict[int | str, dict[str, Any]]:
 
 
 def answer_errors_as_problems(app: FastAPI) -> None:
+    """The handlers are coroutines, so that no refusal waits for a thread."""
+
     @app.exception_handler(PoolingError)
-    def refused(request: Request, error: PoolingError) -> Response:
-        return _problem(_STATUS.get(type(error), 422), str(error))
+    async def refused(request: Request, error: PoolingError) -> Response:
+        status = next((one for kind, one in _STATUS.items() if isinstance(error, kind)), 422)
+        return problem(status, str(error), headers=_RETRY if status in (429, 503) else None)
 
     @app.exception_handler(HTTPException)
-    def http_error(request: Request, error: HTTPException) -> Response:
-        detail = error.detail
-        if error.status_code in (404, 405) and detail == HTTPStatus(error.status_code).phrase:
+    async def http_error(request: Request, error: HTTPException) -> Response:
+        status, detail = error.status_code, error.detail
+        if status in (404, 405) and detail == HTTPStatus(status).phrase:
             detail = f"There is no route {request.method} {request.url.path}. /docs lists them."
-        return _problem(error.status_code, detail, headers=error.headers)
+        elif isinstance(error.__cause__, ValueError) and status == 400:
+            status, detail = 422, "The body is not valid JSON. Use UTF-8, and ordinary numbers."
+        kind = error.type if isinstance(error, OgcError) else "about:blank"
+        return problem(status, detail, headers=error.headers, type=kind)
 
     @app.exception_handler(RequestValidationError)
-    def invalid(request: Request, error: RequestValidationError) -> Response:
-        messages = _messages(error)
-        return _problem(
-            422, " ".join(messages.values()), {key: one for key, one in messages.items() if key}
-        )
+    async def invalid(request: Request, error: RequestValidationError) -> Response:
+        is_job = request.scope["route"].name in _TAKE_A_JOB
+        return InputsError(_messages(error, is_job)).response()
+
+    @app.exception_handler(InputsError)
+    async def invalid_inputs(request: Request, error: InputsError) -> Response:
+        return error.response()
 
     @app.exception_handler(Exception)
-    def unexpected(request: Request, error: Exception) -> Response:
-        return _problem(
+    async def unexpected(request: Request, error: Exception) -> Response:
+        return problem(
             500, f"The service met an unexpected {type(error).__name__}. Its log has more."
         )
 
 
-def _messages(error: RequestValidationError) -> dict[str, str]:
+def problem(
+    status: int,
+    detail: str,
+    errors: Mapping[str, str] | None = None,
+    headers: Mapping[str, str] | None = None,
+    type: str = "about:blank",
+) -> Response:
+    document = Problem(
+        type=type,
+        title=HTTPStatus(status).phrase,
+        status=status,
+        detail=_fit_to_show(detail),
+        errors={_fit_to_show(key): _fit_to_show(one) for key, one in (errors or {}).items()},
+    )
+    body = document.model_dump_json(exclude=None if errors else {"errors"})
+    return Response(body, status, headers, _MEDIA_TYPE)
+
+
+def _fit_to_show(text: str) -> str:
+    if len(text) > _MOST_TEXT:
+        text = f"{text[: _MOST_TEXT // 2]} ... {text[-_MOST_TEXT // 2 :]}"
+    # Text from a request can hold lone surrogates, which JSON cannot.
+    return redact(text).encode(errors="backslashreplace").decode()
+
+
+def _messages(error: RequestValidationError, is_job: bool) -> dict[str, str]:
     errors = error.errors()
     first = errors[0]
     if first["type"] == "json_invalid":
         cause = f"{first['ctx']['error']} at character {first['loc'][-1]}"
         return {"": f"The body is not valid JSON: {cause}."}
     if first["loc"][0] != "body":
-        return {str(one["loc"][1]): f"{one['loc'][1]}: {one['msg']}." for one in errors}
+        return _by_field(errors)
     if not isinstance(error.body, dict):
         return {"": "The body must be a JSON object, sent with 'Content-Type: application/json'."}
-    return explain_invalid(
-        {**one, "loc": one["loc"][1:]} for one in errors if one["loc"][0] == "body"
-    )
+    in_body = [one for one in errors if one["loc"][0] == "body"]
+    if not is_job:
+        return _by_field(in_body)
+    return explain_inputs({**one, "loc": one["loc"][1:]} for one in in_body)
 
 
-def _problem(
-    status: int,
-    detail: str,
-    errors: dict[str, str] | None = None,
-    headers: Mapping[str, str] | None = None,
-) -> Response:
-    # Text from a request can hold lone surrogates, which JSON cannot.
-    detail = detail.encode(errors="backslashreplace").decode()
-    problem = Problem(
-        title=HTTPStatus(status).phrase, status=status, detail=detail, errors=errors or {}
-    )
-    body = problem.model_dump_json(exclude=None if errors else {"errors"})
-    return Response(body, status, headers, _MEDIA_TYPE)
+def _by_field(errors: Iterable[Mapping[str, Any]]) -> dict[str, str]:
+    """No value is repeated: it may be the token."""
+    messages: dict[str, str] = {}
+    for error in islice(errors, _MOST_ERRORS):
+        name = "".join(map(str, error["loc"][1:2]))
+        text = error["msg"].removeprefix("Value error, ").removesuffix(".")
+        messages.setdefault(name, f"{name}: {text}." if name else f"{text}.")
+    return messages

@@ -1,55 +1,158 @@
 """The service's settings: flags first, then XPOOL_ variables."""
 
 import os
+import re
+from datetime import timedelta
 from ipaddress import ip_address
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal, TypeAlias
 
-from dask.utils import parse_bytes
-from pydantic import DirectoryPath, Field, PositiveInt, field_validator
+from dask.utils import parse_bytes, parse_timedelta
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    NonNegativeInt,
+    PositiveInt,
+    SecretStr,
+    ValidationInfo,
+    field_validator,
+)
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
+
+from xpool.pipeline.limits import Limits
+from xpool.storage import is_url, locate
+
+# A URL stays whole, with any password in it, so that no piece of one is shown as a missing folder.
+_ROOT = re.compile(rf"\s*\w+://(?:[^/:@]*:[^@]*@)?[^{os.pathsep}]*|[^{os.pathsep}]+")
+# 'M' is left out: it may be meant as months.
+_DURATION = re.compile(r"\d{1,6}(\.\d+)? ?(m|(?i:[shdw]|(second|minute|hour|day|week)s?))")
+
+
+def is_loopback(host: str) -> bool:
+    try:
+        return ip_address(host).is_loopback
+    except ValueError:
+        return host == "localhost"
+
+
+def _bytes(size: Any) -> int:
+    try:
+        return int(parse_bytes(size))
+    except (ValueError, OverflowError):
+        raise ValueError("Give a size, such as 500MB or 2GiB") from None
+
+
+def _place(name: str) -> str:
+    locate(name)
+    return name
+
+
+def _root(name: str) -> str:
+    place = locate(name)
+    if not is_url(name) and not place.is_dir():
+        raise ValueError("Give a folder that exists, or a URL such as s3://bucket/folder")
+    return name
+
+
+_Size: TypeAlias = Annotated[PositiveInt, BeforeValidator(_bytes)]
 
 
 class Settings(BaseSettings):
-    model_config = SettingsConfigDict(env_prefix="XPOOL_", env_ignore_empty=True)
+    model_config = SettingsConfigDict(
+        env_prefix="XPOOL_", env_ignore_empty=True, hide_input_in_errors=True
+    )
 
+    token: SecretStr | None = None
     host: str = "127.0.0.1"
     port: int = Field(8000, ge=0, le=65535)
-    data: Annotated[list[DirectoryPath], NoDecode] = [Path()]
+    root_path: str = ""
+    data: Annotated[list[Annotated[str, AfterValidator(_root)]], NoDecode, Field(min_length=1)] = [
+        "."
+    ]
     state: Path = Path(".xpool")
-    store: str | None = None
+    store: Annotated[str, AfterValidator(_place)] | None = None
+    retention: timedelta | None = None
     workers: PositiveInt | None = None
     memory_limit: str = "auto"
     scheduler: str | None = None
     max_jobs: PositiveInt = 4
+    max_body: _Size = 4 * 2**20
+    max_upload: _Size = 2**40
+    max_window: PositiveInt = Limits.window
+    max_padding: NonNegativeInt = Limits.padding
+    max_result: _Size = Limits.result
+    max_blocks: PositiveInt = Limits.blocks
+    max_queue: PositiveInt = Limits.queue
+    log_format: Literal["text", "json"] = "text"
 
     @property
-    def store_folder(self) -> Path:
-        return self.state / "store" if self.store is None else Path(self.store)
+    def store_location(self) -> str:
+        return self.store or str(self.state / "store")
+
+    @property
+    def limits(self) -> Limits:
+        return Limits(
+            window=self.max_window,
+            padding=self.max_padding,
+            result=self.max_result,
+            blocks=self.max_blocks,
+            queue=self.max_queue,
+        )
+
+    @field_validator("token")
+    @classmethod
+    def _fits_a_header(cls, token: SecretStr | None) -> SecretStr | None:
+        if token is None:
+            return None
+        # One that is read from a file tends to end in a newline.
+        text = token.get_secret_value().strip()
+        if not (text and text.isascii() and text.isprintable()):
+            raise ValueError("Use printable ASCII, such as the output of `openssl rand -hex 32`")
+        return SecretStr(text)
+
+    @field_validator("host")
+    @classmethod
+    def _is_guarded(cls, host: str, info: ValidationInfo) -> str:
+        if not is_loopback(host) and not info.data.get("token"):
+            raise ValueError(
+                "Listening beyond loopback needs a token. Set XPOOL_TOKEN, or use 127.0.0.1"
+            )
+        return host
+
+    @field_validator("root_path")
+    @classmethod
+    def _is_prefix(cls, path: str) -> str:
+        names = [name for name in path.split("/") if name]
+        if not all(re.fullmatch(r"(?!\.+$)[\w.~@-]+", name, re.ASCII) for name in names):
+            raise ValueError("Give a path of letters, digits and . _ ~ @ -, such as /xpool")
+        return "".join(f"/{name}" for name in names)
 
     @field_validator("data", mode="before")
     @classmethod
     def _split_roots(cls, value: Any) -> Any:
-        return value.split(os.pathsep) if isinstance(value, str) else value
+        return [root.strip() for root in _ROOT.findall(value)] if isinstance(value, str) else value
 
-    @field_validator("host")
+    @field_validator("state", mode="before")
     @classmethod
-    def _is_loopback(cls, host: str) -> str:
-        if host != "localhost" and not ip_address(host).is_loopback:
-            raise ValueError("The service has no sign-in, so it listens on loopback. Use 127.0.0.1")
-        return host
+    def _is_local(cls, state: Any) -> Any:
+        if is_url(str(state)):
+            raise ValueError("The job database needs a local folder. Only --store may be a URL")
+        return state
 
-    @field_validator("store")
+    @field_validator("retention", mode="before")
     @classmethod
-    def _is_folder(cls, store: str | None) -> str | None:
-        if store and "://" in store:
-            raise ValueError("Give a folder, not a URL")
-        return store
+    def _is_duration(cls, text: Any) -> Any:
+        if not isinstance(text, str):
+            return text
+        if not _DURATION.fullmatch(text.strip()) or not (seconds := parse_timedelta(text.strip())):
+            raise ValueError("Give a time above zero with its unit, such as 30m, 12h, 7d or 4w")
+        return timedelta(seconds=seconds)
 
     @field_validator("memory_limit")
     @classmethod
     def _is_size(cls, limit: str) -> str:
-        if limit != "auto" and parse_bytes(limit) < 2**28:
+        if limit != "auto" and _bytes(limit) < 2**28:
             raise ValueError(
                 "A worker needs at least 256MiB. Give a size with its unit, such as 2GiB"
             )

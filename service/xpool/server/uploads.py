@@ -1,14 +1,19 @@
-"""The route that takes files."""
+"""Routes that take and remove files."""
 
-from typing import Annotated
+from collections.abc import AsyncIterator
+from contextlib import ExitStack, asynccontextmanager
+from typing import Annotated, BinaryIO
 
+from anyio import CancelScope
 from fastapi import APIRouter, HTTPException, Query, Request
-from starlette.concurrency import run_in_threadpool
 from starlette.requests import ClientDisconnect
 
 from xpool.documents import Upload
+from xpool.errors import UnavailableError
+from xpool.faults import storage_faults
 from xpool.jobs.files import Files
 from xpool.server.problems import documented
+from xpool.server.threads import STOPS, UPLOADS
 
 _BODY = {
     "required": True,
@@ -18,23 +23,60 @@ _HOW = "Send the file itself as the body, as curl --data-binary @FILE does."
 
 
 def router(files: Files) -> APIRouter:
-    routes = APIRouter(tags=["uploads"], responses=documented(400, 415, 422))
+    routes = APIRouter(tags=["uploads"], responses=documented(422, 503))
 
-    @routes.post("/uploads", status_code=201, openapi_extra={"requestBody": _BODY})
+    @routes.post(
+        "/uploads",
+        status_code=201,
+        responses=documented(400, 415),
+        openapi_extra={"requestBody": _BODY},
+    )
     async def upload_file(
         request: Request, name: Annotated[str, Query(examples=["sst.nc"])] = "upload"
     ) -> Upload:
         """Keep a file for use as a source. The body is the file; a Zarr store goes as a zip."""
         if request.headers.get("content-type", "").startswith("multipart/"):
             raise HTTPException(415, f"The body is a form. {_HOW}")
-        with files.new_upload(name) as (source, file):
-            try:
-                async for data in request.stream():
-                    await run_in_threadpool(file.write, data)
-            except ClientDisconnect:
-                raise HTTPException(400, "The upload broke off. Send it again.") from None
-            if not (size := file.tell()):
-                raise HTTPException(422, f"The body is empty. {_HOW}")
+        try:
+            with storage_faults():
+                async with _new_upload(files, name) as (source, file):
+                    size = await _copy(request, file)
+        except UnavailableError as error:
+            raise UnavailableError(f"The service could not keep the upload. {error}") from error
         return Upload(source=source, size=size)
 
+    @routes.delete("/uploads/{upload_id}", status_code=204, responses=documented(404, 409))
+    async def remove_upload(upload_id: str) -> None:
+        """Remove an upload, unless a job that has not ended needs it."""
+        with storage_faults():
+            was_there = await STOPS.run(files.remove_upload, upload_id.removeprefix("upload:"))
+        if not was_there:
+            raise HTTPException(404, f"There is no upload {upload_id!r}.")
+
     return routes
+
+
+async def _copy(request: Request, file: BinaryIO) -> int:
+    size = 0
+    try:
+        async for data in request.stream():
+            await UPLOADS.run(file.write, data)
+            size += len(data)
+    except ClientDisconnect:
+        raise HTTPException(400, "The upload broke off. Send it again.") from None
+    if not size:
+        raise HTTPException(422, f"The body is empty. {_HOW}")
+    return size
+
+
+@asynccontextmanager
+async def _new_upload(files: Files, name: str) -> AsyncIterator[tuple[str, BinaryIO]]:
+    """Opening and closing wait for a disk or a network, so threads do both."""
+    stack = ExitStack()
+    try:
+        yield await UPLOADS.run(lambda: stack.enter_context(files.new_upload(name)))
+    except BaseException as error:
+        with CancelScope(shield=True):
+            await UPLOADS.run(stack.__exit__, type(error), error, error.__traceback__)
+        raise
+    await UPLOADS.run(stack.close)

@@ -1,0 +1,80 @@
+"""Limits on what a request may send, checked as it arrives."""
+
+import re
+
+from dask.utils import format_bytes
+from starlette.datastructures import Headers, MutableHeaders
+from starlette.exceptions import HTTPException
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from xpool.server.addresses import route_path
+
+_MOST_DEPTH = 32
+_MOST_VALUES = 100_000
+# A value is about two of these: itself and its comma.
+_TOKEN = re.compile(rb'"(?:[^"\\]++|\\.)*+"?|[][{},]|[^][{},":\s]++', re.DOTALL)
+_STEPS = dict(zip(b"[{]}", (1, 1, -1, -1), strict=True))
+_TOO_COMPLEX = (
+    f"The body has over {_MOST_VALUES} values or {_MOST_DEPTH} levels, which no request needs. "
+    "Send arrays as files to /uploads, and name many files with a glob."
+)
+
+
+class BodyLimits:
+    def __init__(self, app: ASGIApp, max_body: int, max_upload: int) -> None:
+        self._app, self._max_body, self._max_upload = app, max_body, max_upload
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] == "http":
+            is_upload = route_path(scope) == "/uploads"
+            limit = self._max_upload if is_upload else self._max_body
+            body = _Body(Headers(scope=scope), receive, send, limit, is_upload)
+            receive, send = body.receive, body.send
+        await self._app(scope, receive, send)
+
+
+class _Body:
+    def __init__(
+        self, headers: Headers, receive: Receive, send: Send, limit: int, is_upload: bool
+    ) -> None:
+        self._receive, self._send, self._limit, self._is_upload = receive, send, limit, is_upload
+        self._declared = int(headers.get("content-length", 0))
+        self._is_unread = self._declared > 0 or "transfer-encoding" in headers
+        self._size, self._json = 0, bytearray()
+
+    async def receive(self) -> Message:
+        self._check_size(self._declared)
+        message = await self._receive()
+        self._size += len(message.get("body", b""))
+        self._check_size(self._size)
+        self._is_unread = message.get("more_body", False)
+        if not self._is_upload:
+            self._json += message.get("body", b"")
+            if not self._is_unread and not _is_modest(self._json):
+                raise HTTPException(413, _TOO_COMPLEX)
+        return message
+
+    async def send(self, message: Message) -> None:
+        if message["type"] == "http.response.start" and self._is_unread:
+            # Otherwise the client would go on sending what has been refused.
+            MutableHeaders(scope=message)["Connection"] = "close"
+        await self._send(message)
+
+    def _check_size(self, size: int) -> None:
+        if size > self._limit:
+            advice = (
+                "Put the file in a data root, or raise the service's --max-upload."
+                if self._is_upload
+                else "Send files to /uploads, name many with a glob, or raise --max-body."
+            )
+            raise HTTPException(413, f"The body is over {format_bytes(self._limit)}. {advice}")
+
+
+def _is_modest(json: bytearray) -> bool:
+    """Parsed and checked, a value takes a thousand times its bytes, and a level a stack frame."""
+    depth = 0
+    for count, token in enumerate(_TOKEN.finditer(json)):
+        depth += _STEPS.get(json[token.start()], 0)
+        if depth > _MOST_DEPTH or count > 2 * _MOST_VALUES:
+            return False
+    return True

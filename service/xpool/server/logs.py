@@ -1,0 +1,56 @@
+"""The service's log, on standard error: as text, or as one JSON object a line."""
+
+import json
+import logging
+import logging.config
+from datetime import UTC, datetime
+from typing import Any
+
+import dask
+
+from xpool.server.redaction import redact
+
+
+def configure_logs(log_format: str) -> None:
+    """For this process, and the workers that it starts."""
+    config: dict[str, Any] = {
+        "version": 1,
+        "disable_existing_loggers": False,
+        "formatters": {"xpool": {"()": f"{__name__}.Formatter", "as_json": log_format == "json"}},
+        "handlers": {"stderr": {"class": "logging.StreamHandler", "formatter": "xpool"}},
+        "root": {"level": "WARNING", "handlers": ["stderr"]},
+        "loggers": {
+            name: {"level": level, "handlers": [], "propagate": True}
+            for name, level in {"xpool": "INFO", "distributed": "ERROR", "bokeh": "ERROR"}.items()
+        },
+    }
+    dask.config.set({"distributed.logging": config})
+    logging.config.dictConfig(config)
+    logging.captureWarnings(True)
+
+
+class Formatter(logging.Formatter):
+    def __init__(self, as_json: bool) -> None:
+        super().__init__()
+        self._as_json = as_json
+
+    def format(self, record: logging.LogRecord) -> str:
+        entry = {
+            "time": datetime.fromtimestamp(record.created, UTC).isoformat(timespec="milliseconds"),
+            "level": record.levelname,
+            "logger": record.name,
+            "message": redact(record.getMessage().rstrip()),
+        }
+        if job := getattr(record, "job", None):
+            entry["job"] = job
+        if record.exc_info and record.exc_info[0]:
+            entry["exception"] = redact(self.formatException(record.exc_info))
+        return json.dumps(entry) if self._as_json else _as_text(entry)
+
+
+def _as_text(entry: dict[str, str]) -> str:
+    job = f" job={entry['job']}" if "job" in entry else ""
+    text = "\n".join(entry[key] for key in ("message", "exception") if key in entry)
+    # Indented, so that a newline in a file's name cannot pass for the start of an entry.
+    text = "\n  ".join(text.splitlines())
+    return f"{entry['time']} {entry['level']} {entry['logger']}{job} {text}"

@@ -1,0 +1,50 @@
+"""An execute request, read as a job."""
+
+import re
+from typing import Any
+
+from pydantic import ValidationError
+
+from xpool.errors import listed
+from xpool.server.ogc.documents import Execution
+from xpool.server.ogc.processes import media_types
+from xpool.server.problems import InputsError, explain_inputs
+from xpool.spec import JobSpec, Process
+
+# What may stand beside 'value' or 'href'.
+_QUALIFIERS = {"mediaType", "encoding", "schema", "rel", "type", "title", "hreflang"}
+
+
+def as_spec(process: Process, execution: Execution, base: str) -> JobSpec:
+    inputs = {name: _plain(name, one, base) for name, one in execution.inputs.items()}
+    if (output := execution.outputs.get("result")) and output.format.mediaType:
+        _choose_format(process, output.format.mediaType, inputs)
+    try:
+        return JobSpec.model_validate({"process": process, "inputs": inputs})
+    except ValidationError as error:
+        raise InputsError(explain_inputs(error.errors())) from None
+
+
+def _plain(name: str, given: Any, base: str) -> Any:
+    if isinstance(given, list):
+        return [_plain(name, one, base) for one in given]
+    keys = given.keys() - _QUALIFIERS if isinstance(given, dict) else None
+    if keys == {"value"}:
+        return given["value"]
+    if keys == {"href"} and name in ("source", "grad", "weights"):
+        location = _location(given["href"], base)
+        return {"source": location} if name == "weights" else location
+    return given
+
+
+def _location(href: Any, base: str) -> Any:
+    """A link to a result names its job. Any other is a path or URL like those of POST /jobs."""
+    own = re.fullmatch(rf"{re.escape(base)}jobs/(\w+)/results(/[^/]*/?)?", str(href))
+    return f"job:{own[1]}" if own else href
+
+
+def _choose_format(process: Process, media_type: str, inputs: dict[str, Any]) -> None:
+    formats = media_types(process)
+    if media_type not in formats:
+        raise InputsError({"outputs": f"mediaType must be one of {listed(formats)}."})
+    inputs.setdefault("format", formats[media_type])

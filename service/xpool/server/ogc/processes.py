@@ -1,0 +1,90 @@
+"""The processes, described from the request model."""
+
+from functools import cache
+from typing import Any
+
+from xpool import __version__
+from xpool.documents import Link
+from xpool.formats.outputs import OUTPUTS
+from xpool.server.jobs import OGC_RELATIONS
+from xpool.server.ogc.documents import (
+    InputDescription,
+    OutputDescription,
+    ProcessDescription,
+    ProcessSummary,
+)
+from xpool.spec import FORMATS, REQUIRED, FormatName, Inputs, Process, inputs_of
+
+_WORDS: dict[Process, tuple[str, str]] = {
+    "pool": ("Pool", "Reduces each window of rows and columns to one cell."),
+    "backward": ("Backward pass", "The gradient of a pooling with respect to its source."),
+    "pyramid": ("Pyramid", "Ever coarser levels of a source, each pooled from its own cells."),
+}
+
+
+def summarise(process: Process, base: str) -> ProcessSummary:
+    own, (title, description) = f"{base}processes/{process}", _WORDS[process]
+    links = [
+        Link(href=own, rel="self"),
+        Link(href=f"{own}/execution", rel=f"{OGC_RELATIONS}/execute"),
+    ]
+    return ProcessSummary(
+        id=process, title=title, description=description, version=__version__, links=links
+    )
+
+
+def describe(process: Process, base: str) -> ProcessDescription:
+    kinds = [{"type": "string", "contentMediaType": one} for one in media_types(process)]
+    result = OutputDescription(
+        title="Result", description="A link to a file or a Zarr store.", schema_={"oneOf": kinds}
+    )
+    return ProcessDescription(
+        **dict(summarise(process, base)),
+        inputs={name: _input(process, name) for name in inputs_of(process)},
+        outputs={"result": result},
+    )
+
+
+def media_types(process: Process) -> dict[str, FormatName]:
+    """The default is first. Of two formats with one media type, the earlier has it."""
+    formats: dict[str, FormatName] = {}
+    for name in FORMATS[process]:
+        if name in OUTPUTS:
+            formats.setdefault(OUTPUTS[name].media_type, name)
+    return formats
+
+
+def _input(process: Process, name: str) -> InputDescription:
+    schema = _as_openapi_30(_model()["properties"][name])
+    if name == "format":
+        schema["enum"] = list(FORMATS[process])
+    return InputDescription(
+        title=schema.pop("title"),
+        description=schema.pop("description"),
+        schema_=schema,
+        minOccurs=int(name in REQUIRED[process]),
+    )
+
+
+@cache
+def _model() -> dict[str, Any]:
+    return Inputs.model_json_schema()
+
+
+def _as_openapi_30(given: Any) -> Any:
+    """The standard's dialect of JSON Schema has no null, constant or tuple."""
+    if isinstance(given, list):
+        return [_as_openapi_30(one) for one in given if one != {"type": "null"}]
+    if not isinstance(given, dict):
+        return given
+    if "$ref" in given:
+        return _as_openapi_30(_model()["$defs"][given["$ref"].rpartition("/")[2]])
+    schema = {key: _as_openapi_30(one) for key, one in given.items() if one is not None}
+    if "const" in schema:
+        schema["enum"] = [schema.pop("const")]
+    if "prefixItems" in schema:
+        # Both halves of every pair are of one kind.
+        schema["items"] = schema.pop("prefixItems")[0]
+    if len(schema.get("anyOf", ())) == 1:
+        return schema.pop("anyOf")[0] | schema
+    return schema

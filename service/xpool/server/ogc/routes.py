@@ -1,0 +1,111 @@
+"""Routes that describe the service and its processes, and that execute one."""
+
+from typing import Annotated, Literal, get_args
+
+from fastapi import APIRouter, Path, Query, Request, Response
+
+from xpool.documents import JobDocument, Link
+from xpool.errors import listed
+from xpool.jobs.runner import Runner
+from xpool.server import page
+from xpool.server.access import wants_page
+from xpool.server.jobs import OGC_RELATIONS, IdempotencyKey, created
+from xpool.server.ogc.documents import (
+    Conformance,
+    Execution,
+    LandingPage,
+    ProcessDescription,
+    ProcessList,
+)
+from xpool.server.ogc.execution import as_spec
+from xpool.server.ogc.processes import describe, summarise
+from xpool.server.problems import OgcError, documented
+from xpool.server.threads import PLANS
+from xpool.spec import Process
+
+_PROCESSES: tuple[Process, ...] = get_args(Process)
+_CLASSES = ("core", "ogc-process-description", "json", "job-list", "dismiss")
+_ProcessId = Annotated[str, Path(json_schema_extra={"enum": list(_PROCESSES)})]
+
+
+def router(runner: Runner) -> APIRouter:
+    routes = APIRouter(tags=["OGC API - Processes"])
+
+    @routes.get("/", response_model=LandingPage, responses=documented(422))
+    async def get_landing_page(
+        request: Request, response: Response, f: Literal["json", "html"] | None = None
+    ) -> LandingPage | Response:
+        """The web page for a client that accepts text/html, and otherwise the landing page."""
+        if wants_page(request):
+            response = page.index()
+        response.headers["Vary"] = "Accept"
+        return response if wants_page(request) else _landing_page(request)
+
+    @routes.get("/conformance")
+    async def get_conformance() -> Conformance:
+        """The standard's conformance classes that the service meets."""
+        base = "http://www.opengis.net/spec/ogcapi-processes-1/1.0/conf"
+        return Conformance(conformsTo=[f"{base}/{name}" for name in _CLASSES])
+
+    @routes.get("/processes", responses=documented(422))
+    async def list_processes(
+        request: Request,
+        limit: Annotated[int, Query(ge=1, le=10_000)] = 10,
+        offset: Annotated[int, Query(ge=0)] = 0,
+    ) -> ProcessList:
+        """The kinds of job."""
+        end, links = offset + limit, [Link(href=str(request.url), rel="self")]
+        if _PROCESSES[end:]:
+            links.append(Link(href=str(request.url.include_query_params(offset=end)), rel="next"))
+        summaries = [summarise(one, str(request.base_url)) for one in _PROCESSES[offset:end]]
+        return ProcessList(processes=summaries, links=links)
+
+    @routes.get("/processes/{process_id}", responses=documented(404, 422))
+    async def get_process(process_id: _ProcessId, request: Request) -> ProcessDescription:
+        """A process with its inputs and its output."""
+        return describe(_find(process_id), str(request.base_url))
+
+    @routes.post(
+        "/processes/{process_id}/execution",
+        status_code=201,
+        responses=documented(404, 409, 422, 429, 503),
+        response_model_exclude_none=True,
+    )
+    async def execute_process(
+        process_id: _ProcessId,
+        execution: Execution,
+        request: Request,
+        response: Response,
+        idempotency_key: IdempotencyKey = None,
+    ) -> JobDocument:
+        """Queue a job, as POST /jobs does. The answer is asynchronous, whatever is preferred."""
+        spec = as_spec(_find(process_id), execution, str(request.base_url))
+        job = await PLANS.run(runner.submit, spec, idempotency_key)
+        if "respond-async" in request.headers.get("prefer", "").lower():
+            response.headers["Preference-Applied"] = "respond-async"
+        return created(job, request, response)
+
+    return routes
+
+
+def _find(name: str) -> Process:
+    for process in _PROCESSES:
+        if process == name:
+            return process
+    raise OgcError(
+        404, "no-such-process", f"There is no process {name!r}. Use {listed(_PROCESSES)}."
+    )
+
+
+def _landing_page(request: Request) -> LandingPage:
+    base, openapi = request.base_url, "application/vnd.oai.openapi+json;version=3.1"
+    links = [
+        Link(href=f"{base}?f=json", rel="self"),
+        Link(href=str(base), rel="alternate", type="text/html"),
+        Link(href=f"{base}openapi.json", rel="service-desc", type=openapi),
+        Link(href=f"{base}docs", rel="service-doc", type="text/html"),
+        Link(href=f"{base}conformance", rel=f"{OGC_RELATIONS}/conformance"),
+        Link(href=f"{base}processes", rel=f"{OGC_RELATIONS}/processes"),
+        Link(href=f"{base}jobs", rel=f"{OGC_RELATIONS}/job-list"),
+    ]
+    return LandingPage(title=request.app.title, description=request.app.summary, links=links)

@@ -1,0 +1,26 @@
+"""Threads for each kind of blocking work, so that a queue of one kind delays no other."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import ParamSpec, TypeVar
+
+from anyio import CapacityLimiter, to_thread
+
+_P = ParamSpec("_P")
+_T = TypeVar("_T")
+
+
+class Lane:
+    def __init__(self, threads: int) -> None:
+        self._limiter = CapacityLimiter(threads)
+
+    async def run(self, work: Callable[_P, _T], *args: _P.args, **kwargs: _P.kwargs) -> _T:
+        return await to_thread.run_sync(partial(work, *args, **kwargs), limiter=self._limiter)
+
+
+STATUS = Lane(2)
+LISTS = Lane(2)
+PLANS = Lane(16)
+STOPS = Lane(8)
+UPLOADS = Lane(16)
+CLUSTER = Lane(4)
