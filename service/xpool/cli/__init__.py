@@ -7,6 +7,8 @@ from typing import Annotated
 import typer
 
 from xpool import __version__
+from xpool.cli.info import info
+from xpool.cli.jobs import jobs
 from xpool.cli.pooling import backward, pool
 from xpool.cli.serving import serve
 from xpool.errors import explain
@@ -19,8 +21,9 @@ _app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for _command in (serve, pool, backward):
+for _command in (serve, pool, backward, info):
     _app.command()(_command)
+_app.add_typer(jobs, name="jobs")
 
 
 @_app.callback(invoke_without_command=True)
@@ -32,9 +35,17 @@ def _options(
         raise typer.Exit
 
 
-def main() -> None:
-    # As an exception, so that workers are stopped and unfinished results removed.
+def _exit_on_signals() -> None:
+    """As an exception, so that workers are stopped and files are left in order."""
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    # Under nohup it is ignored, and stays so.
+    if sys.platform != "win32" and signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:
+        # Through SIGTERM's handler of the moment, since uvicorn puts in its own.
+        signal.signal(signal.SIGHUP, lambda *_: signal.raise_signal(signal.SIGTERM))
+
+
+def main() -> None:
+    _exit_on_signals()
     try:
         _app(prog_name="xpool")
     except (PoolingError, OSError, MemoryError) as error:

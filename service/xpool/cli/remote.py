@@ -1,0 +1,119 @@
+"""Running a job through a service."""
+
+import warnings
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+import typer
+
+from xpool.client import Client, Job, ServiceError
+from xpool.client.downloads import check_path
+from xpool.formats.outputs import choose_output
+from xpool.spec import JobSpec
+from xpool_kernels import PoolingError
+
+
+def connect(url: str) -> Client:
+    """A wrong URL or token fails at once. After that, the client waits out a restart."""
+    with Client(url, patience=0) as probe:
+        probe.jobs(limit=1)
+    return Client(url)
+
+
+def wait_for(job: Job) -> None:
+    with warnings.catch_warnings(action="ignore"):
+        job.wait()
+    for warning in job.document["warnings"]:
+        typer.echo(f"Warning: {warning}", err=True)
+
+
+def run_on_service(spec: JobSpec, url: str, *, plan_only: bool, upload: bool) -> dict[str, Any]:
+    """The plan, or the finished job."""
+    inputs = spec.inputs.model_dump(exclude_unset=True)
+    target, files = str(spec.inputs.target), _local_files(inputs) if upload else {}
+    downloads = upload and _is_local(target)
+    if downloads:
+        inputs = _for_download(inputs, [path for paths in files.values() for path in paths])
+    with connect(url) as client, ExitStack() as uploads:
+        sent = {name: [_send(client, one, uploads) for one in files[name]] for name in files}
+        inputs = _renamed(inputs, sent)
+        if plan_only:
+            return client.plan(spec.process, **inputs)
+        job = client.submit(spec.process, **inputs)
+        with _left_running(job, url, uploads):
+            wait_for(job)
+            if downloads:
+                target = str(job.download(target, overwrite=spec.inputs.overwrite))
+    return {**job.document, "target": target}
+
+
+def _is_local(name: str) -> bool:
+    return "://" not in name and not name.startswith(("job:", "upload:"))
+
+
+def _locations(inputs: dict[str, Any]) -> Iterator[tuple[dict[str, Any], str]]:
+    """Each place in the inputs that names files, as a mapping and its key."""
+    yield from ((inputs, key) for key in ("source", "grad") if key in inputs)
+    if isinstance(inputs.get("weights"), dict):
+        yield inputs["weights"], "source"
+
+
+def _names(location: str | list[str]) -> list[str]:
+    return [location] if isinstance(location, str) else location
+
+
+def _local_files(inputs: dict[str, Any]) -> dict[str, list[Path]]:
+    # Imported on demand: the readers take long to load.
+    from xpool.pipeline.sources import Anywhere, Sources
+
+    names = (name for owner, key in _locations(inputs) for name in _names(owner[key]))
+    expand = Sources(Anywhere())._expand
+    return {name: [Path(str(one)) for _, one in expand(name)] for name in names if _is_local(name)}
+
+
+def _renamed(inputs: dict[str, Any], sent: dict[str, list[str]]) -> dict[str, Any]:
+    for owner, key in _locations(inputs):
+        names = [new for name in _names(owner[key]) for new in sent.get(name, [name])]
+        owner[key] = names[0] if len(names) == 1 else names
+    return inputs
+
+
+def _for_download(inputs: dict[str, Any], sources: list[Path]) -> dict[str, Any]:
+    """Check the target before anything is sent, and have the service keep the result."""
+    inputs = dict(inputs)
+    target, overwrite = inputs.pop("target"), inputs.pop("overwrite", False)
+    output = choose_output(inputs.get("format"), target)
+    path = check_path(target, output.suffixes[0], overwrite)
+    for source in sources:
+        if source.is_relative_to(path) or path.is_relative_to(source):
+            raise PoolingError(
+                f"The target {path} would change the input {source}. Choose another."
+            )
+    return {**inputs, "format": output.name} if output.is_one_file else inputs
+
+
+def _send(client: Client, path: Path, uploads: ExitStack) -> str:
+    def remove() -> None:
+        with suppress(ServiceError):  # The job's outcome matters more.
+            client.delete_upload(source)
+
+    typer.echo(f"Uploading {path}", err=True)
+    source = client.upload(path)
+    uploads.callback(remove)
+    return source
+
+
+@contextmanager
+def _left_running(job: Job, url: str, uploads: ExitStack) -> Iterator[None]:
+    """A job outlives this command, and then needs its uploads."""
+    try:
+        yield
+    except BaseException:
+        if job.document["status"] not in ("failed", "dismissed"):
+            uploads.pop_all()
+            typer.echo(
+                f"The job stays on the service: xpool jobs show {job.id} --server {url}", err=True
+            )
+        raise

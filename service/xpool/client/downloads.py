@@ -1,0 +1,95 @@
+"""Saving a result, so that it appears whole or not at all."""
+
+import os
+import zipfile
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from xpool.client.connection import Connection
+from xpool.errors import ConflictError
+from xpool_kernels import PoolingError
+
+_KINDS = {".zarr": (".zarr", ".zip"), ".nc": (".nc", ".nc4", ".cdf"), ".tif": (".tif", ".tiff")}
+_STORE_MARKS = ("zarr.json", ".zgroup", ".zarray")
+
+
+def save(
+    connection: Connection, link: str, suffix: str, path: str | os.PathLike[str], overwrite: bool
+) -> Path:
+    target = check_path(path, suffix, overwrite)
+    target.parent.mkdir(parents=True, exist_ok=True)
+    with TemporaryDirectory(prefix=".xpool-", dir=target.parent) as scratch:
+        staged = Path(scratch, "download")
+        with staged.open("wb") as file:
+            connection.receive_file(link, file)
+            file.flush()
+            os.fsync(file.fileno())
+        staged = _unpacked(staged) if _becomes_folder(target, suffix) else staged
+        # Something may have appeared there meanwhile.
+        _move(staged, check_path(target, suffix, overwrite), overwrite)
+    return target
+
+
+def check_path(path: str | os.PathLike[str], suffix: str, overwrite: bool) -> Path:
+    """The absolute path, if a result may go there. ``suffix`` tells the result's format."""
+    target = local_path(path).resolve()
+    _check_suffix(target, suffix)
+    _check_replaceable(target, _becomes_folder(target, suffix), overwrite)
+    return target
+
+
+def local_path(path: str | os.PathLike[str]) -> Path:
+    if "://" in os.fspath(path):
+        raise PoolingError("Give a path on this machine. A URL can be a job's source or target.")
+    return Path(os.path.expanduser(path))  # noqa: PTH111 (it keeps '~sst.nc' a name)
+
+
+def is_zarr_store(path: Path) -> bool:
+    return any((path / name).is_file() for name in _STORE_MARKS)
+
+
+def _becomes_folder(target: Path, suffix: str) -> bool:
+    return suffix == ".zarr" and target.suffix.lower() != ".zip"
+
+
+def _check_suffix(target: Path, suffix: str) -> None:
+    others = {one for kind, suffixes in _KINDS.items() if kind != suffix for one in suffixes}
+    if target.suffix.lower() in others:
+        raise PoolingError(
+            f"The result is {suffix}, not {target.suffix}. End the path in {suffix}, "
+            "or submit the job with another format."
+        )
+
+
+def _check_replaceable(target: Path, is_store: bool, overwrite: bool) -> None:
+    if not target.exists() or (is_store and target.is_dir() and not any(target.iterdir())):
+        return
+    if not (is_zarr_store(target) if is_store else target.is_file()):
+        kind = "Zarr store" if is_store else "file"
+        raise ConflictError(
+            f"{target} exists and is no {kind}, so it is never replaced. Name a new path."
+        )
+    if not overwrite:
+        raise ConflictError(f"{target} exists. Choose another path, or set overwrite.")
+
+
+def _unpacked(archive: Path) -> Path:
+    folder = archive.with_name("store")
+    try:
+        with zipfile.ZipFile(archive) as zipped:
+            zipped.extractall(folder)
+    except zipfile.BadZipFile as error:
+        raise PoolingError(f"The download is damaged ({error}). Try again.") from error
+    return folder
+
+
+def _move(staged: Path, target: Path, overwrite: bool) -> None:
+    """A replaced store ends up beside ``staged``, to be removed with it."""
+    replaced = staged.with_name("replaced")
+    try:
+        if overwrite and target.is_dir():
+            target.rename(replaced)
+        staged.replace(target)
+    finally:
+        if replaced.exists() and not target.exists():
+            replaced.rename(target)

@@ -1,0 +1,72 @@
+"""Opening a result where it is, lazily."""
+
+from collections.abc import Mapping
+from copy import copy
+from typing import Any
+
+import dask.array as da
+import numpy as np
+import xarray as xr
+import zarr
+
+from xpool.client.connection import Connection
+from xpool.client.remote import RemoteFiles, RemoteStore
+
+_PIXELS = "data"
+
+
+def open_result(connection: Connection, path: str, is_pyramid: bool) -> xr.Dataset | xr.DataTree:
+    # The result gets sockets of its own, since it may outlive its client.
+    connection = copy(connection)
+    if path.endswith(".zarr"):
+        return _zarr(RemoteStore(connection, path), is_pyramid)
+    head = connection.send("HEAD", path, headers={"Accept-Encoding": "identity"})
+    files = RemoteFiles(connection, path, int(head.headers["Content-Length"]))
+    if path.endswith(".nc"):
+        return xr.open_dataset(files.open(path), engine="h5netcdf", chunks={})
+    return _overviews(files, path) if is_pyramid else _raster(files, path)
+
+
+def _zarr(store: Any, is_pyramid: bool) -> xr.Dataset | xr.DataTree:
+    if not is_pyramid:
+        return xr.open_dataset(store, engine="zarr", consolidated=True, chunks={})
+    root: Any = zarr.open_group(store, mode="r")
+    images = root.attrs.get("ome", root.attrs)["multiscales"]
+    if not isinstance(images, list):
+        return xr.open_datatree(store, engine="zarr", consolidated=True, chunks={})
+    axes, levels = images[0]["axes"], images[0]["datasets"]
+    return xr.DataTree.from_dict(
+        {one["path"]: _ome_level(root[one["path"]], axes, one) for one in levels}
+    )
+
+
+def _ome_level(array: Any, axes: list[dict[str, str]], level: Mapping[str, Any]) -> xr.Dataset:
+    steps = {one["type"]: one[one["type"]] for one in level["coordinateTransformations"]}
+    origin = steps.get("translation", np.zeros(array.ndim))
+    coords = {}
+    for axis, size, first, spacing in zip(axes, array.shape, origin, steps["scale"], strict=True):
+        if axis.get("type") != "channel":
+            attrs = {"units": axis["unit"]} if "unit" in axis else {}
+            coords[axis["name"]] = (axis["name"], first + spacing * np.arange(size), attrs)
+    return xr.Dataset({_PIXELS: ([axis["name"] for axis in axes], da.from_zarr(array))}, coords)
+
+
+def _raster(files: RemoteFiles, path: str, **options: Any) -> xr.Dataset:
+    # Imported on demand: GDAL takes long to load.
+    import rioxarray
+
+    # With no lock each thread opens the file for itself, which an opener needs.
+    pixels: Any = rioxarray.open_rasterio(
+        path, opener=files, driver="GTiff", chunks=True, lock=False, mask_and_scale=True, **options
+    )
+    dataset: xr.Dataset = pixels.to_dataset(name=_PIXELS)
+    return dataset
+
+
+def _overviews(files: RemoteFiles, path: str) -> xr.DataTree:
+    import rasterio
+
+    with rasterio.open(path, opener=files, driver="GTiff") as raster:
+        count = len(raster.overviews(1))
+    coarser = {str(n + 1): _raster(files, path, overview_level=n) for n in range(count)}
+    return xr.DataTree.from_dict({"0": _raster(files, path), **coarser})

@@ -1,0 +1,135 @@
+"""The client: what can be asked of a service as a whole."""
+
+import json
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import islice
+from typing import Any, Self
+from urllib.parse import quote
+from uuid import uuid4
+
+import httpx
+import numpy as np
+import xarray as xr
+
+from xpool.client.connection import Connection
+from xpool.client.job import Job
+from xpool.client.uploads import Uploadable, as_file
+from xpool.documents import JobDocument, JobList, PlanDocument, Status, Upload
+from xpool.spec import Process
+from xpool_kernels import PoolingError
+
+_JSON = {"Content-Type": "application/json"}
+_PAGE = 100
+
+
+class Client:
+    """A connection to an xpool service.
+
+    Parameters
+    ----------
+    url : str
+        The service's URL, with its path prefix if it has one.
+    token : str, optional
+        By default, the variable ``XPOOL_TOKEN``.
+    patience : float
+        For how many seconds a request is repeated while the service is away or its queue is full.
+
+    Raises
+    ------
+    ServiceError
+        From any method, with the service's own message.
+    """
+
+    def __init__(self, url: str, token: str | None = None, *, patience: float = 120) -> None:
+        token = os.environ.get("XPOOL_TOKEN", "") if token is None else token
+        self._connection = Connection(url, token.strip(), patience)
+
+    def __repr__(self) -> str:
+        return f"Client({self._connection.url!r})"
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        """Close the sockets. Jobs go on, and results that are open stay readable."""
+        self._connection.close()
+
+    def submit(self, process: Process = "pool", **inputs: Any) -> Job:
+        """Queue a job, once, however often the request has to be sent.
+
+        A string in ``source`` or ``grad`` names the service's data, and a `Job` its result.
+        """
+        request = {
+            "content": _body(process, inputs),
+            "headers": {**_JSON, "Idempotency-Key": uuid4().hex},
+        }
+        return Job(self._connection, self._connection.ask(JobDocument, "POST", "jobs", **request))
+
+    def plan(self, process: Process = "pool", **inputs: Any) -> dict[str, Any]:
+        """Check a job and show how it would be cut into blocks. Nothing runs."""
+        request = {"content": _body(process, inputs), "headers": _JSON}
+        plan = self._connection.ask(PlanDocument, "POST", "plans", **request)
+        return plan.model_dump(mode="json")
+
+    def upload(self, data: Uploadable) -> str:
+        """Send a local file, a Zarr store or an xarray object, and return its name as a source."""
+        with as_file(data) as (name, file):
+            return self._connection.send_file(Upload, "uploads", file, params={"name": name}).source
+
+    def delete_upload(self, source: str) -> None:
+        """Remove what `upload` sent."""
+        self._connection.send("DELETE", _path("uploads", source, "upload:"))
+
+    def job(self, job_id: str) -> Job:
+        """A job that was submitted earlier."""
+        document = self._connection.ask(JobDocument, "GET", _path("jobs", job_id, "job:"))
+        return Job(self._connection, document)
+
+    def jobs(self, status: Status | Sequence[Status] = (), limit: int | None = None) -> list[Job]:
+        """The jobs, newest first: all, or those with one of some statuses."""
+        query = httpx.QueryParams({"status": status, "limit": min(limit or _PAGE, _PAGE)})
+        return [Job(self._connection, one) for one in islice(self._pages(query), limit)]
+
+    def _pages(self, query: httpx.QueryParams) -> Iterator[JobDocument]:
+        while query:
+            page = self._connection.ask(JobList, "GET", "jobs", params=query)
+            yield from page.jobs
+            following = next((link.href for link in page.links if link.rel == "next"), "")
+            query = httpx.URL(following).params
+
+
+def _path(collection: str, name: str, prefix: str) -> str:
+    identifier = name.strip().removeprefix(prefix)
+    if not identifier.strip("."):
+        raise PoolingError(f"{name!r} is no ID. Give the one that the service returned.")
+    return f"{collection}/{quote(identifier, safe='', errors='replace')}"
+
+
+def _body(process: Process, inputs: Mapping[str, Any]) -> str:
+    """The service checks the inputs: it may know more of them than this client."""
+    if inputs.get("dtype") is not None and not isinstance(inputs["dtype"], str):
+        inputs = {**inputs, "dtype": np.dtype(inputs["dtype"]).name}
+    return json.dumps({"process": process, "inputs": _plain(inputs)})
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, xr.DataArray | xr.Dataset | os.PathLike):
+        raise PoolingError(
+            f"The service cannot see a local {type(value).__name__}. Send it with "
+            "client.upload(...) and give the name that this returns; for weights, "
+            "{'source': name}. A path on the service is a string."
+        )
+    if isinstance(value, Job):
+        return f"job:{value.id}"
+    if isinstance(value, np.generic | np.ndarray):
+        return _plain(value.tolist())
+    if isinstance(value, Mapping):
+        return {key: _plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_plain(item) for item in value]
+    # JSON has no such numbers, so they go as "NaN" and "Infinity".
+    return json.dumps(value) if isinstance(value, float) and not np.isfinite(value) else value
