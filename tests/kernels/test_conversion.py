@@ -5,6 +5,7 @@ import pytest
 from numpy import inf, nan
 
 from xpool_kernels import PoolingError, pool, pool_backward
+from xpool_kernels.dtypes import to_integer
 
 
 @pytest.fixture
@@ -166,3 +167,25 @@ def test_a_gradient_is_never_rounded_to_integers(one_engine, dtype, expected):
     x = np.ones((1, 2), "uint8")
     gradient = pool_backward(x, [[1]], window=(1, 2), dtype=dtype, engine=one_engine)
     check(gradient, [[0.5, 0.5]], expected)
+
+
+@pytest.mark.parametrize(
+    ("source", "reduction", "window", "nodata"),
+    [
+        ("uint8", "mean", 2, None),
+        ("int8", "mean", 2, 125),
+        ("uint16", "mean", (8, 16), 0),
+        ("uint16", "mean", (16, 16), 65533),
+        ("uint32", "median", 2, 2**32 - 3),
+    ],
+)
+def test_an_average_in_its_own_type_is_the_float64_one_rounded(
+    engine, source, reduction, window, nodata
+):
+    highest = np.iinfo(source).max
+    x = np.random.default_rng(0).integers(highest - 5, highest, (300, 301), source, endpoint=True)
+    x[:20, :20] = highest if nodata is None else nodata
+    options = {"window": window, "nodata": nodata, "ceil_mode": True}
+    exact = pool(x, reduction, dtype="float64", engine="numpy", **options)
+    rounded = pool(x, reduction, dtype="same", engine=engine, **options)
+    check(rounded, to_integer(exact, None, x.dtype, nodata), source)

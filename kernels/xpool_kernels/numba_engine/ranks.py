@@ -9,6 +9,7 @@ from xpool_kernels.blocks import Taps
 from xpool_kernels.dtypes import FLOAT64
 from xpool_kernels.numba_engine.cells import Cells, CellsPlan, Input, copy_border, plan_cells
 from xpool_kernels.numba_engine.lines import Lines, Scratch, Space, new_scratch
+from xpool_kernels.numba_engine.results import as_result
 from xpool_kernels.numba_engine.simd import (
     LANES,
     Pointer,
@@ -93,7 +94,7 @@ def rank_windows(
                 _sort(plan)
                 one = window(variant, data, grid, row, strip, {"count": count.get()})
                 pick = _median if variant.reduction == "median" else _mode
-                result = pick(plan, one.cells.astype(np.int32)).astype(variant.result)
+                result = as_result(variant, pick(plan, one.cells.astype(np.int32)), missing)
                 line = out + (plane * grid.rows + row) * grid.columns
                 strip.store(line, one.or_else(result, missing))
 

@@ -40,7 +40,7 @@ def reduce_windows(
 
 
 def _write(variant: Variant, window: Window, missing: Value, line: Pointer) -> None:
-    result, strip = _result(variant, window).astype(variant.result), window.strip
+    result, strip = as_result(variant, _result(variant, window), missing), window.strip
     if variant.reduction != "count":
         result = window.or_else(result, missing)
     if variant.streams and strip.mask is None:
@@ -48,6 +48,15 @@ def _write(variant: Variant, window: Window, missing: Value, line: Pointer) -> N
     else:
         strip.prefetch(line + _WRITE_AHEAD)
         strip.store(line, result)
+
+
+def as_result(variant: Variant, value: Value, nodata: Value) -> Value:
+    """A rounded average lies between valid cells, so it fits, and so do its neighbours."""
+    if variant.rounds:
+        rounded, marker = value.rint(), nodata.astype(value.dtype)
+        beside = where(value < marker, marker - 1, marker + 1)
+        value = where(rounded == marker, beside, rounded) if variant.masks_nodata else rounded
+    return value.astype(variant.result)
 
 
 def variance(window: Window) -> Value:

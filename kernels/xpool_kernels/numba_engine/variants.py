@@ -87,6 +87,10 @@ class Variant:
         return self.weight is not None and not self.weighs_rows and not keeps_rows
 
     @property
+    def rounds(self) -> bool:
+        return self.reduction in ("mean", "median") and is_integer(self.result)
+
+    @property
     def may_overflow(self) -> bool:
         """Whether a sum can be infinite where a float64 sum would not be."""
         sums = self.reduction in ("mean", "sum") and not self.backward
@@ -191,6 +195,9 @@ def _work_type(
         return FLOAT64
     if reduction not in ("mean", "sum"):
         return FLOAT32
+    if reduction == "mean" and is_integer(result):
+        # With a bit to spare, a quotient is on the same side of every half as the exact one.
+        return FLOAT32 if 2 * cells * max(map(abs, limits(cell))) < _FLOAT32_EXACT else FLOAT64
     if is_integer(cell) and not backward:
         narrow = cells * max(map(abs, limits(cell))) < _FLOAT32_EXACT
     else:

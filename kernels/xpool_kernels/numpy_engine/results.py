@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from xpool_kernels.blocks import Taps
-from xpool_kernels.dtypes import FLOAT64, Array, DType, infinities, is_integer
+from xpool_kernels.dtypes import FLOAT64, Array, DType, infinities, is_integer, to_integer
 from xpool_kernels.numpy_engine.bands import Band, bands
 from xpool_kernels.pooling import Rules
 
@@ -23,15 +23,22 @@ def forward(
 ) -> None:
     missing = 0 if reduction == "count" else rules.missing(out.dtype)
     scratch = rows.window * columns.window if reduction in ("median", "mode") else 1
+    rounds = reduction in ("mean", "median") and is_integer(out.dtype)
     with np.errstate(all="ignore"):
         for band in bands(x, weights, rows, columns, rules, scratch):
             target = out[band.index]
             if not band.row_taps:
                 target[...] = missing
                 continue
-            target[...] = _RESULTS[reduction](band, out.dtype)
+            values = _RESULTS[reduction](band, FLOAT64 if rounds else out.dtype)
+            target[...] = _rounded(values, band, out.dtype) if rounds else values
             if reduction != "count" and not band.has_result.all():
                 np.copyto(target, missing, where=~band.has_result)
+
+
+def _rounded(values: Array, band: Band, dtype: DType) -> Array:
+    nodata = band.rules.nodata if band.rules.has_nodata else None
+    return to_integer(np.where(band.has_result, values, 0), None, dtype, nodata)
 
 
 def _sum(band: Band, dtype: DType) -> Array:

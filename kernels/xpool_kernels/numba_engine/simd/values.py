@@ -95,6 +95,10 @@ class Value:
     def sqrt(self) -> "Value":
         return self._function("sqrt")
 
+    def rint(self) -> "Value":
+        """The nearest whole number, ties to even."""
+        return self._function("rint")
+
     def is_nan(self) -> "Value":
         unordered: Value = self != self
         return unordered
