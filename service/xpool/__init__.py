@@ -5,6 +5,7 @@ from importlib.metadata import version
 from typing import TYPE_CHECKING, Any
 
 from xpool.dataset import pool, pool_backward
+from xpool.levels import pyramid
 from xpool_kernels import PoolingError
 
 __all__ = [
@@ -15,6 +16,7 @@ __all__ = [
     "__version__",
     "pool",
     "pool_backward",
+    "pyramid",
 ]
 __version__ = version("xpool")
 

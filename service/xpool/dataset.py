@@ -1,7 +1,7 @@
 """Pooling of xarray objects."""
 
 import warnings
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import Any, TypeVar
 
 import xarray as xr
@@ -10,8 +10,9 @@ from numpy.typing import ArrayLike, DTypeLike
 from xpool import blueprint
 from xpool.blueprint import Blueprint, Request
 from xpool.labels.decoding import unpack_bands
-from xpool.recipe import Recipe, evaluate
+from xpool.recipe import Recipe, Region, evaluate
 from xpool_kernels import PoolingError
+from xpool_kernels.dtypes import Array
 from xpool_kernels.padding import ModeLike, PaddingLike, ValueLike
 from xpool_kernels.pooling import EngineName
 from xpool_kernels.reductions import ReductionName
@@ -77,7 +78,7 @@ def pool(
     (array([[1.5, 4. ]]), array([0.5, 2.5]))
     """
     request = Request.among(locals())
-    return _realise(blueprint.forward(_as_dataset(obj), request), obj)
+    return _realise(blueprint.forward(as_dataset(obj), request), obj)
 
 
 def pool_backward(
@@ -124,13 +125,13 @@ def pool_backward(
     array([[0.5, 0.5, 1. , 0. ]])
     """
     request = Request.among(locals())
-    source = _as_dataset(obj)
+    source = as_dataset(obj)
     if not isinstance(grad, xr.DataArray | xr.Dataset):
         grad = xr.DataArray(grad)
-    return _realise(blueprint.backward(source, _as_dataset(grad), request), obj)
+    return _realise(blueprint.backward(source, as_dataset(grad), request), obj)
 
 
-def _as_dataset(obj: xr.DataArray | xr.Dataset) -> xr.Dataset:
+def as_dataset(obj: xr.DataArray | xr.Dataset) -> xr.Dataset:
     if isinstance(obj, xr.Dataset):
         return obj
     if not isinstance(obj, xr.DataArray):
@@ -154,13 +155,14 @@ def _name(array: xr.DataArray) -> Hashable:
 def _realise(plan: Blueprint, obj: Labelled) -> Labelled:
     for warning in plan.warnings:
         warnings.warn(warning, stacklevel=3)
-    result = plan.assemble({name: _values(one.recipe) for name, one in plan.computed.items()})
+    result = plan.assemble({name: values_of(one.recipe) for name, one in plan.computed.items()})
     if isinstance(obj, xr.Dataset):
         return result
     return result[_name(obj)].rename(obj.name).assign_attrs(history=result.attrs["history"])
 
 
-def _values(recipe: Recipe) -> Any:
+def values_of(recipe: Recipe, evaluate: Callable[[Recipe, Region], Array] = evaluate) -> Any:
+    """A Dask array if any input is one."""
     if all(leaf.variable.chunks is None for leaf in recipe.leaves()):
         return evaluate(recipe, recipe.whole)
     # Imported on demand, since it doubles the time that importing xpool takes.

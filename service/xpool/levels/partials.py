@@ -1,0 +1,209 @@
+"""Partial results: what must be known of each window to merge it with its neighbours.
+
+They are records. ``valid`` counts a window's valid cells, ``cells`` counts all of them where
+one missing cell would spoil the result, and the other fields depend on the reduction.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, cast
+
+import numpy as np
+
+from xpool_kernels import pool
+from xpool_kernels.dtypes import (
+    FLOAT64,
+    INT64,
+    Array,
+    DType,
+    is_integer,
+    sum_type,
+    to_float,
+    to_integer,
+)
+from xpool_kernels.pooling import EngineName, Pooling
+from xpool_kernels.reductions import ReductionName
+
+
+def can_merge(pooling: Pooling) -> bool:
+    return pooling.reduction.name not in ("median", "mode")
+
+
+@dataclass(frozen=True)
+class Partials:
+    """Of one variable. Every array has the plane last, and begins where a window begins."""
+
+    pooling: Pooling
+    source_type: DType
+
+    @property
+    def dtype(self) -> DType:
+        fields = {"valid": INT64}
+        if not self.pooling.rules.skipna:
+            fields["cells"] = INT64
+        if self.is_spread or (self.pooling.weighted and self._name != "sum"):
+            fields["weight"] = FLOAT64
+        if self.is_spread:
+            fields |= dict.fromkeys(("pivot", "offset", "squares"), FLOAT64)
+        elif self.pooling.reduction.selects:
+            fields["best"] = self.source_type.newbyteorder("=")
+        elif self._name != "count":
+            fields["total"] = self._total_type
+        return np.dtype(list(fields.items()), align=True)
+
+    @property
+    def is_spread(self) -> bool:
+        return self._name in ("var", "std")
+
+    def of_cells(self, x: Array, weights: Array | None, window: int) -> Array:
+        nodata, names = self.pooling.nodata, self.dtype.names or ()
+        fields = {"cells": _cells_present(x.shape, window)}
+        masked = self.pooling.rules.masked
+        fields["valid"] = (
+            self._pool(x, "count", window, nodata=nodata) if masked else fields["cells"]
+        )
+        if self.is_spread:
+            fields |= self._spread(self._spread_of_cells(x, weights), window)
+        elif "best" in names:
+            fields["best"] = self._pool(x, self._name, window, nodata=nodata)
+        else:
+            fields |= self._sums_of_cells(x, weights, window, fields["valid"])
+        return self._records(fields)
+
+    def merged(self, partials: Array, factor: int) -> Array:
+        names = self.dtype.names or ()
+        fields = {
+            name: self._add(partials[name], factor)
+            for name in names
+            if name in ("valid", "cells", "weight", "total")
+        }
+        if self.is_spread:
+            fields |= self._spread({name: partials[name] for name in names}, factor)
+        elif "best" in names:
+            fields["best"] = self._pool(
+                partials["best"], self._name, factor, nodata=self.pooling.nodata
+            )
+        return self._records(fields)
+
+    def result(self, partials: Array) -> Array:
+        """Rounded once, and by the kernels' own rules."""
+        pooling, rules = self.pooling, self.pooling.rules
+        with np.errstate(all="ignore"):
+            values = self._values(partials)
+        missing = None
+        if self._name != "count":
+            needed = 0 if rules.skipna else partials["cells"]
+            missing = partials["valid"] < np.maximum(needed, rules.min_count)
+        if not is_integer(pooling.result_type):
+            return to_float(values, missing, pooling.result_type, strict=pooling.converts)
+        if missing is not None and not is_integer(values.dtype):
+            values = np.where(missing, np.nan, values)
+        nodata = None if self._name == "count" else pooling.nodata
+        return to_integer(values, missing, pooling.result_type, nodata)
+
+    @property
+    def _name(self) -> str:
+        return self.pooling.reduction.name
+
+    @property
+    def _total_type(self) -> DType:
+        pooling = self.pooling
+        whole = is_integer(pooling.cell_type) and is_integer(pooling.result_type)
+        if whole and self._name == "sum" and not pooling.weighted:
+            return sum_type(pooling.cell_type)
+        return np.result_type(pooling.cell_type, FLOAT64)
+
+    def _values(self, partials: Array) -> Array:
+        weight = partials["weight" if "weight" in (self.dtype.names or ()) else "valid"]
+        match self._name:
+            case "count":
+                return weight
+            case "sum":
+                return partials["total"]
+            case "mean":
+                return _divided(partials["total"], weight)
+            case "var":
+                return _divided(partials["squares"], weight)
+            case "std":
+                return np.asarray(np.sqrt(partials["squares"] / weight))
+        return partials["best"]
+
+    def _sums_of_cells(
+        self, x: Array, weights: Array | None, window: int, valid: Array
+    ) -> dict[str, Array]:
+        sums, names, nodata = {}, self.dtype.names or (), self.pooling.nodata
+        if "weight" in names:
+            sums["weight"] = self._pool(
+                x, "count", window, nodata=nodata, weights=weights, dtype=FLOAT64
+            )
+        if "total" in names and is_integer(self._total_type):
+            # With a nodata, the kernels would move a total that happens to equal it.
+            sums["total"] = self._add(np.where(self._is_valid(x), x, x.dtype.type(0)), window)
+        elif "total" in names:
+            total = self._pool(
+                x, "sum", window, nodata=nodata, weights=weights, dtype=self._total_type
+            )
+            sums["total"] = np.where(valid > 0, total, 0)
+        return sums
+
+    def _spread_of_cells(self, x: Array, weights: Array | None) -> dict[str, Any]:
+        valid = self._is_valid(x)
+        weight = valid if weights is None else np.where(valid, weights, 0)
+        return {"weight": weight.astype(FLOAT64), "pivot": x, "offset": 0, "squares": None}
+
+    def _spread(self, parts: Mapping[str, Any], window: int) -> dict[str, Array]:
+        """A mean is ``pivot + offset``, and the pivot is one of the cells. So a large mean costs
+        no precision, and equal cells have no spread at all."""
+        counts = parts["weight"] > 0
+        pivots = np.where(counts, parts["pivot"], np.float64(np.nan))
+        pivot, weight = self._pool(pivots, "max", window), self._add(parts["weight"], window)
+        with np.errstate(all="ignore"):
+            pivots -= _spread_out(pivot, window, pivots.shape)
+            pivots += parts["offset"]
+            pivots[~counts] = 0
+            offset, variance = (
+                self._pool(pivots, name, window, weights=parts["weight"], skipna=False)
+                for name in ("mean", "var")
+            )
+            within = 0 if parts["squares"] is None else self._add(parts["squares"], window)
+            squares = np.where(weight > 0, within + variance * weight, 0)
+        return {"weight": weight, "pivot": pivot, "offset": offset, "squares": squares}
+
+    def _is_valid(self, x: Array) -> Array:
+        rules = self.pooling.rules
+        return np.asarray((x == x) & (x != rules.nodata) if rules.has_nodata else x == x)
+
+    def _add(self, values: Array, window: int) -> Array:
+        """NaN stands for infinities of both signs here, and must not be skipped."""
+        return self._pool(values, "sum", window, skipna=False)
+
+    def _pool(self, x: Array, reduction: str, window: int, **options: Any) -> Array:
+        name, engine = cast(ReductionName, reduction), cast(EngineName, self.pooling.engine)
+        return pool(x, name, window=window, ceil_mode=True, engine=engine, **options)
+
+    def _records(self, fields: Mapping[str, Array]) -> Array:
+        names = self.dtype.names or ()
+        records = np.zeros(np.broadcast_shapes(*(fields[name].shape for name in names)), self.dtype)
+        for name in names:
+            records[name] = fields[name]
+        return records
+
+
+def _cells_present(shape: tuple[int, ...], window: int) -> Array:
+    rows, columns = (np.minimum(size - np.arange(0, size, window), window) for size in shape[-2:])
+    return np.broadcast_to(np.outer(rows, columns), (*shape[:-2], len(rows), len(columns)))
+
+
+def _spread_out(values: Array, window: int, shape: tuple[int, ...]) -> Array:
+    """Each window's value, at each of its cells."""
+    rows, columns = (np.arange(size) // window for size in shape[-2:])
+    return values.take(columns, -1).take(rows, -2)
+
+
+def _divided(total: Array, weight: Array) -> Array:
+    """Part by part, so that an infinite real part leaves the imaginary one alone."""
+    if total.dtype.kind != "c":
+        return np.asarray(total / weight)
+    quotient = np.empty_like(total)
+    quotient.real, quotient.imag = total.real / weight, total.imag / weight
+    return quotient

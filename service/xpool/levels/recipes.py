@@ -1,0 +1,71 @@
+"""The recipes that make partial results, merge them, and finish them."""
+
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import xarray as xr
+
+from xpool.blueprint.pooled import Pooled
+from xpool.errors import about
+from xpool.levels.partials import Partials
+from xpool.recipe import Footprint, Recipe, Region, mapped
+from xpool_kernels.dtypes import Array
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Merged(Recipe):
+    """Partial results, from those of smaller windows, or from the source and its weights."""
+
+    name: Hashable
+    partials: Partials
+    plane: tuple[Hashable, Hashable]
+    window: int
+    extent: tuple[int, int]
+    """The size of the input's plane."""
+
+    def needs(self, region: Region) -> Sequence[Footprint]:
+        covered = {
+            dim: (range(region[dim].start * self.window, min(region[dim].stop * self.window, end)),)
+            for dim, end in zip(self.plane, self.extent, strict=True)
+        }
+        return [covered] * len(self.inputs)
+
+    def compute(self, region: Region, cells: Sequence[Any]) -> Array:
+        order = (*(dim for dim in self.dims if dim not in self.plane), *self.plane)
+        x, *weights = (one.set_dims(order).data for one in cells)
+        with about(self.name):
+            if x.dtype.names:
+                merged = self.partials.merged(x, self.window)
+            else:
+                merged = self.partials.of_cells(x, weights[0] if weights else None, self.window)
+        return xr.Variable(order, merged).transpose(*self.dims).to_numpy()
+
+
+def merged(level: Pooled, inputs: tuple[Recipe, ...], window: int) -> Merged:
+    """The partial results of a level."""
+    partials = Partials(level.pooling, level.inputs[0].dtype)
+    rows, columns = (inputs[0].sizes[dim] for dim in level.plane)
+    return Merged(
+        sizes=level.sizes,
+        dtype=partials.dtype,
+        inputs=inputs,
+        # Those of the first partial results, so that Dask's chunks shrink no further.
+        strides=inputs[0].strides or level.strides,
+        name=level.name,
+        partials=partials,
+        plane=level.plane,
+        window=window,
+        extent=(rows, columns),
+    )
+
+
+def finished(partials: Merged) -> Recipe:
+    finish = partial(_finish, partials.name, partials.partials)
+    return mapped(finish, partials, partials.partials.pooling.result_type)
+
+
+def _finish(name: Hashable, partials: Partials, records: Array) -> Array:
+    with about(name):
+        return partials.result(records)
