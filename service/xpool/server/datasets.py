@@ -17,7 +17,9 @@ from xpool.pipeline.workers import Cluster
 from xpool.server.folders import Folder, list_folder
 from xpool.server.jobs import find_job
 from xpool.server.problems import documented
+from xpool.server.threads import PLANS, Lane
 
+_PREVIEWS = Lane(4)
 _PREVIEW_SECONDS = 60
 _NO_NUL = r"^[^\x00]*$"
 _Name = Annotated[str, Field(min_length=1, pattern=_NO_NUL)]
@@ -27,15 +29,15 @@ def router(store: JobStore, files: Files, cluster: Cluster) -> APIRouter:
     routes = APIRouter(tags=["datasets"], responses=documented(403, 422, 503))
 
     @routes.get("/folders")
-    def get_folder(
+    async def get_folder(
         path: Annotated[str, Query(pattern=_NO_NUL, description="Default: the top.")] = "",
         prefix: Annotated[str, Query(pattern=r"^[^\x00/]*$", description="Of the names.")] = "",
     ) -> Folder:
         """What a folder in the data roots holds."""
-        return list_folder(files, path, prefix)
+        return await PLANS.run(list_folder, files, path, prefix)
 
     @routes.get("/datasets")
-    def describe_dataset(
+    async def describe_dataset(
         source: Annotated[list[_Name], Query(description="As in a job. Repeat it for a series.")],
         group: str | None = None,
         dims: Annotated[
@@ -43,10 +45,10 @@ def router(store: JobStore, files: Files, cluster: Cluster) -> APIRouter:
         ] = None,
     ) -> Description:
         """A source's variables, and which of them a job would pool."""
-        return describe(Sources(files).open(source, group), dims)
+        return await PLANS.run(lambda: describe(Sources(files).open(source, group), dims))
 
     @routes.get("/jobs/{job_id}/preview", responses=documented(404, 409, 410))
-    def preview_job(
+    async def preview_job(
         job_id: str,
         variable: Annotated[str | None, Query(description="Default: the first.")] = None,
         index: Annotated[
@@ -56,13 +58,16 @@ def router(store: JobStore, files: Files, cluster: Cluster) -> APIRouter:
         level: Annotated[int | None, Query(ge=0, description="Default: a pyramid's last.")] = None,
     ) -> Preview:
         """Pictures of one slice of a successful job's source and result."""
+        return await _PREVIEWS.run(preview, job_id, Choice(variable, index or (), level))
+
+    def preview(job_id: str, choice: Choice) -> Preview:
         job = _finished(find_job(store, job_id), files)
         planes = choose_planes(
             job.spec,
             job.format,
             partial(Sources(files).open, job.spec.inputs.source, job.spec.inputs.group),
             partial(_open_result, files, job),
-            Choice(variable, index or (), level),
+            choice,
         )
         capacity = cluster.capacity()
         if not capacity.threads:

@@ -12,7 +12,7 @@ from xpool.labels.decoding import find_decoding
 from xpool.recipe import evaluate, stored
 from xpool_kernels.dtypes import Array, as_cell
 
-PIXELS = 720
+PIXELS = 1024
 # Opening a chunk takes time too, however small it is.
 _LEAST_CHUNK = 32 * 2**10
 _TILE = 16 * 2**20

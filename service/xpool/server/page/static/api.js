@@ -1,0 +1,85 @@
+// Calls to the service. Every URL is relative, so that the page works under a path prefix.
+
+const UNREACHABLE = "The service does not answer. Check that it runs, and try again.";
+
+export class Refusal extends Error {
+  constructor(status, problem) {
+    super(problem?.detail ?? (status ? `The service answered ${status}. Try again.` : UNREACHABLE));
+    this.status = status;
+    this.fields = problem?.errors ?? {};
+  }
+}
+
+export const jobPath = (id, rest = "") => `jobs/${encodeURIComponent(id)}${rest}`;
+
+/** A list gives its name once for each item. Absent values are left out. */
+export function withQuery(path, values) {
+  const pairs = Object.entries(values).flatMap(([name, value]) =>
+    [value ?? []].flat().map((one) => [name, one]),
+  );
+  return `${path}?${new URLSearchParams(pairs)}`;
+}
+
+export async function call(method, path, { body, headers, signal } = {}) {
+  let status, text;
+  try {
+    const response = await fetch(path, {
+      method,
+      signal,
+      cache: "no-store",
+      body: body && JSON.stringify(body),
+      headers: {
+        Accept: "application/json",
+        ...(body && { "Content-Type": "application/json" }),
+        ...headers,
+      },
+    });
+    [status, text] = [response.status, await response.text()];
+  } catch (error) {
+    throw signal?.aborted ? error : new Refusal(0);
+  }
+  signal?.throwIfAborted();
+  return answer(status, text, path);
+}
+
+export const get = (path, signal) => call("GET", path, { signal });
+
+/** Unlike fetch, XMLHttpRequest tells how much has been sent. */
+export async function upload(file, onProgress, signal) {
+  const request = new XMLHttpRequest();
+  request.open("POST", withQuery("uploads", { name: file.name }));
+  request.setRequestHeader("Content-Type", "application/octet-stream");
+  request.upload.onprogress = (event) => onProgress(event.loaded / (event.total || 1));
+  signal.onabort = () => request.abort();
+  await new Promise((resolve) => {
+    request.onloadend = resolve;
+    request.send(file);
+  });
+  signal.throwIfAborted();
+  return answer(request.status, request.responseText, "uploads");
+}
+
+/** For work of which only the latest matters: each call aborts the signal that it gave before. */
+export function latestOnly() {
+  let controller;
+  return () => {
+    controller?.abort();
+    controller = new AbortController();
+    return controller.signal;
+  };
+}
+
+function answer(status, text, path) {
+  const document = parsed(text);
+  if (status >= 200 && status < 300) return document;
+  if (status === 401 && path !== "login") window.dispatchEvent(new Event("signed-out"));
+  throw new Refusal(status, document);
+}
+
+function parsed(text) {
+  try {
+    return JSON.parse(text);
+  } catch {
+    return null; // An empty answer, or a proxy's error page.
+  }
+}

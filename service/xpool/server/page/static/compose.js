@@ -1,0 +1,149 @@
+// The view that makes a new job: each change asks the service for a plan.
+
+import { call, get, latestOnly, withQuery } from "./api.js";
+import { copyable, curlCommand } from "./curl.js";
+import { clearDataset, showDataset } from "./dataset.js";
+import { byId, el, fill, notice } from "./dom.js";
+import { clearErrors, fields, form, placeErrors, readRequest, tidy, writeRequest } from "./form.js";
+import { markPlanStale, showInPlan, showPlan } from "./plan.js";
+
+const TYPING_PAUSE = 350;
+const [source, group] = [fields.get("source"), fields.get("group")];
+const [nextLook, nextPlan] = [latestOnly(), latestOnly()];
+const run = byId("run");
+const curl = copyable("The same with curl");
+let selection = {};
+let lookedAt;
+let isReadable = false;
+let submission = {};
+
+export function startComposing(onSubmitted) {
+  fill(byId("plan-curl"), curl);
+  form.oninput = ({ target }) => {
+    if (target.name && target !== source.control && target !== group.control) plan(TYPING_PAUSE);
+  };
+  form.onchange = ({ target }) => {
+    if (target === source.control || target === group.control) lookAnew(target === source.control);
+    else if (target.name === "grad") plan();
+  };
+  group.control.onkeydown = (event) => {
+    if (event.key !== "Enter") return;
+    event.preventDefault();
+    lookAnew(false);
+  };
+  form.onsubmit = (event) => {
+    event.preventDefault();
+    if (!run.ariaDisabled) submit(onSubmitted);
+  };
+  look();
+}
+
+export function composeFrom({ processID, inputs }) {
+  writeRequest(processID, inputs);
+  selection = {
+    dims: inputs.dims ?? undefined,
+    variables: inputs.variables ? [inputs.variables].flat() : undefined,
+  };
+  look();
+}
+
+const whereToLook = () => JSON.stringify([source.value, group.value]);
+
+function lookAnew(isOtherFile) {
+  if (whereToLook() === lookedAt && isReadable) return;
+  if (isOtherFile && whereToLook() !== lookedAt) group.value = undefined;
+  selection = {};
+  look();
+}
+
+async function look() {
+  const signal = nextLook();
+  [lookedAt, isReadable] = [whereToLook(), false];
+  clearErrors();
+  plan();
+  if (!source.value) return clearDataset();
+  if (!selection.dims) clearDataset(el("p.quiet", {}, "Reading…"));
+  try {
+    const query = { source: source.value, group: group.value, dims: selection.dims };
+    const found = await get(withQuery("datasets", query), signal);
+    showDataset(found, selection, choose);
+    isReadable = true;
+    plan();
+  } catch (error) {
+    if (!signal.aborted) cannotRead(error);
+  }
+}
+
+function cannotRead(error) {
+  const isAboutGroups = /Set group|no group|Leave group/.test(error.message);
+  clearDataset();
+  (isAboutGroups ? group : source).complain(error.message);
+}
+
+function choose(change) {
+  // Other dimensions pool other variables.
+  selection = change.dims ? change : { ...selection, ...change };
+  if (change.dims) look();
+  else plan();
+}
+
+async function plan(pause = 0) {
+  const signal = nextPlan();
+  tidy();
+  const request = readRequest(selection);
+  fill(curl.code, curlCommand(request));
+  curl.hidden = !isReadable;
+  if (!isReadable)
+    return showInPlan(el("p.quiet", {}, "Choose data to see what the job would make."));
+  markPlanStale();
+  await new Promise((resolve) => setTimeout(resolve, pause));
+  try {
+    const planned = await call("POST", "plans", { body: request, signal });
+    clearErrors();
+    showPlan(planned);
+  } catch (error) {
+    if (!signal.aborted) refuse(error);
+  }
+}
+
+function refuse(error) {
+  clearErrors();
+  const marked = placeErrors(error);
+  const labels = marked.map((field) => field.option.label).join(", ");
+  showInPlan(notice("error", marked.length ? `Correct what is marked: ${labels}.` : error.message));
+  return marked;
+}
+
+async function submit(onSubmitted) {
+  if (!source.value) {
+    source.complain("Choose data first: browse, upload a file, or type a path.");
+    return source.control.focus();
+  }
+  nextPlan();
+  const body = readRequest(selection);
+  run.ariaDisabled = "true";
+  try {
+    const job = await call("POST", "jobs", { body, headers: { "Idempotency-Key": keyFor(body) } });
+    submission = {};
+    onSubmitted(job);
+  } catch (error) {
+    refuse(error)[0]?.control.focus();
+  } finally {
+    run.ariaDisabled = null;
+  }
+}
+
+/** Pressing again after a lost answer must not make a second job. */
+function keyFor(body) {
+  const text = JSON.stringify(body);
+  if (submission.text !== text) {
+    submission = { text, key: crypto.getRandomValues(new Uint32Array(4)).join("-") };
+  }
+  return submission.key;
+}
+
+/** Files and workers may have changed while another view was shown. */
+export function resumeComposing() {
+  if (isReadable || !source.value) plan();
+  else look();
+}

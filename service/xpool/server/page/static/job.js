@@ -1,0 +1,128 @@
+// The view of one job.
+
+import { call, get, jobPath, latestOnly } from "./api.js";
+import { copyable, curlCommand } from "./curl.js";
+import { button, byId, el, facts, fill, notice } from "./dom.js";
+import { badge, isActive, updateJob } from "./jobs.js";
+import { hidePreview, showPreview } from "./preview.js";
+import { timeLeftEstimator, watch } from "./watching.js";
+import { duration, moment, secondsBetween, sourceName, summary } from "./words.js";
+
+const next = latestOnly();
+const [actions, notices] = [byId("job-actions"), byId("job-notices")];
+
+export function closeJob() {
+  next();
+  hidePreview();
+}
+
+export function openJob(id, onEdit) {
+  closeJob();
+  const signal = next();
+  const timeLeft = timeLeftEstimator();
+  let shown;
+  for (const part of ["title", "summary", "details"]) fill(byId(`job-${part}`));
+  byId("job-state").hidden = byId("job-details").hidden = true;
+
+  function show(job) {
+    if (signal.aborted || Date.parse(job.updated) < Date.parse(shown?.updated)) return;
+    updateJob(job);
+    showProgress(job, timeLeft(job));
+    if (job.status !== shown?.status) showStatus(job, { show, onEdit, signal });
+    else if (job.warnings.length !== shown.warnings.length) showNotices(job);
+    shown = job;
+  }
+  const gone = () => {
+    fill(byId("job-title"), "No such job");
+    fill(byId("job-summary"), "It may have been removed. Choose another from the list.");
+  };
+  watch(id, show, gone, signal);
+}
+
+function showProgress(job, timeLeft) {
+  const bar = byId("job-progress");
+  bar.hidden = !isActive(job);
+  bar.value = job.progress;
+  const took = job.started && job.finished && duration(secondsBetween(job.started, job.finished));
+  const words = {
+    running: [`${job.progress}%`, job.message, timeLeft],
+    successful: [took && `in ${took}`],
+    failed: [took && `after ${took}`],
+  }[job.status] ?? [job.message];
+  fill(byId("job-message"), words.filter(Boolean).join(" · "));
+}
+
+function showStatus(job, context) {
+  const hadFocus = actions.contains(document.activeElement);
+  const name = sourceName(job.inputs.source);
+  document.title = `${name} · xpool`;
+  fill(byId("job-title"), name);
+  fill(byId("job-summary"), summary(job));
+  fill(byId("job-status"), badge({ status: job.status }));
+  fill(actions, buttons(job, context));
+  showNotices(job);
+  showDetails(job);
+  byId("job-state").hidden = byId("job-details").hidden = false;
+  if (hadFocus) byId("job-title").focus();
+  if (job.status !== "successful") return hidePreview();
+  offerResult(job, context.signal);
+  showPreview(job);
+}
+
+function showNotices(job) {
+  const failure = job.status === "failed" && notice("error", job.message);
+  fill(
+    notices,
+    failure,
+    job.warnings.map((warning) => notice("warning", warning)),
+  );
+}
+
+function buttons(job, { show, onEdit }) {
+  const send = (method, rest) =>
+    call(method, jobPath(job.jobID, rest)).then(show, (error) =>
+      notices.append(notice("error", error.message)),
+    );
+  const remove = () => confirm("Delete this job's result from the service?") && send("DELETE");
+  return [
+    isActive(job) && button("Cancel", () => send("POST", "/cancel")),
+    isActive(job) && el("a.button", { href: "dashboard/", target: "_blank" }, "Watch the workers"),
+    button("Edit as new job", () => onEdit(job)),
+    job.status === "successful" && !job.inputs.target && button("Delete result", remove),
+  ];
+}
+
+async function offerResult(job, signal) {
+  const path = jobPath(job.jobID, "/results");
+  // Behind a proxy, the service may not know the address by which the browser reaches it.
+  const relative = (url) => url.slice(url.lastIndexOf(path));
+  try {
+    const { result } = await get(`${path}?response=document`, signal);
+    const href = relative(result.download ?? result.href);
+    actions.prepend(el("a.button.primary", { href, download: "" }, "Download"));
+    if (result.type.includes("zarr")) {
+      byId("job-details").append(copyable("Open it in Python", python(job)));
+    }
+  } catch (error) {
+    if (!signal.aborted) notices.append(notice("error", error.message));
+  }
+}
+
+function python({ jobID }) {
+  const url = new URL(".", document.baseURI).href.replace(/\/$/, "");
+  return `import xpool\n\nresult = xpool.Client(${JSON.stringify(url)}).job("${jobID}").open()`;
+}
+
+function showDetails(job) {
+  const inputs = Object.entries(job.inputs).map(([name, value]) => [
+    name,
+    typeof value === "string" ? value : JSON.stringify(value),
+  ]);
+  const request = { process: job.processID, inputs: job.inputs };
+  fill(
+    byId("job-details"),
+    el("h2", {}, "Details"),
+    facts([["Job", el("code", {}, job.jobID)], ["Submitted", moment(job.created)], ...inputs]),
+    copyable("The same with curl", curlCommand(request)),
+  );
+}

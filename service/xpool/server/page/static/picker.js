@@ -1,0 +1,94 @@
+// The dialog that browses the data roots and the results of jobs.
+
+import { get, latestOnly, withQuery } from "./api.js";
+import { byId, el, fill } from "./dom.js";
+import { bytes, moment, sourceName, summary } from "./words.js";
+
+const MANY = 15;
+const [dialog, up, prefix, list] = ["", "-up", "-prefix", "-entries"].map((id) =>
+  byId(`picker${id}`),
+);
+const next = latestOnly();
+let onChosen;
+let here = "";
+
+export function pick(choose) {
+  onChosen = choose;
+  dialog.showModal();
+  enter(here);
+}
+
+async function enter(path) {
+  prefix.value = "";
+  if (await show(withQuery("folders", { path }), folderView)) focusFirst();
+}
+
+async function show(url, view) {
+  const signal = next();
+  try {
+    const { title, parent, rows, note } = view(await get(url, signal));
+    fill(byId("picker-path"), title);
+    up.disabled = parent === null;
+    up.onclick = () => enter(parent);
+    fill(list, rows);
+    fill(byId("picker-note"), note);
+    return true;
+  } catch (error) {
+    if (signal.aborted) return false;
+    fill(byId("picker-note"), error.message);
+    here = "";
+    return false;
+  }
+}
+
+function folderView(folder) {
+  here = folder.path;
+  prefix.hidden = !prefix.value && folder.entries.length < MANY;
+  const rows = folder.entries.map(({ name, path, kind, size }) =>
+    row(kind, name, { folder: "", store: "Zarr store" }[kind] ?? bytes(size), path),
+  );
+  if (folder.is_store) rows.unshift(row("store", "Use this Zarr store", "", folder.path));
+  const empty = prefix.value ? "No name begins so." : "There is nothing here.";
+  return {
+    title: { "": "Data roots", ".": "Data root" }[folder.path] ?? folder.path,
+    parent: folder.parent,
+    rows,
+    note: folder.truncated ? "There are more. Type how the name begins." : !rows.length && empty,
+  };
+}
+
+function resultsView({ jobs }) {
+  prefix.hidden = true;
+  const rows = jobs.map((job) => {
+    const name = `${sourceName(job.inputs.source)}: ${summary(job)}`;
+    return row("store", name, moment(job.created), `job:${job.jobID}`);
+  });
+  return {
+    title: "Results of jobs",
+    parent: here,
+    rows,
+    note: !rows.length && "No job has finished.",
+  };
+}
+
+function row(kind, name, detail, path) {
+  const onclick = () => (kind === "folder" ? enter(path) : (dialog.close(), onChosen(path)));
+  const parts = [el("span.name", {}, name), el("span.quiet", {}, detail)];
+  return el("li", {}, el(`button.entry.${kind}`, { type: "button", onclick }, parts));
+}
+
+function focusFirst() {
+  (list.querySelector("button") ?? (up.disabled ? byId("picker-close") : up)).focus();
+}
+
+prefix.oninput = () => show(withQuery("folders", { path: here, prefix: prefix.value }), folderView);
+byId("picker-close").onclick = () => dialog.close();
+byId("picker-results").onclick = async () => {
+  if (await show("jobs?status=successful", resultsView)) focusFirst();
+};
+list.onkeydown = (event) => {
+  const side = { ArrowDown: "nextElementSibling", ArrowUp: "previousElementSibling" }[event.key];
+  if (!side) return;
+  event.preventDefault();
+  event.target.closest("li")?.[side]?.firstChild.focus();
+};

@@ -1,0 +1,71 @@
+// What a job would do.
+
+import { byId, el, facts, fill, fold, notice } from "./dom.js";
+import { bytes, count, FORMATS, shape } from "./words.js";
+
+const SHOWN = 6;
+const panel = byId("plan");
+
+export const markPlanStale = () => (panel.ariaBusy = "true");
+
+export function showInPlan(...children) {
+  panel.ariaBusy = null;
+  fill(panel, children);
+}
+
+export function showPlan(plan) {
+  const variables = Object.entries(plan.variables);
+  const memory = Math.max(0, ...variables.map(([, one]) => one.memory_per_block));
+  const wasOpen = panel.querySelector("details")?.open ?? false;
+  const others = variables.length - SHOWN;
+  showInPlan(
+    el(
+      "ul.outputs",
+      {},
+      variables.slice(0, SHOWN).map(output),
+      others > 0 && el("li.quiet", {}, `and ${others} more`),
+    ),
+    facts(
+      [
+        [
+          "Result",
+          [FORMATS[plan.format], plan.result_bytes && bytes(plan.result_bytes)]
+            .filter(Boolean)
+            .join(", "),
+        ],
+        ["Decodes", plan.bytes_decoded && reads(plan)],
+        ["Blocks", count(plan.blocks)],
+        ["Memory", memory && `${bytes(memory)} a block`],
+      ].map(([name, value]) => [name, value || ""]),
+    ),
+    plan.warnings.map((warning) => notice("warning", warning)),
+    Object.assign(fold("Blocks and chunks", variables.map(blocks)), { open: wasOpen }),
+  );
+}
+
+const reads = ({ bytes_decoded, read_ratio }) =>
+  bytes(bytes_decoded) + (read_ratio >= 1.1 ? `, ${read_ratio.toFixed(1)}× the source` : "");
+
+const output = ([name, { sizes, dtype }]) =>
+  el(
+    "li",
+    {},
+    el("b", {}, name),
+    el("span", {}, shape(Object.values(sizes)), " ", el("span.quiet", {}, dtype)),
+  );
+
+function blocks([name, variable]) {
+  const along = (sizes) =>
+    Object.entries(sizes)
+      .map((entry) => entry.join(" "))
+      .join(", ");
+  const hasHalo = Object.values(variable.halo).some(Boolean);
+  return [
+    el("h3", {}, name),
+    facts([
+      ["Blocks", `${count(variable.blocks)} of ${along(variable.block)}`],
+      ["Halo", hasHalo && along(variable.halo)],
+      ["Chunks", along(variable.chunks)],
+    ]),
+  ];
+}

@@ -1,0 +1,44 @@
+// Signing in and out. The token is traded for a cookie that scripts cannot read.
+
+import { call } from "./api.js";
+import { byId, fill } from "./dom.js";
+import { recall, remember } from "./memory.js";
+
+export const hasSignedIn = () => recall("signed in") === "yes";
+
+export function startSession(onSignedIn) {
+  window.addEventListener("signed-out", askForToken);
+  byId("sign-in-form").onsubmit = async (event) => {
+    event.preventDefault();
+    try {
+      await call("POST", "login", { body: { token: byId("token").value.trim() } });
+    } catch (error) {
+      fill(byId("token-error"), error.message);
+      return byId("token").select();
+    }
+    event.target.reset();
+    fill(byId("token-error"));
+    remember("signed in", "yes");
+    onSignedIn();
+  };
+  byId("sign-out").onclick = async () => {
+    await call("POST", "logout");
+    remember("signed in", "no");
+    // Nothing of what was shown stays in the page.
+    location.reload();
+  };
+}
+
+export function showApp() {
+  byId("sign-in").hidden = true;
+  byId("app").hidden = byId("links").hidden = false;
+  byId("sign-out").hidden = !hasSignedIn();
+}
+
+function askForToken() {
+  if (!byId("sign-in").hidden) return;
+  byId("picker").close();
+  byId("sign-in").hidden = false;
+  byId("app").hidden = byId("links").hidden = true;
+  byId("token").focus();
+}

@@ -1,0 +1,51 @@
+// Following one job until it ends, also through restarts of the service.
+
+import { get, jobPath } from "./api.js";
+import { isActive } from "./jobs.js";
+import { duration, secondsBetween } from "./words.js";
+
+const RETRY_PAUSE = 2000;
+
+export async function watch(id, onJob, onGone, signal) {
+  while (!signal.aborted) {
+    try {
+      const job = await get(jobPath(id), signal);
+      onJob(job);
+      if (!isActive(job) || (await follow(id, onJob, signal))) return;
+    } catch (error) {
+      if (error.status === 404) onGone(error);
+      if (error.status === 404 || error.status === 401) return;
+    }
+    await new Promise((resolve) => setTimeout(resolve, RETRY_PAUSE));
+  }
+}
+
+/** Whether the job ended before its stream did. */
+function follow(id, onJob, signal) {
+  return new Promise((resolve) => {
+    const events = new EventSource(jobPath(id, "/events"));
+    const stop = (hasEnded) => (events.close(), resolve(hasEnded));
+    events.onmessage = ({ data }) => {
+      const job = JSON.parse(data);
+      onJob(job);
+      if (!isActive(job)) stop(true);
+    };
+    events.onerror = () => stop(false);
+    signal.addEventListener("abort", () => stop(false));
+  });
+}
+
+/** Gives a function from each of a job's documents to its time left. Only the service's clock counts. */
+export function timeLeftEstimator() {
+  let first;
+  return (job) => {
+    if (job.status !== "running" || !job.progress) return "";
+    if (!first || job.progress < first.progress || job.started !== first.started) first = job;
+    // A resumed job starts with blocks done, so the pace seen here is better, once there is one.
+    const isSeen = job.progress - first.progress >= 2;
+    const [since, from] = isSeen ? [first.updated, first.progress] : [job.started, 0];
+    const left =
+      (secondsBetween(since, job.updated) * (100 - job.progress)) / (job.progress - from);
+    return left < 2 ? "nearly done" : `about ${duration(left)} left`;
+  };
+}

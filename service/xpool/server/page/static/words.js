@@ -1,0 +1,72 @@
+// Numbers, times and jobs as people read them.
+
+import { recall } from "./memory.js";
+
+export const FORMATS = {
+  zarr: "Zarr",
+  "ome-zarr": "OME-Zarr",
+  netcdf: "NetCDF",
+  geotiff: "GeoTIFF",
+};
+export const STATUSES = {
+  accepted: "Queued",
+  running: "Running",
+  successful: "Finished",
+  failed: "Failed",
+  dismissed: "Stopped",
+};
+
+export const count = (number) => number.toLocaleString("en");
+export const shape = (sizes) => sizes.join(" × ");
+
+export function bytes(size) {
+  const units = ["B", "KiB", "MiB", "GiB", "TiB", "PiB", "EiB"];
+  const power = Math.min(Math.floor(Math.log2(size || 1) / 10), units.length - 1);
+  const scaled = size / 1024 ** power;
+  return `${scaled.toFixed(power && scaled < 10 ? 1 : 0)} ${units[power]}`;
+}
+
+export function duration(seconds) {
+  if (seconds < 1) return "under a second";
+  if (seconds < 90) return `${Math.round(seconds)} s`;
+  const minutes = Math.round(seconds / 60);
+  return minutes < 90 ? `${minutes} min` : `${Math.floor(minutes / 60)} h ${minutes % 60} min`;
+}
+
+export const secondsBetween = (start, end) => (Date.parse(end) - Date.parse(start)) / 1000;
+
+export function moment(time) {
+  const date = new Date(time);
+  const today = date.toDateString() === new Date().toDateString();
+  return date.toLocaleString([], { timeStyle: "short", dateStyle: today ? undefined : "medium" });
+}
+
+/** With enough digits to tell apart numbers that lie `span` apart. */
+export function measure(value, span) {
+  const size = Math.abs(value);
+  const extra = size && span ? Math.floor(Math.log10(size / span)) : 0;
+  const isPlain = !size || (size >= 1e-3 && size < 1e6);
+  const whole = isPlain ? Math.trunc(size).toString().length : 0;
+  const rounded = Number(value.toPrecision(Math.min(Math.max(3, 3 + extra, whole), 17)));
+  return (isPlain ? String(rounded) : rounded.toExponential()).replace(/^-/, "−");
+}
+
+export function sourceName(source) {
+  const [first, ...others] = [source].flat();
+  const [, kind, id] = first.match(/^(upload|job):(.{1,8})/) ?? [];
+  const name = kind
+    ? (recall(first) ?? `${kind === "job" ? "Result of" : "Upload"} ${id}`)
+    : (first.split(/[\\/]/).findLast(Boolean) ?? first);
+  return others.length ? `${name} and ${others.length} more` : name;
+}
+
+export function summary({ processID, inputs }) {
+  const pair = (value) => (Array.isArray(value) ? value : [value, value]).join("×");
+  const reduction = Object.values(
+    typeof inputs.reduction === "object" ? inputs.reduction : [inputs.reduction ?? "mean"],
+  );
+  const how = [...new Set(reduction)].join(", ");
+  if (processID === "pyramid") return `Pyramid of ${how}, factor ${inputs.factor ?? 2}`;
+  const stride = inputs.stride ? `, stride ${pair(inputs.stride)}` : "";
+  return `${processID === "backward" ? "Gradient of " : ""}${pair(inputs.window)} ${how}${stride}`;
+}
