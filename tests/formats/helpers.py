@@ -1,5 +1,7 @@
 """Writing small sources, running file-to-file jobs, and reading what they made."""
 
+import pickle
+import zipfile
 from pathlib import Path
 from uuid import uuid4
 
@@ -10,6 +12,7 @@ import xarray as xr
 from affine import Affine
 
 from xpool.cli.running import run_here
+from xpool.formats.detect import open_file
 from xpool.spec import JobSpec
 
 UTM = {"crs": "EPSG:32618", "transform": Affine(30, 0, 5000, 0, -30, 9000)}
@@ -76,3 +79,33 @@ def _named(value):
     if isinstance(value, list):
         return [_named(one) for one in value]
     return str(value) if isinstance(value, Path) else value
+
+
+def opened(place, group=None, bounds=None):
+    """As a worker gets it: through a pickle."""
+    return pickle.loads(pickle.dumps(open_file(place, group, "in", bounds)))
+
+
+def upload(path, folder):
+    """Copies a file or a store into an object store's folder."""
+    files = [one for one in (path, *path.rglob("*")) if one.is_file()]
+    keys = {f"{folder.path}/{one.relative_to(path.parent)}": one.read_bytes() for one in files}
+    folder.fs.pipe(keys)
+    return folder / path.name
+
+
+def zipped(store, method=zipfile.ZIP_DEFLATED):
+    path = store.with_suffix(".zip")
+    with zipfile.ZipFile(path, "w", method) as archive:
+        for one in sorted(store.rglob("*")):
+            archive.write(one, one.relative_to(store))
+    return path
+
+
+def assert_same_bits(ours, theirs):
+    xr.testing.assert_identical(ours, theirs)
+    assert ours.encoding == theirs.encoding
+    for name, one in ours.variables.items():
+        other = theirs.variables[name]
+        assert (one.dtype, one.encoding) == (other.dtype, other.encoding)
+        assert one.dtype.hasobject or one.values.tobytes() == other.values.tobytes()

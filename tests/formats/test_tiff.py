@@ -8,7 +8,7 @@ from affine import Affine
 from numpy.testing import assert_allclose, assert_array_equal
 from rasterio.control import GroundControlPoint
 
-from tests.formats.helpers import UTM, pooled, run, write_tiff
+from tests.formats.helpers import UTM, opened, pooled, run, write_tiff
 from tests.labelled.helpers import by_two, pool, ramp
 from xpool import PoolingError
 
@@ -39,6 +39,18 @@ def test_overviews_are_not_read(tmp_path):
     with rasterio.open(path, "r+") as raster:
         raster.build_overviews([2])
     assert_array_equal(pooled(path)["data"], by_two(BANDS))
+
+
+def test_a_group_names_an_overview(tmp_path):
+    path = write_tiff(tmp_path / "in.tif", BANDS, nodata=255, **UTM)
+    with rasterio.open(path, "r+") as raster:
+        raster.build_overviews([2])
+    level = opened(path, "1")
+    assert_array_equal(level["data"], BANDS[:, ::2, ::2])
+    assert (list(level.y), level["data"].attrs["_FillValue"]) == ([8970, 8910], 255)
+    assert_array_equal(opened(path, "0")["data"], BANDS)
+    with pytest.raises(PoolingError, match=r"no group '2'.*'0', '1'"):
+        opened(path, "2")
 
 
 def test_a_plain_tiff_gains_no_place_on_earth(tmp_path):

@@ -5,13 +5,17 @@ from importlib import import_module
 import xarray as xr
 
 from xpool.errors import explain
-from xpool.formats.zarr import is_store
+from xpool.faults import storage_faults
+from xpool.formats import zarr
+from xpool.formats.files import POINTS_ELSEWHERE, File, size_of
+from xpool.formats.stores import keys_at
 from xpool.storage import Bounds, Place
 from xpool_kernels import PoolingError
 
 _HDF5 = b"\x89HDF\r\n\x1a\n"
 _READERS = {
-    (b"CDF\x01", b"CDF\x02", b"CDF\x05", _HDF5): "netcdf",
+    (b"CDF\x01", b"CDF\x02", b"CDF\x05"): "netcdf3",
+    (_HDF5,): "netcdf4",
     (b"II*\x00", b"MM\x00*", b"II+\x00", b"MM\x00+"): "tiff",
     (b"\x93NUMPY",): "npy",
     (b"PK\x03\x04",): "zarr",
@@ -21,6 +25,11 @@ _CONVERT = "Convert it to NetCDF, Zarr or GeoTIFF."
 _LOOKALIKES = {
     (b"<!doctype html", b"<html", b"<head"): (
         "it is an HTML page, as a failed download or a sign-in leaves. Download it again."
+    ),
+    (b"<vrtdataset",): f"it is a VRT, XML that points at other files. {POINTS_ELSEWHERE}",
+    (b"{",): f"it is JSON, such as kerchunk references to other files. {POINTS_ELSEWHERE}",
+    tuple(b"\x80%c" % version for version in range(2, 6)): (
+        f"it is a Python pickle, which can run any code. {_CONVERT}"
     ),
     (b"<",): "it is XML text, such as a server's error or a VRT. Give the data file itself.",
     (b"version https://git-lfs",): "it is a Git LFS pointer. Fetch the file with git lfs pull.",
@@ -36,14 +45,14 @@ def open_file(
     if bounds:
         bounds.check(path, shown_as)
     try:
-        reader = _reader(path)
-        if group and group != "/" and reader not in ("netcdf", "zarr"):
-            raise PoolingError("it has no groups. Leave group out.")
-        # Imported on demand: GDAL takes long to load.
-        dataset: xr.Dataset = import_module(f"xpool.formats.{reader}").read(path, group)
-        return dataset
+        with storage_faults():
+            return _open(path, group, bounds)
     except PoolingError as error:
-        raise PoolingError(f"Cannot read {shown_as!r}: {error}") from error
+        raise type(error)(f"Cannot read {shown_as!r}: {error}") from error
+    except FileNotFoundError as error:
+        raise PoolingError(
+            f"Cannot read {shown_as!r}: it, or a file that it needs, is not there. Check the path."
+        ) from error
     except PermissionError as error:
         raise PoolingError(f"Cannot read {shown_as!r}: permission denied. Grant it.") from error
     except Exception as error:  # Each library has exceptions of its own.
@@ -53,24 +62,27 @@ def open_file(
         ) from error
 
 
-def _reader(path: Place) -> str:
-    if path.is_dir():
-        if not is_store(path):
-            raise PoolingError(
-                "it is a folder, but no Zarr store. For the files in it, use a glob such as '*.nc'."
-            )
-        return "zarr"
-    if not path.is_file():
-        raise PoolingError("it is not a regular file. Save the data to one.")
-    with path.open("rb") as file:
-        head = file.read(4096)
+def _open(path: Place, group: str | None, bounds: Bounds | None) -> xr.Dataset:
+    if (size := size_of(path)) is None:
+        return zarr.read_store(keys_at(path, bounds), group)
+    file = File(path, size, bounds)
+    with file.remembered():
+        reader = _reader(file)
+        # Imported on demand: GDAL takes long to load.
+        dataset: xr.Dataset = import_module(f"xpool.formats.{reader}").read(file, group)
+        return dataset
+
+
+def _reader(file: File) -> str:
+    with file.open() as stream:
+        head = stream.read(4096)
     if not head:
         raise PoolingError(f"it is empty. {_AGAIN}")
     for signatures, reader in _READERS.items():
         if head.startswith(signatures):
             return reader
     if any(head.startswith(_HDF5, offset) for offset in (512, 1024, 2048)):
-        return "netcdf"
+        return "netcdf4"
     start = head.removeprefix(b"\xef\xbb\xbf").lstrip().lower()
     for signatures, reason in _LOOKALIKES.items():
         if start.startswith(signatures):

@@ -1,12 +1,16 @@
 """Finding the group to read in a file that has several."""
 
 from collections.abc import Callable, Mapping
+from itertools import count
 from typing import TypeVar
 
-from xpool.errors import listed
+from xpool.errors import TooLargeError, listed
 from xpool_kernels import PoolingError
 
 Node = TypeVar("Node")
+
+# Links between groups can make a small file an endless tree.
+_MOST_VISITS = 20_000
 
 
 def descend(
@@ -17,7 +21,11 @@ def descend(
 ) -> Node:
     """The named group; then, while it has no data of its own, the one subgroup that has."""
 
+    visits = count()
+
     def holds_data(one: Node) -> bool:
+        if next(visits) > _MOST_VISITS:
+            raise TooLargeError("it has too many groups to search. Set group to the one to read.")
         return has_data(one) or any(map(holds_data, children(one).values()))
 
     for name in filter(None, (group or "").split("/")):

@@ -1,30 +1,48 @@
 """NumPy's .npy files."""
 
-from functools import partial
-from pathlib import Path
+import ast
+from math import prod
 from typing import Any
 
 import numpy as np
 import xarray as xr
 
+from xpool.formats.contiguous import Contiguous, c_strides
+from xpool.formats.files import File
 from xpool.formats.variables import UNNAMED, default_dims, on_demand
 from xpool_kernels import PoolingError
+from xpool_kernels.dtypes import DType
+
+_DAMAGED = "it is truncated or damaged. Copy or download it again."
+_LONGEST_HEADER = 10_000  # NumPy's own limit.
 
 
-def read(path: Path, group: str | None) -> xr.Dataset:
-    try:
-        array = np.load(path, mmap_mode="r", allow_pickle=False)
-    except (ValueError, EOFError) as error:
-        if "objects" in str(error):
-            raise PoolingError(
-                "it holds pickled Python objects. Save an array of numbers."
-            ) from error
-        raise PoolingError("it is truncated or damaged. Copy or download it again.") from error
-    dims = default_dims(array.ndim)
-    return xr.Dataset(
-        {UNNAMED: on_demand(partial(_read, path), dims, array.shape, array.dtype, {})}
-    )
+def read(file: File, group: str | None) -> xr.Dataset:
+    if (group or "").strip("/"):
+        raise PoolingError("it has no groups. Leave group out.")
+    with file.open() as stream:
+        try:
+            shape, is_fortran, dtype = _header(stream)
+        except (ValueError, EOFError, SyntaxError) as error:
+            raise PoolingError(_DAMAGED) from error
+        offset = stream.tell()
+    if dtype.hasobject:
+        raise PoolingError("it holds pickled Python objects. Save an array of numbers.")
+    if min(shape, default=0) < 0 or file.size < offset + prod(shape) * dtype.itemsize:
+        raise PoolingError(_DAMAGED)
+    dims, step = default_dims(len(shape)), -1 if is_fortran else 1
+    reader = Contiguous(file, offset, c_strides(shape[::step], dtype)[::step], dtype)
+    variable = on_demand(reader, dims, shape, dtype, {})
+    if is_fortran:
+        variable.encoding["stored_order"] = dims[::-1]
+    return xr.Dataset({UNNAMED: variable})
 
 
-def _read(path: Path, box: tuple[slice, ...]) -> Any:
-    return np.array(np.load(path, mmap_mode="r", allow_pickle=False)[box])
+def _header(stream: Any) -> tuple[tuple[int, ...], bool, DType]:
+    version, _ = np.lib.format.read_magic(stream)
+    if version == 1:
+        return np.lib.format.read_array_header_1_0(stream)
+    # NumPy has no public reader for version 3, which differs from 2 only in being UTF-8.
+    length = min(int.from_bytes(stream.read(4), "little"), _LONGEST_HEADER)
+    header = ast.literal_eval(stream.read(length).decode("latin1" if version == 2 else "utf8"))
+    return header["shape"], header["fortran_order"], np.lib.format.descr_to_dtype(header["descr"])

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from xpool.formats.variables import UNNAMED
+from xpool.formats.variables import UNNAMED, check_chunk, check_labels
 
 
 def find_image(attrs: Mapping[str, Any]) -> dict[str, Any] | None:
@@ -16,6 +16,12 @@ def find_image(attrs: Mapping[str, Any]) -> dict[str, Any] | None:
     return images[0] if isinstance(images, list) and images and "datasets" in images[0] else None
 
 
+def description(attrs: Mapping[str, Any]) -> dict[str, Any]:
+    """What a pyramid made from this image keeps of it."""
+    described = attrs.get("ome", attrs)
+    return {"image": find_image(attrs)} | {k: described.get(k) for k in ("omero", "image-label")}
+
+
 def labelled(pixels: xr.Variable, image: Mapping[str, Any]) -> xr.Dataset:
     # Before 0.4, axes were bare names, or always these five.
     axes = [{"name": one} if isinstance(one, str) else one for one in image.get("axes", "tczyx")]
@@ -23,6 +29,8 @@ def labelled(pixels: xr.Variable, image: Mapping[str, Any]) -> xr.Dataset:
     pixels.dims = tuple(axis["name"] for axis in axes)
     pixels.encoding["preferred_chunks"] = dict(zip(pixels.dims, chunks, strict=True))
 
+    check_labels(8 * sum(pixels.shape))
+    check_chunk(UNNAMED, pixels)
     scale, origin = np.ones(pixels.ndim), np.zeros(pixels.ndim)
     for owner in (image["datasets"][0], image):
         for step in owner.get("coordinateTransformations", []):

@@ -3,20 +3,22 @@
 import json
 import re
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 import numpy as np
-import rasterio
 import rioxarray  # noqa: F401 (adds the rio accessor)
 import xarray as xr
-from rasterio.enums import ColorInterp, MaskFlags
+from rasterio.enums import ColorInterp, Interleaving, MaskFlags
 from rasterio.errors import NotGeoreferencedWarning
 from rasterio.windows import Window
 
-from xpool.formats.variables import UNNAMED, on_demand
+from xpool.errors import listed
+from xpool.formats.boxes import MIB, Box, shape_of, slabs, within
+from xpool.formats.files import File
+from xpool.formats.gdal_files import Files, page_of, reading, with_sidecars
+from xpool.formats.variables import UNNAMED, check_labels, on_demand
 from xpool.labels.attributes import without
 from xpool.labels.decoding import ATTRIBUTES
 from xpool_kernels import PoolingError
@@ -30,30 +32,38 @@ _NOT_ATTRIBUTES = re.compile(
 )
 
 
-def read(path: Path, group: str | None) -> xr.Dataset:
-    directories = _directories(path)
-    with _open(path) as raster:
-        pages, listed = _pages(raster, directories)
-        with _open(pages[-1]) as last:
-            _check_complete(last, path.stat().st_size)
-        dataset = xr.Dataset({UNNAMED: _pixels(raster, pages)})
+def read(file: File, group: str | None) -> xr.Dataset:
+    directories, files = _directories(file), with_sidecars(file)
+    level = _level(files, (group or "").strip("/") or "0")
+    with reading(files, level) as raster:
+        pages, total = _pages(raster, directories)
+        with page_of(raster, pages[-1]) as last:
+            _check_complete(last, file.size)
+        dataset = xr.Dataset({UNNAMED: _pixels(raster, partial(reading, files, level), pages)})
         dataset.coords["band"] = np.arange(1, dataset.sizes["band"] + 1)
-        if others := listed - len(pages):
-            warning = f"Left out {others} of {listed} pages (not of the first one's size)."
+        if others := total - len(pages):
+            warning = f"Left out {others} of {total} pages (not of the first one's size)."
             dataset.encoding["warnings"] = [warning]
         return _georeferenced(dataset, raster)
 
 
-def _open(name: Path | str) -> Any:
-    # Naming the driver keeps GDAL from following a file that only points at others.
-    return rasterio.open(name, driver="GTiff")
+def _level(files: Files, group: str) -> int:
+    """A pyramid's levels are its groups, in this format as in the others."""
+    if group == "0":
+        return 0
+    with reading(files) as raster:
+        count = 0 if raster.subdatasets else len(raster.overviews(1))
+    if group not in (levels := [str(level) for level in range(count + 1)]):
+        raise PoolingError(
+            f"it has no group {group!r}. A TIFF's groups are its levels: {listed(levels)}."
+        )
+    return int(group)
 
 
-def _pages(raster: Any, directories: Sequence[int]) -> tuple[list[Any], int]:
-    """The like-sized images of a stack, and the number of all. GDAL shows only the first."""
+def _pages(raster: Any, directories: Sequence[int]) -> tuple[Sequence[int | None], int]:
+    """Where a stack's like-sized images start, and the number of all. GDAL shows only the first."""
     names = [name for key, name in raster.tags(ns="SUBDATASETS").items() if key.endswith("_NAME")]
-    # Given a page's number, GDAL would walk past all earlier pages each time that it opens one.
-    pages = [f"GTIFF_DIR:off:{directories[int(n.split(':')[1]) - 1]}:{raster.name}" for n in names]
+    pages = [directories[int(name.split(":")[1]) - 1] for name in names]
     shapes = [text for key, text in raster.tags(ns="SUBDATASETS").items() if key.endswith("_DESC")]
     shapes = [text.partition("(")[2] for text in shapes]
     pages = [page for page, shape in zip(pages, shapes, strict=True) if shape == shapes[0]]
@@ -65,12 +75,12 @@ def _pages(raster: Any, directories: Sequence[int]) -> tuple[list[Any], int]:
             f"it lists {max(len(pages), 1)} of the {promised[1]} images of an ImageJ stack. "
             "Save it as OME-Zarr or BigTIFF."
         )
-    return pages if len(pages) > 1 else [Path(raster.name)], max(len(shapes), 1)
+    return pages if len(pages) > 1 else [None], max(len(shapes), 1)
 
 
-def _directories(path: Path) -> list[int]:
+def _directories(source: File) -> list[int]:
     """Where each page starts. It points at the next; GDAL takes a broken chain for a short one."""
-    with path.open("rb") as file:
+    with source.open() as file:
         order: Any = "little" if file.read(2) == b"II" else "big"
 
         def number(size: int) -> int:
@@ -102,7 +112,7 @@ def _check_complete(raster: Any, size: int) -> None:
         )
 
 
-def _pixels(raster: Any, pages: Sequence[Any]) -> xr.Variable:
+def _pixels(raster: Any, reopen: Callable[[], Any], pages: Sequence[int | None]) -> xr.Variable:
     dtype = np.dtype("complex64" if raster.dtypes[0] == "complex_int16" else raster.dtypes[0])
     attrs = _attributes(raster, dtype)
     flags = raster.mask_flag_enums[0]
@@ -116,14 +126,13 @@ def _pixels(raster: Any, pages: Sequence[Any]) -> xr.Variable:
     elif packings != {(1, 0)}:
         attrs["scale_factor"], attrs["add_offset"] = packings.pop()
 
-    bands = raster.count if raster.profile.get("interleave") == "pixel" else 1
-    dims, chunks = ["page", "band", "y", "x"], [1, bands, *raster.block_shapes[0]]
+    dims, chunks = ["page", "band", "y", "x"], [1, *_block(raster)]
     shape = [len(pages), raster.count, *raster.shape]
     # An ordinary file has one page, and in a stack of grey pages each is a band.
     absent = 0 if len(pages) == 1 else 1 if raster.count == 1 else None
     if absent is not None:
         del dims[0], shape[absent], chunks[absent]
-    reader = partial(_read, pages, absent, dtype if decoded else None)
+    reader = partial(_read, reopen, pages, absent, dtype, decoded)
     return on_demand(reader, dims, shape, dtype, attrs, chunks)
 
 
@@ -155,6 +164,7 @@ def _georeferenced(dataset: xr.Dataset, raster: Any) -> xr.Dataset:
     if not transform.is_identity:
         dataset.rio.write_transform(transform, inplace=True)
         if transform.b == transform.d == 0:
+            check_labels(8 * (raster.height + raster.width))
             dataset.coords["y"] = transform.f + transform.e * (np.arange(raster.height) + 0.5)
             dataset.coords["x"] = transform.c + transform.a * (np.arange(raster.width) + 0.5)
             dataset.rio.write_coordinate_system(inplace=True)
@@ -170,22 +180,38 @@ def _georeferenced(dataset: xr.Dataset, raster: Any) -> xr.Dataset:
 
 
 def _read(
-    pages: Sequence[Any], absent: int | None, decoded: DType | None, box: tuple[slice, ...]
+    reopen: Callable[[], Any],
+    pages: Sequence[int | None],
+    absent: int | None,
+    dtype: DType,
+    decoded: bool,
+    box: Box,
 ) -> Array:
     full = box if absent is None else (*box[:absent], slice(0, 1), *box[absent:])
-    values = [_read_page(page, decoded, *full[1:]) for page in pages[full[0]]]
-    stack = values[0][None] if len(values) == 1 else np.stack(values)
+    stack = np.empty(shape_of(full), dtype)
+    with reopen() as raster:
+        for offset, values in zip(pages[full[0]], stack, strict=True):
+            with page_of(raster, offset) as page:
+                (_read_decoded if decoded else _read_stored)(page, full[1:], values)
     return stack if absent is None else stack.squeeze(absent)
 
 
-def _read_page(
-    page: Any, decoded: DType | None, bands: slice, rows: slice, columns: slice
-) -> Array:
-    with _open(page) as raster:
-        window = Window.from_slices(rows, columns)
-        values: Any = raster.read(raster.indexes[bands], window=window, masked=decoded is not None)
-        if decoded is not None:
-            values = values.astype(decoded).filled(np.nan)
-            values *= np.array(raster.scales[bands])[:, None, None]
-            values += np.array(raster.offsets[bands])[:, None, None]
-    return np.asarray(values)
+def _read_stored(raster: Any, box: Box, values: Array) -> None:
+    raster.read(raster.indexes[box[0]], window=Window.from_slices(*box[1:]), out=values)
+
+
+def _read_decoded(raster: Any, box: Box, values: Array) -> None:
+    for part in slabs(box, _block(raster), MIB):
+        bands, window = part[0], Window.from_slices(*part[1:])
+        stored = raster.read(raster.indexes[bands], window=window, masked=True)
+        cells = values[within(part, box)]
+        cells[...] = stored.data
+        np.copyto(cells, np.nan, where=stored.mask)
+        cells *= np.array(raster.scales[bands])[:, None, None]
+        cells += np.array(raster.offsets[bands])[:, None, None]
+
+
+def _block(raster: Any) -> tuple[int, ...]:
+    """The bands, rows and columns that are decoded together."""
+    bands = raster.count if raster.interleaving == Interleaving.pixel else 1
+    return bands, *raster.block_shapes[0]

@@ -1,6 +1,7 @@
 """Variables that are read on demand, and datasets made of them."""
 
 from collections.abc import Callable, Hashable, Mapping, Sequence
+from math import prod
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -8,11 +9,17 @@ import xarray as xr
 from xarray.backends import BackendArray
 from xarray.core import indexing
 
+from xpool.errors import TooLargeError
+from xpool.formats.boxes import MIB
 from xpool_kernels.dtypes import Array, DType
 
 Reader: TypeAlias = Callable[[tuple[slice, ...]], Any]
 
 UNNAMED = "data"
+
+# What planning may load of one file. A few bytes of metadata can declare any size.
+_MOST_LOADED = 256 * MIB
+_STRING_BYTES = 64
 
 
 class _OnDemand(BackendArray):
@@ -52,6 +59,29 @@ def on_demand(
     return xr.Variable(dims, data, dict(attrs), encoding)
 
 
+def check_declared(size: int, what: str, fix: str) -> None:
+    if size > _MOST_LOADED:
+        raise TooLargeError(
+            f"it has {what} of {size // MIB:,} MiB, and the limit is {_MOST_LOADED // MIB}. {fix}"
+        )
+
+
+def check_labels(size: int) -> None:
+    check_declared(size, "coordinates and text", "Split the file, or save it without them.")
+
+
+def check_chunk(name: str, variable: xr.Variable) -> None:
+    """Small variables are read while planning, and a few cells can lie in a huge chunk."""
+    cells = prod(variable.encoding.get("preferred_chunks", {}).values())
+    if variable.size <= _MOST_LOADED // _STRING_BYTES or variable.dims == (name,):
+        size = max(cells, 1) * _cell_bytes(variable)
+        check_declared(size, f"{name!r} in chunks", "Save it with smaller chunks.")
+
+
+def _cell_bytes(variable: xr.Variable) -> int:
+    return _STRING_BYTES if variable.dtype.hasobject else variable.dtype.itemsize
+
+
 def with_coordinates(variables: Mapping[str, xr.Variable], attrs: Mapping[str, Any]) -> xr.Dataset:
     """A dataset that knows its coordinates and its text, and decodes nothing else."""
     attrs = dict(attrs)
@@ -66,10 +96,16 @@ def with_coordinates(variables: Mapping[str, xr.Variable], attrs: Mapping[str, A
     shared = {*variables} | {
         dim for one in variables.values() for dim in one.dims[: -1 if one.dtype == "S1" else None]
     }
-    joined = {
-        name: text.decode(one).load() if one.dtype == "S1" and {*one.dims[-1:]} - shared else one
+    texts = [n for n, one in variables.items() if one.dtype == "S1" and {*one.dims[-1:]} - shared]
+    loaded = [
+        one
         for name, one in variables.items()
-    }
+        if one.dims == (name,) or name in texts or (one.dtype.kind in "SUO" and one.ndim < 2)
+    ]
+    check_labels(sum(one.size * _cell_bytes(one) for one in loaded))
+    for name, variable in variables.items():
+        check_chunk(name, variable)
+    joined = {**variables, **{name: text.decode(variables[name]).load() for name in texts}}
     return xr.Dataset(joined, attrs=attrs).set_coords([name for name in named if name in joined])
 
 

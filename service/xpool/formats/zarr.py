@@ -1,36 +1,36 @@
 """Zarr 2 and 3: groups and bare arrays, in a folder or a zip file."""
 
-import base64
 import json
-import struct
 import warnings
-import zipfile
-from collections.abc import Mapping, Sequence
-from functools import partial
-from pathlib import Path, PurePosixPath
+from collections.abc import Mapping
+from math import prod
+from pathlib import Path
 from typing import Any
 
 import numcodecs
 import numpy as np
 import xarray as xr
-import zarr
 from zarr.abc.store import Store
 from zarr.codecs import BloscCodec
-from zarr.storage import FsspecStore, LocalStore, ZipStore
+from zarr.storage import FsspecStore, LocalStore
 
 from xpool.formats import ome
+from xpool.formats.files import File, size_of
 from xpool.formats.groups import descend
-from xpool.formats.variables import UNNAMED, default_dims, on_demand, with_coordinates
+from xpool.formats.stores import METADATA as METADATA
+from xpool.formats.stores import Keys
+from xpool.formats.variables import UNNAMED, default_dims, with_coordinates
+from xpool.formats.zarr_arrays import variable
+from xpool.formats.zarr_nodes import Documents, Node
+from xpool.formats.zipped import Zipped
 from xpool.labels.roles import find_data, find_grid_mappings
 from xpool.storage import Place
 from xpool_kernels import PoolingError
 
-METADATA = ("zarr.json", ".zgroup", ".zarray", ".zmetadata")
-
 # Without consolidated metadata a store opens empty over HTTP, and text must be kept somehow.
 warnings.filterwarnings("ignore", "Consolidated metadata is currently not part")
 warnings.filterwarnings("ignore", "The data type .* does not have a Zarr V3 specification")
-warnings.filterwarnings("ignore", "Object at .* is not recognized as a component of a Zarr")
+warnings.filterwarnings("ignore", "Numcodecs codecs are not in the Zarr version 3 specification")
 
 
 def is_store(path: Place) -> bool:
@@ -44,43 +44,31 @@ def store_at(path: Place, *, read_only: bool) -> Store:
 
 
 def _is_file(path: Place) -> bool:
-    if isinstance(path, Path):
-        return path.is_file()
     try:
-        # Unlike is_file, it does not take an outage for an answer.
-        return bool(path.fs.info(path.path)["type"] == "file")
-    except FileNotFoundError:
+        return size_of(path) is not None
+    except (FileNotFoundError, NotADirectoryError):
         return False
 
 
-def read(path: Path, group: str | None) -> xr.Dataset:
-    if path.is_dir():
-        node = zarr.open(LocalStore(path, read_only=True), mode="r")
-    else:
-        node = zarr.open(ZipStore(path, mode="r"), path=_root_in_zip(path), mode="r")
-    node = descend(node, group, _members, _has_data)
-    if isinstance(node, zarr.Array):
+def read(file: File, group: str | None) -> xr.Dataset:
+    return read_store(Zipped.of(file), group)
+
+
+def read_store(keys: Keys, group: str | None) -> xr.Dataset:
+    if (root := Documents(keys).root()) is None:
+        raise PoolingError(
+            "it is a folder, but no Zarr store. For the files in it, use a glob such as '*.nc'."
+        )
+    node = descend(root, group, lambda one: one.members, _has_data)
+    if level := _first_level(node):
+        node = descend(node.at(level), None, lambda one: one.members, _has_data)
+    if node.is_array:
         return _dataset({UNNAMED: variable(node)}, {})
     if image := ome.find_image(node.attrs):
-        return ome.labelled(variable(node[image["datasets"][0]["path"]], plain=True), image)
-    return _dataset(_variables(dict(sorted(node.arrays()))), node.attrs)
-
-
-def variable(array: Any, unnamed: Sequence[str] = (), *, plain: bool = False) -> xr.Variable:
-    """``unnamed`` names the dimensions of an array that does not."""
-    attrs = dict(array.attrs)
-    dims = attrs.pop("_ARRAY_DIMENSIONS", None)
-    if dims is not None and not plain and array.metadata.zarr_format == 2:
-        # By xarray's convention. In other stores it is just what an unwritten chunk holds.
-        if array.fill_value is not None and array.dtype.kind in "iuf":
-            attrs.setdefault("_FillValue", array.fill_value)
-    elif array.dtype.kind in "fc" and "_FillValue" in attrs:
-        attrs["_FillValue"] = _decoded_fill(attrs["_FillValue"])
-    names = dims or getattr(array.metadata, "dimension_names", None) or [None] * array.ndim
-    usual = unnamed or default_dims(array.ndim)
-    dims = [name or other for name, other in zip(names, usual, strict=True)]
-    dtype = np.dtype(object) if array.dtype.kind == "T" else array.dtype
-    return on_demand(partial(_read, array), dims, array.shape, dtype, attrs, array.chunks)
+        dataset = ome.labelled(variable(node.at(image["datasets"][0]["path"]), plain=True), image)
+        dataset.encoding["ome"] = ome.description(node.attrs)
+        return dataset
+    return _dataset(_variables(node.arrays), node.attrs)
 
 
 def create(
@@ -111,19 +99,16 @@ def compressor(version: int, dtype: np.dtype[Any]) -> Any:
     return BloscCodec(cname="lz4", clevel=5, shuffle="shuffle", typesize=dtype.itemsize)
 
 
-def _read(array: Any, box: tuple[slice, ...]) -> Any:
-    return array[box]
-
-
-def _variables(arrays: Mapping[str, Any]) -> dict[str, xr.Variable]:
+def _variables(arrays: Mapping[str, Node]) -> dict[str, xr.Variable]:
     """Arrays that do not name their dimensions share those of the largest, where they fit."""
     sizes: dict[Any, int] = {}
     found = {}
-    for name, array in sorted(arrays.items(), key=lambda item: -item[1].size):
-        usual = (name,) if array.ndim == 1 else default_dims(array.ndim)
+    for name, array in sorted(arrays.items(), key=lambda item: -prod(item[1].metadata["shape"])):
+        shape = array.metadata["shape"]
+        usual = (name,) if len(shape) == 1 else default_dims(len(shape))
         unnamed = [
             dim if sizes.get(dim, size) == size else f"{name}_{dim}"
-            for dim, size in zip(usual, array.shape, strict=True)
+            for dim, size in zip(usual, shape, strict=True)
         ]
         found[name] = variable(array, unnamed)
         sizes |= found[name].sizes
@@ -143,35 +128,19 @@ def _dataset(variables: Mapping[str, xr.Variable], attrs: Mapping[str, Any]) -> 
     return dataset
 
 
-def _members(node: Any) -> dict[str, Any]:
-    return dict(sorted(node.members())) if isinstance(node, zarr.Group) else {}
+def _has_data(node: Node) -> bool:
+    if node.is_array:
+        return len(node.metadata["shape"]) >= 2
+    described = ome.find_image(node.attrs) or _first_level(node)
+    return bool(described) or any(map(_has_data, node.arrays.values()))
 
 
-def _has_data(node: Any) -> bool:
-    if isinstance(node, zarr.Array):
-        return node.ndim >= 2
-    if ome.find_image(node.attrs):
-        return True
-    return any(array.ndim >= 2 for array in node.array_values())
-
-
-def _root_in_zip(path: Path) -> str:
-    """Most tools zip the folder itself, and not what is in it."""
-    with zipfile.ZipFile(path) as archive:
-        names = [PurePosixPath(name) for name in archive.namelist()]
-    roots = [name.parent for name in names if name.name in METADATA]
-    if not roots:
-        raise PoolingError("it is a zip file with no Zarr store inside. Unpack it first.")
-    return "/".join(min(roots, key=lambda root: len(root.parts)).parts)
-
-
-def _decoded_fill(value: Any) -> Any:
-    """In Zarr 3, xarray writes a float's _FillValue as the base64 of a double."""
-    if isinstance(value, list) and len(value) == 2:
-        return complex(*map(_decoded_fill, value))
-    if isinstance(value, str) and len(value) == 12 and value.endswith("="):
-        return struct.unpack("<d", base64.b64decode(value))[0]
-    return value
+def _first_level(node: Node) -> str | None:
+    """The path of the finest level, if the node is the root of a pyramid."""
+    match node.attrs.get("multiscales"):
+        case {"layout": [{"asset": str(path)}, *_]} if not node.is_array:
+            return path
+    return None
 
 
 def _storable(attrs: Mapping[Any, Any]) -> dict[str, Any]:

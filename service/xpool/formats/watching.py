@@ -1,0 +1,71 @@
+"""Files for GDAL and HDF5, which lose a file's error, reword it, or crash on it."""
+
+from collections.abc import Callable
+from typing import Any, Self
+
+
+class Watch:
+    """Keeps the first error of its files from the library, and raises it on leaving."""
+
+    def __init__(self) -> None:
+        self._error: Exception | None = None
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.check()
+
+    def check(self) -> None:
+        if self._error:
+            raise self._error
+
+    def attempt(self, action: Callable[..., Any], *arguments: Any, otherwise: Any = None) -> Any:
+        try:
+            return action(*arguments)
+        except Exception as error:
+            self._error = self._error or error
+            return otherwise
+
+    def read(self, action: Callable[..., Any], argument: Any, otherwise: Any) -> Any:
+        """An object store that is down is not asked again."""
+        return otherwise if self._error else self.attempt(action, argument, otherwise=otherwise)
+
+
+class Watched:
+    def __init__(self, stream: Any, watch: Watch) -> None:
+        self._stream, self._watch = stream, watch
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def read(self, size: int = -1) -> Any:
+        return self._watch.read(self._stream.read, size, b"")
+
+    def readinto(self, buffer: Any) -> Any:
+        count = self._watch.read(self._stream.readinto, buffer, 0)
+        # HDF5 ignores the count, and would parse whatever the buffer held.
+        if missing := len(buffer) - count:
+            memoryview(buffer).cast("B")[count:] = bytes(missing)
+        return count
+
+    def write(self, data: Any) -> Any:
+        return self._watch.attempt(self._stream.write, data, otherwise=len(data))
+
+    def seek(self, offset: int, whence: int = 0) -> Any:
+        return self._watch.attempt(self._stream.seek, offset, whence, otherwise=offset)
+
+    def tell(self) -> Any:
+        return self._watch.attempt(self._stream.tell, otherwise=0)
+
+    def truncate(self, size: int) -> Any:
+        return self._watch.attempt(self._stream.truncate, size, otherwise=size)
+
+    def flush(self) -> None:
+        self._watch.attempt(self._stream.flush)
+
+    def close(self) -> None:
+        self._watch.attempt(self._stream.close)

@@ -1,0 +1,82 @@
+"""From a Zarr array's metadata to a variable."""
+
+import base64
+import struct
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from xpool.formats import zarr_codecs
+from xpool.formats.variables import check_declared, default_dims, on_demand
+from xpool.formats.zarr_chunks import Chunks, Shards
+from xpool.formats.zarr_nodes import Node
+from xpool.formats.zipped import Zipped
+
+
+def variable(node: Node, unnamed: Sequence[str] = (), *, plain: bool = False) -> xr.Variable:
+    """``unnamed`` names the dimensions of an array that does not."""
+    array, attrs = zarr_codecs.parsed(node.metadata), dict(node.attrs)
+    dims = attrs.pop("_ARRAY_DIMENSIONS", None)
+    if dims is not None and not plain and array.metadata.zarr_format == 2:
+        # By xarray's convention. In other stores it is just what an unwritten chunk holds.
+        if array.fill_value is not None and array.dtype.kind in "iuf":
+            attrs.setdefault("_FillValue", array.fill_value)
+    elif array.dtype.kind in "fc" and "_FillValue" in attrs:
+        attrs["_FillValue"] = _decoded_fill(attrs["_FillValue"])
+    names = dims or getattr(array.metadata, "dimension_names", None) or [None] * array.ndim
+    usual = unnamed or default_dims(array.ndim)
+    dims = [name or other for name, other in zip(names, usual, strict=True)]
+    reader = _reader(node, array)
+    if isinstance(reader.keys, Zipped):
+        reader.keys.check_sizes(reader.most)
+    return on_demand(reader, dims, array.shape, reader.dtype, attrs, reader.encoding.chunk)
+
+
+def _reader(node: Node, array: Any) -> Chunks:
+    metadata, shards = node.metadata, None
+    dtype = np.dtype(object) if array.dtype.kind == "T" else array.dtype
+    chunk = tuple(max(size, 1) for size in _key_shape(metadata))
+    if array.metadata.zarr_format == 2:
+        encoding = zarr_codecs.of_version_2(metadata, chunk, dtype)
+    elif inner := zarr_codecs.sharding(metadata):
+        shards, chunk = _shards(metadata, inner, chunk), tuple(inner["chunk_shape"])
+        encoding = zarr_codecs.of_version_3(metadata, inner["codecs"], chunk, dtype)
+    else:
+        encoding = zarr_codecs.of_version_3(metadata, metadata["codecs"], chunk, dtype)
+    fill = array.fill_value
+    return Chunks(
+        keys=node.documents.keys.below(node.path),
+        key_of=array.metadata.encode_chunk_key,
+        witness="zarr.json" if array.metadata.zarr_format == 3 else ".zarray",
+        dtype=dtype.newbyteorder("="),
+        fill=array.metadata.dtype.default_scalar() if fill is None else fill,
+        encoding=encoding,
+        shards=shards,
+    )
+
+
+def _key_shape(metadata: Mapping[str, Any]) -> Sequence[int]:
+    """Of the cells under one key: a chunk, or a shard."""
+    grid = metadata.get("chunk_grid")
+    return list(grid["configuration"]["chunk_shape"] if grid else metadata["chunks"])
+
+
+def _shards(
+    metadata: Mapping[str, Any], inner: Mapping[str, Any], shape: tuple[int, ...]
+) -> Shards:
+    counts = [size // part for size, part in zip(shape, inner["chunk_shape"], strict=True)]
+    codecs = inner.get("index_codecs", ["bytes", "crc32c"])
+    index = zarr_codecs.of_version_3(metadata, codecs, (*counts, 2), np.dtype("uint64"))
+    check_declared(index.size, "a shard's index", "Save it with fewer chunks in a shard.")
+    return Shards(shape, index, inner.get("index_location") == "start")
+
+
+def _decoded_fill(value: Any) -> Any:
+    """In Zarr 3, xarray writes a float's _FillValue as the base64 of a double."""
+    if isinstance(value, list) and len(value) == 2:
+        return complex(*map(_decoded_fill, value))
+    if isinstance(value, str) and len(value) == 12 and value.endswith("="):
+        return struct.unpack("<d", base64.b64decode(value))[0]
+    return value
