@@ -6,7 +6,9 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, settings
 
+from tests.browser import browser  # noqa: F401 (a fixture)
 from tests.s3 import s3, s3_endpoint  # noqa: F401 (fixtures)
+from tests.service.fixtures import data, service  # noqa: F401 (fixtures)
 
 # Every run draws the same examples. One may have to compile a kernel first, so none is timed.
 settings.register_profile(

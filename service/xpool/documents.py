@@ -40,6 +40,7 @@ class JobList(BaseModel):
 class ResultLink(BaseModel):
     href: str = Field(description="A download, or a Zarr store for xarray.open_zarr.")
     type: str
+    download: str = Field(description="The result as one file: a Zarr store comes as a zip.")
 
 
 class Results(BaseModel):
@@ -54,7 +55,9 @@ class VariablePlan(BaseModel):
     block: dict[str, int] = Field(description="A block's size, in cells of the result.")
     halo: dict[str, int] = Field(description="Source cells that a block reads beyond its own.")
     chunks: dict[str, int] = Field(description="The result's chunk size.")
-    memory_per_block: int = Field(description="An estimate, in bytes.")
+    memory_per_block: int = Field(description="The most that a task holds at once, in bytes.")
+    bytes_stored: int = Field(description="The size of its inputs, before compression.")
+    bytes_decoded: int = Field(description="What its blocks decode, in whole stored chunks.")
 
 
 class PlanDocument(BaseModel):
@@ -62,6 +65,10 @@ class PlanDocument(BaseModel):
     dims: tuple[str, str]
     format: FormatName
     blocks: int
+    bytes_stored: int = Field(description="The size of the inputs, before compression.")
+    bytes_decoded: int = Field(description="What all blocks decode, in whole stored chunks.")
+    read_ratio: float = Field(description="bytes_decoded over bytes_stored; 1 is the best.")
+    result_bytes: int = Field(description="The size of the result, before compression.")
     variables: dict[str, VariablePlan] = Field(description="Those that workers compute.")
     warnings: list[str]
 

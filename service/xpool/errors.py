@@ -28,6 +28,10 @@ class UnavailableError(PoolingError):
     """A disk, an object store or the cluster is failing. The same request may work later."""
 
 
+class DiskFullError(UnavailableError):
+    """There is no space left."""
+
+
 def listed(names: Iterable[object]) -> str:
     quoted = [repr(str(name)) for name in names]
     more = f" and {len(quoted) - _MOST_NAMES} more" if len(quoted) > _MOST_NAMES else ""
@@ -42,7 +46,7 @@ def about(variable: object) -> Iterator[None]:
     except PoolingError as error:
         if str(error).startswith("Variable "):
             raise
-        raise PoolingError(f"Variable {str(variable)!r}: {error}") from error
+        raise type(error)(f"Variable {str(variable)!r}: {error}") from error
 
 
 def explain(error: BaseException) -> str:

@@ -4,7 +4,7 @@ import errno
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from xpool.errors import UnavailableError
+from xpool.errors import DiskFullError, UnavailableError
 from xpool_kernels import PoolingError
 
 _FULL = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
@@ -46,7 +46,7 @@ def _as_fault(error: BaseException) -> PoolingError | None:
     kinds = {kind.__name__ for kind in type(error).__mro__}
     number = getattr(error, "errno", None)
     if number in _FULL:
-        return UnavailableError("The disk is full. Free some space, or choose another target.")
+        return DiskFullError("The disk is full. Free some space, or choose another target.")
     if kinds & {"NoCredentialsError", "PartialCredentialsError"} or (
         isinstance(error, PermissionError) and hasattr(error.__cause__, "response")
     ):

@@ -5,19 +5,28 @@ In memory, in a Dask graph and in a job the same recipes run; only the regions d
 
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from itertools import product
+from math import prod
 from typing import Any, TypeAlias
 
 import numpy as np
 import xarray as xr
 
 from xpool.errors import explain
+from xpool.faults import storage_faults
 from xpool_kernels import PoolingError
 from xpool_kernels.blocks import Ranges
 from xpool_kernels.dtypes import Array, DType
 
+Sizes: TypeAlias = Mapping[Hashable, int]
 Region: TypeAlias = Mapping[Hashable, range]
 Footprint: TypeAlias = Mapping[Hashable, Ranges]
+
+# A contiguous file is no quicker to read in runs shorter than this.
+_CONTIGUOUS_RUN = 2**18
+# What a reader may hold beside its values and three decoded chunks.
+_READER_BUFFERS = 32 * 2**20
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -41,6 +50,17 @@ class Recipe:
         It must not use ``inputs``: a Dask task gets the recipe without them.
         """
         raise NotImplementedError
+
+    def working_bytes(self, own: Sizes, inputs: Sequence[Sizes]) -> int:
+        """The most that ``compute`` holds beside its inputs, given its sizes and theirs.
+
+        This default allows for a dozen temporary arrays of float64.
+        """
+        return 12 * 8 * max(prod(sizes.values()) for sizes in (own, *inputs))
+
+    @property
+    def nbytes(self) -> int:
+        return prod(self.shape) * self.dtype.itemsize
 
     @property
     def dims(self) -> tuple[Hashable, ...]:
@@ -74,7 +94,8 @@ class Stored(Recipe):
 
     def compute(self, region: Region, cells: Sequence[Any]) -> Array:
         try:
-            return self.variable[tuple(as_slices(region))].to_numpy()
+            with storage_faults():
+                return self.variable[tuple(as_slices(region))].to_numpy()
         except (PoolingError, MemoryError):
             raise
         except Exception as error:  # Each codec has exceptions of its own.
@@ -86,12 +107,39 @@ class Stored(Recipe):
     def leaves(self) -> Iterator["Stored"]:
         yield self
 
+    def working_bytes(self, own: Sizes, inputs: Sequence[Sizes]) -> int:
+        values = prod(own.values()) * self.dtype.itemsize
+        return values + 3 * self.unit_bytes + min(_READER_BUFFERS, 2 * values)
+
+    @cached_property
+    def read_unit(self) -> Sizes:
+        """The cells that are decoded together: a chunk, a tile, a strip or a run of bytes."""
+        encoding, sizes = self.variable.encoding, self.sizes
+        if chunks := encoding.get("preferred_chunks"):
+            return {dim: max(min(chunks.get(dim, 1), size), 1) for dim, size in sizes.items()}
+        unit, room = dict.fromkeys(sizes, 1), _CONTIGUOUS_RUN // max(self.dtype.itemsize, 1)
+        for dim in reversed([d for d in encoding.get("stored_order", sizes) if d in sizes]):
+            unit[dim] = max(min(sizes[dim], room), 1)
+            room //= unit[dim]
+        return unit
+
+    @property
+    def unit_bytes(self) -> int:
+        """A chunk is decoded whole, even where it reaches past the array's edge."""
+        chunks = self.variable.encoding.get("preferred_chunks") or self.read_unit
+        return prod(chunks.values()) * self.dtype.itemsize
+
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Mapped(Recipe):
     """A function of each cell of one input."""
 
     function: Callable[[Array], Array]
+    temporary: int
+    """The bytes per cell that the function holds beside its argument and its result."""
+
+    def working_bytes(self, own: Sizes, inputs: Sequence[Sizes]) -> int:
+        return prod(own.values()) * (self.dtype.itemsize + self.temporary)
 
     def compute(self, region: Region, cells: Sequence[Any]) -> Array:
         return self.function(cells[0].data)
@@ -104,9 +152,17 @@ def stored(name: Hashable, variable: xr.Variable) -> Stored:
     return Stored(sizes=dict(variable.sizes), dtype=variable.dtype, name=name, variable=variable)
 
 
-def mapped(function: Callable[[Array], Array], source: Recipe, dtype: DType) -> Mapped:
+def mapped(
+    function: Callable[[Array], Array], source: Recipe, dtype: DType, temporary: int = 3
+) -> Mapped:
+    """By default, the function may hold three masks."""
     return Mapped(
-        sizes=source.sizes, dtype=dtype, inputs=(source,), strides=source.strides, function=function
+        sizes=source.sizes,
+        dtype=dtype,
+        inputs=(source,),
+        strides=source.strides,
+        function=function,
+        temporary=temporary,
     )
 
 

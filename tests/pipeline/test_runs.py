@@ -1,7 +1,6 @@
 """Jobs from store to store, on threads."""
 
 import tempfile
-import threading
 from pathlib import Path
 
 import numpy as np
@@ -11,15 +10,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import xpool
-from tests.samples import assert_same_bits, leftovers, ocean
+from tests.samples import assert_same_bits, ocean
 from xpool.cli.running import run_here
 from xpool.errors import ConflictError
-from xpool.pipeline import tasks
-from xpool.pipeline.execution import fill
-from xpool.pipeline.plan import make_plan
-from xpool.pipeline.sources import Anywhere
-from xpool.pipeline.staging import discard_staging, staged
-from xpool.pipeline.workers import local_threads
 from xpool.spec import JobSpec
 
 SOURCE = ocean(times=2, rows=9, columns=11)
@@ -98,35 +91,6 @@ def test_a_folder_of_other_files_is_never_replaced(source, tmp_path):
     (tmp_path / "thesis.txt").write_text("precious")
     with pytest.raises(ConflictError, match="never replaced"):
         run(source, tmp_path, overwrite=True)
-
-
-def test_a_target_that_appears_meanwhile_is_kept(source, tmp_path):
-    target = tmp_path / "out.nc"
-    with local_threads(1) as workers:
-        plan = make_plan(job(source, target), Anywhere(), workers.capacity())
-        with staged(plan, target, "job") as staging:
-            fill(staging, workers, lambda *_: None, threading.Event())
-            target.write_text("another's")
-            with pytest.raises(ConflictError):
-                staging.publish(overwrite=False)
-    assert target.read_text() == "another's"
-
-
-def test_a_straggler_does_not_bring_the_staging_back(source, tmp_path, monkeypatch):
-    target, written = tmp_path / "out.zarr", []
-
-    def cancel_then_slice(region, as_slices=tasks.as_slices):
-        discard_staging(target, "job")
-        written.append(region)
-        return as_slices(region)
-
-    monkeypatch.setattr(tasks, "as_slices", cancel_then_slice)
-    with local_threads(1) as workers:
-        plan = make_plan(job(source, target), Anywhere(), workers.capacity())
-    with staged(plan, target, "job") as staging:
-        next(staging.block_tasks())()
-        assert written
-        assert leftovers(tmp_path) == []
 
 
 def test_an_empty_batch(tmp_path):

@@ -7,7 +7,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from xpool import PoolingError, blueprint
-from xpool.pipeline.tiling import Capacity, tile
+from xpool.pipeline.search import Capacity
+from xpool.pipeline.tiling import tile
 
 GIB = 2**30
 DIMS = ("batch", "channel", "y", "x")

@@ -48,12 +48,13 @@ def python(*arguments, **popen):
 
 
 class Service:
-    def __init__(self, process, data):
+    def __init__(self, process, data, token=None):
         self.process, self.data = process, data
         self.url, self.dashboard = (
             re.search(r"http://\S+", process.stdout.readline())[0] for _ in range(2)
         )
-        self.http = httpx.Client(base_url=self.url, timeout=60, trust_env=False)
+        headers = {"Authorization": f"Bearer {token}"} if token else {}
+        self.http = httpx.Client(base_url=self.url, headers=headers, timeout=60, trust_env=False)
 
     def post(self, route="/jobs", process="pool", headers=None, **inputs):
         return self.http.post(route, json={"process": process, "inputs": inputs}, headers=headers)
@@ -86,12 +87,13 @@ class Service:
 
 
 @contextmanager
-def serving(data, *flags, **popen):
+def serving(data, *flags, token=None, variables=None, **popen):
     """Its state is the default: the folder .xpool inside its data root."""
     environment = {key: value for key, value in os.environ.items() if not key.startswith("XPOOL_")}
+    environment |= {"XPOOL_TOKEN": token or "", **(variables or {})}
     arguments = ("-m", "xpool", "serve", "--port", 0, *flags)
     with python(*arguments, cwd=data, env=environment, stdout=subprocess.PIPE, **popen) as process:
-        service = Service(process, data)
+        service = Service(process, data, token)
         with service.http:
             yield service
 

@@ -45,10 +45,10 @@ def test_small_job_passes_a_long_one_which_is_then_cancelled(service):
     service.wait_for_blocks(long)
     service.run(**SMALL_JOB)
     assert service.job(long)["status"] == "running"
-    assert "running" in refusal(service.http.get(f"/jobs/{long}/results"), 409)
-    (staging,) = leftovers(service.data)
+    assert "running" in refusal(service.http.get(f"/jobs/{long}/results"), 404)
+    (staged,) = service.data.glob(".xpool-*/*/result")
     with pytest.raises(FileNotFoundError):
-        xr.open_zarr(service.data / staging / "result")
+        xr.open_zarr(staged)
 
     assert service.http.post(f"/jobs/{long}/cancel").json()["status"] == "dismissed"
     service.run(**SMALL_JOB)

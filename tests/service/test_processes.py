@@ -11,7 +11,7 @@ import pytest
 import xarray as xr
 
 import xpool
-from tests.samples import assert_same_bits, leftovers, ocean
+from tests.samples import assert_same_bits, ocean
 from tests.service.harness import LONG_JOB, is_gone, python, refusal, serving, until
 
 
@@ -26,7 +26,6 @@ def test_jobs_outlast_the_service(data):
         service.process.send_signal(signal.SIGTERM)
         service.process.wait(60)
         until(lambda: all(map(is_gone, children)))
-    assert leftovers(data) == []
 
     with serving(data, "--workers", 1) as service:
         assert [service.wait(job)["status"] for job in (running, waiting)] == ["successful"] * 2
@@ -60,7 +59,6 @@ def test_cancel_a_killed_worker_and_ctrl_c_are_taken_quietly(data, tmp_path, mon
         service.process.wait(60)
         until(lambda: all(map(is_gone, children)))
     assert "Traceback" not in log.read_text()
-    assert leftovers(data) == []
 
 
 def test_joins_a_scheduler_and_waits_for_its_workers(data, tmp_path):
@@ -73,7 +71,7 @@ def test_joins_a_scheduler_and_waits_for_its_workers(data, tmp_path):
         with serving(data, "--scheduler", address) as service:
             refusal(service.http.get("/ready"), 503)
             job = service.submit(source="sst.nc", window=2, engine="numpy")
-            until(lambda: service.job(job)["message"] == "Waiting for a worker")
+            until(lambda: service.job(job)["message"].startswith("Waiting for a worker"))
             with python(*dask, "worker", address, *loopback, "--no-nanny", "--nthreads", 2):
                 assert service.wait(job)["status"] == "successful"
                 flags = ("--window", 2, "--engine", "numpy", "--scheduler", address)

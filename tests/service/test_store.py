@@ -13,7 +13,8 @@ from xpool import PoolingError
 from xpool.jobs import runner
 from xpool.jobs.files import Files
 from xpool.jobs.store import JobStore
-from xpool.pipeline.workers import local_threads
+from xpool.pipeline.limits import Limits
+from xpool.pipeline.threads import local_threads
 from xpool.server.settings import Settings
 from xpool.spec import JobSpec
 
@@ -41,7 +42,7 @@ def test_an_ended_job_stays_ended(store):
     ended = store.get(job.id)
     store.report(job.id, 50, "late")
     store.end(job.id, "successful", "late")
-    assert store.requeue_running() == []
+    assert store.interrupted() == []
     assert store.get(job.id) == ended
 
 
@@ -51,8 +52,11 @@ def test_a_full_disk_strands_no_job(store, tmp_path, monkeypatch):
         outcomes = [sqlite3.OperationalError("database or disk is full"), *[DEFAULT] * 9]
         monkeypatch.setattr(store, name, Mock(wraps=getattr(store, name), side_effect=outcomes))
     job = store.add(SPEC, "zarr", None, [], None)
-    files = Files([tmp_path], tmp_path, tmp_path / "store", store)
-    with local_threads(1) as workers, runner.Runner(store, files, workers).running(1):
+    files = Files([tmp_path], tmp_path, str(tmp_path / "store"), store)
+    with (
+        local_threads(1) as workers,
+        runner.Runner(store, files, workers, Limits(), None).running(1),
+    ):
         until(lambda: store.get(job.id).has_ended)
     assert "no file 'a.nc'" in store.get(job.id).message
 
@@ -76,4 +80,4 @@ def test_flags_win_over_variables(monkeypatch, tmp_path):
     monkeypatch.setenv("XPOOL_DATA", f"{tmp_path}{os.pathsep}{tmp_path.parent}")
     settings = Settings(workers=3)
     assert (settings.port, settings.workers) == (8123, 3)
-    assert settings.data == [tmp_path, tmp_path.parent]
+    assert settings.data == [str(tmp_path), str(tmp_path.parent)]

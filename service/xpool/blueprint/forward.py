@@ -118,9 +118,8 @@ def _packed(
         attrs["_FillValue"] = decoding.marker
     elif request.nodata is not None or decoding.masks_unpacked or pooling.has_sparse_windows:
         return None
-    return replace(
-        result, recipe=mapped(decoding.pack, result.recipe, decoding.raw_type), attrs=attrs
-    )
+    packed = mapped(decoding.pack, result.recipe, decoding.raw_type, temporary=3 * 8)
+    return replace(result, recipe=packed, attrs=attrs)
 
 
 def _label(dataset: xr.Dataset, name: Hashable, selection: Selection) -> Recipe | None:

@@ -2,15 +2,17 @@
 
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
+from math import prod
 from typing import Any
 
 import numpy as np
 import xarray as xr
 
 from xpool.blueprint.model import Request
+from xpool.blueprint.scratch import kernel_scratch
 from xpool.errors import about
 from xpool.labels.decoding import Decoding, find_decoding, own_marker
-from xpool.recipe import Footprint, Recipe, Region
+from xpool.recipe import Footprint, Recipe, Region, Sizes
 from xpool_kernels import checks
 from xpool_kernels.blocks import Cut, backward_cut, forward_cut, whole_cut
 from xpool_kernels.dtypes import Array, as_cell, is_integer
@@ -41,6 +43,16 @@ class _Kernel(Recipe):
     def _kernel_order(self) -> tuple[Hashable, ...]:
         return (*(dim for dim in self.dims if dim not in self.plane), *self.plane)
 
+    def _scratch(
+        self, cells: Sizes, windows: Sizes, weights: Sequence[Sizes], *, backward: bool
+    ) -> int:
+        shapes = [
+            [one.get(dim, 1) for dim in self._kernel_order] for one in (cells, windows, *weights)
+        ]
+        reordered = any(one.dims[-2:] != self.plane for one in (self, *self.inputs[: 1 + backward]))
+        types = [one.dtype for one in self.inputs]
+        return kernel_scratch(self.pooling, shapes, types, reordered=reordered, backward=backward)
+
     def _for_kernel(self, cells: xr.Variable) -> Any:
         """With the plane last, and an axis of length 1 for each dimension that it lacks."""
         return cells.set_dims(self._kernel_order).data
@@ -58,6 +70,10 @@ class Pooled(_Kernel):
 
     def needs(self, region: Region) -> Sequence[Footprint]:
         return [{dim: cut.sources for dim, cut in self._cuts(region).items()}] * len(self.inputs)
+
+    def working_bytes(self, own: Sizes, inputs: Sequence[Sizes]) -> int:
+        result = prod(own.values()) * self.dtype.itemsize
+        return result + self._scratch(inputs[0], own, inputs[1:], backward=False)
 
     def compute(self, region: Region, cells: Sequence[Any]) -> Array:
         x, *weights = map(self._for_kernel, cells)
@@ -81,6 +97,18 @@ class Gradient(_Kernel):
         windows = {dim: cut.windows for dim, cut in cuts.items()}
         shape_only = self.pooling.reduction.is_linear and not self.pooling.rules.masked
         return [None if shape_only else sources, windows, sources][: len(self.inputs)]
+
+    def working_bytes(self, own: Sizes, inputs: Sequence[Sizes]) -> int:
+        axes = dict(zip(self.plane, (self.pooling.rows, self.pooling.columns), strict=True))
+        # The gradient is worked out over the halo too, also where the source is not read.
+        cells = inputs[0] or {
+            dim: min(size + 2 * axes[dim].span, self.sizes[dim]) if dim in axes else size
+            for dim, size in own.items()
+        }
+        # Cropping copies where some cell lies in no window.
+        copies = 1 + 2 * any(axis.stride > axis.span or axis.dilation > 1 for axis in axes.values())
+        result = copies * prod(cells.values()) * self.dtype.itemsize
+        return result + self._scratch(cells, inputs[1], inputs[2:], backward=True)
 
     def compute(self, region: Region, cells: Sequence[Any]) -> Array:
         grad, *weights = map(self._for_kernel, cells[1:])

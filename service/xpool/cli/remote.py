@@ -69,7 +69,7 @@ def _local_files(inputs: dict[str, Any]) -> dict[str, list[Path]]:
     from xpool.pipeline.sources import Anywhere, Sources
 
     names = (name for owner, key in _locations(inputs) for name in _names(owner[key]))
-    expand = Sources(Anywhere())._expand
+    expand = Sources(Anywhere()).expand
     return {name: [Path(str(one)) for _, one in expand(name)] for name in names if _is_local(name)}
 
 

@@ -1,38 +1,85 @@
 """Running a job with no server, behind a progress bar."""
 
-import threading
-from uuid import uuid4
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from functools import cache, partial
 
 import typer
 from rich.console import Console
 from rich.progress import Progress
 
-from xpool.pipeline.execution import fill
-from xpool.pipeline.plan import make_plan
+from xpool.errors import ConflictError, DiskFullError, UnavailableError
+from xpool.pipeline.execution import Watcher, Workers
+from xpool.pipeline.plan import Plan, make_plan
+from xpool.pipeline.run import pause_after, run_job
+from xpool.pipeline.search import Capacity
 from xpool.pipeline.sources import Anywhere
-from xpool.pipeline.staging import staged
-from xpool.pipeline.workers import dask_cluster, local_threads
+from xpool.pipeline.staging import discard_staging, staging_folder
+from xpool.pipeline.targets import check_target
+from xpool.pipeline.threads import local_threads
+from xpool.pipeline.workers import dask_cluster
 from xpool.spec import JobSpec
+from xpool.storage import Place
+from xpool_kernels import PoolingError
+
+_RETRIES = 5
 
 
-def run_here(spec: JobSpec, *, plan_only: bool, scheduler: str | None, threads: int | None) -> None:
-    with dask_cluster(scheduler) if scheduler else local_threads(threads) as workers:
-        plan = make_plan(spec, Anywhere(), workers.capacity())
+def run_here(spec: JobSpec, *, plan_only: bool, scheduler: str | None, threads: int | None) -> Plan:
+    with dask_cluster(scheduler, required=True) if scheduler else local_threads(threads) as workers:
+        plan_for = cache(partial(make_plan, spec, Anywhere()))
+        plan = plan_for(workers.capacity())
+        assert plan.target is not None
         if plan_only:
-            typer.echo(plan.document().model_dump_json(indent=2))
-            return
+            check_target(plan.target, plan.work.output, overwrite=spec.inputs.overwrite)
+            return plan
         for warning in plan.warnings:
             typer.echo(f"Warning: {warning}", err=True)
-        assert plan.target is not None
-        with (
-            Progress(console=Console(stderr=True)) as bar,
-            staged(plan, plan.target, uuid4().hex) as staging,
-        ):
-            task = bar.add_task("Starting", total=plan.blocks)
+        try:
+            _run_patiently(spec, plan_for, plan.target, workers)
+        except BaseException as error:
+            _leave(plan.target, error)
+            raise
+        discard_staging(plan.target, None)
+    return plan
 
-            def report(done: int, message: str) -> None:
-                bar.update(task, completed=done, description=message)
 
-            fill(staging, workers, report, threading.Event())
-            staging.publish(overwrite=spec.inputs.overwrite)
-    typer.echo(f"Wrote {spec.inputs.target}")
+def _run_patiently(
+    spec: JobSpec, plan_for: Callable[[Capacity], Plan], target: Place, workers: Workers
+) -> None:
+    with Progress(console=Console(stderr=True)) as progress:
+        bar = _Bar(progress)
+        while True:
+            try:
+                return run_job(spec, plan_for, target, None, workers, bar)
+            except UnavailableError as error:
+                bar.failures += 1
+                if (seconds := pause_after(error, bar.failures, _RETRIES)) is None:
+                    raise
+                typer.echo(f"{error} Trying again in {seconds} s.", err=True)
+                time.sleep(seconds)
+
+
+def _leave(target: Place, error: BaseException) -> None:
+    """Finished blocks stay if the same command could succeed, unless they fill the disk."""
+    passing = isinstance(error, UnavailableError) and not isinstance(error, DiskFullError)
+    if passing or not isinstance(error, Exception):
+        folder = staging_folder(target)
+        typer.echo(f"Run the same command to carry on, or remove {folder} to give up.", err=True)
+    elif not isinstance(error, ConflictError):
+        with suppress(PoolingError, OSError):
+            discard_staging(target, None)
+
+
+class _Bar(Watcher):
+    def __init__(self, progress: Progress) -> None:
+        super().__init__()
+        self._progress, self._task = progress, progress.add_task("Starting", total=None)
+        self.failures = 0
+
+    def report(self, done: int, total: int, message: str) -> None:
+        self._progress.update(self._task, completed=done, total=total or None, description=message)
+
+    def wrote_block(self, plan: Plan) -> None:
+        self.failures = 0

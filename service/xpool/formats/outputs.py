@@ -18,12 +18,12 @@ class Output:
     @property
     def is_one_file(self) -> bool:
         """Then only one process can write it, from blocks that the workers have staged."""
-        return self.name != "zarr"
+        return self.suffixes != (".zarr",)
 
     @property
     def writer(self) -> Any:
-        """Of a one-file format: a module with ``check(dataset, dims)``, which returns warnings,
-        and ``write(dataset, dims, path)``."""
+        """Of a one-file format: a module with ``check(dataset, dims, codec)``, which returns
+        warnings, and ``write(dataset, dims, path, codec)``."""
         return import_module(f"xpool.formats.{self.name}")
 
 
@@ -33,6 +33,7 @@ OUTPUTS = {
         Output("zarr", (".zarr",), "application/vnd.zarr"),
         Output("netcdf", (".nc", ".nc4", ".netcdf", ".cdf"), "application/x-netcdf"),
         Output("geotiff", (".tif", ".tiff", ".geotiff"), "image/tiff; application=geotiff"),
+        Output("ome-zarr", (".zarr",), "application/vnd.zarr"),
     )
 }
 _UNWRITTEN = (
@@ -57,8 +58,8 @@ def choose_output(name: FormatName | None, target: str | None) -> Output:
         raise PoolingError(
             f"A result cannot be a {suffix} file. End the target in .zarr, .nc or .tif."
         )
-    if implied and name not in (None, implied.name):
+    if implied and name and suffix not in OUTPUTS[name].suffixes:
         raise PoolingError(
             f"The target's suffix {suffix} means {implied.name}, but format is {name}. Change one."
         )
-    return implied or OUTPUTS[name or "zarr"]
+    return OUTPUTS[name] if name else implied or OUTPUTS["zarr"]

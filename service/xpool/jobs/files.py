@@ -2,117 +2,135 @@
 
 import os
 import re
-import shutil
+import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
+from datetime import UTC, datetime
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any
 from uuid import uuid4
 
-from xpool.errors import NotAllowedError, listed
+from xpool.errors import ConflictError, NotAllowedError
+from xpool.faults import storage_faults
 from xpool.formats.outputs import OUTPUTS
 from xpool.jobs.model import Job
 from xpool.jobs.store import JobStore
-from xpool.pipeline.sources import refuse_url
+from xpool.pipeline import disk, places
+from xpool.pipeline.staging import PREFIX
+from xpool.storage import Bounds, Place, is_inside, is_url, locate
 from xpool_kernels import PoolingError
+
+_ID = re.compile("[0-9a-f]{32}")
 
 
 class Files:
     """Resolves the names in requests. Nothing outside the data roots can be named by its path."""
 
     def __init__(self, roots: Sequence[str], state: Path, store: str, jobs: JobStore) -> None:
-        self._roots = self.roots = [Path(root).resolve() for root in roots]
-        kept = Path(store).resolve()
-        self._uploads, self._results = kept / "uploads", kept / "results"
+        self.roots = [locate(str(root)) for root in roots]
+        self._uploads, self._results = locate(store) / "uploads", locate(store) / "results"
+        state = state.resolve()
         # A root may lie inside the state folder, as when both are on one volume.
-        holds_root = any(root.is_relative_to(state.resolve()) for root in self._roots)
-        own = list(state.resolve().glob("jobs.sqlite*")) if holds_root else [state.resolve()]
-        self._private = [*own, self._uploads, self._results]
+        database = [state / f"jobs.sqlite{end}" for end in ("", "-wal", "-shm", "-journal")]
+        own = database if any(is_inside(root, state) for root in self.roots) else [state]
+        self._bounds = Bounds(tuple(self.roots), (*own, self._uploads, self._results))
         self._jobs = jobs
+        self._arriving: set[str] = set()
+        self._sweeping = threading.Lock()
         for folder in (self._uploads, self._results):
-            with suppress(OSError):
-                folder.mkdir(parents=True)
-            if not folder.is_dir() or not os.access(folder, os.W_OK | os.X_OK):
-                raise PoolingError(f"Cannot write in {folder}. Choose another --store.")
+            _prepare(folder)
 
-    def source(self, name: str) -> Path:
+    def source(self, name: str) -> Place:
         kind, _, identifier = name.partition(":")
         if kind == "upload" and identifier:
-            return self._upload(identifier)
+            if upload := self._upload(identifier):
+                return upload
+            raise PoolingError(
+                f"There is no upload {identifier!r}. Use the source that POST /uploads gave."
+            )
         if kind == "job" and identifier:
             return self._finished(identifier)
         return self._in_roots(name)
 
-    def target(self, name: str) -> Path:
+    def target(self, name: str) -> Place:
         if name.startswith(("upload:", "job:")):
             raise PoolingError(f"{name!r} cannot be a target. Give a path, or leave target out.")
         path = self._in_roots(name)
-        if any(held.is_relative_to(path) for held in (*self._roots, *self._private)):
+        if any(is_inside(held, path) for held in (*self.roots, *self._bounds.private)):
             raise NotAllowedError(
                 f"The target {name!r} holds other data. Name a new path inside it."
             )
         return path
 
-    def result(self, job: Job) -> Path:
-        if job.target is not None:
-            return Path(job.target)
-        return self._results / job.id / f"result{OUTPUTS[job.format].suffixes[0]}"
+    def bounds(self, source: Place) -> Bounds:
+        is_kept = is_inside(source, self._uploads) or is_inside(source, self._results)
+        return Bounds((source,)) if is_kept else self._bounds
 
+    def result(self, job: Job) -> Place:
+        if job.target is None:
+            return self._results / job.id / f"result{OUTPUTS[job.format].suffixes[0]}"
+        return locate(job.target) if is_url(job.target) else Path(job.target)
+
+    @storage_faults()
     def remove_kept_result(self, job: Job) -> None:
-        shutil.rmtree(self._results / job.id, ignore_errors=True)
+        with self._sweeping:
+            places.remove_folder(self._results / job.id)
 
     @contextmanager
-    def new_upload(self, name: str) -> Iterator[tuple[str, BinaryIO]]:
+    def new_upload(self, name: str) -> Iterator[tuple[str, Any]]:
         """The upload's source name, and its file. It can be found only once it is whole."""
         identifier = uuid4().hex
-        partial = self._uploads / f".{identifier}"
-        partial.mkdir(parents=True)
         # The name only helps people to recognise the file: formats are told by content.
         harmless = re.sub(r"[^\w. -]", "_", name)[-50:].lstrip(".") or "upload"
+        self._arriving.add(f".{identifier}")
         try:
-            with (partial / harmless).open("wb") as file:
+            with storage_faults(), _appearing_whole(self._uploads / identifier / harmless) as file:
                 yield f"upload:{identifier}", file
-            partial.rename(self._uploads / identifier)
         finally:
-            shutil.rmtree(partial, ignore_errors=True)
+            self._arriving.remove(f".{identifier}")
 
+    @storage_faults()
     def remove_upload(self, identifier: str) -> bool:
         """Whether there was one."""
-        try:
-            shutil.rmtree(self._upload(identifier).parent)
-        except PoolingError:
+        if (upload := self._upload(identifier)) is None:
             return False
+        if job := self._jobs.active_reader(f"upload:{identifier}"):
+            raise ConflictError(f"Job {job.id} needs this upload. Wait for it, or cancel it.")
+        with self._sweeping:
+            places.remove_folder(upload.parent)
         return True
 
-    def _in_roots(self, name: str) -> Path:
-        refuse_url(name)
-        try:
-            given = Path(name).expanduser() if name.startswith("~/") else name
-            path = (self._roots[0] / given).resolve()
-        except (OSError, RuntimeError, ValueError) as error:
-            raise PoolingError(f"{name!r} is not a usable path: {error}") from error
-        if not any(path.is_relative_to(root) for root in self._roots):
-            raise NotAllowedError(
-                f"{name!r} is outside the data roots ({listed(self._roots)}). "
-                "Upload the file, or start the service with --data for its folder."
-            )
-        if any(path.is_relative_to(own) for own in self._private):
-            raise NotAllowedError(f"{name!r} is the service's own. Use 'upload:ID' or 'job:ID'.")
+    def uploads_before(self, limit: datetime) -> Iterator[str]:
+        for identifier in places.names(self._uploads):
+            upload = self._upload(identifier)
+            if upload and datetime.fromtimestamp(upload.stat().st_mtime, UTC) < limit:
+                yield identifier
+
+    def remove_debris(self) -> None:
+        """What a crash left of an upload, or of a removal."""
+        for folder in (self._uploads, self._results):
+            for path in folder.glob(".*") if isinstance(folder, Path) else ():
+                if path.is_dir() and _ID.search(path.name) and path.name not in self._arriving:
+                    with self._sweeping:
+                        disk.remove(path)
+
+    def _in_roots(self, name: str) -> Place:
+        is_absolute = is_url(name) or name.startswith(("/", "~/")) or os.path.isabs(name)  # noqa: PTH117
+        path = locate(name if is_absolute else f"{self.roots[0]}/{name}")
+        self._bounds.check(path, name)
+        root = max(
+            (root for root in self.roots if is_inside(path, root)), key=lambda r: len(str(r))
+        )
+        if any(part.startswith(PREFIX) for part in path.parts[len(root.parts) :]):
+            raise NotAllowedError(f"{name!r} is a job's unfinished work. Choose another path.")
         return path
 
-    def _upload(self, identifier: str) -> Path:
-        found = (
-            (self._uploads / identifier).glob("*")
-            if re.fullmatch("[0-9a-f]{32}", identifier)
-            else ()
-        )
-        for path in found:
-            return path
-        raise PoolingError(
-            f"There is no upload {identifier!r}. Use the source that POST /uploads gave."
-        )
+    @storage_faults()
+    def _upload(self, identifier: str) -> Place | None:
+        names = places.names(self._uploads / identifier) if _ID.fullmatch(identifier) else []
+        return self._uploads / identifier / names[-1] if names else None
 
-    def _finished(self, identifier: str) -> Path:
+    def _finished(self, identifier: str) -> Place:
         job = self._jobs.get(identifier)
         if job is None:
             raise PoolingError(f"There is no job {identifier!r}. GET /jobs lists them.")
@@ -120,4 +138,40 @@ class Files:
             raise PoolingError(
                 f"Job {identifier} is {job.status}. Only a successful job has a result."
             )
+        if job.replaced:
+            raise PoolingError(f"A later job has replaced the result of {identifier}. Name that.")
         return self.result(job) if job.target is None else self._in_roots(job.target)
+
+
+def _prepare(folder: Place) -> None:
+    if isinstance(folder, Path):
+        with suppress(OSError):
+            disk.make_folder(folder)
+        if not folder.is_dir() or not os.access(folder, os.W_OK | os.X_OK):
+            raise PoolingError(f"Cannot write in {folder}. Choose another --store.")
+
+
+@contextmanager
+def _appearing_whole(path: Place) -> Iterator[Any]:
+    """A file to write, which is synced in a folder of its own by the end."""
+    if not isinstance(path, Path):
+        remote = path.fs.open(path.path, "wb", block_size=2**25)
+        try:
+            yield remote
+            remote.close()
+        except BaseException:
+            with suppress(Exception):
+                remote.discard()
+            remote.closed = True  # Or it would be sent as it is when it is collected.
+            raise
+        return
+    partial = path.parent.with_name(f".{path.parent.name}")
+    partial.mkdir(parents=True)
+    try:
+        with (partial / path.name).open("wb") as file:
+            yield file
+        disk.sync_tree(partial)
+        partial.rename(path.parent)
+        disk.sync(partial.parent)
+    finally:
+        disk.remove(partial)

@@ -13,7 +13,7 @@ class Job:
     spec: JobSpec
     format: FormatName
     target: str | None
-    """An absolute path; None if the service keeps the result."""
+    """An absolute path or a URL; None if the service keeps the result."""
     status: Status
     progress: int
     message: str
@@ -22,6 +22,12 @@ class Job:
     started: datetime | None
     finished: datetime | None
     updated: datetime
+    raw: bool
+    """An OGC client asked for the result itself, and not for a document about it."""
+    publishing: bool
+    """Its result is whole, so it can no longer be cancelled."""
+    replaced: bool
+    """A later job has written to its target."""
 
     @property
     def has_ended(self) -> bool:

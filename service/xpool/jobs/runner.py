@@ -6,26 +6,31 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from datetime import timedelta
+from datetime import UTC, datetime, timedelta
 from functools import partial
 from typing import TypeVar
 
-from xpool.errors import ConflictError, explain
+from xpool.errors import BusyError, ConflictError, UnavailableError, explain
 from xpool.jobs.files import Files
+from xpool.jobs.housekeeping import Housekeeper
+from xpool.jobs.metrics import Metrics
 from xpool.jobs.model import Job
 from xpool.jobs.store import JobStore
-from xpool.pipeline.execution import Report, StoppedError, fill
+from xpool.jobs.watching import JobWatcher
+from xpool.pipeline.execution import StoppedError, Workers
 from xpool.pipeline.limits import Limits
 from xpool.pipeline.plan import Plan, make_plan
-from xpool.pipeline.staging import discard_staging, staged
-from xpool.pipeline.workers import Workers
+from xpool.pipeline.run import pause_after, run_job
+from xpool.pipeline.search import Capacity
+from xpool.pipeline.targets import check_target
 from xpool.spec import JobSpec
 from xpool_kernels import PoolingError
 
 _T = TypeVar("_T")
 _log = logging.getLogger("xpool.jobs")
-_REPORT_SECONDS = 0.1
 _RETRY_SECONDS = 1
+_CLOSING_SECONDS = 3
+_PUBLISHING_SECONDS = 3
 
 
 class Runner:
@@ -37,44 +42,58 @@ class Runner:
         limits: Limits,
         retention: timedelta | None,
     ) -> None:
-        self._limits, self._retention = limits, retention
-        self._store, self._files, self._workers = store, files, workers
-        # Held to claim, cancel and publish, so that a cancelled job never publishes.
+        self._store, self._files, self._workers, self._limits = store, files, workers, limits
+        self._housekeeper = Housekeeper(store, files, retention)
+        self.metrics = Metrics()
         self._changed = threading.Condition()
-        self._stops: dict[str, threading.Event] = {}
+        self._started: dict[str, JobWatcher] = {}
+        # Of jobs that start at once, and so need not be planned twice.
+        self._fresh_plans: dict[str, Plan] = {}
+        self._idle = 0
         self._closing = False
 
     @contextmanager
     def running(self, max_jobs: int) -> Iterator[None]:
-        """Jobs that are under way at the end start again the next time."""
-        for job in self._store.requeue_running():
-            discard_staging(self._files.result(job), job.id)
+        """Jobs that are under way at the end carry on the next time."""
+        for job in self._store.interrupted():
+            self._started[job.id] = JobWatcher(job, self._store, self.metrics)
         threads = [threading.Thread(target=self._work, daemon=True) for _ in range(max_jobs)]
         for thread in threads:
             thread.start()
         try:
-            yield
+            with self._housekeeper.running():
+                yield
         finally:
             with self._changed:
                 self._closing = True
-                for stop in self._stops.values():
-                    stop.set()
+                for watcher in self._started.values():
+                    watcher.stop.set()
                 self._changed.notify_all()
+            # One that hangs in a read is left: no crash loses a job, so neither does this.
+            deadline = time.monotonic() + _CLOSING_SECONDS
             for thread in threads:
-                thread.join()
+                thread.join(max(deadline - time.monotonic(), 0))
 
     def plan(self, spec: JobSpec) -> Plan:
-        return make_plan(spec, self._files, self._workers.capacity())
+        plan = self._plan_for(spec, self._workers.capacity())
+        if plan.target is not None:
+            self._check_unclaimed(plan)
+            check_target(plan.target, plan.work.output, overwrite=spec.inputs.overwrite)
+        return plan
 
-    def submit(self, spec: JobSpec, idempotency_key: str | None) -> Job:
-        job = None if idempotency_key is None else self._store.with_key(idempotency_key)
-        if job is None:
-            plan = self.plan(spec)
-            with self._changed:
-                job = self._store.add(
-                    spec, plan.output.name, plan.target, plan.warnings, idempotency_key
-                )
-                self._changed.notify()
+    def submit(self, spec: JobSpec, idempotency_key: str | None, raw: bool = False) -> Job:
+        try:
+            job = self._store.with_key(idempotency_key) or self._add(spec, idempotency_key, raw)
+        except ConflictError:
+            # The same request, sent twice at once, collides with itself.
+            if (twin := self._store.with_key(idempotency_key)) is None:
+                raise
+            job = twin
+        except sqlite3.OperationalError as error:
+            raise UnavailableError(
+                f"The job cannot be stored ({error}). Free space in the state folder, and send it "
+                "again."
+            ) from error
         if job.spec.model_dump_json() != spec.model_dump_json():
             raise ConflictError(
                 f"Job {job.id} has this Idempotency-Key and other inputs. Use a new key."
@@ -82,72 +101,161 @@ class Runner:
         return job
 
     def cancel(self, job: Job) -> None:
+        """A job that is publishing its result is past cancelling, and ends by itself."""
         with self._changed:
-            self._store.end(job.id, "dismissed", "Cancelled")
-            if stop := self._stops.get(job.id):
-                stop.set()
+            if self._store.cancel(job.id):
+                _log.info("Cancelled", extra={"job": job.id})
+                if watcher := self._started.get(job.id):
+                    watcher.stop.set()
+                    watcher.due = None if watcher.due is None else 0
+                self._changed.notify_all()
+            else:
+                self._changed.wait_for(partial(self._has_ended, job), _PUBLISHING_SECONDS)
 
     def dismiss(self, job: Job) -> None:
         self.cancel(job)
+        if not self._has_ended(job):
+            raise ConflictError("The job is publishing its result. Dismiss it when it has ended.")
+        if job.target is None and (reader := self._store.active_reader(f"job:{job.id}")):
+            raise ConflictError(f"Job {reader.id} needs this result. Wait for it, or cancel it.")
         self._store.dismiss(job.id, "Dismissed")
-        self._files.remove_kept_result(job)
+        self._housekeeper.tidy_unless_held(job)
+
+    def _has_ended(self, job: Job) -> bool:
+        return (self._store.get(job.id) or job).has_ended
+
+    def _plan_for(self, spec: JobSpec, capacity: Capacity) -> Plan:
+        self._limits.check_inputs(spec.inputs)
+        plan = make_plan(spec, self._files, capacity)
+        self._limits.check_plan(plan.document())
+        return plan
+
+    def _add(self, spec: JobSpec, idempotency_key: str | None, raw: bool) -> Job:
+        self._check_room()
+        plan = self.plan(spec)
+        with self._changed:
+            self._check_room()
+            self._check_unclaimed(plan)
+            target = None if plan.target is None else str(plan.target)
+            job = self._store.add(
+                spec, plan.work.output.name, target, plan.warnings, idempotency_key, raw
+            )
+            if self._idle > len(self._fresh_plans) and job.status == "accepted":
+                self._fresh_plans[job.id] = plan
+            self._changed.notify_all()
+        _log.info("Accepted", extra={"job": job.id})
+        return job
+
+    def _check_room(self) -> None:
+        if self._store.count_waiting() >= self._limits.queue + self._idle:
+            raise BusyError(
+                f"The queue is full, with {self._limits.queue} jobs. Send this one again later, "
+                "or raise --max-queue."
+            )
+
+    def _check_unclaimed(self, plan: Plan) -> None:
+        if plan.target is not None and (other := self._store.active_writer(str(plan.target))):
+            raise ConflictError(
+                f"Job {other.id} is to write {other.target}. Wait for it, or choose another target."
+            )
 
     def _work(self) -> None:
-        while claimed := self._persist(self._next):
-            job, stop = claimed
-            try:
-                self._run(job, stop)
-            except Exception as error:
-                self._files.remove_kept_result(job)
-                if not stop.is_set():
-                    _log.error(
-                        "Job %s failed: %s",
-                        job.id,
-                        error,
-                        exc_info=not isinstance(error, PoolingError),
-                    )
-                    self._persist(partial(self._store.end, job.id, "failed", explain(error)))
-            finally:
+        while watcher := self._persist(self._next):
+            with self._housekeeper.holding(watcher.job):
+                pause = self._run(watcher)
                 with self._changed:
-                    del self._stops[job.id]
+                    if pause is None:
+                        del self._started[watcher.job.id]
+                    else:
+                        watcher.due = 0 if watcher.stop.is_set() else time.monotonic() + pause
+                    self._changed.notify_all()
+                if pause is None:
+                    self._housekeeper.tidy(watcher.job.id)
+
+    def _next(self) -> JobWatcher | None:
+        """A job that has started goes before one that has not."""
+        with self._changed:
+            while not self._closing:
+                paused = {one: one.due for one in self._started.values() if one.due is not None}
+                watcher = next(
+                    (one for one, due in paused.items() if due <= time.monotonic()), None
+                )
+                if watcher := watcher or self._claim():
+                    watcher.due = None
+                    return watcher
+                self._idle += 1
+                self._changed.wait(min(paused.values()) - time.monotonic() if paused else None)
+                self._idle -= 1
+        return None
+
+    def _claim(self) -> JobWatcher | None:
+        if (job := self._store.claim()) is None:
+            return None
+        self.metrics.queue_wait.observe((datetime.now(UTC) - job.created).total_seconds())
+        return self._started.setdefault(job.id, JobWatcher(job, self._store, self.metrics))
+
+    def _run(self, watcher: JobWatcher) -> int | None:
+        """The seconds after which the job is to run again, if it is."""
+        job, extra = watcher.job, {"job": watcher.job.id}
+        try:
+            watcher.check()
+            _log.info("Running", extra=extra)
+            run_job(
+                job.spec,
+                self._planner(job),
+                self._files.result(job),
+                job.id,
+                self._workers,
+                watcher,
+            )
+        except Exception as error:
+            if watcher.stop.is_set() or isinstance(error, StoppedError):
+                return None
+            if (pause := self._pause_after(error, watcher)) is not None:
+                message = f"{explain(error)} Trying again in {pause} s."
+                _log.warning("%s", message, extra=extra)
+                watcher.say(message)
+                self.metrics.job_retries.inc()
+                return pause
+            unexpected = not isinstance(error, PoolingError)
+            _log.error("Failed. %s", explain(error), exc_info=unexpected, extra=extra)
+            self._persist(partial(self._store.end, job.id, "failed", explain(error)))
+        else:
+            self._persist(partial(self._store.end, job.id, "successful", "Done"))
+            _log.info("Successful", extra=extra)
+        return None
+
+    def _planner(self, job: Job) -> Callable[[Capacity], Plan]:
+        """Files and workers may have changed while the job waited."""
+        fresh = self._fresh_plans.pop(job.id, None)
+
+        def plan_for(capacity: Capacity) -> Plan:
+            is_current = fresh and fresh.capacity == capacity
+            plan = fresh if fresh and is_current else self._plan_for(job.spec, capacity)
+            if plan.target is not None and str(plan.target) != job.target:
+                raise PoolingError(f"The target now leads to {plan.target}. Submit the job again.")
+            return plan
+
+        return plan_for
+
+    def _pause_after(self, error: Exception, watcher: JobWatcher) -> int | None:
+        if isinstance(error, sqlite3.OperationalError):
+            return _RETRY_SECONDS
+        if not isinstance(error, UnavailableError):
+            return None
+        watcher.failures += 1
+        # To give up halfway through publishing would lose both the old result and the new.
+        return pause_after(
+            error, watcher.failures, None if watcher.is_publishing else self._limits.retries
+        )
 
     def _persist(self, step: Callable[[], _T]) -> _T | None:
         """Wait out a full disk, which would otherwise end the thread and strand its job."""
-        while not self._closing:
+        while True:
             try:
                 return step()
-            except sqlite3.OperationalError as error:
+            except sqlite3.Error as error:
+                if self._closing:
+                    return None
                 _log.error("Cannot write to the job database: %s. Trying again.", error)
                 time.sleep(_RETRY_SECONDS)
-        return None
-
-    def _next(self) -> tuple[Job, threading.Event] | None:
-        with self._changed:
-            while not self._closing:
-                if job := self._store.claim():
-                    return job, self._stops.setdefault(job.id, threading.Event())
-                self._changed.wait()
-        return None
-
-    def _run(self, job: Job, stop: threading.Event) -> None:
-        # Planned again: files and workers may have changed while the job waited.
-        plan = self.plan(job.spec)
-        with staged(plan, self._files.result(job), job.id) as staging:
-            fill(staging, self._workers, self._reporter(job, plan), stop)
-            with self._changed:
-                if stop.is_set():
-                    raise StoppedError
-                staging.publish(overwrite=job.spec.inputs.overwrite or job.target is None)
-                self._store.end(job.id, "successful", "Done")
-
-    def _reporter(self, job: Job, plan: Plan) -> Report:
-        last, when = "", 0.0
-
-        def report(done: int, message: str) -> None:
-            nonlocal last, when
-            if message != last and time.monotonic() - when >= _REPORT_SECONDS:
-                last, when = message, time.monotonic()
-                # 100 is kept for a result that can be read.
-                self._store.report(job.id, min(100 * done // max(plan.blocks, 1), 99), message)
-
-        return report

@@ -13,33 +13,12 @@ from pydantic import TypeAdapter
 
 from xpool.documents import Status
 from xpool.jobs.model import Job
+from xpool.jobs.schema import migrate
 from xpool.spec import FormatName, JobSpec
 from xpool_kernels import PoolingError
 
-# A store at version n has run the first n. Add to the list; never change a released entry.
-_MIGRATIONS = [
-    """
-    CREATE TABLE jobs (
-        number INTEGER PRIMARY KEY AUTOINCREMENT,
-        id TEXT NOT NULL UNIQUE,
-        idempotency_key TEXT UNIQUE,
-        spec TEXT NOT NULL,
-        format TEXT NOT NULL,
-        target TEXT,
-        status TEXT NOT NULL,
-        progress INTEGER NOT NULL,
-        message TEXT NOT NULL,
-        warnings TEXT NOT NULL,
-        created TEXT NOT NULL,
-        started TEXT,
-        finished TEXT,
-        updated TEXT NOT NULL
-    );
-    CREATE INDEX jobs_by_status ON jobs (status, number);
-    """
-]
 _JOB = TypeAdapter(Job)
-_QUEUED = "Waiting for its turn"
+_ACTIVE = "status IN ('accepted', 'running')"
 
 
 class JobStore:
@@ -55,7 +34,7 @@ class JobStore:
             self._db.row_factory = sqlite3.Row
             # The lock is held until close, and keeps a second service from running these jobs.
             self._db.executescript("PRAGMA locking_mode = EXCLUSIVE; PRAGMA journal_mode = WAL;")
-            self._migrate(path)
+            migrate(self._db, path)
         except (sqlite3.Error, OSError) as error:
             cause = "another service is using it" if "locked" in str(error) else error
             raise PoolingError(
@@ -70,31 +49,33 @@ class JobStore:
         self,
         spec: JobSpec,
         format: FormatName,
-        target: Path | None,
+        target: str | None,
         warnings: Sequence[str],
         idempotency_key: str | None,
+        raw: bool = False,
     ) -> Job:
         """The new job, or the one that already has this key."""
         (job,) = self._jobs(
             """INSERT INTO jobs (id, idempotency_key, spec, format, target, status, progress,
-                                 message, warnings, created, updated)
+                                 message, warnings, created, updated, raw)
                VALUES (:id, :key, :spec, :format, :target, 'accepted', 0,
-                       :message, :warnings, :now, :now)
+                       :message, :warnings, :now, :now, :raw)
                ON CONFLICT (idempotency_key) DO UPDATE SET id = id RETURNING *""",
             id=uuid4().hex,
             key=idempotency_key,
             spec=spec.model_dump_json(exclude_unset=True),
             format=format,
-            target=target and str(target),
-            message=_QUEUED,
+            target=target,
+            message="Waiting for its turn",
             warnings=json.dumps(warnings),
+            raw=raw,
         )
         return job
 
     def get(self, job_id: str) -> Job | None:
         return self._job("SELECT * FROM jobs WHERE id = :id", id=job_id)
 
-    def with_key(self, idempotency_key: str) -> Job | None:
+    def with_key(self, idempotency_key: str | None) -> Job | None:
         return self._job("SELECT * FROM jobs WHERE idempotency_key = :key", key=idempotency_key)
 
     def page(self, statuses: Sequence[Status], before: str | None, limit: int) -> list[Job]:
@@ -113,18 +94,21 @@ class JobStore:
         """Start the job that has waited longest."""
         return self._job(
             """UPDATE jobs
-               SET status = 'running', message = 'Planning', started = :now, updated = :now
+               SET status = 'running', message = 'Planning', started = :now, updated = :now,
+                   untidy = 1
                WHERE number = (SELECT min(number) FROM jobs WHERE status = 'accepted')
                RETURNING *"""
         )
 
-    def report(self, job_id: str, progress: int, message: str) -> None:
+    def report(self, job_id: str, progress: int | None, message: str) -> None:
         self._job(
-            """UPDATE jobs SET progress = :progress, message = :message, updated = :now
+            """UPDATE jobs
+               SET progress = coalesce(:progress, progress), message = :message, updated = :now
                WHERE id = :id AND status = 'running'""",
+            durably=False,
             id=job_id,
             progress=progress,
-            message=message,
+            message=_storable(message),
         )
 
     def end(self, job_id: str, status: Status, message: str) -> None:
@@ -136,45 +120,110 @@ class JobStore:
                WHERE id = :id AND status IN ('accepted', 'running')""",
             id=job_id,
             status=status,
-            # A file name that is not UTF-8 has lone surrogates, which SQLite refuses.
-            message=message.encode(errors="backslashreplace").decode(),
+            message=_storable(message),
+        )
+
+    def cancel(self, job_id: str) -> bool:
+        """False if it is too late."""
+        return bool(
+            self._job(
+                f"""UPDATE jobs
+                    SET status = 'dismissed', message = 'Cancelled', finished = :now, updated = :now
+                    WHERE id = :id AND {_ACTIVE} AND NOT publishing RETURNING *""",
+                id=job_id,
+            )
+        )
+
+    def begin_publishing(self, job: Job) -> bool:
+        """False if it was cancelled. From now on, its target is no earlier job's result."""
+        return bool(
+            self._jobs(
+                """UPDATE jobs SET publishing = (id = :id), replaced = (id != :id)
+                   WHERE (id = :id OR (target = :target AND status = 'successful'))
+                     AND (SELECT status FROM jobs WHERE id = :id) = 'running'
+                   RETURNING *""",
+                id=job.id,
+                target=job.target,
+            )
         )
 
     def dismiss(self, job_id: str, message: str) -> None:
         self._job(
-            """UPDATE jobs SET status = 'dismissed', message = :message, updated = :now,
-                               finished = coalesce(finished, :now)
-               WHERE id = :id AND status != 'dismissed'""",
+            """UPDATE jobs SET status = 'dismissed', message = :message, updated = :now, untidy = 1
+               WHERE id = :id AND status IN ('successful', 'failed')""",
             id=job_id,
             message=message,
         )
 
-    def requeue_running(self) -> list[Job]:
-        return self._jobs(
-            """UPDATE jobs SET status = 'accepted', progress = 0, message = :message, updated = :now
-               WHERE status = 'running' RETURNING *""",
-            message=_QUEUED,
+    def mark_tidy(self, job: Job) -> None:
+        """Unless it has been dismissed since, which leaves more to remove."""
+        self._job(
+            "UPDATE jobs SET untidy = 0 WHERE id = :id AND status = :status",
+            durably=False,
+            id=job.id,
+            status=job.status,
         )
 
-    def _migrate(self, path: Path) -> None:
-        (version,) = self._db.execute("PRAGMA user_version").fetchone()
-        if version > len(_MIGRATIONS):
-            raise PoolingError(
-                f"A newer xpool wrote {path}. Upgrade, or choose another state folder."
-            )
-        for number, script in enumerate(_MIGRATIONS[version:], start=version + 1):
-            self._db.executescript(f"BEGIN; {script} PRAGMA user_version = {number}; COMMIT;")
+    def interrupted(self) -> list[Job]:
+        """At start: the jobs that were running, oldest first."""
+        jobs = self._jobs(
+            """UPDATE jobs SET message = 'Waiting to carry on', updated = :now
+               WHERE status = 'running' RETURNING *"""
+        )
+        return sorted(jobs, key=lambda job: job.created)
+
+    def untidy(self) -> list[Job]:
+        return self._jobs(f"SELECT * FROM jobs WHERE untidy AND NOT {_ACTIVE}")
+
+    def with_result_kept_since(self, limit: datetime) -> list[Job]:
+        return self._jobs(
+            """SELECT * FROM jobs WHERE status = 'successful' AND target IS NULL
+               AND finished < :limit LIMIT 1000""",
+            limit=limit.isoformat(),
+        )
+
+    def active_reader(self, source: str) -> Job | None:
+        """A job that has not ended, and names this upload or job among its inputs."""
+        return self._job(
+            f"SELECT * FROM jobs WHERE {_ACTIVE} AND instr(spec, :quoted) LIMIT 1",
+            quoted=json.dumps(source),
+        )
+
+    def active_writer(self, target: str) -> Job | None:
+        """A job that has not ended, and whose target is this one, holds it, or lies in it."""
+        return self._job(
+            f"""SELECT * FROM jobs WHERE {_ACTIVE} AND 1 IN (
+                    instr(target || '/', :target || '/'), instr(:target || '/', target || '/')
+                ) LIMIT 1""",
+            target=target,
+        )
+
+    def count_waiting(self) -> int:
+        return int(self._rows("SELECT count(*) FROM jobs WHERE status = 'accepted'")[0][0])
+
+    def count_by_status(self) -> dict[Status, int]:
+        rows = self._rows("SELECT status, count(*) AS jobs FROM jobs GROUP BY status")
+        return {row["status"]: row["jobs"] for row in rows}
 
     def _job(self, statement: str, **values: Any) -> Job | None:
         return next(iter(self._jobs(statement, **values)), None)
 
     def _jobs(self, statement: str, **values: Any) -> list[Job]:
-        with self._lock:
-            now = datetime.now(UTC).isoformat()
-            rows = self._db.execute(statement, {"now": now, **values}).fetchall()
         return [
             _JOB.validate_python(
                 {**row, **{key: json.loads(row[key]) for key in ("spec", "warnings")}}
             )
-            for row in rows
+            for row in self._rows(statement, **values)
         ]
+
+    def _rows(self, statement: str, *, durably: bool = True, **values: Any) -> list[Any]:
+        """Readers wait while a change is synced, so one that may be lost is not."""
+        with self._lock:
+            self._db.execute(f"PRAGMA synchronous = {'FULL' if durably else 'NORMAL'}")
+            now = datetime.now(UTC).isoformat()
+            return self._db.execute(statement, {"now": now, **values}).fetchall()
+
+
+def _storable(message: str) -> str:
+    """A file name that is not UTF-8 has lone surrogates, which SQLite refuses."""
+    return message.encode(errors="backslashreplace").decode()

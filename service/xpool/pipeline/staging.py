@@ -1,100 +1,140 @@
 """The hidden folder beside the target, in which a result grows until it is whole."""
 
-import shutil
-from collections.abc import Callable, Hashable, Iterator
-from contextlib import contextmanager, suppress
-from dataclasses import dataclass
-from functools import partial
+import os
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from hashlib import sha256
 from pathlib import Path
 from uuid import uuid4
 
-import zarr
-from zarr.storage import LocalStore
+from xpool import __version__
+from xpool.faults import storage_faults
+from xpool.formats.outputs import OUTPUTS
+from xpool.pipeline import disk, places, publishing
+from xpool.pipeline.journal import Journal
+from xpool.pipeline.locks import LOCK, locked
+from xpool.pipeline.plan import Plan
+from xpool.pipeline.targets import check_target
+from xpool.pipeline.workspace import Workspace
+from xpool.spec import JobSpec
+from xpool.storage import Place
 
-from xpool.formats import zarr as zarr_format
-from xpool.pipeline import tasks
-from xpool.pipeline.plan import Plan, template
-from xpool.pipeline.targets import move_into_place
+PREFIX = ".xpool-"
 
 
-@dataclass(frozen=True)
 class Staging:
-    plan: Plan
-    folder: Path
-    target: Path
+    def __init__(self, target: Place, job_id: str | None, check_lock: Callable[[], None]) -> None:
+        self.target, self.job_id, self._check_lock = target, job_id, check_lock
+        self._folder, self._run = staging_folder(target), uuid4().hex[:12]
+        self.journal = Journal.load(self._folder / "journal")
 
-    def block_tasks(self) -> Iterator[Callable[[], None]]:
-        for name, array in self._arrays.items():
-            tiling = self.plan.tilings[name]
-            for region in tiling.regions():
-                yield partial(tasks.write_block, tiling.recipe, region, array, self.folder)
+    @property
+    def space(self) -> Workspace:
+        assert self.journal is not None
+        return Workspace(self._folder / self.journal.folder, self._run)
 
-    def file_task(self) -> Callable[[], None]:
-        plan = self.plan
-        return partial(
-            tasks.write_file, plan.result, self._arrays, plan.output, self._result, self.folder
+    def earlier(self, spec: JobSpec) -> Journal | None:
+        """The journal, if it is this job's."""
+        journal = self.journal
+        ours = journal and (journal.job, journal.request) == (self.job_id, _request(spec))
+        return journal if ours else None
+
+    def can_resume(self, plan: Plan) -> bool:
+        journal = self.earlier(plan.spec)
+        if not journal or (journal.sources, journal.layout) != _digests(plan):
+            return False
+        return journal.phase != "filling" or self.space.exists()
+
+    def start_afresh(self, plan: Plan) -> None:
+        self.clear()
+        sources, layout = _digests(plan)
+        self.journal = Journal(
+            job=self.job_id,
+            request=_request(plan.spec),
+            sources=sources,
+            layout=layout,
+            capacity=plan.capacity,
+            format=plan.work.output.name,
+            folder=uuid4().hex[:12],
         )
+        space = self.space
+        space.create()
+        plan.work.create(space)
+        if not plan.work.output.is_one_file:
+            publishing.hold_back_metadata(space.result)
+        if isinstance(space.folder, Path):
+            disk.sync_tree(space.folder)
+        self.save()
 
-    def publish(self, *, overwrite: bool) -> None:
-        if not self.plan.output.is_one_file:
-            _move_metadata(self.folder / "metadata", self._result)
-        move_into_place(self._result, self.target, self.plan.output, overwrite=overwrite)
+    def save(self, *, durably: bool = False) -> None:
+        """Blocks are synced before they count, so an older journal only costs some work."""
+        assert self.journal is not None
+        data = self.journal.model_dump_json().encode()
+        places.write(self._folder / "journal", data, durably=durably)
 
-    def create(self) -> None:
-        self.folder.mkdir(parents=True)
-        (self.folder / tasks.WANTED).touch()
-        chunks = {name: tuple(one.chunk.values()) for name, one in self.plan.tilings.items()}
-        if not self.plan.output.is_one_file:
-            version = self.plan.spec.inputs.zarr_format
-            zarr_format.create(template(self.plan.result), chunks, self._result, version)
-            # A half-written store would open like a whole one.
-            _move_metadata(self._result, self.folder / "metadata")
-            return
-        for name, path in self._arrays.items():
-            recipe = self.plan.tilings[name].recipe
-            zarr.create_array(
-                LocalStore(path),
-                shape=recipe.shape,
-                dtype=recipe.dtype,
-                chunks=chunks[name],
-                compressors=zarr_format.compressor(3, recipe.dtype),
-            )
+    def check_target(self, *, overwrite: bool) -> None:
+        """Anything may have come there meanwhile, but the job's own result is no obstacle."""
+        assert self.journal is not None
+        result = self.space.result
+        if self.journal.phase == "filling" or (isinstance(result, Path) and result.exists()):
+            check_target(self.target, OUTPUTS[self.journal.format], overwrite=overwrite)
 
-    @property
-    def _result(self) -> Path:
-        return self.folder / "result"
+    def publish(self, between: Callable[[], None]) -> None:
+        def check() -> None:
+            between()
+            self._check_lock()
 
-    @property
-    def _arrays(self) -> dict[Hashable, Path]:
-        if self.plan.output.is_one_file:
-            return {
-                name: self.folder / str(number) for number, name in enumerate(self.plan.tilings)
-            }
-        return {name: self._result / str(name) for name in self.plan.tilings}
+        assert self.journal is not None
+        if self.journal.phase != "published":
+            self._check_lock()
+            self.journal.phase = "publishing"
+            self.save(durably=True)
+            publishing.publish(self.space.result, self.target, check)
+            self.journal.phase = "published"
+            self.save()
+
+    def clear(self) -> None:
+        if self.journal is not None:
+            publishing.restore_replaced(self.space.result, self.target)
+        # First, so that what a crash leaves of the rest is never taken for finished work.
+        places.delete(self._folder / "journal")
+        self.journal = None
+        for name in places.names(self._folder):
+            if not places.is_file(self._folder / name):
+                Workspace(self._folder / name, self._run).remove()
+            elif name != LOCK:
+                places.delete(self._folder / name)
+
+
+def staging_folder(target: Place) -> Place:
+    """Its name follows from the target's, so that any later job finds it."""
+    return target.parent / f"{PREFIX}{sha256(os.fsencode(target.name)).hexdigest()[:16]}"
 
 
 @contextmanager
-def staged(plan: Plan, target: Path, job_id: str) -> Iterator[Staging]:
-    """Whatever is not published by the end is removed, as is what an earlier attempt left."""
-    discard_staging(target, job_id)
-    staging = Staging(plan, target.with_name(f".xpool-{job_id}-{uuid4().hex[:8]}"), target)
-    try:
-        staging.create()
-        yield staging
-    finally:
-        discard_staging(target, job_id)
+def staged(target: Place, job_id: str | None) -> Iterator[Staging]:
+    owner = job_id or uuid4().hex
+    with storage_faults(), locked(staging_folder(target), owner, target) as check_lock:
+        yield Staging(target, job_id, check_lock)
 
 
-def discard_staging(target: Path, job_id: str) -> None:
-    for folder in target.parent.glob(f".xpool-{job_id}-*"):
-        # A folder that has become read-only must not keep the service from starting.
-        with suppress(OSError):
-            (folder / tasks.WANTED).unlink()
-        shutil.rmtree(folder, ignore_errors=True)
+def discard_staging(target: Place, job_id: str | None) -> None:
+    """Unless another job has taken the folder over."""
+    with storage_faults():
+        if not staging_folder(target).exists():
+            return
+    with staged(target, job_id) as staging:
+        if staging.journal is None or staging.journal.job == job_id:
+            staging.clear()
 
 
-def _move_metadata(source: Path, destination: Path) -> None:
-    destination.mkdir(exist_ok=True)
-    for name in zarr_format.METADATA:
-        if (source / name).exists():
-            (source / name).rename(destination / name)
+def _request(spec: JobSpec) -> str:
+    return _digest(spec.model_dump_json(exclude={"inputs": {"overwrite"}}))
+
+
+def _digests(plan: Plan) -> tuple[str, str]:
+    return plan.sources.fingerprint, _digest(__version__ + plan.document().model_dump_json())
+
+
+def _digest(text: str) -> str:
+    return sha256(text.encode()).hexdigest()

@@ -1,64 +1,78 @@
-"""Where a result may go, and putting it there whole."""
+"""Where a result may go, and what it may replace."""
 
-import errno
+import json
 import os
-from collections.abc import Iterable
 from pathlib import Path
 
 from xpool.errors import ConflictError
+from xpool.faults import storage_faults
 from xpool.formats.outputs import Output
-from xpool.formats.zarr import is_store
+from xpool.pipeline import places
+from xpool.storage import Place
 from xpool_kernels import PoolingError
 
+# In an object store, a target holds this while a result is being copied into it.
+INCOMPLETE = ".xpool-incomplete"
 
-def check_target(target: Path, output: Output, sources: Iterable[Path], *, overwrite: bool) -> None:
-    for source in sources:
-        if source.is_relative_to(target) or target.is_relative_to(source):
-            raise PoolingError(
-                f"The target {target} would change the input {source}. Choose another."
-            )
+
+def check_target(target: Place, output: Output, *, overwrite: bool) -> None:
     try:
-        _check_replaceable(target, output, overwrite)
-        folder = next(parent for parent in target.parents if parent.exists())
+        with storage_faults():
+            _check_replaceable(target, output, overwrite)
+            _check_writable(target)
     except OSError as error:
         raise PoolingError(
-            f"Cannot write {target}: {error.strerror}. Choose another target."
+            f"Cannot write {target}: {error.strerror or error}. Choose another target."
         ) from error
+
+
+def _check_writable(target: Place) -> None:
+    if not isinstance(target, Path):
+        if not target.name:
+            raise PoolingError(f"The target {target} is a whole bucket. Name a path inside it.")
+        if not target.fs.exists(target.drive):
+            raise PoolingError(f"There is no bucket {target.drive!r}. Create it first.")
+        return
+    folder = next(parent for parent in target.parents if parent.exists())
     if not folder.is_dir() or not os.access(folder, os.W_OK | os.X_OK):
         raise PoolingError(
             f"Cannot write {target}: {folder} is not a writable folder. Choose another target."
         )
+    if any(len(os.fsencode(name)) > 255 for name in target.parts):
+        raise PoolingError(f"Cannot write {target}: the name is too long. Choose a shorter one.")
 
 
-def move_into_place(staged: Path, target: Path, output: Output, *, overwrite: bool) -> None:
-    """A replaced store ends up beside ``staged``, to be removed with it."""
-    _check_replaceable(target, output, overwrite)
-    replaced = staged.with_name("replaced")
-    if overwrite and target.is_dir():
-        target.rename(replaced)
-    try:
-        staged.replace(target)
-    except OSError as error:
-        if replaced.exists():
-            replaced.rename(target)
-        if error.errno in (errno.ENOTEMPTY, errno.EEXIST):
-            raise _exists(target) from error
-        raise
-
-
-def _check_replaceable(target: Path, output: Output, overwrite: bool) -> None:
-    if not target.exists():
+def _check_replaceable(target: Place, output: Output, overwrite: bool) -> None:
+    if places.is_file(target):
+        is_result = output.is_one_file
+    elif isinstance(target, Path):
+        if not target.exists() or (target.is_dir() and _may_fill(target, output)):
+            return
+        is_result = not output.is_one_file and _is_result(target)
+    elif next(places.files(target), None) is None or places.is_file(target / INCOMPLETE):
         return
-    if target.is_dir() and not output.is_one_file and not any(target.iterdir()):
-        return
-    if not (target.is_file() if output.is_one_file else is_store(target)):
+    else:
+        is_result = not output.is_one_file and _is_result(target)
+    if not is_result:
         raise ConflictError(
-            f"The target {target} exists and is no {output.name} result, so it is never replaced. "
-            "Choose another target."
+            f"The target {target} exists and is no {output.name} result of xpool's, so it is never "
+            "replaced. Choose another target, or remove it yourself."
         )
     if not overwrite:
-        raise _exists(target)
+        raise ConflictError(f"The target {target} exists. Choose another, or set overwrite.")
 
 
-def _exists(target: Path) -> ConflictError:
-    return ConflictError(f"The target {target} exists. Choose another, or set overwrite.")
+def _may_fill(folder: Path, output: Output) -> bool:
+    return not output.is_one_file and not any(folder.iterdir())
+
+
+def _is_result(store: Place) -> bool:
+    """Any other Zarr store may be the only copy of somebody's data."""
+    try:
+        if described := places.read(store / "zarr.json"):
+            attrs = json.loads(described)["attributes"]
+        else:
+            attrs = json.loads(places.read(store / ".zattrs") or b"{}")
+        return "xpool." in str(attrs["history"])
+    except (ValueError, LookupError, TypeError):
+        return False

@@ -1,53 +1,86 @@
 """What workers run. A task reads and writes files itself, so any task can run again."""
 
-import shutil
-from collections.abc import Hashable, Iterator, Mapping
+import pickle
+import socket
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from pathlib import Path
-from typing import Any
+from dataclasses import dataclass
+from functools import lru_cache
+from hashlib import sha256
+from typing import Self
+from uuid import uuid4
 
-import dask.array as da
-import zarr
-from zarr.storage import LocalStore
-
-from xpool.blueprint import Blueprint
-from xpool.formats.outputs import Output
-from xpool.recipe import Recipe, Region, as_slices, evaluate
+from xpool.faults import storage_faults
+from xpool.pipeline import places
+from xpool.pipeline.sources import Witness
+from xpool.pipeline.work import Stage
+from xpool.pipeline.workspace import Workspace
+from xpool.storage import Place
 from xpool_kernels import PoolingError
 
-# A staging folder holds this file for as long as its job wants the tasks' work.
-WANTED = "wanted"
+KILLS_ITS_WORKER = (
+    "One block keeps killing its worker, most likely for lack of memory. "
+    "Use smaller chunks, or give the workers more memory."
+)
+_MOST_KILLS = 2
 
 
-def write_block(recipe: Recipe, region: Region, array: Path, staging: Path) -> None:
-    with _while_wanted(staging):
-        values = evaluate(recipe, region)
-        # With every chunk on disk, a missing one is a fault and never just missing data.
-        _open(array, "r+").with_config({"write_empty_chunks": True})[as_slices(region)] = values
+@dataclass(frozen=True)
+class Tasks:
+    """A stage that waits in the workspace, so that a task's size does not grow with its job."""
+
+    space: Workspace
+    digest: str
+    """Only the very bytes that were sent are ever unpickled."""
+
+    @classmethod
+    def send(cls, stage: Stage, space: Workspace, witnesses: Sequence[Witness]) -> Self:
+        data = pickle.dumps((stage.run, witnesses))
+        tasks = cls(space, sha256(data).hexdigest())
+        places.write(space.running / tasks.digest, data)
+        return tasks
+
+    @storage_faults()
+    def run(self, number: int) -> None:
+        run, witnesses = _load(self)
+        try:
+            run(number)
+        finally:
+            # These explain a failure, and what was read from a store that is not there is fill.
+            self.space.check_wanted()
+            for witness in witnesses:
+                if places.stamp(witness.file) != witness.stamp:
+                    raise _cannot_see(witness.file)
+
+    def run_as_suspect(self, number: int) -> None:
+        """Dask blames a death on every task that the worker held, so the guilty must show."""
+        with storage_faults(), self._leaving_a_trace(f"died-in-{number}-"):
+            self.run(number)
+
+    @contextmanager
+    def _leaving_a_trace(self, prefix: str) -> Iterator[None]:
+        folder = self.space.running
+        if sum(name.startswith(prefix) for name in places.names(folder)) >= _MOST_KILLS:
+            raise PoolingError(KILLS_ITS_WORKER)
+        trace = folder / f"{prefix}{uuid4().hex}"
+        places.write(trace, b"")
+        try:
+            yield
+        finally:
+            places.delete(trace)
 
 
-def write_file(
-    result: Blueprint, arrays: Mapping[Hashable, Path], output: Output, path: Path, staging: Path
-) -> None:
-    with _while_wanted(staging):
-        values = {name: da.from_zarr(_open(array, "r")) for name, array in arrays.items()}
-        output.writer.write(result.assemble(values), result.dims, path)
+@lru_cache(maxsize=8)
+def _load(tasks: Tasks) -> tuple[Callable[[int], None], Sequence[Witness]]:
+    data = places.read(tasks.space.running / tasks.digest)
+    if data is None or sha256(data).hexdigest() != tasks.digest:
+        raise _cannot_see(tasks.space.folder.parent)
+    run, witnesses = pickle.loads(data)
+    return run, witnesses
 
 
-def _open(array: Path, mode: Any) -> Any:
-    return zarr.open_array(LocalStore(array, read_only=mode == "r"), mode=mode)
-
-
-@contextmanager
-def _while_wanted(staging: Path) -> Iterator[None]:
-    if not (staging / WANTED).exists():
-        raise PoolingError(
-            f"A worker cannot see {staging.parent}. Every worker needs the data and the store "
-            "at the same paths as the service."
-        )
-    try:
-        yield
-    finally:
-        # Dask cannot stop a running task, and its write brings a removed folder back.
-        if not (staging / WANTED).exists():
-            shutil.rmtree(staging, ignore_errors=True)
+def _cannot_see(place: Place) -> PoolingError:
+    return PoolingError(
+        f"A worker on {socket.gethostname()} cannot see {place}, or sees another file there. "
+        "Every worker needs the data and the store at the same paths as the service."
+    )

@@ -1,177 +1,151 @@
-"""Where tasks run: on a Dask cluster, or on this process's threads."""
+"""Tasks on a Dask cluster."""
 
-import logging
-import signal
-import sys
+import pickle
 from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager
-from multiprocessing import resource_tracker
-from typing import Any, Protocol, TypeVar
+from concurrent.futures import CancelledError, Future, InvalidStateError
+from contextlib import ExitStack, closing, contextmanager, suppress
+from functools import partial
+from typing import Any, TypeVar
 from uuid import uuid4
 
-import dask
-from dask.system import CPU_COUNT
-from distributed import Client, KilledWorker, LocalCluster, Worker, WorkerPlugin
-from distributed.comm.addressing import get_address_host_port
+from distributed import KilledWorker, span
 from distributed.system import MEMORY_LIMIT
 
+from xpool import __version__
 from xpool.errors import UnavailableError
-from xpool.pipeline.tiling import Capacity
+from xpool.pipeline.connection import Connection
+from xpool.pipeline.embedded import embedded_cluster
+from xpool.pipeline.execution import BlamedError, LostError
+from xpool.pipeline.search import Capacity
 from xpool_kernels import PoolingError
 
 _T = TypeVar("_T")
-_CONNECT_SECONDS = 10
-
-
-class Workers(Protocol):
-    def submit(self, name: str, task: Callable[[], None]) -> Any:
-        """A future with ``add_done_callback`` and ``cancel``."""
-
-    def raise_failure(self, future: Any) -> None:
-        """Raise the error of a task that is done, if it had one."""
-
-    def capacity(self) -> Capacity:
-        """It has no threads while no worker is there."""
-
-
-class Threads:
-    """The kernels and the codecs release the GIL, and threads start at once."""
-
-    def __init__(self, pool: ThreadPoolExecutor, count: int) -> None:
-        self._pool, self._count = pool, count
-
-    def submit(self, name: str, task: Callable[[], None]) -> Any:
-        return self._pool.submit(task)
-
-    def raise_failure(self, future: Any) -> None:
-        future.result()
-
-    def capacity(self) -> Capacity:
-        return Capacity(self._count, MEMORY_LIMIT // self._count)
+_URGENT, _AWAITED = 1, 2
 
 
 class Cluster:
-    def __init__(self, client: Client) -> None:
-        self._client = client
+    def __init__(self, address: str) -> None:
+        self._pending: set[Future[None]] = set()
+        self.connection = Connection(address, self._lose_pending)
 
     @property
     def dashboard_url(self) -> str:
-        return str(self._client.dashboard_link)
+        host = self.connection.host
+        port = self.connection.identity.get("services", {}).get("dashboard")
+        if not port:
+            raise UnavailableError("The Dask scheduler is away, or has no dashboard. Check it.")
+        return f"http://{f'[{host}]' if ':' in host else host}:{port}/status"
 
-    def submit(self, name: str, task: Callable[[], None]) -> Any:
-        # Dask would answer a key that it has seen with the old result.
-        return self._client.submit(task, key=f"{name}-{uuid4().hex}", pure=False)
+    def workers(self) -> list[dict[str, Any]]:
+        known = self.connection.identity.get("workers", {})
+        return list(known.values()) if self.connection.client else []
+
+    def capacity(self) -> Capacity:
+        each = [
+            Capacity.of_process(one["nthreads"], one["memory_limit"] or MEMORY_LIMIT)
+            for one in self.workers()
+        ]
+        least = min((one.memory for one in each), default=MEMORY_LIMIT)
+        return Capacity(sum(one.threads for one in each), least)
+
+    def submit(
+        self, name: str, task: Callable[[], None], job: str, *, urgent: bool
+    ) -> Future[None]:
+        future: Future[None] = Future()
+        self._pending.add(future)
+        future.add_done_callback(self._pending.discard)
+        try:
+            with span(f"job-{job}"):
+                remote = self._send(name, task, _URGENT if urgent else 0)
+        except LostError as error:
+            _end(future, error)
+            return future
+        # Dask forgets a task once it is released, and drops it if it has not begun.
+        future.add_done_callback(lambda _: remote.release())
+        remote.add_done_callback(partial(_pass_on, future))
+        return future
 
     def call(self, name: str, task: Callable[[], _T], seconds: float) -> _T:
         """A short task's answer. It goes ahead of the jobs' tasks."""
-        future = self._client.submit(task, key=f"{name}-{uuid4().hex}", pure=False, priority=10)
-        try:
-            answer: _T = future.result(seconds)
-        except (TimeoutError, KilledWorker) as error:
-            raise UnavailableError("No worker answered in time. Try again.") from error
-        finally:
-            future.release()
+        with ExitStack() as stack:
+            try:
+                remote = self._send(name, task, _AWAITED)
+                stack.callback(remote.release)
+                answer: _T = remote.result(seconds)
+            except ImportError as error:
+                raise PoolingError(str(error)) from error
+            except (TimeoutError, LostError, KilledWorker, CancelledError) as error:
+                raise UnavailableError("No worker answered in time. Try again.") from error
         return answer
 
-    def raise_failure(self, future: Any) -> None:
-        # The work is on disk. Fetching a task's None would block if its worker has since died.
-        if future.status in ("finished", "lost"):
-            return
+    def _send(self, name: str, task: Callable[[], Any], priority: int) -> Any:
+        if (client := self.connection.client) is None:
+            raise LostError
+        # Dask would answer a key that it has seen with the old result.
+        options = {"key": f"{name}-{uuid4().hex}", "pure": False, "priority": priority}
         try:
-            future.result()
-        except KilledWorker as error:
-            raise PoolingError(
-                "One block keeps killing its worker, most likely for lack of memory. "
-                "Use smaller chunks, or give the workers more memory."
-            ) from error
+            return client.submit(_ENTRY, __version__, pickle.dumps(task), **options)
+        except Exception as error:
+            if self.connection.client is client:
+                raise
+            raise LostError from error
 
-    def workers(self) -> list[dict[str, Any]]:
-        if self._client.status != "running":
-            return []
-        try:
-            return list(self._client.scheduler_info(n_workers=-1).get("workers", {}).values())
-        except OSError:
-            return []
-
-    def capacity(self) -> Capacity:
-        workers = self.workers()
-        shares = [(one["memory_limit"] or MEMORY_LIMIT) // one["nthreads"] for one in workers]
-        return Capacity(sum(one["nthreads"] for one in workers), min(shares, default=MEMORY_LIMIT))
-
-
-@contextmanager
-def local_threads(count: int | None) -> Iterator[Threads]:
-    count = count or CPU_COUNT
-    with ThreadPoolExecutor(count) as pool:
-        yield Threads(pool, count)
+    def _lose_pending(self) -> None:
+        for future in self._pending.copy():
+            _end(future, LostError())
 
 
 @contextmanager
 def dask_cluster(
-    scheduler: str | None, workers: int | None = None, memory_limit: str = "auto"
+    scheduler: str | None,
+    workers: int | None = None,
+    memory_limit: str = "auto",
+    *,
+    required: bool = False,
 ) -> Iterator[Cluster]:
-    """Join a scheduler, or start a cluster of worker processes on loopback."""
+    """Start a cluster on loopback, or join a scheduler, which may come later unless required."""
     with ExitStack() as stack:
-        address = scheduler or stack.enter_context(_local_cluster(workers, memory_limit))
-        try:
-            if scheduler:
-                # A client with a malformed address cannot be closed, and hangs the exit.
-                get_address_host_port(scheduler)
-            client = Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
-        except (OSError, ValueError) as error:
-            raise PoolingError(
-                f"Cannot reach the Dask scheduler at {scheduler} ({error}). "
-                "Check that it runs, and that its address is like tcp://127.0.0.1:8786."
-            ) from error
-        stack.enter_context(client)
-        if not scheduler:
-            client.register_plugin(_QuietTasks())
-        yield Cluster(client)
-
-
-@contextmanager
-def _local_cluster(workers: int | None, memory_limit: str) -> Iterator[LocalCluster]:
-    with ExitStack() as stack:
-        # By default, a worker that takes over 15 seconds to restart is given up for good.
-        stack.enter_context(dask.config.set({"distributed.deploy.lost-worker-timeout": "1 day"}))
-        with _interrupts_held():
-            cluster = LocalCluster(
-                n_workers=workers or CPU_COUNT,
-                threads_per_worker=1,
-                processes=True,
-                memory_limit=memory_limit,
-                host="127.0.0.1",
-                dashboard_address="127.0.0.1:0",
-                worker_dashboard_address="127.0.0.1:0",
-                silence_logs=logging.ERROR,
-            )
-            stack.enter_context(cluster)
+        cluster = Cluster(scheduler or stack.enter_context(embedded_cluster(workers, memory_limit)))
+        stack.enter_context(closing(cluster.connection)).open(required=required)
         yield cluster
 
 
-@contextmanager
-def _interrupts_held() -> Iterator[None]:
-    """Threads started meanwhile, and the processes that they ever start, never see Ctrl-C.
-
-    A terminal sends it to every process, but workers must last until their jobs have stopped.
-    """
-    if sys.platform == "win32":
-        yield
-        return
-    # Its first start would lift the mask.
-    resource_tracker.ensure_running()
-    before = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
-    try:
-        yield
-    finally:
-        signal.pthread_sigmask(signal.SIG_SETMASK, before)
+def _pass_on(future: Future[None], remote: Any) -> None:
+    # The work is on disk. Fetching a task's None would block if its worker has since died.
+    error: BaseException | None = None
+    if not future.done() and remote.status not in ("finished", "lost"):
+        error = LostError()
+        with suppress(Exception):
+            error = (remote.status == "error" and remote.exception()) or error
+    if isinstance(error, KilledWorker):
+        error = BlamedError()
+    _end(future, PoolingError(str(error)) if isinstance(error, ImportError) else error)
 
 
-class _QuietTasks(WorkerPlugin):
-    """A failed job is logged once by its runner, and a cancelled job's tasks fail harmlessly."""
+def _end(future: Future[None], error: BaseException | None) -> None:
+    with suppress(InvalidStateError):  # It was cancelled or lost meanwhile.
+        future.set_exception(error) if error else future.set_result(None)
 
-    def setup(self, worker: Worker) -> None:
-        logging.getLogger("distributed.worker").addFilter(
-            lambda record: not str(record.msg).startswith("Compute Failed")
-        )
+
+def _entry() -> Callable[[str, bytes], Any]:
+    """A nested function travels whole, so it runs on a worker that has no xpool to import."""
+
+    def run(version: str, task: bytes) -> Any:
+        import pickle
+        import socket
+
+        fix = f"Install xpool {version} on every worker."
+        try:
+            import xpool
+        except ImportError as error:
+            cause = f"cannot import xpool ({error})"
+            raise ImportError(f"A worker on {socket.gethostname()} {cause}. {fix}") from None
+        if xpool.__version__ != version:
+            cause = f"has xpool {xpool.__version__}"
+            raise ImportError(f"A worker on {socket.gethostname()} {cause}. {fix}")
+        return pickle.loads(task)()
+
+    return run
+
+
+_ENTRY = _entry()

@@ -1,61 +1,98 @@
 """Routes that serve results."""
 
+import re
+from functools import partial
 from html import escape
 from pathlib import Path
+from typing import Annotated, Any, Literal
 from urllib.parse import quote
 
-from fastapi import APIRouter, HTTPException, Request, Response
+from fastapi import APIRouter, HTTPException, Query, Request, Response
 from fastapi.responses import FileResponse, HTMLResponse
 
 from xpool.documents import ResultLink, Results
+from xpool.faults import storage_faults
 from xpool.formats.outputs import OUTPUTS
+from xpool.formats.zarr import METADATA
 from xpool.jobs.files import Files
 from xpool.jobs.model import Job
 from xpool.jobs.store import JobStore
+from xpool.pipeline import places
+from xpool.server.downloads import file_response, zip_response
 from xpool.server.jobs import find_job
-from xpool.server.problems import documented
+from xpool.server.problems import OgcError, documented
+from xpool.storage import Place
 
 _CONTENT = "/jobs/{job_id}/results/{path:path}"
+_RELATION = "http://www.opengis.net/def/rel/ogc/1.0/results"
+_CHUNK = re.compile(r".+/(c(/\d+)*|\d+(\.\d+)*)")
+_RAW: dict[int | str, dict[str, Any]] = {
+    204: {"description": "For an OGC client that asked for a raw answer: Link names the result."}
+}
+_BYTES: dict[str, Any] = {"content": {"*/*": {}}}
 
 
 def router(store: JobStore, files: Files) -> APIRouter:
-    routes = APIRouter(tags=["results"], responses=documented(404, 409, 410, 422))
+    routes = APIRouter(tags=["results"], responses=documented(404, 409, 410, 422, 503))
 
-    def finished(job_id: str) -> tuple[Job, Path]:
+    def finished(job_id: str) -> tuple[Job, Place]:
         """Never 404 for a job that exists: a Zarr reader takes that for missing values."""
         job = find_job(store, job_id)
         if job.status not in ("successful", "dismissed"):
-            raise HTTPException(409, f"The job is {job.status}, and has no result. {job.message}")
-        if job.status == "dismissed" or not files.result(job).exists():
-            raise HTTPException(
-                410, "The job was dismissed or its result removed. Submit it again."
-            )
-        return job, files.result(job)
+            raise HTTPException(409, _no_result(job))
+        result = files.result(job)
+        if job.status == "dismissed" or job.replaced or not _is_whole(job, result):
+            raise _gone()
+        return job, result
 
-    @routes.get("/jobs/{job_id}/results", response_model_exclude_none=True)
-    def get_results(job_id: str, request: Request) -> Results:
+    @routes.get(
+        "/jobs/{job_id}/results",
+        response_model=Results,
+        response_model_exclude_none=True,
+        responses=_RAW,
+    )
+    def get_results(
+        job_id: str,
+        request: Request,
+        response: Annotated[
+            Literal["document"] | None, Query(description="For a job that was submitted as raw.")
+        ] = None,
+    ) -> Results | Response:
         """Where to read a successful job's result."""
-        job, _ = finished(job_id)
-        href = request.url_for("read_result", job_id=job.id, path=_name(job))
-        link = ResultLink(href=str(href), type=OUTPUTS[job.format].media_type)
-        return Results(result=link, target=job.target)
+        if not (job := find_job(store, job_id)).has_ended:
+            raise OgcError(404, "result-not-ready", _no_result(job))
+        finished(job_id)
+        output = OUTPUTS[job.format]
+        href = str(request.url_for("read_result", job_id=job.id, path=_name(job)))
+        if job.raw and response is None:
+            link = f'<{href}>; rel="{_RELATION}"; type="{output.media_type}"'
+            return Response(status_code=204, headers={"Link": link})
+        download = href if output.is_one_file else f"{href}.zip"
+        result = ResultLink(href=href, type=output.media_type, download=download)
+        return Results(result=result, target=job.target)
 
     @routes.head(_CONTENT, include_in_schema=False)
-    @routes.get(_CONTENT, response_class=FileResponse)
+    @routes.get(_CONTENT, response_class=FileResponse, responses={200: _BYTES, 206: _BYTES})
     def read_result(job_id: str, path: str, request: Request) -> Response:
-        """The result's file, or one key of its Zarr store. Ranges are supported."""
+        """The result's file, one key of its Zarr store, or that store as a zip."""
         job, result = finished(job_id)
-        name, _, key = path.partition("/")
-        found = _inside(result, key) if name == _name(job) else None
-        if found is None:
-            finished(job_id)
-            raise HTTPException(404, f"The result has no {path!r}.")
-        if found.is_dir():
-            return _listing(found, request.url.path)
-        if key:
-            return FileResponse(found, media_type="application/octet-stream")
+        output, (name, _, key) = OUTPUTS[job.format], path.partition("/")
         filename = result.name if job.target else f"{job.id}{result.suffix}"
-        return FileResponse(found, media_type=OUTPUTS[job.format].media_type, filename=filename)
+        with storage_faults():
+            if output.is_one_file and path == _name(job):
+                return file_response(result, request, output.media_type, filename)
+            if not output.is_one_file and path == f"{_name(job)}.zip":
+                return zip_response(result, request, f"{filename}.zip", partial(finished, job_id))
+            if name == _name(job) and (found := _inside(result, key.rstrip("/"))):
+                if places.is_file(found):
+                    return file_response(found, request, "application/octet-stream")
+                if not output.is_one_file and places.names(found):
+                    return _listing(found, request.url.path)
+        finished(job_id)
+        # Every chunk of a result is stored, so one that is not there was lost.
+        if name == _name(job) and _CHUNK.fullmatch(key):
+            raise _gone()
+        raise HTTPException(404, f"The result has no {path!r}.")
 
     return routes
 
@@ -64,7 +101,31 @@ def _name(job: Job) -> str:
     return f"result{OUTPUTS[job.format].suffixes[0]}"
 
 
-def _inside(result: Path, key: str) -> Path | None:
+def _no_result(job: Job) -> str:
+    return f"The job is {job.status}, and has no result. {job.message}"
+
+
+def _gone() -> HTTPException:
+    return HTTPException(
+        410, "The job was dismissed, or its result removed or replaced. Submit it again."
+    )
+
+
+@storage_faults()
+def _is_whole(job: Job, result: Place) -> bool:
+    # The target was resolved when the job was accepted. A link put there since leads elsewhere.
+    if isinstance(result, Path) and result.resolve() != result:
+        return False
+    if OUTPUTS[job.format].is_one_file:
+        return places.is_file(result)
+    return any(places.is_file(result / name) for name in METADATA)
+
+
+def _inside(result: Place, key: str) -> Place | None:
+    if not isinstance(result, Path):
+        names = key.split("/") if key else []
+        is_plain = len(key) < 200 and key.isprintable() and not {"", ".", ".."} & {*names}
+        return result.joinpath(*names) if is_plain else None
     try:
         path = (result / key).resolve(strict=True)
     except (OSError, RuntimeError, ValueError):
@@ -72,7 +133,7 @@ def _inside(result: Path, key: str) -> Path | None:
     return path if path.is_relative_to(result) else None
 
 
-def _listing(folder: Path, url: str) -> HTMLResponse:
+def _listing(folder: Place, url: str) -> HTMLResponse:
     """An index page, from which fsspec and wget learn what a store holds."""
     names = sorted(path.name + "/" * path.is_dir() for path in folder.iterdir())
     base = escape(url.rstrip("/"))

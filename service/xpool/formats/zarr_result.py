@@ -1,0 +1,88 @@
+"""A result as a Zarr store: its metadata, and how its chunks are named and compressed."""
+
+import json
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numcodecs
+import numpy as np
+import xarray as xr
+from zarr.codecs import BloscCodec
+
+from xpool.formats.zarr import store_at
+from xpool.labels.roles import find_data, find_grid_mappings
+from xpool.spec import Codec
+from xpool.storage import Place
+
+# Blosc's shuffle makes each of them several times faster on numbers, and their output smaller.
+_BLOSC: dict[Codec, tuple[Any, int]] = {
+    "lz4": ("lz4", 5),
+    "zstd": ("zstd", 1),
+    "deflate": ("zlib", 1),
+}
+
+
+def create(
+    template: xr.Dataset,
+    chunks: Mapping[Any, tuple[int, ...]],
+    place: Place,
+    version: int,
+    codec: Codec | None,
+) -> None:
+    """Write the metadata and the variables in memory. Those in ``chunks`` are left empty."""
+    template = template.copy()
+    template.attrs = _storable(template.attrs)
+    crs = [template[name].attrs.get("crs_wkt") for name in find_grid_mappings(template)]
+    for one in template.variables.values():
+        one.attrs = _storable(one.attrs)
+    for name, sizes in chunks.items():
+        one = template.variables[name]
+        one.encoding.update(chunks=sizes, compressors=compressors(codec, version, one.dtype))
+        if version == 3 and "_FillValue" in one.attrs:
+            one.encoding["fill_value"] = one.attrs["_FillValue"]
+        if len(crs) == 1 and crs[0] and name in find_data(template):
+            one.attrs["_CRS"] = {"wkt": crs[0]}  # Where GDAL looks for it.
+    template.to_zarr(
+        store_at(place, read_only=False),
+        zarr_format=version,
+        consolidated=True,
+        compute=False,
+        safe_chunks=False,
+        # With every chunk stored, a missing one is a fault and never just missing data.
+        write_empty_chunks=True,
+    )
+
+
+def chunk_key(index: Sequence[int], version: int) -> str:
+    return "/".join(["c", *map(str, index)]) if version == 3 else ".".join(map(str, index)) or "0"
+
+
+def chunk_codec(codec: Codec | None) -> Any:
+    """What encodes a chunk; None if nothing does."""
+    if codec == "none":
+        return None
+    name, level = _BLOSC[codec or "lz4"]
+    return numcodecs.Blosc(name, clevel=level, shuffle=numcodecs.Blosc.SHUFFLE)
+
+
+def compressors(codec: Codec | None, version: int, dtype: np.dtype[Any]) -> list[Any]:
+    """The same, for the store's metadata."""
+    if (blosc := chunk_codec(codec)) is None:
+        return []
+    if version == 2:
+        return [blosc]
+    return [
+        BloscCodec(
+            cname=blosc.cname, clevel=blosc.clevel, shuffle="shuffle", typesize=dtype.itemsize
+        )
+    ]
+
+
+def _storable(attrs: Mapping[Any, Any]) -> dict[str, Any]:
+    def plain(value: Any) -> Any:
+        return value.decode(errors="replace") if isinstance(value, bytes) else value.tolist()
+
+    return {
+        key: value if key == "_FillValue" else json.loads(json.dumps(value, default=plain))
+        for key, value in attrs.items()
+    }

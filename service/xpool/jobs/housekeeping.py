@@ -1,0 +1,98 @@
+"""Removing what ended jobs leave, and what has expired."""
+
+import logging
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from datetime import UTC, datetime, timedelta
+
+from xpool.errors import ConflictError, explain
+from xpool.jobs.files import Files
+from xpool.jobs.model import Job
+from xpool.jobs.store import JobStore
+from xpool.pipeline.staging import discard_staging
+
+_log = logging.getLogger("xpool.jobs")
+_ROUND_SECONDS = 30
+_MOMENT_SECONDS = 2
+
+
+class Housekeeper:
+    """The database remembers what is left to remove, so a crash or an outage only delays it."""
+
+    def __init__(self, store: JobStore, files: Files, retention: timedelta | None) -> None:
+        self._store, self._files, self._retention = store, files, retention
+        self._freed = threading.Condition()
+        self._busy: set[str] = set()
+
+    @contextmanager
+    def running(self) -> Iterator[None]:
+        closing = threading.Event()
+        threading.Thread(target=self._work, args=[closing], daemon=True).start()
+        try:
+            yield
+        finally:
+            closing.set()
+
+    @contextmanager
+    def holding(self, job: Job) -> Iterator[None]:
+        """A job waits here while the last one on its target stops and is cleared away."""
+        name = _held_as(job)
+        with self._freed:
+            self._freed.wait_for(lambda: name not in self._busy)
+            self._busy.add(name)
+        try:
+            yield
+        finally:
+            with self._freed:
+                self._busy.remove(name)
+                self._freed.notify_all()
+
+    def tidy(self, job_id: str) -> None:
+        """Of a job that has ended, and is held. A failure is left for the next round."""
+        try:
+            if (job := self._store.get(job_id)) and job.has_ended:
+                discard_staging(self._files.result(job), job.id)
+                if job.status != "successful":
+                    self._files.remove_kept_result(job)
+                self._store.mark_tidy(job)
+        except Exception as error:
+            _log.warning("Cannot remove its files yet. %s", explain(error), extra={"job": job_id})
+
+    def tidy_unless_held(self, job: Job) -> None:
+        """A job that has just ended is let go of in a moment."""
+        with self._freed:
+            is_free = self._freed.wait_for(lambda: _held_as(job) not in self._busy, _MOMENT_SECONDS)
+        if is_free:
+            with self.holding(job):
+                self.tidy(job.id)
+
+    def _work(self, closing: threading.Event) -> None:
+        seconds = self._retention.total_seconds() / 4 if self._retention else _ROUND_SECONDS
+        while not closing.is_set():
+            for chore in (self._files.remove_debris, self._expire, self._tidy_ended):
+                try:
+                    chore()
+                except Exception as error:
+                    if not closing.is_set():
+                        _log.warning("Cannot remove old files yet. %s", explain(error))
+            closing.wait(min(seconds, _ROUND_SECONDS))
+
+    def _tidy_ended(self) -> None:
+        for job in self._store.untidy():
+            self.tidy_unless_held(job)
+
+    def _expire(self) -> None:
+        if self._retention is None:
+            return
+        limit = datetime.now(UTC) - self._retention
+        for job in self._store.with_result_kept_since(limit):
+            if not self._store.active_reader(f"job:{job.id}"):
+                self._store.dismiss(job.id, "Expired")
+        for identifier in self._files.uploads_before(limit):
+            with suppress(ConflictError):
+                self._files.remove_upload(identifier)
+
+
+def _held_as(job: Job) -> str:
+    return job.target or job.id

@@ -1,0 +1,52 @@
+"""A running job's progress, on its way to the job database and the metrics."""
+
+import sqlite3
+import time
+from contextlib import suppress
+
+from xpool.jobs.metrics import Metrics
+from xpool.jobs.model import Job
+from xpool.jobs.store import JobStore
+from xpool.pipeline.execution import StoppedError, Watcher
+from xpool.pipeline.plan import Plan
+
+_REPORT_SECONDS = 0.1
+
+
+class JobWatcher(Watcher):
+    """It lasts as long as its job, through all of its runs."""
+
+    def __init__(self, job: Job, store: JobStore, metrics: Metrics) -> None:
+        super().__init__()
+        self.job, self._store, self._metrics = job, store, metrics
+        self.failures = 0
+        """Runs that have failed since a block was last finished."""
+        self.is_publishing = job.publishing
+        self.due: float | None = 0
+        """When its next run may start; None during one."""
+        self._message, self._reported = "", 0.0
+
+    def report(self, done: int, total: int, message: str) -> None:
+        if message != self._message and time.monotonic() - self._reported >= _REPORT_SECONDS:
+            # 100 is kept for a result that can be read.
+            self.say(message, min(100 * done // total, 99) if total else None)
+
+    def say(self, message: str, progress: int | None = None) -> None:
+        self._message, self._reported = message, time.monotonic()
+        with suppress(sqlite3.OperationalError):  # A full state disk need not stop the work.
+            self._store.report(self.job.id, progress, message)
+
+    def wrote_block(self, plan: Plan) -> None:
+        self.failures = 0
+        document = plan.document()
+        self._metrics.blocks.inc()
+        self._metrics.decoded.inc(document.bytes_decoded / document.blocks)
+        self._metrics.written.inc(document.result_bytes / document.blocks)
+
+    def retries_task(self) -> None:
+        self._metrics.task_retries.inc()
+
+    def will_publish(self) -> None:
+        if not self._store.begin_publishing(self.job):
+            raise StoppedError
+        self.is_publishing = True

@@ -1,0 +1,96 @@
+"""An array in a workspace, as Zarr chunks.
+
+Zarr's own writer does not sync, brings a removed folder back, and leaves half-written files in the
+store when it is killed. Its reader takes a lost chunk for missing values.
+"""
+
+from collections.abc import Hashable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import product
+from typing import Any, TypeAlias
+
+import dask.array as da
+import numpy as np
+import xarray as xr
+
+from xpool.formats import zarr_result
+from xpool.formats.variables import on_demand
+from xpool.pipeline import places
+from xpool.pipeline.workspace import Workspace
+from xpool.recipe import Region, as_slices
+from xpool.spec import Codec
+from xpool.storage import Place
+from xpool_kernels import PoolingError
+from xpool_kernels.dtypes import Array, DType
+
+Box: TypeAlias = tuple[slice, ...]
+
+
+@dataclass(frozen=True, eq=False)
+class Chunked:
+    space: Workspace
+    place: Place
+    """An array of the result's store, or scratch, which needs no metadata."""
+    shape: tuple[int, ...]
+    chunks: tuple[int, ...]
+    dtype: DType
+    codec: Codec | None = None
+    zarr_format: int = 3
+
+    def write(self, region: Region, values: Array) -> None:
+        """The region must be whole chunks."""
+        codec = zarr_result.chunk_codec(self.codec)
+        for place, in_box, in_chunk in self._pieces(as_slices(region)):
+            chunk = piece = np.asarray(values[in_box], self._stored_type, order="C")
+            if piece.shape != self.chunks:
+                chunk = np.zeros(self.chunks, self._stored_type)
+                chunk[in_chunk] = piece
+            cells = chunk.reshape(-1)
+            self.space.put(place, codec.encode(cells) if codec else cells.tobytes())
+
+    def __getitem__(self, box: Box) -> Array:
+        self.space.check_wanted()
+        codec = zarr_result.chunk_codec(self.codec)
+        box = tuple(slice(*one.indices(size)) for one, size in zip(box, self.shape, strict=True))
+        values = np.empty([one.stop - one.start for one in box], self.dtype)
+        for place, in_box, in_chunk in self._pieces(box):
+            if (data := places.read(place)) is None:
+                raise PoolingError(f"The finished block {place} is gone. Run the job again.")
+            cells = np.frombuffer(codec.decode(data) if codec else data, self._stored_type)
+            values[in_box] = cells.reshape(self.chunks)[in_chunk]
+        return values
+
+    def as_dask(self) -> da.Array:
+        meta = np.empty((0,) * len(self.shape), self.dtype)
+        array: da.Array = da.from_array(self, self.chunks, name=False, fancy=False, meta=meta)
+        return array
+
+    def as_variable(self, dims: Sequence[Hashable]) -> xr.Variable:
+        """For a later stage's recipes."""
+        return on_demand(self.__getitem__, dims, self.shape, self.dtype, {}, self.chunks)
+
+    @property
+    def ndim(self) -> int:
+        return len(self.shape)
+
+    @property
+    def _stored_type(self) -> DType:
+        return self.dtype.newbyteorder("<")
+
+    def _pieces(self, box: Box) -> Iterator[tuple[Place, Box, Box]]:
+        """Each chunk that the box touches, and their overlap in the box and in the chunk."""
+        along = [list(_overlaps(part, size)) for part, size in zip(box, self.chunks, strict=True)]
+        for overlaps in product(*along):
+            index, in_box, in_chunk = zip(*overlaps, strict=True) if overlaps else ((), (), ())
+            yield self.place / zarr_result.chunk_key(index, self.zarr_format), in_box, in_chunk
+
+
+def _overlaps(part: slice, size: int) -> Iterator[tuple[int, Any, Any]]:
+    for number in range(part.start // size, -(-part.stop // size)):
+        origin = number * size
+        start, stop = max(part.start, origin), min(part.stop, origin + size)
+        yield (
+            number,
+            slice(start - part.start, stop - part.start),
+            slice(start - origin, stop - origin),
+        )

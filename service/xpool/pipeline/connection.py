@@ -1,0 +1,91 @@
+"""A Dask client that comes back by itself, and what it last saw of the cluster."""
+
+import logging
+import threading
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any
+
+from distributed import Client
+from distributed.comm.addressing import get_address_host_port
+
+from xpool_kernels import PoolingError
+
+_log = logging.getLogger("xpool.cluster")
+_CONNECT_SECONDS = 5
+_ANSWER_SECONDS = 30
+_LOOK_SECONDS, _LOOK_SECONDS_PER_WORKER = 0.25, 0.005
+
+
+class Connection:
+    """Dask's own client gives up for good when its scheduler stays away for long."""
+
+    def __init__(self, address: str, on_loss: Callable[[], None]) -> None:
+        try:
+            # A client with a malformed address cannot be closed, and hangs the exit.
+            self.host, _ = get_address_host_port(address)
+        except ValueError as error:
+            raise _unreachable(address, error) from error
+        self._address, self._on_loss = address, on_loss
+        self._client: Client | None = None
+        self._closed, self._tried = threading.Event(), threading.Event()
+        self._failure: Exception | None = None
+        self.identity: dict[str, Any] = {}
+
+    @property
+    def client(self) -> Client | None:
+        client = self._client
+        return client if client is not None and client.status == "running" else None
+
+    def open(self, *, required: bool) -> None:
+        threading.Thread(target=self._maintain, daemon=True).start()
+        self._tried.wait()
+        if required and self._failure:
+            raise _unreachable(self._address, self._failure)
+
+    def close(self) -> None:
+        self._closed.set()
+        self._drop()
+
+    def _maintain(self) -> None:
+        while not self._closed.is_set():
+            try:
+                self._look()
+                self._failure = None
+            except Exception as error:  # Whatever it was, a new client is the cure.
+                if self._failure is None and not self._closed.is_set():
+                    _log.warning("%s Trying again.", _unreachable(self._address, error))
+                self._failure = error
+                self._drop()
+            self._tried.set()
+            workers = len(self.identity.get("workers", ()))
+            self._closed.wait(_LOOK_SECONDS + _LOOK_SECONDS_PER_WORKER * workers)
+        self._drop()
+
+    def _look(self) -> None:
+        client = self._client or Client(
+            self._address, timeout=_CONNECT_SECONDS, set_as_default=False, name="xpool"
+        )
+        self._client = client
+        if client.status != "running" or client.scheduler is None:
+            raise ConnectionError("the connection was lost")
+        identity = client.sync(
+            client.scheduler.identity, n_workers=-1, callback_timeout=_ANSWER_SECONDS
+        )
+        if identity["id"] != self.identity.get("id", identity["id"]):
+            raise ConnectionError("it has restarted")
+        self.identity = identity
+
+    def _drop(self) -> None:
+        client, self._client, self.identity = self._client, None, {}
+        self._on_loss()
+        if client is not None:
+            with suppress(Exception):
+                client.close(timeout=2)
+
+
+def _unreachable(address: str, error: Exception) -> PoolingError:
+    return PoolingError(
+        f"Cannot reach the Dask scheduler at {address} ({error}). "
+        "Check that it runs, and that its address is like tcp://127.0.0.1:8786."
+    )

@@ -1,0 +1,71 @@
+"""Folders in an object store, a page of keys at a time.
+
+fsspec's own bulk calls hold every key in memory, and take '*' and '[' in a key for patterns.
+"""
+
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from typing import TypeVar
+
+from upath import UPath
+
+from xpool.formats.zarr import METADATA
+
+_T = TypeVar("_T")
+_AT_ONCE = 16
+_PAGE = 1000
+
+
+def pages(folder: UPath) -> Iterator[list[str]]:
+    """The keys below the folder, relative to it."""
+    prefix = f"{folder.path.rstrip('/')}/"
+    if folder.protocol != "s3":
+        yield [key.removeprefix(prefix) for key in folder.fs.find(prefix)]
+        return
+    bucket, _, prefix = prefix.partition("/")
+    query = {"Bucket": bucket, "Prefix": prefix, "MaxKeys": _PAGE}
+    while True:
+        answer = folder.fs.call_s3("list_objects_v2", **query)
+        keys = (one["Key"].removeprefix(prefix) for one in answer.get("Contents", []))
+        # Some tools mark a folder with an empty object.
+        yield [key for key in keys if key and not key.endswith("/")]
+        if not answer.get("IsTruncated"):
+            return
+        query["ContinuationToken"] = answer["NextContinuationToken"]
+
+
+def files(folder: UPath) -> Iterator[str]:
+    for page in pages(folder):
+        yield from page
+
+
+def is_metadata(key: str) -> bool:
+    return key.rpartition("/")[2] in METADATA
+
+
+def copy(source: UPath, destination: UPath, keys: Iterable[str]) -> None:
+    """The store copies them itself: no data passes through this process."""
+    _each(lambda key: source.fs.cp_file(f"{source.path}/{key}", f"{destination.path}/{key}"), keys)
+
+
+def delete(folder: UPath, keys: Iterable[str]) -> None:
+    def one(key: str) -> None:
+        with suppress(FileNotFoundError):
+            folder.fs.rm_file(f"{folder.path}/{key}")
+
+    _each(one, keys)
+
+
+def remove(folder: UPath, keep: str = "", between: Callable[[], None] = lambda: None) -> None:
+    """Metadata goes first: a Zarr store without some chunks would still open."""
+    delete(folder, METADATA)
+    for wanted in (is_metadata, lambda key: key != keep):
+        for page in pages(folder):
+            between()
+            delete(folder, filter(wanted, page))
+
+
+def _each(action: Callable[[_T], object], items: Iterable[_T]) -> None:
+    with ThreadPoolExecutor(_AT_ONCE) as pool:
+        list(pool.map(action, items))

@@ -1,0 +1,77 @@
+"""Putting a whole result in its place. Each way can be cut off at any point, and run again."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+from upath import UPath
+
+from xpool.formats.zarr import METADATA
+from xpool.pipeline import disk, objects, places
+from xpool.pipeline.targets import INCOMPLETE
+from xpool.storage import Place
+
+
+def hold_back_metadata(result: Place) -> None:
+    """A half-written store would open like a whole one."""
+    places.make_folder(_held(result))
+    for name in METADATA:
+        if (data := places.read(result / name)) is not None:
+            places.write(_held(result) / name, data)
+            places.delete(result / name)
+
+
+def publish(result: Place, target: Place, between: Callable[[], None]) -> None:
+    """``between`` is called now and then, and raises to stop."""
+    if isinstance(result, Path) and isinstance(target, Path):
+        _rename(result, target)
+        return
+    assert isinstance(result, UPath)
+    assert isinstance(target, UPath)
+    if places.is_file(result):
+        result.fs.cp_file(result.path, target.path)
+    else:
+        _copy_store(result, target, between)
+
+
+def restore_replaced(result: Place, target: Place) -> None:
+    """Undo a publication that was cut off between its two renames."""
+    if isinstance(result, Path) and _replaced(result).exists() and not target.exists():
+        _replaced(result).rename(str(target))
+
+
+def _rename(result: Path, target: Path) -> None:
+    if result.is_dir():
+        for name in places.names(_held(result)):
+            Path(str(_held(result)), name).replace(result / name)
+        disk.sync(result)
+        if target.is_dir():
+            target.rename(_replaced(result))
+    if result.exists():
+        result.replace(target)
+    disk.sync(target.parent)
+
+
+def _copy_store(result: UPath, target: UPath, between: Callable[[], None]) -> None:
+    """There is no rename. The target has no metadata from the first change to the last."""
+    places.write(target / INCOMPLETE, b"")
+    objects.remove(target, keep=INCOMPLETE, between=between)
+    described: list[str] = []
+    for page in objects.pages(result):
+        between()
+        described += filter(objects.is_metadata, page)
+        objects.copy(result, target, (key for key in page if not objects.is_metadata(key)))
+    # Deepest first, so that a group appears after its members.
+    for depth in sorted({key.count("/") for key in described}, reverse=True):
+        objects.copy(result, target, (key for key in described if key.count("/") == depth))
+    held = _held(result)
+    assert isinstance(held, UPath)
+    objects.copy(held, target, objects.files(held))
+    places.delete(target / INCOMPLETE)
+
+
+def _held(result: Place) -> Place:
+    return result.with_name("metadata")
+
+
+def _replaced(result: Path) -> Path:
+    return result.with_name("replaced")

@@ -1,0 +1,105 @@
+"""Where a job's tasks write. A file appears there whole and synced, or not at all."""
+
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Self
+from uuid import uuid4
+
+from xpool.pipeline import disk, places
+from xpool.storage import Place
+from xpool_kernels import PoolingError
+
+
+@dataclass(frozen=True)
+class Workspace:
+    folder: Place
+    run: str
+    """Tells one run of the job from the next, which takes up its work."""
+
+    @property
+    def result(self) -> Place:
+        """A Zarr store, or one file. It alone is published."""
+        return self.folder / "result"
+
+    def scratch(self, name: str) -> Place:
+        return self.folder / f"scratch-{name}"
+
+    @property
+    def running(self) -> Place:
+        """Holds the stages and the unfinished files, for as long as this run wants its tasks."""
+        return self.folder / f"run-{self.run}"
+
+    def create(self) -> None:
+        places.make_folder(self.folder)
+        places.write(self.folder / "kept", b"")
+
+    def exists(self) -> bool:
+        return places.is_file(self.folder / "kept")
+
+    def remove(self) -> None:
+        """The markers go first, so that a task that writes after the rest has gone sees why."""
+        places.delete(self.folder / "kept")
+        self._end_runs()
+        places.remove_folder(self.folder)
+
+    @contextmanager
+    def in_use(self) -> Iterator[Self]:
+        self._end_runs()
+        places.make_folder(self.running)
+        places.write(self.running / "wanted", b"")
+        try:
+            yield self
+        finally:
+            with suppress(Exception):  # The next run, or the removal, does it again.
+                self._end_runs()
+
+    def check_wanted(self) -> None:
+        """Dask cannot stop a running task, so a long one asks now and then."""
+        if places.is_file(self.running / "wanted"):
+            return
+        # A disk refuses a write into a removed folder; an object store takes it.
+        if not isinstance(self.folder, Path) and not self.exists():
+            places.remove_folder(self.folder)
+        raise PoolingError(
+            f"The unfinished result in {self.folder.parent} was removed. Run the job again."
+        )
+
+    def put(self, place: Place, data: bytes) -> None:
+        if not isinstance(place, Path):
+            places.write(place, data)
+            return
+        partial = Path(str(self.running), uuid4().hex)
+        partial.write_bytes(data)
+        self._move(partial, place)
+
+    @contextmanager
+    def new_file(self) -> Iterator[Path]:
+        """A local path, in a folder of its own, whose file becomes the result."""
+        if not isinstance(self.result, Path):
+            with TemporaryDirectory(prefix="xpool-") as folder:
+                yield Path(folder, "result")
+                self.check_wanted()
+                self.result.fs.put_file(Path(folder, "result"), self.result.path)
+            return
+        local = Path(str(self.running), uuid4().hex)
+        local.mkdir()
+        try:
+            yield local / "result"
+            self._move(local / "result", self.result)
+        finally:
+            shutil.rmtree(local, ignore_errors=True)
+
+    def _end_runs(self) -> None:
+        for name in places.names(self.folder):
+            if name.startswith("run-"):
+                places.remove_folder(self.folder / name)
+
+    def _move(self, partial: Path, path: Path) -> None:
+        disk.sync(partial)
+        disk.make_folder(path.parent, below=Path(str(self.folder)))
+        partial.replace(path)
+        disk.sync(path.parent)
