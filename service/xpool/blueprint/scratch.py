@@ -57,6 +57,8 @@ def _engine(pooling: Pooling, cells: Sequence[int], windows: Sequence[int], back
     band = min(_BAND_CELLS, prod(cells[:-1]) * width) + (2 * rows.span + 8) * width
     total = band * (200 if pooling.engine == "numpy" else 64)
     if pooling.reduction.name in ("median", "mode"):
-        at_once = windows[-1] if pooling.engine == "numpy" else 16
-        total += rows.window * columns.window * at_once * 64
+        per_cell = (
+            64 * windows[-1] if pooling.engine == "numpy" else 16 * pooling.cell_type.itemsize + 48
+        )
+        total += rows.window * columns.window * per_cell
     return total + 64 * (windows[-2] * rows.stride + rows.span)

@@ -1,3 +1,5 @@
+"""The services and the data that tests share."""
+
 import pytest
 
 from tests.samples import ocean
