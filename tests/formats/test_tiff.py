@@ -7,6 +7,7 @@ import rioxarray
 from affine import Affine
 from numpy.testing import assert_allclose, assert_array_equal
 from rasterio.control import GroundControlPoint
+from rasterio.rpc import RPC
 
 from tests.formats.helpers import UTM, opened, pooled, run, write_tiff
 from tests.labelled.helpers import by_two, pool, ramp
@@ -57,6 +58,22 @@ def test_a_plain_tiff_gains_no_place_on_earth(tmp_path):
     with rasterio.open(run(write_tiff(tmp_path / "in.tif", BANDS), tmp_path / "out.tif")) as raster:
         assert_array_equal(raster.read(), by_two(BANDS))
         assert (raster.crs, raster.transform) == (None, Affine.identity())
+
+
+@pytest.mark.parametrize("sidecar", ["rpb", "rpctxt"])
+def test_rpcs_in_a_sidecar(tmp_path, sidecar):
+    axes = ("height", "lat", "long", "line", "samp")
+    numbers = {f"{axis}_{kind}": 2.0 for axis in axes for kind in ("off", "scale")}
+    numbers |= {f"{a}_{kind}_coeff": [1.0] * 20 for a in axes[3:] for kind in ("num", "den")}
+    options = {"rpcs": RPC(**numbers), "profile": "baseline", sidecar: "yes"}
+    path = write_tiff(tmp_path / "in.tif", BANDS, **options)
+    path.with_name("in.tif.aux.xml").unlink(missing_ok=True)
+    assert '"lat_off": 2.0' in opened(path).spatial_ref.rpcs
+
+
+def test_a_world_file_does_not_replace_the_tiffs_own_grid(tmp_path):
+    (tmp_path / "in.tfw").write_text("10\n0\n0\n-10\n5\n95\n")
+    assert opened(write_tiff(tmp_path / "in.tif", BANDS, **UTM)).y[0] == 8985
 
 
 def stack(path, pages, **profile):

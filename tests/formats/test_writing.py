@@ -10,6 +10,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from tests.formats.helpers import OUTPUTS, UTM, load, pooled, run, write_netcdf, write_tiff
 from tests.labelled.helpers import by_two, curvilinear, globe, ramp
 from xpool import PoolingError
+from xpool.formats import geotiff, netcdf
 
 BANDS = ramp("uint8", band=1, y=4, x=6).values
 EVERY_OUTPUT = pytest.mark.parametrize("output", OUTPUTS)
@@ -177,3 +178,40 @@ def test_what_a_format_cannot_hold_is_refused_before_work(tmp_path, source, targ
     reduction = "max" if "type" in message else "mean"
     with pytest.raises(PoolingError, match=message):
         run(tmp_path / "in.zarr", tmp_path / target, reduction=reduction, plan_only=True)
+
+
+@pytest.mark.parametrize("codec", [None, "deflate", "zstd", "none"])
+def test_each_codec_is_read_by_the_usual_library(tmp_path, codec):
+    values = ramp("float32", band=3, y=300, x=500)
+    dataset, dims = values.chunk(band=2, y=130, x=300).to_dataset(name="v"), ("y", "x")
+    netcdf.write(dataset, dims, tmp_path / "out.nc", codec)
+    geotiff.write(dataset, dims, tmp_path / "out.tif", codec)
+    with rasterio.open(tmp_path / "out.tif") as raster:
+        assert_array_equal(raster.read(), values)
+        assert raster.profile.get("compress", "none") == (codec or "deflate")
+    written = load(tmp_path / "out.nc").v
+    assert_array_equal(written, values)
+    assert written.encoding["chunksizes"] == (2, 130, 300)
+    used = [name for name in ("zlib", "zstd") if written.encoding[name]]
+    assert used == {"zstd": ["zstd"], "none": []}.get(codec, ["zlib"])
+
+
+@pytest.mark.parametrize("writer", [netcdf, geotiff])
+def test_a_codec_that_the_format_lacks(writer):
+    with pytest.raises(PoolingError, match="no codec lz4"):
+        writer.check(globe().to_dataset(), ("lat", "lon"), "lz4")
+
+
+def test_netcdf_holds_any_dask_backed_variable(tmp_path):
+    dataset = xr.Dataset(
+        {
+            "flags": (("y", "x"), BANDS[0] > 5),
+            "big": (("y", "x"), BANDS[0].astype(">i4")),
+            "y": (("y", "x"), BANDS[0]),
+            "scalar": ((), 2.5),
+            "names": ("x", list("abcdeé")),
+            "empty": (("t", "x"), np.zeros((0, 6))),
+        }
+    )
+    netcdf.write(dataset.chunk(x=4), ("y", "x"), tmp_path / "out.nc")
+    xr.testing.assert_equal(load(tmp_path / "out.nc"), dataset)

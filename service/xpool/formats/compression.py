@@ -1,4 +1,4 @@
-"""Undoing a chunk's compression, on one thread, and never past the size that the chunk can have.
+"""A chunk's compression: on one thread, and never undone past the size that the chunk can have.
 
 A step is a codec as numcodecs describes it, whichever format it comes from.
 """
@@ -37,6 +37,22 @@ class Unpacker:
         for undo in self._steps[:-1]:
             data = undo(data, self._most, None)
         return self._steps[-1](data, self._most, out) if self._steps else data
+
+
+def packed(values: Array, steps: Sequence[Step]) -> Any:
+    """At the lowest level: a higher one takes several times as long to save a few percent."""
+    data: Any = np.ascontiguousarray(values).reshape(-1).view(np.uint8)
+    for step in steps:
+        match step["id"]:
+            case "shuffle":
+                data = np.ascontiguousarray(data.reshape(-1, step["elementsize"]).T).reshape(-1)
+            case "zlib":
+                data = isal_zlib.compress(data, 1)
+            case "zstd":
+                data = zstandard.compress(data, 1)
+            case other:
+                raise NotImplementedError(other)
+    return data
 
 
 def most_bytes(size: int) -> int:

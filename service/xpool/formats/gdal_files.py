@@ -3,7 +3,6 @@
 GDAL reads them through Python, so it follows no link unchecked and makes no request of its own.
 """
 
-import os
 import threading
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
@@ -15,21 +14,18 @@ from rasterio.abc import FileContainer
 from rasterio.env import set_gdal_config
 
 from xpool.formats.boxes import MIB
-from xpool.formats.files import POINTS_ELSEWHERE, File, size_of
-from xpool.formats.variables import check_declared
+from xpool.formats.files import POINTS_ELSEWHERE, File
 from xpool.formats.watching import Watch, Watched
 from xpool_kernels import PoolingError
 
 Files: TypeAlias = Mapping[str, File]
 """By the names under which GDAL sees them."""
 
-TIFF_SIGNATURES = (b"II*\x00", b"MM\x00*", b"II+\x00", b"MM\x00+")
 IMAGE = "image.tif"
 
 _FOLDER = "source"
-_MASK = f"{IMAGE}.msk"
 # rasterio adds and removes a handler for each file, in a table that GDAL searches without a lock.
-_HANDLERS = threading.RLock()
+HANDLERS = threading.RLock()
 _OPTIONS = {
     "GDAL_NUM_THREADS": "1",
     "GDAL_DISABLE_READDIR_ON_OPEN": "NO",
@@ -37,51 +33,6 @@ _OPTIONS = {
     "GDAL_ENABLE_TIFF_SPLIT": "NO",
 }
 _BLOCK_CACHE = 4 * MIB
-
-
-def with_sidecars(file: File) -> Files:
-    files = {IMAGE: file}
-    for name, seen_as in _sidecars(file).items():
-        place = file.place.with_name(name)
-        if file.bounds:
-            file.bounds.check(place, name)
-        if size := size_of(place):
-            files[seen_as] = File(place, size, file.bounds)
-        if size and seen_as != _MASK:
-            check_declared(8 * size, f"{name!r}, once parsed,", "Remove that file.")
-    if _MASK in files:
-        _check_mask(files[_MASK])
-    return files
-
-
-def _sidecars(file: File) -> dict[str, str]:
-    """Their names, and those under which GDAL looks for them. External overviews are not read."""
-    place, suffix = file.place, file.place.suffix
-    worlds = [f"{suffix[:2]}{suffix[-1]}w", f"{suffix}w"] if suffix else []
-    endings = dict.fromkeys([*worlds, ".wld"], "image.wld")
-    endings |= {ending: f"image{ending}" for ending in (".tab", ".rpb", "_rpc.txt")}
-    endings |= {suffix + ending: IMAGE + ending for ending in (".aux.xml", ".msk")}
-    wanted = {
-        place.stem + spelling: seen_as
-        for ending, seen_as in reversed(endings.items())
-        for spelling in (ending.upper(), ending.lower(), ending)
-    }
-    if isinstance(place, Path):
-        # Listing the folder for each file of a series would take quadratic time.
-        there = {name for name in wanted if os.path.lexists(place.with_name(name))}
-    else:
-        found = place.fs.find(place.parent.path, maxdepth=1, prefix=place.stem)
-        there = {path.rpartition("/")[2] for path in found}
-    return {name: seen_as for name, seen_as in wanted.items() if name in there - {place.name}}
-
-
-def _check_mask(mask: File) -> None:
-    """GDAL would open it with any driver."""
-    with mask.open() as stream:
-        if not stream.read(4).startswith(TIFF_SIGNATURES):
-            raise PoolingError(f"its mask {mask.place.name!r} is not a TIFF. Remove that file.")
-    with reading({IMAGE: mask}):
-        pass
 
 
 class _Folder(FileContainer):  # type: ignore[misc]
@@ -158,7 +109,7 @@ def _opened(name: str, **options: Any) -> Iterator[Any]:
     # The cache belongs to the process, and by default grows to 5% of the machine's memory.
     set_gdal_config("GDAL_CACHEMAX", _BLOCK_CACHE)
     with ExitStack() as stack:
-        with _HANDLERS:
+        with HANDLERS:
             # Naming the driver keeps GDAL from following a file that only points at others.
             raster = rasterio.open(name, driver="GTiff", **options).__enter__()
             stack.callback(_close, raster)
@@ -168,7 +119,7 @@ def _opened(name: str, **options: Any) -> Iterator[Any]:
 
 
 def _close(raster: Any) -> None:
-    with _HANDLERS:
+    with HANDLERS:
         raster.__exit__(None, None, None)
 
 

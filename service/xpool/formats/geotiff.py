@@ -2,21 +2,20 @@
 
 import warnings
 from collections.abc import Hashable
-from dataclasses import dataclass
 from itertools import product
 from math import prod
 from pathlib import Path
 from typing import Any
 
-import dask.array as da
 import numpy as np
-import rasterio
 import xarray as xr
 from rasterio.enums import ColorInterp
 from rasterio.errors import NotGeoreferencedWarning
 from rasterio.windows import Window
 
 from xpool.errors import listed
+from xpool.formats.gdal_files import writing
+from xpool.formats.pieces import pieces
 from xpool.formats.raster_grid import find_grid
 from xpool.labels.attributes import without
 from xpool.labels.decoding import ATTRIBUTES
@@ -24,11 +23,11 @@ from xpool.labels.georeferencing import raster_order
 from xpool.labels.roles import find_data
 from xpool.spec import Codec
 from xpool_kernels import PoolingError
-from xpool_kernels.dtypes import Array
 
 warnings.filterwarnings("ignore", category=NotGeoreferencedWarning)
 
 _TILE = 256
+_LEVELS = {"deflate": "zlevel", "zstd": "zstd_level"}
 _MOST_BANDS = 65535
 _WIDER = {"bool": "uint8", "float16": "float32"}
 _NOT_TAGS = (*ATTRIBUTES, "palette", "color_interpretation", "band_names", "grid_mapping")
@@ -59,52 +58,40 @@ def write(
     dataset: xr.Dataset, dims: tuple[Hashable, Hashable], path: Path, codec: Codec | None = None
 ) -> None:
     layers = _layers(dataset, dims)
-    first = layers[0]
-    dtype = np.result_type(*{_WIDER.get(one.dtype.name, one.dtype) for one in layers})
-    palette = first.attrs.get("palette") if len(layers) == _band_count(first) == 1 else None
-    with rasterio.open(
-        path,
-        "w",
-        driver="GTiff",
-        height=first.shape[-2],
-        width=first.shape[-1],
-        count=sum(map(_band_count, layers)),
-        dtype=dtype,
-        nodata=np.nan if dtype.kind == "f" else first.attrs.get("_FillValue"),
-        tiled=True,
-        blockxsize=_TILE,
-        blockysize=_TILE,
-        compress=codec or "deflate",
-        predictor={"f": 3, "c": 1}.get(dtype.kind, 2) if codec != "none" else 1,
-        interleave="band",
-        bigtiff="if_safer",
-        # Otherwise GDAL takes any three or four planes of bytes for colours and transparency.
-        photometric="minisblack",
-        **find_grid(dataset, first),
-    ) as raster:
+    profile = _profile(layers, codec or "deflate") | find_grid(dataset, layers[0])
+    with writing(path, **profile) as (raster, watch):
         _describe(raster, dataset, layers)
-        if palette is not None and dtype in ("uint8", "uint16"):
-            raster.write_colormap(1, dict(enumerate(np.reshape(palette, (-1, 4)).tolist())))
         band = 1
         for layer in layers:
             numbers = band + np.arange(_band_count(layer)).reshape(layer.shape[:-2])
-            pixels = da.asarray(layer.data).astype(dtype)
             # Whole tiles: one that is written twice is stored twice.
-            pixels = pixels.rechunk({a: -(-pixels.chunksize[a] // _TILE) * _TILE for a in (-2, -1)})
-            bands: Any = _Bands(raster, numbers)
-            da.store(pixels, bands, lock=False, scheduler="synchronous")
+            for box, values in pieces(layer.data, (*[1] * numbers.ndim, _TILE, _TILE)):
+                planes = values.reshape(-1, *values.shape[-2:]).astype(profile["dtype"], copy=False)
+                window = Window.from_slices(*box[-2:])
+                raster.write(planes, numbers[box[:-2]].ravel().tolist(), window=window)
+                watch.check()
             band += numbers.size
 
 
-@dataclass(eq=False)
-class _Bands:
-    raster: Any
-    numbers: Array
-
-    def __setitem__(self, box: tuple[slice, ...], values: Array) -> None:
-        planes = values.reshape(-1, *values.shape[-2:])
-        numbers = self.numbers[box[:-2]].ravel().tolist()
-        self.raster.write(planes, numbers, window=Window.from_slices(*box[-2:]))
+def _profile(layers: list[xr.DataArray], codec: Codec) -> dict[str, Any]:
+    first = layers[0]
+    dtype = np.result_type(*{_WIDER.get(one.dtype.name, one.dtype) for one in layers})
+    predictor = {"predictor": {"f": 3, "c": 1}.get(dtype.kind, 2)}
+    return {
+        "height": first.shape[-2],
+        "width": first.shape[-1],
+        "count": sum(map(_band_count, layers)),
+        "dtype": dtype,
+        "nodata": np.nan if dtype.kind == "f" else first.attrs.get("_FillValue"),
+        "tiled": True,
+        "blockxsize": _TILE,
+        "blockysize": _TILE,
+        "interleave": "band",
+        "bigtiff": "if_safer",
+        # Otherwise GDAL takes any three or four planes of bytes for colours and transparency.
+        "photometric": "minisblack",
+        **({} if codec == "none" else {"compress": codec, _LEVELS[codec]: 1, **predictor}),
+    }
 
 
 def _layers(dataset: xr.Dataset, dims: tuple[Hashable, Hashable]) -> list[xr.DataArray]:
@@ -129,6 +116,9 @@ def _describe(raster: Any, dataset: xr.Dataset, layers: list[xr.DataArray]) -> N
     colours = str(layers[0].attrs.get("color_interpretation", "")).split()
     if len(colours) == len(bands) and set(colours) <= set(ColorInterp.__members__):
         raster.colorinterp = [ColorInterp[name] for name in colours]
+    palette = layers[0].attrs.get("palette")
+    if palette is not None and len(bands) == 1 and raster.dtypes[0] in ("uint8", "uint16"):
+        raster.write_colormap(1, dict(enumerate(np.reshape(palette, (-1, 4)).tolist())))
 
 
 def _tag(raster: Any, band: int, attrs: dict[Any, Any]) -> None:

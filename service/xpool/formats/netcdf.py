@@ -1,18 +1,28 @@
-"""NetCDF 3 and 4."""
+"""Writing NetCDF4. The netCDF library lays the file out, and the chunks are then added to it
+ready compressed, since its own deflate is several times slower."""
 
 import json
+import os
 import re
 import threading
 import warnings
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any
 
-import dask
+import h5py
+import netCDF4
 import numpy as np
 import xarray as xr
+from xarray.backends import NetCDF4DataStore
 
-from xpool.formats.netcdf_groups import RESERVED
+from xpool.formats import hdf5
+from xpool.formats.boxes import MIB, shape_of, slabs, whole, within
+from xpool.formats.compression import packed
+from xpool.formats.netcdf_groups import NOT_A_COORDINATE, RESERVED
+from xpool.formats.pieces import pieces
+from xpool.formats.watching import Watch, Watched
 from xpool.spec import Codec
 from xpool_kernels import PoolingError
 
@@ -21,11 +31,14 @@ warnings.filterwarnings("ignore", "endian-ness of dtype and endian kwarg do not 
 
 # The library crashes the process unless one lock covers opening, using and closing a file.
 _LOCK = threading.RLock()
+_METHODS = {None: "zlib", "deflate": "zlib", "zstd": "zstd", "none": None}
 
 
 def check(dataset: xr.Dataset, dims: object, codec: Codec | None = None) -> list[str]:
     if codec == "lz4":
         raise PoolingError("NetCDF has no codec lz4. Use deflate, zstd or none, or format zarr.")
+    if codec == "zstd" and not netCDF4.__has_zstandard_support__:
+        raise PoolingError("This build of netCDF4 lacks the codec zstd. Use deflate or none.")
     for name, variable in dataset.variables.items():
         if kind := {"c": "complex", "V": "structured"}.get(variable.dtype.kind):
             raise PoolingError(f"NetCDF cannot hold the {kind} variable {name!r}. Use format zarr.")
@@ -36,20 +49,70 @@ def check(dataset: xr.Dataset, dims: object, codec: Codec | None = None) -> list
 
 
 def write(dataset: xr.Dataset, dims: object, path: Path, codec: Codec | None = None) -> None:
-    """Dask-backed variables are written a chunk at a time."""
-    method = {"zstd": "zstd", "none": None}.get(codec or "deflate", "zlib")
+    """Dask-backed variables are written a few chunks at a time."""
+    numbers = _Numbers()
+    with _LOCK, _blaming_the_disk(path), closing(NetCDF4DataStore.open(path, "w")) as store:
+        _prepared(dataset, codec).dump_to_store(store, writer=numbers)
+    with (
+        path.open("r+b") as stream,
+        Watch() as watch,
+        h5py.File(Watched(stream, watch), "r+") as root,
+    ):
+        for name, data in numbers.left.items():
+            _add_chunks(root.get(NOT_A_COORDINATE + name) or root[name], data, watch)
+
+
+def _prepared(dataset: xr.Dataset, codec: Codec | None) -> xr.Dataset:
     dataset = dataset.copy()
     dataset.attrs = _storable(dataset.attrs)
-    for name, variable in dataset.variables.items():
+    for variable in dataset.variables.values():
         variable.attrs = _storable(variable.attrs)
         if variable.dtype == np.float16:
             variable.data = variable.data.astype(np.float32)
-        if variable.chunks and variable.ndim and variable.size:
-            sizes = [along[0] for along in variable.chunks]
-            dataset[name].encoding.update(compression=method, complevel=1, chunksizes=sizes)
-    # On a worker, Dask would otherwise hand the chunks to other processes.
-    with _LOCK, dask.config.set(scheduler="synchronous"):
-        dataset.to_netcdf(path, format="NETCDF4", engine="netcdf4")
+        if variable.chunks and variable.size and variable.dtype.kind in "biuf":
+            sizes = [along[0] for along in variable.data.chunks]
+            variable.encoding.update(compression=_METHODS[codec], complevel=1, chunksizes=sizes)
+    return dataset
+
+
+class _Numbers:
+    """Stands in for xarray's writer of arrays, and leaves Dask-backed numbers for later."""
+
+    def __init__(self) -> None:
+        self.left: dict[str, Any] = {}
+
+    def add(self, source: Any, target: Any, region: object = None) -> None:
+        if not hasattr(source, "dask"):
+            target[...] = source
+        elif source.ndim and source.size and source.dtype.kind in "iuf":
+            self.left[target.variable_name] = source
+        else:
+            for box, values in pieces(source, [1] * source.ndim):
+                target[box or ...] = values
+
+
+def _add_chunks(stored: Any, data: Any, watch: Watch) -> None:
+    chunk, steps = stored.chunks, hdf5.steps(stored)
+    assert steps is not None
+    for box, values in pieces(data, chunk):
+        for part in slabs(box, chunk, 1):
+            cells = values[within(part, box)].astype(stored.dtype, copy=False)
+            if cells.shape != chunk:  # HDF5 stores a chunk at the edge in full.
+                edge, cells = cells, np.zeros(chunk, cells.dtype)
+                cells[whole(shape_of(part))] = edge
+            stored.id.write_direct_chunk([axis.start for axis in part], packed(cells, steps))
+            watch.check()
+
+
+@contextmanager
+def _blaming_the_disk(path: Path) -> Iterator[None]:
+    """The library calls a full disk an "HDF error" or a denial. One more write tells."""
+    try:
+        yield
+    except (RuntimeError, PermissionError):
+        with path.open("ab") as stream:
+            stream.write(os.urandom(MIB))
+        raise
 
 
 def _storable(attrs: Mapping[Any, Any]) -> dict[str, Any]:

@@ -2,21 +2,19 @@
 
 import warnings
 from collections.abc import Hashable, Sequence
-from functools import partial
-from itertools import accumulate, pairwise
+from itertools import pairwise
 from pathlib import PurePath
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import cftime
 import numpy as np
 import xarray as xr
 
 from xpool.errors import listed
-from xpool.formats.variables import on_demand
-from xpool.labels import decoding
+from xpool.formats.joining import joined, repeated
 from xpool.labels.attributes import without
 from xpool.labels.roles import find_bounds, find_data, find_grid_mappings, text
-from xpool.recipe import Recipe, evaluate, stored
+from xpool.recipe import evaluate, stored
 from xpool_kernels import PoolingError
 
 _SAMPLE = 128
@@ -43,14 +41,15 @@ def join_files(named: Sequence[tuple[str, xr.Dataset]]) -> xr.Dataset:
     first = files[0].dataset
     variables = dict(first.variables)
     for name in (name for name, one in first.variables.items() if dim in one.dims):
-        variables[name] = _joined(name, [file.dataset.variables[name] for file in files], dim)
+        variables[name] = joined(name, [file.dataset.variables[name] for file in files], dim)
     for name in _varying(files, dim):
-        variables[name] = _joined(name, [_repeated(name, file.dataset, dim) for file in files], dim)
-    joined = xr.Dataset(variables, attrs=without(first.attrs, "time_coverage_end")).set_coords(
+        parts = [repeated(name, one.variables[name], dim, one.sizes[dim]) for _, one in files]
+        variables[name] = joined(name, parts, dim)
+    series = xr.Dataset(variables, attrs=without(first.attrs, "time_coverage_end")).set_coords(
         list(first.coords)
     )
-    joined.encoding = first.encoding
-    return joined
+    series.encoding = first.encoding
+    return series
 
 
 def _in_order(files: list[_File]) -> tuple[Hashable, list[_File]]:
@@ -146,19 +145,6 @@ def _sample(name: Hashable, variable: xr.Variable) -> xr.Variable:
     return xr.Variable(variable.dims, evaluate(recipe, middle))
 
 
-def _repeated(name: Hashable, dataset: xr.Dataset, dim: Hashable) -> xr.Variable:
-    one = dataset.variables[name]
-    chunks = one.encoding.get("preferred_chunks")
-    return on_demand(
-        partial(_read_repeated, stored(name, one)),
-        (dim, *one.dims),
-        (dataset.sizes[dim], *one.shape),
-        one.dtype,
-        one.attrs,
-        chunks and (1, *chunks.values()),
-    )
-
-
 def _with_times_of(dataset: xr.Dataset, first: xr.Dataset) -> xr.Dataset:
     """Monthly files often count days from the start of their own month."""
     dataset, bounds = dataset.copy(), find_bounds(dataset)
@@ -204,48 +190,6 @@ def _check_alike(first: _File, other: _File, dim: Hashable) -> None:
 def _calendar(variable: xr.Variable) -> str:
     name = text(variable.attrs, "calendar") or "standard"
     return _CALENDARS.get(name, name)
-
-
-def _joined(name: Hashable, parts: Sequence[xr.Variable], dim: Hashable) -> xr.Variable:
-    first = parts[0]
-    encodings = {
-        repr([one.dtype, *(one.attrs.get(key) for key in decoding.ATTRIBUTES)]) for one in parts
-    }
-    # Each file may be packed in its own way, and then only decoded values can be joined.
-    alike = len(encodings) == 1
-    recipes = [(stored if alike else decoding.as_floats)(name, one) for one in parts]
-    axis = first.get_axis_num(dim)
-    edges = list(accumulate((one.shape[axis] for one in parts), initial=0))
-    chunks = first.encoding.get("preferred_chunks")
-    return on_demand(
-        partial(_read_joined, recipes, edges, axis),
-        first.dims,
-        tuple({**first.sizes, dim: edges[-1]}.values()),
-        np.result_type(*{recipe.dtype for recipe in recipes}),
-        first.attrs if alike else without(first.attrs, *decoding.ATTRIBUTES),
-        chunks and tuple(chunks.values()),
-    )
-
-
-def _read_joined(
-    recipes: Sequence[Recipe], edges: Sequence[int], axis: int, box: tuple[slice, ...]
-) -> Any:
-    pieces = []
-    for recipe, (start, stop) in zip(recipes, pairwise(edges), strict=True):
-        inside = slice(max(box[axis].start, start) - start, min(box[axis].stop, stop) - start)
-        if inside.start < inside.stop:
-            pieces.append(_read_box(recipe, (*box[:axis], inside, *box[axis + 1 :])))
-    return np.concatenate(pieces, axis) if len(pieces) > 1 else pieces[0]
-
-
-def _read_repeated(recipe: Recipe, box: tuple[slice, ...]) -> Any:
-    return _read_box(recipe, box[1:])[None].repeat(box[0].stop - box[0].start, 0)
-
-
-def _read_box(recipe: Recipe, box: tuple[slice, ...]) -> Any:
-    return evaluate(
-        recipe, {d: range(s.start, s.stop) for d, s in zip(recipe.dims, box, strict=True)}
-    )
 
 
 def _unlike(one: _File, other: _File, reason: str) -> PoolingError:

@@ -17,7 +17,8 @@ from rasterio.windows import Window
 from xpool.errors import listed
 from xpool.formats.boxes import MIB, Box, shape_of, slabs, within
 from xpool.formats.files import File
-from xpool.formats.gdal_files import Files, page_of, reading, with_sidecars
+from xpool.formats.gdal_files import Files, page_of, reading
+from xpool.formats.sidecars import Placement, placement, with_sidecars
 from xpool.formats.variables import UNNAMED, check_labels, on_demand
 from xpool.labels.attributes import without
 from xpool.labels.decoding import ATTRIBUTES
@@ -44,7 +45,8 @@ def read(file: File, group: str | None) -> xr.Dataset:
         if others := total - len(pages):
             warning = f"Left out {others} of {total} pages (not of the first one's size)."
             dataset.encoding["warnings"] = [warning]
-        return _georeferenced(dataset, raster)
+        # Sidecars count in cells of the full resolution.
+        return _georeferenced(dataset, placement(raster, {} if level else files))
 
 
 def _level(files: Files, group: str) -> int:
@@ -156,23 +158,23 @@ def _attributes(raster: Any, dtype: DType) -> dict[str, Any]:
     return attrs
 
 
-def _georeferenced(dataset: xr.Dataset, raster: Any) -> xr.Dataset:
-    points, points_crs = raster.gcps
-    transform = raster.transform
-    if raster.crs:
-        dataset.rio.write_crs(raster.crs, inplace=True)
+def _georeferenced(dataset: xr.Dataset, place: Placement) -> xr.Dataset:
+    crs, transform, (points, points_crs), rpcs = place
+    height, width = dataset.sizes["y"], dataset.sizes["x"]
+    if crs:
+        dataset.rio.write_crs(crs, inplace=True)
     if not transform.is_identity:
         dataset.rio.write_transform(transform, inplace=True)
         if transform.b == transform.d == 0:
-            check_labels(8 * (raster.height + raster.width))
-            dataset.coords["y"] = transform.f + transform.e * (np.arange(raster.height) + 0.5)
-            dataset.coords["x"] = transform.c + transform.a * (np.arange(raster.width) + 0.5)
+            check_labels(8 * (height + width))
+            dataset.coords["y"] = transform.f + transform.e * (np.arange(height) + 0.5)
+            dataset.coords["x"] = transform.c + transform.a * (np.arange(width) + 0.5)
             dataset.rio.write_coordinate_system(inplace=True)
     elif points:
         dataset.rio.write_gcps(points, points_crs, inplace=True)
-    if raster.rpcs:
+    if rpcs:
         mapping = dataset.coords.get("spatial_ref", xr.DataArray(0))
-        dataset.coords["spatial_ref"] = mapping.assign_attrs(rpcs=json.dumps(raster.rpcs.to_dict()))
+        dataset.coords["spatial_ref"] = mapping.assign_attrs(rpcs=json.dumps(rpcs.to_dict()))
     if "spatial_ref" in dataset.coords:
         dataset[UNNAMED].encoding.pop("grid_mapping", None)
         dataset[UNNAMED].attrs["grid_mapping"] = "spatial_ref"

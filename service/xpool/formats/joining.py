@@ -1,0 +1,118 @@
+"""One variable made of a like variable from each file of a series."""
+
+import pickle
+from bisect import bisect_left, bisect_right
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass
+from functools import partial
+from itertools import accumulate
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from xpool.formats.boxes import MIB, Box, shape_of, slabs, within
+from xpool.formats.variables import on_demand
+from xpool.labels import decoding
+from xpool.labels.attributes import without
+from xpool.recipe import Recipe, Stored, evaluate, stored
+from xpool_kernels.dtypes import Array, DType
+
+_SLAB = 8 * MIB
+
+
+def joined(name: Hashable, parts: Sequence[xr.Variable], dim: Hashable) -> xr.Variable:
+    first = parts[0]
+    encodings = {
+        repr([one.dtype, *(one.attrs.get(key) for key in decoding.ATTRIBUTES)]) for one in parts
+    }
+    # Each file may be packed in its own way, and then only decoded values can be joined.
+    alike = len(encodings) == 1
+    recipes = [(stored if alike else decoding.as_floats)(name, one) for one in parts]
+    axis = first.get_axis_num(dim)
+    edges = list(accumulate((one.shape[axis] for one in parts), initial=0))
+    dtype = np.result_type(*{recipe.dtype for recipe in recipes})
+    frozen = [pickle.dumps(one) for one in zip(recipes, map(_unit, parts), strict=True)]
+    variable = on_demand(
+        _Joined(frozen, edges, axis, dtype),
+        first.dims,
+        tuple({**first.sizes, dim: edges[-1]}.values()),
+        dtype,
+        first.attrs if alike else without(first.attrs, *decoding.ATTRIBUTES),
+    )
+    variable.encoding = _layout(parts)
+    return variable
+
+
+def repeated(name: Hashable, variable: xr.Variable, dim: Hashable, count: int) -> xr.Variable:
+    """Along a new first dimension."""
+    chunks = "preferred_chunks" in variable.encoding
+    result = on_demand(
+        partial(_read_repeated, stored(name, variable)),
+        (dim, *variable.dims),
+        (count, *variable.shape),
+        variable.dtype,
+        variable.attrs,
+        (1, *_unit(variable)) if chunks else None,
+    )
+    if order := variable.encoding.get("stored_order"):
+        result.encoding["stored_order"] = (dim, *order)
+    return result
+
+
+@dataclass(frozen=True)
+class _Joined:
+    files: Sequence[bytes]
+    """Each one's recipe and chunk, pickled apart so that a block rebuilds only its own."""
+    edges: Sequence[int]
+    axis: int
+    dtype: DType
+
+    def __call__(self, box: Box) -> Array:
+        along = box[self.axis]
+        first, end = bisect_right(self.edges, along.start) - 1, bisect_left(self.edges, along.stop)
+        values = np.empty(shape_of(box), self.dtype)
+        for number in range(first, end):
+            recipe, unit = pickle.loads(self.files[number])
+            start, stop = self.edges[number : number + 2]
+            # Both are counted from the file's first cell.
+            wanted = self._with(box, along.start - start, along.stop - start)
+            there = self._with(box, max(along.start - start, 0), min(along.stop, stop) - start)
+            if there == wanted and isinstance(recipe, Stored) and recipe.dtype == self.dtype:
+                return _read_box(recipe, there)
+            for part in slabs(there, unit, _SLAB // self.dtype.itemsize):
+                values[within(part, wanted)] = _read_box(recipe, part)
+        return values
+
+    def _with(self, box: Box, start: int, stop: int) -> Box:
+        return (*box[: self.axis], slice(start, stop), *box[self.axis + 1 :])
+
+
+def _unit(variable: xr.Variable) -> tuple[int, ...]:
+    """What is best read in one go: a chunk, or in a reordered file its fastest lines."""
+    chunks = variable.encoding.get("preferred_chunks", {})
+    if order := variable.encoding.get("stored_order"):
+        chunks, room = {}, _SLAB // variable.dtype.itemsize
+        for dim in reversed(order):
+            chunks[dim] = max(min(variable.sizes[dim], room), 1)
+            room //= chunks[dim]
+    return tuple(chunks.get(dim, 1) for dim in variable.dims)
+
+
+def _layout(parts: Sequence[xr.Variable]) -> dict[Any, Any]:
+    """Files may be chunked differently, and the largest chunk sets the memory."""
+    chunks = [one.encoding.get("preferred_chunks", {}) for one in parts]
+    if largest := max(chunks, key=lambda one: (bool(one), np.prod([*one.values()]))):
+        return {"preferred_chunks": largest}
+    return {key: order for key, order in parts[0].encoding.items() if key == "stored_order"}
+
+
+def _read_repeated(recipe: Recipe, box: Box) -> Array:
+    values = _read_box(recipe, box[1:])[None]
+    return values if shape_of(box)[0] == 1 else values.repeat(shape_of(box)[0], 0)
+
+
+def _read_box(recipe: Recipe, box: Box) -> Array:
+    return evaluate(
+        recipe, {d: range(s.start, s.stop) for d, s in zip(recipe.dims, box, strict=True)}
+    )

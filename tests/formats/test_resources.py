@@ -1,0 +1,123 @@
+"""The memory, threads and disk that reading and writing take, each in a process of its own."""
+
+import errno
+import multiprocessing
+import pickle
+import resource
+import sys
+import time
+from concurrent.futures import ProcessPoolExecutor
+from importlib import import_module
+from pathlib import Path
+
+import dask.array as da
+import numpy as np
+import pytest
+import xarray as xr
+
+from tests.formats.helpers import opened, upload
+from tests.formats.layouts import DIMS, LAYOUTS, noise
+from xpool.formats.series import join_files
+
+MIB = 2**20
+WRITERS = pytest.mark.parametrize("writer", ["netcdf", "geotiff"])
+pytestmark = [pytest.mark.slow, pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")]
+
+
+def in_process(function, *arguments):
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        return pool.submit(function, *arguments).result()
+
+
+def peak():
+    status = Path("/proc/self/status").read_text()
+    return 1024 * int(status.partition("VmHWM:")[2].split()[0])
+
+
+def growth(action):
+    Path("/proc/self/clear_refs").write_text("5")
+    before = peak()
+    action()
+    return peak() - before
+
+
+def read_box(pickled, warm_up, box):
+    """The memory that it takes beside the box, and the share of its CPU on other threads."""
+    pickle.loads(warm_up).to_numpy()
+    variable, own, total = pickle.loads(pickled)[box], time.thread_time(), time.process_time()
+    beside = growth(variable.to_numpy) - variable.nbytes
+    return beside, 1 - (time.thread_time() - own) / (time.process_time() - total)
+
+
+def assert_reads_within_bounds(variable, small, *, local):
+    chunk = np.prod([*variable.encoding.get("preferred_chunks", {}).values()]) * 4
+    box = np.s_[..., 1:, 1:]
+    beside, elsewhere = in_process(read_box, pickle.dumps(variable), pickle.dumps(small), box)
+    print(f"{beside / MIB:.0f} of {3 * chunk / MIB + 32:.0f} MiB")
+    assert beside < 3 * chunk + 32 * MIB
+    assert elsewhere < 0.05 or not local
+
+
+TILED = ["zarr3", "zarr2", "netcdf4", "tiles", "deflated zip"]
+CASES = [(layout, 256) for layout in LAYOUTS] + [(layout, 3072) for layout in TILED]
+
+
+@pytest.mark.parametrize(("layout", "tile"), CASES)
+@pytest.mark.parametrize("local", [True, False])
+def test_a_box_takes_three_chunks_beside_itself(tmp_path, request, layout, tile, local):
+    sources = ("in", noise(3, 3072, 3072), tile), ("small", noise(1, 16, 16), 16)
+    places = [LAYOUTS[layout](tmp_path / name, *rest) for name, *rest in sources]
+    if not local:
+        folder = request.getfixturevalue("s3")
+        request.addfinalizer(lambda: folder.fs.rm(folder.path, recursive=True))
+        places = [upload(path, folder) for path in places]
+    assert_reads_within_bounds(*(opened(one)["data"].variable for one in places), local=local)
+
+
+@pytest.mark.parametrize("layout", ["npy", "fortran npy"])
+def test_a_box_across_files(tmp_path, layout):
+    part = opened(LAYOUTS[layout](tmp_path / "in", noise(3, 3072, 2048), 0))
+    small = opened(LAYOUTS[layout](tmp_path / "small", noise(1, 4, 4), 0))
+    series = join_files([("a", part), ("b", part)])
+    assert_reads_within_bounds(series["data"].variable, small["data"].variable, local=True)
+
+
+def write(writer, path, shape, chunks, codec=None):
+    values = da.random.default_rng(0).random(shape, "float32", chunks=chunks)
+    module = import_module(f"xpool.formats.{writer}")
+    module.write(xr.Dataset({"data": (DIMS, values)}), DIMS[1:], path, codec)
+
+
+def memory_of_writing(writer, path, *layout):
+    write(writer, path, (1, 8, 8), 8)
+    return growth(lambda: write(writer, path, *layout))
+
+
+@WRITERS
+@pytest.mark.parametrize(
+    ("shape", "chunks"), [((1, 11000, 11000), (1, 1000, 1000)), ((480, 500, 500), (1, 500, 500))]
+)
+def test_writing_streams(tmp_path, writer, shape, chunks):
+    path = tmp_path / "out"
+    assert in_process(memory_of_writing, writer, path, shape, chunks) < 128 * MIB
+    assert path.stat().st_size > 350 * MIB
+    path.unlink()
+
+
+def errors_with_little_room(writer, path):
+    """A limit on a file's size fails a write as a full disk does."""
+    write(writer, path, (2, 600, 600), 300)
+    size, numbers = path.stat().st_size, []
+    for room in (0, 100, 3000, size // 2, size - 5000, size - 1):
+        path.unlink()
+        resource.setrlimit(resource.RLIMIT_FSIZE, (room, resource.RLIM_INFINITY))
+        try:
+            write(writer, path, (2, 600, 600), 300)
+        except OSError as error:
+            numbers.append(error.errno)
+    return numbers
+
+
+@WRITERS
+def test_a_write_that_does_not_fit_raises_the_disks_error(tmp_path, writer):
+    assert in_process(errors_with_little_room, writer, tmp_path / "out") == [errno.EFBIG] * 6
