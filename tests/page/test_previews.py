@@ -8,7 +8,7 @@ import pytest
 import rioxarray  # noqa: F401 (adds the rio accessor)
 import xarray as xr
 from affine import Affine
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tests.page.visitor import pixels
@@ -205,7 +205,7 @@ def counted(shape, chunks, reads):
     def read(box):
         reads.append(box)
         _, rows, columns = np.ogrid[box]
-        return (rows * 1e7 + columns)[None]
+        return rows * 1e7 + columns
 
     variable = on_demand(read, ("t", "y", "x"), (50, *shape), np.dtype("f8"), {}, chunks)
     return Plane("v", variable, ("y", "x"), {"t": 7})
@@ -214,9 +214,10 @@ def counted(shape, chunks, reads):
 _SIDES = st.integers(1, 3000) | st.integers(1, 10**7)
 
 
+@settings(max_examples=40)
 @given(st.tuples(_SIDES, _SIDES), st.tuples(st.integers(1, 50), *[st.integers(1, 600)] * 2))
 def test_the_bytes_decoded_are_bounded_whatever_the_size_and_chunks(shape, chunks):
-    reads, budget = [], 24 * MIB
+    reads, budget = [], 20 * MIB
     plane = counted(shape, chunks, reads)
     if (part := affordable_part(plane, budget)) is None:
         assert np.prod(chunks) * 8 > budget

@@ -78,8 +78,8 @@ def affordable_part(plane: Plane, budget: int) -> tuple[range, range] | None:
 
 def sample(plane: Plane, part: tuple[range, range]) -> Array:
     """At most PIXELS evenly spread cells each way, read a tile at a time."""
-    step = -(-max(map(len, part)) // PIXELS)
-    chosen = [cells[min(step, len(cells)) // 2 :: step] for cells in part]
+    steps = [-(-len(cells) // PIXELS) for cells in part]
+    chosen = [cells[step // 2 :: step] for cells, step in zip(part, steps, strict=True)]
     counts = _grid(plane, max(_TILE // plane.chunk_bytes, 1))
     rows, columns = (
         list(_cut(cells, chunk * count))
