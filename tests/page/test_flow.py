@@ -1,6 +1,7 @@
 """The page's whole flow, in Chromium, on a real service with a token and a path prefix."""
 
 import os
+import re
 import shutil
 import subprocess
 from zipfile import ZipFile
@@ -66,7 +67,7 @@ def test_watching_and_cancelling(visitor):
     job = visitor.run(until="Running")
     assert job["inputs"] == LONG_JOB
     expect(visitor.status).to_contain_text(" left")
-    assert visitor.field("Progress").evaluate("bar => bar.value") >= 1
+    expect(visitor.status).to_contain_text(re.compile(r"[1-9]\d* of 20000 blocks"))
     visitor.press("Cancel")
     expect(visitor.status.get_by_role("status")).to_have_text("Stopped")
     assert visitor.service.job(job["jobID"])["status"] == "dismissed"

@@ -62,7 +62,7 @@ function dimensions({ dims, sizes }, onChange) {
 
 function table(variables, all, boxOf) {
   const headings = ["Variable", "Dimensions", "Type", "Chunks", "Size"].map((text) =>
-    el("th", {}, text),
+    el("th", { scope: "col" }, text),
   );
   const rows = variables.map((one) =>
     el(

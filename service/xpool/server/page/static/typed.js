@@ -7,7 +7,7 @@ export const plain = { read: (text) => text, write: String };
 
 export const number = {
   read(text) {
-    const digits = text.replace(/^−/, "-").replace(/^\+/, "");
+    const digits = text.normalize("NFKC").replace(/^−/, "-").replace(/^\+/, "");
     if (!/^-?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?$/i.test(digits)) return text;
     const value = Number(digits);
     // A 64-bit marker would be rounded on its way through a double.
@@ -22,6 +22,7 @@ export const number = {
 export const sizes = {
   read(text) {
     const parts = text
+      .normalize("NFKC")
       .split(/[\s,;x×*()[\]]+/i)
       .filter(Boolean)
       .map(number.read);

@@ -35,17 +35,23 @@ function follow(id, onJob, signal) {
   });
 }
 
-/** Gives a function from each of a job's documents to its time left. Only the service's clock counts. */
+/** From each of a job's documents in turn, its time left. Only the service's clock counts. */
 export function timeLeftEstimator() {
   let first;
   return (job) => {
-    if (job.status !== "running" || !job.progress) return "";
-    if (!first || job.progress < first.progress || job.started !== first.started) first = job;
+    const done = shareDone(job);
+    if (job.status !== "running" || !done) return "";
+    if (!first || done < shareDone(first) || job.started !== first.started) first = job;
     // A resumed job starts with blocks done, so the pace seen here is better, once there is one.
-    const isSeen = job.progress - first.progress >= 2;
-    const [since, from] = isSeen ? [first.updated, first.progress] : [job.started, 0];
-    const left =
-      (secondsBetween(since, job.updated) * (100 - job.progress)) / (job.progress - from);
+    const isSeen = done > shareDone(first) && secondsBetween(first.updated, job.updated) >= 5;
+    const [since, from] = isSeen ? [first.updated, shareDone(first)] : [job.started, 0];
+    const left = (secondsBetween(since, job.updated) * (1 - done)) / (done - from);
     return left < 2 ? "nearly done" : `about ${duration(left)} left`;
   };
+}
+
+/** A long job may take many minutes over its first percent, so blocks are the finer measure. */
+function shareDone({ message, progress }) {
+  const [, done, all] = message.match(/(\d+) of (\d+) blocks/) ?? [];
+  return all > 0 ? done / all : progress / 100;
 }
