@@ -1,10 +1,9 @@
 import pytest
 from playwright.sync_api import expect
 
-from tests.browser import browser  # noqa: F401 (a fixture)
 from tests.page.visitor import PREFIX, TOKEN, Visitor
 from tests.samples import ocean
-from tests.service.conftest import write_samples
+from tests.service.fixtures import write_samples
 from tests.service.harness import serving
 
 # They wait for conditions, which on a loaded machine may take long.
@@ -24,7 +23,7 @@ def guarded(tmp_path_factory):
 
 
 @pytest.fixture
-def stranger(browser, guarded):  # noqa: F811
+def stranger(browser, guarded):
     """A visitor who has not signed in."""
     with browser.new_context(viewport={"width": 1280, "height": 900}) as context:
         context.set_default_timeout(_PATIENCE)

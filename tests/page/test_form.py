@@ -36,7 +36,7 @@ def test_errors_stand_beside_their_fields(visitor):
     expect(error_of(visitor, "Target")).to_contain_text("exists")
     visitor.press("Run job")
     expect(visitor.field("Target")).to_be_focused()
-    visitor.set(Target="")
+    visitor.press("Reset")
     expect(visitor.plan).to_contain_text("Blocks")
     expect(visitor.page.locator("[aria-invalid]")).to_have_count(0)
 

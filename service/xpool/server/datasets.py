@@ -80,7 +80,7 @@ def router(store: JobStore, files: Files, cluster: Cluster) -> APIRouter:
 def _finished(job: Job, files: Files) -> Job:
     if job.status not in ("successful", "dismissed"):
         raise HTTPException(409, f"The job is {job.status}, and has no result to show.")
-    if job.status == "dismissed" or not files.result(job).exists():
+    if job.status == "dismissed" or job.replaced or not files.result(job).exists():
         raise HTTPException(410, "The job was dismissed or its result removed. Submit it again.")
     return job
 

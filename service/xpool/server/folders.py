@@ -5,19 +5,20 @@ import re
 from collections.abc import Iterator
 from contextlib import suppress
 from itertools import islice
+from operator import attrgetter
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
 from pydantic import BaseModel, Field
 
-from xpool.errors import UnavailableError
+from xpool.faults import storage_faults
+from xpool.formats.zarr import METADATA
 from xpool.jobs.files import Files
 from xpool.storage import Place, is_inside
 from xpool_kernels import PoolingError
 
 _MOST_ENTRIES = 500
 _MOST_SCANNED = 200_000
-_STORE_MARKS = ("zarr.json", ".zgroup", ".zarray", ".zmetadata")
 
 
 class Entry(BaseModel):
@@ -45,7 +46,7 @@ def list_folder(files: Files, path: str, prefix: str) -> Folder:
     if not path and files.roots[1:]:
         roots = [Entry(name=str(one), path=_path(files, one), kind="folder") for one in files.roots]
         return Folder(path="", parent=None, entries=roots)
-    folder: Place = files.source(path or ".")
+    folder = files.source(path or ".")
     if not any(is_inside(folder, root) for root in files.roots):
         raise _no_folder(path)
     found, truncated = _scan(folder, path, prefix)
@@ -54,7 +55,7 @@ def list_folder(files: Files, path: str, prefix: str) -> Folder:
         path=_path(files, folder),
         parent=_parent(files, folder),
         entries=sorted(entries, key=_order),
-        is_store=any(one.name in _STORE_MARKS for one in found) or _is_store(folder),
+        is_store=any(one.name in METADATA for one in found) or _is_store(folder),
         truncated=truncated,
     )
 
@@ -62,28 +63,25 @@ def list_folder(files: Files, path: str, prefix: str) -> Folder:
 def _scan(folder: Place, path: str, prefix: str) -> tuple[list[_Found], bool]:
     """Some of the entries, and whether there may be more."""
     try:
-        if isinstance(folder, Path):
-            return _scan_disk(folder, prefix)
-        return _scan_bucket(folder, prefix)
+        with storage_faults():
+            if isinstance(folder, Path):
+                return _scan_disk(folder, prefix)
+            return _scan_bucket(folder, prefix)
     except (FileNotFoundError, NotADirectoryError) as error:
         raise _no_folder(path) from error
-    except Exception as error:  # Each object store has exceptions of its own.
-        if isinstance(folder, Path) or isinstance(error, PermissionError):
-            cause = getattr(error, "strerror", None) or error
-            raise PoolingError(f"Cannot list {path!r}: {cause}. Choose another folder.") from error
-        raise UnavailableError(f"Cannot list {path!r}: {error}. Try again.") from error
+    except (OSError, UnicodeError) as error:
+        cause = getattr(error, "strerror", None) or type(error).__name__
+        raise PoolingError(f"Cannot list {path!r}: {cause}. Choose another folder.") from error
 
 
 def _scan_disk(folder: Path, prefix: str) -> tuple[list[_Found], bool]:
     with os.scandir(folder) as listing:
         scanned = islice(listing, _MOST_SCANNED)
-        matches = sorted((one for one in scanned if one.name.startswith(prefix)), key=_name_of)
+        matches = sorted(
+            (one for one in scanned if one.name.startswith(prefix)), key=attrgetter("name")
+        )
         more = next(listing, None) is not None or len(matches) > _MOST_ENTRIES
         return list(_measured(matches[:_MOST_ENTRIES])), more
-
-
-def _name_of(entry: os.DirEntry[str]) -> str:
-    return entry.name
 
 
 def _measured(entries: list[os.DirEntry[str]]) -> Iterator[_Found]:
@@ -136,7 +134,7 @@ def _is_store(folder: Place) -> bool:
     if not isinstance(folder, Path):
         # A look inside would cost a request for each folder.
         return folder.name.endswith(".zarr")
-    return any(os.path.isfile(folder / mark) for mark in _STORE_MARKS)  # noqa: PTH113 (never raises)
+    return any(os.path.isfile(folder / mark) for mark in METADATA)  # noqa: PTH113 (never raises)
 
 
 def _path(files: Files, place: Place) -> str:
@@ -162,4 +160,4 @@ def _order(entry: Entry) -> tuple[bool, list[str | int]]:
 
 
 def _no_folder(path: str) -> PoolingError:
-    return PoolingError(f"There is no folder {path!r}. Leave path out to start from the top.")
+    return PoolingError(f"There is no folder {path!r}. Choose one that is listed.")

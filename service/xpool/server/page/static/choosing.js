@@ -18,6 +18,8 @@ export function dataControls(field) {
   }
 
   async function send(file) {
+    // Until the file has arrived, a job must not run on what was chosen before.
+    choose("");
     const signal = nextUpload();
     const bar = el("progress", { max: 1, value: 0, "aria-label": "Upload" });
     field.complain("");

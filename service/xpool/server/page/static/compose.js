@@ -4,7 +4,16 @@ import { call, get, latestOnly, withQuery } from "./api.js";
 import { copyable, curlCommand } from "./curl.js";
 import { clearDataset, showDataset } from "./dataset.js";
 import { byId, el, fill, notice } from "./dom.js";
-import { clearErrors, fields, form, placeErrors, readRequest, tidy, writeRequest } from "./form.js";
+import {
+  clearErrors,
+  fields,
+  form,
+  placeErrors,
+  readRequest,
+  resetOptions,
+  tidy,
+  writeRequest,
+} from "./form.js";
 import { markPlanStale, showInPlan, showPlan } from "./plan.js";
 
 const TYPING_PAUSE = 350;
@@ -30,6 +39,10 @@ export function startComposing(onSubmitted) {
     if (event.key !== "Enter") return;
     event.preventDefault();
     lookAnew(false);
+  };
+  byId("reset-options").onclick = () => {
+    resetOptions();
+    plan();
   };
   form.onsubmit = (event) => {
     event.preventDefault();
@@ -92,7 +105,7 @@ async function plan(pause = 0) {
   tidy();
   const request = readRequest(selection);
   fill(curl.code, curlCommand(request));
-  curl.hidden = !isReadable;
+  byId("plan-curl").hidden = !isReadable;
   if (!isReadable)
     return showInPlan(el("p.quiet", {}, "Choose data to see what the job would make."));
   markPlanStale();

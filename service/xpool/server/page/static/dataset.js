@@ -75,9 +75,9 @@ function table(variables, all, boxOf) {
         {},
         one.dims.map((dim, axis) => [el("span", {}, `${dim} `, el("b", {}, one.shape[axis])), " "]),
       ),
-      el("td", {}, one.dtype),
-      el("td.chunks", {}, one.chunks ? shape(one.chunks) : "none"),
-      el("td", {}, bytes(one.bytes)),
+      el("td.fact", {}, one.dtype),
+      el("td.fact.chunks", {}, one.chunks ? shape(one.chunks) : "none"),
+      el("td.fact", {}, bytes(one.bytes)),
     ),
   );
   const head = el("thead", {}, el("tr", {}, all && el("td.tick", {}, all), headings));

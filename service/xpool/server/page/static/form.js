@@ -33,10 +33,17 @@ export function readRequest(selection) {
 export function writeRequest(process, inputs) {
   form.elements.process.value = process;
   const values = fromInputs(inputs);
-  for (const field of fields.values()) {
-    field.value = values[field.name];
-    field.control.dispatchEvent(new Event("replaced"));
-  }
+  for (const field of fields.values()) write(field, values[field.name]);
+}
+
+export function resetOptions() {
+  const options = [...fields.values()].filter((one) => byId("option-fields").contains(one.element));
+  for (const field of options) write(field, undefined);
+}
+
+function write(field, value) {
+  field.value = value;
+  field.control.dispatchEvent(new Event("replaced"));
 }
 
 /** Hide what the process does not take, and say how many options are set in each fold. */

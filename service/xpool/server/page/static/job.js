@@ -47,7 +47,7 @@ function showProgress(job, timeLeft) {
   const words = {
     running: [`${job.progress}%`, job.message, timeLeft],
     successful: [took && `in ${took}`],
-    failed: [took && `after ${took}`],
+    failed: [took && `in ${took}`],
   }[job.status] ?? [job.message];
   fill(byId("job-message"), words.filter(Boolean).join(" · "));
 }

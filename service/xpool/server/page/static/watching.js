@@ -11,7 +11,7 @@ export async function watch(id, onJob, onGone, signal) {
     try {
       const job = await get(jobPath(id), signal);
       onJob(job);
-      if (!isActive(job) || (await follow(id, onJob, signal))) return;
+      if (!isActive(job) || (!document.hidden && (await follow(id, onJob, signal)))) return;
     } catch (error) {
       if (error.status === 404) onGone(error);
       if (error.status === 404 || error.status === 401) return;
@@ -32,6 +32,8 @@ function follow(id, onJob, signal) {
     };
     events.onerror = () => stop(false);
     signal.addEventListener("abort", () => stop(false));
+    // A browser opens only six connections to a service, for all its tabs together.
+    document.addEventListener("visibilitychange", () => stop(false), { once: true });
   });
 }
 
