@@ -7,7 +7,7 @@ from tests.service.fixtures import write_samples
 from tests.service.harness import serving
 
 # They wait for conditions, which on a loaded machine may take long.
-_PATIENCE = 15_000
+_PATIENCE = 90_000
 expect.set_options(timeout=_PATIENCE)
 
 

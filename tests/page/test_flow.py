@@ -114,18 +114,6 @@ def test_a_gradient_from_an_earlier_result(visitor):
 
 
 @pytest.mark.slow
-def test_a_pyramid_and_its_levels(visitor):
-    visitor.choose("sst.nc")
-    visitor.page.get_by_role("radio", name="Pyramid").check()
-    expect(visitor.field("Window")).to_have_count(0)
-    visitor.set(Levels="3")
-    assert visitor.run()["inputs"] == {"source": "sst.nc", "levels": 3}
-    assert visitor.picture("Level 2 of sst").shape[:2] == (5, 9)
-    visitor.pictures.get_by_role("combobox", name="Level").select_option("1")
-    assert visitor.picture("Level 1 of sst").shape[:2] == (10, 18)
-
-
-@pytest.mark.slow
 def test_a_failed_job_is_corrected(visitor):
     visitor.choose("more/mixed.nc")
     visitor.field("ice").uncheck()

@@ -105,7 +105,10 @@ def test_every_input_survives_editing_a_job(visitor):
 @pytest.mark.slow
 def test_text_is_read_as_people_type_it(visitor):
     def sent(kind, text):
-        script = "async ([kind, text]) => JSON.stringify((await import('./static/typed.js'))[kind].read(text))"
+        script = """async ([kind, text]) => {
+            const kinds = await import("./static/typed.js");
+            return JSON.stringify(kinds[kind].read(text));
+        }"""
         return visitor.page.evaluate(script, [kind, text]).replace('"', "'")
 
     for text in (
@@ -117,7 +120,7 @@ def test_text_is_read_as_people_type_it(visitor):
         "[2, 3]",
         "(2 3)",
         "2\u00a03",
-        "２ｘ３",
+        "\uff12\uff58\uff13",
     ):
         assert sent("sizes", text) == "[2,3]", text
     assert sent("sizes", "1 0 2 1") == "[[1,0],[2,1]]"

@@ -4,6 +4,7 @@ import warnings
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from itertools import count
 from math import prod
 from typing import Any
 
@@ -13,7 +14,7 @@ import xarray as xr
 
 from xpool.blueprint import Request
 from xpool.blueprint.selection import Selection, select
-from xpool.errors import listed
+from xpool.errors import UnavailableError, listed
 from xpool.formats.variables import UNNAMED
 from xpool.labels.roles import text
 from xpool.pipeline.describe import as_text
@@ -52,12 +53,11 @@ def choose_planes(
     choice: Choice,
 ) -> Planes:
     """``open_result`` takes a group. A result is shown alone if its source is gone."""
-    first = open_result("0" if spec.process == "pyramid" else None)
     level, levels = _level(spec, open_result, choice.level)
-    result = open_result(str(level)) if level else first
+    result = open_result(None if level is None else str(level))
     try:
         source = open_source()
-        planes = _planes(spec, written_as == "geotiff", source, result, choice)
+        planes = _planes(spec, written_as, source, result, choice)
     except _BadChoiceError:
         raise
     except PoolingError as error:
@@ -72,7 +72,7 @@ class _BadChoiceError(PoolingError):
 
 
 def _planes(
-    spec: JobSpec, in_bands: bool, source: xr.Dataset, result: xr.Dataset, choice: Choice
+    spec: JobSpec, written_as: FormatName, source: xr.Dataset, result: xr.Dataset, choice: Choice
 ) -> Planes:
     inputs = spec.inputs
     request = Request(
@@ -82,7 +82,12 @@ def _planes(
     plane, preview = _chosen(source, selection, choice)
     reduction = selection.reductions[plane.name]
     preview.shared_scale = spec.process != "backward" and reduction in _LIKE_THE_SOURCE
-    pooled = _band(source, selection, plane, result) if in_bands else _namesake(plane, result)
+    if written_as == "geotiff":
+        pooled = _band(source, selection, plane, result)
+    else:
+        pooled = _like(
+            plane, result.variables.get(UNNAMED if written_as == "ome-zarr" else plane.name)
+        )
     compass = find_compass(source, plane.dims, plane.at)
     marked = replace(plane, nodata=inputs.nodata)
     return Planes(preview, marked, pooled, compass, spec.process == "backward")
@@ -142,8 +147,7 @@ def _label(dataset: xr.Dataset, dim: Hashable, index: int) -> str:
     ).strip()
 
 
-def _namesake(plane: Plane, result: xr.Dataset) -> Plane:
-    variable = result.variables.get(plane.name)
+def _like(plane: Plane, variable: xr.Variable | None) -> Plane:
     if variable is None or _others(variable, plane.dims) != _others(plane.variable, plane.dims):
         raise _changed()
     return replace(plane, variable=variable)
@@ -180,11 +184,17 @@ def _level(
         if level is not None:
             raise PoolingError("Only a pyramid has levels. Leave level out.")
         return None, None
-    levels = 1
-    with suppress(PoolingError):
-        while levels < 64:
-            open_result(str(levels))
-            levels += 1
+    levels = next(number for number in count(1) if not _opens(open_result, str(number)))
     if level is not None and level >= levels:
         raise PoolingError(f"The pyramid has {levels} levels. Set level to 0 to {levels - 1}.")
     return levels - 1 if level is None else level, levels
+
+
+def _opens(open_result: Callable[[str], xr.Dataset], group: str) -> bool:
+    try:
+        open_result(group)
+    except UnavailableError:
+        raise
+    except PoolingError:
+        return False
+    return True
