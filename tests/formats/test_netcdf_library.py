@@ -8,6 +8,7 @@ from numpy.testing import assert_array_equal
 
 from tests.formats.helpers import opened
 from tests.formats.test_real_files import FILES
+from xpool import PoolingError
 
 VALUES = np.arange(7000, dtype="int32").reshape(2, 50, 70)
 
@@ -97,6 +98,13 @@ def test_plain_hdf5(tmp_path):
         root["a"], root["b"], root["c"] = VALUES, VALUES[0, :, :50].astype(">f8"), VALUES[0, 0]
         root["a"].attrs.update(text="é", fixed=np.bytes_("ab"), number=3)
     assert_as_in_library(tmp_path / "in")
+
+
+def test_a_filter_that_is_not_installed_is_named(tmp_path):
+    with h5py.File(tmp_path / "in", "w") as root:
+        root.create_dataset("v", data=VALUES, compression=511, allow_unknown_filter=True)
+    with pytest.raises(PoolingError, match="filter 511"):
+        opened(tmp_path / "in").load()
 
 
 def test_links_inside_a_file(tmp_path):

@@ -1,13 +1,18 @@
 """Globs and lists of files that follow one another."""
 
+import pickle
+
 import numpy as np
 import pytest
+import xarray as xr
 from affine import Affine
 from numpy.testing import assert_array_equal
 
 from tests.formats.helpers import UTM, pooled, write_netcdf, write_tiff
 from tests.labelled.helpers import by_two, ramp
 from xpool import PoolingError
+from xpool.errors import TooLargeError
+from xpool.formats.series import join_files
 
 FIELD = ramp("int16", time=4, lat=2, lon=4)
 MEANS = by_two(FIELD.values)
@@ -83,6 +88,27 @@ def test_batches(tmp_path):
     np.save(tmp_path / "a.npy", FIELD.values[:3, None])
     np.save(tmp_path / "b.npy", FIELD.values[3:, None])
     assert_array_equal(pooled(tmp_path / "*.npy")["data"][:, 0], MEANS)
+
+
+def test_a_block_rebuilds_only_its_own_files(monkeypatch):
+    days = [FIELD[:2].assign_coords(time=[2 * n, 2 * n + 1]) + n for n in range(50)]
+    series = join_files((str(n), day.to_dataset(name="v")) for n, day in enumerate(days))
+    rebuilt, loads = [], pickle.loads
+    monkeypatch.setattr(pickle, "loads", lambda data: rebuilt.append(data) or loads(data))
+    assert_array_equal(series.v[61:64], [days[30][1], *days[31]])
+    assert len(rebuilt) == 2
+
+
+def test_coordinates_count_against_the_limit_once_if_files_share_them(monkeypatch):
+    def series(shift):
+        for day in range(9):
+            coords = {"time": [day], "x": np.arange(1000) + shift * day}
+            yield str(day), xr.Dataset({"v": (("time", "x"), np.ones((1, 1000)))}, coords)
+
+    monkeypatch.setattr("xpool.formats.variables._MOST_LOADED", 20_000)
+    assert join_files(series(0)).sizes == {"time": 9, "x": 1000}
+    with pytest.raises(TooLargeError, match="series of '2'"):
+        join_files(series(1))
 
 
 def test_windows_reach_across_strips_of_one_raster(tmp_path):

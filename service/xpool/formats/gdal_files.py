@@ -12,6 +12,7 @@ from typing import Any, TypeAlias
 import rasterio
 from rasterio.abc import FileContainer
 from rasterio.env import set_gdal_config
+from rasterio.session import DummySession
 
 from xpool.formats.boxes import MIB
 from xpool.formats.files import POINTS_ELSEWHERE, File
@@ -73,7 +74,7 @@ def reading(files: Files, level: int = 0) -> Iterator[Any]:
     """Level 0 is the full resolution, and the others are the file's own overviews."""
     options = {"overview_level": level - 1} if level else {}
     sizes = {name: file.size for name, file in files.items()}
-    with Watch() as watch, rasterio.Env(**_OPTIONS):
+    with Watch() as watch, rasterio.Env(session=DummySession(), **_OPTIONS):
         folder = _Folder(sizes, lambda name, _: files[name].open(), watch)
         with _opened(f"{_FOLDER}/{IMAGE}", opener=folder, **options) as raster:
             yield raster

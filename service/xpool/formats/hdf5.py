@@ -69,11 +69,15 @@ def check_own_cells(dataset: Any, name: str) -> None:
 
 def steps(dataset: Any) -> list[Step] | None:
     """Its filters in the order of writing, unless one is unknown here."""
-    plist = dataset.id.get_create_plist()
-    names = [_FILTERS.get(plist.get_filter(n)[0]) for n in range(plist.get_nfilters())]
+    names = [_FILTERS.get(number) for number in _filter_numbers(dataset)]
     width = {"elementsize": dataset.dtype.itemsize}
     found = [{"id": name, **(width if name == "shuffle" else {})} for name in names]
     return None if None in names else list(found)
+
+
+def _filter_numbers(dataset: Any) -> list[int]:
+    plist = dataset.id.get_create_plist()
+    return [plist.get_filter(place)[0] for place in range(plist.get_nfilters())]
 
 
 def reader(file: File, dataset: Any, path: str, shape: Sequence[int], dtype: DType) -> Reader:
@@ -129,12 +133,9 @@ class _Cells:
                 skipped, data = dataset.id.read_direct_chunk(corner, out=buffer)
             except (RuntimeError, ValueError, OSError):
                 # It was never written, or is damaged. The library knows which.
-                in_box, _ = overlap(box, chunk, index)
-                part = tuple(
-                    slice(outer.start + inner.start, outer.start + inner.stop)
-                    for outer, inner in zip(box, in_box, strict=True)
-                )
-                values[in_box] = dataset[part]
+                in_box, in_chunk = overlap(box, chunk, index)
+                ends = zip(corner, in_chunk, strict=True)
+                values[in_box] = dataset[tuple(slice(at + n.start, at + n.stop) for at, n in ends)]
             else:
                 mosaic.place(index, data, unpacker(skipped))
             watch.check()
@@ -142,6 +143,11 @@ class _Cells:
 
 def _read_by_library(dataset: Any, box: Box, values: Array) -> None:
     """In slabs of few chunks: the library takes kilobytes for each chunk of a selection."""
+    if lacking := [n for n in _filter_numbers(dataset) if not h5py.h5z.filter_avail(n)]:
+        raise PoolingError(
+            f"{dataset.name!r} needs HDF5's filter {lacking[0]}, which is not installed. "
+            "Set HDF5_PLUGIN_PATH, or save the file with deflate."
+        )
     chunk = dataset.chunks or (1,) * len(box)
     cells = min(MIB // values.itemsize, 256 * prod(chunk) if dataset.chunks else MIB)
     source = dataset.asstr(errors="replace") if values.dtype.hasobject else dataset

@@ -1,7 +1,7 @@
 """Files that follow one another along a dimension, read as one dataset."""
 
 import warnings
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from itertools import pairwise
 from pathlib import PurePath
 from typing import NamedTuple
@@ -10,14 +10,16 @@ import cftime
 import numpy as np
 import xarray as xr
 
-from xpool.errors import listed
+from xpool.errors import TooLargeError, listed
 from xpool.formats.joining import joined, repeated
+from xpool.formats.variables import check_labels, loaded_bytes
 from xpool.labels.attributes import without
 from xpool.labels.roles import find_bounds, find_data, find_grid_mappings, text
 from xpool.recipe import evaluate, stored
 from xpool_kernels import PoolingError
 
 _SAMPLE = 128
+_FEW_LABELS = 256
 _CALENDARS = {"gregorian": "standard", "365_day": "noleap", "366_day": "all_leap"}
 
 
@@ -26,8 +28,9 @@ class _File(NamedTuple):
     dataset: xr.Dataset
 
 
-def join_files(named: Sequence[tuple[str, xr.Dataset]]) -> xr.Dataset:
-    files = [_File(*one) for one in named]
+def join_files(named: Iterable[tuple[str, xr.Dataset]]) -> xr.Dataset:
+    """Given files that are opened one by one, it holds their common coordinates only once."""
+    files = _gathered(named)
     if len(files) == 1:
         return files[0].dataset
     for file in files[1:]:
@@ -50,6 +53,26 @@ def join_files(named: Sequence[tuple[str, xr.Dataset]]) -> xr.Dataset:
     )
     series.encoding = first.encoding
     return series
+
+
+def _gathered(named: Iterable[tuple[str, xr.Dataset]]) -> list[_File]:
+    files: list[_File] = []
+    held = 0
+    for name, dataset in named:
+        common = files[0].dataset.variables if files else {}
+        for dim in list(dataset.xindexes):
+            labels = dataset.variables[dim]
+            if labels.size > _FEW_LABELS and dim in common and labels.identical(common[dim]):
+                index = {dim: files[0].dataset.xindexes[dim]}
+                dataset = dataset.assign_coords(xr.Coordinates({dim: common[dim]}, index))
+            else:
+                held += loaded_bytes(dim, labels)
+        try:
+            check_labels(held)
+        except TooLargeError as error:
+            raise TooLargeError(f"Cannot read the series of {name!r}: {error}") from error
+        files.append(_File(name, dataset))
+    return files
 
 
 def _in_order(files: list[_File]) -> tuple[Hashable, list[_File]]:

@@ -54,8 +54,9 @@ class Folder:
 
     def names(self) -> list[str]:
         self._check("")
+        # A link to nothing is among them: it may have been an array.
         with os.scandir(self.root) as entries:
-            return [one.name for one in entries if one.is_symlink() or one.is_dir()]
+            return [one.name for one in entries if not one.is_file()]
 
     def read(self, requests: Iterable[Request], use: Use, size: int) -> None:
         self._check("")

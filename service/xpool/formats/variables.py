@@ -17,9 +17,10 @@ Reader: TypeAlias = Callable[[tuple[slice, ...]], Any]
 
 UNNAMED = "data"
 
-# What planning may load of one file. A few bytes of metadata can declare any size.
+# What planning may load of one source. A few bytes of metadata can declare any size.
 _MOST_LOADED = 256 * MIB
 _STRING_BYTES = 64
+_SMALL_CELLS = 2**17
 
 
 class _OnDemand(BackendArray):
@@ -67,14 +68,24 @@ def check_declared(size: int, what: str, fix: str) -> None:
 
 
 def check_labels(size: int) -> None:
-    check_declared(size, "coordinates and text", "Split the file, or save it without them.")
+    check_declared(size, "coordinates and text", "Split it, or save it without them.")
+
+
+def loaded_bytes(name: Hashable, variable: xr.Variable) -> int:
+    """What planning holds of it: all of what cannot be copied in blocks, or is not worth it."""
+    is_whole = (
+        variable.dims == (name,)
+        or variable.dtype.kind not in "biufc"
+        or len({*variable.dims}) < variable.ndim
+        or (variable.ndim < 2 and variable.size <= _SMALL_CELLS)
+    )
+    return variable.size * _cell_bytes(variable) if is_whole else 0
 
 
 def check_chunk(name: str, variable: xr.Variable) -> None:
     """Small variables are read while planning, and a few cells can lie in a huge chunk."""
-    cells = prod(variable.encoding.get("preferred_chunks", {}).values())
-    if variable.size <= _MOST_LOADED // _STRING_BYTES or variable.dims == (name,):
-        size = max(cells, 1) * _cell_bytes(variable)
+    if variable.size <= _SMALL_CELLS or loaded_bytes(name, variable):
+        size = prod(variable.encoding.get("preferred_chunks", {}).values()) * _cell_bytes(variable)
         check_declared(size, f"{name!r} in chunks", "Save it with smaller chunks.")
 
 
@@ -97,12 +108,7 @@ def with_coordinates(variables: Mapping[str, xr.Variable], attrs: Mapping[str, A
         dim for one in variables.values() for dim in one.dims[: -1 if one.dtype == "S1" else None]
     }
     texts = [n for n, one in variables.items() if one.dtype == "S1" and {*one.dims[-1:]} - shared]
-    loaded = [
-        one
-        for name, one in variables.items()
-        if one.dims == (name,) or name in texts or (one.dtype.kind in "SUO" and one.ndim < 2)
-    ]
-    check_labels(sum(one.size * _cell_bytes(one) for one in loaded))
+    check_labels(sum(loaded_bytes(name, one) for name, one in variables.items()))
     for name, variable in variables.items():
         check_chunk(name, variable)
     joined = {**variables, **{name: text.decode(variables[name]).load() for name in texts}}

@@ -1,17 +1,13 @@
 """Zarr 2 and 3: groups and bare arrays, in a folder or a zip file."""
 
-import json
 import warnings
 from collections.abc import Mapping
 from math import prod
 from pathlib import Path
 from typing import Any
 
-import numcodecs
-import numpy as np
 import xarray as xr
 from zarr.abc.store import Store
-from zarr.codecs import BloscCodec
 from zarr.storage import FsspecStore, LocalStore
 
 from xpool.formats import ome
@@ -23,7 +19,7 @@ from xpool.formats.variables import UNNAMED, default_dims, with_coordinates
 from xpool.formats.zarr_arrays import variable
 from xpool.formats.zarr_nodes import Documents, Node
 from xpool.formats.zipped import Zipped
-from xpool.labels.roles import find_data, find_grid_mappings
+from xpool.labels.roles import find_grid_mappings
 from xpool.storage import Place
 from xpool_kernels import PoolingError
 
@@ -71,34 +67,6 @@ def read_store(keys: Keys, group: str | None) -> xr.Dataset:
     return _dataset(_variables(node.arrays), node.attrs)
 
 
-def create(
-    template: xr.Dataset, chunks: Mapping[Any, tuple[int, ...]], path: Path, version: int
-) -> None:
-    """Write the metadata and the variables in memory. Those in ``chunks`` are left empty."""
-    template = template.copy()
-    template.attrs = _storable(template.attrs)
-    crs = [template[name].attrs.get("crs_wkt") for name in find_grid_mappings(template)]
-    for one in template.variables.values():
-        one.attrs = _storable(one.attrs)
-    for name, sizes in chunks.items():
-        one = template.variables[name]
-        one.encoding.update(chunks=sizes, compressors=[compressor(version, one.dtype)])
-        if version == 3 and "_FillValue" in one.attrs:
-            one.encoding["fill_value"] = one.attrs["_FillValue"]
-        if len(crs) == 1 and crs[0] and name in find_data(template):
-            one.attrs["_CRS"] = {"wkt": crs[0]}  # Where GDAL looks for it.
-    template.to_zarr(
-        LocalStore(path), zarr_format=version, consolidated=True, compute=False, safe_chunks=False
-    )
-
-
-def compressor(version: int, dtype: np.dtype[Any]) -> Any:
-    """Blosc with shuffle writes several times faster than Zarr's default, and smaller."""
-    if version == 2:
-        return numcodecs.Blosc("lz4", clevel=5, shuffle=numcodecs.Blosc.SHUFFLE)
-    return BloscCodec(cname="lz4", clevel=5, shuffle="shuffle", typesize=dtype.itemsize)
-
-
 def _variables(arrays: Mapping[str, Node]) -> dict[str, xr.Variable]:
     """Arrays that do not name their dimensions share those of the largest, where they fit."""
     sizes: dict[Any, int] = {}
@@ -141,13 +109,3 @@ def _first_level(node: Node) -> str | None:
         case {"layout": [{"asset": str(path)}, *_]} if not node.is_array:
             return path
     return None
-
-
-def _storable(attrs: Mapping[Any, Any]) -> dict[str, Any]:
-    def plain(value: Any) -> Any:
-        return value.decode(errors="replace") if isinstance(value, bytes) else value.tolist()
-
-    return {
-        key: value if key == "_FillValue" else json.loads(json.dumps(value, default=plain))
-        for key, value in attrs.items()
-    }
