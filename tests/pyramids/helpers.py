@@ -4,6 +4,11 @@ import numpy as np
 import xarray as xr
 
 import xpool
+from xpool.cli.running import run_here
+from xpool.pipeline.plan import make_plan
+from xpool.pipeline.search import Capacity
+from xpool.pipeline.sources import Anywhere
+from xpool.spec import JobSpec
 
 EXACT = ("max", "min", "count", "mode", "median")
 
@@ -28,6 +33,26 @@ def weights_for(array, seed=1):
     plane = array.isel(time=0, drop=True, missing_dims="ignore")
     values = np.random.default_rng(seed).integers(0, 4, plane.shape) / 4
     return xr.DataArray(values, plane.coords, plane.dims, "w")
+
+
+def spec_of(source, target=None, **inputs):
+    paths = {"source": str(source), "target": target and str(target)}
+    return JobSpec(process="pyramid", inputs={"engine": "numpy"} | paths | inputs)
+
+
+def run(source, target, **inputs):
+    """Returns the plan."""
+    spec = spec_of(source, target, **inputs)
+    return run_here(spec, plan_only=False, scheduler=None, threads=2).document()
+
+
+def plan(source, target=None, memory=2**30, **inputs):
+    return make_plan(spec_of(source, target, **inputs), Anywhere(), Capacity(2, memory)).document()
+
+
+def open_tree(path):
+    """With integers as they are stored."""
+    return xr.open_datatree(path, engine="zarr", mask_and_scale=False, decode_times=False)
 
 
 def check_levels(tree, source, reduction="mean", *, factor=2, levels=None, **options):

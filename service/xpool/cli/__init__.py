@@ -10,6 +10,7 @@ from xpool import __version__
 from xpool.cli.info import info
 from xpool.cli.jobs import jobs
 from xpool.cli.pooling import backward, pool
+from xpool.cli.pyramids import pyramid
 from xpool.cli.serving import serve
 from xpool.errors import explain
 from xpool_kernels import PoolingError
@@ -21,7 +22,7 @@ _app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for _command in (serve, pool, backward, info):
+for _command in (serve, pool, backward, pyramid, info):
     _app.command()(_command)
 _app.add_typer(jobs, name="jobs")
 

@@ -56,10 +56,16 @@ class PyramidRequest(Request):
 class Ladder:
     """One pooled variable, at every level."""
 
-    source: Recipe
+    inputs: tuple[Recipe, ...]
+    """The source, and the weights if there are any."""
     pooling: Pooling
     partials: Mapping[int, Merged]
     """By level. Other levels are pooled straight from the source."""
+
+    @property
+    def shared(self) -> tuple[Recipe, ...]:
+        """What more than one level needs."""
+        return *self.inputs, *self.partials.values()
 
 
 @dataclass(frozen=True)
@@ -126,7 +132,7 @@ def _ladder(levels: Sequence[Computed], factor: int) -> tuple[Ladder, list[Compu
         inputs, window = (partials[level],), factor
     packs = all(one.packed for one in levels)
     shared = [_with_recipe(*pair, packs) for pair in zip(levels, recipes, strict=True)]
-    return Ladder(pooled[0].inputs[0], pooling, partials), shared
+    return Ladder(pooled[0].inputs, pooling, partials), shared
 
 
 def _changes_nothing(level: Pooled) -> bool:

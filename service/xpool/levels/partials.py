@@ -6,7 +6,7 @@ one missing cell would spoil the result, and the other fields depend on the redu
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, cast
+from typing import Any, TypeAlias, cast
 
 import numpy as np
 
@@ -23,6 +23,8 @@ from xpool_kernels.dtypes import (
 )
 from xpool_kernels.pooling import EngineName, Pooling
 from xpool_kernels.reductions import ReductionName
+
+Pair: TypeAlias = tuple[int, int]
 
 
 def can_merge(pooling: Pooling) -> bool:
@@ -55,7 +57,7 @@ class Partials:
     def is_spread(self) -> bool:
         return self._name in ("var", "std")
 
-    def of_cells(self, x: Array, weights: Array | None, window: int) -> Array:
+    def of_cells(self, x: Array, weights: Array | None, window: Pair) -> Array:
         nodata, names = self.pooling.nodata, self.dtype.names or ()
         fields = {"cells": _cells_present(x.shape, window)}
         masked = self.pooling.rules.masked
@@ -70,7 +72,7 @@ class Partials:
             fields |= self._sums_of_cells(x, weights, window, fields["valid"])
         return self._records(fields)
 
-    def merged(self, partials: Array, factor: int) -> Array:
+    def merged(self, partials: Array, factor: Pair) -> Array:
         names = self.dtype.names or ()
         fields = {
             name: self._add(partials[name], factor)
@@ -129,7 +131,7 @@ class Partials:
         return partials["best"]
 
     def _sums_of_cells(
-        self, x: Array, weights: Array | None, window: int, valid: Array
+        self, x: Array, weights: Array | None, window: Pair, valid: Array
     ) -> dict[str, Array]:
         sums, names, nodata = {}, self.dtype.names or (), self.pooling.nodata
         if "weight" in names:
@@ -151,7 +153,7 @@ class Partials:
         weight = valid if weights is None else np.where(valid, weights, 0)
         return {"weight": weight.astype(FLOAT64), "pivot": x, "offset": 0, "squares": None}
 
-    def _spread(self, parts: Mapping[str, Any], window: int) -> dict[str, Array]:
+    def _spread(self, parts: Mapping[str, Any], window: Pair) -> dict[str, Array]:
         """A mean is ``pivot + offset``, and the pivot is one of the cells. So a large mean costs
         no precision, and equal cells have no spread at all."""
         counts = parts["weight"] > 0
@@ -173,11 +175,11 @@ class Partials:
         rules = self.pooling.rules
         return np.asarray((x == x) & (x != rules.nodata) if rules.has_nodata else x == x)
 
-    def _add(self, values: Array, window: int) -> Array:
+    def _add(self, values: Array, window: Pair) -> Array:
         """NaN stands for infinities of both signs here, and must not be skipped."""
         return self._pool(values, "sum", window, skipna=False)
 
-    def _pool(self, x: Array, reduction: str, window: int, **options: Any) -> Array:
+    def _pool(self, x: Array, reduction: str, window: Pair, **options: Any) -> Array:
         name, engine = cast(ReductionName, reduction), cast(EngineName, self.pooling.engine)
         return pool(x, name, window=window, ceil_mode=True, engine=engine, **options)
 
@@ -189,14 +191,17 @@ class Partials:
         return records
 
 
-def _cells_present(shape: tuple[int, ...], window: int) -> Array:
-    rows, columns = (np.minimum(size - np.arange(0, size, window), window) for size in shape[-2:])
+def _cells_present(shape: tuple[int, ...], window: Pair) -> Array:
+    rows, columns = (
+        np.minimum(size - np.arange(0, size, side), side)
+        for size, side in zip(shape[-2:], window, strict=True)
+    )
     return np.broadcast_to(np.outer(rows, columns), (*shape[:-2], len(rows), len(columns)))
 
 
-def _spread_out(values: Array, window: int, shape: tuple[int, ...]) -> Array:
+def _spread_out(values: Array, window: Pair, shape: tuple[int, ...]) -> Array:
     """Each window's value, at each of its cells."""
-    rows, columns = (np.arange(size) // window for size in shape[-2:])
+    rows, columns = (np.arange(size) // side for size, side in zip(shape[-2:], window, strict=True))
     return values.take(columns, -1).take(rows, -2)
 
 

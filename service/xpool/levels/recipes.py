@@ -3,6 +3,7 @@
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from functools import partial
+from math import prod
 from typing import Any
 
 import xarray as xr
@@ -10,8 +11,10 @@ import xarray as xr
 from xpool.blueprint.pooled import Pooled
 from xpool.errors import about
 from xpool.levels.partials import Partials
-from xpool.recipe import Footprint, Recipe, Region, mapped
+from xpool.recipe import Footprint, Recipe, Region, Sizes, mapped
 from xpool_kernels.dtypes import Array
+
+_SPREAD_BYTES = 48
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -35,12 +38,20 @@ class Merged(Recipe):
     def compute(self, region: Region, cells: Sequence[Any]) -> Array:
         order = (*(dim for dim in self.dims if dim not in self.plane), *self.plane)
         x, *weights = (one.set_dims(order).data for one in cells)
+        # What a window overhangs changes no result, and would only cost memory.
+        window = min(self.window, self.extent[0]), min(self.window, self.extent[1])
         with about(self.name):
             if x.dtype.names:
-                merged = self.partials.merged(x, self.window)
+                merged = self.partials.merged(x, window)
             else:
-                merged = self.partials.of_cells(x, weights[0] if weights else None, self.window)
+                merged = self.partials.of_cells(x, weights[0] if weights else None, window)
         return xr.Variable(order, merged).transpose(*self.dims).to_numpy()
+
+    def working_bytes(self, own: Sizes, inputs: Sequence[Sizes]) -> int:
+        partials, source = self.partials, self.partials.source_type
+        # Cells may be masked or reordered, each in a copy. A spread takes float64 copies as well.
+        per_cell = _SPREAD_BYTES if partials.is_spread else 2 * source.itemsize + 2
+        return per_cell * prod(inputs[0].values()) + 4 * self.dtype.itemsize * prod(own.values())
 
 
 def merged(level: Pooled, inputs: tuple[Recipe, ...], window: int) -> Merged:
@@ -63,7 +74,7 @@ def merged(level: Pooled, inputs: tuple[Recipe, ...], window: int) -> Merged:
 
 def finished(partials: Merged) -> Recipe:
     finish = partial(_finish, partials.name, partials.partials)
-    return mapped(finish, partials, partials.partials.pooling.result_type)
+    return mapped(finish, partials, partials.partials.pooling.result_type, temporary=48)
 
 
 def _finish(name: Hashable, partials: Partials, records: Array) -> Array:

@@ -1,6 +1,6 @@
-"""Working out several recipes at once, so that what they share is read and computed once."""
+"""Working out several recipes, so that what they share is read and computed once."""
 
-from collections.abc import Hashable
+from collections.abc import Callable, Collection, Hashable, Mapping
 from itertools import product
 
 import xarray as xr
@@ -10,25 +10,32 @@ from xpool_kernels.dtypes import Array
 
 
 class Together:
-    """Keeps every input that it has met, and none of the results."""
-
-    def __init__(self) -> None:
-        self._known: dict[tuple[Recipe, tuple[tuple[Hashable, range], ...]], Array] = {}
+    def __init__(
+        self,
+        shared: Collection[Recipe],
+        given: Mapping[Recipe, Callable[[Region], Array]] | None = None,
+    ) -> None:
+        """The values of ``shared`` are kept. Those of ``given`` are read, and not computed."""
+        self._shared, self._given = shared, given or {}
+        self._kept: dict[tuple[Recipe, tuple[tuple[Hashable, range], ...]], Array] = {}
 
     def evaluate(self, recipe: Recipe, region: Region) -> Array:
-        if (known := self._known.get((recipe, tuple(region.items())))) is not None:
-            return known
+        if recipe not in self._shared:
+            return self._compute(recipe, region)
+        if (key := (recipe, tuple(region.items()))) not in self._kept:
+            self._kept[key] = self._compute(recipe, region)
+        return self._kept[key]
+
+    def _compute(self, recipe: Recipe, region: Region) -> Array:
+        if recipe in self._given:
+            return self._given[recipe](region)
         cells = [
             None if footprint is None else xr.Variable(source.dims, self._gather(source, footprint))
             for source, footprint in recipe.reads(region)
         ]
         return recipe.compute(region, cells)
 
-    def keep(self, recipe: Recipe, region: Region) -> Array:
-        values = self._known[recipe, tuple(region.items())] = self.evaluate(recipe, region)
-        return values
-
     def _gather(self, recipe: Recipe, footprint: Footprint) -> Array:
         parts = product(*footprint.values())
-        pieces = [self.keep(recipe, dict(zip(footprint, one, strict=True))) for one in parts]
+        pieces = [self.evaluate(recipe, dict(zip(footprint, one, strict=True))) for one in parts]
         return join(pieces, [len(ranges) for ranges in footprint.values()])

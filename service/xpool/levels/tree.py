@@ -68,7 +68,7 @@ def pyramid(
         warnings.warn(warning, stacklevel=2)
     values: list[dict[Hashable, Any]] = [{} for _ in plan.levels]
     for name in plan.levels[0].computed:
-        together = Together()
+        together = Together(plan.ladders[name].shared if name in plan.ladders else ())
         for level, found in zip(plan.levels, values, strict=True):
             found[name] = _own_values(level.computed[name].recipe, together)
     datasets = [level.assemble(found) for level, found in zip(plan.levels, values, strict=True)]

@@ -11,6 +11,7 @@ from xpool.blueprint import Request
 from xpool.documents import PlanDocument
 from xpool.faults import storage_faults
 from xpool.pipeline.pooling import plan_pooling
+from xpool.pipeline.pyramid import plan_pyramid
 from xpool.pipeline.search import Capacity
 from xpool.pipeline.sources import Places, Sources
 from xpool.pipeline.work import Work
@@ -75,5 +76,9 @@ def make_plan(spec: JobSpec, places: Places, capacity: Capacity) -> Plan:
     grad = None if inputs.grad is None else sources.open(inputs.grad)
     if target is not None:
         sources.check_apart_from(target)
-    work = plan_pooling(spec, dataset, grad, request, capacity)
+    work: Work
+    if spec.process == "pyramid":
+        work = plan_pyramid(spec, dataset, request, capacity)
+    else:
+        work = plan_pooling(spec, dataset, grad, request, capacity)
     return Plan(spec, work, sources, capacity, target)

@@ -1,0 +1,131 @@
+"""The sweeps that make every level of one variable from one read of the source.
+
+The first sweep writes each level of which its blocks hold whole chunks. For the coarser ones it
+stages partial results, which the next sweep takes for its source. A level that has none is staged
+itself, in pieces, which the next sweep joins into chunks.
+"""
+
+from collections.abc import Hashable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from math import prod
+
+from xpool.levels.blueprints import Ladder
+from xpool.pipeline.costs import Costs
+from xpool.pipeline.pyramid.blocks import Sizer
+from xpool.pipeline.pyramid.sweeps import Slot, Sweep, coarser_block
+from xpool.pipeline.search import Capacity
+from xpool.pipeline.tiling import Tiling
+from xpool.recipe import Recipe, Sizes
+
+# Reading, merging, finishing and writing each hold a copy of staged records, or of their fields.
+_STAGED_COPIES = 6
+# A chunk, its shuffled bytes and what they compress to.
+_WRITING_COPIES, _USUAL_CHUNK = 3, 2**20
+
+
+@dataclass(frozen=True)
+class Climb:
+    name: Hashable
+    ladder: Ladder
+    levels: Sequence[Recipe]
+    plane: tuple[Hashable, Hashable]
+    factor: int
+    capacity: Capacity
+
+    def sweeps(self, blocks: Sizes, chunks: Sizes) -> Iterator[tuple[int, Sweep]]:
+        """Each with the number of the stage that runs it."""
+        tiling = self._source_sizer(chunks).for_source(blocks, chunks)
+        yield from self._from(0, tiling, range(len(self.levels)), ())
+
+    def _from(
+        self, stage: int, tiling: Tiling, todo: range, read: Sequence[Slot]
+    ) -> Iterator[tuple[int, Sweep]]:
+        base = read[0].level if read else 0
+        handover = self._handover(tiling, base, todo)
+        now = [n for n in todo if n < handover or self._fills_chunks(tiling, n - base)]
+        slots = [self._level_slot(tiling, base, level) for level in now]
+        if later := todo[len(now) :]:
+            slots.append(self._pieces(tiling, base, handover, self.ladder.partials[handover]))
+        windows = {slot: self._windows(slot.level - base) for slot in slots}
+        yield stage, Sweep(tiling, windows, self.ladder.shared, read)
+        for slot in slots[: len(now)]:
+            if not slot.is_final:
+                yield stage + 1, self._join(slot, tiling.chunk)
+        if later:
+            tiling = self._staged_tiling(slots[-1], tiling.chunk, self.factor)
+            yield from self._from(stage + 1, tiling, later, slots[-1:])
+
+    def _handover(self, tiling: Tiling, base: int, todo: range) -> int:
+        """The level whose partial results are staged; past the last if there are none."""
+        usable = [n for n in self.ladder.partials if n > base and self._aligns(tiling, n - base)]
+        unfinished = (n for n in usable if not self._fills_chunks(tiling, n - base))
+        return next(unfinished, max(usable, default=todo.stop))
+
+    def _aligns(self, tiling: Tiling, steps: int, chunk: Sizes | None = None) -> bool:
+        return all(
+            tiling.block[dim] == tiling.recipe.sizes[dim]
+            or tiling.block[dim] % (window * (chunk[dim] if chunk else 1)) == 0
+            for dim, window in self._windows(steps).items()
+        )
+
+    def _fills_chunks(self, tiling: Tiling, steps: int) -> bool:
+        return self._aligns(tiling, steps, tiling.chunk)
+
+    def _level_slot(self, tiling: Tiling, base: int, level: int) -> Slot:
+        if self._fills_chunks(tiling, level - base):
+            return self._final(level, tiling.chunk)
+        return self._pieces(tiling, base, level, self.levels[level])
+
+    def _final(self, level: int, chunk: Sizes) -> Slot:
+        recipe = self.levels[level]
+        chunk = {dim: min(chunk[dim], size) for dim, size in recipe.sizes.items()}
+        return Slot(self.name, level, recipe, chunk, is_final=True)
+
+    def _pieces(self, tiling: Tiling, base: int, level: int, recipe: Recipe) -> Slot:
+        piece = coarser_block(tiling.block, self._windows(level - base))
+        return Slot(self.name, level, recipe, piece, is_final=False)
+
+    def _join(self, pieces: Slot, chunk: Sizes) -> Sweep:
+        tiling = self._staged_tiling(pieces, chunk, window=1)
+        return Sweep(tiling, {self._final(pieces.level, chunk): {}}, staged=[pieces])
+
+    def _staged_tiling(self, staged: Slot, chunk: Sizes, window: int) -> Tiling:
+        size, piece = staged.recipe.dtype.itemsize, prod(staged.chunk.values())
+
+        def memory(block: Sizes) -> int:
+            return size * (_STAGED_COPIES * prod(block.values()) + 2 * piece)
+
+        sizer = Sizer(staged.recipe, self.plane, self.factor, window, self.capacity, memory, size)
+        return sizer.for_staged(chunk)
+
+    def _source_sizer(self, chunks: Sizes) -> Sizer:
+        sizes = self.levels[0].sizes
+        chunk = max(
+            prod(min(chunks.get(dim, 1), size) for dim, size in sizes.items()), _USUAL_CHUNK
+        )
+
+        def memory(block: Sizes) -> int:
+            peak = max(
+                costs.memory(coarser_block(block, self._windows(level)))
+                for level, costs in self._costs.items()
+            )
+            writing = _WRITING_COPIES * min(chunk, prod(block.values()))
+            return peak + writing * self.levels[0].dtype.itemsize
+
+        window, size = self.factor**self._deepest_read, self.ladder.inputs[0].dtype.itemsize
+        return Sizer(self.levels[0], self.plane, self.factor, window, self.capacity, memory, size)
+
+    @property
+    def _deepest_read(self) -> int:
+        """The last level that is pooled from the source's own cells."""
+        return min(self.ladder.partials, default=len(self.levels) - 1)
+
+    @cached_property
+    def _costs(self) -> dict[int, Costs]:
+        """The largest results and the largest windows take the most memory."""
+        deepest = self._deepest_read
+        return {level: Costs(self.levels[level]) for level in {0, min(1, deepest), deepest}}
+
+    def _windows(self, steps: int) -> Sizes:
+        return dict.fromkeys(self.plane, self.factor**steps)

@@ -1,0 +1,64 @@
+"""Sweeps: passes over one level, in which each block writes its part of several arrays."""
+
+from collections.abc import Collection, Hashable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import NamedTuple
+
+from xpool.levels.together import Together
+from xpool.pipeline.chunked import Chunked
+from xpool.pipeline.tiling import Tiling
+from xpool.recipe import Recipe, Region, Sizes, as_slices
+from xpool_kernels.dtypes import Array
+
+
+@dataclass(frozen=True, eq=False)
+class Slot:
+    """An array that a sweep fills."""
+
+    name: Hashable
+    level: int
+    recipe: Recipe
+    chunk: Sizes
+    is_final: bool
+    """If not, a later sweep reads it."""
+
+
+class Placed(NamedTuple):
+    array: Chunked
+    dims: Sequence[Hashable]
+    """In the array's order, which may not be the recipe's."""
+
+
+@dataclass(frozen=True)
+class Sweep:
+    tiling: Tiling
+    slots: Mapping[Slot, Sizes]
+    """Each with the cells of the swept level in one of its own, where that is not 1."""
+    shared: Collection[Recipe] = ()
+    staged: Sequence[Slot] = ()
+    """What it reads in place of the source."""
+
+    def run(self, number: int, arrays: Mapping[Slot, Placed]) -> None:
+        given = {slot.recipe: partial(_read, arrays[slot].array) for slot in self.staged}
+        together, block = Together(self.shared, given), self.tiling.region(number)
+        for slot, windows in self.slots.items():
+            region = {dim: _coarser(part, windows.get(dim, 1)) for dim, part in block.items()}
+            _write(arrays[slot], region, together.evaluate(slot.recipe, region))
+
+
+def coarser_block(block: Sizes, windows: Sizes) -> Sizes:
+    return {dim: -(-size // windows.get(dim, 1)) for dim, size in block.items()}
+
+
+def _coarser(cells: range, window: int) -> range:
+    return range(cells.start // window, -(-cells.stop // window))
+
+
+def _read(array: Chunked, region: Region) -> Array:
+    return array[as_slices(region)]
+
+
+def _write(target: Placed, region: Region, values: Array) -> None:
+    axes = [list(region).index(dim) for dim in target.dims]
+    target.array.write({dim: region[dim] for dim in target.dims}, values.transpose(axes))
