@@ -14,6 +14,7 @@ import rasterio
 from tests.service.harness import serving
 
 ROOT = Path(__file__).parents[1]
+URL = "http://127.0.0.1:8000"
 
 
 def blocks(page):
@@ -50,7 +51,7 @@ def test_page(page):
     names = {}
     assert blocks(page)
     for language, code in blocks(page):
-        if "import torch" not in code:
+        if "import torch" not in code and URL not in code:
             run(language, code, names)
 
 
@@ -60,13 +61,14 @@ def test_torch_recipe():
     run("python", imports + layer + wrapper, {})
 
 
-def test_readme(folder):
+def test_readme_and_client(folder):
     _, (_, curl), *examples = blocks("README.md")
-    for example in examples:
-        run(*example, {})
+    examples += [block for block in blocks("docs/python.md") if URL in block[1]]
     words = shlex.split(curl.replace("\\\n", ""))
     with serving(folder / "data", "--workers", 1) as service:
-        path = words[1].removeprefix("http://127.0.0.1:8000")
+        for language, code in examples:
+            run(language, code.replace(URL, service.url), {})
+        path = words[1].removeprefix(URL)
         job = service.http.post(path, headers=[words[3].split(": ")], content=words[5]).json()
         assert service.wait(job["jobID"])["status"] == "successful"
         assert service.open(job["jobID"]).sst.shape == (12, 90, 180)

@@ -21,7 +21,7 @@ __all__ = [
 __version__ = version("xpool")
 
 if TYPE_CHECKING:
-    Client = Job = ServiceError = Any
+    from xpool.client import Client, Job, ServiceError
 else:
 
     def __getattr__(name: str) -> Any:

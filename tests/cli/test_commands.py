@@ -4,6 +4,7 @@ import json
 import signal
 import subprocess
 import sys
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -52,6 +53,7 @@ def test_plan_runs_nothing(xpool_command, tmp_path):
         ("pool absent.nc out.zarr --window 2", "no file 'absent.nc'"),
         ("pool sst.nc out.zarr --window two", "window cannot be 'two'"),
         ("pool sst.nc out.zarr --window 2 --scheduler tpc://127.0.0.1", "is like tcp://"),
+        ("pool sst.nc out.zarr --window 2 --upload", "Add --server"),
     ],
 )
 def test_failure_is_one_line_and_a_status(xpool_command, line, cause):
@@ -60,17 +62,32 @@ def test_failure_is_one_line_and_a_status(xpool_command, line, cause):
     assert cause in ended.stderr
 
 
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
-def test_an_interrupted_job_leaves_nothing(tmp_path, number):
-    ocean(times=200, rows=100).to_netcdf(tmp_path / "long.nc")
+def test_json_is_all_that_is_printed(xpool_command, tmp_path):
+    ocean().assign(zonal=ocean().sst.mean("lon")).to_netcdf(tmp_path / "more.nc")
+    outcome = json.loads(xpool_command("pool more.nc out.zarr --window 2 --json").stdout)
+    assert "zonal" in outcome.pop("warnings")[0]
+    target = str(tmp_path / "out.zarr")
+    assert outcome == {"processID": "pool", "status": "successful", "target": target}
+
+
+@pytest.mark.parametrize(
+    ("number", "handler", "status"),
+    [
+        (signal.SIGINT, signal.default_int_handler, 130),
+        (signal.SIGTERM, signal.SIG_DFL, 143),
+        (signal.SIGHUP, signal.SIG_DFL, 143),
+        (signal.SIGHUP, signal.SIG_IGN, 0),
+    ],
+    ids=["Ctrl-C", "SIGTERM", "SIGHUP", "nohup"],
+)
+def test_signals(tmp_path, number, handler, status):
+    ocean(times=5, rows=20 if status == 0 else 4000).to_netcdf(tmp_path / "long.nc")
     line = "-m xpool pool long.nc out.zarr --window 1 --engine numpy --chunks time=1,lat=1"
-
-    def handle_interrupts():  # A shell's background jobs inherit an ignored SIGINT.
-        signal.signal(signal.SIGINT, signal.default_int_handler)
-
-    with python(*line.split(), cwd=tmp_path, preexec_fn=handle_interrupts) as process:
-        until(lambda: list(tmp_path.glob(".xpool-*/result/sst/c")))
+    inherit = partial(signal.signal, number, handler)
+    with python(*line.split(), cwd=tmp_path, preexec_fn=inherit, stderr=subprocess.PIPE) as process:
+        until(lambda: leftovers(tmp_path))
         process.send_signal(number)
-        assert process.wait(60) != 0
-    assert leftovers(tmp_path) == []
-    assert not (tmp_path / "out.zarr").exists()
+        advice = process.communicate(timeout=120)[1]
+    assert process.returncode == status
+    assert (tmp_path / "out.zarr").exists() == (status == 0)
+    assert ("Run the same command" in advice) == (status != 0)

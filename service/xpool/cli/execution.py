@@ -84,12 +84,9 @@ def _run_here(
     # Imported on demand, so that --help and mistyped flags answer sooner.
     from xpool.cli.running import run_here
 
-    run: Any = run_here
-    plan = run(spec, plan_only=plan_only, scheduler=scheduler, threads=threads)
-    if plan is None:  # It has printed the outcome itself.
-        raise typer.Exit
+    plan = run_here(spec, plan_only=plan_only, scheduler=scheduler, threads=threads)
     if plan_only:
-        return dict(plan.document().model_dump(mode="json"))
+        return plan.document().model_dump(mode="json")
     return {
         "processID": spec.process,
         "status": "successful",

@@ -101,7 +101,7 @@ class Job:
         """
         result = self._results().result
         suffix = Path(self._own(result.href)).suffix
-        return save(self._connection, self._own(dict(result)["download"]), suffix, path, overwrite)
+        return save(self._connection, self._own(result.download), suffix, path, overwrite)
 
     @property
     def _has_ended(self) -> bool:

@@ -10,9 +10,7 @@ import xarray as xr
 import zarr
 
 from xpool.client.connection import Connection
-from xpool.client.remote import RemoteFiles, RemoteStore
-
-_PIXELS = "data"
+from xpool.client.remote import RemoteFile, RemoteStore
 
 
 def open_result(connection: Connection, path: str, is_pyramid: bool) -> xr.Dataset | xr.DataTree:
@@ -21,10 +19,13 @@ def open_result(connection: Connection, path: str, is_pyramid: bool) -> xr.Datas
     if path.endswith(".zarr"):
         return _zarr(RemoteStore(connection, path), is_pyramid)
     head = connection.send("HEAD", path, headers={"Accept-Encoding": "identity"})
-    files = RemoteFiles(connection, path, int(head.headers["Content-Length"]))
+    file = RemoteFile(connection, path, int(head.headers["Content-Length"]))
     if path.endswith(".nc"):
-        return xr.open_dataset(files.open(path), engine="h5netcdf", chunks={})
-    return _overviews(files, path) if is_pyramid else _raster(files, path)
+        return xr.open_dataset(file.open(path), engine="h5netcdf", chunks={})
+    # Imported on demand: GDAL takes long to load.
+    from xpool.client.rasters import open_overviews, open_raster
+
+    return open_overviews(file) if is_pyramid else open_raster(file)
 
 
 def _zarr(store: Any, is_pyramid: bool) -> xr.Dataset | xr.DataTree:
@@ -48,25 +49,4 @@ def _ome_level(array: Any, axes: list[dict[str, str]], level: Mapping[str, Any])
         if axis.get("type") != "channel":
             attrs = {"units": axis["unit"]} if "unit" in axis else {}
             coords[axis["name"]] = (axis["name"], first + spacing * np.arange(size), attrs)
-    return xr.Dataset({_PIXELS: ([axis["name"] for axis in axes], da.from_zarr(array))}, coords)
-
-
-def _raster(files: RemoteFiles, path: str, **options: Any) -> xr.Dataset:
-    # Imported on demand: GDAL takes long to load.
-    import rioxarray
-
-    # With no lock each thread opens the file for itself, which an opener needs.
-    pixels: Any = rioxarray.open_rasterio(
-        path, opener=files, driver="GTiff", chunks=True, lock=False, mask_and_scale=True, **options
-    )
-    dataset: xr.Dataset = pixels.to_dataset(name=_PIXELS)
-    return dataset
-
-
-def _overviews(files: RemoteFiles, path: str) -> xr.DataTree:
-    import rasterio
-
-    with rasterio.open(path, opener=files, driver="GTiff") as raster:
-        count = len(raster.overviews(1))
-    coarser = {str(n + 1): _raster(files, path, overview_level=n) for n in range(count)}
-    return xr.DataTree.from_dict({"0": _raster(files, path), **coarser})
+    return xr.Dataset({"data": ([axis["name"] for axis in axes], da.from_zarr(array))}, coords)

@@ -5,14 +5,14 @@ from collections.abc import AsyncIterator, Iterable
 from typing import Any, NoReturn
 from urllib.parse import quote
 
-from fsspec import AbstractFileSystem
+from fsspec.spec import AbstractBufferedFile, AbstractFileSystem
 from zarr.abc.store import ByteRequest, OffsetByteRequest, RangeByteRequest, Store
 from zarr.core.buffer import Buffer, BufferPrototype
 
 from xpool.client.connection import Connection, ServiceError
 
 
-class RemoteFiles(AbstractFileSystem):  # type: ignore[misc]
+class RemoteFile(AbstractFileSystem):  # type: ignore[misc]
     """A file system that holds one file."""
 
     cachable = False
@@ -20,10 +20,10 @@ class RemoteFiles(AbstractFileSystem):  # type: ignore[misc]
 
     def __init__(self, connection: Connection, path: str, size: int) -> None:
         super().__init__()
-        self._connection, self._path, self._size = connection, path, size
+        self._connection, self.path, self._size = connection, path, size
 
     def info(self, path: str, **options: Any) -> dict[str, Any]:
-        if path != self._path:
+        if path != self.path:
             raise FileNotFoundError(path)
         return {"name": path, "size": self._size, "type": "file"}
 
@@ -37,7 +37,13 @@ class RemoteFiles(AbstractFileSystem):  # type: ignore[misc]
 
     def _open(self, path: str, mode: str = "rb", **options: Any) -> Any:
         # HDF5 and GDAL make many small reads.
-        return super()._open(path, mode, block_size=2**18, cache_type="blockcache")
+        return _Handle(self, path, mode, block_size=2**18, cache_type="blockcache")
+
+
+class _Handle(AbstractBufferedFile):  # type: ignore[misc]
+    """To fsspec all handles on a file are equal, and then rasterio closes another thread's."""
+
+    __eq__, __hash__ = object.__eq__, object.__hash__
 
 
 class RemoteStore(Store):

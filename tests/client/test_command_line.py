@@ -1,0 +1,117 @@
+"""--server and xpool jobs. The commands run in this process, against a real service."""
+
+import json
+import os
+import signal
+import subprocess
+
+import pytest
+import xarray as xr
+from typer.testing import CliRunner
+
+import xpool
+from tests.client.conftest import TOKEN
+from tests.samples import assert_same_bits, ocean
+from tests.service.harness import LONG_JOB, python, until
+from xpool.cli import _app
+
+SMALL = {"window": 2, "engine": "numpy"}
+
+
+@pytest.fixture
+def command(guarded, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("XPOOL_TOKEN", TOKEN)
+    monkeypatch.setenv("XPOOL_SERVER", guarded.url)
+
+    def run(line):
+        if not line.startswith("jobs"):
+            line += f" --window 2 --engine numpy --server {guarded.url}"
+        ended = CliRunner().invoke(_app, line, catch_exceptions=False)
+        assert ended.exit_code == 0, ended.output
+        return json.loads(ended.stdout) if "--json" in line or "--plan" in line else ended.stdout
+
+    return run
+
+
+def uploads(service):
+    return set((service.data / ".xpool/store/uploads").iterdir())
+
+
+def test_paths_are_the_services(command, guarded):
+    assert command("pool sst.nc there.nc --plan")["format"] == "netcdf"
+    assert command("pool sst.nc there.nc") == "Wrote there.nc\n"
+    result = xr.load_dataset(guarded.data / "there.nc")
+    assert_same_bits(result.sst, xpool.pool(ocean(), **SMALL).sst)
+
+
+def test_with_upload_paths_are_local(command, guarded, tmp_path):
+    source, weights, before = ocean(seed=2), abs(ocean().sst[0].fillna(1)), uploads(guarded)
+    for day in range(3):
+        source.isel(time=[day]).to_netcdf(f"day{day}.nc")
+    weights.drop_vars("time").to_netcdf("weights.nc")
+    flags = "--upload --weights-source weights.nc"
+    outcome = command(f"pool 'day*.nc' here.nc {flags} --json")
+    assert (outcome["status"], outcome["target"]) == ("successful", str(tmp_path / "here.nc"))
+    options = {"weights": weights.drop_vars("time"), **SMALL}
+    forward = xpool.pool(source, **options)
+    assert_same_bits(xr.load_dataset("here.nc").sst, forward.sst)
+
+    command(f"backward day0.nc day1.nc day2.nc job:{outcome['jobID']} grad.zarr {flags}")
+    gradient = xpool.pool_backward(source, forward, **options)
+    assert_same_bits(xr.load_dataset("grad.zarr").sst, gradient.sst)
+    assert uploads(guarded) == before
+
+
+@pytest.mark.parametrize(
+    ("line", "cause"),
+    [
+        ("pool a.nc b.nc --upload", "exists"),
+        ("pool a.nc a.nc --upload --overwrite", "would change the input"),
+        ("pool absent.nc c.nc --upload", "no file 'absent.nc'"),
+        ("pool a.nc c.nc --upload --variables ice", "'ice'"),
+        ("pool a.nc c.nc --workers 2", "its own workers"),
+        ("jobs show nothing", "no job 'nothing'"),
+        ("jobs list --status done", "successful"),
+    ],
+)
+def test_a_refusal_leaves_nothing(command, guarded, client, line, cause):
+    for name in ("a.nc", "b.nc"):
+        ocean().to_netcdf(name)
+    before = uploads(guarded), len(client.jobs())
+    with pytest.raises(xpool.PoolingError, match=cause):
+        command(line)
+    assert (uploads(guarded), len(client.jobs())) == before
+
+
+def test_jobs(command, client, guarded):
+    ocean().to_netcdf(guarded.data / "odd\x1b[2J.nc")
+    done = client.submit(source="odd\x1b[2J.nc", **SMALL)
+    assert command(f"jobs fetch {done.id} got.zarr") == "Wrote got.zarr\n"
+    assert_same_bits(xr.load_dataset("got.zarr").sst, xpool.pool(ocean(), **SMALL).sst)
+    assert command(f"jobs show {done.id} --json") == done.wait().document
+    assert "successful" in command(f"jobs show {done.id}")
+
+    long = client.submit(**LONG_JOB)
+    assert [job["jobID"] for job in command("jobs list --status accepted,running --json")] == [
+        long.id
+    ]
+    assert command(f"jobs cancel {long.id} --json")["status"] == "dismissed"
+    _, newest, older = map(str.split, command("jobs list --limit 2").splitlines())
+    assert newest[:3] == [long.id, "pool", "dismissed"]
+    assert older[-1] == r"'odd\x1b[2J.nc'"
+
+
+@pytest.mark.slow
+def test_a_job_outlives_its_command(guarded, client, tmp_path):
+    ocean(times=200, rows=100).to_netcdf(tmp_path / "long.nc")
+    line = "-m xpool pool long.nc out.zarr --window 1 --engine numpy --chunks time=1,lat=1 --upload"
+    popen = {"cwd": tmp_path, "env": os.environ | {"XPOOL_TOKEN": TOKEN}, "stderr": subprocess.PIPE}
+    before = uploads(guarded)
+    with python(*line.split(), "--server", guarded.url, **popen) as process:
+        [job] = until(lambda: client.jobs("running"))
+        guarded.wait_for_blocks(job.id)
+        process.send_signal(signal.SIGTERM)
+        assert f"xpool jobs show {job.id}" in process.communicate(timeout=60)[1]
+    assert (job.status, len(uploads(guarded) - before)) == ("running", 1)
+    job.cancel()
