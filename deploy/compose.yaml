@@ -1,0 +1,61 @@
+# The API, a Dask scheduler and workers on one host. See docs/deployment.md.
+name: xpool
+
+x-common: &common
+  image: ${XPOOL_IMAGE:-xpool:local}
+  # Workers exit with status 0 when their scheduler dies, so on-failure would leave them down.
+  restart: unless-stopped
+  stop_grace_period: 30s
+  read_only: true
+  cap_drop: [ALL]
+  security_opt: ["no-new-privileges:true"]
+
+services:
+  api:
+    <<: *common
+    build: ..
+    command: [xpool, serve]
+    environment:
+      XPOOL_TOKEN: ${XPOOL_TOKEN:?set it to a secret, such as the output of openssl rand -hex 32}
+      XPOOL_SCHEDULER: tcp://scheduler:8786
+      XPOOL_STORE: /store
+      XPOOL_RETENTION:
+      XPOOL_ROOT_PATH:
+    ports: ["${XPOOL_PUBLISH:-127.0.0.1:8000}:8000"]
+    volumes: ["${XPOOL_DATA_VOLUME:-data}:/data", "store:/store", "state:/state", /tmp]
+    mem_limit: 2GiB
+
+  scheduler:
+    <<: *common
+    command: [dask, scheduler, --host, scheduler, --port, "8786", --dashboard-address, "0.0.0.0:8787"]
+    environment:
+      # A worker that is silent for this long is dropped, and its blocks run elsewhere.
+      DASK_DISTRIBUTED__SCHEDULER__WORKER_TTL: 30s
+    healthcheck:
+      test: [CMD, xpool-probe, "8787"]
+    volumes: [/tmp]
+    mem_limit: 1GiB
+
+  worker:
+    <<: *common
+    command:
+      - dask
+      - worker
+      - --nthreads=1
+      - --memory-limit=${XPOOL_WORKER_MEMORY:-2GiB}
+      - --death-timeout=60
+      - --no-dashboard
+      - --dashboard-address=0.0.0.0:8790
+    environment:
+      DASK_SCHEDULER_ADDRESS: tcp://scheduler:8786
+    healthcheck:
+      test: [CMD, xpool-probe, "8790"]
+    volumes: ["${XPOOL_DATA_VOLUME:-data}:/data", "store:/store", /tmp]
+    mem_limit: ${XPOOL_WORKER_MEMORY:-2GiB}
+    deploy:
+      replicas: 2
+
+volumes:
+  data:
+  store:
+  state:
