@@ -1,0 +1,166 @@
+"""Bodies and uploads that are too large, and uploads that go wrong."""
+
+import errno
+import json
+import socket
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from types import SimpleNamespace
+
+import httpx
+import pytest
+from fastapi import FastAPI
+from fastapi.testclient import TestClient
+
+from tests.server.guarded import BEARER, JOB, TOKEN
+from tests.service.harness import refusal, until
+from xpool.errors import BusyError, TooLargeError, UnavailableError
+from xpool.server import jobs, uploads
+from xpool.server.problems import answer_errors_as_problems
+
+JSON = {"Content-Type": "application/json"}
+LIMITS = [("/jobs", "--max-body"), ("/login", "--max-body"), ("/uploads", "--max-upload")]
+
+
+def kept_uploads(service):
+    return {path for path in (service.data / ".xpool/store/uploads").rglob("*") if path.is_file()}
+
+
+@contextmanager
+def begun(service, path, length):
+    """A connection on which only the head of a request has been sent."""
+    with socket.create_connection(("127.0.0.1", httpx.URL(service.direct).port), 60) as client:
+        head = f"Host: x\r\nAuthorization: Bearer {TOKEN}\r\nContent-Length: {length}"
+        client.sendall(f"POST {path} HTTP/1.1\r\n{head}\r\n\r\n".encode())
+        yield client
+
+
+def client_of(router):
+    app = FastAPI()
+    answer_errors_as_problems(app)
+    app.include_router(router)
+    return TestClient(app)
+
+
+@pytest.mark.parametrize(("path", "flag"), LIMITS)
+def test_a_declared_size_is_refused_before_the_body_is_sent(guarded, path, flag):
+    with begun(guarded, path, 10**15) as client:
+        answer = client.makefile().read()
+    assert answer.startswith("HTTP/1.1 413")
+    assert flag in answer
+
+
+@pytest.mark.parametrize(("path", "flag"), LIMITS)
+def test_an_endless_body_is_cut_off(guarded, path, flag):
+    before, pieces = kept_uploads(guarded), (b" " * 2**16 for _ in range(2**14))
+    url = guarded.direct + path
+    response = httpx.post(url, content=pieces, headers=BEARER | JSON, trust_env=False, timeout=60)
+    assert flag in refusal(response, 413)
+    assert next(pieces, None)
+    assert kept_uploads(guarded) == before
+
+
+def test_bodies_at_the_limits_pass(guarded):
+    body = json.dumps({"inputs": JOB}).ljust(2**20)
+    assert guarded.http.post("/plans", content=body, headers=JSON).status_code == 200
+    assert guarded.http.post("/uploads", content=bytes(2**21)).json()["size"] == 2**21
+
+
+@pytest.mark.parametrize(
+    "value",
+    ["[" * 100 + "]" * 100, "[" * 500_000, '{"a":' * 900 + "1" + "}" * 900, str([1] * 150_000)],
+    ids=["deep", "open", "objects", "long"],
+)
+def test_json_that_would_swell_is_refused(service, value):
+    body = f'{{"inputs": {{"window": 2, "source": {value}}}}}'
+    assert "levels" in refusal(service.http.post("/jobs", content=body, headers=JSON), 413)
+
+
+def test_brackets_in_text_are_not_levels(service):
+    assert "no variable" in refusal(service.post(**JOB, variables='\\"[{' * 50), 422).lower()
+
+
+def test_a_refusal_stays_short(service):
+    response = service.post(**JOB, **{f"name{number}": 1 for number in range(20_000)})
+    assert "Unknown name 'name0'" in refusal(response, 422)
+    assert len(response.content) < 200_000
+
+
+@pytest.mark.parametrize("body", [b'{"inputs": "\xff"}', b'{"inputs": %s}' % (b"9" * 5000)])
+def test_json_that_python_cannot_read(service, body):
+    assert "JSON" in refusal(service.http.post("/jobs", content=body, headers=JSON), 422)
+
+
+def test_an_upload_is_removed(guarded):
+    before = kept_uploads(guarded)
+    content = (guarded.data / "sst.nc").read_bytes()
+    source = guarded.http.post("/uploads", content=content).json()["source"]
+    guarded.run(**JOB | {"source": source})
+    route = f"/uploads/{source.removeprefix('upload:')}"
+    assert guarded.http.delete(route).status_code == 204
+    assert kept_uploads(guarded) == before
+    refusal(guarded.http.delete(route), 404)
+    assert "no upload" in refusal(guarded.post(**JOB | {"source": source}), 422)
+
+
+def test_an_upload_that_breaks_off_leaves_nothing(guarded):
+    before = kept_uploads(guarded)
+    with begun(guarded, "/uploads", 1000) as client:
+        client.sendall(b"half")
+        until(lambda: kept_uploads(guarded) != before)
+    until(lambda: kept_uploads(guarded) == before)
+
+
+@pytest.mark.parametrize("step", ["open", "write", "close"])
+def test_a_full_disk_is_named_and_no_step_holds_up_the_event_loop(step):
+    threads = []
+
+    def reach(name):
+        threads.append(threading.current_thread().name)
+        if name == step:
+            raise OSError(errno.ENOSPC, "No space left on device")
+
+    @contextmanager
+    def new_upload(name):
+        reach("open")
+        yield "upload:0", SimpleNamespace(write=lambda data: reach("write"))
+        reach("close")
+
+    client = client_of(uploads.router(SimpleNamespace(new_upload=new_upload)))
+    assert "disk is full" in refusal(client.post("/uploads", content=b"x"), 503)
+    assert set(threads) == {"AnyIO worker thread"}
+
+
+@pytest.mark.parametrize(
+    ("kind", "status", "retry"),
+    [(TooLargeError, 422, None), (BusyError, 429, "5"), (UnavailableError, 503, "5")],
+)
+def test_each_refusal_has_its_status(kind, status, retry):
+    def submit(spec, key):
+        raise kind("The cause.")
+
+    client = client_of(jobs.router(None, SimpleNamespace(submit=submit)))
+    response = client.post("/jobs", json={"inputs": JOB})
+    assert refusal(response, status) == "The cause."
+    assert response.headers.get("retry-after") == retry
+
+
+def test_status_is_answered_while_plans_hold_every_thread():
+    entered, release = [], threading.Event()
+
+    def plan(spec):
+        entered.append(spec)
+        release.wait()
+        raise TooLargeError
+
+    router = jobs.router(SimpleNamespace(get=lambda _: None), SimpleNamespace(plan=plan))
+    with client_of(router) as client, ThreadPoolExecutor(51) as pool:
+        try:
+            plans = [pool.submit(client.post, "/plans", json={"inputs": JOB}) for _ in range(50)]
+            until(lambda: len(entered) >= 16)
+            refusal(pool.submit(client.get, "/jobs/none").result(60), 404)
+            assert len(entered) == 16
+        finally:
+            release.set()
+        assert {one.result().status_code for one in plans} == {422}
