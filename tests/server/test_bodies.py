@@ -78,7 +78,7 @@ def test_json_that_would_swell_is_refused(service, value):
 
 
 def test_brackets_in_text_are_not_levels(service):
-    assert "no variable" in refusal(service.post(**JOB, variables='\\"[{' * 50), 422).lower()
+    assert "no such variable" in refusal(service.post(**JOB, variables='\\"[{' * 50), 422)
 
 
 def test_a_refusal_stays_short(service):

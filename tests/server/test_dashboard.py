@@ -45,7 +45,7 @@ def see_the_task_stream_fill(chromium, service):
         before = len(page.evaluate(TASKS))
         service.run(**JOB, chunks={"time": 1})
         page.wait_for_function(f"{TASKS}.length >= {before} + 3")
-        assert any("sst" in name for name in page.evaluate(TASKS))
+        assert any("pool" in name for name in page.evaluate(TASKS))
         page.get_by_role("link", name="Info").click()
         page.get_by_role("link", name="tcp://").first.click()
         page.get_by_role("link", name="Logs").wait_for()

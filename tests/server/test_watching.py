@@ -12,6 +12,7 @@ from tests.server.guarded import BEARER, JOB, PREFIX, log_entries
 from tests.service.conftest import write_samples
 from tests.service.harness import LONG_JOB, refusal, serving, until
 from xpool.server.logs import Formatter
+from xpool.server.redaction import redact
 
 
 def documents(response):
@@ -95,3 +96,8 @@ def test_text_entries_name_the_job_and_hide_secrets():
     assert first.endswith("ERROR xpool job=42 No file 'a")
     assert rest[0] == "  b' in s3://***@bucket"
     assert rest[-1] == "  OSError: Cannot read s3://bucket/a.nc?***"
+
+
+def test_urls_without_secrets_are_shown_whole():
+    text = "tcp://[::1]:8786, http://pool.test:8000/user/me@home/, s3://bucket: a, s3://b/a?:c.nc"
+    assert redact(text) == text

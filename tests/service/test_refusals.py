@@ -103,3 +103,7 @@ def test_other_routes(service):
 @pytest.mark.parametrize(("path", "status"), [("/job", 404), ("/plans", 405)])
 def test_a_mistyped_route_is_named(service, path, status):
     assert f"no route GET {path}." in refusal(service.http.get(path), status)
+
+
+def test_a_wrong_method_is_told_the_right_ones(service):
+    assert service.http.put("/jobs/any").headers["allow"] == "GET, DELETE"

@@ -9,6 +9,7 @@ from fastapi import FastAPI, Request
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import Response
 from starlette.exceptions import HTTPException
+from starlette.routing import Match
 
 from xpool.documents import Problem
 from xpool.errors import BusyError, ConflictError, NotAllowedError, UnavailableError
@@ -64,12 +65,13 @@ def answer_errors_as_problems(app: FastAPI) -> None:
     @app.exception_handler(HTTPException)
     async def http_error(request: Request, error: HTTPException) -> Response:
         status, detail = error.status_code, error.detail
+        headers = {"Allow": _methods(request)} if status == 405 else error.headers
         if status in (404, 405) and detail == HTTPStatus(status).phrase:
             detail = f"There is no route {request.method} {request.url.path}. /docs lists them."
         elif isinstance(error.__cause__, ValueError) and status == 400:
             status, detail = 422, "The body is not valid JSON. Use UTF-8, and ordinary numbers."
         kind = error.type if isinstance(error, OgcError) else "about:blank"
-        return problem(status, detail, headers=error.headers, type=kind)
+        return problem(status, detail, headers=headers, type=kind)
 
     @app.exception_handler(RequestValidationError)
     async def invalid(request: Request, error: RequestValidationError) -> Response:
@@ -103,6 +105,16 @@ def problem(
     )
     body = document.model_dump_json(exclude=None if errors else {"errors"})
     return Response(body, status, headers, _MEDIA_TYPE)
+
+
+def _methods(request: Request) -> str:
+    """Starlette names those of the first route with this path only."""
+    return ", ".join(
+        method
+        for method in ("GET", "HEAD", "POST", "DELETE")
+        for scope in [{**request.scope, "method": method}]
+        if any(route.matches(scope)[0] == Match.FULL for route in request.app.routes)
+    )
 
 
 def _fit_to_show(text: str) -> str:
