@@ -4,16 +4,18 @@ import base64
 import json
 import re
 import zlib
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 
 import httpx
 import pytest
+from distributed.dashboard.scheduler import applications
 
 from tests.browser import browser  # noqa: F401 (a fixture)
 from tests.server.guarded import JOB, PREFIX, TOKEN
 from tests.server.proxy import reverse_proxy
 from tests.service.conftest import write_samples
 from tests.service.harness import python, refusal, serving, until
+from xpool.server.dashboard import _PAGES
 
 LOOPBACK = ("--host", "127.0.0.1", "--dashboard-address", "127.0.0.1:0")
 IS_LIVE = "window.Bokeh?.documents[0]?.is_idle"
@@ -36,7 +38,7 @@ def scheduler(folder, *flags):
 def see_the_task_stream_fill(chromium, service):
     with chromium.new_context() as context:
         page, answers = context.new_page(), []
-        page.set_default_timeout(120_000)
+        page.set_default_timeout(30_000)
         assert page.goto(f"{service.url}/dashboard/").status == 401
         context.request.post(f"{service.url}/login", data={"token": TOKEN})
         page.on("response", lambda one: answers.append((one.status, one.url)))
@@ -71,18 +73,14 @@ def test_an_external_schedulers_task_stream_fills(browser, tmp_path, flags):  # 
 
 @pytest.mark.slow
 def test_the_dashboard_is_found_again_after_a_restart(tmp_path):
-    def page():
-        return service.http.get("/dashboard/status")
-
-    with scheduler(tmp_path, "--no-dashboard") as address:
-        running = serving(write_samples(tmp_path / "data"), "--scheduler", address)
-        service = running.__enter__()
-    try:
-        refusal(page(), 503)
+    data = write_samples(tmp_path / "data")
+    with ExitStack() as stack:
+        with scheduler(tmp_path, "--no-dashboard") as address:
+            service = stack.enter_context(serving(data, "--scheduler", address))
+            assert "no dashboard" in refusal(service.http.get("/dashboard/status"), 503)
+        refusal(service.http.get("/dashboard/status"), 503)
         with scheduler(tmp_path, "--port", address.rpartition(":")[2]):
-            until(lambda: page().is_success)
-    finally:
-        running.__exit__(None, None, None)
+            until(lambda: service.http.get("/dashboard/status").is_success)
 
 
 def test_the_scheduler_never_sees_the_token_or_the_cookie(guarded):
@@ -110,10 +108,6 @@ def test_only_pages_that_show_state_are_relayed(service, path):
 
 
 def test_every_page_in_the_menu_is_relayed(service):
-    from distributed.dashboard.scheduler import applications
-
-    from xpool.server.dashboard import _PAGES
-
     assert [path for path in applications if not _PAGES.fullmatch(path[1:])] == ["/hardware"]
     assert service.http.get("/dashboard/json/counts.json").json()["workers"] == 2
     refusal(service.http.post("/dashboard/status"), 405)

@@ -7,6 +7,7 @@ import sys
 
 import pytest
 import xarray as xr
+from distributed import Client
 
 from tests.server.guarded import BEARER, JOB, PREFIX, log_entries
 from tests.service.conftest import write_samples
@@ -84,6 +85,13 @@ def test_the_log_is_json_and_names_the_job(guarded):
     job = guarded.run(**JOB)
     entries = until(lambda: [one for one in log_entries(guarded) if one.get("job") == job])
     assert entries[0].keys() == {"time", "level", "logger", "message", "job"}
+
+
+def test_workers_log_as_the_service_does(guarded):
+    address = guarded.http.get("/dashboard/json/identity.json").json()["address"]
+    with Client(address, set_as_default=False) as client:
+        client.run(logging.getLogger("distributed.worker").error, "Two\nlines")
+    until(lambda: "Two\nlines" in [one["message"] for one in log_entries(guarded)])
 
 
 def test_text_entries_name_the_job_and_hide_secrets():

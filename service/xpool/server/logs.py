@@ -24,7 +24,9 @@ def configure_logs(log_format: str) -> None:
             for name, level in {"xpool": "INFO", "distributed": "ERROR", "bokeh": "ERROR"}.items()
         },
     }
-    dask.config.set({"distributed.logging": config})
+    # Dask refuses to start with both.
+    if not dask.config.get("distributed.logging-file-config", None):
+        dask.config.set({"distributed.logging": config})
     logging.config.dictConfig(config)
     logging.captureWarnings(True)
 
