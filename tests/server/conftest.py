@@ -3,7 +3,7 @@ import pytest
 
 from tests.server.guarded import PREFIX, TOKEN
 from tests.server.proxy import reverse_proxy
-from tests.service.conftest import write_samples
+from tests.service.fixtures import write_samples
 from tests.service.harness import serving
 
 _FLAGS = (

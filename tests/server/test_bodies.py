@@ -13,8 +13,9 @@ import pytest
 from fastapi import FastAPI
 from fastapi.testclient import TestClient
 
+from tests.samples import ocean
 from tests.server.guarded import BEARER, JOB, TOKEN
-from tests.service.harness import refusal, until
+from tests.service.harness import LONG_JOB, refusal, until
 from xpool.errors import BusyError, TooLargeError, UnavailableError
 from xpool.server import jobs, uploads
 from xpool.server.problems import answer_errors_as_problems
@@ -94,10 +95,12 @@ def test_json_that_python_cannot_read(service, body):
 
 def test_an_upload_is_removed(guarded):
     before = kept_uploads(guarded)
-    content = (guarded.data / "sst.nc").read_bytes()
+    content = bytes(ocean(times=100, rows=100).to_netcdf(engine="h5netcdf"))
     source = guarded.http.post("/uploads", content=content).json()["source"]
-    guarded.run(**JOB | {"source": source})
     route = f"/uploads/{source.removeprefix('upload:')}"
+    job = guarded.submit(**LONG_JOB | {"source": source})
+    assert job in refusal(guarded.http.delete(route), 409)
+    guarded.http.delete(f"/jobs/{job}")
     assert guarded.http.delete(route).status_code == 204
     assert kept_uploads(guarded) == before
     refusal(guarded.http.delete(route), 404)

@@ -10,18 +10,19 @@ import httpx
 import pytest
 from distributed.dashboard.scheduler import applications
 
-from tests.browser import browser  # noqa: F401 (a fixture)
-from tests.server.guarded import JOB, PREFIX, TOKEN
+from tests.server.guarded import PREFIX, TOKEN
 from tests.server.proxy import reverse_proxy
-from tests.service.conftest import write_samples
-from tests.service.harness import python, refusal, serving, until
+from tests.service.fixtures import write_samples
+from tests.service.harness import LONG_JOB, python, refusal, serving, until
 from xpool.server.dashboard import _PAGES
 
 LOOPBACK = ("--host", "127.0.0.1", "--dashboard-address", "127.0.0.1:0")
 IS_LIVE = "window.Bokeh?.documents[0]?.is_idle"
-TASKS = """
+# Told apart by key, since the plot drops old tasks.
+NEW_TASKS = """
     Bokeh.documents[0].get_model_by_name("task_stream").renderers
-        .flatMap(renderer => Array.from(renderer.data_source.data.name ?? []))
+        .flatMap(renderer => Array.from(renderer.data_source.data.key ?? []))
+        .filter(key => key.includes("pool") && !window.earlier?.includes(key))
 """
 
 
@@ -38,29 +39,29 @@ def scheduler(folder, *flags):
 def see_the_task_stream_fill(chromium, service):
     with chromium.new_context() as context:
         page, answers = context.new_page(), []
-        page.set_default_timeout(30_000)
+        page.set_default_timeout(120_000)
         assert page.goto(f"{service.url}/dashboard/").status == 401
         context.request.post(f"{service.url}/login", data={"token": TOKEN})
         page.on("response", lambda one: answers.append((one.status, one.url)))
         page.goto(f"{service.url}/dashboard/")
         page.wait_for_function(IS_LIVE)
-        before = len(page.evaluate(TASKS))
-        service.run(**JOB, chunks={"time": 1})
-        page.wait_for_function(f"{TASKS}.length >= {before} + 3")
-        assert any("pool" in name for name in page.evaluate(TASKS))
+        page.evaluate(f"window.earlier = {NEW_TASKS}")
+        job = service.submit(**LONG_JOB)
+        page.wait_for_function(f"{NEW_TASKS}.length >= 10")
+        service.http.delete(f"/jobs/{job}")
         page.get_by_role("link", name="Info").click()
         page.get_by_role("link", name="tcp://").first.click()
         page.get_by_role("link", name="Logs").wait_for()
-    assert all(status < 400 and url.startswith(service.url) for status, url in answers), answers
+    assert not [url for status, url in answers if status >= 400 or service.url not in url]
 
 
-def test_the_task_stream_fills(browser, guarded):  # noqa: F811
+def test_the_task_stream_fills(browser, guarded):
     see_the_task_stream_fill(browser, guarded)
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize("flags", [(), ("--dashboard-prefix", "/its/own")])
-def test_an_external_schedulers_task_stream_fills(browser, tmp_path, flags):  # noqa: F811
+def test_an_external_schedulers_task_stream_fills(browser, tmp_path, flags):
     data = write_samples(tmp_path / "data")
     with (
         scheduler(tmp_path, *flags) as address,

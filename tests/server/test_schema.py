@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from tests.server.guarded import TOKEN
-from tests.service.conftest import write_samples
+from tests.service.fixtures import write_samples
 from tests.service.harness import serving
 
 CONFIG = Path(__file__).with_name("schemathesis.toml")

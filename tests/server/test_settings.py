@@ -75,8 +75,10 @@ def test_a_secret_is_refused_unseen(settings, name, url):
 def test_limits(settings):
     assert settings().limits == Limits()
     flags = "--max-window 1 --max-padding 0 --max-result 3kB --max-blocks 4 --max-body 1.5MiB"
-    given = settings(*flags.split(), XPOOL_MAX_QUEUE="5", XPOOL_MAX_UPLOAD="2 GB")
-    assert given.limits == Limits(window=1, padding=0, result=3000, blocks=4, queue=5)
+    given = settings(
+        *flags.split(), "--max-retries", "6", XPOOL_MAX_QUEUE="5", XPOOL_MAX_UPLOAD="2 GB"
+    )
+    assert given.limits == Limits(window=1, padding=0, result=3000, blocks=4, queue=5, retries=6)
     assert (given.max_body, given.max_upload) == (3 * 2**19, 2 * 10**9)
 
 

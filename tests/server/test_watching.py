@@ -10,7 +10,7 @@ import xarray as xr
 from distributed import Client
 
 from tests.server.guarded import BEARER, JOB, PREFIX, log_entries
-from tests.service.conftest import write_samples
+from tests.service.fixtures import write_samples
 from tests.service.harness import LONG_JOB, refusal, serving, until
 from xpool.server.logs import Formatter
 from xpool.server.redaction import redact

@@ -54,6 +54,9 @@ def serve(
     max_blocks: Annotated[
         int | None, _flag("N", "The most blocks in a job. Default: 100000000.")
     ] = None,
+    max_retries: Annotated[
+        int | None, _flag("N", "Tries without progress before an outage fails a job. Default: 60.")
+    ] = None,
     log_format: Annotated[str | None, _flag("text|json", "Default: text.")] = None,
 ) -> None:
     """Run the HTTP service. Each flag is also a variable: XPOOL_PORT, and so on.

@@ -16,6 +16,7 @@ from xpool.server import (
     health,
     jobs,
     listing,
+    metrics,
     ogc,
     page,
     results,
@@ -60,6 +61,7 @@ def create_app(
         ogc.router(runner),
         sessions.router(token),
         health.router(cluster),
+        metrics.router(runner, store, cluster),
         dashboard.router(cluster),
         page.router(),
     ):

@@ -13,7 +13,6 @@ from websockets.asyncio.client import ClientConnection, connect
 
 from xpool.errors import UnavailableError
 from xpool.pipeline.workers import Cluster
-from xpool.server.threads import CLUSTER
 from xpool_kernels import PoolingError
 
 # Only what shows state. The same server also has Jupyter, a proxy to other hosts, an API that
@@ -72,7 +71,7 @@ def _public(request: Request) -> str:
 
 async def _find(cluster: Cluster, http: httpx.AsyncClient) -> httpx.URL:
     """Asked anew each time: a scheduler that restarts may come back on another port."""
-    link = httpx.URL(await CLUSTER.run(lambda: cluster.dashboard_url))
+    link = httpx.URL(cluster.dashboard_url)
     root = link.copy_with(raw_path=b"/")
     # The link leaves out a --dashboard-prefix, which only this redirect shows.
     status = (await _get(http, str(root), {})).headers.get("location", "")

@@ -6,7 +6,6 @@ from xpool import __version__
 from xpool.documents import Health, Readiness
 from xpool.pipeline.workers import Cluster
 from xpool.server.problems import documented
-from xpool.server.threads import CLUSTER
 
 
 def router(cluster: Cluster) -> APIRouter:
@@ -20,7 +19,7 @@ def router(cluster: Cluster) -> APIRouter:
     @routes.get("/ready", responses=documented(503))
     async def get_readiness() -> Readiness:
         """A worker is there to run jobs."""
-        if workers := len(await CLUSTER.run(cluster.workers)):
+        if workers := len(cluster.workers()):
             return Readiness(workers=workers)
         raise HTTPException(503, "No Dask worker is connected. Jobs wait until one is.")
 

@@ -19,31 +19,31 @@ from xpool.jobs.model import Job
 from xpool.jobs.store import JobStore
 from xpool.pipeline import places
 from xpool.server.downloads import file_response, zip_response
-from xpool.server.jobs import find_job
+from xpool.server.jobs import OGC_RELATIONS, find_job
 from xpool.server.problems import OgcError, documented
 from xpool.storage import Place
 
 _CONTENT = "/jobs/{job_id}/results/{path:path}"
-_RELATION = "http://www.opengis.net/def/rel/ogc/1.0/results"
 _CHUNK = re.compile(r".+/(c(/\d+)*|\d+(\.\d+)*)")
 _RAW: dict[int | str, dict[str, Any]] = {
     204: {"description": "For an OGC client that asked for a raw answer: Link names the result."}
 }
-_BYTES: dict[str, Any] = {"content": {"*/*": {}}}
+_PARTS: dict[int | str, dict[str, Any]] = {one: {"content": {"*/*": {}}} for one in (200, 206, 416)}
+
+
+def finished(store: JobStore, files: Files, job_id: str) -> tuple[Job, Place]:
+    """Never 404 for a job that exists: a Zarr reader takes that for missing values."""
+    job = find_job(store, job_id)
+    if job.status not in ("successful", "dismissed"):
+        raise HTTPException(409, _no_result(job))
+    result = files.result(job)
+    if job.status == "dismissed" or job.replaced or not _is_whole(job, result):
+        raise _gone()
+    return job, result
 
 
 def router(store: JobStore, files: Files) -> APIRouter:
     routes = APIRouter(tags=["results"], responses=documented(404, 409, 410, 422, 503))
-
-    def finished(job_id: str) -> tuple[Job, Place]:
-        """Never 404 for a job that exists: a Zarr reader takes that for missing values."""
-        job = find_job(store, job_id)
-        if job.status not in ("successful", "dismissed"):
-            raise HTTPException(409, _no_result(job))
-        result = files.result(job)
-        if job.status == "dismissed" or job.replaced or not _is_whole(job, result):
-            raise _gone()
-        return job, result
 
     @routes.get(
         "/jobs/{job_id}/results",
@@ -61,34 +61,35 @@ def router(store: JobStore, files: Files) -> APIRouter:
         """Where to read a successful job's result."""
         if not (job := find_job(store, job_id)).has_ended:
             raise OgcError(404, "result-not-ready", _no_result(job))
-        finished(job_id)
+        finished(store, files, job_id)
         output = OUTPUTS[job.format]
         href = str(request.url_for("read_result", job_id=job.id, path=_name(job)))
         if job.raw and response is None:
-            link = f'<{href}>; rel="{_RELATION}"; type="{output.media_type}"'
+            link = f'<{href}>; rel="{OGC_RELATIONS}/results"; type="{output.media_type}"'
             return Response(status_code=204, headers={"Link": link})
         download = href if output.is_one_file else f"{href}.zip"
         result = ResultLink(href=href, type=output.media_type, download=download)
         return Results(result=result, target=job.target)
 
     @routes.head(_CONTENT, include_in_schema=False)
-    @routes.get(_CONTENT, response_class=FileResponse, responses={200: _BYTES, 206: _BYTES})
+    @routes.get(_CONTENT, response_class=FileResponse, responses=_PARTS)
     def read_result(job_id: str, path: str, request: Request) -> Response:
         """The result's file, one key of its Zarr store, or that store as a zip."""
-        job, result = finished(job_id)
+        job, result = finished(store, files, job_id)
         output, (name, _, key) = OUTPUTS[job.format], path.partition("/")
         filename = result.name if job.target else f"{job.id}{result.suffix}"
         with storage_faults():
             if output.is_one_file and path == _name(job):
                 return file_response(result, request, output.media_type, filename)
             if not output.is_one_file and path == f"{_name(job)}.zip":
-                return zip_response(result, request, f"{filename}.zip", partial(finished, job_id))
+                check = partial(finished, store, files, job_id)
+                return zip_response(result, request, f"{filename}.zip", check)
             if name == _name(job) and (found := _inside(result, key.rstrip("/"))):
                 if places.is_file(found):
                     return file_response(found, request, "application/octet-stream")
                 if not output.is_one_file and places.names(found):
                     return _listing(found, request.url.path)
-        finished(job_id)
+        finished(store, files, job_id)
         # Every chunk of a result is stored, so one that is not there was lost.
         if name == _name(job) and _CHUNK.fullmatch(key):
             raise _gone()

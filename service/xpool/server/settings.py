@@ -84,6 +84,7 @@ class Settings(BaseSettings):
     max_result: _Size = Limits.result
     max_blocks: PositiveInt = Limits.blocks
     max_queue: PositiveInt = Limits.queue
+    max_retries: NonNegativeInt = Limits.retries
     log_format: Literal["text", "json"] = "text"
 
     @property
@@ -98,6 +99,7 @@ class Settings(BaseSettings):
             result=self.max_result,
             blocks=self.max_blocks,
             queue=self.max_queue,
+            retries=self.max_retries,
         )
 
     @field_validator("token")

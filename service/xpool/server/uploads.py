@@ -48,9 +48,7 @@ def router(files: Files) -> APIRouter:
     @routes.delete("/uploads/{upload_id}", status_code=204, responses=documented(404, 409))
     async def remove_upload(upload_id: str) -> None:
         """Remove an upload, unless a job that has not ended needs it."""
-        with storage_faults():
-            was_there = await STOPS.run(files.remove_upload, upload_id.removeprefix("upload:"))
-        if not was_there:
+        if not await STOPS.run(files.remove_upload, upload_id.removeprefix("upload:")):
             raise HTTPException(404, f"There is no upload {upload_id!r}.")
 
     return routes

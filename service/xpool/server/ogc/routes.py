@@ -80,7 +80,7 @@ def router(runner: Runner) -> APIRouter:
     ) -> JobDocument:
         """Queue a job, as POST /jobs does. The answer is asynchronous, whatever is preferred."""
         spec = as_spec(_find(process_id), execution, str(request.base_url))
-        job = await PLANS.run(runner.submit, spec, idempotency_key)
+        job = await PLANS.run(runner.submit, spec, idempotency_key, execution.response == "raw")
         if "respond-async" in request.headers.get("prefer", "").lower():
             response.headers["Preference-Applied"] = "respond-async"
         return created(job, request, response)
