@@ -2,6 +2,7 @@
 
 import json
 import logging
+import re
 import signal
 import sys
 
@@ -88,7 +89,8 @@ def test_the_log_is_json_and_names_the_job(guarded):
 
 
 def test_workers_log_as_the_service_does(guarded):
-    address = guarded.http.get("/dashboard/json/identity.json").json()["address"]
+    page = guarded.http.get("/dashboard/info/main/workers.html").text
+    address = re.search(r"Scheduler (tcp://[\d.:]+)", page)[1]
     with Client(address, set_as_default=False) as client:
         client.run(logging.getLogger("distributed.worker").error, "Two\nlines")
     until(lambda: "Two\nlines" in [one["message"] for one in log_entries(guarded)])

@@ -100,7 +100,9 @@ def _relayed(answer: httpx.Response, base: httpx.URL, public: str) -> Response:
         headers["location"] = public + quote(path.removeprefix(base.path).lstrip("/"))
     body = answer.content
     if headers.get("content-type", "").startswith("text/html"):
-        body = body.replace(f'="{base.path}static/'.encode(), f'="{public}static/'.encode())
+        # The Info pages climb one folder too far, which only a prefix shows.
+        own = rf'="(?:{re.escape(base.path)}|(?:\.\./)+)(?=statics?/)'
+        body = re.sub(own.encode(), f'="{public}'.encode(), body)
     return Response(body, answer.status_code, headers | {"cache-control": "private, no-cache"})
 
 

@@ -49,8 +49,7 @@ def media_types(process: Process) -> dict[str, FormatName]:
     """The default is first. Of two formats with one media type, the earlier has it."""
     formats: dict[str, FormatName] = {}
     for name in FORMATS[process]:
-        if name in OUTPUTS:
-            formats.setdefault(OUTPUTS[name].media_type, name)
+        formats.setdefault(OUTPUTS[name].media_type, name)
     return formats
 
 
