@@ -10,6 +10,7 @@ from typer.testing import CliRunner
 from xpool.cli.serving import serve
 from xpool.pipeline.limits import Limits
 from xpool.server import running
+from xpool.server.app import create_app
 from xpool.server.settings import Settings
 from xpool_kernels import PoolingError
 
@@ -105,3 +106,10 @@ def test_retention(settings, text, hours):
 def test_a_bad_value_is_named_with_its_flag(settings, flag, value, advice):
     with pytest.raises(PoolingError, match=f"{flag} .* cannot be '{value}'.*{advice}"):
         settings(flag, value)
+
+
+def test_a_prefix_cannot_look_like_a_route(settings):
+    parts = [None] * 5
+    create_app(settings("--root-path", "jobs-2/"), *parts)
+    with pytest.raises(PoolingError, match="Try /xpool/jobs/a"):
+        create_app(settings("--root-path", "/jobs/a"), *parts)

@@ -9,6 +9,7 @@ from xpool.spec import Inputs
 def test_probes(service):
     assert service.http.get("/health").json() == {"status": "ok", "version": xpool.__version__}
     assert service.http.get("/ready").json() == {"status": "ready", "workers": 2}
+    assert all(service.http.head(path).is_success for path in ("/health", "/ready"))
 
 
 def test_dashboard_answers_at_the_printed_url(service):

@@ -11,11 +11,13 @@ from xpool.server.problems import documented
 def router(cluster: Cluster) -> APIRouter:
     routes = APIRouter(tags=["health"])
 
+    @routes.head("/health", include_in_schema=False)
     @routes.get("/health")
     async def get_health() -> Health:
         """The process lives."""
         return Health(version=__version__)
 
+    @routes.head("/ready", include_in_schema=False)
     @routes.get("/ready", responses=documented(503))
     async def get_readiness() -> Readiness:
         """A worker is there to run jobs."""

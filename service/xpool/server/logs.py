@@ -3,6 +3,7 @@
 import json
 import logging
 import logging.config
+import os
 from datetime import UTC, datetime
 from typing import Any
 
@@ -24,9 +25,9 @@ def configure_logs(log_format: str) -> None:
             for name, level in {"xpool": "INFO", "distributed": "ERROR", "bokeh": "ERROR"}.items()
         },
     }
-    # Dask refuses to start with both.
+    # A worker reads it as it imports Dask, which refuses to have both settings.
     if not dask.config.get("distributed.logging-file-config", None):
-        dask.config.set({"distributed.logging": config})
+        os.environ["DASK_DISTRIBUTED__LOGGING"] = repr(config)
     logging.config.dictConfig(config)
     logging.captureWarnings(True)
 
