@@ -1,5 +1,7 @@
 """Any box of any layout reads as it was written, from a disk and from S3."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import numcodecs
 import numpy as np
 import psutil
@@ -131,3 +133,13 @@ def test_a_pyramid_opens_as_its_first_level(tmp_path, version):
 def test_a_missing_place_on_s3(s3):
     with pytest.raises(PoolingError, match="is not there"):
         opened(s3 / "gone.nc")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("layout", ["zarr3", "deflated shards", "netcdf4", "netcdf3", "tiles"])
+def test_many_threads_open_and_read_at_once(tmp_path, s3, layout):
+    path = LAYOUTS[layout](tmp_path / "in", VALUES, 64)
+    places = [path] * 9 + [upload(path, s3)]
+    with ThreadPoolExecutor(8) as pool:
+        for values in pool.map(lambda place: opened(place)["data"].values, places * 20):
+            assert_array_equal(values, VALUES)

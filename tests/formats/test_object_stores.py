@@ -18,6 +18,7 @@ from tests.s3 import SECRET
 from xpool import PoolingError
 from xpool.errors import UnavailableError
 from xpool.faults import storage_faults
+from xpool.formats import paging
 from xpool.formats.series import join_files
 from xpool.formats.zarr import is_store
 
@@ -152,6 +153,16 @@ def test_requests_overlap(tmp_path, relay, layout):
     # It lets a request pass only together with another.
     relay.on_request = threading.Barrier(2, timeout=20).wait
     assert_array_equal(variable, values)
+
+
+@pytest.mark.parametrize("layout", ["tiles", "deflated zip"])
+def test_tiles_that_lie_apart_are_fetched_together(tmp_path, relay, monkeypatch, layout):
+    values = noise(1, 1024, 1024)
+    variable = opened(relay.serve(LAYOUTS[layout](tmp_path / "in", values, 256)))["data"]
+    rounds, fetch = [], paging.fetch
+    monkeypatch.setattr(paging, "fetch", lambda *given: rounds.append(1) or fetch(*given))
+    assert_array_equal(variable[:, :, 256:512], values[:, :, 256:512])
+    assert len(rounds) <= 2
 
 
 def test_a_series_on_s3(tmp_path, s3):

@@ -60,6 +60,7 @@ def assert_reads_within_bounds(variable, small, *, local):
 
 TILED = ["zarr3", "zarr2", "netcdf4", "tiles", "deflated zip"]
 CASES = [(layout, 256) for layout in LAYOUTS] + [(layout, 3072) for layout in TILED]
+CASES += [("zarr3", 2048), ("shards", 1024)]
 
 
 @pytest.mark.parametrize(("layout", "tile"), CASES)

@@ -100,6 +100,17 @@ def test_a_geotiff_is_in_the_units_of_its_crs(tmp_path, mapping, units, metres):
         assert raster.read(1)[0, 0] == 2.5 / 4
 
 
+def test_a_crs_that_a_geotiff_cannot_express_is_named_in_a_warning():
+    pole = {"grid_north_pole_latitude": 39.0, "grid_north_pole_longitude": -162.0}
+    field = ramp(y=4, x=4).assign_attrs(grid_mapping="crs").assign_coords(y=range(4), x=range(4))
+    rotated, conic = (
+        geotiff.check(xr.Dataset({"v": field}, {"crs": ((), 0, mapping)}), ("y", "x"))
+        for mapping in (pole | {"grid_mapping_name": "rotated_latitude_longitude"}, CONIC)
+    )
+    assert "Left out the CRS" in rotated[0]
+    assert not conic
+
+
 def test_pooling_across_bands_moves_only_one_axis_of_the_map(tmp_path):
     path = write_tiff(tmp_path / "in.tif", BANDS.repeat(2, 0), **UTM)
     result = pooled(path, dims=("band", "x"))

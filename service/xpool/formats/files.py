@@ -5,9 +5,10 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
-from xpool.formats.remote import RemoteFile, Request, Use, fetch
+from xpool.formats.paging import Pages, RemoteFile
+from xpool.formats.remote import Request, Use, fetch
 from xpool.storage import Bounds, Place
 from xpool_kernels import PoolingError
 
@@ -30,7 +31,7 @@ class File:
     place: Place
     size: int
     bounds: Bounds | None
-    _pages: dict[int, bytes] | None = field(default=None, init=False)
+    _pages: Pages | None = field(default=None, init=False)
 
     @property
     def is_remote(self) -> bool:
@@ -41,7 +42,7 @@ class File:
             self.bounds.check(self.place, self.place.name)
         if isinstance(self.place, Path):
             return self.place.open("rb")
-        return RemoteFile(self.place, self.size, {} if self._pages is None else self._pages)
+        return RemoteFile(self._pages or Pages(self.place, self.size))
 
     def read(self, requests: Iterable[Request], use: Use, size: int) -> None:
         """Ranges that are known beforehand, whose keys are empty."""
@@ -53,11 +54,16 @@ class File:
                 stream.seek(request.start)
                 use(request, stream.read((request.stop or self.size) - request.start))
 
+    def expect(self, ranges: Iterable[tuple[int, int]]) -> None:
+        """Within ``remembered``: the offsets and lengths that a library is about to read."""
+        if self._pages:
+            self._pages.expect(ranges)
+
     @contextmanager
-    def remembered(self) -> Iterator[None]:
-        """While a dataset is put together, its header is read many times, but fetched once."""
-        self._pages = {}
+    def remembered(self) -> Iterator[Self]:
+        """What is fetched serves each opening meanwhile. No other thread may have this object."""
+        self._pages = None if isinstance(self.place, Path) else Pages(self.place, self.size)
         try:
-            yield
+            yield self
         finally:
             self._pages = None

@@ -8,13 +8,15 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import rasterio
 import xarray as xr
 from rasterio.enums import ColorInterp
 from rasterio.errors import NotGeoreferencedWarning
+from rasterio.io import MemoryFile
 from rasterio.windows import Window
 
 from xpool.errors import listed
-from xpool.formats.gdal_files import writing
+from xpool.formats.gdal_files import HANDLERS, writing
 from xpool.formats.pieces import pieces
 from xpool.formats.raster_grid import find_grid
 from xpool.labels.attributes import without
@@ -39,7 +41,7 @@ def check(
     if codec == "lz4":
         raise PoolingError("GeoTIFF has no codec lz4. Use deflate, zstd or none, or format zarr.")
     layers = _layers(dataset, dims)
-    find_grid(dataset, layers[0])
+    crs = find_grid(dataset, layers[0])["crs"]
     kinds = {(one.dtype, str(one.attrs.get("_FillValue"))) for one in layers}
     if len(kinds) > 1 and any(one.dtype.kind != "f" for one in layers):
         raise PoolingError(
@@ -51,7 +53,18 @@ def check(
             f"A GeoTIFF holds 1 to {_MOST_BANDS} planes, not {bands}. Use format zarr."
         )
     others = [name for name in find_data(dataset) if not {*dims} <= {*dataset[name].dims}]
-    return [f"Left out {listed(others)} (a GeoTIFF holds only planes)."] if others else []
+    notes = [f"Left out {listed(others)} (a GeoTIFF holds only planes)."] if others else []
+    if crs and not _holds(crs):
+        notes.append("Left out the CRS (a GeoTIFF cannot express it). Use format zarr or netcdf.")
+    return notes
+
+
+def _holds(crs: Any) -> bool:
+    """GDAL puts others, such as a rotated pole, in a sidecar, and a result is one file."""
+    with HANDLERS, rasterio.Env(GDAL_PAM_ENABLED="NO"), MemoryFile() as file:
+        file.open("GTiff", width=1, height=1, count=1, dtype="uint8", crs=crs).close()
+        with file.open("GTiff") as raster:
+            return bool(raster.crs)
 
 
 def write(

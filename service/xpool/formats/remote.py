@@ -1,7 +1,6 @@
 """Ranges of bytes from an object store, with requests that overlap."""
 
 import asyncio
-import io
 from collections import deque
 from collections.abc import Callable, Iterable
 from concurrent.futures import Future
@@ -14,8 +13,6 @@ from xpool.formats.boxes import MIB
 _MOST_REQUESTS = 32
 _IN_FLIGHT = 10 * MIB
 _LARGEST_AHEAD = 16 * MIB
-_PAGE = 2**16
-_PAGES_A_REQUEST, _PAGES_AT_ONCE, _PAGES_KEPT = 16, 96, 112
 
 
 class Request(NamedTuple):
@@ -66,63 +63,6 @@ async def _get(fs: Any, path: str, request: Request) -> bytes | None:
             return b""
         raise
     return data
-
-
-class RemoteFile(io.RawIOBase):
-    """An object as a file. The longer it is read in order, the further it fetches ahead."""
-
-    def __init__(self, place: UPath, size: int, pages: dict[int, bytes]) -> None:
-        self._place, self._size, self._pages, self._position = place, size, pages, 0
-
-    def readable(self) -> bool:
-        return True
-
-    def seekable(self) -> bool:
-        return True
-
-    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
-        self._position = offset + (0, self._position, self._size)[whence]
-        return self._position
-
-    def read(self, size: int = -1) -> bytes:
-        left = max(self._size - self._position, 0)
-        buffer = io.BytesIO()
-        self._copy(left if size < 0 else min(size, left), buffer.write)
-        return buffer.getvalue()
-
-    def readinto(self, buffer: Any) -> int:
-        view, start = memoryview(buffer).cast("B"), self._position
-
-        def write(data: memoryview) -> None:
-            view[self._position - start :][: len(data)] = data
-
-        self._copy(min(len(view), self._size - start), write)
-        return self._position - start
-
-    def _copy(self, count: int, write: Callable[[memoryview], object]) -> None:
-        end = self._position + count
-        while self._position < end:
-            number, skipped = divmod(self._position, _PAGE)
-            if number not in self._pages:
-                self._load(number, -(-end // _PAGE) - number)
-            page = self._pages[number] = self._pages.pop(number)  # The oldest is dropped first.
-            data = memoryview(page)[skipped : skipped + end - self._position]
-            write(data)
-            self._position += len(data)
-
-    def _load(self, first: int, needed: int) -> None:
-        behind = next(n for n in range(_PAGES_KEPT + 1) if first - n - 1 not in self._pages)
-        count = min(max(needed, behind), _PAGES_AT_ONCE)
-        while len(self._pages) + count > _PAGES_KEPT:
-            del self._pages[next(iter(self._pages))]
-        end, step = min((first + count) * _PAGE, self._size), _PAGES_A_REQUEST * _PAGE
-        requests = (Request("", at, min(at + step, end)) for at in range(first * _PAGE, end, step))
-        fetch(self._place, requests, self._keep, step)
-
-    def _keep(self, request: Request, data: bytes | None) -> None:
-        data = in_full(request, data)
-        for at in range(0, len(data), _PAGE):
-            self._pages[(request.start + at) // _PAGE] = data[at : at + _PAGE]
 
 
 def in_full(request: Request, data: bytes | None) -> bytes:

@@ -3,7 +3,8 @@
 import json
 import re
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -15,9 +16,9 @@ from rasterio.errors import NotGeoreferencedWarning
 from rasterio.windows import Window
 
 from xpool.errors import listed
-from xpool.formats.boxes import MIB, Box, shape_of, slabs, within
+from xpool.formats.boxes import MIB, Box, grid, shape_of, slabs, spanned, within
 from xpool.formats.files import File
-from xpool.formats.gdal_files import Files, page_of, reading
+from xpool.formats.gdal_files import IMAGE, Files, page_of, reading
 from xpool.formats.sidecars import Placement, placement, with_sidecars
 from xpool.formats.variables import UNNAMED, check_labels, on_demand
 from xpool.labels.attributes import without
@@ -40,7 +41,7 @@ def read(file: File, group: str | None) -> xr.Dataset:
         pages, total = _pages(raster, directories)
         with page_of(raster, pages[-1]) as last:
             _check_complete(last, file.size)
-        dataset = xr.Dataset({UNNAMED: _pixels(raster, partial(reading, files, level), pages)})
+        dataset = xr.Dataset({UNNAMED: _pixels(raster, files, level, pages)})
         dataset.coords["band"] = np.arange(1, dataset.sizes["band"] + 1)
         if others := total - len(pages):
             warning = f"Left out {others} of {total} pages (not of the first one's size)."
@@ -102,19 +103,15 @@ def _directories(source: File) -> list[int]:
 
 
 def _check_complete(raster: Any, size: int) -> None:
-    rows, columns = raster.block_shapes[-1]
-    block = f"{(raster.width - 1) // columns}_{(raster.height - 1) // rows}"
-    end = sum(
-        int(raster.get_tag_item(f"BLOCK_{key}_{block}", "TIFF", bidx=raster.count) or 0)
-        for key in ("OFFSET", "SIZE")
-    )
+    last = tuple(slice(length - 1, length) for length in (raster.count, *raster.shape))
+    end = sum(next(_stored_blocks(raster, last)))
     if end > size:
         raise PoolingError(
             f"it is truncated, with {size} of at least {end} bytes. Copy or download it again."
         )
 
 
-def _pixels(raster: Any, reopen: Callable[[], Any], pages: Sequence[int | None]) -> xr.Variable:
+def _pixels(raster: Any, files: Files, level: int, pages: Sequence[int | None]) -> xr.Variable:
     dtype = np.dtype("complex64" if raster.dtypes[0] == "complex_int16" else raster.dtypes[0])
     attrs = _attributes(raster, dtype)
     flags = raster.mask_flag_enums[0]
@@ -134,7 +131,7 @@ def _pixels(raster: Any, reopen: Callable[[], Any], pages: Sequence[int | None])
     absent = 0 if len(pages) == 1 else 1 if raster.count == 1 else None
     if absent is not None:
         del dims[0], shape[absent], chunks[absent]
-    reader = partial(_read, reopen, pages, absent, dtype, decoded)
+    reader = partial(_read, files, level, pages, absent, dtype, decoded)
     return on_demand(reader, dims, shape, dtype, attrs, chunks)
 
 
@@ -182,7 +179,8 @@ def _georeferenced(dataset: xr.Dataset, place: Placement) -> xr.Dataset:
 
 
 def _read(
-    reopen: Callable[[], Any],
+    files: Files,
+    level: int,
     pages: Sequence[int | None],
     absent: int | None,
     dtype: DType,
@@ -191,9 +189,13 @@ def _read(
 ) -> Array:
     full = box if absent is None else (*box[:absent], slice(0, 1), *box[absent:])
     stack = np.empty(shape_of(full), dtype)
-    with reopen() as raster:
+    with (
+        replace(files[IMAGE]).remembered() as image,
+        reading({**files, IMAGE: image}, level) as raster,
+    ):
         for offset, values in zip(pages[full[0]], stack, strict=True):
             with page_of(raster, offset) as page:
+                image.expect(_stored_blocks(page, full[1:]))
                 (_read_decoded if decoded else _read_stored)(page, full[1:], values)
     return stack if absent is None else stack.squeeze(absent)
 
@@ -211,6 +213,16 @@ def _read_decoded(raster: Any, box: Box, values: Array) -> None:
         np.copyto(cells, np.nan, where=stored.mask)
         cells *= np.array(raster.scales[bands])[:, None, None]
         cells += np.array(raster.offsets[bands])[:, None, None]
+
+
+def _stored_blocks(raster: Any, box: Box) -> Iterator[tuple[int, int]]:
+    """The offset and the length of each tile or strip that the box touches."""
+    for band, row, column in grid(spanned(box, _block(raster))):
+        offset, size = (
+            int(raster.get_tag_item(f"BLOCK_{key}_{column}_{row}", "TIFF", bidx=band + 1) or 0)
+            for key in ("OFFSET", "SIZE")
+        )
+        yield offset, size
 
 
 def _block(raster: Any) -> tuple[int, ...]:

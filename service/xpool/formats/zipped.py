@@ -4,10 +4,10 @@ import io
 import stat
 import struct
 import zipfile
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
-from itertools import groupby
+from itertools import groupby, islice
 from typing import Any, NamedTuple, Self
 from uuid import uuid4
 
@@ -19,6 +19,7 @@ from xpool_kernels import PoolingError
 
 _NAME_LENGTHS = struct.Struct("<26xHH")
 _ENCRYPTED = 1
+_ANNOUNCED = 32
 
 
 class _Index(NamedTuple):
@@ -69,12 +70,24 @@ class Zipped:
 
     def read(self, requests: Iterable[Request], use: Use, size: int) -> None:
         entries = _index(self.archive).entries
-        with self.archive.file.open() as stream:
-            for key, parts in groupby(requests, lambda request: request.key):
+        with replace(self.archive.file).remembered() as file, file.open() as stream:
+            for key, parts in groupby(self._announced(requests, file), lambda one: one.key):
                 info = entries.get(self._prefix + key)
                 entry = info and _Entry(stream, info)
                 for request in parts:
                     use(request, entry.read(request) if entry else None)
+
+    def _announced(self, requests: Iterable[Request], file: File) -> Iterator[Request]:
+        """Entries are in no useful order, so reading ahead needs to be told of them."""
+        entries, requests = _index(self.archive).entries, iter(requests)
+        while batch := list(islice(requests, _ANNOUNCED)):
+            found = ((one, entries.get(self._prefix + one.key)) for one in batch)
+            file.expect(
+                (info.header_offset, _NAME_LENGTHS.size + len(info.filename) + info.compress_size)
+                for request, info in found
+                if info and (request.stop or 0) - request.start >= info.file_size
+            )
+            yield from batch
 
     @property
     def _prefix(self) -> str:
