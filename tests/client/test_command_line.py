@@ -26,7 +26,8 @@ def command(guarded, tmp_path, monkeypatch):
 
     def run(line):
         if not line.startswith("jobs"):
-            line += f" --window 2 --engine numpy --server {guarded.url}"
+            line += " --levels 2" if line.startswith("pyramid") else " --window 2"
+            line += f" --engine numpy --server {guarded.url}"
         ended = CliRunner().invoke(_app, line, catch_exceptions=False)
         assert ended.exit_code == 0, ended.output
         return json.loads(ended.stdout) if "--json" in line or "--plan" in line else ended.stdout
@@ -63,6 +64,12 @@ def test_with_upload_paths_are_local(command, guarded, tmp_path):
     assert uploads(guarded) == before
 
 
+def test_a_local_targets_name_sets_the_format(command, tmp_path):
+    xr.DataArray(ocean().sst.values, dims=("c", "y", "x")).to_netcdf("image.nc")
+    command("pyramid image.nc image.ome.zarr --upload")
+    assert "ome" in json.loads((tmp_path / "image.ome.zarr/zarr.json").read_text())["attributes"]
+
+
 @pytest.mark.parametrize(
     ("line", "cause"),
     [
@@ -82,6 +89,12 @@ def test_a_refusal_leaves_nothing(command, guarded, client, line, cause):
     with pytest.raises(xpool.PoolingError, match=cause):
         command(line)
     assert (uploads(guarded), len(client.jobs())) == before
+
+
+def test_a_wrong_token_names_the_variable(command, monkeypatch):
+    monkeypatch.setenv("XPOOL_TOKEN", "wrong")
+    with pytest.raises(xpool.PoolingError, match="Set XPOOL_TOKEN"):
+        command("jobs list")
 
 
 def test_jobs(command, client, guarded):

@@ -63,6 +63,7 @@ def test_upload_of_a_path(client, tmp_path, write):
 
 def packed(dataset):
     dataset.sst.encoding = {"dtype": "int8", "scale_factor": 5.0, "_FillValue": -1, "zlib": True}
+    dataset.sst.attrs["valid_range"] = np.int8([1, 4])
     return dataset
 
 
@@ -75,7 +76,7 @@ def packed(dataset):
         lambda: ocean().sst > 15,
         lambda: xr.DataArray(np.arange(24, dtype="uint8").reshape(4, 6), attrs={"_FillValue": 7}),
     ],
-    ids=["uneven chunks", "stale packing", "unnamed", "boolean", "bare"],
+    ids=["uneven chunks", "unpacked by xarray", "unnamed", "boolean", "bare"],
 )
 def test_upload_of_an_object(client, make):
     data = make()
@@ -93,6 +94,7 @@ def test_upload_keeps_the_crs(client):
     grid = ocean().rename(lat="y", lon="x").sst.rio.write_crs("EPSG:32633")
     result = pooled(client, grid, format="geotiff")
     assert result.rio.crs == "EPSG:32633"
+    assert pooled(client, result, format="geotiff").rio.crs == "EPSG:32633"
 
 
 def test_an_upload_can_be_deleted(client):

@@ -43,7 +43,6 @@ def test_open_fetches_only_what_is_used(proxy, output):
     np.testing.assert_array_equal(north_up(result), north_up(source))
 
 
-@pytest.mark.skipif("pyramid" not in __import__("xpool.cli").cli.__dict__, reason="no pyramid jobs")
 @pytest.mark.parametrize("name", ["zarr", "ome-zarr", "geotiff"])
 def test_a_pyramid_opens_as_a_tree(client, name):
     values = np.random.default_rng(0).random((2, 40, 72), "float32")

@@ -11,14 +11,19 @@ import typer
 from xpool.client import Client, Job, ServiceError
 from xpool.client.downloads import check_path
 from xpool.formats.outputs import choose_output
-from xpool.spec import JobSpec
+from xpool.spec import FormatName, JobSpec
 from xpool_kernels import PoolingError
 
 
 def connect(url: str) -> Client:
     """A wrong URL or token fails at once. After that, the client waits out a restart."""
-    with Client(url, patience=0) as probe:
-        probe.jobs(limit=1)
+    try:
+        with Client(url, patience=0) as probe:
+            probe.jobs(limit=1)
+    except ServiceError as error:
+        if error.status == 401:
+            raise PoolingError("The service needs its token. Set XPOOL_TOKEN to it.") from error
+        raise
     return Client(url)
 
 
@@ -35,7 +40,9 @@ def run_on_service(spec: JobSpec, url: str, *, plan_only: bool, upload: bool) ->
     target, files = str(spec.inputs.target), _local_files(inputs) if upload else {}
     downloads = upload and _is_local(target)
     if downloads:
-        inputs = _for_download(inputs, [path for paths in files.values() for path in paths])
+        _check_target(spec, [path for paths in files.values() for path in paths])
+        inputs = spec.inputs.model_dump(exclude_unset=True, exclude={"target", "overwrite"})
+        inputs |= {"format": name} if (name := _format(spec)) else {}
     with connect(url) as client, ExitStack() as uploads:
         sent = {name: [_send(client, one, uploads) for one in files[name]] for name in files}
         inputs = _renamed(inputs, sent)
@@ -80,18 +87,24 @@ def _renamed(inputs: dict[str, Any], sent: dict[str, list[str]]) -> dict[str, An
     return inputs
 
 
-def _for_download(inputs: dict[str, Any], sources: list[Path]) -> dict[str, Any]:
-    """Check the target before anything is sent, and have the service keep the result."""
-    inputs = dict(inputs)
-    target, overwrite = inputs.pop("target"), inputs.pop("overwrite", False)
-    output = choose_output(inputs.get("format"), target)
-    path = check_path(target, output.suffixes[0], overwrite)
+def _check_target(spec: JobSpec, sources: list[Path]) -> None:
+    """Before anything is sent."""
+    suffix = choose_output(spec.inputs.format, spec.inputs.target).suffixes[0]
+    path = check_path(str(spec.inputs.target), suffix, spec.inputs.overwrite)
     for source in sources:
         if source.is_relative_to(path) or path.is_relative_to(source):
             raise PoolingError(
                 f"The target {path} would change the input {source}. Choose another."
             )
-    return {**inputs, "format": output.name} if output.is_one_file else inputs
+
+
+def _format(spec: JobSpec) -> FormatName | None:
+    """What the target's name implies, since the service does not see it."""
+    output = choose_output(spec.inputs.format, spec.inputs.target)
+    if output.is_one_file or spec.inputs.format:
+        return output.name
+    named_so = Path(str(spec.inputs.target)).name.lower().endswith(".ome.zarr")
+    return "ome-zarr" if named_so and spec.process == "pyramid" else None
 
 
 def _send(client: Client, path: Path, uploads: ExitStack) -> str:

@@ -25,6 +25,7 @@ def open_raster(file: RemoteFile, **level: int) -> xr.Dataset:
         meta = np.empty((0, 0, 0), cells.dtype)
         values = da.from_array(cells, _CHUNKS, name=False, fancy=False, meta=meta)
         pixels = xr.DataArray(values, labels.coords, labels.dims, attrs=labels.attrs)
+        pixels.encoding["grid_mapping"] = labels.rio.grid_mapping
     # rioxarray always gives these, and they would make floats of integers.
     if (pixels.attrs.get("scale_factor"), pixels.attrs.get("add_offset")) == (1, 0):
         del pixels.attrs["scale_factor"], pixels.attrs["add_offset"]

@@ -7,19 +7,21 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory, TemporaryFile
-from typing import BinaryIO, TypeAlias
+from typing import Any, BinaryIO, TypeAlias
 
 import xarray as xr
 
 from xpool.client.downloads import is_zarr_store, local_path
 from xpool.errors import explain
-from xpool.labels.decoding import unpack_bands
+from xpool.labels.attributes import without
+from xpool.labels.decoding import ATTRIBUTES, find_decoding, unpack_bands
 from xpool_kernels import PoolingError
 
 Uploadable: TypeAlias = str | os.PathLike[str] | xr.DataArray | xr.Dataset
 
 # The rest of an encoding describes the file that an object came from, and could round its values.
 _LABELS = ("grid_mapping", "bounds", "climatology", "cell_measures", "formula_terms")
+_CHUNK_SIZE: Any = "16MiB"
 
 
 @contextmanager
@@ -66,9 +68,7 @@ def _as_dataset(data: object) -> xr.Dataset:
 
 def _write(dataset: xr.Dataset, path: Path) -> None:
     for variable in dataset.variables.values():
-        variable.encoding = {k: v for k, v in variable.encoding.items() if k in _LABELS}
-        if variable.chunks:  # Zarr's are all of one size.
-            variable.data = variable.data.rechunk(variable.data.chunksize)
+        _prepare(variable)
     try:
         with warnings.catch_warnings(action="ignore"):
             writes = dataset.to_zarr(path, consolidated=False, compute=False)
@@ -78,3 +78,17 @@ def _write(dataset: xr.Dataset, path: Path) -> None:
         ) from error
     # A cluster's workers would write to temporary folders of their own.
     writes.compute(scheduler="threads")
+
+
+def _prepare(variable: xr.Variable) -> None:
+    """Make it mean the same without its encoding, in chunks that Zarr can hold."""
+    if variable.ndim >= 2 and variable.dtype.kind in "biufc":
+        variable.data = variable.chunk({} if variable.chunks else _CHUNK_SIZE).data
+        # xarray decodes values, but leaves their valid range in the file's units.
+        if variable.dtype.kind == "f" and {*variable.encoding} & {*ATTRIBUTES} - {"dtype"}:
+            decoding = find_decoding(variable)
+            variable.data = variable.data.map_blocks(decoding.decode, dtype=decoding.dtype)
+            variable.attrs = without(variable.attrs, *ATTRIBUTES)
+    if variable.chunks:
+        variable.data = variable.data.rechunk(variable.data.chunksize)
+    variable.encoding = {key: variable.encoding[key] for key in _LABELS if key in variable.encoding}
