@@ -96,7 +96,8 @@ def topozarr(task: Task) -> None:
 
 def gdal_cog(task: Task) -> None:
     """The same product as xpool's: the image and its overviews in a new file."""
-    options = {"overview_count": task.levels - 1, "num_threads": task.workers, "predictor": "yes"}
+    options = {"overview_count": task.levels - 1, "num_threads": task.workers}
+    options |= {"level": 1, "predictor": "yes"}
     rasterio.shutil.copy(
         task.source, task.target, driver="COG", compress=task.codec, resampling="average", **options
     )
@@ -105,7 +106,8 @@ def gdal_cog(task: Task) -> None:
 def gdal_overviews(task: Task) -> None:
     """What gdaladdo does. It compresses only the overviews, and the result is no COG."""
     shutil.copy(task.source, task.target)
-    with rasterio.Env(GDAL_NUM_THREADS=task.workers), rasterio.open(task.target, "r+") as image:
+    settings = {"GDAL_NUM_THREADS": task.workers, "ZLEVEL_OVERVIEW": 1}
+    with rasterio.Env(**settings), rasterio.open(task.target, "r+") as image:
         image.build_overviews([2**level for level in range(1, task.levels)], Resampling.average)
 
 

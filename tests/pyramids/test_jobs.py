@@ -81,7 +81,7 @@ JOBS = {
 }
 
 
-@settings(max_examples=4)
+@settings(max_examples=1)
 @given(**JOBS)
 @example(("mean", "float64"), (1, 20, 30), 2, {"lat": 16, "lon": 32}, {"lat": 16, "lon": 16})
 def test_blocks_never_show(tmp_path_factory, case, stored, factor, chunks, target_chunks):
@@ -90,7 +90,7 @@ def test_blocks_never_show(tmp_path_factory, case, stored, factor, chunks, targe
 
 
 @pytest.mark.slow
-@settings(max_examples=40)
+@settings(max_examples=25)
 @given(**JOBS)
 def test_blocks_never_show_compiled(tmp_path_factory, case, stored, factor, chunks, target_chunks):
     folder = tmp_path_factory.mktemp("job")

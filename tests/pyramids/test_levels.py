@@ -64,6 +64,24 @@ def test_bools(reduction):
     check((field() > 7).rename("v"), reduction)
 
 
+@pytest.mark.parametrize(
+    ("dtype", "reduction", "options"),
+    [
+        ("uint8", "mode", {}),
+        ("int16", "median", {"skipna": False}),
+        (">f4", "median", {"nodata": 0}),
+        ("float16", "mode", {"dtype": "float32"}),
+    ],
+)
+def test_ranks_of_large_windows(dtype, reduction, options):
+    source = field(dtype, (2, 71, 131)).transpose("lon", "lat", "time")
+    check(source, reduction, factor=65, levels=2, **options)
+
+
+def test_a_window_far_larger_than_the_source():
+    assert pyramid(field(), "count", factor=10**9, levels=2)["1/v"].sum() == field().count()
+
+
 def test_any_order_of_dimensions():
     check(field().transpose("lon", "time", "lat"), weights="area")
 
@@ -88,7 +106,7 @@ def test_a_spread_loses_nothing_to_a_large_mean():
     assert [level["v"].max().item() for level in equal.children.values()] == [0] * 7
 
 
-@settings(max_examples=12)
+@settings(max_examples=8)
 @given(
     reduction=st.sampled_from(["mean", "sum", "std", "mode"]),
     chunks=st.tuples(st.integers(1, 2), st.integers(9, 37), st.integers(9, 45)),

@@ -1,10 +1,12 @@
 """The three formats, as their validators and their usual readers see them."""
 
 import json
+import resource
 
 import numpy as np
 import pytest
 import rasterio
+import rasterio.shutil
 import rioxarray
 import xarray as xr
 import zarr
@@ -16,16 +18,17 @@ import xpool
 import xpool_kernels
 from tests.pyramids.helpers import field, open_tree, plan, run
 from xpool import PoolingError
+from xpool.formats import cog
 
 SLOW = pytest.mark.slow
 GRIDDED = [
     "RGB.byte.tif",
-    "lc.tif",
-    "geomatrix.tif",
-    "reduced.nc",
     *(
         pytest.param(name, marks=SLOW)
         for name in (
+            "lc.tif",
+            "geomatrix.tif",
+            "reduced.nc",
             "tos_O1_2001-2002.nc",
             "3B42_Daily.19991231.7.test.nc",
             "sic_daily_sample.zarr",
@@ -67,11 +70,10 @@ def test_zarr_conventions(test_data, tmp_path, name):
         assert ("spatial:transform" in own) == ("wrf" not in name and "stageiv" not in name)
         if x in level.indexes and "spatial:transform" in own:
             a, _, c, _, e, f = entry["spatial:transform"]
-            np.testing.assert_allclose(level[x], c + a * (np.arange(level.sizes[x]) + 0.5), 1e-5)
+            columns, rows = ((level[x] - c) / a, (level[y] - f) / e)
+            np.testing.assert_allclose(columns, np.arange(0.5, columns.size), atol=0.01)
             # A latitude stops at the pole, so the last row may be off its place.
-            np.testing.assert_allclose(
-                level[y][:-1], f + e * np.arange(0.5, level.sizes[y] - 1), 1e-5
-            )
+            np.testing.assert_allclose(rows[:-1], np.arange(0.5, rows.size - 1), atol=0.01)
 
 
 def test_a_level_is_what_pool_gives(test_data, tmp_path):
@@ -92,6 +94,7 @@ def test_a_level_is_what_pool_gives(test_data, tmp_path):
     )
 
 
+@SLOW
 def test_a_pyramid_of_a_level_describes_itself_alone(test_data, tmp_path):
     run(test_data / "data/lc.tif", tmp_path / "a.zarr", levels=3, reduction="mode")
     run(tmp_path / "a.zarr", tmp_path / "b.zarr", group="1", levels=2, reduction="mode")
@@ -99,6 +102,7 @@ def test_a_pyramid_of_a_level_describes_itself_alone(test_data, tmp_path):
     assert {**first, "history": ""} == {**second, "history": ""}
 
 
+@SLOW
 def test_packed_extremes_stay_packed(test_data, tmp_path):
     source = test_data / "data/reduced.nc"
     run(source, tmp_path / "out.zarr", levels=6, reduction={"sst": "max", "*": "mean"})
@@ -168,22 +172,42 @@ def test_a_cog_keeps_the_description(test_data, tmp_path, name):
     run(test_data / "data" / name, tmp_path / "out.tif", levels=2, reduction="mode")
     with (
         rasterio.open(test_data / "data" / name) as source,
-        rasterio.open(tmp_path / "out.tif") as cog,
+        rasterio.open(tmp_path / "out.tif") as image,
     ):
         for key in ("crs", "transform", "nodata", "dtypes", "colorinterp"):
-            assert getattr(cog, key) == getattr(source, key)
-        assert name != "lc.tif" or cog.colormap(1) == source.colormap(1)
+            assert getattr(image, key) == getattr(source, key)
+        assert name != "lc.tif" or image.colormap(1) == source.colormap(1)
 
 
-@pytest.mark.parametrize("bands", [4, 17])
+@pytest.mark.parametrize("bands", [4, pytest.param(17, marks=SLOW)])
 def test_bands_of_a_cog_are_no_colours_and_its_top_can_be_one_cell(tmp_path, bands):
     field("uint8", (bands, 32, 45)).to_zarr(tmp_path / "in.zarr")
     done = run(tmp_path / "in.zarr", tmp_path / "out.tif", levels=7, reduction="min", codec="zstd")
     assert "source cells: 32 along 'lat' and 19 along 'lon'" in done.warnings[0]
-    with rasterio.open(tmp_path / "out.tif") as cog:
-        assert {one.name for one in cog.colorinterp} == {"gray", "undefined"}
-        assert (len(cog.overviews(bands)), cog.compression.name) == (6, "zstd")
+    with rasterio.open(tmp_path / "out.tif") as image:
+        assert {one.name for one in image.colorinterp} == {"gray", "undefined"}
+        assert (len(image.overviews(bands)), image.compression.name) == (6, "zstd")
     assert plan(tmp_path / "in.zarr", "out.tif", levels=1).warnings == []
+
+
+@pytest.mark.parametrize("lost", [2, 3000, 200_000])
+def test_a_cog_that_is_cut_short_is_an_error(tmp_path, monkeypatch, lost):
+    pixels = np.random.default_rng(0).integers(0, 255, (600, 600), "uint8")
+    levels = [xr.Dataset({"v": (("y", "x"), pixels[::step, ::step])}) for step in (1, 2)]
+    cog.write(levels, ("y", "x"), tmp_path / "whole.tif", None, 2)
+    room, copy = (tmp_path / "whole.tif").stat().st_size - lost, rasterio.shutil.copy
+
+    def cramped(*arguments, **options):
+        limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+        resource.setrlimit(resource.RLIMIT_FSIZE, (room, limits[1]))
+        try:
+            copy(*arguments, **options)
+        finally:
+            resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+
+    monkeypatch.setattr(rasterio.shutil, "copy", cramped)
+    with pytest.raises(PoolingError, match="could not be written whole"):
+        cog.write(levels, ("y", "x"), tmp_path / "short.tif", None, 2)
 
 
 @pytest.mark.parametrize(

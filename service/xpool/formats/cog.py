@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Hashable, Sequence
+from itertools import product
 from pathlib import Path
 from typing import Any
 from xml.etree import ElementTree
@@ -10,15 +11,21 @@ import numpy as np
 import rasterio
 import rasterio.shutil
 import xarray as xr
+from rasterio._err import CPLE_BaseError
 from rasterio.enums import ColorInterp
+from rasterio.errors import RasterioError
+from rasterio.session import DummySession
 
+from xpool.errors import explain
 from xpool.formats import geotiff
 from xpool.labels.roles import find_data
 from xpool.spec import Codec
+from xpool_kernels import PoolingError
 
 _TILE = 512
 # Viewers fetch a tile of all bands at once, but one of very many bands would fill the memory.
 _MOST_INTERLEAVED = 16
+_SETTINGS = {"GDAL_TIFF_OVR_BLOCKSIZE": _TILE, "GDAL_CACHEMAX": 64 * 2**20}
 
 
 def check(
@@ -48,10 +55,39 @@ def write(
     geotiff.write(levels[0], raster, parts[0], "none")
     for level, part in zip(levels[1:], parts[1:], strict=True):
         geotiff.write(_pixels(level, raster), ("y", "x"), part, "none")
-    _join(parts, joined := path.with_name("levels.vrt"))
-    options = _options(parts[0], codec or "deflate", threads)
-    with rasterio.Env(GDAL_TIFF_OVR_BLOCKSIZE=_TILE):
-        rasterio.shutil.copy(joined, path, driver="GTiff", copy_src_overviews=True, **options)
+    try:
+        with rasterio.Env(session=DummySession(), **_SETTINGS):
+            _join(parts, joined := path.with_name("levels.vrt"))
+            options = _options(parts[0], codec or "deflate", threads)
+            rasterio.shutil.copy(joined, path, driver="GTiff", copy_src_overviews=True, **options)
+            is_whole = all(_has_all_tiles(path, level) for level in range(len(levels)))
+    except (CPLE_BaseError, RasterioError, ElementTree.ParseError) as error:
+        raise _cut_short(explain(error)) from error
+    if not is_whole:
+        raise _cut_short("some tiles are missing")
+
+
+def _has_all_tiles(path: Path, level: int) -> bool:
+    """GDAL does not report a write that fails in its threads, or as it closes the file."""
+    with rasterio.open(path, overview_level=level - 1) as image:
+        bands = image.indexes if image.count > _MOST_INTERLEAVED else [1]
+        # After a tile of all bands, GDAL repeats its last four bytes.
+        end = path.stat().st_size - (4 if len(bands) == 1 else 0)
+        for band, ((row, column), _) in product(bands, image.block_windows(1)):
+            offset, size = (
+                int(image.get_tag_item(f"BLOCK_{key}_{column}_{row}", "TIFF", band) or 0)
+                for key in ("OFFSET", "SIZE")
+            )
+            if not size or offset + size > end:
+                return False
+    return True
+
+
+def _cut_short(reason: str) -> PoolingError:
+    return PoolingError(
+        f"The GeoTIFF could not be written whole ({reason}). The disk may be full: it needs room "
+        "for the file, and for all levels uncompressed."
+    )
 
 
 def _pixels(level: xr.Dataset, raster: tuple[Hashable, Hashable]) -> xr.Dataset:
@@ -85,12 +121,13 @@ def _options(first: Path, codec: Codec, threads: int) -> dict[str, Any]:
     with rasterio.open(first) as image:
         bands, kind, colour = image.count, np.dtype(image.dtypes[0]).kind, image.colorinterp[0]
     plain = colour not in (ColorInterp.red, ColorInterp.palette)
+    level = "zlevel" if codec == "deflate" else "zstd_level"
+    packing = {"compress": codec, level: 1, "predictor": {"f": 3, "c": 1}.get(kind, 2)}
     return {
         "tiled": True,
         "blockxsize": _TILE,
         "blockysize": _TILE,
-        "compress": codec,
-        "predictor": 1 if codec == "none" else {"f": 3, "c": 1}.get(kind, 2),
+        **({} if codec == "none" else packing),
         "interleave": "pixel" if bands <= _MOST_INTERLEAVED else "band",
         "bigtiff": "if_safer",
         # The job's other threads are idle by now.

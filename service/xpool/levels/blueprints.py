@@ -12,6 +12,7 @@ from xpool.blueprint.pooled import Pooled
 from xpool.blueprint.selection import select
 from xpool.errors import listed
 from xpool.levels.partials import can_merge
+from xpool.levels.ranks import ranked
 from xpool.levels.recipes import Merged, finished, merged
 from xpool.recipe import Recipe
 from xpool_kernels import PoolingError, checks
@@ -121,7 +122,8 @@ def _ladder(levels: Sequence[Computed], factor: int) -> tuple[Ladder, list[Compu
     """The levels with new recipes, which all go back to the same inputs."""
     pooled = [one.recipe for one in levels if isinstance(one.recipe, Pooled)]
     inputs, pooling = pooled[0].inputs, pooled[0].pooling
-    recipes: list[Recipe] = [replace(one, inputs=inputs) for one in pooled]
+    direct = (replace(one, inputs=inputs) for one in pooled)
+    recipes: list[Recipe] = [one if can_merge(pooling) else ranked(one) for one in direct]
     if _changes_nothing(pooled[0]):
         recipes[0] = inputs[0]
     partials: dict[int, Merged] = {}

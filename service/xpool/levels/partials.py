@@ -10,6 +10,7 @@ from typing import Any, TypeAlias, cast
 
 import numpy as np
 
+from xpool.levels.cells import as_result, is_valid
 from xpool_kernels import pool
 from xpool_kernels.dtypes import (
     FLOAT64,
@@ -18,8 +19,6 @@ from xpool_kernels.dtypes import (
     DType,
     is_integer,
     sum_type,
-    to_float,
-    to_integer,
 )
 from xpool_kernels.pooling import EngineName, Pooling
 from xpool_kernels.reductions import ReductionName
@@ -88,20 +87,10 @@ class Partials:
         return self._records(fields)
 
     def result(self, partials: Array) -> Array:
-        """Rounded once, and by the kernels' own rules."""
-        pooling, rules = self.pooling, self.pooling.rules
         with np.errstate(all="ignore"):
             values = self._values(partials)
-        missing = None
-        if self._name != "count":
-            needed = 0 if rules.skipna else partials["cells"]
-            missing = partials["valid"] < np.maximum(needed, rules.min_count)
-        if not is_integer(pooling.result_type):
-            return to_float(values, missing, pooling.result_type, strict=pooling.converts)
-        if missing is not None and not is_integer(values.dtype):
-            values = np.where(missing, np.nan, values)
-        nodata = None if self._name == "count" else pooling.nodata
-        return to_integer(values, missing, pooling.result_type, nodata)
+        cells = None if self.pooling.rules.skipna else partials["cells"]
+        return as_result(self.pooling, values, partials["valid"], cells)
 
     @property
     def _name(self) -> str:
@@ -140,7 +129,9 @@ class Partials:
             )
         if "total" in names and is_integer(self._total_type):
             # With a nodata, the kernels would move a total that happens to equal it.
-            sums["total"] = self._add(np.where(self._is_valid(x), x, x.dtype.type(0)), window)
+            sums["total"] = self._add(
+                np.where(is_valid(self.pooling, x), x, x.dtype.type(0)), window
+            )
         elif "total" in names:
             total = self._pool(
                 x, "sum", window, nodata=nodata, weights=weights, dtype=self._total_type
@@ -149,7 +140,7 @@ class Partials:
         return sums
 
     def _spread_of_cells(self, x: Array, weights: Array | None) -> dict[str, Any]:
-        valid = self._is_valid(x)
+        valid = is_valid(self.pooling, x)
         weight = valid if weights is None else np.where(valid, weights, 0)
         return {"weight": weight.astype(FLOAT64), "pivot": x, "offset": 0, "squares": None}
 
@@ -170,10 +161,6 @@ class Partials:
             within = 0 if parts["squares"] is None else self._add(parts["squares"], window)
             squares = np.where(weight > 0, within + variance * weight, 0)
         return {"weight": weight, "pivot": pivot, "offset": offset, "squares": squares}
-
-    def _is_valid(self, x: Array) -> Array:
-        rules = self.pooling.rules
-        return np.asarray((x == x) & (x != rules.nodata) if rules.has_nodata else x == x)
 
     def _add(self, values: Array, window: Pair) -> Array:
         """NaN stands for infinities of both signs here, and must not be skipped."""

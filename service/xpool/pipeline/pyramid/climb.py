@@ -123,9 +123,8 @@ class Climb:
 
     @cached_property
     def _costs(self) -> dict[int, Costs]:
-        """The largest results and the largest windows take the most memory."""
-        deepest = self._deepest_read
-        return {level: Costs(self.levels[level]) for level in {0, min(1, deepest), deepest}}
+        """Merged levels take less memory than the partial results that they come from."""
+        return {level: Costs(self.levels[level]) for level in range(self._deepest_read + 1)}
 
     def _windows(self, steps: int) -> Sizes:
         return dict.fromkeys(self.plane, self.factor**steps)
