@@ -58,6 +58,14 @@ class Pooling:
         rows, columns = (int(axis.cells_present(np.arange(axis.count)).min()) for axis in axes)
         return rows * columns < self.rules.min_count
 
+    @property
+    def engine_rounds(self) -> bool:
+        """An average of integers fits their own type, if float64 holds that type exactly."""
+        averages = self.reduction.name in ("mean", "median") and not self.weighted
+        cell = self.cell_type
+        fits = cell == self.result_type and is_integer(cell) and cell.itemsize <= 4
+        return averages and fits and (self.nodata is None or self.rules.has_nodata)
+
     def check_grad_type(self, dtype: DType) -> None:
         if not dtypes.is_poolable(dtype) or (dtype.kind == "c" and self.cell_type.kind != "c"):
             raise PoolingError(f"grad has type {dtype}. Convert it to a type such as float64.")

@@ -199,15 +199,7 @@ def _is_plain(values: Array, dtype: DType) -> bool:
 
 def _writes_result(pooling: Pooling, engine_type: DType) -> bool:
     """A converted integer result has yet to get its nodata, and to be moved off it."""
-    return _engine_rounds(pooling) or not (pooling.converts and is_integer(engine_type))
-
-
-def _engine_rounds(pooling: Pooling) -> bool:
-    """An average of integers fits their own type, if float64 holds that type exactly."""
-    averages = pooling.reduction.name in ("mean", "median") and not pooling.weighted
-    cell = pooling.cell_type
-    fits = cell == pooling.result_type and is_integer(cell) and cell.itemsize <= 4
-    return averages and fits and (pooling.nodata is None or pooling.rules.has_nodata)
+    return pooling.engine_rounds or not (pooling.converts and is_integer(engine_type))
 
 
 def _check_weights(weights: Array) -> None:
@@ -238,7 +230,7 @@ def _float_type(pooling: Pooling) -> DType:
 def _engine_type(pooling: Pooling) -> DType:
     """What the engine writes: the result itself if it can, else a type that loses nothing."""
     name = pooling.reduction.name
-    if pooling.reduction.selects or _engine_rounds(pooling):
+    if pooling.reduction.selects or pooling.engine_rounds:
         return pooling.cell_type
     if is_integer(pooling.result_type) and not pooling.weighted:
         if name == "count":
@@ -249,7 +241,7 @@ def _engine_type(pooling: Pooling) -> DType:
 
 
 def _convert(pooling: Pooling, slab: _Slab, values: Array) -> Array:
-    if _engine_rounds(pooling):
+    if pooling.engine_rounds:
         return values
     counts = pooling.reduction.name == "count"
     missing = slab.missing() if is_integer(values.dtype) and not counts else None

@@ -29,6 +29,7 @@ def kernel_scratch(
     in_slab, out_slab = planes * prod(cells[-2:]), planes * prod(windows[-2:])
     is_complex = pooling.cell_type.kind == "c"
     converts = pooling.converts or is_complex or pooling.result_type.char == "e"
+    converts = converts and not pooling.engine_rounds
 
     total = _engine(pooling, cells, windows, backward)
     if reordered or is_complex or types[0] != pooling.cell_type:
