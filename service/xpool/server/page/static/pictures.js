@@ -18,12 +18,7 @@ export function figures(preview, job) {
     const figure = el(
       "figure",
       {},
-      el(
-        "figcaption",
-        {},
-        el("b", {}, name),
-        el("span.quiet", {}, `${shape(picture.shape)} cells`),
-      ),
+      el("figcaption", {}, el("b", {}, name), el("span.quiet", {}, cells(picture))),
       frame(picture, other, `${name} of ${variable}`),
       !preview.shared_scale && legend(picture),
       el("p.hint", {}, limits(picture, other)),
@@ -63,10 +58,14 @@ function frame(picture, other, alt) {
   return box;
 }
 
-function limits(picture, other) {
+function cells(picture) {
   const part = [picture.rows, picture.columns].map(([start, stop]) => stop - start);
+  return `${area(picture) < 1 ? `${shape(part)} of ` : ""}${shape(picture.shape)} cells`;
+}
+
+function limits(picture, other) {
   return [
-    area(picture) < 1 && `Only the middle ${shape(part)} cells are shown.`,
+    area(picture) < 1 && "Only the middle is shown, since the whole would take long to read.",
     picture.thinned && "Thinned to fit.",
     showsMore(picture, other) && "The outline marks the other picture's part.",
   ]
