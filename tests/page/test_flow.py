@@ -114,6 +114,18 @@ def test_a_gradient_from_an_earlier_result(visitor):
 
 
 @pytest.mark.slow
+def test_a_pyramid_and_its_levels(visitor):
+    visitor.choose("sst.nc")
+    visitor.page.get_by_role("radio", name="Pyramid").check()
+    expect(visitor.field("Window")).to_have_count(0)
+    visitor.set(Levels="3")
+    assert visitor.run()["inputs"] == {"source": "sst.nc", "levels": 3}
+    assert visitor.picture("Level 2 of sst").shape[:2] == (5, 9)
+    visitor.pictures.get_by_role("combobox", name="Level").select_option("1")
+    assert visitor.picture("Level 1 of sst").shape[:2] == (10, 18)
+
+
+@pytest.mark.slow
 def test_a_failed_job_is_corrected(visitor):
     visitor.choose("more/mixed.nc")
     visitor.field("ice").uncheck()
@@ -172,3 +184,14 @@ def test_watching_goes_on_after_a_break_and_a_new_sign_in(visitor):
     visitor.sign_in()
     visitor.service.http.post(f"/jobs/{job_id}/cancel").raise_for_status()
     expect(visitor.status).to_contain_text("Stopped")
+
+
+@pytest.mark.slow
+def test_without_a_token_there_is_no_sign_in(browser, service):
+    with browser.new_context() as context:
+        page = context.new_page()
+        page.goto(service.url)
+        expect(page.get_by_role("heading", name="New job")).to_be_visible()
+        expect(page.get_by_role("button", name="Sign out")).to_have_count(0)
+        page.get_by_role("button", name="Browse…").click()
+        expect(page.get_by_role("dialog").get_by_role("listitem")).to_have_count(2)

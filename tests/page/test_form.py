@@ -6,6 +6,7 @@ import pytest
 import xarray as xr
 from playwright.sync_api import expect
 
+from tests.page.visitor import TOKEN
 from tests.samples import ocean
 from xpool.spec import Inputs
 
@@ -27,12 +28,16 @@ def test_errors_stand_beside_their_fields(visitor):
     visitor.unfold("Edges and padding", "Output")
     visitor.set(Window="0", Padding="wide")
     expect(error_of(visitor, "Window")).to_contain_text("window cannot be 0")
+    expect(visitor.plan).to_contain_text("Padding: padding cannot be")
     expect(error_of(visitor, "Padding")).to_contain_text("padding cannot be 'wide'")
 
     # These are found only from the data, and the service names no field.
     visitor.set(Window="500", Padding="")
     expect(error_of(visitor, "Window")).to_contain_text("500")
-    visitor.set(Window="2", Target="sst.zarr")
+    visitor.unfold("Missing data and weights")
+    visitor.set(Window="2", Reduction_per_variable="salt=max")
+    expect(error_of(visitor, "Reduction per variable")).to_contain_text("no such variable")
+    visitor.set(Reduction_per_variable="", Target="sst.zarr")
     expect(error_of(visitor, "Target")).to_contain_text("exists")
     visitor.press("Run job")
     expect(visitor.field("Target")).to_be_focused()
@@ -164,7 +169,7 @@ def test_by_keyboard_alone_on_a_phone_s_width(stranger):
         pytest.fail(f"Tab never reaches {locator}")
 
     expect(stranger.field("Token")).to_be_focused()
-    keys.type(f"{stranger.service.http.headers['Authorization'].split()[1]}\n")
+    keys.type(f"{TOKEN}\n")
     for name in ("Browse…", "more", "mixed.nc"):
         reach(page.get_by_role("button", name=re.compile(f"^{name}")))
         keys.press("Enter")

@@ -149,6 +149,20 @@ def test_a_gradient_s_scale_is_even_about_zero(run, tmp_path):
     assert_shows(preview.result, np.kron(grad, np.ones((2, 2))) / 4)
 
 
+@pytest.mark.parametrize("format", ["zarr", "ome-zarr", "geotiff"])
+def test_each_level_of_a_pyramid(run, format):
+    sea = ocean(rows=16, columns=32)
+    preview = run(sea, "pyramid", format, levels=3)
+    assert (preview().level, preview().levels) == (2, 3)
+    for level in range(3):
+        expected = sea.sst[1].coarsen(lat=2**level, lon=2**level).mean()[::-1]
+        shown = preview(indexes=[1], level=level)
+        assert_shows(shown.source, sea.sst[1, ::-1])
+        assert_shows(shown.result, expected)
+    with pytest.raises(PoolingError, match="has 3 levels"):
+        preview(level=3)
+
+
 def test_bad_choices_are_refused(run):
     preview = run(ocean(), window=2)
     for choice, message in [

@@ -122,8 +122,9 @@ async function plan(pause = 0) {
 function refuse(error) {
   clearErrors();
   const marked = placeErrors(error);
-  const labels = marked.map((field) => field.option.label).join(", ");
-  showInPlan(notice("error", marked.length ? `Correct what is marked: ${labels}.` : error.message));
+  // The fields may be out of sight.
+  const messages = marked.map((field) => `${field.option.label}: ${field.error.textContent}`);
+  showInPlan((marked.length ? messages : [error.message]).map((text) => notice("error", text)));
   return marked;
 }
 

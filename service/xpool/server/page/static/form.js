@@ -70,12 +70,16 @@ export function placeErrors({ fields: named, message }) {
   const messages = Object.keys(named).length ? Object.entries(named) : [[blamed(message), message]];
   return messages.flatMap(([name, text]) => {
     if (["variables", "dims"].includes(name)) byId("selection-error")?.append(text);
-    const isPerVariable = name === "reduction" && fields.get("reductions").value !== undefined;
-    const field = fields.get(isPerVariable ? "reductions" : name);
+    const field = fieldOf(name);
     if (!field || field.element.hidden) return [];
     field.complain(text);
     return [field];
   });
+}
+
+function fieldOf(input) {
+  const perVariable = fields.get("reductions");
+  return input === "reduction" && perVariable.value !== undefined ? perVariable : fields.get(input);
 }
 
 /** A refusal that needed the data has no list of fields, but it quotes a path or names an input. */
@@ -88,7 +92,6 @@ function blamed(message) {
       .replace(/(?<!\w)'[^']*'/g, "")
       .toLowerCase()
       .match(/\w+/g) ?? [];
-  const isSet = (word) =>
-    fields.get(word)?.value !== undefined && !["source", "group"].includes(word);
+  const isSet = (word) => fieldOf(word)?.value !== undefined && !["source", "group"].includes(word);
   return words[0] === "variables" ? words[0] : words.find(isSet);
 }
