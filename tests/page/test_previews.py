@@ -167,7 +167,7 @@ def test_bad_choices_are_refused(run):
     preview = run(ocean(), window=2)
     for choice, message in [
         ({"variable": "lat"}, "Set variable to one of 'sst'"),
-        ({"indexes": [3]}, "'time' has 3 cells"),
+        ({"indexes": [3]}, "'time' has size 3"),
         ({"indexes": [0, 0]}, "at most one index"),
         ({"level": 0}, "Only a pyramid"),
     ]:

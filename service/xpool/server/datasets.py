@@ -15,8 +15,8 @@ from xpool.pipeline.preview import Choice, Preview, choose_planes, draw
 from xpool.pipeline.sources import Sources
 from xpool.pipeline.workers import Cluster
 from xpool.server.folders import Folder, list_folder
-from xpool.server.jobs import find_job
 from xpool.server.problems import documented
+from xpool.server.results import finished
 from xpool.server.threads import PLANS, Lane
 
 _PREVIEWS = Lane(4)
@@ -61,7 +61,7 @@ def router(store: JobStore, files: Files, cluster: Cluster) -> APIRouter:
         return await _PREVIEWS.run(preview, job_id, Choice(variable, index or (), level))
 
     def preview(job_id: str, choice: Choice) -> Preview:
-        job = _finished(find_job(store, job_id), files)
+        job, _ = finished(store, files, job_id)
         planes = choose_planes(
             job.spec,
             job.format,
@@ -75,14 +75,6 @@ def router(store: JobStore, files: Files, cluster: Cluster) -> APIRouter:
         return cluster.call("preview", partial(draw, planes, capacity.memory), _PREVIEW_SECONDS)
 
     return routes
-
-
-def _finished(job: Job, files: Files) -> Job:
-    if job.status not in ("successful", "dismissed"):
-        raise HTTPException(409, f"The job is {job.status}, and has no result to show.")
-    if job.status == "dismissed" or job.replaced or not files.result(job).exists():
-        raise HTTPException(410, "The job was dismissed or its result removed. Submit it again.")
-    return job
 
 
 def _open_result(files: Files, job: Job, group: str | None) -> xr.Dataset:

@@ -85,9 +85,8 @@ def _planes(
     if written_as == "geotiff":
         pooled = _band(source, selection, plane, result)
     else:
-        pooled = _like(
-            plane, result.variables.get(UNNAMED if written_as == "ome-zarr" else plane.name)
-        )
+        name = UNNAMED if written_as == "ome-zarr" else plane.name
+        pooled = _like(plane, result.variables.get(name))
     compass = find_compass(source, plane.dims, plane.at)
     marked = replace(plane, nodata=inputs.nodata)
     return Planes(preview, marked, pooled, compass, spec.process == "backward")
@@ -126,7 +125,7 @@ def _slice(
     at = dict.fromkeys(others, 0) | dict(zip(others, indexes, strict=False))
     for dim, index in at.items():
         if not 0 <= index < (size := variable.sizes[dim]):
-            raise _BadChoiceError(f"{str(dim)!r} has {size} cells, and none at index {index}.")
+            raise _BadChoiceError(f"{str(dim)!r} has size {size}. Give it an index below that.")
     return at
 
 
