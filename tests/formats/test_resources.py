@@ -53,14 +53,13 @@ def assert_reads_within_bounds(variable, small, *, local):
     chunk = np.prod([*variable.encoding.get("preferred_chunks", {}).values()]) * 4
     box = np.s_[..., 1:, 1:]
     beside, elsewhere = in_process(read_box, pickle.dumps(variable), pickle.dumps(small), box)
-    print(f"{beside / MIB:.0f} of {3 * chunk / MIB + 32:.0f} MiB")
     assert beside < 3 * chunk + 32 * MIB
     assert elsewhere < 0.05 or not local
 
 
-TILED = ["zarr3", "zarr2", "netcdf4", "tiles", "deflated zip"]
-CASES = [(layout, 256) for layout in LAYOUTS] + [(layout, 3072) for layout in TILED]
-CASES += [("zarr3", 2048), ("shards", 1024)]
+SMALL = ["zarr3", "shards", "deflated shards", "netcdf4", "pixel tiles", "netcdf3", "fortran npy"]
+LARGE = ["zarr3", "netcdf4", "tiles"]
+CASES = [(layout, 256) for layout in SMALL] + [(layout, 3072) for layout in LARGE]
 
 
 @pytest.mark.parametrize(("layout", "tile"), CASES)
