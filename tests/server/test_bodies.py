@@ -9,6 +9,7 @@ from contextlib import contextmanager
 from types import SimpleNamespace
 
 import httpx
+import psutil
 import pytest
 from fastapi import FastAPI
 from fastapi.testclient import TestClient
@@ -113,6 +114,19 @@ def test_an_upload_that_breaks_off_leaves_nothing(guarded):
         client.sendall(b"half")
         until(lambda: kept_uploads(guarded) != before)
     until(lambda: kept_uploads(guarded) == before)
+
+
+@pytest.mark.skipif(not hasattr(psutil.Process, "rlimit"), reason="needs Linux")
+def test_an_upload_that_finds_no_room_leaves_nothing(guarded):
+    process, before = psutil.Process(guarded.process.pid), kept_uploads(guarded)
+    usual = process.rlimit(psutil.RLIMIT_FSIZE)
+    process.rlimit(psutil.RLIMIT_FSIZE, (2**20, usual[1]))
+    try:
+        response = guarded.http.post(f"{guarded.direct}/uploads", content=bytes(2**21))
+    finally:
+        process.rlimit(psutil.RLIMIT_FSIZE, usual)
+    assert "disk is full" in refusal(response, 503)
+    assert kept_uploads(guarded) == before
 
 
 @pytest.mark.parametrize("step", ["open", "write", "close"])
