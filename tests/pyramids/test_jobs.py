@@ -23,6 +23,7 @@ from tests.pyramids.helpers import (
 from xpool import PoolingError, pyramid
 from xpool.cli.running import run_here
 from xpool.labels.roles import find_data
+from xpool.pipeline.pyramid.sweeps import Sweep
 from xpool.pipeline.sources import Anywhere, Sources
 from xpool.recipe import Stored
 
@@ -200,6 +201,27 @@ def test_into_an_object_store(tmp_path, s3, name):
     level = Sources(Anywhere()).open(f"{s3}/{name}", "5")
     expected = pyramid(field("uint8", SHAPE), levels=7, engine="numpy")["5/v"]
     np.testing.assert_array_equal(level[find_data(level)[0]], expected)
+
+
+def test_a_job_resumes_from_its_partial_results(tmp_path, monkeypatch):
+    source, sweep, stages = field("float32", SHAPE), Sweep.run, []
+    path = saved(source, tmp_path / "in.zarr", (1, 32, 32))
+
+    def interrupted(self, number, arrays):
+        stages.append(2 if self.staged else 1)
+        if self.staged and 1 in stages:
+            raise KeyboardInterrupt
+        sweep(self, number, arrays)
+
+    monkeypatch.setattr(Sweep, "run", interrupted)
+    options = {"levels": 7, "chunks": {"lat": 32, "lon": 64}}
+    with pytest.raises(KeyboardInterrupt):
+        run(path, tmp_path / "out.zarr", **options)
+    assert not (tmp_path / "out.zarr").exists()
+    stages.clear()
+    run(path, tmp_path / "out.zarr", **options)
+    assert set(stages) == {2}
+    same_bits(open_tree(tmp_path / "out.zarr"), pyramid(source, levels=7, engine="numpy"))
 
 
 def test_a_failed_job_leaves_nothing(tmp_path):

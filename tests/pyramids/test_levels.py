@@ -165,6 +165,14 @@ def test_levels_go_on_until_one_fits(shape, factor, count):
     assert max(tree[f"{count - 1}/data"].shape) <= 256
 
 
+def test_a_crs_that_cannot_be_read_is_only_carried_over(tmp_path):
+    source = field().assign_coords(crs=xr.Variable((), 0, {"crs_wkt": "unknown"}))
+    tree = pyramid(source.assign_attrs(grid_mapping="crs"), levels=2, engine="numpy")
+    assert tree.attrs["spatial:shape"] == [37, 45]
+    tree["1"].to_dataset().to_netcdf(tmp_path / "level.nc")
+    assert xr.load_dataset(tmp_path / "level.nc").crs.crs_wkt == "unknown"
+
+
 def test_level_0_is_a_copy():
     source = field()
     assert not np.shares_memory(pyramid(source)["0/v"].data, source.data)

@@ -9,7 +9,6 @@ from rasterio.crs import CRS
 
 from xpool.formats.raster_grid import find_grid
 from xpool.labels.attributes import Attributes
-from xpool_kernels import PoolingError
 
 _CONVENTIONS = {
     "multiscales": "d35379db-88df-4056-af3a-620245f8e347",
@@ -45,7 +44,8 @@ def describe(
 def _grid(dataset: xr.Dataset, layer: xr.DataArray) -> tuple[Any, Any]:
     try:
         grid = find_grid(dataset, layer)
-    except PoolingError:  # No transform describes it, but each level has its coordinates.
+    except (ValueError, RuntimeError):
+        # No transform describes it, or PROJ cannot read its CRS. Each level still has its labels.
         return None, None
     return grid["crs"], grid.get("transform")
 

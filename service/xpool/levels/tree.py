@@ -49,7 +49,7 @@ def pyramid(
     Returns
     -------
     DataTree
-        With the children "0", "1", ..., and the attributes of Zarr's multiscales convention.
+        With the children "0", "1", ..., under a root described by Zarr's multiscales convention.
         An unnamed array is their variable ``data``.
 
     Raises
@@ -75,7 +75,8 @@ def pyramid(
     # Imported on demand, since it loads GDAL.
     from xpool.formats.multiscales import describe
 
-    attrs, datasets = describe(datasets, plan.raster, plan.reductions, plan.factor)
+    # The levels stay as ``pool`` gives them: NetCDF could not hold the conventions' attributes.
+    attrs, _ = describe(datasets, plan.raster, plan.reductions, plan.factor)
     children = {str(number): xr.DataTree(level) for number, level in enumerate(datasets)}
     return xr.DataTree(xr.Dataset(attrs=attrs), children)
 

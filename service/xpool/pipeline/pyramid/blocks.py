@@ -17,8 +17,10 @@ _MIB = 2**20
 _SMALL_BLOCK, _USUAL_BLOCK = 8 * _MIB, 64 * _MIB
 # In memory. Smaller chunks are better than blocks above this.
 _LARGE_BLOCK = 512 * _MIB
-# Viewers fetch tiles of about the first size. The others suit sources in long strips or columns.
-_SIDES = (512, 128, 32)
+# Viewers fetch tiles of about this side. Those of bytes are larger, or files would cost the most.
+_SIDE, _SIDE_FOR_BYTES = 512, 1024
+# For sources that are stored in long strips or columns.
+_SMALL_SIDES = (128, 32)
 _LARGE_TILE = 2**15
 
 
@@ -68,17 +70,24 @@ class Sizer:
         wished = {dim: min(chunks[dim], size) for dim, size in sizes.items() if dim in chunks}
         stored = next(self.level.leaves()).read_unit
         whole = {dim: stored.get(dim, 1) for dim in sizes if dim not in blocks}
-        for side, kept in [*((side, whole) for side in _SIDES), (_SIDES[0], {})]:
+        for side, kept in [
+            *((one, whole) for one in (self._side, *_SMALL_SIDES)),
+            (self._side, {}),
+        ]:
             chunk = {dim: self._chunk(dim, side, kept, blocks) for dim in self.plane} | wished
             yield self._unit(blocks, chunk, kept), chunk
         # With blocks that cut the result's chunks, even level 0 has to be staged.
         yield self._unit(blocks, {d: wished[d] for d in wished if d not in self.plane}), chunk
 
+    @property
+    def _side(self) -> int:
+        return _SIDE_FOR_BYTES if self.level.dtype.itemsize == 1 else _SIDE
+
     def _chunk(self, dim: Hashable, side: int, stored: Sizes, blocks: Sizes) -> int:
         """Near ``side``, and such that a few chunks end where windows and stored chunks end."""
         size, common = self.level.sizes[dim], lcm(stored.get(dim, 1), self.window)
         if stored.get(dim, 1) >= size:
-            side, common = _SIDES[0], self.window
+            side, common = self._side, self.window
         side = min(side, blocks.get(dim, side))
         if size <= side or (size <= common and dim not in blocks):
             return min(side, size)
