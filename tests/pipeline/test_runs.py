@@ -10,23 +10,16 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import xpool
+from tests.pipeline.jobs import job, load, run
 from tests.samples import assert_same_bits, ocean
 from xpool.cli.running import run_here
 from xpool.errors import ConflictError
-from xpool.spec import JobSpec
+from xpool.formats.zarr import store_at
+from xpool.pipeline import objects, places
+from xpool.storage import locate
 
 SOURCE = ocean(times=2, rows=9, columns=11)
 MODES = st.sampled_from(["clipped", "constant", "edge", "reflect", "symmetric", "wrap"])
-
-
-def job(source, target, process="pool", **options):
-    inputs = {"source": str(source), "target": str(target), "engine": "numpy", "window": 2}
-    return JobSpec(process=process, inputs=inputs | options)
-
-
-def run(*paths, **options):
-    run_here(job(*paths, **options), plan_only=False, scheduler=None, threads=2)
-    return xr.load_dataset(paths[1])
 
 
 @pytest.fixture(scope="module")
@@ -96,3 +89,68 @@ def test_a_folder_of_other_files_is_never_replaced(source, tmp_path):
 def test_an_empty_batch(tmp_path):
     xr.Dataset({"a": (("n", "y", "x"), np.ones((0, 4, 6)))}).to_netcdf(tmp_path / "empty.nc")
     assert run(tmp_path / "empty.nc", tmp_path / "out.zarr").a.shape == (0, 2, 3)
+
+
+def test_a_store_that_xpool_did_not_write_is_never_replaced(source, folder):
+    SOURCE.to_zarr(store_at(folder / "raw.zarr", read_only=False))
+    with pytest.raises(ConflictError, match="never replaced"):
+        run(source, folder / "raw.zarr", overwrite=True)
+    xr.testing.assert_equal(load(folder / "raw.zarr"), SOURCE)
+
+
+@pytest.mark.parametrize("version", [2, 3])
+@pytest.mark.parametrize(
+    ("codec", "name"), [(None, "lz4"), ("zstd", "zstd"), ("deflate", "zlib"), ("none", None)]
+)
+def test_codecs_and_types_read_back_through_zarr(tmp_path, version, codec, name):
+    types = ("bool", "uint8", ">i2", "int64", "float16", ">f4", "float64")
+    numbers = np.random.default_rng(0).integers(1, 99, (3, 9, 11))
+    data = xr.Dataset(
+        {f"v{n}": (("t", "y", "x"), numbers.astype(one)) for n, one in enumerate(types)}
+    )
+    data.to_zarr(tmp_path / "in.zarr")
+    options = {"codec": codec, "zarr_format": version, "target_chunks": {"t": 2, "y": 3, "x": 2}}
+    found = run(tmp_path / "in.zarr", tmp_path / "out.zarr", reduction="max", **options)
+    xr.testing.assert_equal(found, xpool.pool(data, "max", window=2, engine="numpy"))
+    names = [one.cname for one in found.v5.encoding["compressors"]]
+    assert [getattr(one, "value", one) for one in names] == [name] * bool(name)
+
+
+@pytest.mark.parametrize("name", ["a [b]*?.zarr", "a#b.nc"])
+def test_from_s3_to_s3_and_over_an_earlier_result(s3, name, monkeypatch):
+    monkeypatch.setattr(objects, "_PAGE", 4)
+    SOURCE.to_zarr(store_at(s3 / "in.zarr", read_only=False))
+    run(s3 / "in.zarr", s3 / name, window=1, chunks={"time": 1, "lat": 3})
+    with pytest.raises(ConflictError, match="overwrite"):
+        run(s3 / "in.zarr", s3 / name)
+    found = run(s3 / "in.zarr", s3 / name, overwrite=True)
+    assert_same_bits(found.sst, xpool.pool(SOURCE, window=2, engine="numpy").sst)
+    keys = list(places.files(s3))
+    assert {key.split("/")[0] for key in keys} == {"in.zarr", name}
+    assert sum(key.startswith(f"{name}/sst/c/") for key in keys) == name.endswith(".zarr")
+
+
+def test_a_bucket_that_is_not_there_is_refused(source, s3):
+    with pytest.raises(xpool.PoolingError, match="no bucket"):
+        run(source, locate(f"s3://{s3.name}/out.zarr"))
+
+
+def test_large_coordinates_and_weights_are_blocks_too(tmp_path):
+    rows, columns = np.meshgrid(np.arange(400.0), np.arange(300.0), indexing="ij")
+    plane = ("y", "x")
+    data = xr.Dataset(
+        {"a": (plane, np.sin(rows * columns)), "w": (plane, rows + columns)},
+        {"lat": (plane, rows / 9 + columns / 99), "lon": (plane, columns / 9)},
+    )
+    data.to_zarr(tmp_path / "in.zarr")
+    options = {"weights": "w", "variables": ["a"], "window": 3, "stride": 1}
+    spec = job(tmp_path / "in.zarr", tmp_path / "out.zarr", chunks={"y": 150}, **options)
+    plan = run_here(spec, plan_only=False, scheduler=None, threads=2).document()
+    assert {name: one.blocks for name, one in plan.variables.items()} == {
+        "a": 3,
+        "lat": 3,
+        "lon": 3,
+    }
+    xr.testing.assert_equal(
+        load(tmp_path / "out.zarr"), xpool.pool(data, engine="numpy", **options)
+    )

@@ -31,9 +31,10 @@ def is_gone(process):
 
 
 @contextmanager
-def python(*arguments, **popen):
+def python(*arguments, under=(), **popen):
     """A process that ends with the block, as do all that it started."""
-    with subprocess.Popen([sys.executable, *map(str, arguments)], text=True, **popen) as process:
+    command = [*under, sys.executable, *arguments]
+    with subprocess.Popen(list(map(str, command)), text=True, **popen) as process:
         try:
             yield process
         finally:

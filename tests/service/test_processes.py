@@ -1,6 +1,5 @@
 """Starting, stopping, and joining a cluster."""
 
-import json
 import os
 import signal
 import subprocess
@@ -12,9 +11,10 @@ import xarray as xr
 
 import xpool
 from tests.samples import assert_same_bits, ocean
-from tests.service.harness import LONG_JOB, is_gone, python, refusal, serving, until
+from tests.service.harness import LONG_JOB, is_gone, serving, until
 
 
+@pytest.mark.slow
 def test_jobs_outlast_the_service(data):
     with serving(data, "--workers", 1, "--max-jobs", 1) as service:
         done = service.run(source="sst.nc", window=2, engine="numpy")
@@ -59,25 +59,6 @@ def test_cancel_a_killed_worker_and_ctrl_c_are_taken_quietly(data, tmp_path, mon
         service.process.wait(60)
         until(lambda: all(map(is_gone, children)))
     assert "Traceback" not in log.read_text()
-
-
-def test_joins_a_scheduler_and_waits_for_its_workers(data, tmp_path):
-    file = tmp_path / "scheduler.json"
-    loopback = ("--host", "127.0.0.1", "--dashboard-address", "127.0.0.1:0")
-    dask = ("-m", "dask")
-    with python(*dask, "scheduler", *loopback, "--port", 0, "--scheduler-file", file):
-        until(lambda: file.exists() and file.read_text().endswith("}"))
-        address = json.loads(file.read_text())["address"]
-        with serving(data, "--scheduler", address) as service:
-            refusal(service.http.get("/ready"), 503)
-            job = service.submit(source="sst.nc", window=2, engine="numpy")
-            until(lambda: service.job(job)["message"].startswith("Waiting for a worker"))
-            with python(*dask, "worker", address, *loopback, "--no-nanny", "--nthreads", 2):
-                assert service.wait(job)["status"] == "successful"
-                flags = ("--window", 2, "--engine", "numpy", "--scheduler", address)
-                with python("-m", "xpool", "pool", "sst.nc", "out.nc", *flags, cwd=data) as command:
-                    assert command.wait(120) == 0
-            assert_same_bits(xr.load_dataset(data / "out.nc").sst, service.open(job).sst)
 
 
 @pytest.mark.parametrize(

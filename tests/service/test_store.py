@@ -12,6 +12,7 @@ from tests.service.harness import until
 from xpool import PoolingError
 from xpool.jobs import runner
 from xpool.jobs.files import Files
+from xpool.jobs.schema import MIGRATIONS
 from xpool.jobs.store import JobStore
 from xpool.pipeline.limits import Limits
 from xpool.pipeline.threads import local_threads
@@ -65,6 +66,32 @@ def test_a_failure_may_name_a_file_that_is_not_utf8(store):
     job = store.add(SPEC, "zarr", None, [], None)
     store.end(job.id, "failed", "Cannot read caf\udce9.nc")
     assert store.get(job.id).status == "failed"
+
+
+def test_a_store_of_the_first_version_opens_whole_and_as_a_new_one_is(tmp_path):
+    def tables(name):
+        with closing(sqlite3.connect(tmp_path / name)) as database:
+            return database.execute("SELECT sql FROM sqlite_master ORDER BY name").fetchall()
+
+    when = "2026-01-01T00:00:00+00:00"
+    row = ["a", "key", SPEC.model_dump_json(exclude_unset=True), "netcdf", "/out.nc", "running", 40]
+    with closing(sqlite3.connect(tmp_path / "old")) as database, database:
+        database.executescript(f"{MIGRATIONS[0]} PRAGMA user_version = 1;")
+        values = [1, *row, "4 of 10", '["mind"]', when, when, None, when]
+        database.execute(f"INSERT INTO jobs VALUES ({', '.join('?' * 14)})", values)
+    with closing(JobStore(tmp_path / "old")) as store, closing(JobStore(tmp_path / "new")):
+        (job,) = store.interrupted()
+        assert store.with_key("key") == job
+    assert (job.id, job.spec, job.target, job.progress) == ("a", SPEC, "/out.nc", 40)
+    assert (job.warnings, job.raw, job.publishing) == (["mind"], False, False)
+    assert tables("old") == tables("new")
+
+
+def test_a_job_is_either_cancelled_or_published(store):
+    cancelled, published = (store.add(SPEC, "zarr", None, [], None) for _ in range(2))
+    store.claim(), store.claim()
+    assert (store.cancel(cancelled.id), store.begin_publishing(cancelled)) == (True, False)
+    assert (store.begin_publishing(published), store.cancel(published.id)) == (True, False)
 
 
 def test_a_newer_store_is_refused(tmp_path):

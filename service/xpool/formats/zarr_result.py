@@ -65,10 +65,10 @@ def chunk_codec(codec: Codec | None) -> Any:
     return numcodecs.Blosc(name, clevel=level, shuffle=numcodecs.Blosc.SHUFFLE)
 
 
-def compressors(codec: Codec | None, version: int, dtype: np.dtype[Any]) -> list[Any]:
+def compressors(codec: Codec | None, version: int, dtype: np.dtype[Any]) -> list[Any] | None:
     """The same, for the store's metadata."""
     if (blosc := chunk_codec(codec)) is None:
-        return []
+        return None
     if version == 2:
         return [blosc]
     return [

@@ -2,6 +2,7 @@
 
 import json
 import os
+from contextlib import suppress
 from pathlib import Path
 
 from xpool.errors import ConflictError
@@ -30,8 +31,11 @@ def _check_writable(target: Place) -> None:
     if not isinstance(target, Path):
         if not target.name:
             raise PoolingError(f"The target {target} is a whole bucket. Name a path inside it.")
-        if not target.fs.exists(target.drive):
-            raise PoolingError(f"There is no bucket {target.drive!r}. Create it first.")
+        try:
+            with suppress(PermissionError):  # Rights may begin at a prefix.
+                target.fs.info(target.drive)
+        except FileNotFoundError:
+            raise PoolingError(f"There is no bucket {target.drive!r}. Create it first.") from None
         return
     folder = next(parent for parent in target.parents if parent.exists())
     if not folder.is_dir() or not os.access(folder, os.W_OK | os.X_OK):
