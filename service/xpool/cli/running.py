@@ -11,6 +11,7 @@ from rich.progress import Progress
 
 from xpool.errors import ConflictError, DiskFullError, UnavailableError
 from xpool.pipeline.execution import Watcher, Workers
+from xpool.pipeline.locks import LockedError
 from xpool.pipeline.plan import Plan, make_plan
 from xpool.pipeline.run import pause_after, run_job
 from xpool.pipeline.search import Capacity
@@ -62,14 +63,16 @@ def _run_patiently(
 
 
 def _leave(target: Place, error: BaseException) -> None:
-    """Finished blocks stay if the same command could succeed, unless they fill the disk."""
-    passing = isinstance(error, UnavailableError) and not isinstance(error, DiskFullError)
-    if passing or not isinstance(error, Exception):
-        folder = staging_folder(target)
-        typer.echo(f"Run the same command to carry on, or remove {folder} to give up.", err=True)
-    elif not isinstance(error, ConflictError):
+    """Finished blocks stay if the command could yet succeed, unless they fill the disk."""
+    if isinstance(error, LockedError):
+        return
+    is_curable = isinstance(error, UnavailableError | ConflictError)
+    folder = staging_folder(target)
+    if isinstance(error, DiskFullError) or (isinstance(error, Exception) and not is_curable):
         with suppress(PoolingError, OSError):
             discard_staging(target, None)
+    elif not isinstance(error, ConflictError) or folder.exists():
+        typer.echo(f"Run the command again to carry on, or remove {folder} to give up.", err=True)
 
 
 class _Bar(Watcher):

@@ -104,6 +104,7 @@ class Runner:
         """A job that is publishing its result is past cancelling, and ends by itself."""
         with self._changed:
             if self._store.cancel(job.id):
+                self._fresh_plans.pop(job.id, None)
                 _log.info("Cancelled", extra={"job": job.id})
                 if watcher := self._started.get(job.id):
                     watcher.stop.set()
@@ -140,7 +141,11 @@ class Runner:
             job = self._store.add(
                 spec, plan.work.output.name, target, plan.warnings, idempotency_key, raw
             )
-            if self._idle > len(self._fresh_plans) and job.status == "accepted":
+            if (
+                self._idle > len(self._fresh_plans)
+                and job.id not in self._started
+                and not job.has_ended
+            ):
                 self._fresh_plans[job.id] = plan
             self._changed.notify_all()
         _log.info("Accepted", extra={"job": job.id})

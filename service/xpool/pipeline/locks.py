@@ -18,6 +18,10 @@ LOCK = "lock"
 _LEASE_SECONDS = 30
 
 
+class LockedError(ConflictError):
+    """Another job has the target."""
+
+
 @contextmanager
 def locked(folder: Place, owner: str, target: Place) -> Iterator[Callable[[], None]]:
     """Gives a function that raises if the lock has been lost. An empty folder goes at the end."""
@@ -44,7 +48,7 @@ def _flock(path: Path, stack: ExitStack, busy: str) -> bool:
             try:
                 fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
             except BlockingIOError:
-                raise ConflictError(busy) from None
+                raise LockedError(busy) from None
             except OSError as error:
                 if error.errno in (errno.ENOSYS, errno.ENOLCK, errno.ENOTSUP):
                     return False
@@ -65,7 +69,7 @@ def _leased(file: Place, owner: str, busy: str) -> Iterator[Callable[[], None]]:
 
     def renew() -> None:
         if (found := holder()) not in (None, owner):
-            raise ConflictError(f"{busy} One that was killed lets go in {_LEASE_SECONDS} seconds.")
+            raise LockedError(f"{busy} One that was killed lets go in {_LEASE_SECONDS} seconds.")
         lease = json.dumps({"owner": owner, "until": time.time() + _LEASE_SECONDS}).encode()
         if found or isinstance(file, Path) or places.is_file(file):
             places.write(file, lease)
@@ -73,7 +77,7 @@ def _leased(file: Place, owner: str, busy: str) -> Iterator[Callable[[], None]]:
         try:
             file.fs.pipe_file(file.path, lease, mode="create")
         except FileExistsError:
-            raise ConflictError(busy) from None
+            raise LockedError(busy) from None
 
     def keep_renewing() -> None:
         while not ended.wait(_LEASE_SECONDS / 4):

@@ -25,6 +25,7 @@ from xpool.spec import JobSpec
 
 # Copied variables up to this size are read while planning; larger ones are left to the workers.
 _SMALL_CELLS = 100_000
+_MOST_READ_BYTES = 64 * 2**20
 
 
 @dataclass(frozen=True)
@@ -118,17 +119,19 @@ def template(result: Blueprint) -> xr.Dataset:
 def for_file(result: Blueprint) -> Blueprint:
     """Packed where it can be. What is small is read now; what is large is left to the workers."""
     computed = {name: one.packed or one for name, one in result.computed.items()}
-    ready = result.ready.copy()
+    ready, room = result.ready.copy(), _MOST_READ_BYTES
     for name, variable in result.ready.variables.items():
         recipe = stored(name, variable)
         if name in ready.indexes:
             continue
         # Blocks go by the names of dimensions, and a square matrix may have one twice.
-        if variable.size > _SMALL_CELLS and recipe.dims == variable.dims:
+        is_large = variable.size > _SMALL_CELLS or (room < 0 and variable.ndim > 1)
+        if is_large and recipe.dims == variable.dims:
             computed[name] = Computed(recipe, variable.attrs)
             del ready[name]
         else:
             ready.variables[name].data = evaluate(recipe, recipe.whole)
+            room -= recipe.nbytes
     for name, one in list(computed.items()):
         # Text has no fixed size, so it cannot be written in blocks.
         if one.recipe.dtype.kind not in "biufc":

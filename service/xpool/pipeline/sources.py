@@ -2,12 +2,13 @@
 
 import glob
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from hashlib import sha256
 from itertools import takewhile
 from pathlib import Path
-from typing import Protocol
+from typing import Protocol, TypeVar
 
 import xarray as xr
 
@@ -21,6 +22,10 @@ from xpool.pipeline.places import stamp
 from xpool.spec import Location, WeightsSource
 from xpool.storage import Bounds, Place, is_inside, locate
 from xpool_kernels import PoolingError
+
+_A = TypeVar("_A")
+_B = TypeVar("_B")
+_REQUESTS_AT_ONCE = 8
 
 
 class Places(Protocol):
@@ -75,7 +80,8 @@ class Sources:
     def open(self, location: Location, group: str | None = None) -> xr.Dataset:
         names = [location] if isinstance(location, str) else location
         files = [file for name in names for file in self.expand(name)]
-        dataset = join_files([(name, self._open(name, path, group)) for name, path in files])
+        opened = _for_each(lambda file: self._open(*file, group), files, files[0][1])
+        dataset = join_files(self._remembered(*one) for one in opened)
         self.witnesses.append(self._opened[-1].witness)
         self.warnings += dataset.encoding.get("warnings", [])
         return dataset
@@ -116,22 +122,27 @@ class Sources:
 
     @storage_faults()
     def check_unchanged(self) -> None:
-        for one in self._opened:
-            name, now = one.witness.source, stamp(one.witness.file)
-            if now is None:
-                raise PoolingError(
-                    f"{name!r} vanished while the job ran. Put it back, and run the job again."
-                )
-            if now != one.witness.stamp or self._was_edited(one):
-                raise changed(repr(name))
+        list(_for_each(self._check_unchanged, self._opened, self._opened[0].path))
 
-    def _open(self, name: str, path: Place, group: str | None) -> xr.Dataset:
+    def _remembered(self, facts: _Opened, dataset: xr.Dataset) -> tuple[str, xr.Dataset]:
+        self._opened.append(facts)
+        return facts.witness.source, dataset
+
+    def _check_unchanged(self, one: _Opened) -> None:
+        name, now = one.witness.source, stamp(one.witness.file)
+        if now is None:
+            raise PoolingError(
+                f"{name!r} vanished while the job ran. Put it back, and run the job again."
+            )
+        if now != one.witness.stamp or self._was_edited(one):
+            raise changed(repr(name))
+
+    def _open(self, name: str, path: Place, group: str | None) -> tuple[_Opened, xr.Dataset]:
         with storage_faults():
             found = (Witness(name, file, stamp(file)) for file in _telling_files(path))
             witness = next((one for one in found if one.stamp), Witness(name, path, None))
         dataset = open_file(path, group, name, self._places.bounds(path))
-        self._opened.append(_Opened(path, group, witness, _outline(dataset)))
-        return dataset
+        return _Opened(path, group, witness, _outline(dataset)), dataset
 
     def _was_edited(self, one: _Opened) -> bool:
         """An array of a store can be resized without a trace at its root."""
@@ -145,6 +156,15 @@ def changed(what: str) -> PoolingError:
     return PoolingError(
         f"{what} changed while the job ran. Run the job again when nothing writes to it."
     )
+
+
+def _for_each(action: Callable[[_A], _B], files: Sequence[_A], first: Place) -> Iterator[_B]:
+    """In an object store most of the time is waiting, which several threads can do at once."""
+    if isinstance(first, Path):
+        yield from map(action, files)
+        return
+    with ThreadPoolExecutor(_REQUESTS_AT_ONCE) as pool:
+        yield from pool.map(action, files)
 
 
 def _telling_files(path: Place) -> Iterator[Place]:
