@@ -14,7 +14,12 @@ from xpool_kernels import PoolingError
 Place: TypeAlias = Path | UPath
 
 # s3fs tries each call five times itself, so botocore must not multiply that.
-_S3 = {"connect_timeout": 5, "read_timeout": 30, "retries": {"total_max_attempts": 1}}
+_S3 = {
+    "connect_timeout": 5,
+    "read_timeout": 30,
+    "retries": {"total_max_attempts": 1},
+    "max_pool_connections": 32,
+}
 _OPTIONS: dict[str, dict[str, Any]] = {"s3": {"config_kwargs": _S3}, "gs": {}, "az": {}}
 _ALIASES = {"s3a": "s3", "gcs": "gs", "abfs": "az"}
 _EXTRAS = {"gs": "gcs", "az": "azure"}

@@ -33,7 +33,9 @@ def kernel_scratch(
 
     total = _engine(pooling, cells, windows, backward)
     if reordered or is_complex or types[0] != pooling.cell_type:
-        total += in_slab * pooling.cell_type.itemsize * (1 + is_complex)
+        # The next slab is made before the last one is let go.
+        slabs = 1 + (planes < prod(cells[:-2])) + is_complex
+        total += slabs * in_slab * pooling.cell_type.itemsize
     if backward:
         # The incoming gradient is converted, and near a padded edge spread out.
         padded = any(axis.mode != "clipped" for axis in (pooling.rows, pooling.columns))
@@ -55,11 +57,12 @@ def kernel_scratch(
 def _engine(pooling: Pooling, cells: Sequence[int], windows: Sequence[int], backward: bool) -> int:
     rows, columns = pooling.rows, pooling.columns
     width = max(cells[-1], (windows[-1] - 1) * columns.stride + columns.span)
-    band = min(_BAND_CELLS, prod(cells[:-1]) * width) + (2 * rows.span + 8) * width
-    total = band * (200 if pooling.engine == "numpy" else 64)
+    band = max(min(_BAND_CELLS, prod(cells[:-1]) * width), rows.stride * width)
+    # A running tally has up to three float64, and a window's rows are tallied from both ends.
+    total = 160 * band + 2 * rows.span * width * 3 * 8
     if pooling.reduction.name in ("median", "mode"):
         per_cell = (
-            64 * windows[-1] if pooling.engine == "numpy" else 16 * pooling.cell_type.itemsize + 48
+            32 * windows[-1] if pooling.engine == "numpy" else 16 * pooling.cell_type.itemsize + 48
         )
         total += rows.window * columns.window * per_cell
     return total + 64 * (windows[-2] * rows.stride + rows.span)

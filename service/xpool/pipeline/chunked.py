@@ -39,6 +39,9 @@ class Chunked:
 
     def write(self, region: Region, values: Array) -> None:
         """The region must be whole chunks."""
+        self.space.put(self.encoded(region, values))
+
+    def encoded(self, region: Region, values: Array) -> Iterator[tuple[Place, bytes]]:
         codec = zarr_result.chunk_codec(self.codec)
         for place, in_box, in_chunk in self._pieces(as_slices(region)):
             chunk = piece = np.asarray(values[in_box], self._stored_type, order="C")
@@ -46,7 +49,7 @@ class Chunked:
                 chunk = np.zeros(self.chunks, self._stored_type)
                 chunk[in_chunk] = piece
             cells = chunk.reshape(-1)
-            self.space.put(place, codec.encode(cells) if codec else cells.tobytes())
+            yield place, codec.encode(cells) if codec else cells.tobytes()
 
     def __getitem__(self, box: Box) -> Array:
         self.space.check_wanted()

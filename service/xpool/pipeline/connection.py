@@ -1,5 +1,6 @@
 """A Dask client that comes back by itself, and what it last saw of the cluster."""
 
+import asyncio
 import logging
 import threading
 from collections.abc import Callable
@@ -15,6 +16,15 @@ _log = logging.getLogger("xpool.cluster")
 _CONNECT_SECONDS = 5
 _ANSWER_SECONDS = 30
 _LOOK_SECONDS, _LOOK_SECONDS_PER_WORKER = 0.25, 0.005
+
+
+def _is_news(record: logging.LogRecord) -> bool:
+    """A client that is replaced while it tries to reconnect has nothing to add."""
+    was_cancelled = record.exc_info and isinstance(record.exc_info[1], asyncio.CancelledError)
+    return not (was_cancelled or str(record.msg).startswith("Failed to reconnect"))
+
+
+logging.getLogger("distributed.client").addFilter(_is_news)
 
 
 class Connection:

@@ -10,6 +10,7 @@ from xpool.recipe import Recipe, Region, Sizes, Stored
 from xpool_kernels.dtypes import Array
 
 _SAMPLES = 8
+_KEPT_BY_MALLOC = 24 * 2**20
 # Steps of this share of an axis spread evenly over it, and match no pattern of chunks.
 _GOLDEN = 0.6180339887
 
@@ -34,7 +35,8 @@ class Costs:
     def memory(self, block: Sizes) -> int:
         """A block at an edge may read the far side too, and one in the middle has two halos."""
         first = {dim: range(size) for dim, size in block.items()}
-        return max(_peak(self.recipe, first), _peak(self.recipe, middle(self.recipe, block)))
+        peak = max(_peak(self.recipe, first), _peak(self.recipe, middle(self.recipe, block)))
+        return peak + min(peak // 4, _KEPT_BY_MALLOC)
 
     def decoded(self, block: Sizes) -> int:
         """By all blocks together. They form a grid, so each dimension adds a factor."""

@@ -29,13 +29,23 @@ def sync_tree(folder: Path) -> None:
         sync(path)
 
 
-def make_folder(folder: Path, below: Path | None = None) -> None:
-    """With its parents; but never ``below``, so that a late writer cannot bring that back."""
-    if folder == below or folder.is_dir():
-        return
-    make_folder(folder.parent, below)
-    folder.mkdir(exist_ok=True)
-    sync(folder.parent)
+def make_folder(folder: Path) -> None:
+    if not folder.is_dir():
+        make_folder(folder.parent)
+        folder.mkdir(exist_ok=True)
+        sync(folder.parent)
+
+
+def extend(root: Path, folder: Path) -> list[Path]:
+    """Make the folders from ``root`` down, and list them all to be synced.
+
+    ``root`` itself is never made, so a late writer cannot bring it back.
+    """
+    chain = [root]
+    for name in folder.relative_to(root).parts:
+        chain.append(chain[-1] / name)
+        chain[-1].mkdir(exist_ok=True)
+    return chain
 
 
 def replace(path: Path, data: bytes, *, durably: bool) -> None:
@@ -46,6 +56,15 @@ def replace(path: Path, data: bytes, *, durably: bool) -> None:
     partial.replace(path)
     if durably:
         sync(path.parent)
+
+
+def write_ahead(path: Path, data: bytes) -> None:
+    """The disk starts on it at once, so that a later sync has little to wait for."""
+    with path.open("wb") as file:
+        file.write(data)
+        file.flush()
+        if hasattr(os, "posix_fadvise"):
+            os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
 
 
 def files(folder: Path) -> Iterator[str]:

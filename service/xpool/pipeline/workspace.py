@@ -1,7 +1,7 @@
 """Where a job's tasks write. A file appears there whole and synced, or not at all."""
 
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -68,13 +68,15 @@ class Workspace:
             f"The unfinished result in {self.folder.parent} was removed. Run the job again."
         )
 
-    def put(self, place: Place, data: bytes) -> None:
-        if not isinstance(place, Path):
-            places.write(place, data)
-            return
-        partial = Path(str(self.running), uuid4().hex)
-        partial.write_bytes(data)
-        self._move(partial, place)
+    def put(self, files: Iterable[tuple[Place, bytes]]) -> None:
+        written = {}
+        for place, data in files:
+            if isinstance(place, Path):
+                written[place] = Path(str(self.running), uuid4().hex)
+                disk.write_ahead(written[place], data)
+            else:
+                places.write(place, data)
+        self._move(written)
 
     @contextmanager
     def new_file(self) -> Iterator[Path]:
@@ -89,7 +91,7 @@ class Workspace:
         local.mkdir()
         try:
             yield local / "result"
-            self._move(local / "result", self.result)
+            self._move({self.result: local / "result"})
         finally:
             shutil.rmtree(local, ignore_errors=True)
 
@@ -98,8 +100,13 @@ class Workspace:
             if name.startswith("run-"):
                 places.remove_folder(self.folder / name)
 
-    def _move(self, partial: Path, path: Path) -> None:
-        disk.sync(partial)
-        disk.make_folder(path.parent, below=Path(str(self.folder)))
-        partial.replace(path)
-        disk.sync(path.parent)
+    def _move(self, partials: Mapping[Path, Path]) -> None:
+        """Each step is done for all before the next, so that the disk can combine their syncs."""
+        folders = {path.parent for path in partials}
+        grown = {one for folder in folders for one in disk.extend(Path(str(self.folder)), folder)}
+        for partial in partials.values():
+            disk.sync(partial)
+        for path, partial in partials.items():
+            partial.replace(path)
+        for folder in grown:
+            disk.sync(folder)
