@@ -55,6 +55,7 @@ def see_the_task_stream_fill(chromium, service):
     assert not [url for status, url in answers if status >= 400 or service.url not in url]
 
 
+@pytest.mark.slow
 def test_the_task_stream_fills(browser, guarded):
     see_the_task_stream_fill(browser, guarded)
 

@@ -88,6 +88,7 @@ def test_the_log_is_json_and_names_the_job(guarded):
     assert entries[0].keys() == {"time", "level", "logger", "message", "job"}
 
 
+@pytest.mark.slow
 def test_workers_log_as_the_service_does(guarded):
     page = guarded.http.get("/dashboard/info/main/workers.html").text
     address = re.search(r"Scheduler (tcp://[\d.:]+)", page)[1]
