@@ -20,9 +20,10 @@ def test_urls_and_limits(data, s3, tmp_path):
         upload = service.http.post("/uploads", content=content).json()["source"]
         jobs = [service.run(**JOB | {"source": one}) for one in (upload, f"{s3}/data/far.nc")]
         assert service.open(jobs[0]).sst.equals(service.open(jobs[1]).sst)
-        assert s3.fs.find(f"{s3}/store/uploads")
+        kept = s3 / "store/uploads" / upload.removeprefix("upload:") / "upload"
+        assert kept.read_bytes() == content
         assert service.http.delete(f"/uploads/{upload}").status_code == 204
-        assert not s3.fs.find(f"{s3}/store/uploads")
+        assert not kept.exists()
 
         assert "--max-window" in refusal(service.post(**JOB | {"window": 6}), 422)
         service.wait_for_blocks(service.submit(**LONG_JOB))
