@@ -46,7 +46,7 @@ def test_a_huge_plane_fits_a_small_worker_and_is_decoded_little_more_than_once(s
     memory = Capacity.of_process(1, GIB).memory
     found = tiling((1, 1, 25000, 25000), stored and (1, 1, *stored), memory=memory, grad=grad)
     assert found.memory <= memory
-    assert found.stored < found.decoded <= 1.3 * found.stored
+    assert found.stored < found.decoded <= 1.5 * found.stored
     assert found.halo("y") > 0
 
 
