@@ -207,11 +207,11 @@ def test_a_job_resumes_from_its_partial_results(tmp_path, monkeypatch):
     source, sweep, stages = field("float32", SHAPE), Sweep.run, []
     path = saved(source, tmp_path / "in.zarr", (1, 32, 32))
 
-    def interrupted(self, number, arrays):
+    def interrupted(self, *arguments):
         stages.append(2 if self.staged else 1)
         if self.staged and 1 in stages:
             raise KeyboardInterrupt
-        sweep(self, number, arrays)
+        sweep(self, *arguments)
 
     monkeypatch.setattr(Sweep, "run", interrupted)
     options = {"levels": 7, "chunks": {"lat": 32, "lon": 64}}

@@ -124,7 +124,7 @@ class Image:
     def _axis(self, dim: Hashable) -> dict[str, Any]:
         axis = {"name": str(dim), "type": self._types[dim]}
         if dim in self._own_axes:
-            return axis | self._own_axes[dim]
+            return self._own_axes[dim] | (axis if dim in self.raster else {})
         units = text(self.dataset[dim].attrs, "units") if self._spacing(dim) else ""
         units = _UNITS.get(units, units)
         return axis | ({"unit": units} if units.endswith(("meter", "second")) else {})

@@ -65,7 +65,7 @@ class PyramidWork:
             or _scratch(space, slot, number)
             for number, (slot, _) in enumerate(self._slots())
         }
-        stages = [_stage(number, sweeps, arrays) for number, sweeps in enumerate(self.sweeps)]
+        stages = [_stage(n, sweeps, space, arrays) for n, sweeps in enumerate(self.sweeps)]
         finals = [
             {name: arrays[slot].array for name, slot in one.items()} for one in self._finals()
         ]
@@ -137,14 +137,20 @@ def _scratch(space: Workspace, slot: Slot, number: int) -> Placed:
     return Placed(Chunked(space, space.scratch(str(number)), *layout), recipe.dims)
 
 
-def _stage(number: int, sweeps: Sequence[Sweep], arrays: Mapping[Slot, Placed]) -> Stage:
+def _stage(
+    number: int, sweeps: Sequence[Sweep], space: Workspace, arrays: Mapping[Slot, Placed]
+) -> Stage:
     firsts = list(accumulate((sweep.tiling.count for sweep in sweeps), initial=0))
     name = "pyramid_top" if number else "pyramid_block"
-    return Stage(name, firsts[-1], partial(_run, sweeps, firsts, arrays))
+    return Stage(name, firsts[-1], partial(_run, sweeps, firsts, space, arrays))
 
 
 def _run(
-    sweeps: Sequence[Sweep], firsts: Sequence[int], arrays: Mapping[Slot, Placed], number: int
+    sweeps: Sequence[Sweep],
+    firsts: Sequence[int],
+    space: Workspace,
+    arrays: Mapping[Slot, Placed],
+    number: int,
 ) -> None:
     which = bisect_right(firsts, number) - 1
-    sweeps[which].run(number - firsts[which], arrays)
+    sweeps[which].run(number - firsts[which], space, arrays)

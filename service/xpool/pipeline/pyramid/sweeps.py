@@ -1,6 +1,6 @@
 """Sweeps: passes over one level, in which each block writes its part of several arrays."""
 
-from collections.abc import Collection, Hashable, Mapping, Sequence
+from collections.abc import Collection, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple
@@ -8,7 +8,9 @@ from typing import NamedTuple
 from xpool.levels.together import Together
 from xpool.pipeline.chunked import Chunked
 from xpool.pipeline.tiling import Tiling
+from xpool.pipeline.workspace import Workspace
 from xpool.recipe import Recipe, Region, Sizes, as_slices
+from xpool.storage import Place
 from xpool_kernels.dtypes import Array
 
 
@@ -39,12 +41,16 @@ class Sweep:
     staged: Sequence[Slot] = ()
     """What it reads in place of the source."""
 
-    def run(self, number: int, arrays: Mapping[Slot, Placed]) -> None:
+    def run(self, number: int, space: Workspace, arrays: Mapping[Slot, Placed]) -> None:
+        # In one batch, so that the disk is waited for once, and not after each level.
+        space.put(self._chunks(number, arrays))
+
+    def _chunks(self, number: int, arrays: Mapping[Slot, Placed]) -> Iterator[tuple[Place, bytes]]:
         given = {slot.recipe: partial(_read, arrays[slot].array) for slot in self.staged}
         together, block = Together(self.shared, given), self.tiling.region(number)
         for slot, windows in self.slots.items():
             region = {dim: _coarser(part, windows.get(dim, 1)) for dim, part in block.items()}
-            _write(arrays[slot], region, together.evaluate(slot.recipe, region))
+            yield from _encoded(arrays[slot], region, together.evaluate(slot.recipe, region))
 
 
 def coarser_block(block: Sizes, windows: Sizes) -> Sizes:
@@ -59,6 +65,6 @@ def _read(array: Chunked, region: Region) -> Array:
     return array[as_slices(region)]
 
 
-def _write(target: Placed, region: Region, values: Array) -> None:
+def _encoded(target: Placed, region: Region, values: Array) -> Iterator[tuple[Place, bytes]]:
     axes = [list(region).index(dim) for dim in target.dims]
-    target.array.write({dim: region[dim] for dim in target.dims}, values.transpose(axes))
+    return target.array.encoded({dim: region[dim] for dim in target.dims}, values.transpose(axes))
