@@ -15,7 +15,9 @@ RUN apt-get update \
     && apt-get install --yes --no-install-recommends python3-venv \
     && rm -rf /var/lib/apt/lists/*
 # With SSL_CERT_FILE, uv trusts the authorities that the base image does.
+# A layer rounds its files' times, which would make bytecode that depends on them stale.
 ENV SSL_CERT_FILE=/etc/ssl/certs/ca-certificates.crt \
+    PYC_INVALIDATION_MODE=UNCHECKED_HASH \
     UV_COMPILE_BYTECODE=1 \
     UV_NO_CACHE=1 \
     UV_PROJECT_ENVIRONMENT=/opt/xpool \

@@ -46,7 +46,7 @@ def folder(tmp_path, monkeypatch):
     return tmp_path
 
 
-@pytest.mark.parametrize("page", ["docs/recipes.md", "docs/python.md"])
+@pytest.mark.parametrize("page", ["docs/recipes.md", "docs/python.md", "docs/pyramids.md"])
 def test_page(page):
     names = {}
     assert blocks(page)

@@ -122,11 +122,13 @@ def _is_ready(url):
         return httpx.get(f"{url}/ready").is_success
 
 
-def check_user(container):
+def check_files(container):
     assert container.output("id", "-u") == "10001"
     search = "find / -xdev ! -type l -writable 2>/dev/null | cut -d/ -f2 | sort -u"
     writable = set(container.output("sh", "-c", search).split())
     assert not writable & {"opt", "usr", "etc"}, writable
+    imports = container.output("sh", "-c", "python -v -c 'import xpool.server.running' 2>&1")
+    assert "stale" not in imports and "could not create" not in imports
     size = container.output("sh", "-c", "du -sxB1 / 2>/dev/null | cut -f1")
     print(f"Unpacked, the image takes {int(size) / 1e6:.0f} MB")
 
@@ -168,7 +170,7 @@ def main():
             buildah.build(flags.base or buildah.make_base())
         container = Container(buildah)
         stack.callback(buildah, "rm", container.name)
-        for check in (check_user, check_alone, check_cluster):
+        for check in (check_files, check_alone, check_cluster):
             check(container)
     print("The image works, alone and as API, scheduler and worker.")
 
