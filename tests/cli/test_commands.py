@@ -90,4 +90,4 @@ def test_signals(tmp_path, number, handler, status):
         advice = process.communicate(timeout=120)[1]
     assert process.returncode == status
     assert (tmp_path / "out.zarr").exists() == (status == 0)
-    assert ("Run the same command" in advice) == (status != 0)
+    assert ("to carry on" in advice) == (status != 0)
