@@ -18,9 +18,9 @@ from job_data import PLANES, SHAPE, write_geotiff, write_netcdf, write_zarr
 from rig import Rig, rig
 from timing import row, table, times
 
-ROUNDS = 3
-# A side that takes longer than this runs once.
-PATIENCE = 20
+ROUNDS = 5
+# A side that has had this many seconds sits out the remaining rounds.
+PATIENCE = 30
 BLOSC = zarr.codecs.BloscCodec(cname="lz4", clevel=5, shuffle="shuffle")
 WHOLE_PLANES = {"batch": 1, "channel": 1, "y": -1, "x": -1}
 OVERLAP = {"window": 3, "stride": 2}
@@ -32,7 +32,7 @@ def median_times(data: Path, sides: Mapping[str, Callable[[], Any]]) -> dict[str
     seconds: dict[str, list[float]] = {name: [] for name in sides}
     for _ in range(1 + ROUNDS):
         for name, side in sides.items():
-            if not seconds[name] or seconds[name][0] < PATIENCE:
+            if sum(seconds[name]) < PATIENCE:
                 shutil.rmtree(data / "out", ignore_errors=True)
                 (data / "out").mkdir()
                 os.sync()
@@ -66,9 +66,7 @@ def forward(data: Path) -> None:
                     ),
                 }
                 if peer is _coarsen:
-                    sides["plain"] = lambda name=name: _coarsen(xr.open_zarr(data / name)).to_zarr(
-                        data / "out/a.zarr"
-                    )
+                    sides["plain"] = partial(_plain, data, xr.open_zarr(data / name))
                 found = median_times(data, sides)
                 ratios = found["xpool"] / found["read"], found["tuned"] / found["xpool"]
                 shown = (
@@ -163,6 +161,10 @@ def _tuned(data: Path, dataset: xr.Dataset, pool: Callable[[xr.Dataset], xr.Data
     """Whole planes as Dask chunks, and Blosc for the result."""
     result = pool(dataset).drop_encoding()
     result.to_zarr(data / "out/a.zarr", encoding={"a": {"compressors": [BLOSC]}})
+
+
+def _plain(data: Path, dataset: xr.Dataset) -> None:
+    _coarsen(dataset).drop_encoding().to_zarr(data / "out/a.zarr")
 
 
 def _to_netcdf(data: Path, dataset: xr.Dataset) -> None:

@@ -27,7 +27,12 @@ def service(folder: Path) -> Iterator[httpx.Client]:
     command = [sys.executable, "-m", "xpool", "serve", "--port", "0", "--workers", "2"]
     environment = os.environ | {"XPOOL_TOKEN": TOKEN}
     with subprocess.Popen(
-        command, cwd=folder, env=environment, stdout=subprocess.PIPE, text=True
+        command,
+        cwd=folder,
+        env=environment,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.DEVNULL,
+        text=True,
     ) as process:
         try:
             url = process.stdout.readline().split()[-1]

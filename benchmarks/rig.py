@@ -64,7 +64,7 @@ class Rig:
         """From POST until the job says that it is successful."""
         begun, job = time.monotonic(), self.post("/jobs", process, **inputs)
         while job["status"] in ("accepted", "running"):
-            time.sleep(min(0.01 + (time.monotonic() - begun) / 50, 0.1))
+            time.sleep(0.01 if time.monotonic() - begun < 0.2 else 0.05)
             job = self.http.get(f"/jobs/{job['jobID']}").json()
         if job["status"] != "successful":
             raise RuntimeError(job["message"])

@@ -36,8 +36,8 @@ def tiling(
 
 def test_batch_and_channel_are_cut_first():
     found = tiling((16, 4, 2048, 2048), (1, 1, 256, 256))
-    assert list(found.block.values()) == [1, 1, 1024, 1024]
-    assert (found.count, found.halo("y"), found.halo("x")) == (64, 0, 0)
+    assert list(found.block.values()) == [1, 2, 1024, 1024]
+    assert (found.count, found.halo("y"), found.halo("x")) == (32, 0, 0)
 
 
 @pytest.mark.parametrize("grad", [None, (1, 1, 1024, 1024)])

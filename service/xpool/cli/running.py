@@ -72,7 +72,7 @@ def _leave(target: Place, error: BaseException) -> None:
         with suppress(PoolingError, OSError):
             discard_staging(target, None)
     elif not isinstance(error, ConflictError) or folder.exists():
-        typer.echo(f"Run the command again to carry on, or remove {folder} to give up.", err=True)
+        typer.echo(f"Run the same command to carry on, or remove {folder} to give up.", err=True)
 
 
 class _Bar(Watcher):

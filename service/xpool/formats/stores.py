@@ -5,8 +5,9 @@ import stat
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Protocol, Self
+from typing import Any, Protocol, Self
 
+import numpy as np
 from upath import UPath
 
 from xpool.errors import NotAllowedError
@@ -17,6 +18,7 @@ from xpool_kernels import PoolingError
 METADATA = ("zarr.json", ".zgroup", ".zarray", ".zmetadata")
 
 _MOST_FOLDERS_KEPT = 4096
+_LARGE_READ = 4 * 2**20
 
 
 class Keys(Protocol):
@@ -103,17 +105,19 @@ class Folder:
             self.bounds.check(self.root / key, inner_path(self.shown_as, key) or self.root.name)
 
 
-def _read(descriptor: int, request: Request) -> bytes:
+def _read(descriptor: int, request: Request) -> Any:
     status = os.fstat(descriptor)
     if not stat.S_ISREG(status.st_mode):
         raise ValueError(f"{request.key!r} is not a regular file")
     start, stop, _ = slice(request.start, request.stop).indices(status.st_size)
-    parts = []
+    if stop - start < _LARGE_READ:
+        return os.pread(descriptor, max(stop - start, 0), start)
+    # NumPy asks for huge pages, which halves the time of a read into fresh memory.
+    data, filled = memoryview(np.empty(stop - start, np.uint8).data), 0
     # One call reads at most 2 GiB.
-    while start < stop and (part := os.pread(descriptor, stop - start, start)):
-        parts.append(part)
-        start += len(part)
-    return b"".join(parts)
+    while filled < len(data) and (count := os.preadv(descriptor, [data[filled:]], start + filled)):
+        filled += count
+    return bytes(data[:filled]) if request.purpose is None else data[:filled]
 
 
 @dataclass(frozen=True)

@@ -9,6 +9,8 @@ from contextlib import suppress
 from pathlib import Path
 from uuid import uuid4
 
+_SECTOR = 512
+
 
 def sync(path: Path) -> None:
     """A new name is on the disk only once its folder is synced."""
@@ -56,6 +58,15 @@ def replace(path: Path, data: bytes, *, durably: bool) -> None:
     partial.replace(path)
     if durably:
         sync(path.parent)
+
+
+def update_json(path: Path, data: bytes) -> None:
+    """A disk writes one sector whole or not at all, and that is far quicker than a rename."""
+    with suppress(FileNotFoundError), path.open("r+b", buffering=0) as file:
+        if len(data) <= _SECTOR == os.fstat(file.fileno()).st_size:
+            file.write(data.ljust(_SECTOR))
+            return
+    replace(path, data.ljust(_SECTOR), durably=False)
 
 
 def write_ahead(path: Path, data: bytes) -> None:

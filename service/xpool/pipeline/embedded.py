@@ -1,6 +1,7 @@
 """The cluster that a service starts itself: a scheduler in its process, and worker processes."""
 
 import logging
+import os
 import signal
 import sys
 from collections.abc import Iterator
@@ -12,6 +13,8 @@ import dask
 from dask.system import CPU_COUNT
 from distributed import LocalCluster, Worker, WorkerPlugin
 
+# Workers fill every core, and the service must still answer at once.
+_NICENESS = 5
 _SETTINGS = {
     # By default, a worker that takes over 15 seconds to restart is given up for good.
     "distributed.deploy.lost-worker-timeout": "1 day",
@@ -65,6 +68,8 @@ class _Prepared(WorkerPlugin):
     def setup(self, worker: Worker) -> None:
         # The first job need not wait for this.
         import_module("xpool.pipeline.plan")
+        if sys.platform != "win32":
+            os.nice(_NICENESS)
         # A failed job is logged once by its runner, and a cancelled job's tasks fail harmlessly.
         logging.getLogger("distributed.worker").addFilter(
             lambda record: not str(record.msg).startswith("Compute Failed")

@@ -8,7 +8,7 @@ from xpool.pipeline.plan import Plan
 from xpool.pipeline.search import Capacity
 from xpool.pipeline.sources import changed
 from xpool.pipeline.staging import Staging, staged
-from xpool.pipeline.targets import check_target
+from xpool.pipeline.targets import check_target, check_writable
 from xpool.spec import JobSpec
 from xpool.storage import Place
 
@@ -26,6 +26,7 @@ def run_job(
     watcher: Watcher,
 ) -> None:
     """However it ends, the staging folder stays for the caller to discard or to run again."""
+    check_writable(target)
     with staged(target, job_id) as staging:
         earlier = staging.earlier(spec)
         # A service's job that has its whole result no longer needs its sources.

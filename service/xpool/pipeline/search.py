@@ -10,7 +10,7 @@ from xpool.recipe import Recipe, Sizes
 
 _MIB = 2**20
 # In bytes read and written. Below the first, a block costs more to schedule than to run.
-_SMALL_BLOCK, _USUAL_BLOCK = 8 * _MIB, 36 * _MIB
+_SMALL_BLOCK, _USUAL_BLOCK = 8 * _MIB, 64 * _MIB
 # In memory. Larger blocks are no faster, and make progress and cancelling coarse.
 _LARGE_BLOCK = 256 * _MIB
 # The tables of a tile's taps grow with its edge, and planning builds many.

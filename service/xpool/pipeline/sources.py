@@ -111,7 +111,7 @@ class Sources:
     @property
     def fingerprint(self) -> str:
         facts = [(str(one.path), one.witness.stamp, one.outline) for one in self._opened]
-        return sha256(repr(facts).encode()).hexdigest()
+        return sha256(repr(facts).encode()).hexdigest()[:32]
 
     def check_apart_from(self, target: Place) -> None:
         for one in self._opened:

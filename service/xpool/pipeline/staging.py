@@ -69,8 +69,11 @@ class Staging:
     def save(self, *, durably: bool = False) -> None:
         """Blocks are synced before they count, so an older journal only costs some work."""
         assert self.journal is not None
-        data = self.journal.model_dump_json().encode()
-        places.write(self._folder / "journal", data, durably=durably)
+        file, data = self._folder / "journal", self.journal.model_dump_json().encode()
+        if isinstance(file, Path) and not durably:
+            disk.update_json(file, data)
+        else:
+            places.write(file, data, durably=durably)
 
     def check_target(self, *, overwrite: bool) -> None:
         """Anything may have come there meanwhile, but the job's own result is no obstacle."""
@@ -137,4 +140,4 @@ def _digests(plan: Plan) -> tuple[str, str]:
 
 
 def _digest(text: str) -> str:
-    return sha256(text.encode()).hexdigest()
+    return sha256(text.encode()).hexdigest()[:32]

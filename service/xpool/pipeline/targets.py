@@ -2,8 +2,11 @@
 
 import json
 import os
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
+
+from upath import UPath
 
 from xpool.errors import ConflictError
 from xpool.faults import storage_faults
@@ -17,26 +20,41 @@ INCOMPLETE = ".xpool-incomplete"
 
 
 def check_target(target: Place, output: Output, *, overwrite: bool) -> None:
+    check_writable(target)
+    with _explained(target):
+        _check_replaceable(target, output, overwrite)
+
+
+def check_writable(target: Place) -> None:
+    with _explained(target):
+        if isinstance(target, Path):
+            _check_folder(target)
+        else:
+            _check_bucket(target)
+
+
+@contextmanager
+def _explained(target: Place) -> Iterator[None]:
     try:
         with storage_faults():
-            _check_replaceable(target, output, overwrite)
-            _check_writable(target)
+            yield
     except OSError as error:
         raise PoolingError(
             f"Cannot write {target}: {error.strerror or error}. Choose another target."
         ) from error
 
 
-def _check_writable(target: Place) -> None:
-    if not isinstance(target, Path):
-        if not target.name:
-            raise PoolingError(f"The target {target} is a whole bucket. Name a path inside it.")
-        try:
-            with suppress(PermissionError):  # Rights may begin at a prefix.
-                target.fs.info(target.drive)
-        except FileNotFoundError:
-            raise PoolingError(f"There is no bucket {target.drive!r}. Create it first.") from None
-        return
+def _check_bucket(target: UPath) -> None:
+    if not target.name:
+        raise PoolingError(f"The target {target} is a whole bucket. Name a path inside it.")
+    try:
+        with suppress(PermissionError):  # Rights may begin at a prefix.
+            target.fs.info(target.drive)
+    except FileNotFoundError:
+        raise PoolingError(f"There is no bucket {target.drive!r}. Create it first.") from None
+
+
+def _check_folder(target: Path) -> None:
     folder = next(parent for parent in target.parents if parent.exists())
     if not folder.is_dir() or not os.access(folder, os.W_OK | os.X_OK):
         raise PoolingError(

@@ -1,5 +1,6 @@
 """Starting and stopping the service."""
 
+import gc
 import os
 import socket
 from collections.abc import Callable
@@ -47,6 +48,8 @@ def serve(settings: Settings, announce: Callable[[str], None]) -> None:
         url = _url(listener) + settings.root_path
         announce(f"xpool is serving at {url}")
         announce(f"The Dask dashboard is at {url}/dashboard/")
+        # A full collection of all that was imported would hold every request up.
+        gc.freeze()
         server.run([listener])
 
 
