@@ -2,14 +2,16 @@
 
 import shutil
 import time
+from collections.abc import Callable
 from functools import partial
+from math import inf
 from pathlib import Path
 from statistics import median
 
 import psutil
 from job_data import PLANES, write_empty, write_repeated, write_zarr
-from job_speed import OVERLAP, median_times
-from rig import Rig, peak_mib, rig
+from job_speed import OVERLAP, median_times, only_read
+from rig import Rig, embedded_rig, peak_mib, rig
 from timing import row, table, times
 
 JOB = {"target": "out/a.zarr", "window": 2}
@@ -74,15 +76,32 @@ def one_plane(data: Path) -> None:
 
 
 def workers(data: Path) -> None:
-    table("One worker", "Two workers", "Ratio")
+    table("Side", "One worker", "Two workers", "Ratio")
     name = write_zarr(data / "2048.zarr", PLANES)
-    with rig(data, workers=1) as one, rig(data, workers=2) as two:
+    with embedded_rig(data, 1) as one, embedded_rig(data, 2) as two:
+
+        def alone(on: Rig, side: Callable[[Rig], None]) -> None:
+            with (two if on is one else one).suspended():
+                side(on)
+
         sides = {
-            "one": partial(one.run, source=name, **JOB),
-            "two": partial(two.run, source=name, **JOB),
+            "Only reading": partial(only_read, store=data / name),
+            "xpool": partial(Rig.run, source=name, **JOB),
         }
-        found = median_times(data, sides)
-    row(*(f"{seconds:.2f}" for seconds in found.values()), times(found["one"] / found["two"]))
+        turns = {
+            (label, on is one): partial(alone, on, side)
+            for label, side in sides.items()
+            for on in (one, two)
+        }
+        found = median_times(data, turns, rounds=9)
+        tenfold = partial(
+            Rig.run, source=write_repeated(data / "tenfold.zarr", data / name, 10), **JOB
+        )
+        turns = {("xpool, 10 GiB", on is one): partial(alone, on, tenfold) for on in (one, two)}
+        found |= median_times(data, turns, rounds=2, patience=inf)
+    for label in dict(found.keys()):
+        slow, fast = found[label, True], found[label, False]
+        row(label, f"{slow:.2f}", f"{fast:.2f}", times(slow / fast))
 
 
 def overheads(data: Path) -> None:

@@ -18,7 +18,6 @@ from job_data import PLANES, SHAPE, write_geotiff, write_netcdf, write_zarr
 from rig import Rig, rig
 from timing import row, table, times
 
-ROUNDS = 5
 # A side that has had this many seconds sits out the remaining rounds.
 PATIENCE = 30
 BLOSC = zarr.codecs.BloscCodec(cname="lz4", clevel=5, shuffle="shuffle")
@@ -27,12 +26,14 @@ OVERLAP = {"window": 3, "stride": 2}
 CHUNKINGS = {"whole planes": PLANES, "256x256": (1, 1, 256, 256)}
 
 
-def median_times(data: Path, sides: Mapping[str, Callable[[], Any]]) -> dict[str, float]:
+def median_times(
+    data: Path, sides: Mapping[Any, Callable[[], Any]], rounds: int = 5, patience: float = PATIENCE
+) -> dict[Any, float]:
     """Sides take turns after a round to warm up, and write into an empty folder `out`."""
-    seconds: dict[str, list[float]] = {name: [] for name in sides}
-    for _ in range(1 + ROUNDS):
+    seconds: dict[Any, list[float]] = {name: [] for name in sides}
+    for _ in range(1 + rounds):
         for name, side in sides.items():
-            if sum(seconds[name]) < PATIENCE:
+            if sum(seconds[name]) < patience:
                 shutil.rmtree(data / "out", ignore_errors=True)
                 (data / "out").mkdir()
                 os.sync()
@@ -59,7 +60,7 @@ def forward(data: Path) -> None:
             jobs = [("2x2", {"window": 2}, _coarsen), ("3x3, stride 2", OVERLAP, _rolling)]
             for job, options, peer in jobs:
                 sides = {
-                    "read": partial(_each_plane, on, _read(data / name)),
+                    "read": partial(only_read, on, data / name),
                     "xpool": partial(on.run, source=name, target="out/a.zarr", **options),
                     "tuned": partial(
                         _tuned, data, xr.open_zarr(data / name, chunks=WHOLE_PLANES), peer
@@ -126,13 +127,13 @@ def _each_plane(on: Rig, task: Callable[[tuple[int, ...]], None]) -> None:
     on.dask.gather(on.dask.map(task, list(np.ndindex(SHAPE[:2])), pure=False))
 
 
-def _read(store: Path) -> Callable[[tuple[int, ...]], None]:
+def only_read(on: Rig, store: Path) -> None:
     array = zarr.open_array(store / "a", mode="r")
 
     def read(plane: tuple[int, ...]) -> None:
         array[plane]
 
-    return read
+    _each_plane(on, read)
 
 
 def _copy(source: Path, grad: Path, target: Path) -> Callable[[tuple[int, ...]], None]:

@@ -7,7 +7,7 @@ import subprocess
 import sys
 import time
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -51,6 +51,18 @@ class Rig:
     api: psutil.Process
     scheduler: psutil.Process
 
+    @contextmanager
+    def suspended(self) -> Iterator[None]:
+        """Of an embedded rig. Even idle, it would take some of the cores from another rig."""
+        processes = [self.api, *self.api.children()]
+        for process in processes:
+            process.suspend()
+        try:
+            yield
+        finally:
+            for process in processes:
+                process.resume()
+
     def workers(self) -> list[psutil.Process]:
         return [psutil.Process(pid) for pid in sorted(self.dask.run(os.getpid).values())]
 
@@ -86,11 +98,31 @@ def rig(data: Path, workers: int = 2, memory_limit: str = "4GiB") -> Iterator[Ri
         started("dask", "worker", address, *LOOPBACK, *sizes)
         api = started("xpool", "serve", "--port", web, "--scheduler", address, "--state", state)
         dask = stack.enter_context(Client(address, timeout=60))
-        url = f"http://127.0.0.1:{web}"
-        http = stack.enter_context(httpx.Client(base_url=url, timeout=60, trust_env=False))
-        while _ready_workers(http) < workers:
-            time.sleep(0.2)
-        yield Rig(http, dask, api, scheduler)
+        yield Rig(stack.enter_context(_when_ready(web, workers)), dask, api, scheduler)
+
+
+@contextmanager
+def embedded_rig(data: Path, workers: int) -> Iterator[Rig]:
+    """As `xpool serve --workers N` runs, with the scheduler inside the service."""
+    web = free_port()
+    with ExitStack() as stack:
+        state = stack.enter_context(TemporaryDirectory(dir=data))
+        api = start(
+            "xpool", "serve", "--port", web, "--workers", workers, "--state", state, cwd=data
+        )
+        stack.callback(kill, api)
+        http = stack.enter_context(_when_ready(web, workers))
+        dask = stack.enter_context(
+            Client(http.get("/dashboard/json/identity.json").json()["address"])
+        )
+        yield Rig(http, dask, api, api)
+
+
+def _when_ready(port: int, workers: int) -> closing[httpx.Client]:
+    http = httpx.Client(base_url=f"http://127.0.0.1:{port}", timeout=60, trust_env=False)
+    while _ready_workers(http) < workers:
+        time.sleep(0.2)
+    return closing(http)
 
 
 def _ready_workers(http: httpx.Client) -> int:

@@ -68,6 +68,7 @@ def cluster(joined):
     until(lambda: joined[0].http.get("/ready").status_code == 503)
 
 
+@pytest.mark.slow
 def test_a_job_waits_for_a_worker_and_leaves_the_scheduler_only_its_span(cluster):
     service, port = cluster
     job = service.submit(source="long.zarr", window=2, engine="numpy", chunks={"time": 4})

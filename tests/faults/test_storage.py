@@ -64,6 +64,7 @@ def test_a_full_state_disk_refuses_new_jobs_and_loses_none(data, small_disk, blo
         assert_undisturbed(service.open(job))
 
 
+@pytest.mark.slow
 def test_a_service_with_its_data_and_store_on_s3(data, s3):
     ocean().to_zarr(store_at(s3 / "data/sst.zarr", read_only=False))
     (s3 / "secret.nc").write_bytes((data / "sst.nc").read_bytes())

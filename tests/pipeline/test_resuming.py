@@ -88,6 +88,14 @@ def test_a_service_job_fails_if_its_source_changed_between_runs(source, tmp_path
         run_once(spec)
 
 
+def test_a_result_that_was_removed_before_its_job_ended_is_made_again(source, folder):
+    spec = job(source, folder / "out.zarr")
+    run_once(spec)
+    places.remove_folder(folder / "out.zarr")
+    run_once(spec)
+    assert_same_bits(load(folder / "out.zarr").sst, POOLED)
+
+
 def test_an_unreadable_journal_costs_only_the_work(source, tmp_path):
     spec = job(source, tmp_path / "out.zarr", **BY_STEP)
     stopped(spec)

@@ -15,7 +15,7 @@ from tests.samples import assert_same_bits, ocean
 from xpool.cli.running import run_here
 from xpool.errors import ConflictError
 from xpool.formats.zarr import store_at
-from xpool.pipeline import objects, places
+from xpool.pipeline import objects, places, workspace
 from xpool.storage import locate
 
 SOURCE = ocean(times=2, rows=9, columns=11)
@@ -84,6 +84,13 @@ def test_a_folder_of_other_files_is_never_replaced(source, tmp_path):
     (tmp_path / "thesis.txt").write_text("precious")
     with pytest.raises(ConflictError, match="never replaced"):
         run(source, tmp_path, overwrite=True)
+
+
+def test_a_block_of_many_chunks(source, folder, monkeypatch):
+    monkeypatch.setattr(workspace, "_BATCH", 4)
+    monkeypatch.setattr(objects, "_HELD_BYTES", 100)
+    found = run(source, folder / "out.zarr", target_chunks={"lat": 1, "lon": 2})
+    assert_same_bits(found.sst, xpool.pool(SOURCE, window=2, engine="numpy").sst)
 
 
 def test_an_empty_batch(tmp_path):

@@ -37,6 +37,7 @@ def runner_in(data, retention=None, **limits):
         ({"padding": 3}, {"padding": 3}, {"padding": [0, [1, 4]]}, "padding"),
         ({"result": 2160}, {}, {"dtype": "float64"}, "result"),
         ({"blocks": 3}, {"chunks": {"time": 1}}, {"chunks": {"time": 1, "lat": 10}}, "blocks"),
+        ({"blocks": 1}, {"target_chunks": {"lat": 1}}, {"target_chunks": {"lon": 1}}, "blocks"),
     ],
 )
 def test_limits(data, limits, within, beyond, flag):

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 import rasterio
 import xarray as xr
+from dask.system import CPU_COUNT
 from rasterio.enums import ColorInterp
 from rasterio.errors import NotGeoreferencedWarning
 from rasterio.io import MemoryFile
@@ -29,6 +30,8 @@ from xpool_kernels import PoolingError
 warnings.filterwarnings("ignore", category=NotGeoreferencedWarning)
 
 _TILE = 256
+# The job's other tasks are done by now, so compression may use some more cores.
+_MOST_THREADS = 4
 _LEVELS = {"deflate": "zlevel", "zstd": "zstd_level"}
 _MOST_BANDS = 65535
 _WIDER = {"bool": "uint8", "float16": "float32"}
@@ -100,6 +103,7 @@ def _profile(layers: list[xr.DataArray], codec: Codec) -> dict[str, Any]:
         "blockxsize": _TILE,
         "blockysize": _TILE,
         "interleave": "band",
+        "num_threads": min(CPU_COUNT, _MOST_THREADS),
         "bigtiff": "if_safer",
         # Otherwise GDAL takes any three or four planes of bytes for colours and transparency.
         "photometric": "minisblack",

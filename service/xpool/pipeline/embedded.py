@@ -22,6 +22,12 @@ _SETTINGS = {
     "distributed.worker.memory.target": False,
     "distributed.worker.memory.spill": False,
     "distributed.worker.memory.pause": False,
+    # At Dask's own rates, watching the processes takes a tenth of two cores.
+    "distributed.admin.tick.interval": "500ms",
+    "distributed.admin.system-monitor.interval": "1s",
+    "distributed.admin.system-monitor.gil.enabled": False,
+    "distributed.worker.profile.interval": "100ms",
+    "distributed.worker.memory.monitor-interval": "250ms",
 }
 
 

@@ -1,6 +1,7 @@
 """The most that a service takes on. The defaults are far above real use."""
 
 from dataclasses import dataclass
+from math import prod
 
 import numpy as np
 from dask.utils import format_bytes
@@ -8,6 +9,8 @@ from dask.utils import format_bytes
 from xpool.documents import PlanDocument
 from xpool.errors import TooLargeError
 from xpool.spec import Inputs
+
+_CHUNKS_PER_BLOCK = 10
 
 
 @dataclass(frozen=True)
@@ -34,6 +37,11 @@ class Limits:
 
     def check_plan(self, plan: PlanDocument) -> None:
         _check("The number of blocks is", plan.blocks, self.blocks, "blocks")
+        chunks = sum(
+            prod(-(-size // one.chunks[dim]) for dim, size in one.sizes.items())
+            for one in plan.variables.values()
+        )
+        _check("The number of result chunks is", chunks, _CHUNKS_PER_BLOCK * self.blocks, "blocks")
         if plan.result_bytes > self.result:
             raise TooLargeError(
                 f"The result would hold {format_bytes(plan.result_bytes)}, and this service's "

@@ -6,7 +6,7 @@ fsspec's own bulk calls hold every key in memory, and take '*' and '[' in a key 
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from upath import UPath
 
@@ -15,6 +15,7 @@ from xpool.formats.zarr import METADATA
 _T = TypeVar("_T")
 _AT_ONCE = 16
 _PAGE = 1000
+_HELD_BYTES = 8 * 2**20
 
 
 def pages(folder: UPath) -> Iterator[list[str]]:
@@ -42,6 +43,23 @@ def files(folder: UPath) -> Iterator[str]:
 
 def is_metadata(key: str) -> bool:
     return key.rpartition("/")[2] in METADATA
+
+
+def put(files: Iterable[tuple[Any, bytes]]) -> int:
+    """Small ones go several at once. Returns how many there were."""
+
+    def send(file: tuple[UPath, bytes]) -> None:
+        file[0].fs.pipe_file(file[0].path, file[1])
+
+    waiting, size, count = [], 0, 0
+    for file in files:
+        waiting.append(file)
+        size, count = size + len(file[1]), count + 1
+        if size >= _HELD_BYTES:
+            _each(send, waiting)
+            waiting, size = [], 0
+    _each(send, waiting)
+    return count
 
 
 def copy(source: UPath, destination: UPath, keys: Iterable[str]) -> None:

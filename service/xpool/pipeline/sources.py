@@ -12,7 +12,7 @@ from typing import Protocol, TypeVar
 
 import xarray as xr
 
-from xpool.errors import listed
+from xpool.errors import NotAllowedError, listed
 from xpool.faults import storage_faults
 from xpool.formats.detect import open_file
 from xpool.formats.series import join_files
@@ -106,7 +106,14 @@ class Sources:
             what = "No file matches" if glob.has_magic(name) else "There is no file"
             raise PoolingError(f"{what} {name!r} (looked for {path}). Check the path.")
         matches.sort(key=_counting_order)
-        return [(match, self._places.source(str(base / match))) for match in matches]
+        try:
+            return [(match, self._places.source(str(base / match))) for match in matches]
+        except NotAllowedError:
+            # The file's name is not the caller's to know.
+            raise NotAllowedError(
+                f"{name!r} matches a file outside the data roots, or one of the service's own. "
+                "Narrow the pattern."
+            ) from None
 
     @property
     def fingerprint(self) -> str:

@@ -36,8 +36,13 @@ class Staging:
     def earlier(self, spec: JobSpec) -> Journal | None:
         """The journal, if it is this job's."""
         journal = self.journal
-        ours = journal and (journal.job, journal.request) == (self.job_id, _request(spec))
-        return journal if ours else None
+        if not journal or (journal.job, journal.request) != (self.job_id, _request(spec)):
+            return None
+        # Somebody may have removed a result that was published just before a crash.
+        is_staged = journal.phase == "filling" or (
+            journal.phase == "publishing" and self.space.result.exists()
+        )
+        return journal if is_staged or self.target.exists() else None
 
     def can_resume(self, plan: Plan) -> bool:
         journal = self.earlier(plan.spec)

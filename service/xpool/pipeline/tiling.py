@@ -12,7 +12,7 @@ from xpool.pipeline.search import Capacity, Search, count_blocks
 from xpool.recipe import Recipe, Region, Sizes
 from xpool_kernels import PoolingError
 
-_LARGE_CHUNK = 8 * 2**20
+_LARGE_CHUNK = 4 * 2**20
 _TOO_SMALL = 64
 
 

@@ -4,14 +4,17 @@ import shutil
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Self
+from typing import Any, Self
 from uuid import uuid4
 
-from xpool.pipeline import disk, places
+from xpool.pipeline import disk, objects, places
 from xpool.storage import Place
 from xpool_kernels import PoolingError
+
+_BATCH = 256
 
 
 @dataclass(frozen=True)
@@ -69,14 +72,11 @@ class Workspace:
         )
 
     def put(self, files: Iterable[tuple[Place, bytes]]) -> None:
-        written = {}
-        for place, data in files:
-            if isinstance(place, Path):
-                written[place] = Path(str(self.running), uuid4().hex)
-                disk.write_ahead(written[place], data)
-            else:
-                places.write(place, data)
-        self._move(written)
+        """A batch at a time, so that tiny chunks neither fill the memory nor delay a cancel."""
+        files = iter(files)
+        put_batch = self._put_on_disk if isinstance(self.folder, Path) else objects.put
+        while put_batch(islice(files, _BATCH)) == _BATCH:
+            self.check_wanted()
 
     @contextmanager
     def new_file(self) -> Iterator[Path]:
@@ -99,6 +99,14 @@ class Workspace:
         for name in places.names(self.folder):
             if name.startswith("run-"):
                 places.remove_folder(self.folder / name)
+
+    def _put_on_disk(self, files: Iterable[tuple[Any, bytes]]) -> int:
+        written = {}
+        for path, data in files:
+            written[path] = Path(str(self.running), uuid4().hex)
+            disk.write_ahead(written[path], data)
+        self._move(written)
+        return len(written)
 
     def _move(self, partials: Mapping[Path, Path]) -> None:
         """Each step is done for all before the next, so that the disk can combine their syncs."""
