@@ -68,7 +68,7 @@ class Folder:
                 plain = {""}
             use(request, self._get(request, plain))
 
-    def _get(self, request: Request, plain: set[str]) -> bytes | None:
+    def _get(self, request: Request, plain: set[str]) -> Any:
         path = f"{self.root}/{request.key}"
         try:
             # Metadata may name any folder, such as the service's own, without a link.
@@ -105,7 +105,7 @@ class Folder:
             self.bounds.check(self.root / key, inner_path(self.shown_as, key) or self.root.name)
 
 
-def _read(descriptor: int, request: Request) -> Any:
+def _read(descriptor: int, request: Request) -> bytes | memoryview:
     status = os.fstat(descriptor)
     if not stat.S_ISREG(status.st_mode):
         raise ValueError(f"{request.key!r} is not a regular file")
