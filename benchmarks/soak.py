@@ -23,6 +23,8 @@ import xarray as xr
 from rig import LOOPBACK, free_port, kill, start
 
 import xpool
+from xpool.cli.running import run_here
+from xpool.spec import JobSpec
 
 AT_ONCE = 6
 SECONDS_BETWEEN_KILLS = (0.5, 5)
@@ -122,7 +124,8 @@ def draw_job(rng: random.Random, number: int, data: Path, source: xr.Dataset) ->
     if rng.random() < 0.6:
         inputs["target"] = f"out/{number}{SUFFIXES[inputs['format']]}"
     if "target" in inputs and inputs["format"] == "zarr" and rng.random() < 0.5:
-        xpool.pool(source, window=20, engine="numpy").to_zarr(data / inputs["target"])
+        old = {"source": str(data / "in.nc"), "target": str(data / inputs["target"]), "window": 20}
+        run_here(JobSpec(inputs=old), plan_only=False, scheduler=None, threads=1)
         inputs["overwrite"] = True
     return {"process": process, "inputs": inputs | options}, expected.to_numpy()
 

@@ -46,7 +46,10 @@ def folder(tmp_path, monkeypatch):
     return tmp_path
 
 
-@pytest.mark.parametrize("page", ["docs/recipes.md", "docs/python.md", "docs/pyramids.md"])
+@pytest.mark.parametrize(
+    "page",
+    ["docs/recipes.md", "docs/python.md", pytest.param("docs/pyramids.md", marks=pytest.mark.slow)],
+)
 def test_page(page):
     names = {}
     assert blocks(page)

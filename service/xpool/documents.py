@@ -56,8 +56,8 @@ class VariablePlan(BaseModel):
     halo: dict[str, int] = Field(description="Source cells that a block reads beyond its own.")
     chunks: dict[str, int] = Field(description="The result's chunk size.")
     memory_per_block: int = Field(description="The most that a task holds at once, in bytes.")
-    bytes_stored: int = Field(description="The size of its inputs, before compression.")
-    bytes_decoded: int = Field(description="What its blocks decode, in whole stored chunks.")
+    stored_bytes: int = Field(description="The size of its inputs, before compression.")
+    decoded_bytes: int = Field(description="What its blocks decode, in whole stored chunks.")
 
 
 class PlanDocument(BaseModel):
@@ -65,9 +65,9 @@ class PlanDocument(BaseModel):
     dims: tuple[str, str]
     format: FormatName
     blocks: int
-    bytes_stored: int = Field(description="The size of the inputs, before compression.")
-    bytes_decoded: int = Field(description="What all blocks decode, in whole stored chunks.")
-    read_ratio: float = Field(description="bytes_decoded over bytes_stored; 1 is the best.")
+    stored_bytes: int = Field(description="The size of the inputs, before compression.")
+    decoded_bytes: int = Field(description="What all blocks decode, in whole stored chunks.")
+    read_ratio: float = Field(description="decoded_bytes over stored_bytes; 1 is the best.")
     result_bytes: int = Field(description="The size of the result, before compression.")
     variables: dict[str, VariablePlan] = Field(description="Those that workers compute.")
     warnings: list[str]

@@ -8,8 +8,8 @@ from xpool.errors import DiskFullError, UnavailableError
 from xpool_kernels import PoolingError
 
 _FULL = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
-# s3fs turns a server's 503 into EBUSY, and its 500 into EREMOTEIO.
-_PASSING = (errno.EIO, errno.ESTALE, errno.EBUSY, getattr(errno, "EREMOTEIO", errno.EIO))
+# s3fs turns a server's 500 into EREMOTEIO, and its 503 into EBUSY.
+_PASSING = (errno.EIO, errno.ESTALE, getattr(errno, "EREMOTEIO", errno.EIO))
 # By name, since each object store's client is loaded only when it is used.
 _UNREACHABLE = {
     "ConnectionError",
@@ -56,7 +56,8 @@ def _as_fault(error: BaseException) -> PoolingError | None:
         )
     # With a response, the store has answered, as it does for a key that is not there.
     answered = hasattr(error, "operation_name")
-    if number in _PASSING or (kinds & _UNREACHABLE and not answered):
+    is_busy = number == errno.EBUSY and hasattr(error.__cause__, "response")
+    if number in _PASSING or is_busy or (kinds & _UNREACHABLE and not answered):
         return UnavailableError(
             f"The disk or object store is failing or out of reach ({type(error).__name__}). "
             "Check it and the network."

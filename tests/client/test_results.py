@@ -43,6 +43,13 @@ def test_open_fetches_only_what_is_used(proxy, output):
     np.testing.assert_array_equal(north_up(result), north_up(source))
 
 
+def test_an_ome_pyramid_keeps_its_missing_cells(client):
+    pixels = xr.DataArray(np.eye(4, dtype="uint8") * 9, dims=("y", "x"), name="data")
+    options = {"levels": 2, "nodata": 0, "format": "ome-zarr", "engine": "numpy"}
+    tree = client.submit("pyramid", source=client.upload(pixels), **options).wait().open()
+    np.testing.assert_array_equal(tree["1/data"], [[9, np.nan], [np.nan, 9]])
+
+
 @pytest.mark.parametrize("name", ["zarr", "ome-zarr", "geotiff"])
 def test_a_pyramid_opens_as_a_tree(client, name):
     values = np.random.default_rng(0).random((2, 40, 72), "float32")

@@ -216,7 +216,7 @@ _SIDES = st.integers(1, 3000) | st.integers(1, 10**7)
 
 @settings(max_examples=40)
 @given(st.tuples(_SIDES, _SIDES), st.tuples(st.integers(1, 50), *[st.integers(1, 600)] * 2))
-def test_the_bytes_decoded_are_bounded_whatever_the_size_and_chunks(shape, chunks):
+def test_the_decoded_bytes_are_bounded_whatever_the_size_and_chunks(shape, chunks):
     reads, budget = [], 20 * MIB
     plane = counted(shape, chunks, reads)
     if (part := affordable_part(plane, budget)) is None:
@@ -240,7 +240,7 @@ def test_the_bytes_decoded_are_bounded_whatever_the_size_and_chunks(shape, chunk
 
 
 @pytest.mark.parametrize("chunks", [None, (1, 512, 512), (1, 1, 100_000)])
-def test_memory_stays_far_below_the_bytes_decoded(chunks):
+def test_memory_stays_far_below_the_decoded_bytes(chunks):
     plane = replace(counted((100_000, 100_000), chunks, []), nodata=0)
     tracemalloc.start()
     try:

@@ -10,7 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import xpool
-from tests.pipeline.jobs import job, load, run
+from tests.pipeline.jobs import job, load, run, run_once
 from tests.samples import assert_same_bits, ocean
 from xpool.cli.running import run_here
 from xpool.errors import ConflictError
@@ -99,10 +99,40 @@ def test_an_empty_batch(tmp_path):
 
 
 def test_a_store_that_xpool_did_not_write_is_never_replaced(source, folder):
-    SOURCE.to_zarr(store_at(folder / "raw.zarr", read_only=False))
-    with pytest.raises(ConflictError, match="never replaced"):
-        run(source, folder / "raw.zarr", overwrite=True)
-    xr.testing.assert_equal(load(folder / "raw.zarr"), SOURCE)
+    derived = run(source, folder / "extended.zarr").assign(mine=1)
+    derived.to_zarr(store_at(folder / "derived.zarr", read_only=False))
+    derived[["mine"]].to_zarr(store_at(folder / "extended.zarr", read_only=False), mode="a")
+    for name in ("derived.zarr", "extended.zarr"):
+        with pytest.raises(ConflictError, match="never replaced"):
+            run(source, folder / name, overwrite=True)
+        assert load(folder / name).mine == 1
+
+
+def test_a_replaced_geotiff_loses_its_old_sidecars(source, tmp_path):
+    for name in ("out.tif", "out.tif.ovr", "out.tif.aux.xml", "out.txt"):
+        (tmp_path / name).write_text("old")
+    run_once(job(source, tmp_path / "out.tif", overwrite=True))
+    assert sorted(path.name for path in tmp_path.glob("out*")) == ["out.tif", "out.txt"]
+
+
+@pytest.mark.parametrize("name", ["a\\b", "zarr.json"])
+def test_a_name_that_zarr_would_lose_is_refused(tmp_path, name):
+    SOURCE.rename(sst=name).to_netcdf(tmp_path / "in.nc")
+    with pytest.raises(xpool.PoolingError, match="does not allow the name"):
+        run(tmp_path / "in.nc", tmp_path / "out.zarr")
+
+
+def test_a_denial_halfway_through_publishing_loses_nothing(source, s3, monkeypatch):
+    def denied(*_):
+        raise PermissionError("The token has expired")
+
+    run(source, s3 / "out.zarr", reduction="max")
+    with monkeypatch.context() as patch, pytest.raises(PermissionError):
+        patch.setattr(objects, "copy", denied)
+        run(source, s3 / "out.zarr", overwrite=True)
+    monkeypatch.setattr(workspace.Workspace, "put", denied)
+    found = run(source, s3 / "out.zarr", overwrite=True)
+    assert_same_bits(found.sst, xpool.pool(SOURCE, window=2, engine="numpy").sst)
 
 
 @pytest.mark.parametrize("version", [2, 3])

@@ -98,6 +98,7 @@ def test_chunks_along_time_are_not_split():
 
 
 def test_a_block_that_cannot_fit_is_refused_with_the_figures():
+    assert tiling((1, 1, 7200, 7200), memory=GIB // 2, window=7200, stride=7200).count == 1
     with pytest.raises(PoolingError, match=r"needs about .* GiB, and a worker thread has 1.00 GiB"):
         tiling((1, 1, 30000, 30000), memory=GIB, window=30000)
 

@@ -57,9 +57,13 @@ def kernel_scratch(
 def _engine(pooling: Pooling, cells: Sequence[int], windows: Sequence[int], backward: bool) -> int:
     rows, columns = pooling.rows, pooling.columns
     width = max(cells[-1], (windows[-1] - 1) * columns.stride + columns.span)
-    band = max(min(_BAND_CELLS, prod(cells[:-1]) * width), rows.stride * width)
-    # A running tally has up to three float64, and a window's rows are tallied from both ends.
-    total = 160 * band + 2 * rows.span * width * 3 * 8
+    total = 160 * max(min(_BAND_CELLS, prod(cells[:-1]) * width), 2 * width)
+    under_windows = min(rows.span, cells[-2]) * width
+    if rows.stride < rows.span:
+        # A running tally has up to three float64, and a window's rows are tallied from both ends.
+        total += 2 * 3 * 8 * under_windows
+    if pooling.engine == "numpy" or backward:
+        total += (40 if backward and pooling.engine == "numpy" else 16) * under_windows
     if pooling.reduction.name in ("median", "mode"):
         per_cell = (
             32 * windows[-1] if pooling.engine == "numpy" else 16 * pooling.cell_type.itemsize + 48

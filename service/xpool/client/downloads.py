@@ -7,6 +7,7 @@ from tempfile import TemporaryDirectory
 
 from xpool.client.connection import Connection
 from xpool.errors import ConflictError
+from xpool.formats.marker import is_untouched_result
 from xpool_kernels import PoolingError
 
 _KINDS = {".zarr": (".zarr", ".zip"), ".nc": (".nc", ".nc4", ".cdf"), ".tif": (".tif", ".tiff")}
@@ -64,8 +65,8 @@ def _check_suffix(target: Path, suffix: str) -> None:
 def _check_replaceable(target: Path, is_store: bool, overwrite: bool) -> None:
     if not target.exists() or (is_store and target.is_dir() and not any(target.iterdir())):
         return
-    if not (is_zarr_store(target) if is_store else target.is_file()):
-        kind = "Zarr store" if is_store else "file"
+    if not (is_untouched_result(target) if is_store else target.is_file()):
+        kind = "result as xpool left it" if is_store else "file"
         raise ConflictError(
             f"{target} exists and is no {kind}, so it is never replaced. Name a new path."
         )

@@ -51,4 +51,10 @@ def _ome_level(array: Any, axes: list[dict[str, str]], level: Mapping[str, Any])
         if axis.get("type") != "channel":
             attrs = {"units": axis["unit"]} if "unit" in axis else {}
             coords[axis["name"]] = (axis["name"], first + spacing * np.arange(size), attrs)
-    return xr.Dataset({"data": ([axis["name"] for axis in axes], da.from_zarr(array))}, coords)
+    described = dict(array.attrs)
+    if "_FillValue" in described:
+        described["_FillValue"] = array.fill_value
+    pixels = ([axis["name"] for axis in axes], da.from_zarr(array), described)
+    return xr.decode_cf(
+        xr.Dataset({"data": pixels}, coords), decode_times=False, decode_timedelta=False
+    )

@@ -1,7 +1,7 @@
 """A result as a Zarr store: its metadata, and how its chunks are named and compressed."""
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from typing import Any
 
 import numcodecs
@@ -9,10 +9,11 @@ import numpy as np
 import xarray as xr
 from zarr.codecs import BloscCodec
 
-from xpool.formats.zarr import store_at
+from xpool.formats.zarr import METADATA, store_at
 from xpool.labels.roles import find_data, find_grid_mappings
 from xpool.spec import Codec
 from xpool.storage import Place
+from xpool_kernels import PoolingError
 
 # Blosc's shuffle makes each of them several times faster on numbers, and their output smaller.
 _BLOSC: dict[Codec, tuple[Any, int]] = {
@@ -30,6 +31,7 @@ def create(
     codec: Codec | None,
 ) -> None:
     """Write the metadata and the variables in memory. Those in ``chunks`` are left empty."""
+    check_names(template.variables)
     template = template.copy()
     template.attrs = _storable(template.attrs)
     crs = [template[name].attrs.get("crs_wkt") for name in find_grid_mappings(template)]
@@ -51,6 +53,15 @@ def create(
         # With every chunk stored, a missing one is a fault and never just missing data.
         write_empty_chunks=True,
     )
+
+
+def check_names(names: Iterable[Hashable]) -> None:
+    """A variable's name becomes its folder's."""
+    for name in map(str, names):
+        if name in (*METADATA, ".zattrs", ".", "..") or {"/", "\\"} & {*name}:
+            raise PoolingError(
+                f"Zarr does not allow the name {name!r}. Rename it, or use format netcdf."
+            )
 
 
 def chunk_key(index: Sequence[int], version: int) -> str:

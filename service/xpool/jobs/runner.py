@@ -24,6 +24,7 @@ from xpool.pipeline.run import pause_after, run_job
 from xpool.pipeline.search import Capacity
 from xpool.pipeline.targets import check_target
 from xpool.spec import JobSpec
+from xpool.storage import is_url
 from xpool_kernels import PoolingError
 
 _T = TypeVar("_T")
@@ -246,7 +247,10 @@ class Runner:
     def _pause_after(self, error: Exception, watcher: JobWatcher) -> int | None:
         if isinstance(error, sqlite3.OperationalError):
             return _RETRY_SECONDS
-        if not isinstance(error, UnavailableError):
+        is_copying = watcher.is_publishing and is_url(str(self._files.result(watcher.job)))
+        if not isinstance(error, UnavailableError) and (
+            not is_copying or isinstance(error, ConflictError)
+        ):
             return None
         watcher.failures += 1
         # To give up halfway through publishing would lose both the old result and the new.

@@ -40,7 +40,7 @@ class JobWatcher(Watcher):
         self.failures = 0
         document = plan.document()
         self._metrics.blocks.inc()
-        self._metrics.decoded.inc(document.bytes_decoded / document.blocks)
+        self._metrics.decoded.inc(document.decoded_bytes / document.blocks)
         self._metrics.written.inc(document.result_bytes / document.blocks)
 
     def retries_task(self) -> None:

@@ -25,6 +25,10 @@ def is_file(place: Place) -> bool:
     return stamp(place) is not None
 
 
+def holds_anything(place: Place) -> bool:
+    return is_file(place) or next(files(place), None) is not None
+
+
 def read(place: Place) -> bytes | None:
     with suppress(FileNotFoundError, NotADirectoryError):
         return place.read_bytes() if isinstance(place, Path) else place.fs.cat_file(place.path)

@@ -39,8 +39,8 @@ class Plan:
     @cached_property
     def _document(self) -> PlanDocument:
         variables = self.work.variables()
-        stored = sum(one.bytes_stored for one in variables.values())
-        decoded = sum(one.bytes_decoded for one in variables.values())
+        stored = sum(one.stored_bytes for one in variables.values())
+        decoded = sum(one.decoded_bytes for one in variables.values())
         warnings = [*self.sources.warnings, *self.work.warnings]
         if decoded > max(_WASTEFUL_RATIO * stored, _WASTEFUL_BYTES):
             warnings.append(
@@ -53,8 +53,8 @@ class Plan:
             dims=(str(self.work.dims[0]), str(self.work.dims[1])),
             format=self.work.output.name,
             blocks=self.work.blocks,
-            bytes_stored=stored,
-            bytes_decoded=decoded,
+            stored_bytes=stored,
+            decoded_bytes=decoded,
             read_ratio=round(decoded / stored, 3) if stored else 1,
             result_bytes=sum(
                 prod(one.sizes.values()) * np.dtype(one.dtype).itemsize

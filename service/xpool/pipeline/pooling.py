@@ -103,6 +103,10 @@ def plan_pooling(
     warnings = list(result.warnings)
     if output.is_one_file:
         warnings += output.writer.check(template(result), result.dims, inputs.codec)
+    else:
+        zarr_result.check_names(result.order)
+    if str(inputs.target).lower().rstrip("/").endswith(".ome.zarr"):
+        warnings.append("The result is plain Zarr, whatever its name. Only a pyramid is OME-Zarr.")
     return PoolingWork(spec, result, tilings, output, warnings)
 
 

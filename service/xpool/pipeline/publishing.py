@@ -5,6 +5,7 @@ from pathlib import Path
 
 from upath import UPath
 
+from xpool.formats.marker import MARKER, marking
 from xpool.formats.zarr import METADATA
 from xpool.pipeline import disk, objects, places
 from xpool.pipeline.targets import INCOMPLETE
@@ -14,6 +15,7 @@ from xpool.storage import Place
 def hold_back_metadata(result: Place) -> None:
     """A half-written store would open like a whole one."""
     places.make_folder(_held(result))
+    places.write(_held(result) / MARKER, marking(places.names(result)))
     for name in METADATA:
         if (data := places.read(result / name)) is not None:
             places.write(_held(result) / name, data)
@@ -31,6 +33,14 @@ def publish(result: Place, target: Place, between: Callable[[], None]) -> None:
         result.fs.cp_file(result.path, target.path)
     else:
         _copy_store(result, target, between)
+
+
+def remove_sidecars(result: Place, target: Place) -> None:
+    """GDAL would show the old GeoTIFF's overviews, mask and statistics with the new one."""
+    if places.is_file(result) and places.is_file(target):
+        for ending in (".ovr", ".msk", ".aux.xml"):
+            if places.is_file(sidecar := target.with_name(target.name + ending)):
+                places.delete(sidecar)
 
 
 def restore_replaced(result: Place, target: Place) -> None:

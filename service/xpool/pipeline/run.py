@@ -39,7 +39,7 @@ def run_job(
         staging.publish(watcher.check)
 
 
-def pause_after(error: UnavailableError, failures: int, retries: int | None) -> int | None:
+def pause_after(error: Exception, failures: int, retries: int | None) -> int | None:
     """The seconds until the next run, after so many that failed in a row; None to give up."""
     if retries is not None and isinstance(error, DiskFullError):
         retries = min(retries, _RETRIES_ON_A_FULL_DISK)

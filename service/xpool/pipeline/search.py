@@ -109,8 +109,9 @@ class Search:
         parts = -(-size // now)
         for more in (parts + 1 + parts // 8, 2 * parts) if gentle else (2 * parts,):
             even = -(-size // more)
-            if dim in self._plane:
-                even = min(even, max(_LONGEST_EDGE // self._recipe.strides.get(dim, 1), 1))
+            stride = self._recipe.strides.get(dim, 1)
+            if dim in self._plane and even * stride > 4 * _LONGEST_EDGE:
+                even = max(_LONGEST_EDGE // stride, 1)
             unit = self._aligned[dim]
             options = [_round_up(even, unit), even // unit * unit]
             if dim in self._plane and even > 4 * _ROUND:

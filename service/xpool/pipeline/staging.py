@@ -39,10 +39,10 @@ class Staging:
         if not journal or (journal.job, journal.request) != (self.job_id, _request(spec)):
             return None
         # Somebody may have removed a result that was published just before a crash.
-        is_staged = journal.phase == "filling" or (
-            journal.phase == "publishing" and self.space.result.exists()
-        )
-        return journal if is_staged or self.target.exists() else None
+        if journal.phase == "filling" or places.holds_anything(self.target):
+            return journal
+        is_staged = journal.phase == "publishing" and places.holds_anything(self.space.result)
+        return journal if is_staged else None
 
     def can_resume(self, plan: Plan) -> bool:
         journal = self.earlier(plan.spec)
@@ -97,6 +97,8 @@ class Staging:
             self._check_lock()
             self.journal.phase = "publishing"
             self.save(durably=True)
+            if self.journal.format == "geotiff":
+                publishing.remove_sidecars(self.space.result, self.target)
             publishing.publish(self.space.result, self.target, check)
             self.journal.phase = "published"
             self.save()
@@ -132,7 +134,10 @@ def discard_staging(target: Place, job_id: str | None) -> None:
         if not staging_folder(target).exists():
             return
     with staged(target, job_id) as staging:
-        if staging.journal is None or staging.journal.job == job_id:
+        journal = staging.journal
+        # A store that is half copied to its target has no other whole form.
+        is_copying = journal and journal.phase == "publishing" and not isinstance(target, Path)
+        if journal is None or (journal.job == job_id and not is_copying):
             staging.clear()
 
 

@@ -1,6 +1,5 @@
 """Where a result may go, and what it may replace."""
 
-import json
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -10,6 +9,7 @@ from upath import UPath
 
 from xpool.errors import ConflictError
 from xpool.faults import storage_faults
+from xpool.formats.marker import is_untouched_result
 from xpool.formats.outputs import Output
 from xpool.pipeline import places
 from xpool.storage import Place
@@ -55,6 +55,8 @@ def _check_bucket(target: UPath) -> None:
 
 
 def _check_folder(target: Path) -> None:
+    if os.path.ismount(target):
+        raise PoolingError(f"The target {target} is a mount point. Name a new path inside it.")
     folder = next(parent for parent in target.parents if parent.exists())
     if not folder.is_dir() or not os.access(folder, os.W_OK | os.X_OK):
         raise PoolingError(
@@ -70,15 +72,15 @@ def _check_replaceable(target: Place, output: Output, overwrite: bool) -> None:
     elif isinstance(target, Path):
         if not target.exists() or (target.is_dir() and _may_fill(target, output)):
             return
-        is_result = not output.is_one_file and _is_result(target)
+        is_result = not output.is_one_file and is_untouched_result(target)
     elif next(places.files(target), None) is None or places.is_file(target / INCOMPLETE):
         return
     else:
-        is_result = not output.is_one_file and _is_result(target)
+        is_result = not output.is_one_file and is_untouched_result(target)
     if not is_result:
         raise ConflictError(
-            f"The target {target} exists and is no {output.name} result of xpool's, so it is never "
-            "replaced. Choose another target, or remove it yourself."
+            f"The target {target} exists and is no {output.name} result as xpool left it, so it is "
+            "never replaced. Choose another target, or remove it yourself."
         )
     if not overwrite:
         raise ConflictError(f"The target {target} exists. Choose another, or set overwrite.")
@@ -86,15 +88,3 @@ def _check_replaceable(target: Place, output: Output, overwrite: bool) -> None:
 
 def _may_fill(folder: Path, output: Output) -> bool:
     return not output.is_one_file and not any(folder.iterdir())
-
-
-def _is_result(store: Place) -> bool:
-    """Any other Zarr store may be the only copy of somebody's data."""
-    try:
-        if described := places.read(store / "zarr.json"):
-            attrs = json.loads(described)["attributes"]
-        else:
-            attrs = json.loads(places.read(store / ".zattrs") or b"{}")
-        return "xpool." in str(attrs["history"])
-    except (ValueError, LookupError, TypeError):
-        return False

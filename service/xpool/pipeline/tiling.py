@@ -56,8 +56,8 @@ class Tiling:
             halo=_named({dim: self.halo(dim) for dim in plane if dim in self.block and self.count}),
             chunks=_named(self.chunk),
             memory_per_block=self.memory,
-            bytes_stored=self.stored,
-            bytes_decoded=self.decoded,
+            stored_bytes=self.stored,
+            decoded_bytes=self.decoded,
         )
 
 

@@ -33,7 +33,7 @@ export function showPlan(plan) {
             .filter(Boolean)
             .join(", "),
         ],
-        ["Decodes", plan.bytes_decoded && reads(plan)],
+        ["Decodes", plan.decoded_bytes && reads(plan)],
         ["Blocks", count(plan.blocks)],
         ["Memory", memory && `${bytes(memory)} a block`],
       ].map(([name, value]) => [name, value || ""]),
@@ -43,8 +43,8 @@ export function showPlan(plan) {
   );
 }
 
-const reads = ({ bytes_decoded, read_ratio }) =>
-  bytes(bytes_decoded) + (read_ratio >= 1.1 ? `, ${read_ratio.toFixed(1)}× the source` : "");
+const reads = ({ decoded_bytes, read_ratio }) =>
+  bytes(decoded_bytes) + (read_ratio >= 1.1 ? `, ${read_ratio.toFixed(1)}× the source` : "");
 
 const output = ([name, { sizes, dtype }]) =>
   el(
