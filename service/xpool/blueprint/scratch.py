@@ -63,7 +63,8 @@ def _engine(pooling: Pooling, cells: Sequence[int], windows: Sequence[int], back
         # A running tally has up to three float64, and a window's rows are tallied from both ends.
         total += 2 * 3 * 8 * under_windows
     if pooling.engine == "numpy" or backward:
-        total += (40 if backward and pooling.engine == "numpy" else 16) * under_windows
+        is_heavy = backward or pooling.weighted or pooling.reduction.name in ("var", "std")
+        total += (48 if is_heavy and pooling.engine == "numpy" else 16) * under_windows
     if pooling.reduction.name in ("median", "mode"):
         per_cell = (
             32 * windows[-1] if pooling.engine == "numpy" else 16 * pooling.cell_type.itemsize + 48
