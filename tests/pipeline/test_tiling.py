@@ -81,6 +81,12 @@ def test_a_source_in_one_huge_chunk_is_refused_with_the_cause():
         tiling((1, 1, 25000, 25000), (1, 1, 25000, 25000), memory=GIB)
 
 
+def test_a_large_cluster_gets_larger_blocks():
+    recipe = tiling((4096, 4, 2048, 2048), (1, 1, 2048, 2048)).recipe
+    found = tile(recipe, ("y", "x"), Capacity(100, GIB), {}, {})
+    assert found.stored // found.count == 128 * 2**20
+
+
 def test_one_plane_is_shared_between_the_workers():
     assert tiling((1, 1, 2048, 2048)).count == 2
 

@@ -11,6 +11,8 @@ from xpool.recipe import Recipe, Sizes
 _MIB = 2**20
 # In bytes read and written. Below the first, a block costs more to schedule than to run.
 _SMALL_BLOCK, _USUAL_BLOCK = 8 * _MIB, 64 * _MIB
+# A scheduler passes only some hundred tasks a second, however many workers wait for them.
+_BLOCK_PER_THREAD = 3 * _MIB
 # In memory. Larger blocks are no faster, and make progress and cancelling coarse.
 _LARGE_BLOCK = 256 * _MIB
 # The tables of a tile's taps grow with its edge, and planning builds many.
@@ -60,7 +62,8 @@ class Search:
     def run(self) -> Sizes:
         capacity, least = self._capacity, self._costs.decoded(self._block)
         total = least + self._recipe.nbytes
-        usual = min(max(total // (8 * capacity.threads or 1), _SMALL_BLOCK), _USUAL_BLOCK)
+        most = max(_USUAL_BLOCK, capacity.threads * _BLOCK_PER_THREAD)
+        usual = min(max(total // (8 * capacity.threads or 1), _SMALL_BLOCK), most)
         leading = [dim for dim in self._free if dim not in self._plane]
 
         # Whole planes need no halo.
