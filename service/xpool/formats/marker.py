@@ -9,7 +9,7 @@ from pathlib import Path
 
 from xpool.storage import Place
 
-MARKER = ".xpool-result"
+MARKER = ".written-by-xpool"
 
 
 def marking(members: Iterable[str]) -> bytes:
