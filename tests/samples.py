@@ -1,5 +1,8 @@
 """Small generated datasets."""
 
+import fnmatch
+import os
+
 import numpy as np
 import xarray as xr
 
@@ -25,5 +28,11 @@ def assert_same_bits(actual, expected):
     assert actual.fillna(0).values.tobytes() == expected.fillna(0).values.tobytes()
 
 
+def names_below(folder, pattern):
+    """Unlike rglob, it passes over a folder that a service removes meanwhile."""
+    names = (name for _, folders, files in os.walk(folder) for name in folders + files)
+    return sorted(fnmatch.filter(names, pattern))
+
+
 def leftovers(folder):
-    return sorted(path.name for path in folder.rglob(".xpool-*"))
+    return names_below(folder, ".xpool-*")

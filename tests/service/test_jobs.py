@@ -5,7 +5,7 @@ import shutil
 import pytest
 import xarray as xr
 
-from tests.samples import leftovers, ocean
+from tests.samples import leftovers, names_below, ocean
 from tests.service.harness import LONG_JOB, refusal, until
 
 SMALL_JOB = {"source": "sst.nc", "window": 2, "engine": "numpy"}
@@ -67,7 +67,7 @@ def test_dismissed_result_fails_to_read_instead_of_reading_as_missing(service):
     job = service.run(**SMALL_JOB)
     opened = xr.open_zarr(service.href(job), chunks=None)
     assert service.http.delete(f"/jobs/{job}").json()["status"] == "dismissed"
-    assert list((service.data / ".xpool").rglob(job)) == []
+    assert names_below(service.data / ".xpool", job) == []
     refusal(service.http.get(f"/jobs/{job}/results"), 410)
     with pytest.raises(Exception, match="410"):
         opened.sst.load()
@@ -88,7 +88,8 @@ def test_failed_job_says_why_and_leaves_nothing(service, target):
     assert "Variable 'sst' cannot be read" in job["message"]
     assert "cannot be read" in refusal(service.http.get(f"/jobs/{job['jobID']}/results"), 409)
     until(lambda: not leftovers(service.data))
-    assert not list(service.data.glob("failed*")) + list(service.data.rglob(job["jobID"]))
+    until(lambda: not names_below(service.data, job["jobID"]))
+    assert not list(service.data.glob("failed*"))
 
 
 def test_list_is_paged_and_filtered(service):
