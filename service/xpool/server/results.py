@@ -13,7 +13,7 @@ from fastapi.responses import FileResponse, HTMLResponse
 from xpool.documents import ResultLink, Results
 from xpool.faults import storage_faults
 from xpool.formats.outputs import OUTPUTS
-from xpool.formats.zarr import METADATA
+from xpool.formats.zarr import is_store
 from xpool.jobs.files import Files
 from xpool.jobs.model import Job
 from xpool.jobs.store import JobStore
@@ -119,7 +119,7 @@ def _is_whole(job: Job, result: Place) -> bool:
         return False
     if OUTPUTS[job.format].is_one_file:
         return places.is_file(result)
-    return any(places.is_file(result / name) for name in METADATA)
+    return is_store(result)
 
 
 def _inside(result: Place, key: str) -> Place | None:

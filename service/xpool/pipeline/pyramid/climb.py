@@ -39,13 +39,13 @@ class Climb:
         yield from self._from(0, tiling, range(len(self.levels)), ())
 
     def _from(
-        self, stage: int, tiling: Tiling, todo: range, read: Sequence[Slot]
+        self, stage: int, tiling: Tiling, pending: range, read: Sequence[Slot]
     ) -> Iterator[tuple[int, Sweep]]:
         base = read[0].level if read else 0
-        handover = self._handover(tiling, base, todo)
-        now = [n for n in todo if n < handover or self._fills_chunks(tiling, n - base)]
+        handover = self._handover(tiling, base, pending)
+        now = [n for n in pending if n < handover or self._fills_chunks(tiling, n - base)]
         slots = [self._level_slot(tiling, base, level) for level in now]
-        if later := todo[len(now) :]:
+        if later := pending[len(now) :]:
             slots.append(self._pieces(tiling, base, handover, self.ladder.partials[handover]))
         windows = {slot: self._windows(slot.level - base) for slot in slots}
         yield stage, Sweep(tiling, windows, self.ladder.shared, read)
@@ -56,11 +56,11 @@ class Climb:
             tiling = self._staged_tiling(slots[-1], tiling.chunk, self.factor)
             yield from self._from(stage + 1, tiling, later, slots[-1:])
 
-    def _handover(self, tiling: Tiling, base: int, todo: range) -> int:
+    def _handover(self, tiling: Tiling, base: int, pending: range) -> int:
         """The level whose partial results are staged; past the last if there are none."""
         usable = [n for n in self.ladder.partials if n > base and self._aligns(tiling, n - base)]
         unfinished = (n for n in usable if not self._fills_chunks(tiling, n - base))
-        return next(unfinished, max(usable, default=todo.stop))
+        return next(unfinished, max(usable, default=pending.stop))
 
     def _aligns(self, tiling: Tiling, steps: int, chunk: Sizes | None = None) -> bool:
         return all(
