@@ -2,16 +2,16 @@
 
 import warnings
 from collections.abc import Callable, Hashable, Mapping, Sequence
-from typing import Any, TypeVar
+from dataclasses import replace
+from typing import Any, Literal, TypeAlias, TypeVar
 
 import xarray as xr
 from numpy.typing import ArrayLike, DTypeLike
 
 from xpool import blueprint
 from xpool.blueprint import Blueprint, Request
-from xpool.labels.decoding import unpack_bands
+from xpool.objects import as_dataset, name_of
 from xpool.recipe import Recipe, Region, evaluate
-from xpool_kernels import PoolingError
 from xpool_kernels.dtypes import Array
 from xpool_kernels.padding import ModeLike, PaddingLike, ValueLike
 from xpool_kernels.pooling import EngineName
@@ -19,11 +19,15 @@ from xpool_kernels.reductions import ReductionName
 from xpool_kernels.window import PairLike
 
 Labelled = TypeVar("Labelled", xr.DataArray, xr.Dataset)
+Asked = TypeVar("Asked", bound=Request)
+Reductions: TypeAlias = (
+    ReductionName | Literal["auto"] | Mapping[str, ReductionName | Literal["auto"]]
+)
 
 
 def pool(
     obj: Labelled,
-    reduction: ReductionName | Mapping[str, ReductionName] = "mean",
+    reduction: Reductions = "auto",
     *,
     window: PairLike,
     stride: PairLike | None = None,
@@ -39,6 +43,7 @@ def pool(
     dtype: DTypeLike | None = None,
     dims: Sequence[Hashable] | None = None,
     variables: str | Sequence[Hashable] | None = None,
+    decode: bool | None = None,
     engine: EngineName = "numba",
 ) -> Labelled:
     """Reduce each window of two dimensions to one value, and carry the labels over.
@@ -48,14 +53,19 @@ def pool(
     obj : DataArray or Dataset
         If it is backed by Dask, so is the result, and nothing is computed.
     reduction : str or mapping
-        One for all variables, or one for each name, with ``"*"`` for the rest.
+        One for all variables, or one for each name, with ``"*"`` for the rest. ``"auto"`` is the
+        mean that suits each: the mode of classes, the sum of cell areas, and so on.
     weights : DataArray, array_like, str, optional
         A string is a variable's name, or ``"area"`` for cell areas in square metres.
     dims : (rows, columns), optional
-        The pooled dimensions. By default they are found from CF attributes, then from their
-        names, then as the last two.
+        The pooled dimensions, by name or by number. By default they are found from CF attributes,
+        then from their names, then from latitudes and longitudes, then as the last two.
     variables : sequence of str, optional
         The variables to keep. By default, all.
+    decode : bool, optional
+        Whether to apply fill values, valid ranges and packing that are still among the attributes.
+        By default they are, but it is an error if they would change floats that are no longer as
+        a file gave them.
     window, stride, dilation, padding, padding_mode, padding_value, ceil_mode
         As in `xpool_kernels.pool`. Pairs follow ``dims``.
     skipna, min_count, nodata, dtype, engine
@@ -78,13 +88,14 @@ def pool(
     (array([[1.5, 4. ]]), array([0.5, 2.5]))
     """
     request = Request.among(locals())
-    return _realise(blueprint.forward(as_dataset(obj), request), obj)
+    source = as_dataset(obj, decode)
+    return _realise(blueprint.forward(source, with_plain_weights(request)), obj)
 
 
 def pool_backward(
     obj: Labelled,
     grad: xr.DataArray | xr.Dataset | ArrayLike,
-    reduction: ReductionName | Mapping[str, ReductionName] = "mean",
+    reduction: Reductions = "auto",
     *,
     window: PairLike,
     stride: PairLike | None = None,
@@ -100,6 +111,7 @@ def pool_backward(
     dtype: DTypeLike | None = None,
     dims: Sequence[Hashable] | None = None,
     variables: str | Sequence[Hashable] | None = None,
+    decode: bool | None = None,
     engine: EngineName = "numba",
 ) -> Labelled:
     """The gradient of ``(grad * pool(obj, ...)).sum()`` with respect to ``obj``.
@@ -125,31 +137,18 @@ def pool_backward(
     array([[0.5, 0.5, 1. , 0. ]])
     """
     request = Request.among(locals())
-    source = as_dataset(obj)
+    source, request = as_dataset(obj, decode), with_plain_weights(request)
     if not isinstance(grad, xr.DataArray | xr.Dataset):
         grad = xr.DataArray(grad)
-    return _realise(blueprint.backward(source, as_dataset(grad), request), obj)
+    return _realise(blueprint.backward(source, as_dataset(grad, decode), request), obj)
 
 
-def as_dataset(obj: xr.DataArray | xr.Dataset) -> xr.Dataset:
-    if isinstance(obj, xr.Dataset):
-        return obj
-    if not isinstance(obj, xr.DataArray):
-        raise PoolingError(
-            f"Expected a DataArray or a Dataset, not {type(obj).__name__}. "
-            "For plain arrays, use xpool_kernels."
-        )
-    dataset = unpack_bands(obj).to_dataset(name=_name(obj))
-    if "history" in obj.attrs:
-        dataset.attrs["history"] = obj.attrs["history"]
-    return dataset
-
-
-def _name(array: xr.DataArray) -> Hashable:
-    name = "data" if array.name is None else array.name
-    while name in array.coords:
-        name = f"{name}_"
-    return name
+def with_plain_weights(request: Asked) -> Asked:
+    """Weights that were worked out from a variable have its attributes too."""
+    if not isinstance(weights := request.weights, xr.DataArray):
+        return request
+    prepared = as_dataset(weights, request.decode)[name_of(weights)]
+    return replace(request, weights=prepared.rename(weights.name))
 
 
 def _realise(plan: Blueprint, obj: Labelled) -> Labelled:
@@ -158,12 +157,12 @@ def _realise(plan: Blueprint, obj: Labelled) -> Labelled:
     result = plan.assemble({name: values_of(one.recipe) for name, one in plan.computed.items()})
     if isinstance(obj, xr.Dataset):
         return result
-    return result[_name(obj)].rename(obj.name).assign_attrs(history=result.attrs["history"])
+    return result[name_of(obj)].rename(obj.name).assign_attrs(history=result.attrs["history"])
 
 
 def values_of(recipe: Recipe, evaluate: Callable[[Recipe, Region], Array] = evaluate) -> Any:
     """A Dask array if any input is one."""
-    if all(leaf.variable.chunks is None for leaf in recipe.leaves()):
+    if not recipe.is_lazy:
         return evaluate(recipe, recipe.whole)
     # Imported on demand, since it doubles the time that importing xpool takes.
     from xpool.lazy import as_dask

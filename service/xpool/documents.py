@@ -49,6 +49,7 @@ class Results(BaseModel):
 
 
 class VariablePlan(BaseModel):
+    reduction: str | None = Field(description="What it gets; null for a label or a copy.")
     sizes: dict[str, int]
     dtype: str
     blocks: int

@@ -80,6 +80,11 @@ class Recipe:
             same = {dim: (region.get(dim, whole),) for dim, whole in source.whole.items()}
             yield source, None if needed is None else {d: needed.get(d, same[d]) for d in same}
 
+    @property
+    def is_lazy(self) -> bool:
+        """Whether any input is backed by Dask, so that nothing may be computed yet."""
+        return any(leaf.variable.chunks is not None for leaf in self.leaves())
+
     def leaves(self) -> Iterator["Stored"]:
         for source in self.inputs:
             yield from source.leaves()
@@ -132,9 +137,9 @@ class Stored(Recipe):
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Mapped(Recipe):
-    """A function of each cell of one input."""
+    """A function of each cell of the first input. Any others broadcast against that."""
 
-    function: Callable[[Array], Array]
+    function: Callable[..., Array]
     temporary: int
     """The bytes per cell that the function holds beside its argument and its result."""
 
@@ -142,7 +147,7 @@ class Mapped(Recipe):
         return prod(own.values()) * (self.dtype.itemsize + self.temporary)
 
     def compute(self, region: Region, cells: Sequence[Any]) -> Array:
-        return self.function(cells[0].data)
+        return self.function(cells[0].data, *(one.set_dims(self.dims).data for one in cells[1:]))
 
 
 def stored(name: Hashable, variable: xr.Variable) -> Stored:
@@ -153,13 +158,17 @@ def stored(name: Hashable, variable: xr.Variable) -> Stored:
 
 
 def mapped(
-    function: Callable[[Array], Array], source: Recipe, dtype: DType, temporary: int = 3
+    function: Callable[..., Array],
+    source: Recipe,
+    dtype: DType,
+    temporary: int = 3,
+    others: Sequence[Recipe] = (),
 ) -> Mapped:
     """By default, the function may hold three masks."""
     return Mapped(
         sizes=source.sizes,
         dtype=dtype,
-        inputs=(source,),
+        inputs=(source, *others),
         strides=source.strides,
         function=function,
         temporary=temporary,

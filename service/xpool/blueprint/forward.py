@@ -5,65 +5,74 @@ from dataclasses import replace
 
 import xarray as xr
 
+from xpool.blueprint.choosing import suited
 from xpool.blueprint.model import Blueprint, Computed, Request
-from xpool.blueprint.pooled import Pooled, prepare
+from xpool.blueprint.pooled import Pooled
+from xpool.blueprint.preparing import Prepared, prepare
 from xpool.blueprint.selection import Selection, only, select
 from xpool.blueprint.weights import Weights, find_weights
 from xpool.errors import about
 from xpool.labels import attributes
 from xpool.labels.bounds import bounds
-from xpool.labels.centres import centres, pooled_layout
-from xpool.labels.decoding import Decoding, as_floats
-from xpool.labels.georeferencing import Raster, moved, unpooled_axes
-from xpool.labels.roles import angle, find_bounds, find_grid_mappings, references
-from xpool.recipe import Recipe, evaluate, mapped
-from xpool_kernels.dtypes import as_cell, is_integer
-from xpool_kernels.pooling import Pooling
+from xpool.labels.centres import pooled_layout
+from xpool.labels.decoding import as_floats
+from xpool.labels.dims import Plane
+from xpool.labels.georeferencing import Raster, growth, moved, unpooled_axes
+from xpool.labels.kinds import CLASS_ATTRIBUTES, MEASURES, has_grey_ramp
+from xpool.labels.positions import placed
+from xpool.labels.references import named_by, references
+from xpool.labels.roles import angle, find_bounds, find_grid_mappings, is_position
+from xpool.labels.sizes import cell_sizes
+from xpool.recipe import Recipe, evaluate
+from xpool_kernels.dtypes import as_cell
+from xpool_kernels.padding import parse_modes
 from xpool_kernels.window import Geometry
 
 
 def forward(dataset: xr.Dataset, request: Request) -> Blueprint:
     selection = select(dataset, request)
-    dataset = _georeferenced(dataset, selection)
-    weights = find_weights(dataset, selection, request)
-    computed = {}
-    for name in selection.reductions:
+    raster = _raster(dataset, selection)
+    dataset = _georeferenced(dataset, selection, raster)
+    weights, warnings = find_weights(dataset, selection, request), list(selection.warnings)
+    computed: dict[Hashable, Computed] = {}
+    for name, reduction in selection.reductions.items():
         with about(name):
-            computed[name] = _pooled(dataset, name, selection, request, weights.get(name))
+            computed[name] = _pooled(
+                dataset, name, reduction, selection, request, weights.get(name)
+            )
 
-    warnings = list(selection.warnings)
-    unchanged = [n for n in selection.labels if {*selection.dims}.isdisjoint(dataset[n].dims)]
-    ready = only(dataset, [*selection.copied, *unchanged])
+    sizes = [n for n in (*selection.copied, *selection.labels) if _is_size(dataset, n, raster)]
+    moving = [n for n in selection.labels if not selection.axes.keys().isdisjoint(dataset[n].dims)]
+    kept = [n for n in (*selection.copied, *selection.labels) if n not in (*sizes, *moving)]
+    ready = only(dataset, kept)
     ready.attrs = attributes.with_history(
         attributes.still_true(ready.attrs), request.describe("pool")
     )
-    labels = {}
-    for name in (name for name in selection.labels if name not in unchanged):
+    for name in dict.fromkeys([*moving, *sizes]):
         with about(name):
-            labels[name] = _label(dataset, name, selection)
-    unbounded = [
-        owner for owner, name in find_bounds(dataset).items() if not labels.get(name, True)
-    ]
-    for name, recipe in labels.items():
-        source, gone = dataset.variables[name], ["bounds"] * (name in unbounded)
-        attrs = attributes.without(attributes.still_true(source.attrs), *gone)
-        encoding = attributes.without(references(source), *gone)
-        if recipe is None:
+            label = _label(dataset, name, selection, request, raster, weights)
+        if label is None:
             warnings.append(f"Left out {str(name)!r} (bounds of cells that are not four-sided).")
         elif name in dataset.indexes:
-            ready.coords[name] = (recipe.dims, evaluate(recipe, recipe.whole), attrs, encoding)
+            values = evaluate(label.recipe, label.recipe.whole)
+            ready.coords[name] = (label.recipe.dims, values, label.attrs, label.encoding)
         else:
-            computed[name] = Computed(recipe, attrs, encoding)
-    return Blueprint.like(dataset, selection.dims, ready, computed, warnings)
+            computed[name] = label
+    measures = {n for one in dataset.variables.values() for n in named_by(one, "cell_measures")}
+    stale = [n for n in measures if n not in computed or computed[n].reduction != "sum"]
+    return Blueprint.like(dataset, selection.grid, ready, computed, warnings, stale)
 
 
-def _georeferenced(dataset: xr.Dataset, selection: Selection) -> xr.Dataset:
-    """The same data, with the transforms of the result."""
+def _raster(dataset: xr.Dataset, selection: Selection) -> Raster:
     stored_order = dataset.variables[next(iter(selection.reductions))].dims
     axes = dict(selection.axes)
     for dim, unpooled in unpooled_axes(dataset, selection.raster, stored_order).items():
         axes[dim], _ = Geometry(window=1).axes([dataset.sizes[unpooled], 1])
-    raster = Raster(*(axes[dim] for dim in selection.raster))
+    return Raster(*(axes[dim] for dim in selection.raster))
+
+
+def _georeferenced(dataset: xr.Dataset, selection: Selection, raster: Raster) -> xr.Dataset:
+    """The same data, with the transforms of the result."""
     dataset = dataset.copy()
     dataset.attrs = moved(dataset.attrs, raster)
     for name in (*find_grid_mappings(dataset), *selection.reductions):
@@ -74,61 +83,107 @@ def _georeferenced(dataset: xr.Dataset, selection: Selection) -> xr.Dataset:
 def _pooled(
     dataset: xr.Dataset,
     name: Hashable,
+    reduction: str,
     selection: Selection,
     request: Request,
     weights: Weights | None,
 ) -> Computed:
-    variable, reduction = dataset.variables[name], selection.reductions[name]
-    decoding, pooling = prepare(
-        variable, selection.dims, reduction, request, weighted=bool(weights), backward=False
+    variable, plane = dataset.variables[name], selection.planes.get(name, selection.dims)
+    prepared = prepare(
+        name, variable, plane, reduction, request, weights.recipe if weights else None
     )
-    source = decoding.apply(name, variable)
-    recipe = Pooled(
-        **pooled_layout(source, selection.axes),
-        dtype=pooling.result_type,
-        inputs=(source, weights.recipe) if weights else (source,),
-        name=name,
-        pooling=pooling,
-        plane=selection.dims,
-    )
+    recipe, pooling, storage = _recipe(name, plane, prepared), prepared.pooling, prepared.storage
+    is_shaded = has_grey_ramp(variable) and recipe.dtype.kind in "iu"
+    keeps_palette = is_shaded and reduction in ("mean", "median")
     attrs = attributes.of_result(
         variable.attrs,
         reduction,
-        selection.dims,
-        selects=pooling.reduction.selects,
+        plane,
+        kept=CLASS_ATTRIBUTES if pooling.reduction.selects else ["palette"] * keeps_palette,
         weight_units=weights.units if weights else None,
     )
-    marker = as_cell(pooling.nodata, recipe.dtype)
-    if marker is not None and recipe.dtype.kind in "iu" and reduction != "count":
-        attrs["_FillValue"] = marker
-    result = Computed(recipe, attrs, references(variable))
-    return replace(result, packed=_packed(result, decoding, pooling, request))
+    encoding = references(variable)
+    if storage:
+        attrs |= storage.attrs
+        if storage.held_as != storage.dtype and variable.encoding.get("has_one_mask"):
+            encoding["masked_type"] = storage.dtype
+    elif recipe.dtype.kind in "iu" and reduction != "count":
+        marker = as_cell(pooling.nodata, recipe.dtype)
+        attrs |= {} if marker is None else {"_FillValue": marker}
+    return Computed(recipe, attrs, encoding, reduction)
 
 
-def _packed(
-    result: Computed, decoding: Decoding, pooling: Pooling, request: Request
+def _recipe(name: Hashable, plane: Plane, prepared: Prepared) -> Recipe:
+    pooling = prepared.pooling
+    axes = dict(zip(plane, (pooling.rows, pooling.columns), strict=True))
+    recipe: Recipe = Pooled(
+        **pooled_layout(prepared.inputs[0], axes),
+        dtype=pooling.result_type,
+        inputs=prepared.inputs,
+        name=name,
+        pooling=pooling,
+        plane=plane,
+    )
+    for step in prepared.afterwards:
+        recipe = step(recipe)
+    return recipe
+
+
+def _is_size(dataset: xr.Dataset, name: Hashable, raster: Raster) -> bool:
+    is_number = dataset.variables[name].dtype.kind in "iuf" and name not in dataset.indexes
+    return is_number and growth(name, raster) is not None
+
+
+def _label(
+    dataset: xr.Dataset,
+    name: Hashable,
+    selection: Selection,
+    request: Request,
+    raster: Raster,
+    weights: dict[Hashable, Weights],
 ) -> Computed | None:
-    """A result made of the source's own values can be packed as they were."""
-    constant = "constant" in (pooling.rows.mode, pooling.columns.mode)
-    own_values = pooling.reduction.selects and not constant and not pooling.converts
-    if not (own_values and decoding.packing and is_integer(decoding.raw_type)):
-        return None
-    attrs = result.attrs | dict(decoding.packing)
-    if decoding.marker is not None:
-        attrs["_FillValue"] = decoding.marker
-    elif request.nodata is not None or decoding.masks_unpacked or pooling.has_sparse_windows:
-        return None
-    packed = mapped(decoding.pack, result.recipe, decoding.raw_type, temporary=3 * 8)
-    return replace(result, recipe=packed, attrs=attrs)
-
-
-def _label(dataset: xr.Dataset, name: Hashable, selection: Selection) -> Recipe | None:
-    variables = dataset.variables
+    variable = dataset.variables[name]
     owners = {bounds_name: owner for owner, bounds_name in find_bounds(dataset).items()}
-    if name not in owners:
-        return centres(
-            as_floats(name, variables[name]), selection.axes, angle(name, variables[name])
-        )
+    recipe: Recipe | None
+    if name in owners:
+        recipe = _bounds(dataset, name, owners, selection)
+    elif _is_size(dataset, name, raster):
+        recipe = cell_sizes(as_floats(name, variable), selection.axes, growth(name, raster) or 1)
+    elif {*selection.dims} <= {*variable.dims} and not is_position(name, variable):
+        return _field(dataset, name, selection, request, weights)
+    else:
+        recipe = placed(dataset, name, selection.axes)
+    attrs = attributes.still_true(variable.attrs)
+    return Computed(recipe, attrs, references(variable)) if recipe else None
+
+
+def _field(
+    dataset: xr.Dataset,
+    name: Hashable,
+    selection: Selection,
+    request: Request,
+    weights: dict[Hashable, Weights],
+) -> Computed:
+    """A coordinate such as orography is pooled like data, and with the data's weights."""
+    kind, dims = selection.kinds.get(name), {*dataset.variables[name].dims}
+    takes_weights = suited(kind) != "mode" and kind is not MEASURES
+    is_weights = isinstance(request.weights, str) and request.weights == name
+    fitting = (one for one in weights.values() if {*one.recipe.dims} <= dims)
+    shared = next(fitting, None) if takes_weights and not is_weights else None
+    return _pooled(dataset, name, suited(kind), selection, _for_labels(request), shared)
+
+
+def _for_labels(request: Request) -> Request:
+    """The options that speak of the data's values do not hold for its coordinates."""
+    modes = [one if one != "constant" else "clipped" for one in parse_modes(request.padding_mode)]
+    plain = {"padding_value": 0, "skipna": True, "min_count": 1, "nodata": None, "dtype": None}
+    return replace(request, padding_mode=modes, **plain)  # type: ignore[arg-type]
+
+
+def _bounds(
+    dataset: xr.Dataset, name: Hashable, owners: dict[Hashable, Hashable], selection: Selection
+) -> Recipe | None:
+    variables = dataset.variables
 
     def read(one: Hashable) -> tuple[Recipe, bool]:
         circular = angle(owners[one], variables[owners[one]]) == "longitude"

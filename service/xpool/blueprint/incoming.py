@@ -1,6 +1,6 @@
 """The part of ``grad`` that belongs to each variable, checked against the forward result."""
 
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from math import prod
 from typing import Any
@@ -11,10 +11,11 @@ import xarray as xr
 from xpool.blueprint.selection import Selection
 from xpool.errors import listed
 from xpool.labels import attributes
-from xpool.labels.alignment import check_coordinates
+from xpool.labels.alignment import check_coordinates, check_places, curved
 from xpool.labels.centres import centres
 from xpool.labels.decoding import as_floats
 from xpool.labels.georeferencing import metres_per_unit
+from xpool.labels.positions import placed
 from xpool.labels.roles import angle, find_data
 from xpool.recipe import Footprint, Recipe, Region, evaluate
 from xpool_kernels import PoolingError
@@ -38,10 +39,20 @@ class FromBands(Recipe):
 
 
 def find_incoming(
-    grad: xr.Dataset, name: Hashable, dataset: xr.Dataset, selection: Selection
+    grad: xr.Dataset, dataset: xr.Dataset, selection: Selection
+) -> Callable[[Hashable], Recipe]:
+    """From a pooled variable's name to its part. What they share is worked out once."""
+    grid = _forward_grid(dataset, selection)
+    expected = {name: placed(dataset, name, selection.axes) for name in curved(dataset)}
+    with_places_checked = check_places(grad, dataset, expected, "grad", "the forward result")
+    return lambda name: with_places_checked(_part(grad, name, dataset, selection, grid))
+
+
+def _part(
+    grad: xr.Dataset, name: Hashable, dataset: xr.Dataset, selection: Selection, grid: xr.Dataset
 ) -> Recipe:
     sizes = {
-        dim: selection.axes[dim].count if dim in selection.dims else size
+        dim: selection.axes[dim].count if dim in selection.planes[name] else size
         for dim, size in dataset.variables[name].sizes.items()
     }
     data = find_data(grad)
@@ -53,7 +64,7 @@ def find_incoming(
         for dim in plane.keys() & raster.indexes.keys():
             if (metres := metres_per_unit(dataset, dim)) and _has_crs(grad):
                 raster = raster.assign_coords({dim: raster[dim].to_numpy() / metres})
-        bands = _checked(raster, {"band": raster.shape[0], **plane}, dataset, selection)
+        bands = _checked(raster, {"band": raster.shape[0], **plane}, grid)
         first = sum(list(planes.values())[: list(planes).index(name)])
         return FromBands(sizes=sizes | plane, dtype=bands.dtype, inputs=(bands,), first=first)
     # Formats that store one array do not store its name.
@@ -67,13 +78,13 @@ def find_incoming(
     in_place = all(d == own or d not in sizes for d, own in zip(found.dims, sizes, strict=False))
     if found.shape == tuple(sizes.values()) and in_place:
         found = _renamed(found, tuple(sizes))
-    return _checked(found, sizes, dataset, selection)
+    return _checked(found, sizes, grid)
 
 
 def _count_planes(dataset: xr.Dataset, selection: Selection) -> dict[Hashable, int]:
     """For each pooled variable, in the order of a GeoTIFF's bands."""
     return {
-        name: prod(size for dim, size in one.sizes.items() if dim not in selection.dims)
+        name: prod(size for dim, size in one.sizes.items() if dim not in selection.planes[name])
         for name, one in dataset.variables.items()
         if name in selection.reductions
     }
@@ -106,15 +117,12 @@ def _renamed(grad: xr.DataArray, dims: Sequence[Hashable]) -> xr.DataArray:
     return xr.Dataset({"grad": variable}, labels)["grad"].rename(grad.name)
 
 
-def _checked(
-    grad: xr.DataArray, sizes: Mapping[Hashable, int], dataset: xr.Dataset, selection: Selection
-) -> Recipe:
+def _checked(grad: xr.DataArray, sizes: Mapping[Hashable, int], grid: xr.Dataset) -> Recipe:
     if dict(grad.sizes) != sizes:
         raise PoolingError(
             f"grad has shape {dict(grad.sizes)}, but the forward result has shape {dict(sizes)}. "
             "Use the options of the forward pass."
         )
-    grid = _forward_grid(dataset, selection)
     check_coordinates(grad, grid, sizes, what="grad", whose="the forward result")
     return as_floats(f"{grad.name} of grad", grad.variable)
 
@@ -122,7 +130,7 @@ def _checked(
 def _forward_grid(dataset: xr.Dataset, selection: Selection) -> xr.Dataset:
     """The dimension coordinates of the forward result."""
     grid = {dim: dataset.variables[dim] for dim in dataset.dims if dim in dataset.indexes}
-    for dim in grid.keys() & {*selection.dims}:
+    for dim in grid.keys() & selection.axes.keys():
         recipe = centres(as_floats(dim, grid[dim]), selection.axes, angle(dim, grid[dim]))
         attrs = attributes.still_true(grid[dim].attrs)
         grid[dim] = xr.Variable([dim], evaluate(recipe, recipe.whole), attrs)

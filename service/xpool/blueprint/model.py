@@ -1,28 +1,48 @@
 """What is asked for, and the blueprint of what will be made."""
 
-from collections.abc import Hashable, Mapping, Sequence
-from dataclasses import dataclass, field, fields
-from typing import Any, Self
+from collections.abc import Collection, Hashable, Mapping, Sequence
+from dataclasses import dataclass, field, fields, replace
+from typing import Any, ClassVar, Self
 
 import xarray as xr
 
 from xpool.labels.attributes import Attributes
+from xpool.labels.dims import Plane
+from xpool.labels.references import claims, without_dangling
+from xpool.labels.roles import find_bounds
 from xpool.recipe import Recipe
+from xpool_kernels.padding import parse_modes
 from xpool_kernels.pooling import Options
 
 
 @dataclass(frozen=True, kw_only=True)
 class Request(Options):
-    reduction: str | Mapping[str, str] = "mean"
+    reduction: str | Mapping[str, str] = "auto"
     weights: Any = None
     dims: Sequence[Hashable] | None = None
     variables: str | Sequence[Hashable] | None = None
+    decode: bool | None = None
+    format: str | None = None
+    """That of the result's file, which limits what it can hold. None in memory."""
+    has_levels: ClassVar[bool] = False
+
+    @classmethod
+    def among(cls, arguments: Mapping[str, Any]) -> Self:
+        return cls(
+            **{one.name: arguments[one.name] for one in fields(cls) if one.name in arguments}
+        )
+
+    @property
+    def pads_with_constant(self) -> bool:
+        return "constant" in parse_modes(self.padding_mode)
 
     def describe(self, function: str) -> str:
         """The call that gives this result, for its history."""
         arguments = []
         for option in fields(self):
             value = getattr(self, option.name)
+            if option.name == "format" or (option.name == "decode" and value):
+                continue
             if option.name == "weights" and not isinstance(value, str | None):
                 arguments.append(f"weights=<{getattr(value, 'name', None) or 'array'}>")
             elif option.name == "reduction" or repr(value) != repr(option.default):
@@ -37,13 +57,17 @@ class Computed:
     recipe: Recipe
     attrs: Attributes
     encoding: Attributes = field(default_factory=dict)
-    packed: "Computed | None" = None
-    """The form that it takes in a file, if that is another."""
+    reduction: str | None = None
+    """That which a pooled variable gets."""
 
 
 @dataclass(frozen=True)
 class Blueprint:
-    dims: tuple[Hashable, Hashable]
+    dims: Plane
+    raster: Plane
+    """The same two as (y, x)."""
+    pooled_dims: Collection[Hashable]
+    """Those two, and those of any array that is pooled along its own."""
     ready: xr.Dataset
     """The result's attributes, and the variables that need no work."""
     computed: Mapping[Hashable, Computed]
@@ -56,14 +80,34 @@ class Blueprint:
     def like(
         cls,
         source: xr.Dataset,
-        dims: tuple[Hashable, Hashable],
+        grid: tuple[Plane, Plane, Collection[Hashable]],
         ready: xr.Dataset,
         computed: Mapping[Hashable, Computed],
         warnings: Sequence[str],
+        stale: Collection[Hashable] = (),
     ) -> Self:
-        """With its variables in the source's order and roles."""
+        """With its variables in the source's order and roles.
+
+        No attribute goes on naming a variable that is gone, or one of the ``stale`` ones.
+        """
         order = [name for name in source.variables if name in ready.variables or name in computed]
-        return cls(dims, ready, computed, order, frozenset(source.coords), warnings)
+        gone = {*source.variables, *stale} - ({*order} - {*stale})
+        own = _own_coordinates(source, order)
+
+        def relabelled(name: Hashable, attrs: Attributes, encoding: Attributes) -> dict[str, Any]:
+            encoding = without_dangling(encoding, gone)
+            if name in own and not encoding.get("coordinates") and "coordinates" not in attrs:
+                encoding["coordinates"] = own[name]
+            return {"attrs": without_dangling(attrs, gone), "encoding": encoding}
+
+        for name, variable in ready.variables.items():
+            labels = relabelled(name, variable.attrs, variable.encoding)
+            variable.attrs, variable.encoding = labels["attrs"], labels["encoding"]
+        computed = {
+            name: replace(one, **relabelled(name, one.attrs, one.encoding))
+            for name, one in computed.items()
+        }
+        return cls(*grid, ready, computed, order, frozenset(source.coords), warnings)
 
     def assemble(self, values: Mapping[Hashable, Any]) -> xr.Dataset:
         """The result, given an array for each computed variable."""
@@ -73,4 +117,20 @@ class Blueprint:
         }
         data = {name: variables[name] for name in self.order if name not in self.coordinates}
         labels = {name: variables[name] for name in self.computed if name in self.coordinates}
-        return xr.Dataset(data, self.ready.coords, self.ready.attrs).assign_coords(labels)
+        result = xr.Dataset(data, self.ready.coords, self.ready.attrs).assign_coords(labels)
+        if unlimited := {*self.ready.encoding.get("unlimited_dims", ())} & {*result.dims}:
+            result.encoding["unlimited_dims"] = unlimited
+        return result
+
+
+def _own_coordinates(source: xr.Dataset, kept: Sequence[Hashable]) -> dict[Hashable, str | None]:
+    """Where a variable lists no coordinates, xarray would give it those of all the others."""
+    if not (claimed := claims(source, kept)):
+        return {}
+    unlisted = {*source.dims, *claimed, *find_bounds(source).values()}
+    shared = [name for name in kept if name in source.coords and name not in unlisted]
+    return {
+        name: " ".join(str(n) for n in shared if {*source[n].dims} <= {*source[name].dims}) or None
+        for name in kept
+        if name not in source.coords
+    }

@@ -1,24 +1,19 @@
 """The recipes that run the kernels, on variables stored in any order of dimensions."""
 
 from collections.abc import Hashable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from math import prod
 from typing import Any
 
 import numpy as np
 import xarray as xr
 
-from xpool.blueprint.model import Request
 from xpool.blueprint.scratch import kernel_scratch
 from xpool.errors import about
-from xpool.labels.decoding import Decoding, find_decoding, own_marker
 from xpool.recipe import Footprint, Recipe, Region, Sizes
-from xpool_kernels import checks
 from xpool_kernels.blocks import Cut, backward_cut, forward_cut, whole_cut
-from xpool_kernels.dtypes import Array, as_cell, is_integer
-from xpool_kernels.padding import parse_modes, parse_value
+from xpool_kernels.dtypes import Array
 from xpool_kernels.pooling import Pooling
-from xpool_kernels.reductions import REDUCTIONS
 from xpool_kernels.run import backward_block, crop, pool_block
 from xpool_kernels.window import Axis
 
@@ -123,51 +118,3 @@ class Gradient(_Kernel):
             )
         out = crop(crop(out, rows, region[self.plane[0]], -2), columns, region[self.plane[1]], -1)
         return self._from_kernel(out)
-
-
-def prepare(
-    variable: xr.Variable,
-    plane: tuple[Hashable, Hashable],
-    reduction: str,
-    request: Request,
-    *,
-    weighted: bool,
-    backward: bool,
-) -> tuple[Decoding, Pooling]:
-    """How to decode a variable and pool it. Its own nodata joins the request's."""
-    decoding, nodata = _with_nodata(find_decoding(variable), variable, reduction, request)
-    shape = [variable.sizes[dim] for dim in plane]
-    pooling = replace(request, nodata=nodata).bind(
-        reduction, shape, decoding.dtype, weighted=weighted, backward=backward
-    )
-    return decoding, pooling
-
-
-def _if_it_fits(marker: Any, dtype: Any) -> Any:
-    try:
-        asked = np.dtype(dtype)
-    except (TypeError, ValueError, SyntaxError):  # "same", or a type that the kernels refuse.
-        return None
-    return marker if is_integer(asked) and as_cell(marker, asked) is not None else None
-
-
-def _with_nodata(
-    decoding: Decoding, variable: xr.Variable, reduction: str, request: Request
-) -> tuple[Decoding, Any]:
-    """The kernels take one nodata, so decoding turns every other marker into that one."""
-    given = None if request.nodata is None else checks.number("nodata", request.nodata)
-    if not is_integer(decoding.dtype):
-        if given is None and request.dtype is not None:
-            # An integer result needs a marker, and the variable's own is no valid value.
-            given = _if_it_fits(own_marker(variable), request.dtype)
-        return decoding, given
-    if (marker := as_cell(given, decoding.dtype)) is not None:
-        return replace(decoding, fills=(marker, *decoding.fills)), given
-    if decoding.nodata is None:
-        return decoding, given
-    constant = "constant" in parse_modes(request.padding_mode)
-    clashes = constant and parse_value(request.padding_value, decoding.dtype) == decoding.nodata
-    if clashes and request.dtype is None and not REDUCTIONS[reduction].selects:
-        # The file's marker must not make the caller's padding missing.
-        return decoding.as_float(), None
-    return decoding, decoding.nodata

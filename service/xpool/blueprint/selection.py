@@ -1,89 +1,115 @@
-"""Which variables are pooled, with what, and which are copied or left out."""
+"""Which variables are pooled, and which are copied or left out."""
 
-from collections.abc import Hashable, Iterable, Mapping, Sequence
+from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 import xarray as xr
 
+from xpool.blueprint.choosing import check_exists, choose_reductions
 from xpool.blueprint.model import Request
 from xpool.errors import listed
 from xpool.labels.centres import Axes
-from xpool.labels.dims import find_dims
+from xpool.labels.dims import Plane, find_planes, is_on_another_grid
 from xpool.labels.georeferencing import raster_order
-from xpool.labels.roles import find_bounds, find_data
+from xpool.labels.kinds import Kind, find_kinds
+from xpool.labels.references import claims, formula_terms
+from xpool.labels.roles import angle, find_bounds, find_data, find_grid_mappings
+from xpool.labels.times import holds_times
 from xpool_kernels import PoolingError
 from xpool_kernels.dtypes import is_poolable
-from xpool_kernels.reductions import find_reduction
+from xpool_kernels.reductions import REDUCTIONS
+from xpool_kernels.window import Axis
 
 
 @dataclass(frozen=True)
 class Selection:
-    dims: tuple[Hashable, Hashable]
-    raster: tuple[Hashable, Hashable]
+    dims: Plane
+    """Those of the largest pooled variable. Only in a file that names none have others theirs."""
+    raster: Plane
     """The same two as (y, x)."""
     axes: Axes
+    planes: Mapping[Hashable, Plane]
     reductions: Mapping[Hashable, str]
-    """The variables to pool."""
+    """Both for the variables to pool."""
+    kinds: Mapping[Hashable, Kind]
     copied: Sequence[Hashable]
     labels: Sequence[Hashable]
     """Coordinates, bounds and grid mappings that belong with those."""
     warnings: Sequence[str]
 
+    @property
+    def grid(self) -> tuple[Plane, Plane, Collection[Hashable]]:
+        return self.dims, self.raster, list(self.axes)
 
-def select(dataset: xr.Dataset, request: Request) -> Selection:
-    data = find_data(dataset)
-    chosen = data if request.variables is None else _chosen(dataset, request.variables)
-    dims = find_dims(dataset, chosen, request.dims)
-    pooled: list[Hashable] = []
-    unusable: list[Hashable] = []
-    copied, partial = [], []
-    for name in chosen:
-        variable = dataset.variables[name]
-        shared = sum(dim in dims for dim in variable.dims)
-        if shared == 0:
+
+def select(dataset: xr.Dataset, request: Request, *, backward: bool = False) -> Selection:
+    asked = find_data(dataset) if request.variables is None else _asked(dataset, request.variables)
+    planes = find_planes(dataset, asked, request.dims)
+    # A single image has no room for the terms, and a gradient no use for them.
+    takes_terms = not backward and request.format not in ("geotiff", "ome-zarr")
+    terms = formula_terms(dataset, labels_of(dataset, asked)) if takes_terms else []
+    terms = [name for name in terms if name in dataset.data_vars and name not in asked]
+
+    dims = next(iter(planes.values()))
+    axes = _axes(dataset, dims, request)
+    pooled: dict[Hashable, Plane] = {}
+    copied: list[Hashable] = []
+    left_out: dict[Hashable, str] = {}
+    for name in (*asked, *terms):
+        variable, plane = dataset.variables[name], planes.get(name, dims)
+        if {*plane}.isdisjoint(variable.dims) and not is_on_another_grid(dataset, variable, plane):
             copied.append(name)
-        elif shared != 2 or len(set(variable.dims)) < variable.ndim:
-            partial.append(name)
+        elif reason := _obstacle(variable, plane, backward) or _misfit(
+            dataset, plane, axes, request
+        ):
+            left_out[name] = reason
         else:
-            (pooled if is_poolable(variable.dtype) else unusable).append(name)
+            pooled[name], axes = plane, axes | _axes(dataset, plane, request)
 
-    both = f"both {str(dims[0])!r} and {str(dims[1])!r}"
-    reasons = [(partial, f"not along {both}"), (unusable, "not numbers")]
-    problems = [f"{listed(names)} ({reason})" for names, reason in reasons if names]
-    if problems and request.variables is not None:
-        raise PoolingError(f"Cannot pool {' or '.join(problems)}. Choose other variables or dims.")
+    kinds = find_kinds(dataset)
+    reductions, doubts = choose_reductions(dataset, list(pooled), terms, kinds, request)
+    unasked = [n for n in pooled if n in kinds and not REDUCTIONS[reductions[n]].has_gradient]
+    if backward and request.reduction == "auto" and len(unasked) < len(pooled):
+        left_out |= {name: f"{kinds[name].name} have no gradient" for name in unasked}
+        pooled = {name: plane for name, plane in pooled.items() if name not in left_out}
+
+    if request.variables is not None and (refused := _problems(left_out, asked)):
+        raise PoolingError(f"Cannot pool {' or '.join(refused)}. Choose other variables or dims.")
     if not pooled:
         raise PoolingError(
-            f"No variable holds numbers along {both}. Choose other variables or dims."
+            f"No variable holds numbers along {_both(dims)}. Choose other variables or dims."
         )
-
-    names = [repr(str(dim)) for dim in dims]
-    axes = request.axes([dataset.sizes[dim] for dim in dims], names)
+    first = next(iter(pooled))
+    dims = dims if dims in pooled.values() else pooled[first]
+    first = next(name for name, plane in pooled.items() if plane == dims)
     return Selection(
         dims=dims,
-        raster=raster_order(dataset, dims, dataset.variables[pooled[0]].dims),
-        axes=dict(zip(dims, axes, strict=True)),
-        reductions=_reductions(dataset, pooled, request.reduction),
+        raster=raster_order(dataset, dims, dataset.variables[first]),
+        axes=axes,
+        planes=pooled,
+        reductions={name: reductions[name] for name in pooled},
+        kinds=kinds,
         copied=copied,
         labels=labels_of(dataset, [*pooled, *copied]),
-        warnings=[f"Left out {problem}." for problem in problems],
+        warnings=[f"Left out {one}." for one in _problems(left_out, left_out)] + doubts,
     )
 
 
 def labels_of(dataset: xr.Dataset, kept: Sequence[Hashable]) -> list[Hashable]:
-    """All labels, but for those along a dimension that only other variables have."""
+    """All labels, but for those that only other variables have, by their dimensions or by name."""
     data = {*find_data(dataset), *kept}
 
     def dims_of(names: set[Hashable]) -> set[Hashable]:
         return {dim for name in names for dim in dataset.variables[name].dims}
 
     gone = dims_of(data) - dims_of(set(kept))
+    foreign = claims(dataset, data) - claims(dataset, kept) - find_grid_mappings(dataset)
     owners = {bounds: owner for owner, bounds in find_bounds(dataset).items()}
     return [
         name
         for name in dataset.variables
         if name not in data and not gone & dims_of({owners.get(name, name)})
-        if owners.get(name) not in data
+        if owners.get(name) not in data and owners.get(name, name) not in foreign
     ]
 
 
@@ -91,35 +117,46 @@ def only(dataset: xr.Dataset, names: Sequence[Hashable]) -> xr.Dataset:
     return dataset.drop_vars(set(dataset.variables) - set(names)).copy()
 
 
-def _chosen(dataset: xr.Dataset, variables: str | Sequence[Hashable]) -> list[Hashable]:
+def _asked(dataset: xr.Dataset, variables: str | Sequence[Hashable]) -> list[Hashable]:
     several = isinstance(variables, Iterable) and not isinstance(variables, str)
     names = list(dict.fromkeys(variables if several else [variables]))
     if not names:
         raise PoolingError("variables is empty. Name some, or leave it out to pool them all.")
     for name in names:
-        _check_exists(dataset, name, "variables")
-    return names
+        check_exists(dataset, name, "variables")
+    # Beside data, latitudes and longitudes come along as its labels.
+    data = [name for name in names if not angle(name, dataset.variables[name])]
+    return data if any(dataset.variables[name].ndim >= 2 for name in data) else names
 
 
-def _reductions(
-    dataset: xr.Dataset, pooled: Sequence[Hashable], reduction: str | Mapping[str, str]
-) -> dict[Hashable, str]:
-    if not isinstance(reduction, Mapping):
-        return dict.fromkeys(pooled, find_reduction(reduction).name)
-    given: dict[Hashable, str] = {key: find_reduction(one).name for key, one in reduction.items()}
-    for name in given.keys() - {"*"}:
-        _check_exists(dataset, name, "reduction")
-    if "*" not in given and (lacking := [name for name in pooled if name not in given]):
-        raise PoolingError(
-            f"reduction has no entry for {listed(lacking)}. Add '*' for the rest, as in "
-            "{'*': 'mean'}, or leave them out with variables."
-        )
-    return {name: given.get(name) or given["*"] for name in pooled}
+def _axes(dataset: xr.Dataset, plane: Plane, request: Request) -> dict[Hashable, Axis]:
+    axes = request.axes([dataset.sizes[dim] for dim in plane], [repr(str(dim)) for dim in plane])
+    return dict(zip(plane, axes, strict=True))
 
 
-def _check_exists(dataset: xr.Dataset, name: Hashable, option: str) -> None:
-    if name not in dataset.data_vars:
-        raise PoolingError(
-            f"{option} names {name!r}, but there is no such variable. "
-            f"Choose among {listed(find_data(dataset))}."
-        )
+def _obstacle(variable: xr.Variable, plane: Plane, backward: bool) -> str | None:
+    if not {*plane} <= {*variable.dims} or len({*variable.dims}) < variable.ndim:
+        return f"not along {_both(plane)}"
+    is_usable = is_poolable(variable.dtype) or (holds_times(variable) and not backward)
+    return None if is_usable else "not numbers"
+
+
+def _misfit(dataset: xr.Dataset, plane: Plane, axes: Axes, request: Request) -> str | None:
+    """For an array that is pooled along dimensions of its own."""
+    try:
+        own = _axes(dataset, plane, request)
+    except PoolingError:
+        return "smaller than a window"
+    agrees = all(axes.get(dim, axis) == axis for dim, axis in own.items())
+    return None if agrees else "its rows are another's columns"
+
+
+def _both(plane: Plane) -> str:
+    return f"both {str(plane[0])!r} and {str(plane[1])!r}"
+
+
+def _problems(left_out: Mapping[Hashable, str], among: Iterable[Hashable]) -> list[str]:
+    names: dict[str, list[Hashable]] = {}
+    for name in filter(left_out.__contains__, among):
+        names.setdefault(left_out[name], []).append(name)
+    return [f"{listed(some)} ({reason})" for reason, some in names.items()]

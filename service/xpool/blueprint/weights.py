@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import xarray as xr
@@ -9,14 +10,17 @@ import xarray as xr
 from xpool.blueprint.model import Request
 from xpool.blueprint.selection import Selection
 from xpool.errors import listed
-from xpool.labels.alignment import check_coordinates
+from xpool.labels.alignment import check_coordinates, check_places, curved
 from xpool.labels.areas import cell_areas
 from xpool.labels.decoding import as_floats, own_marker
 from xpool.labels.dims import axis_of
-from xpool.recipe import Recipe, mapped, stored
+from xpool.labels.kinds import MEASURES
+from xpool.recipe import Recipe, evaluate, mapped, stored
 from xpool_kernels import PoolingError
 from xpool_kernels.dtypes import Array
 from xpool_kernels.reductions import REDUCTIONS, names_with
+
+_SAMPLE = 512
 
 
 @dataclass(frozen=True)
@@ -40,11 +44,14 @@ def find_weights(
         )
     if isinstance(given, str) and weighted != [given]:
         weighted = [name for name in weighted if name != given]
+    # A cell's area is the plain sum of its parts.
+    summed = [n for n in weighted if selection.kinds.get(n) is MEASURES]
+    weighted = [n for n in weighted if n not in summed or selection.reductions[n] != "sum"]
     shared = _labelled(dataset, selection, given) if isinstance(given, str | xr.DataArray) else None
     found = {}
     for name in weighted:
         sizes = dataset.variables[name].sizes
-        found[name] = shared or Weights(_positional(given, sizes), "")
+        found[name] = shared or Weights(_without_rounding(_positional(given, sizes)), "")
         _check_fit(found[name].recipe, name, sizes)
     return found
 
@@ -58,7 +65,9 @@ def _labelled(dataset: xr.Dataset, selection: Selection, given: str | xr.DataArr
                 f"weights names {given!r}, but there is no such variable. "
                 f"Use 'area' or one of {listed(dataset.variables)}."
             )
-        given = dataset[given]
+        given, foreign = dataset[given], {}
+    else:
+        foreign = {name: as_floats(name, dataset.variables[name]) for name in curved(dataset)}
     # One time step of cell areas serves all of them.
     given = given.squeeze(
         [d for d, size in given.sizes.items() if size == 1 and d not in selection.dims]
@@ -69,7 +78,28 @@ def _labelled(dataset: xr.Dataset, selection: Selection, given: str | xr.DataArr
     if marker is not None and marker == marker:
         # Ocean models give land cells no area. A NaN that nothing declares is still an error.
         recipe = mapped(_zero_if_missing, recipe, recipe.dtype)
-    return Weights(recipe, str(given.attrs.get("units", "")))
+    checked = check_places(given.coords.to_dataset(), dataset, foreign, "the weights", "the source")
+    return Weights(checked(_without_rounding(recipe)), str(given.attrs.get("units", "")))
+
+
+def _without_rounding(weights: Recipe) -> Recipe:
+    """In float32, the cosine of a pole's latitude is a little below 0."""
+    if weights.dtype.kind != "f":
+        return weights
+    largest = 1.0
+    if not weights.is_lazy:
+        middle = {
+            dim: cells[max(len(cells) - _SAMPLE, 0) // 2 :][: _SAMPLE if place >= -2 else 1]
+            for place, (dim, cells) in enumerate(weights.whole.items(), start=-len(weights.dims))
+        }
+        largest = np.fmax.reduce(evaluate(weights, middle), None, initial=0)
+    return mapped(partial(_clipped, -1e-6 * largest), weights, weights.dtype)
+
+
+def _clipped(least: float, weights: Array) -> Array:
+    if not weights.size or weights.min() >= 0:
+        return weights
+    return np.where((weights < 0) & (weights >= least), weights.dtype.type(0), weights)
 
 
 def _plane_names(

@@ -14,7 +14,9 @@ import xarray as xr
 from rasterio.windows import Window
 
 from xpool.client.remote import RemoteFile
-from xpool.labels.decoding import unpack_bands
+from xpool.labels.attributes import without
+from xpool.labels.decoding import ATTRIBUTES, as_floats
+from xpool.lazy import as_dask
 
 _CHUNKS = (1, 2048, 2048)
 
@@ -29,7 +31,10 @@ def open_raster(file: RemoteFile, **level: int) -> xr.Dataset:
     # rioxarray always gives these, and they would make floats of integers.
     if (pixels.attrs.get("scale_factor"), pixels.attrs.get("add_offset")) == (1, 0):
         del pixels.attrs["scale_factor"], pixels.attrs["add_offset"]
-    dataset = unpack_bands(pixels).to_dataset(name="data")
+    if "scales" in pixels.attrs or "offsets" in pixels.attrs:  # xarray knows no packing by band.
+        pixels = pixels.copy(data=as_dask(as_floats("data", pixels.variable)))
+        pixels.attrs = without(pixels.attrs, *ATTRIBUTES)
+    dataset = pixels.to_dataset(name="data")
     return xr.decode_cf(dataset, decode_times=False, decode_timedelta=False)
 
 

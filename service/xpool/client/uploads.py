@@ -3,7 +3,7 @@
 import os
 import warnings
 import zipfile
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory, TemporaryFile
@@ -12,27 +12,28 @@ from typing import Any, BinaryIO, TypeAlias
 import xarray as xr
 
 from xpool.client.downloads import is_zarr_store, local_path
-from xpool.errors import explain
+from xpool.errors import about, explain
 from xpool.labels.attributes import without
-from xpool.labels.decoding import ATTRIBUTES, find_decoding, unpack_bands
+from xpool.labels.decoding import ATTRIBUTES, as_floats
+from xpool.labels.references import references
+from xpool.lazy import as_dask
+from xpool.objects import as_dataset
 from xpool_kernels import PoolingError
 
 Uploadable: TypeAlias = str | os.PathLike[str] | xr.DataArray | xr.Dataset
 
-# The rest of an encoding describes the file that an object came from, and could round its values.
-_LABELS = ("grid_mapping", "bounds", "climatology", "cell_measures", "formula_terms")
 _CHUNK_SIZE: Any = "16MiB"
 
 
 @contextmanager
-def as_file(data: Uploadable) -> Iterator[tuple[str, BinaryIO]]:
+def as_file(data: Uploadable, decode: bool | None = None) -> Iterator[tuple[str, BinaryIO]]:
     """A name and a file. Stores and objects pass through the temporary folder, not memory."""
     with ExitStack() as stack:
         if isinstance(data, str | os.PathLike):
             path = local_path(data)
         else:
             path = Path(stack.enter_context(TemporaryDirectory(prefix="xpool-")), "data.zarr")
-            _write(_as_dataset(data), path)
+            _write(_as_dataset(data, decode), path)
         name = path.name.encode(errors="replace").decode()
         if path.is_file():
             yield name, stack.enter_context(path.open("rb"))
@@ -54,21 +55,19 @@ def _zip(store: Path, file: BinaryIO) -> None:
                 archive.write(path, path.relative_to(store))
 
 
-def _as_dataset(data: object) -> xr.Dataset:
-    if isinstance(data, xr.Dataset):
-        return data.copy()
-    if not isinstance(data, xr.DataArray):
+def _as_dataset(data: object, decode: bool | None) -> xr.Dataset:
+    if not isinstance(data, xr.DataArray | xr.Dataset):
         raise PoolingError(
             f"Upload a path, a DataArray or a Dataset, not {type(data).__name__}. "
             "Wrap a plain array in xarray.DataArray."
         )
-    name = "data" if data.name is None or data.name in data.coords else str(data.name)
-    return unpack_bands(data).to_dataset(name=name).copy()
+    return as_dataset(data, decode)
 
 
 def _write(dataset: xr.Dataset, path: Path) -> None:
-    for variable in dataset.variables.values():
-        _prepare(variable)
+    for name, variable in dataset.variables.items():
+        with about(name):
+            _prepare(name, variable)
     try:
         with warnings.catch_warnings(action="ignore"):
             writes = dataset.to_zarr(path, consolidated=False, compute=False)
@@ -80,15 +79,16 @@ def _write(dataset: xr.Dataset, path: Path) -> None:
     writes.compute(scheduler="threads")
 
 
-def _prepare(variable: xr.Variable) -> None:
+def _prepare(name: Hashable, variable: xr.Variable) -> None:
     """Make it mean the same without its encoding, in chunks that Zarr can hold."""
     if variable.ndim >= 2 and variable.dtype.kind in "biufc":
         variable.data = variable.chunk({} if variable.chunks else _CHUNK_SIZE).data
         # xarray decodes values, but leaves their valid range in the file's units.
-        if variable.dtype.kind == "f" and {*variable.encoding} & {*ATTRIBUTES} - {"dtype"}:
-            decoding = find_decoding(variable)
-            variable.data = variable.data.map_blocks(decoding.decode, dtype=decoding.dtype)
+        says_more = {*variable.encoding} & {*ATTRIBUTES, "default_fill"} - {"dtype"}
+        if variable.dtype.kind == "f" and (says_more or variable.encoding.get("doubted")):
+            variable.data = as_dask(as_floats(name, variable.copy(deep=False)))
             variable.attrs = without(variable.attrs, *ATTRIBUTES)
     if variable.chunks:
         variable.data = variable.data.rechunk(variable.data.chunksize)
-    variable.encoding = {key: variable.encoding[key] for key in _LABELS if key in variable.encoding}
+    # The rest describes the file that the object came from, and could round its values.
+    variable.encoding = without(references(variable), "calendar")

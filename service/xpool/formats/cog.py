@@ -12,33 +12,38 @@ import rasterio
 import rasterio.shutil
 import xarray as xr
 from rasterio._err import CPLE_BaseError
-from rasterio.enums import ColorInterp
 from rasterio.errors import RasterioError
 from rasterio.session import DummySession
 
 from xpool.errors import explain
 from xpool.formats import geotiff
-from xpool.labels.roles import find_data
+from xpool.formats.geotiff_tags import colour_options
+from xpool.formats.outputs import sidecar_of
+from xpool.formats.raster_grid import find_grid
+from xpool.labels.bands import has_alpha
 from xpool.spec import Codec
 from xpool_kernels import PoolingError
 
 _TILE = 512
 # Viewers fetch a tile of all bands at once, but one of very many bands would fill the memory.
 _MOST_INTERLEAVED = 16
-_SETTINGS = {"GDAL_TIFF_OVR_BLOCKSIZE": _TILE, "GDAL_CACHEMAX": 64 * 2**20}
+_SETTINGS = {
+    "GDAL_TIFF_OVR_BLOCKSIZE": _TILE,
+    "GDAL_CACHEMAX": 64 * 2**20,
+    "GDAL_TIFF_INTERNAL_MASK": True,
+}
 
 
 def check(
-    dataset: xr.Dataset, dims: tuple[Hashable, Hashable], top_window: int, codec: Codec | None
+    dataset: xr.Dataset, raster: tuple[Hashable, Hashable], top_window: int, codec: Codec | None
 ) -> list[str]:
     """``dataset`` is level 0. Returns warnings."""
-    warnings = geotiff.check(dataset, dims, codec)
-    overhangs = {str(dim): -dataset.sizes[dim] % top_window for dim in dims}
-    if shifts := [f"{cells} along {dim!r}" for dim, cells in overhangs.items() if cells]:
+    warnings = geotiff.check(dataset, raster, codec)
+    overhangs = {str(dim): -dataset.sizes[dim] % top_window for dim in raster}
+    if added := [f"{cells} along {dim!r}" for dim, cells in overhangs.items() if cells]:
         warnings.append(
-            "A GeoTIFF's overviews share the image's extent, and its size is no multiple of "
-            f"{top_window}. So the coarsest is drawn shifted, at its far edge by these many source "
-            f"cells: {' and '.join(shifts)}. Format zarr places every level exactly."
+            f"A GeoTIFF's overviews share its extent, so it is filled up to a multiple of "
+            f"{top_window} with missing cells: {' and '.join(added)}."
         )
     return warnings
 
@@ -46,25 +51,37 @@ def check(
 def write(
     levels: Sequence[xr.Dataset],
     raster: tuple[Hashable, Hashable],
+    factor: int,
     path: Path,
     codec: Codec | None,
     threads: int,
 ) -> None:
     """Each level becomes a plain file beside ``path``, and GDAL copies them tile by tile."""
     parts = [path.with_name(f"level-{number}.tif") for number in range(len(levels))]
-    geotiff.write(levels[0], raster, parts[0], "none")
-    for level, part in zip(levels[1:], parts[1:], strict=True):
-        geotiff.write(_pixels(level, raster), ("y", "x"), part, "none")
+    layers = [geotiff.find_layers(level, raster) for level in levels]
+    first, top = layers[0][0], layers[-1][0].shape[-2:]
+    shapes = [tuple(size * factor**n for size in top) for n in reversed(range(len(levels)))]
+    is_marked = first.dtype.kind == "f" or "_FillValue" in first.attrs
+    masks = shapes[0] != first.shape[-2:] and not (is_marked or has_alpha(first.attrs))
+    for number, level in enumerate(levels):
+        # An overview has no place of its own, and the labels of a single cell would be no grid.
+        grid = {} if number else find_grid(level, first)
+        geotiff.write_layers(
+            level, layers[number], grid, parts[number], "none", shapes[number], masks=masks
+        )
     try:
         with rasterio.Env(session=DummySession(), **_SETTINGS):
             _join(parts, joined := path.with_name("levels.vrt"))
             options = _options(parts[0], codec or "deflate", threads)
+            options |= colour_options(layers[0]) if "palette" not in first.attrs else {}
             rasterio.shutil.copy(joined, path, driver="GTiff", copy_src_overviews=True, **options)
             is_whole = all(_has_all_tiles(path, level) for level in range(len(levels)))
     except (CPLE_BaseError, RasterioError, ElementTree.ParseError) as error:
         raise _cut_short(explain(error)) from error
     if not is_whole:
         raise _cut_short("some tiles are missing")
+    if sidecar_of(parts[0]).exists():
+        sidecar_of(parts[0]).replace(sidecar_of(path))
 
 
 def _has_all_tiles(path: Path, level: int) -> bool:
@@ -90,26 +107,11 @@ def _cut_short(reason: str) -> PoolingError:
     )
 
 
-def _pixels(level: xr.Dataset, raster: tuple[Hashable, Hashable]) -> xr.Dataset:
-    """An overview has no labels of its own, and those of a single cell would be no grid."""
-    layers = [level[name] for name in find_data(level) if {*raster} <= {*level[name].dims}]
-    return xr.Dataset(
-        {
-            number: xr.Variable(
-                (*(f"{number}_{axis}" for axis in range(layer.ndim - 2)), "y", "x"),
-                layer.transpose(..., *raster).data,
-                {key: layer.attrs[key] for key in layer.attrs.keys() & {"_FillValue"}},
-            )
-            for number, layer in enumerate(layers)
-        }
-    )
-
-
 def _join(parts: Sequence[Path], path: Path) -> None:
     """A virtual raster of the first part, with the others for its overviews."""
     rasterio.shutil.copy(parts[0], path, driver="VRT")
     document = ElementTree.parse(path)
-    for band in document.iter("VRTRasterBand"):
+    for band in document.findall("VRTRasterBand"):
         for part in parts[1:]:
             overview = ElementTree.SubElement(band, "Overview")
             ElementTree.SubElement(overview, "SourceFilename", relativeToVRT="1").text = part.name
@@ -119,8 +121,7 @@ def _join(parts: Sequence[Path], path: Path) -> None:
 
 def _options(first: Path, codec: Codec, threads: int) -> dict[str, Any]:
     with rasterio.open(first) as image:
-        bands, kind, colour = image.count, np.dtype(image.dtypes[0]).kind, image.colorinterp[0]
-    plain = colour not in (ColorInterp.red, ColorInterp.palette)
+        bands, kind = image.count, np.dtype(image.dtypes[0]).kind
     level = "zlevel" if codec == "deflate" else "zstd_level"
     packing = {"compress": codec, level: 1, "predictor": {"f": 3, "c": 1}.get(kind, 2)}
     return {
@@ -132,4 +133,4 @@ def _options(first: Path, codec: Codec, threads: int) -> dict[str, Any]:
         "bigtiff": "if_safer",
         # The job's other threads are idle by now.
         "num_threads": min(max(threads, 1), os.cpu_count() or 1),
-    } | ({"photometric": "minisblack"} if plain else {})
+    }

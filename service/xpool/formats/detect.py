@@ -1,5 +1,6 @@
 """Opening a file by what it holds, whatever it is called."""
 
+import re
 from importlib import import_module
 
 import xarray as xr
@@ -7,8 +8,11 @@ import xarray as xr
 from xpool.errors import explain
 from xpool.faults import storage_faults
 from xpool.formats import zarr
+from xpool.formats.conventions import with_stated_place
 from xpool.formats.files import POINTS_ELSEWHERE, File, size_of
 from xpool.formats.stores import keys_at
+from xpool.formats.variables import lacks_codec
+from xpool.labels.dims import with_own_dims
 from xpool.storage import Bounds, Place
 from xpool_kernels import PoolingError
 
@@ -46,7 +50,7 @@ def open_file(
         bounds.check(path, shown_as)
     try:
         with storage_faults():
-            return _open(path, group, bounds)
+            return with_stated_place(with_own_dims(_open(path, group, bounds)))
     except PoolingError as error:
         raise type(error)(f"Cannot read {shown_as!r}: {error}") from error
     except FileNotFoundError as error:
@@ -57,6 +61,8 @@ def open_file(
         raise PoolingError(f"Cannot read {shown_as!r}: permission denied. Grant it.") from error
     except Exception as error:  # Each library has exceptions of its own.
         cause = explain(error).replace(str(path), shown_as)
+        if codec := re.search(r"missing codec (.*?)\.?$", cause):  # GDAL has only this for it.
+            raise PoolingError(f"Cannot read {shown_as!r}: {lacks_codec(codec[1])}") from error
         raise PoolingError(
             f"Cannot read {shown_as!r}: it is truncated or damaged ({cause}). {_AGAIN}"
         ) from error
@@ -73,6 +79,16 @@ def _open(path: Place, group: str | None, bounds: Bounds | None) -> xr.Dataset:
         return dataset
 
 
+def _has_user_block(file: File) -> bool:
+    """HDF5 may begin at any power of two from 512."""
+    with file.open() as stream:
+        for power in range(9, (file.size - 1).bit_length()):
+            stream.seek(2**power)
+            if stream.read(len(_HDF5)) == _HDF5:
+                return True
+    return False
+
+
 def _reader(file: File) -> str:
     with file.open() as stream:
         head = stream.read(4096)
@@ -81,7 +97,7 @@ def _reader(file: File) -> str:
     for signatures, reader in _READERS.items():
         if head.startswith(signatures):
             return reader
-    if any(head.startswith(_HDF5, offset) for offset in (512, 1024, 2048)):
+    if _has_user_block(file):
         return "netcdf4"
     start = head.removeprefix(b"\xef\xbb\xbf").lstrip().lower()
     for signatures, reason in _LOOKALIKES.items():

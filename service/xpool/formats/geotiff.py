@@ -2,7 +2,6 @@
 
 import warnings
 from collections.abc import Hashable
-from itertools import product
 from math import prod
 from pathlib import Path
 from typing import Any
@@ -11,21 +10,20 @@ import numpy as np
 import rasterio
 import xarray as xr
 from dask.system import CPU_COUNT
-from rasterio.enums import ColorInterp
 from rasterio.errors import NotGeoreferencedWarning
 from rasterio.io import MemoryFile
 from rasterio.windows import Window
 
 from xpool.errors import listed
+from xpool.formats import attribute_tables, geotiff_tags
 from xpool.formats.gdal_files import HANDLERS, writing
+from xpool.formats.outputs import sidecar_of
 from xpool.formats.pieces import pieces
 from xpool.formats.raster_grid import find_grid
-from xpool.labels.attributes import without
-from xpool.labels.decoding import ATTRIBUTES
-from xpool.labels.georeferencing import raster_order
 from xpool.labels.roles import find_data
 from xpool.spec import Codec
 from xpool_kernels import PoolingError
+from xpool_kernels.dtypes import Array
 
 warnings.filterwarnings("ignore", category=NotGeoreferencedWarning)
 
@@ -35,16 +33,24 @@ _MOST_THREADS = 4
 _LEVELS = {"deflate": "zlevel", "zstd": "zstd_level"}
 _MOST_BANDS = 65535
 _WIDER = {"bool": "uint8", "float16": "float32"}
-_NOT_TAGS = (*ATTRIBUTES, "palette", "color_interpretation", "band_names", "grid_mapping")
+# rasterio passes a nodata as a double.
+_LARGEST_NODATA = 2**53
 
 
 def check(
-    dataset: xr.Dataset, dims: tuple[Hashable, Hashable], codec: Codec | None = None
+    dataset: xr.Dataset, raster: tuple[Hashable, Hashable], codec: Codec | None = None
 ) -> list[str]:
     if codec == "lz4":
         raise PoolingError("GeoTIFF has no codec lz4. Use deflate, zstd or none, or format zarr.")
-    layers = _layers(dataset, dims)
-    crs = find_grid(dataset, layers[0])["crs"]
+    layers = find_layers(dataset, raster)
+    if (crs := find_grid(dataset, layers[0])["crs"]) and not _holds(crs):
+        raise PoolingError("A GeoTIFF cannot express this CRS. Use format zarr or netcdf.")
+    nodata = layers[0].attrs.get("_FillValue", 0)
+    if layers[0].dtype.kind in "iu" and abs(int(nodata)) > _LARGEST_NODATA:
+        raise PoolingError(
+            f"A GeoTIFF cannot be given the nodata {nodata}. Set a smaller nodata or a float "
+            "dtype, or use format zarr or netcdf."
+        )
     kinds = {(one.dtype, str(one.attrs.get("_FillValue"))) for one in layers}
     if len(kinds) > 1 and any(one.dtype.kind != "f" for one in layers):
         raise PoolingError(
@@ -55,11 +61,8 @@ def check(
         raise PoolingError(
             f"A GeoTIFF holds 1 to {_MOST_BANDS} planes, not {bands}. Use format zarr."
         )
-    others = [name for name in find_data(dataset) if not {*dims} <= {*dataset[name].dims}]
-    notes = [f"Left out {listed(others)} (a GeoTIFF holds only planes)."] if others else []
-    if crs and not _holds(crs):
-        notes.append("Left out the CRS (a GeoTIFF cannot express it). Use format zarr or netcdf.")
-    return notes
+    others = [name for name in find_data(dataset) if not {*raster} <= {*dataset[name].dims}]
+    return [f"Left out {listed(others)} (a GeoTIFF holds only planes)."] if others else []
 
 
 def _holds(crs: Any) -> bool:
@@ -71,88 +74,85 @@ def _holds(crs: Any) -> bool:
 
 
 def write(
-    dataset: xr.Dataset, dims: tuple[Hashable, Hashable], path: Path, codec: Codec | None = None
+    dataset: xr.Dataset, raster: tuple[Hashable, Hashable], path: Path, codec: Codec | None = None
 ) -> None:
-    layers = _layers(dataset, dims)
-    profile = _profile(layers, codec or "deflate") | find_grid(dataset, layers[0])
-    with writing(path, **profile) as (raster, watch):
-        _describe(raster, dataset, layers)
+    layers = find_layers(dataset, raster)
+    write_layers(dataset, layers, find_grid(dataset, layers[0]), path, codec or "deflate")
+
+
+def write_layers(
+    dataset: xr.Dataset,
+    layers: list[xr.DataArray],
+    grid: dict[str, Any],
+    path: Path,
+    codec: Codec,
+    shape: tuple[int, ...] | None = None,
+    *,
+    masks: bool = False,
+) -> None:
+    """Past the layers' own shape, pixels are missing. ``masks`` asks for a mask to say so."""
+    profile = _profile(layers, codec, shape or layers[0].shape[-2:]) | grid
+    hidden = layers[0].attrs["_FillValue"] if has_mask(layers) else None
+    with rasterio.Env(GDAL_TIFF_INTERNAL_MASK=True), writing(path, **profile) as (image, watch):
+        geotiff_tags.describe(image, dataset, layers)
         band = 1
         for layer in layers:
             numbers = band + np.arange(_band_count(layer)).reshape(layer.shape[:-2])
             # Whole tiles: one that is written twice is stored twice.
             for box, values in pieces(layer.data, (*[1] * numbers.ndim, _TILE, _TILE)):
-                planes = values.reshape(-1, *values.shape[-2:]).astype(profile["dtype"], copy=False)
-                window = Window.from_slices(*box[-2:])
-                raster.write(planes, numbers[box[:-2]].ravel().tolist(), window=window)
+                planes, window = (
+                    values.reshape(-1, *values.shape[-2:]),
+                    Window.from_slices(*box[-2:]),
+                )
+                bands = numbers[box[:-2]].ravel().tolist()
+                if (masks or hidden is not None) and bands[0] == 1:
+                    image.write_mask(_shown(planes[0], hidden), window=window)
+                planes = planes if hidden is None else np.where(planes == hidden, 0, planes)
+                image.write(planes.astype(profile["dtype"], copy=False), bands, window=window)
                 watch.check()
             band += numbers.size
+    if table := len(layers) == 1 and layers[0].attrs.get("attribute_table"):
+        sidecar_of(path).write_bytes(attribute_tables.as_sidecar(str(table)))
 
 
-def _profile(layers: list[xr.DataArray], codec: Codec) -> dict[str, Any]:
+def has_mask(layers: list[xr.DataArray]) -> bool:
+    """Whether they were widened only to mark the cells that a mask can."""
+    return len(layers) == 1 and "masked_type" in layers[0].encoding
+
+
+def _shown(plane: Array, hidden: Any) -> Array:
+    return np.ones(plane.shape, bool) if hidden is None else np.asarray(plane != hidden)
+
+
+def _profile(layers: list[xr.DataArray], codec: Codec, shape: tuple[int, ...]) -> dict[str, Any]:
     first = layers[0]
     dtype = np.result_type(*{_WIDER.get(one.dtype.name, one.dtype) for one in layers})
+    nodata = np.nan if dtype.kind == "f" else first.attrs.get("_FillValue")
+    if has_mask(layers):
+        dtype, nodata = np.dtype(first.encoding["masked_type"]), None
     predictor = {"predictor": {"f": 3, "c": 1}.get(dtype.kind, 2)}
     return {
-        "height": first.shape[-2],
-        "width": first.shape[-1],
+        "height": shape[0],
+        "width": shape[1],
         "count": sum(map(_band_count, layers)),
         "dtype": dtype,
-        "nodata": np.nan if dtype.kind == "f" else first.attrs.get("_FillValue"),
+        "nodata": nodata,
         "tiled": True,
         "blockxsize": _TILE,
         "blockysize": _TILE,
         "interleave": "band",
         "num_threads": min(CPU_COUNT, _MOST_THREADS),
         "bigtiff": "if_safer",
-        # Otherwise GDAL takes any three or four planes of bytes for colours and transparency.
-        "photometric": "minisblack",
+        **geotiff_tags.colour_options(layers),
         **({} if codec == "none" else {"compress": codec, _LEVELS[codec]: 1, **predictor}),
     }
 
 
-def _layers(dataset: xr.Dataset, dims: tuple[Hashable, Hashable]) -> list[xr.DataArray]:
-    layers = [dataset[name] for name in find_data(dataset) if {*dims} <= {*dataset[name].dims}]
-    order = raster_order(dataset, dims, layers[0].dims)
-    return [layer.transpose(..., *order) for layer in layers]
+def find_layers(dataset: xr.Dataset, raster: tuple[Hashable, Hashable]) -> list[xr.DataArray]:
+    """The variables that are planes, with y and x last."""
+    layers = [dataset[name] for name in find_data(dataset) if {*raster} <= {*dataset[name].dims}]
+    return [layer.transpose(..., *raster) for layer in layers]
 
 
 def _band_count(layer: xr.DataArray) -> int:
     return prod(layer.shape[:-2])
-
-
-def _describe(raster: Any, dataset: xr.Dataset, layers: list[xr.DataArray]) -> None:
-    bands = [(layer, name) for layer in layers for name in _band_names(layer)]
-    raster.descriptions = [name for _, name in bands]
-    raster.scales = [float(layer.attrs.get("scale_factor", 1)) for layer, _ in bands]
-    raster.offsets = [float(layer.attrs.get("add_offset", 0)) for layer, _ in bands]
-    raster.units = [str(layer.attrs.get("units", "")) for layer, _ in bands]
-    _tag(raster, 0, dataset.attrs)
-    for number, (layer, _) in enumerate(bands, start=1):
-        _tag(raster, number, layer.attrs)
-    colours = str(layers[0].attrs.get("color_interpretation", "")).split()
-    if len(colours) == len(bands) and set(colours) <= set(ColorInterp.__members__):
-        raster.colorinterp = [ColorInterp[name] for name in colours]
-    palette = layers[0].attrs.get("palette")
-    if palette is not None and len(bands) == 1 and raster.dtypes[0] in ("uint8", "uint16"):
-        raster.write_colormap(1, dict(enumerate(np.reshape(palette, (-1, 4)).tolist())))
-
-
-def _tag(raster: Any, band: int, attrs: dict[Any, Any]) -> None:
-    # "ns" and "bidx" are the names of update_tags's own arguments.
-    tags = without(attrs, *_NOT_TAGS, "AREA_OR_POINT", "ns", "bidx")
-    raster.update_tags(band, **{str(key): value for key, value in tags.items()})
-
-
-def _band_names(layer: xr.DataArray) -> list[str]:
-    """The labels that a band's number cannot hold, such as its variable and its time."""
-    if len(given := np.ravel(layer.attrs.get("band_names", []))) == _band_count(layer):
-        return [str(name) for name in given]
-    labels = [
-        [
-            f"{dim}={value} {layer[dim].attrs.get('units', '')}".strip()
-            for value in layer[dim].to_numpy().tolist()
-        ]
-        for dim in layer.dims[:-2]
-    ]
-    return [", ".join([str(layer.name), *parts]) for parts in product(*labels)]

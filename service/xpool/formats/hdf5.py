@@ -120,7 +120,8 @@ class _Cells:
     def _unpack(
         self, dataset: Any, filters: Sequence[Step], box: Box, values: Array, watch: Watch
     ) -> None:
-        chunk, most = dataset.chunks, most_bytes(prod(dataset.chunks) * self.dtype.itemsize)
+        chunk, size = dataset.chunks, prod(dataset.chunks) * self.dtype.itemsize
+        most = most_bytes(size)
         mosaic, buffer = Mosaic(values, box, chunk, self.dtype), np.empty(most, np.uint8)
 
         @cache
@@ -128,11 +129,17 @@ class _Cells:
             return Unpacker([s for n, s in enumerate(filters) if not skipped >> n & 1][::-1], most)
 
         for index in grid(spanned(box, chunk)):
-            corner = tuple(number * size for number, size in zip(index, chunk, strict=True))
+            corner = tuple(number * side for number, side in zip(index, chunk, strict=True))
             try:
                 skipped, data = dataset.id.read_direct_chunk(corner, out=buffer)
             except (RuntimeError, ValueError, OSError):
-                # It was never written, or is damaged. The library knows which.
+                data = None
+            # A file may leave the chunks at its edges unfiltered, and only the library is told.
+            is_cut = any(
+                at + n > end for at, n, end in zip(corner, chunk, dataset.shape, strict=True)
+            )
+            if data is None or (filters and is_cut and len(data) == size):
+                # The library also knows a chunk that was never written from a damaged one.
                 in_box, in_chunk = overlap(box, chunk, index)
                 ends = zip(corner, in_chunk, strict=True)
                 values[in_box] = dataset[tuple(slice(at + n.start, at + n.stop) for at, n in ends)]

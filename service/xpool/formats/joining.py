@@ -19,12 +19,16 @@ from xpool.recipe import Recipe, Stored, evaluate, stored
 from xpool_kernels.dtypes import Array, DType
 
 _SLAB = 8 * MIB
+_DECODING = ("default_fill", "masked_type", "rasterio_dtype")
 
 
 def joined(name: Hashable, parts: Sequence[xr.Variable], dim: Hashable) -> xr.Variable:
     first = parts[0]
     encodings = {
-        repr([one.dtype, *(one.attrs.get(key) for key in decoding.ATTRIBUTES)]) for one in parts
+        repr(
+            [one.dtype, *map(one.attrs.get, decoding.ATTRIBUTES), *map(one.encoding.get, _DECODING)]
+        )
+        for one in parts
     }
     # Each file may be packed in its own way, and then only decoded values can be joined.
     alike = len(encodings) == 1
@@ -40,7 +44,7 @@ def joined(name: Hashable, parts: Sequence[xr.Variable], dim: Hashable) -> xr.Va
         dtype,
         first.attrs if alike else without(first.attrs, *decoding.ATTRIBUTES),
     )
-    variable.encoding = _layout(parts)
+    variable.encoding = _layout(parts) | _meaning(first, alike)
     return variable
 
 
@@ -55,6 +59,7 @@ def repeated(name: Hashable, variable: xr.Variable, dim: Hashable, count: int) -
         variable.attrs,
         (1, *_unit(variable)) if chunks else None,
     )
+    result.encoding |= _meaning(variable, True)
     if order := variable.encoding.get("stored_order"):
         result.encoding["stored_order"] = (dim, *order)
     return result
@@ -97,6 +102,11 @@ def _unit(variable: xr.Variable) -> tuple[int, ...]:
             chunks[dim] = max(min(variable.sizes[dim], room), 1)
             room //= chunks[dim]
     return tuple(chunks.get(dim, 1) for dim in variable.dims)
+
+
+def _meaning(variable: xr.Variable, is_as_stored: bool) -> dict[Any, Any]:
+    keys = ("coordinates", "unnamed_dims", *(_DECODING if is_as_stored else ()))
+    return {key: one for key, one in variable.encoding.items() if key in keys}
 
 
 def _layout(parts: Sequence[xr.Variable]) -> dict[Any, Any]:

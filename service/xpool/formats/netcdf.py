@@ -20,7 +20,7 @@ from xarray.backends import NetCDF4DataStore
 from xpool.formats import hdf5
 from xpool.formats.boxes import MIB, shape_of, slabs, whole, within
 from xpool.formats.compression import packed
-from xpool.formats.netcdf_groups import NOT_A_COORDINATE, RESERVED
+from xpool.formats.netcdf_groups import NOT_A_COORDINATE, is_reserved
 from xpool.formats.pieces import pieces
 from xpool.formats.watching import Watch, Watched
 from xpool.spec import Codec
@@ -34,7 +34,7 @@ _LOCK = threading.RLock()
 _METHODS = {None: "zlib", "deflate": "zlib", "zstd": "zstd", "none": None}
 
 
-def check(dataset: xr.Dataset, dims: object, codec: Codec | None = None) -> list[str]:
+def check(dataset: xr.Dataset, raster: object, codec: Codec | None = None) -> list[str]:
     if codec == "lz4":
         raise PoolingError("NetCDF has no codec lz4. Use deflate, zstd or none, or format zarr.")
     if codec == "zstd" and not netCDF4.__has_zstandard_support__:
@@ -48,11 +48,12 @@ def check(dataset: xr.Dataset, dims: object, codec: Codec | None = None) -> list
     return []
 
 
-def write(dataset: xr.Dataset, dims: object, path: Path, codec: Codec | None = None) -> None:
+def write(dataset: xr.Dataset, raster: object, path: Path, codec: Codec | None = None) -> None:
     """Dask-backed variables are written a few chunks at a time."""
     numbers = _Numbers()
     with _LOCK, _blaming_the_disk(path), closing(NetCDF4DataStore.open(path, "w")) as store:
-        _prepared(dataset, codec).dump_to_store(store, writer=numbers)
+        unlimited = dataset.encoding.get("unlimited_dims")
+        _prepared(dataset, codec).dump_to_store(store, writer=numbers, unlimited_dims=unlimited)
     with (
         path.open("r+b") as stream,
         Watch() as watch,
@@ -94,6 +95,8 @@ class _Numbers:
 def _add_chunks(stored: Any, data: Any, watch: Watch) -> None:
     chunk, steps = stored.chunks, hdf5.steps(stored)
     assert steps is not None
+    if stored.shape != data.shape:  # Along an unlimited dimension.
+        stored.resize(data.shape)
     for box, values in pieces(data, chunk):
         for part in slabs(box, chunk, 1):
             cells = values[within(part, box)].astype(stored.dtype, copy=False)
@@ -125,7 +128,7 @@ def _storable(attrs: Mapping[Any, Any]) -> dict[str, Any]:
             return value
         return json.dumps(value, default=str)
 
-    return {_legal(key): storable(value) for key, value in attrs.items() if key not in RESERVED}
+    return {_legal(key): storable(value) for key, value in attrs.items() if not is_reserved(key)}
 
 
 def _is_number(value: Any) -> bool:

@@ -11,8 +11,9 @@ import xarray as xr
 
 from xpool.formats.contiguous import Contiguous, c_strides
 from xpool.formats.files import File
-from xpool.formats.netcdf_groups import Group, as_dataset, attribute
+from xpool.formats.netcdf_groups import Group, as_dataset, attribute, mark_unwritten
 from xpool.formats.variables import check_declared, on_demand
+from xpool.labels.fills import netcdf_default
 from xpool_kernels import PoolingError
 from xpool_kernels.dtypes import DType
 
@@ -64,7 +65,10 @@ def _variable(file: File, header: "_Header", one: _Variable) -> xr.Variable:
             "Copy or download it again."
         )
     reader = Contiguous(file, one.offset, strides, one.dtype)
-    return on_demand(reader, one.dims, shape, one.dtype, one.attrs)
+    variable = on_demand(reader, one.dims, shape, one.dtype, one.attrs)
+    # Bytes have no value to spare.
+    mark_unwritten(variable, netcdf_default(one.dtype) if one.dtype.itemsize > 1 else None)
+    return variable
 
 
 class _Header:

@@ -1,8 +1,9 @@
 """Reading NetCDF4, and any other HDF5 file, through h5py, which can read from an object store."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import count
+from math import prod
 from typing import Any, NamedTuple
 
 import h5py
@@ -11,8 +12,16 @@ import xarray as xr
 
 from xpool.formats import hdf5
 from xpool.formats.files import POINTS_ELSEWHERE, File
-from xpool.formats.netcdf_groups import NOT_A_COORDINATE, RESERVED, Group, as_dataset, attribute
+from xpool.formats.netcdf_groups import (
+    NOT_A_COORDINATE,
+    Group,
+    as_dataset,
+    attribute,
+    is_reserved,
+    mark_unwritten,
+)
 from xpool.formats.variables import on_demand
+from xpool.labels.fills import is_sentinel, netcdf_default
 from xpool_kernels import PoolingError
 from xpool_kernels.dtypes import DType
 
@@ -94,14 +103,11 @@ class _Contents:
                 continue
             reader = hdf5.reader(self._file, dataset, path, shape, dtype)
             group.unlimited |= {dim.name for dim in dims if dim.is_unlimited}
-            group.variables[name.removeprefix(NOT_A_COORDINATE)] = on_demand(
-                reader,
-                [dim.name for dim in dims],
-                shape,
-                dtype,
-                _attributes(dataset),
-                dataset.chunks,
-            )
+            attrs = _classes(dataset.dtype) | _attributes(dataset)
+            names = [dim.name for dim in dims]
+            variable = on_demand(reader, names, shape, dtype, attrs, dataset.chunks)
+            mark_unwritten(variable, _unwritten(dataset, shape))
+            group.variables[name.removeprefix(NOT_A_COORDINATE)] = variable
 
     def _note(self, one: _Stored) -> None:
         dataset, attrs = one.dataset, one.dataset.attrs
@@ -156,6 +162,31 @@ def _plain_type(dtype: DType) -> DType | None:
     return np.dtype(dtype.str) if is_text or dtype.kind in "biufc" else None
 
 
+def _classes(dtype: DType) -> dict[str, Any]:
+    """An enumeration in CF's words, which every format can hold."""
+    if not (members := h5py.check_enum_dtype(dtype)):
+        return {}
+    names = sorted(members, key=members.__getitem__)
+    return {
+        "flag_values": np.array([members[name] for name in names], dtype.name),
+        "flag_meanings": " ".join(attribute(name).replace(" ", "_") for name in names),
+    }
+
+
+def _unwritten(dataset: Any, shape: Sequence[int]) -> Any:
+    """What marks cells that were never written. Bytes have no value to spare, unless some were."""
+    if (default := netcdf_default(dataset.dtype)) is None:
+        return None
+    fill = default.dtype.type(dataset.fillvalue)
+    if default.itemsize > 1:
+        return fill if fill == default or is_sentinel(fill) else None
+    is_whole = dataset.id.get_space_status() == h5py.h5d.SPACE_STATUS_ALLOCATED
+    if dataset.chunks:
+        chunks = prod(-(-size // chunk) for size, chunk in zip(shape, dataset.chunks, strict=True))
+        is_whole = dataset.id.get_num_chunks() >= chunks
+    return fill if fill == default and not (is_whole and tuple(shape) == dataset.shape) else None
+
+
 def _text(attrs: Any, name: str) -> str:
     return str(attribute(attrs[name])) if name in attrs else ""
 
@@ -164,7 +195,7 @@ def _attributes(node: Any) -> dict[str, Any]:
     found, attrs = {}, node.attrs
     for name in attrs:
         try:
-            value = None if name in RESERVED else attrs[name]
+            value = None if is_reserved(name) else attrs[name]
         except (OSError, TypeError):  # Of a type that NumPy lacks.
             continue
         if isinstance(value, h5py.Empty):

@@ -1,6 +1,6 @@
 """What NetCDF 3 and 4 share: groups of variables, and the dataset that one of them makes."""
 
-from collections.abc import Mapping
+import re
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -9,15 +9,15 @@ import xarray as xr
 
 from xpool.errors import listed
 from xpool.formats.groups import descend
+from xpool.formats.inheriting import with_labels
 from xpool.formats.variables import with_coordinates
 
-RESERVED = {"_NCProperties", "_Netcdf4Dimid", "_Netcdf4Coordinates", "_nc3_strict", "CLASS", "NAME"}
-RESERVED |= {"DIMENSION_LIST", "REFERENCE_LIST"}
+_RESERVED = re.compile(
+    r"_NCProperties|_Netcdf4\w+|_nc3_strict|CLASS|NAME|(DIMENSION|REFERENCE)_LIST|(?i:_nczarr.*)"
+    r"|_ARRAY_DIMENSIONS|_Codecs|_Format|_IsNetcdf4|_SuperblockVersion"
+)
 # Before the stored name of a variable that shares a dimension's name, and is not its coordinate.
 NOT_A_COORDINATE = "_nc4_non_coord_"
-
-_REFERENCES = ("coordinates", "bounds", "grid_mapping")
-_DEFAULT_FILL = 9.969209968386869e36
 
 
 @dataclass(eq=False)
@@ -32,18 +32,18 @@ class Group:
 
 def as_dataset(root: Group, group: str | None) -> xr.Dataset:
     node = descend(root, group, lambda one: one.groups, _has_plane)
-    variables = _with_labels(node)
-    for one in variables.values():
-        is_plane = one.dtype in ("float32", "float64") and one.ndim >= 2
-        if is_plane and not {"_FillValue", "missing_value"} & {*one.attrs}:
-            # Cells that were never written hold this.
-            one.attrs["_FillValue"] = one.dtype.type(_DEFAULT_FILL)
+    variables = with_labels(node)
     dataset = with_coordinates(variables, root.attrs | node.attrs)
     dataset.encoding["unlimited_dims"] = node.unlimited & {*dataset.dims}
     if node.left_out:
         warning = f"Left out {listed(node.left_out)} (of a compound or ragged type)."
         dataset.encoding["warnings"] = [warning]
     return dataset
+
+
+def is_reserved(name: object) -> bool:
+    """Whether the netCDF library keeps this attribute for itself."""
+    return bool(_RESERVED.fullmatch(str(name)))
 
 
 def attribute(value: Any) -> Any:
@@ -61,27 +61,14 @@ def attribute(value: Any) -> Any:
     return values[0] if len(values) == 1 else values
 
 
-def _with_labels(node: Group) -> dict[str, xr.Variable]:
-    """The group's variables, and those that label them from a group further up."""
-    found = dict(node.variables)
-    pending = list(found.values())
-    while pending:
-        variable = pending.pop()
-        named = " ".join(str(variable.attrs.get(key, "")) for key in _REFERENCES).split()
-        for name in (*map(str, variable.dims), *named):
-            owner: Group | None = node
-            while owner is not None and name not in owner.variables:
-                owner = owner.parent
-            if name not in found and owner is not None and _fits(owner.variables[name], found):
-                found[name] = owner.variables[name]
-                pending.append(found[name])
-    return found
-
-
-def _fits(label: xr.Variable, variables: Mapping[str, xr.Variable]) -> bool:
-    """A group may have a dimension of its own with the name of one further up."""
-    sizes = {dim: size for one in variables.values() for dim, size in one.sizes.items()}
-    return all(sizes.get(dim, size) == size for dim, size in label.sizes.items())
+def mark_unwritten(variable: xr.Variable, fill: Any) -> None:
+    """``fill`` is what the cells that were never written hold, if no attribute says so."""
+    if fill is None or variable.ndim < 2 or "_FillValue" in variable.attrs:
+        return
+    if variable.dtype.kind == "f" and "missing_value" not in variable.attrs:
+        variable.attrs["_FillValue"] = fill  # So that it is marked in a copy too.
+    else:
+        variable.encoding["default_fill"] = fill
 
 
 def _has_plane(node: Group) -> bool:

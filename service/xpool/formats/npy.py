@@ -33,6 +33,7 @@ def read(file: File, group: str | None) -> xr.Dataset:
     dims, step = default_dims(len(shape)), -1 if is_fortran else 1
     reader = Contiguous(file, offset, c_strides(shape[::step], dtype)[::step], dtype)
     variable = on_demand(reader, dims, shape, dtype, {})
+    variable.encoding["unnamed_dims"] = True
     if is_fortran:
         variable.encoding["stored_order"] = dims[::-1]
     return xr.Dataset({UNNAMED: variable})

@@ -1,5 +1,6 @@
-"""OME-Zarr 0.4 and 0.5: the labels of the full-resolution image."""
+"""OME-Zarr 0.4 and 0.5: the labels of one level of an image."""
 
+import json
 from collections.abc import Mapping
 from typing import Any
 
@@ -7,6 +8,9 @@ import numpy as np
 import xarray as xr
 
 from xpool.formats.variables import UNNAMED, check_chunk, check_labels
+
+AXIS_LABELS = "axis_labels"
+"""The attribute for labels that no scale and translation give, such as uneven times."""
 
 
 def find_image(attrs: Mapping[str, Any]) -> dict[str, Any] | None:
@@ -16,13 +20,20 @@ def find_image(attrs: Mapping[str, Any]) -> dict[str, Any] | None:
     return images[0] if isinstance(images, list) and images and "datasets" in images[0] else None
 
 
-def description(attrs: Mapping[str, Any]) -> dict[str, Any]:
-    """What a pyramid made from this image keeps of it."""
-    described = attrs.get("ome", attrs)
-    return {"image": find_image(attrs)} | {k: described.get(k) for k in ("omero", "image-label")}
+def levels(attrs: Mapping[str, Any]) -> dict[str, Any]:
+    """By their paths."""
+    return {one["path"]: one for one in (find_image(attrs) or {}).get("datasets", [])}
 
 
-def labelled(pixels: xr.Variable, image: Mapping[str, Any]) -> xr.Dataset:
+def labelled(
+    pixels: xr.Variable, attrs: Mapping[str, Any], path: str, holds_labels: bool
+) -> xr.Dataset:
+    """One level, given its group's attributes."""
+    described, level = attrs.get("ome", attrs), levels(attrs)[path]
+    image = {**described["multiscales"][0], "datasets": [level]}
+    if holds_labels or "image-label" in described:
+        pixels.attrs["image-label"] = json.dumps(described.get("image-label", {}))
+    pixels.encoding.pop("unnamed_dims", None)
     # Before 0.4, axes were bare names, or always these five.
     axes = [{"name": one} if isinstance(one, str) else one for one in image.get("axes", "tczyx")]
     chunks = pixels.encoding["preferred_chunks"].values()
@@ -41,6 +52,16 @@ def labelled(pixels: xr.Variable, image: Mapping[str, Any]) -> xr.Dataset:
         if axis.get("type") != "channel":
             attrs = {"units": axis["unit"]} if "unit" in axis else {}
             coords[axis["name"]] = (axis["name"], first + spacing * np.arange(size), attrs)
-    return xr.Dataset(
-        {UNNAMED: pixels}, coords, {"title": image["name"]} if image.get("name") else {}
-    )
+    for name, own in attrs.get(AXIS_LABELS, {}).items():
+        coords[name] = (name, np.array(own["data"]), own["attrs"])
+    if "spatial:transform" in pixels.attrs:  # It can fall and turn, which a scale cannot.
+        coords = {
+            name: one
+            for name, one in coords.items()
+            if name not in pixels.attrs["spatial:dimensions"]
+        }
+    title = {"title": image["name"]} if image.get("name") else {}
+    dataset = xr.Dataset({UNNAMED: pixels}, coords, title)
+    # What a pyramid made from this image keeps of it.
+    dataset.encoding["ome"] = {"image": image, "omero": described.get("omero")}
+    return dataset

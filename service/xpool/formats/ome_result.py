@@ -1,5 +1,6 @@
 """A pyramid as an OME-Zarr 0.5 image."""
 
+import json
 import re
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
@@ -12,8 +13,14 @@ import xarray as xr
 import zarr
 
 from xpool.errors import listed
-from xpool.formats import zarr_result
+from xpool.formats import ome, zarr_result
+from xpool.formats.conventions import declared
+from xpool.formats.multiscales import level_place
+from xpool.formats.raster_grid import find_place
 from xpool.formats.zarr import store_at
+from xpool.labels.alignment import curved
+from xpool.labels.attributes import without
+from xpool.labels.dims import axis_of
 from xpool.labels.roles import find_data, find_grid_mappings, text
 from xpool.spec import Codec
 from xpool.storage import Place
@@ -25,8 +32,16 @@ _LEADING = {
     "channel": r"c|channels?|bands?",
     "space": r"z|z?lev(el)?s?|depth|height|slices?",
 }
-_UNITS = {"m": "meter", "metre": "meter", "km": "kilometer", "mm": "millimeter", "s": "second"}
-_SAME_RANGE = ("mean", "max", "min", "median", "mode")
+_PREFIXES = {"": "", "k": "kilo", "c": "centi", "m": "milli", "n": "nano", "p": "pico"}
+_PREFIXES |= dict.fromkeys("u\u00b5\u03bc", "micro")
+_UNITS = {
+    **{f"{short}m": f"{prefix}meter" for short, prefix in _PREFIXES.items()},
+    **{f"{short}s": f"{prefix}second" for short, prefix in _PREFIXES.items()},
+    **{"micron": "micrometer", "\u00e5": "angstrom", "ft": "foot", "feet": "foot", "in": "inch"},
+    **{"sec": "second", "msec": "millisecond", "min": "minute", "h": "hour", "hr": "hour"},
+}
+_SPELLED_OUT = r"\w*(meter|second)|micron|angstrom|foot|inch|yard|mile|parsec|minute|hour|day"
+_SAME_RANGE = ("mean", "max", "min", "median", "mode", "dbmean")
 
 Shape = tuple[int, ...]
 
@@ -51,19 +66,20 @@ class Image:
     def dims(self) -> list[Hashable]:
         return list(self._types)
 
-    @property
-    def warnings(self) -> list[str]:
-        dataset, layer = self.dataset, self.dataset[self.name]
-        placed = [dim for dim, kind in self._types.items() if kind != "channel"]
-        lost = [name for name in find_data(dataset) if name != self.name]
-        lost += [dim for dim in placed if dim in dataset.indexes and not self._spacing(dim)]
-        lost += [name for name, one in layer.coords.items() if one.ndim > 1]
-        lost += sorted(find_grid_mappings(dataset), key=str)
-        reason = "an OME-Zarr holds one image, on evenly rising axes, with no CRS"
-        warnings = [f"Left out {listed(lost)} ({reason})."] if lost else []
-        if self.source.get("image-label") and self.reduction == "mean":
-            warnings.append("The mean of labels is no label. Use reduction 'mode'.")
-        return warnings
+    def check(self) -> list[str]:
+        """Returns warnings."""
+        dataset, (_, transform) = self.dataset, self._place
+        uneven = [dim for dim in self.raster if dim in dataset.indexes and not self._spacing(dim)]
+        lost = [name for name in curved(dataset) if {*self.raster} <= {*dataset[name].dims}]
+        mappings = [dataset[name].attrs for name in find_grid_mappings(dataset)]
+        lost += [key for attrs in mappings for key in attrs.keys() & {"gcps", "rpcs"}]
+        if transform is None and (uneven or lost):
+            raise PoolingError(
+                f"An OME-Zarr holds only an even grid, and {listed(uneven or lost)} of this one "
+                "would be lost. Use format zarr."
+            )
+        others = [name for name in find_data(dataset) if name != self.name]
+        return [f"Left out {listed(others)} (an OME-Zarr holds one image)."] if others else []
 
     def create(
         self, levels: Sequence[tuple[Shape, Shape]], place: Place, codec: Codec | None
@@ -71,9 +87,12 @@ class Image:
         """Write the metadata, given each level's shape and chunks."""
         layer, store = self.dataset[self.name], store_at(place, read_only=False)
         attrs = {"ome": self._describe(len(levels)), "history": self.dataset.attrs["history"]}
-        root = zarr.create_group(store, zarr_format=3, attributes=attrs)
-        own = {key: value for key, value in layer.attrs.items() if isinstance(value, str)}
-        own.pop("grid_mapping", None)
+        if labels := self._axis_labels():
+            attrs[ome.AXIS_LABELS] = labels
+        shapes = [dict(zip(self.dims, shape, strict=True)) for shape, _ in levels]
+        places = [self._placed(number, sizes) for number, sizes in enumerate(shapes)]
+        root = zarr.create_group(store, zarr_format=3, attributes=attrs | places[0])
+        own = zarr_result.storable(without(layer.attrs, "grid_mapping", "image-label"))
         marked = (
             {"_FillValue": int(layer.attrs["_FillValue"])} if "_FillValue" in layer.attrs else {}
         )
@@ -86,7 +105,7 @@ class Image:
                 compressors=zarr_result.compressors(codec, 3, layer.dtype),
                 fill_value=np.nan if layer.dtype.kind == "f" else marked.get("_FillValue", 0),
                 dimension_names=[str(dim) for dim in self.dims],
-                attributes={**own, **marked},
+                attributes=own | marked | places[number],
             )
         zarr.consolidate_metadata(store)
 
@@ -101,11 +120,36 @@ class Image:
         described: dict[str, Any] = {"version": "0.5", "multiscales": [image]}
         if (colours := self.source.get("omero")) and self.reduction in _SAME_RANGE:
             described["omero"] = {key: one for key, one in colours.items() if key != "version"}
-        if (labels := self.source.get("image-label")) and self.reduction in ("max", "min", "mode"):
+        if stated := self.dataset[self.name].attrs.get("image-label"):
+            labels = json.loads(stated)
             described["image-label"] = {
                 key: labels[key] for key in ("colors", "properties") if key in labels
             }
         return described
+
+    def _placed(self, level: int, sizes: Mapping[Hashable, int]) -> dict[str, Any]:
+        """Zarr's conventions hold what OME's axes cannot: a CRS, and a grid that falls or turns."""
+        crs, transform = self._place
+        rises = all(map(self._spacing, self.raster))
+        if not crs and (rises or transform is None):
+            return {}
+        shape = [sizes[dim] for dim in self.raster]
+        return declared({}, level_place(crs, transform, self.raster, shape, self.factor**level))
+
+    def _axis_labels(self) -> dict[str, Any]:
+        labelled = (
+            dim for dim in self.dims if dim in self.dataset.indexes and dim not in self.raster
+        )
+        return {
+            str(dim): zarr_result.storable({"data": labels.to_numpy(), "attrs": labels.attrs})
+            for dim in labelled
+            if not self._spacing(dim) or " since " in text(self.dataset[dim].attrs, "units")
+            if (labels := self.dataset[dim]).dtype.kind not in "mM"
+        }
+
+    @cached_property
+    def _place(self) -> tuple[Any, Any]:
+        return find_place(self.dataset, self.dataset[self.name].transpose(..., *self.raster))
 
     def _level(self, number: int) -> dict[str, Any]:
         """A translation is the centre of the first pixel."""
@@ -124,10 +168,9 @@ class Image:
     def _axis(self, dim: Hashable) -> dict[str, Any]:
         axis = {"name": str(dim), "type": self._types[dim]}
         if dim in self._own_axes:
-            return self._own_axes[dim] | (axis if dim in self.raster else {})
+            return axis | self._own_axes[dim]
         units = text(self.dataset[dim].attrs, "units") if self._spacing(dim) else ""
-        units = _UNITS.get(units, units)
-        return axis | ({"unit": units} if units.endswith(("meter", "second")) else {})
+        return axis | ({"unit": unit} if (unit := _spelled_out(units)) else {})
 
     def _spacing(self, dim: Hashable) -> _Spacing | None:
         """None unless the labels are numbers that rise evenly."""
@@ -159,7 +202,10 @@ class Image:
     @cached_property
     def _types(self) -> dict[Hashable, str]:
         """In the order that OME-Zarr demands. A dimension of no known type takes a free one."""
-        leading = [dim for dim in self.dataset[self.name].dims if dim not in self.raster]
+        stored = self.dataset[self.name].dims
+        if [*self._own_axes] == [*stored]:
+            return {dim: self._type_of(dim) or "channel" for dim in stored}
+        leading = [dim for dim in stored if dim not in self.raster]
         if len(leading) > len(_LEADING):
             raise PoolingError(
                 f"An OME-Zarr has at most three axes besides its plane, not {listed(leading)}. "
@@ -170,11 +216,26 @@ class Image:
         unknown = [dim for dim in reversed(leading) if dim not in taken.values()]
         taken |= zip(free, unknown, strict=False)
         ordered = {taken[kind]: kind for kind in _LEADING if kind in taken}
-        return ordered | dict.fromkeys(self.raster, "space")
+        types = ordered | dict.fromkeys(self.raster, "space")
+        # Whichever two of them are pooled, z, y and x stay in that order.
+        named = {dim: axis_of(self.dataset, dim) for dim in types if types[dim] == "space"}
+        if {"Y", "X"} <= {*named.values()}:
+            spatial = sorted(named, key=lambda dim: (named[dim] == "X", named[dim] == "Y"))
+            return {dim: types[dim] for dim in (*(d for d in types if d not in named), *spatial)}
+        return types
 
     def _type_of(self, dim: Hashable) -> str | None:
         if dim in self._own_axes:
             own = self._own_axes[dim].get("type")
             return own if own in _LEADING else "channel"
         name = text(self.dataset[dim].attrs, "axis").lower() or str(dim).lower()
+        if axis_of(self.dataset, dim) in ("Y", "X"):
+            return "space"
         return next((kind for kind, names in _LEADING.items() if re.fullmatch(names, name)), None)
+
+
+def _spelled_out(units: str) -> str:
+    """As OME-Zarr names it. It allows other units too, which stay as they are."""
+    word = units.split(" since ")[0].replace("metre", "meter")
+    word = word[:-1] if re.fullmatch(f"({_SPELLED_OUT})s", word) else word
+    return _UNITS.get(word, word)

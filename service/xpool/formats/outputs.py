@@ -3,10 +3,13 @@
 from dataclasses import dataclass
 from importlib import import_module
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar, cast
 
 from xpool.spec import FormatName
+from xpool.storage import Place
 from xpool_kernels import PoolingError
+
+Located = TypeVar("Located", bound=Place)
 
 
 @dataclass(frozen=True)
@@ -22,8 +25,8 @@ class Output:
 
     @property
     def writer(self) -> Any:
-        """Of a one-file format: a module with ``check(dataset, dims, codec)``, which returns
-        warnings, and ``write(dataset, dims, path, codec)``."""
+        """Of a one-file format: a module with ``check(dataset, raster, codec)``, which returns
+        warnings, and ``write(dataset, raster, path, codec)``."""
         return import_module(f"xpool.formats.{self.name}")
 
 
@@ -49,6 +52,11 @@ _UNWRITTEN = (
     ".png",
     ".jpg",
 )
+
+
+def sidecar_of(file: Located) -> Located:
+    """Where GDAL looks for what a GeoTIFF cannot hold itself."""
+    return cast(Located, file.with_name(f"{file.name}.aux.xml"))
 
 
 def choose_output(name: FormatName | None, target: str | None) -> Output:

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Hashable, Mapping
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -13,21 +14,32 @@ from rasterio.errors import CRSError
 from rasterio.rpc import RPC
 
 from xpool.labels.decoding import as_floats
+from xpool.labels.fills import numbers
 from xpool.labels.georeferencing import metres_per_unit, unpooled_axes
+from xpool.labels.references import named_by
 from xpool.labels.roles import angle, find_grid_mappings
 from xpool.recipe import evaluate
 from xpool_kernels import PoolingError
+
+_PLAIN_CRS = ("crs", "epsg", "epsg_code", "proj4", "proj4_params", "proj4string", "esri_pe_string")
+_FARTHEST = 7e7
+
+
+def find_place(dataset: xr.Dataset, layer: xr.DataArray) -> tuple[Any, Any]:
+    """The CRS and the transform. Either is None if the grid has none that can be expressed."""
+    try:
+        grid = find_grid(dataset, layer)
+    except PoolingError:
+        with suppress(PoolingError):
+            return _crs(dataset, layer), None
+        return None, None
+    return grid["crs"], grid.get("transform")
 
 
 def find_grid(dataset: xr.Dataset, layer: xr.DataArray) -> dict[str, Any]:
     """Arguments for ``rasterio.open``. The layer's last two dimensions are its y and x."""
     y, x = layer.dims[-2:]
-    mappings = sorted(find_grid_mappings(dataset), key=str)
-    mapping = dataset[mappings[0]] if mappings else xr.DataArray(0)
-    named = str(layer.attrs.get("grid_mapping", ""))
-    mapping = dataset[named] if named in mappings else mapping
-    reader = xr.DataArray(0, coords={"spatial_ref": mapping.variable}).rio
-    crs = reader.crs or _stated_crs(layer.attrs) or _stated_crs(dataset.attrs)
+    mapping, crs = _mapping(dataset, layer), _crs(dataset, layer)
     stated = mapping.attrs.get("GeoTransform")
     transform = Affine.from_gdal(*map(float, stated.split())) if stated else None
     angles = [one for name, one in dataset.variables.items() if angle(name, one)]
@@ -36,7 +48,7 @@ def find_grid(dataset: xr.Dataset, layer: xr.DataArray) -> dict[str, Any]:
         raise _irregular(f"{str(y)!r} and {str(x)!r} are not its map's two dimensions")
     if transform is not None and (transform.b or transform.d):
         return {"crs": crs, "transform": transform}
-    if points := reader.get_gcps():
+    if points := _reader(mapping).get_gcps():
         return {"crs": crs, "gcps": points}
     if not (crs or transform) and any({y, x} <= set(one.dims) for one in angles):
         raise _irregular("its grid is curvilinear")
@@ -47,19 +59,51 @@ def find_grid(dataset: xr.Dataset, layer: xr.DataArray) -> dict[str, Any]:
         unit = metres / crs.linear_units_factor[1] if metres else 1
         transform = Affine(*(unit * one for one in (across, 0, left, 0, down, top)))
         kinds = [angle(dim, dataset.variables[dim]) for dim in (y, x)]
-        crs = crs or ("EPSG:4326" if kinds == ["latitude", "longitude"] and not mappings else None)
+        if not crs and kinds == ["latitude", "longitude"] and not mapping.attrs:
+            crs = CRS.from_epsg(4326)
     elif transform is None and any({y, x} & set(one.dims) for one in angles):
         raise _irregular("its grid is curvilinear")
     rpcs = RPC(**json.loads(mapping.attrs["rpcs"])) if "rpcs" in mapping.attrs else None
     return {"crs": crs, "transform": transform, "rpcs": rpcs}
 
 
-def _stated_crs(attrs: Mapping[Any, Any]) -> Any:
-    """Open Data Cube and stackstac keep the CRS in a plain attribute."""
+def _mapping(dataset: xr.Dataset, layer: xr.DataArray) -> xr.Variable:
+    """As a scalar, though some files give it a dimension."""
+    mappings = sorted(find_grid_mappings(dataset), key=str)
+    names = [name for name in named_by(layer.variable, "grid_mapping") if name in mappings]
+    return xr.Variable((), 0, next((dataset[name].attrs for name in names or mappings), {}))
+
+
+def _reader(mapping: xr.Variable) -> Any:
+    return xr.DataArray(0, coords={"spatial_ref": mapping}).rio
+
+
+def _crs(dataset: xr.Dataset, layer: xr.DataArray) -> Any:
+    mapping = _mapping(dataset, layer)
+    metres = metres_per_unit(dataset, layer.dims[-1])
+    for key in mapping.attrs.keys() & {"false_easting", "false_northing"} if metres else ():
+        # CF gives them in the coordinates' unit. Files that give metres would be far off the Earth.
+        if (stated := numbers(mapping.attrs, key)) and abs(stated[0] * metres) < _FARTHEST:
+            mapping.attrs[key] = stated[0] * metres
     try:
-        return CRS.from_user_input(attrs["crs"]) if isinstance(attrs.get("crs"), str) else None
-    except CRSError:
-        return None
+        crs = _reader(mapping).crs
+    except (ValueError, RuntimeError, KeyError):
+        crs = None
+    plain = (_stated_crs(attrs) for attrs in (mapping.attrs, layer.attrs, dataset.attrs))
+    crs = crs or next(filter(None, plain), None)
+    if not crs and (name := mapping.attrs.get("grid_mapping_name")):
+        raise _irregular(f"PROJ cannot read its grid mapping, {name!r}")
+    return crs
+
+
+def _stated_crs(attrs: Mapping[Any, Any]) -> Any:
+    """Open Data Cube, stackstac and others keep the CRS in a plain attribute."""
+    for key in (key for key in _PLAIN_CRS if isinstance(attrs.get(key), str | int | np.integer)):
+        with suppress(CRSError):
+            return CRS.from_user_input(
+                f"EPSG:{attrs[key]}" if str(attrs[key]).isdigit() else attrs[key]
+            )
+    return None
 
 
 def _spacing(

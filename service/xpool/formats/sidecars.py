@@ -3,7 +3,7 @@
 import os
 from contextlib import ExitStack
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 from uuid import uuid4
 
 import rasterio
@@ -11,18 +11,12 @@ from rasterio.io import MemoryFile
 
 from xpool.formats.files import File, size_of
 from xpool.formats.gdal_files import HANDLERS, IMAGE, Files, reading
+from xpool.formats.placing import Placement
 from xpool.formats.variables import check_declared
 from xpool_kernels import PoolingError
 
 _TIFF_SIGNATURES = (b"II*\x00", b"MM\x00*", b"II+\x00", b"MM\x00+")
-_MASK = f"{IMAGE}.msk"
-
-
-class Placement(NamedTuple):
-    crs: Any
-    transform: Any
-    gcps: Any
-    rpcs: Any
+_MASK, DBASE = f"{IMAGE}.msk", f"{IMAGE}.vat.dbf"
 
 
 def placement(raster: Any, files: Files) -> Placement:
@@ -74,7 +68,7 @@ def _sidecars(file: File) -> dict[str, str]:
     worlds = [f"{suffix[:2]}{suffix[-1]}w", f"{suffix}w"] if suffix else []
     endings = dict.fromkeys([*worlds, ".wld"], "image.wld")
     endings |= {ending: f"image{ending}" for ending in (".tab", ".rpb", "_rpc.txt")}
-    endings |= {suffix + ending: IMAGE + ending for ending in (".aux.xml", ".msk")}
+    endings |= {suffix + ending: IMAGE + ending for ending in (".aux.xml", ".msk", ".vat.dbf")}
     wanted = {
         place.stem + spelling: seen_as
         for ending, seen_as in reversed(endings.items())

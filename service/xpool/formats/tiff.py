@@ -1,17 +1,16 @@
 """Reading TIFF, GeoTIFF and COG."""
 
-import json
 import re
 import warnings
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
 import numpy as np
-import rioxarray  # noqa: F401 (adds the rio accessor)
 import xarray as xr
-from rasterio.enums import ColorInterp, Interleaving, MaskFlags
+from affine import Affine
+from rasterio.enums import Interleaving, MaskFlags
 from rasterio.errors import NotGeoreferencedWarning
 from rasterio.windows import Window
 
@@ -19,35 +18,68 @@ from xpool.errors import listed
 from xpool.formats.boxes import MIB, Box, grid, shape_of, slabs, spanned, within
 from xpool.formats.files import File
 from xpool.formats.gdal_files import IMAGE, Files, page_of, reading
-from xpool.formats.sidecars import Placement, placement, with_sidecars
-from xpool.formats.variables import UNNAMED, check_labels, on_demand
-from xpool.labels.attributes import without
-from xpool.labels.decoding import ATTRIBUTES
+from xpool.formats.placing import Placement, georeferenced
+from xpool.formats.sidecars import placement, with_sidecars
+from xpool.formats.tiff_attributes import attributes, nodata_values
+from xpool.formats.variables import UNNAMED, on_demand
+from xpool.labels import fills
 from xpool_kernels import PoolingError
-from xpool_kernels.dtypes import FLOAT64, Array, DType, mean_type
+from xpool_kernels.dtypes import Array, DType, as_cell, mean_type
 
 warnings.filterwarnings("ignore", category=NotGeoreferencedWarning)
 
-# Tags that describe the file or name variables that are not here.
-_NOT_ATTRIBUTES = re.compile(
-    r"TIFFTAG_(.?RESOLUTION|M..SAMPLE).*|NETCDF_.*|.*#.*|coordinates|grid_mapping"
-)
+_EXTRA_SAMPLES, _ASSOCIATED_ALPHA = 338, 1
+
+
+@dataclass(frozen=True)
+class _Masking:
+    """Reads missing cells as NaN."""
+
+    has_mask: bool
+    nodata: Sequence[Any]
+    """For each band."""
+
+    def read(self, raster: Any, box: Box, values: Array) -> None:
+        for part in slabs(box, _block(raster), MIB):
+            bands, window = part[0], Window.from_slices(*part[1:])
+            stored, cells = (
+                raster.read(raster.indexes[bands], window=window),
+                values[within(part, box)],
+            )
+            cells[...] = stored
+            if self.has_mask:
+                cells[:, raster.read_masks(1, window=window) == 0] = np.nan
+            for plane, raw, nodata in zip(cells, stored, self.nodata[bands], strict=True):
+                if (fill := as_cell(nodata, raw.dtype)) is not None:
+                    plane[fills.matches(raw, fill, like_gdal=True)] = np.nan
 
 
 def read(file: File, group: str | None) -> xr.Dataset:
-    directories, files = _directories(file), with_sidecars(file)
+    (directories, is_premultiplied), files = _directories(file), with_sidecars(file)
     level = _level(files, (group or "").strip("/") or "0")
     with reading(files, level) as raster:
         pages, total = _pages(raster, directories)
         with page_of(raster, pages[-1]) as last:
             _check_complete(last, file.size)
-        dataset = xr.Dataset({UNNAMED: _pixels(raster, files, level, pages)})
+        attrs = attributes(raster, files, is_premultiplied=is_premultiplied)
+        dataset = xr.Dataset({UNNAMED: _pixels(raster, files, level, pages, attrs)})
         dataset.coords["band"] = np.arange(1, dataset.sizes["band"] + 1)
         if others := total - len(pages):
             warning = f"Left out {others} of {total} pages (not of the first one's size)."
             dataset.encoding["warnings"] = [warning]
-        # Sidecars count in cells of the full resolution.
-        return _georeferenced(dataset, placement(raster, {} if level else files))
+        place = _place(files, raster) if level else placement(raster, files)
+        return georeferenced(dataset, [UNNAMED], "y", "x", place)
+
+
+def _place(files: Files, overview: Any) -> Placement:
+    """Sidecars count in cells of the full resolution."""
+    own = placement(overview, {})
+    with reading(files) as image:
+        whole = placement(image, files)
+        scale = Affine.scale(image.width / overview.width, image.height / overview.height)
+    if whole.transform.is_identity:
+        return own
+    return own._replace(crs=whole.crs, transform=whole.transform * scale)
 
 
 def _level(files: Files, group: str) -> int:
@@ -81,8 +113,11 @@ def _pages(raster: Any, directories: Sequence[int]) -> tuple[Sequence[int | None
     return pages if len(pages) > 1 else [None], max(len(shapes), 1)
 
 
-def _directories(source: File) -> list[int]:
-    """Where each page starts. It points at the next; GDAL takes a broken chain for a short one."""
+def _directories(source: File) -> tuple[list[int], bool]:
+    """Where each page starts, and whether its colours are premultiplied, which GDAL does not tell.
+
+    Each page points at the next, and GDAL takes a broken chain for a short one.
+    """
     with source.open() as file:
         order: Any = "little" if file.read(2) == b"II" else "big"
 
@@ -99,7 +134,13 @@ def _directories(source: File) -> list[int]:
             seen[directory] = None
             file.seek(directory)
             file.seek(entry * number(count), 1)
-    return list(seen)
+        file.seek(first := next(iter(seen)))
+        for place in range(number(count)):
+            file.seek(first + count + place * entry)
+            if number(2) == _EXTRA_SAMPLES:
+                _, samples = number(2), number(offset)
+                return list(seen), 2 * samples <= offset and number(2) == _ASSOCIATED_ALPHA
+    return list(seen), False
 
 
 def _check_complete(raster: Any, size: int) -> None:
@@ -111,19 +152,21 @@ def _check_complete(raster: Any, size: int) -> None:
         )
 
 
-def _pixels(raster: Any, files: Files, level: int, pages: Sequence[int | None]) -> xr.Variable:
+def _pixels(
+    raster: Any, files: Files, level: int, pages: Sequence[int | None], attrs: dict[str, Any]
+) -> xr.Variable:
     dtype = np.dtype("complex64" if raster.dtypes[0] == "complex_int16" else raster.dtypes[0])
-    attrs = _attributes(raster, dtype)
-    flags = raster.mask_flag_enums[0]
+    flags, nodata = raster.mask_flag_enums[0], nodata_values(raster)
     has_mask = MaskFlags.per_dataset in flags and MaskFlags.alpha not in flags
-    packings = set(zip(raster.scales, raster.offsets, strict=True))
-    # Attributes can express neither a mask nor a scale per band, so these are applied here.
-    decoded = has_mask or len(packings) > 1
-    if decoded:
-        dtype = mean_type(dtype) if packings == {(1, 0)} else np.result_type(dtype, FLOAT64)
-        attrs = without(attrs, *ATTRIBUTES)
-    elif packings != {(1, 0)}:
-        attrs["scale_factor"], attrs["add_offset"] = packings.pop()
+    encoding: dict[str, Any] = {"rasterio_dtype": dtype.name}
+    is_shared = len({str(one) for one in nodata}) == 1
+    if is_shared and nodata[0] is not None:
+        attrs["_FillValue"] = nodata[0]
+    # Attributes can express neither a mask nor a nodata for each band, so these become NaN.
+    masking = _Masking(has_mask, nodata) if has_mask or not is_shared else None
+    if masking and dtype.kind in "iu":
+        encoding |= {"masked_type": dtype.name, "has_one_mask": is_shared and len(pages) == 1}
+        dtype = mean_type(dtype)
 
     dims, chunks = ["page", "band", "y", "x"], [1, *_block(raster)]
     shape = [len(pages), raster.count, *raster.shape]
@@ -131,51 +174,10 @@ def _pixels(raster: Any, files: Files, level: int, pages: Sequence[int | None]) 
     absent = 0 if len(pages) == 1 else 1 if raster.count == 1 else None
     if absent is not None:
         del dims[0], shape[absent], chunks[absent]
-    reader = partial(_read, files, level, pages, absent, dtype, decoded)
-    return on_demand(reader, dims, shape, dtype, attrs, chunks)
-
-
-def _attributes(raster: Any, dtype: DType) -> dict[str, Any]:
-    bands = [raster.tags(index) for index in raster.indexes]
-    shared = {
-        key: text for key, text in bands[0].items() if all(one.get(key) == text for one in bands)
-    }
-    attrs = {k: v for k, v in (raster.tags() | shared).items() if not _NOT_ATTRIBUTES.fullmatch(k)}
-    if raster.nodata is not None:
-        attrs["_FillValue"] = raster.nodata
-    if len(set(raster.units)) == 1 and raster.units[0]:
-        attrs["units"] = raster.units[0]
-    if all(raster.descriptions):
-        attrs["band_names"] = list(raster.descriptions)
-    if raster.colorinterp[0] == ColorInterp.palette:
-        colours = raster.colormap(1)
-        attrs["palette"] = np.array([colours[index] for index in sorted(colours)], np.uint8).ravel()
-    elif set(raster.colorinterp) - {ColorInterp.gray, ColorInterp.undefined}:
-        attrs["color_interpretation"] = " ".join(one.name for one in raster.colorinterp)
-    return attrs
-
-
-def _georeferenced(dataset: xr.Dataset, place: Placement) -> xr.Dataset:
-    crs, transform, (points, points_crs), rpcs = place
-    height, width = dataset.sizes["y"], dataset.sizes["x"]
-    if crs:
-        dataset.rio.write_crs(crs, inplace=True)
-    if not transform.is_identity:
-        dataset.rio.write_transform(transform, inplace=True)
-        if transform.b == transform.d == 0:
-            check_labels(8 * (height + width))
-            dataset.coords["y"] = transform.f + transform.e * (np.arange(height) + 0.5)
-            dataset.coords["x"] = transform.c + transform.a * (np.arange(width) + 0.5)
-            dataset.rio.write_coordinate_system(inplace=True)
-    elif points:
-        dataset.rio.write_gcps(points, points_crs, inplace=True)
-    if rpcs:
-        mapping = dataset.coords.get("spatial_ref", xr.DataArray(0))
-        dataset.coords["spatial_ref"] = mapping.assign_attrs(rpcs=json.dumps(rpcs.to_dict()))
-    if "spatial_ref" in dataset.coords:
-        dataset[UNNAMED].encoding.pop("grid_mapping", None)
-        dataset[UNNAMED].attrs["grid_mapping"] = "spatial_ref"
-    return dataset
+    reader = partial(_read, files, level, pages, absent, dtype, masking)
+    variable = on_demand(reader, dims, shape, dtype, attrs, chunks)
+    variable.encoding |= encoding
+    return variable
 
 
 def _read(
@@ -184,7 +186,7 @@ def _read(
     pages: Sequence[int | None],
     absent: int | None,
     dtype: DType,
-    decoded: bool,
+    masking: _Masking | None,
     box: Box,
 ) -> Array:
     full = box if absent is None else (*box[:absent], slice(0, 1), *box[absent:])
@@ -196,23 +198,12 @@ def _read(
         for offset, values in zip(pages[full[0]], stack, strict=True):
             with page_of(raster, offset) as page:
                 image.expect(_stored_blocks(page, full[1:]))
-                (_read_decoded if decoded else _read_stored)(page, full[1:], values)
+                (masking.read if masking else _read_stored)(page, full[1:], values)
     return stack if absent is None else stack.squeeze(absent)
 
 
 def _read_stored(raster: Any, box: Box, values: Array) -> None:
     raster.read(raster.indexes[box[0]], window=Window.from_slices(*box[1:]), out=values)
-
-
-def _read_decoded(raster: Any, box: Box, values: Array) -> None:
-    for part in slabs(box, _block(raster), MIB):
-        bands, window = part[0], Window.from_slices(*part[1:])
-        stored = raster.read(raster.indexes[bands], window=window, masked=True)
-        cells = values[within(part, box)]
-        cells[...] = stored.data
-        np.copyto(cells, np.nan, where=stored.mask)
-        cells *= np.array(raster.scales[bands])[:, None, None]
-        cells += np.array(raster.offsets[bands])[:, None, None]
 
 
 def _stored_blocks(raster: Any, box: Box) -> Iterator[tuple[int, int]]:

@@ -11,6 +11,7 @@ from xarray.core import indexing
 
 from xpool.errors import TooLargeError
 from xpool.formats.boxes import MIB
+from xpool_kernels import PoolingError
 from xpool_kernels.dtypes import Array, DType
 
 Reader: TypeAlias = Callable[[tuple[slice, ...]], Any]
@@ -67,6 +68,13 @@ def check_declared(size: int, what: str, fix: str) -> None:
         )
 
 
+def lacks_codec(name: str) -> PoolingError:
+    return PoolingError(
+        f"it needs the codec {name!r}, which is not installed. Install a package that has it "
+        "wherever xpool runs, or save the data with a usual codec such as zstd or deflate."
+    )
+
+
 def check_labels(size: int) -> None:
     check_declared(size, "coordinates and text", "Split it, or save it without them.")
 
@@ -98,7 +106,9 @@ def with_coordinates(variables: Mapping[str, xr.Variable], attrs: Mapping[str, A
     attrs = dict(attrs)
     named = str(attrs.pop("coordinates", "")).split()
     for variable in variables.values():
-        named += str(variable.attrs.pop("coordinates", "")).split()
+        if own := [n for n in str(variable.attrs.pop("coordinates", "")).split() if n in variables]:
+            variable.encoding["coordinates"] = " ".join(own)
+        named += own
         if variable.dtype.kind in "SUO":
             # It marks single characters, and Zarr cannot store it.
             variable.attrs.pop("_FillValue", None)

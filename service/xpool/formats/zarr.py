@@ -2,6 +2,8 @@
 
 import warnings
 from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
 from math import prod
 from pathlib import Path
 from typing import Any
@@ -11,12 +13,14 @@ from zarr.abc.store import Store
 from zarr.storage import FsspecStore, LocalStore
 
 from xpool.formats import ome
+from xpool.formats.conventions import of_place
 from xpool.formats.files import File, size_of
 from xpool.formats.groups import descend
+from xpool.formats.inheriting import with_labels
 from xpool.formats.stores import METADATA as METADATA
 from xpool.formats.stores import Keys
 from xpool.formats.variables import UNNAMED, default_dims, with_coordinates
-from xpool.formats.zarr_arrays import variable
+from xpool.formats.zarr_arrays import own_attributes, variable
 from xpool.formats.zarr_nodes import Documents, Node
 from xpool.formats.zipped import Zipped
 from xpool.labels.roles import find_grid_mappings
@@ -55,16 +59,46 @@ def read_store(keys: Keys, group: str | None) -> xr.Dataset:
         raise PoolingError(
             "it is a folder, but no Zarr store. For the files in it, use a glob such as '*.nc'."
         )
-    node = descend(root, group, lambda one: one.members, _has_data)
-    if level := _first_level(node):
-        node = descend(node.at(level), None, lambda one: one.members, _has_data)
-    if node.is_array:
-        return _dataset({UNNAMED: variable(node)}, {})
+    found = descend(_Group(root, None), group, lambda one: one.groups, _Group.has_data)
+    if level := _first_level(found.node):
+        found = descend(
+            _Group(found.node.at(level), None), None, lambda one: one.groups, _Group.has_data
+        )
+    node, parent = found.node, found.parent
     if image := ome.find_image(node.attrs):
-        dataset = ome.labelled(variable(node.at(image["datasets"][0]["path"]), plain=True), image)
-        dataset.encoding["ome"] = ome.description(node.attrs)
-        return dataset
-    return _dataset(_variables(node.arrays), node.attrs)
+        return _image(found, image["datasets"][0]["path"])
+    if not node.is_array:
+        return _dataset(with_labels(found), own_attributes(node.attrs))
+    name = node.path.rpartition("/")[2]
+    if parent and name in ome.levels(parent.node.attrs):
+        return _image(parent, name)
+    # The conventions let a group place the arrays directly in it.
+    return _dataset({UNNAMED: variable(node)}, of_place(parent.node.attrs) if parent else {})
+
+
+@dataclass(frozen=True, eq=False)
+class _Group:
+    """A node, with the way up to the groups that may hold its labels."""
+
+    node: Node
+    parent: "_Group | None"
+
+    @cached_property
+    def groups(self) -> dict[str, "_Group"]:
+        return {name: _Group(one, self) for name, one in self.node.members.items()}
+
+    @cached_property
+    def variables(self) -> dict[str, xr.Variable]:
+        return _variables(self.node.arrays)
+
+    def has_data(self) -> bool:
+        return _has_data(self.node)
+
+
+def _image(group: _Group, level: str) -> xr.Dataset:
+    attrs, above = group.node.attrs, group.parent.node.attrs if group.parent else {}
+    is_listed = group.node.path.rpartition("/")[2] in above.get("ome", above).get("labels", ())
+    return ome.labelled(variable(group.node.at(level), plain=True), attrs, level, is_listed)
 
 
 def _variables(arrays: Mapping[str, Node]) -> dict[str, xr.Variable]:

@@ -13,25 +13,46 @@ from xpool.formats.variables import check_declared, default_dims, on_demand
 from xpool.formats.zarr_chunks import Chunks, Shards
 from xpool.formats.zarr_nodes import Node
 from xpool.formats.zipped import Zipped
+from xpool.labels.fills import is_sentinel
+
+_GDALS = {"_CRS", "COLOR_INTERPRETATION"}
 
 
 def variable(node: Node, unnamed: Sequence[str] = (), *, plain: bool = False) -> xr.Variable:
     """``unnamed`` names the dimensions of an array that does not."""
-    array, attrs = zarr_codecs.parsed(node.metadata), dict(node.attrs)
-    dims = attrs.pop("_ARRAY_DIMENSIONS", None)
-    if dims is not None and not plain and array.metadata.zarr_format == 2:
-        # By xarray's convention. In other stores it is just what an unwritten chunk holds.
-        if array.fill_value is not None and array.dtype.kind in "iuf":
-            attrs.setdefault("_FillValue", array.fill_value)
-    elif array.dtype.kind in "fc" and "_FillValue" in attrs:
+    array, attrs = zarr_codecs.parsed(node.metadata), own_attributes(node.attrs)
+    dims = attrs.pop("_ARRAY_DIMENSIONS", None) or _nczarr_dims(node)
+    if "_FillValue" in attrs and array.dtype.kind in "fc":
         attrs["_FillValue"] = _decoded_fill(attrs["_FillValue"])
+    has_fill = node.metadata.get("fill_value") is not None and array.dtype.kind in "iuf"
+    # In other stores it is just what an unwritten chunk holds.
+    is_xarrays = dims is not None and array.metadata.zarr_format == 2
+    # A result of xpool has a grid mapping beside its _CRS, and may have a fill that marks nothing.
+    is_gdals = bool(_GDALS & attrs.keys()) and "grid_mapping" not in attrs
+    if has_fill and not plain and (is_xarrays or is_gdals or is_sentinel(array.fill_value)):
+        attrs.setdefault("_FillValue", array.fill_value)
     names = dims or getattr(array.metadata, "dimension_names", None) or [None] * array.ndim
     usual = unnamed or default_dims(array.ndim)
     dims = [name or other for name, other in zip(names, usual, strict=True)]
     reader = _reader(node, array)
     if isinstance(reader.keys, Zipped):
         reader.keys.check_sizes(reader.most)
-    return on_demand(reader, dims, array.shape, reader.dtype, attrs, reader.encoding.chunk)
+    found = on_demand(reader, dims, array.shape, reader.dtype, attrs, reader.encoding.chunk)
+    found.encoding |= {} if any(names) else {"unnamed_dims": True}
+    return found
+
+
+def own_attributes(attrs: Mapping[str, Any]) -> dict[str, Any]:
+    """Without those in which NCZarr describes the store."""
+    return {key: one for key, one in attrs.items() if not key.lower().startswith("_nc")}
+
+
+def _nczarr_dims(node: Node) -> list[str] | None:
+    """Outside the root group, it names them only here."""
+    described = {key.lower(): one for key, one in (node.metadata | node.attrs).items()}
+    array = described.get("_nczarr_array", {})
+    paths = array.get("dimension_references", array.get("dimrefs"))
+    return [path.rpartition("/")[2] for path in paths] if paths else None
 
 
 def _reader(node: Node, array: Any) -> Chunks:

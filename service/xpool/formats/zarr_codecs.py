@@ -6,14 +6,18 @@ from functools import partial
 from math import prod
 from typing import Any
 
+import numcodecs
 import numpy as np
 import zarr
+from numcodecs.errors import UnknownCodecError
 from zarr.buffer import cpu
+from zarr.registry import get_codec_class
 from zarr.storage import MemoryStore, StorePath
 
 from xpool.formats.boxes import MIB, Box
 from xpool.formats.chunks import Mosaic, Unpack
 from xpool.formats.compression import Step, Unpacker, most_bytes
+from xpool.formats.variables import lacks_codec
 from xpool_kernels.dtypes import Array, DType
 
 _BYTES_TO_BYTES = {"blosc", "zstd", "gzip", "zlib", "bz2", "lzma", "lz4", "shuffle"}
@@ -53,7 +57,27 @@ class Encoding:
 
 def parsed(metadata: Mapping[str, Any], store: dict[str, Any] | None = None) -> Any:
     """An array that knows its type, fill value and keys, and is cut off from its chunks."""
-    return zarr.Array.from_dict(StorePath(MemoryStore(store)), {**metadata, "attributes": {}})
+    _check_installed([metadata.get("compressor"), *(metadata.get("filters") or [])], metadata)
+    known = {key: one for key, one in metadata.items() if not key.lower().startswith("_nc")}
+    if known.get("zarr_format") == 3 and known.get("fill_value") is None:
+        known["fill_value"] = 0  # GDAL writes null for an array without nodata.
+    return zarr.Array.from_dict(StorePath(MemoryStore(store)), known | {"attributes": {}})
+
+
+def _check_installed(steps: Sequence[Any], holder: Mapping[str, Any]) -> None:
+    """Zarr 2 has steps, and Zarr 3 has codecs, of which a shard's hold more."""
+    for step in filter(None, steps):
+        try:
+            numcodecs.get_codec(dict(step))
+        except UnknownCodecError:
+            raise lacks_codec(step["id"]) from None
+    for codec in holder.get("codecs", []):
+        name = codec if isinstance(codec, str) else codec["name"]
+        try:
+            get_codec_class(name)
+        except KeyError:
+            raise lacks_codec(name) from None
+        _check_installed([], settings(codec))
 
 
 def of_version_2(metadata: Mapping[str, Any], chunk: tuple[int, ...], dtype: DType) -> Encoding:

@@ -9,7 +9,9 @@ import numpy as np
 import xarray as xr
 from zarr.codecs import BloscCodec
 
+from xpool.formats.conventions import declared, place_attributes
 from xpool.formats.zarr import METADATA, store_at
+from xpool.labels.fills import numbers
 from xpool.labels.roles import find_data, find_grid_mappings
 from xpool.spec import Codec
 from xpool.storage import Place
@@ -33,10 +35,10 @@ def create(
     """Write the metadata and the variables in memory. Those in ``chunks`` are left empty."""
     check_names(template.variables)
     template = template.copy()
-    template.attrs = _storable(template.attrs)
+    template.attrs = storable(template.attrs)
     crs = [template[name].attrs.get("crs_wkt") for name in find_grid_mappings(template)]
     for one in template.variables.values():
-        one.attrs = _storable(one.attrs)
+        one.attrs = storable(one.attrs)
     for name, sizes in chunks.items():
         one = template.variables[name]
         one.encoding.update(chunks=sizes, compressors=compressors(codec, version, one.dtype))
@@ -53,6 +55,23 @@ def create(
         # With every chunk stored, a missing one is a fault and never just missing data.
         write_empty_chunks=True,
     )
+
+
+def with_turned_grid(result: xr.Dataset, raster: Sequence[Hashable]) -> xr.Dataset:
+    """No coordinates place a rotated grid. GDAL finds it in Zarr's spatial convention."""
+    mappings = [result[name].attrs for name in find_grid_mappings(result)]
+    transforms = [numbers(attrs, "GeoTransform") for attrs in mappings]
+    if not any(one[2:5:2] not in ([], [0, 0]) for one in transforms):
+        return result
+    # Imported on demand: GDAL takes long to load.
+    from xpool.formats.raster_grid import find_place
+
+    result, shape = result.copy(), [result.sizes[dim] for dim in raster]
+    for name in (name for name in find_data(result) if {*raster} <= {*result[name].dims}):
+        place = find_place(result, result[name].transpose(..., *raster))
+        variable = result.variables[name]
+        variable.attrs = declared(variable.attrs, place_attributes(*place, raster, shape))
+    return result
 
 
 def check_names(names: Iterable[Hashable]) -> None:
@@ -89,7 +108,7 @@ def compressors(codec: Codec | None, version: int, dtype: np.dtype[Any]) -> list
     ]
 
 
-def _storable(attrs: Mapping[Any, Any]) -> dict[str, Any]:
+def storable(attrs: Mapping[Any, Any]) -> dict[str, Any]:
     def plain(value: Any) -> Any:
         return value.decode(errors="replace") if isinstance(value, bytes) else value.tolist()
 

@@ -10,6 +10,7 @@ import xarray as xr
 
 from xpool.labels.centres import short_way
 from xpool.labels.decoding import as_floats
+from xpool.labels.positions import unit_vectors
 from xpool.labels.roles import Angle, angle, find_bounds
 from xpool.recipe import Footprint, Recipe, Region, as_slices
 from xpool_kernels import PoolingError
@@ -51,13 +52,8 @@ class CurvedAreas(Recipe):
         return [{dim: (self._with_neighbours(region, dim),) for dim in self.plane}] * 2
 
     def compute(self, region: Region, cells: Sequence[Any]) -> Array:
-        latitude, longitude = (
-            np.radians(one.transpose(*self.dims, ...).data.astype(FLOAT64)) for one in cells
-        )
-        flat = np.cos(latitude)
-        points = np.stack(
-            [flat * np.cos(longitude), flat * np.sin(longitude), np.sin(latitude)], -1
-        )
+        latitude, longitude = (one.transpose(*self.dims, ...).data for one in cells)
+        points = unit_vectors(latitude, longitude)
         if latitude.ndim == len(self.dims):
             edges = _edges(_edges(points, -3), -2)
             edges /= np.sqrt(_dot(edges, edges))[..., None]

@@ -5,6 +5,7 @@ from collections.abc import Hashable, Mapping, Sequence
 from typing import Any, TypeAlias
 
 from xpool.labels import decoding
+from xpool.labels.kinds import CLASS_ATTRIBUTES
 
 Attributes: TypeAlias = dict[Any, Any]
 
@@ -12,19 +13,21 @@ _STALE = re.compile(
     r"""actual_(range|min|max)|(data|unpacked_valid)_(range|min|max)|(min|max)(imum)?(_?val(ue)?)?
     |statistics_.*|_?chunk_?sizes?|number_of_(lines|columns|rows|samples)
     |res|(?!.*(time|temporal|vertical|spectral|radiometric))(.*[_ ])?(resolution|spacing|step)
-    |geospatial_(lat|lon)_(min|max)|geospatial_bounds|(spatial|proj):bbox|cell_measures
+    |geospatial_(lat|lon)_(min|max)|geospatial_bounds|(spatial|proj):bbox|_quantize.*
     |grib_(n[xy]|numberofpoints|.directionincrement.*|d[xy]inmetres|.*of(fir|la)stgridpoint.*)
     |(west-east|south-north)_(grid_dimension|patch_.*)""",
     re.VERBOSE | re.IGNORECASE,
 )
-_CLASSES = ("flag_values", "flag_masks", "flag_meanings", "palette")
-_QUANTITY = ("units", "standard_name", "cell_methods")
+_QUANTITY = ("units", "band_units", "standard_name", "cell_methods")
+# CF's method, and a comment for what it cannot say.
 _CF_METHODS = {
-    "max": "maximum",
-    "min": "minimum",
-    "var": "variance",
-    "std": "standard_deviation",
-    "count": "sum (comment: of valid cells)",
+    "max": ("maximum", ""),
+    "min": ("minimum", ""),
+    "var": ("variance", ""),
+    "std": ("standard_deviation", ""),
+    "count": ("sum", "of valid cells"),
+    "circmean": ("mean", "circmean"),
+    "dbmean": ("mean", "dbmean of the powers"),
 }
 
 
@@ -43,31 +46,46 @@ def of_result(
     reduction: str,
     dims: Sequence[Hashable],
     *,
-    selects: bool,
+    kept: Sequence[str],
     weight_units: str | None,
 ) -> Attributes:
-    """``weight_units`` is None without weights, and "" if theirs are unknown."""
-    result = still_true(attrs if selects else without(attrs, *_CLASSES))
-    units = result.get("units")
+    """``kept`` are those of the class attributes that still fit the values.
+
+    ``weight_units`` is None without weights, and "" if theirs are unknown.
+    """
+    result = still_true(without(attrs, *(key for key in CLASS_ATTRIBUTES if key not in kept)))
     if reduction == "count":
-        result = without(result, "units", "standard_name")
+        result = without(result, "units", "band_units", "standard_name", "calendar")
         if weight_units != "":
             result["units"] = weight_units or "1"
-    elif reduction == "var" and isinstance(units, str) and units not in ("", "1"):
-        result["units"] = f"({units})^2"
-    elif reduction == "sum" and weight_units and weight_units != "1":
-        result = without(result, "standard_name")
-        if units:
-            result["units"] = f"({units}) {weight_units}"
-    method = _CF_METHODS.get(reduction, reduction)
-    if weight_units is not None and reduction != "count":
-        method += " (comment: weighted)"
+    elif reduction == "sum" and weight_units not in (None, "", "1"):
+        result = _with_units(without(result, "standard_name"), f"({{}}) {weight_units}")
+    elif reduction in ("var", "std"):
+        if " since " in str(result.get("units")):  # Dates spread by a duration.
+            result = without(result, "calendar") | {"units": result["units"].split()[0]}
+        result = _with_units(result, "({})^2" if reduction == "var" else "{}")
+    if reduction in ("count", "sum", "var", "std"):  # These are no colours, and no opacity.
+        result = without(result, "color_interpretation")
+    method, comment = _CF_METHODS.get(reduction, (reduction, ""))
+    is_weighted = weight_units is not None and reduction != "count"
+    if comments := ", ".join(filter(None, [comment, "weighted" * is_weighted])):
+        method += f" (comment: {comments})"
     step = "".join(f"{dim}: " for dim in dims) + method
     return result | {"cell_methods": f"{result.get('cell_methods', '')} {step}".strip()}
 
 
+def _with_units(attrs: Attributes, pattern: str) -> Attributes:
+    def changed(units: Any) -> Any:
+        if isinstance(units, list):
+            return list(map(changed, units))
+        is_plain = not isinstance(units, str) or not units or (units, pattern) == ("1", "({})^2")
+        return units if is_plain else pattern.replace("{}", units, 1)
+
+    return attrs | {key: changed(attrs[key]) for key in ("units", "band_units") if key in attrs}
+
+
 def of_gradient(attrs: Mapping[Any, Any], name: Hashable) -> Attributes:
-    result = still_true(without(attrs, *_CLASSES, *_QUANTITY))
+    result = still_true(without(attrs, *CLASS_ATTRIBUTES, *_QUANTITY, "color_interpretation"))
     return result | {"long_name": f"gradient with respect to {attrs.get('long_name') or name}"}
 
 

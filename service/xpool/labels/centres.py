@@ -23,7 +23,7 @@ class Centres(Recipe):
     def needs(self, region: Region) -> Sequence[Footprint]:
         needed = {}
         for dim, axis in self.axes.items():
-            lower, _ = _neighbours(axis, region[dim])
+            lower, _ = neighbours(axis, region[dim])
             needed[dim] = (range(lower[0], min(lower[-1] + 2, axis.size)),)
         return [needed]
 
@@ -32,30 +32,37 @@ class Centres(Recipe):
         if self.dtype.kind in "iuf":
             values = values.astype(FLOAT64 if self.dtype.kind == "f" else self.dtype)
         for dim, axis in self.axes.items():
-            values = self._along(values, self.dims.index(dim), axis, region[dim])
+            first = neighbours(axis, region[dim])[0][0]
+            values = interpolated(
+                values, self.dims.index(dim), axis, region[dim], self.angle, first
+            )
         return np.asarray(values, self.dtype)
 
-    def _along(self, values: Array, index: int, axis: Axis, windows: range) -> Array:
-        lower, steps = _neighbours(axis, windows)
-        lower = lower - lower[0]
-        # From the nearest cell, so that a centre on a cell has that cell's exact label.
-        beyond = (steps > 0.5) & (axis.size > 1)
-        nearest = values.take(lower + beyond, index)
-        is_date = isinstance(next(values.flat, None), cftime.datetime)
-        if axis.size == 1 or not (values.dtype.kind in "iufmM" or is_date):
-            return np.asarray(nearest)
-        first, second = values.take(lower, index), values.take(lower + 1, index)
-        steps = (steps - beyond).reshape(-1, *[1] * (values.ndim - index - 1))
-        if values.dtype.kind in "iu":
-            steps = steps.astype(INT64)
-        with np.errstate(invalid="ignore"):
-            if self.angle == "longitude":
-                moved = _longitudes(first, second, nearest, steps)
-            else:
-                moved = nearest + steps * (second - first)
-        if self.angle == "latitude":
-            moved = np.where(abs(nearest) <= 90, moved.clip(-90, 90), moved)
-        return np.where(steps == 0, nearest, moved)
+
+def interpolated(
+    values: Array, index: int, axis: Axis, windows: range, angle: Angle | None, start: int
+) -> Array:
+    """Along the array's axis ``index``, which begins at the cell ``start``."""
+    lower, steps = neighbours(axis, windows)
+    lower = lower - start
+    # From the nearest cell, so that a centre on a cell has that cell's exact label.
+    beyond = (steps > 0.5) & (axis.size > 1)
+    nearest = values.take(lower + beyond, index)
+    is_date = isinstance(next(values.flat, None), cftime.datetime)
+    if axis.size == 1 or not (values.dtype.kind in "iufmM" or is_date):
+        return np.asarray(nearest)
+    first, second = values.take(lower, index), values.take(lower + 1, index)
+    steps = (steps - beyond).reshape(-1, *[1] * (values.ndim - index - 1))
+    if values.dtype.kind in "iu":
+        steps = steps.astype(INT64)
+    with np.errstate(invalid="ignore"):
+        if angle == "longitude":
+            moved = _longitudes(first, second, nearest, steps)
+        else:
+            moved = nearest + steps * (second - first)
+    if angle == "latitude":
+        moved = np.where(abs(nearest) <= 90, moved.clip(-90, 90), moved)
+    return np.where(steps == 0, nearest, moved)
 
 
 def centres(source: Recipe, axes: Axes, angle: Angle | None) -> Centres:
@@ -95,7 +102,7 @@ def _longitudes(first: Array, second: Array, nearest: Array, steps: Array) -> Ar
     return np.asarray(np.where(outside, (moved - west) % 360 + west, moved))
 
 
-def _neighbours(axis: Axis, windows: range) -> tuple[Array, Array]:
+def neighbours(axis: Axis, windows: range) -> tuple[Array, Array]:
     """The first of the two cells that place each window's centre, and the steps from it."""
     centre = (
         np.arange(windows.start, windows.stop) * axis.stride - axis.before + (axis.span - 1) / 2

@@ -1,4 +1,18 @@
-"""CF decoding: from stored numbers to the values that they mean, and back."""
+"""CF decoding: from stored numbers to the values that they mean.
+
+Readers say in a variable's encoding what its attributes cannot:
+
+``default_fill``
+    What cells that were never written hold.
+``masked_type``
+    The integer type of a file whose masked cells were read as NaN.
+``has_one_mask``
+    That mask is the same for all bands.
+``rasterio_dtype``
+    As in rioxarray, that GDAL read it.
+``doubted``
+    The attributes that may be left over from before some arithmetic.
+"""
 
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, replace
@@ -7,13 +21,15 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
+from xpool.labels import fills, packing
+from xpool.labels.fills import numbers
+from xpool.labels.packing import Packing, find_packing
 from xpool.recipe import Recipe, mapped, stored
 from xpool_kernels import PoolingError
 from xpool_kernels.dtypes import Array, DType, as_cell, is_integer, limits, mean_type
 
-PACKING = ("scale_factor", "add_offset")
 RANGES = ("valid_range", "valid_min", "valid_max")
-ATTRIBUTES = ("_FillValue", "missing_value", "_Unsigned", "dtype", *PACKING, *RANGES)
+ATTRIBUTES = (*fills.ATTRIBUTES, "_Unsigned", "dtype", *packing.ATTRIBUTES, *RANGES)
 _UNBOUNDED = (-np.inf, np.inf)
 
 
@@ -24,26 +40,26 @@ class Decoding:
     raw_type: DType
     """As stored, but with the sign that ``_Unsigned`` gives it."""
     dtype: DType
-    fills: tuple[Any, ...]
-    lowest: Any
-    highest: Any
-    """The valid range, compared before unpacking."""
-    unpacked_range: tuple[Any, Any]
+    fills: tuple[Any, ...] = ()
+    valid_range: tuple[Any, Any] = _UNBOUNDED
+    """Compared before unpacking."""
+    unpacked_range: tuple[Any, Any] = _UNBOUNDED
     """The valid range of a file that gives it in unpacked units."""
-    packing: Mapping[str, Any]
+    packing: Packing | None = None
+    like_gdal: bool = False
+    doubted: tuple[str, ...] = ()
+    """A cell that these attributes would mask is an error."""
 
-    @property
-    def marker(self) -> Any:
-        """A stored integer that reads as missing; None if there is none."""
-        if not is_integer(self.raw_type):
-            return None
-        least, most = limits(self.raw_type)
-        spare = (most,) if self.highest < most else (least,) if self.lowest > least else ()
-        return next((self.raw_type.type(one) for one in (*self.fills, *spare)), None)
+    def marker(self, dtype: DType) -> Any:
+        """A stored number of this integer type that reads as missing; None if there is none."""
+        (least, most), (lowest, highest) = limits(dtype), self.valid_range
+        spare = (most,) if highest < most else (least,) if lowest > least else ()
+        cells = (as_cell(one, dtype) for one in (*self.fills, *spare))
+        return next((one for one in cells if one is not None), None)
 
     @property
     def nodata(self) -> Any:
-        return self.marker if is_integer(self.dtype) else None
+        return self.marker(self.dtype) if is_integer(self.dtype) else None
 
     @property
     def masks_unpacked(self) -> bool:
@@ -54,62 +70,63 @@ class Decoding:
 
     def apply(self, name: Hashable, variable: xr.Variable) -> Recipe:
         source = stored(name, variable)
+        if self.packing:
+            return self.packing.applied(self.decode, source, self.dtype)
         fills_are_nodata = len(self.fills) <= is_integer(self.dtype)
-        bounded = (self.lowest, self.highest) != _UNBOUNDED
         same_type = self.dtype == variable.dtype.newbyteorder("=")
-        if same_type and fills_are_nodata and not bounded and not self.packing:
+        if same_type and fills_are_nodata and self.valid_range == _UNBOUNDED:
             return source
         return mapped(self.decode, source, self.dtype)
 
-    def decode(self, stored_values: Array) -> Array:
+    def decode(self, stored_values: Array, scale: Any = None, offset: Any = None) -> Array:
         raw = stored_values.astype(self.raw_type, copy=False)
-        missing = _outside(raw, self.lowest, self.highest)
+        missing = _outside(raw, *self.valid_range)
         for fill in self.fills:
-            missing |= raw == fill
+            missing |= fills.matches(raw, fill, like_gdal=self.like_gdal)
         values = raw.astype(self.dtype)
-        if "scale_factor" in self.packing:
-            values *= self.packing["scale_factor"]
-        if "add_offset" in self.packing:
-            values += self.packing["add_offset"]
+        if self.packing:
+            values *= scale
+            values += offset
         missing |= _outside(values, *self.unpacked_range)
         if missing.any():
+            if self.doubted:
+                raise _ambiguous(self.doubted)
             values[missing] = self.nodata if is_integer(self.dtype) else np.nan
         return values
-
-    def pack(self, values: Array) -> Array:
-        """The stored integers of values that ``decode`` gave."""
-        offset, scale = self.packing.get("add_offset", 0), self.packing.get("scale_factor", 1)
-        raw = np.rint((values.astype(np.float64) - offset) / scale).clip(*limits(self.raw_type))
-        return np.where(np.isnan(raw), self.marker or 0, raw).astype(self.raw_type)
 
 
 def find_decoding(variable: xr.Variable) -> Decoding:
     """How to decode a variable, whether or not xarray has done some of it."""
     attrs, stored_type = variable.attrs, variable.dtype.newbyteorder("=")
-    raw_type = _with_sign(stored_type, attrs)
-    packing = _packing(attrs)
-    fills = [
+    raw_type = with_sign(stored_type, attrs)
+    if raw_type.kind == "b":
+        # A comparison inherits the attributes of what was compared.
+        return Decoding(raw_type, raw_type)
+    packed = find_packing(attrs, variable.sizes.get("band"))
+    if (doubted := variable.encoding.get("doubted", ())) and packed:
+        raise _ambiguous(doubted)
+    markers = [
         as_cell(_with_sign_of(one, stored_type, raw_type), raw_type)
-        for one in _fills(attrs) + _overlooked_fills(variable)
+        for one in fills.declared(attrs) + _undeclared_fills(variable)
     ]
-    valid, unpacked = _valid_range(variable, raw_type)
-    lowest, highest = _UNBOUNDED if unpacked and packing else valid
+    valid, is_unpacked = _valid_range(variable, packed)
     return Decoding(
         raw_type=raw_type,
-        dtype=_unpacked_type(raw_type, packing),
-        fills=tuple(dict.fromkeys(one for one in fills if one is not None and one == one)),
-        lowest=lowest,
-        highest=highest,
-        unpacked_range=valid if unpacked and packing else _UNBOUNDED,
-        packing=packing,
+        dtype=packed.unpacked_type(raw_type) if packed else raw_type,
+        fills=tuple(dict.fromkeys(one for one in markers if one is not None and one == one)),
+        valid_range=_UNBOUNDED if is_unpacked and packed else valid,
+        unpacked_range=valid if is_unpacked and packed else _UNBOUNDED,
+        packing=packed,
+        like_gdal="rasterio_dtype" in variable.encoding,
+        doubted=doubted,
     )
 
 
 def own_marker(variable: xr.Variable) -> Any:
     """The fill value of an unpacked variable, also after xarray has replaced it by NaN."""
     described = {**variable.encoding, **variable.attrs}
-    fills = _fills(described)
-    return fills[0] if fills and not _packing(described) else None
+    markers = fills.declared(described)
+    return markers[0] if markers and not find_packing(described) else None
 
 
 def as_floats(name: Hashable, variable: xr.Variable) -> Recipe:
@@ -120,35 +137,29 @@ def as_floats(name: Hashable, variable: xr.Variable) -> Recipe:
     return (decoding if decoding.nodata is None else decoding.as_float()).apply(name, variable)
 
 
-def unpack_bands(array: xr.DataArray) -> xr.DataArray:
-    """Apply scales and offsets that differ by band, which rioxarray lists but never applies."""
-    attrs, names = dict(array.attrs), {"scales": "scale_factor", "offsets": "add_offset"}
-    listed = [key for key in names if np.shape(attrs.get(key, 0)) == (array.sizes.get("band"),)]
-    if not listed:
-        return array
-    scale, offset = (
-        xr.Variable("band", np.array(attrs.pop(key))) if key in listed else attrs.get(cf, neutral)
-        for (key, cf), neutral in zip(names.items(), (1, 0), strict=True)
+def _ambiguous(keys: tuple[str, ...]) -> PoolingError:
+    return PoolingError(
+        f"Its {' and '.join(keys)} would change its values, which are not as a file gave them: "
+        "xarray keeps attributes through arithmetic. Pass decode=False to drop such attributes, "
+        "or decode=True to apply them."
     )
-    stored_values = array.variable.astype(np.float64).where(~array.isin(_fills(attrs)).variable)
-    unpacked = array.copy(data=(stored_values * scale + offset).data)
-    unpacked.attrs = {key: value for key, value in attrs.items() if key not in ATTRIBUTES}
-    return unpacked
 
 
-def _fills(attrs: Mapping[Any, Any]) -> list[Any]:
-    return _numbers(attrs, "_FillValue") + _numbers(attrs, "missing_value")
+def with_sign(dtype: DType, attrs: Mapping[Any, Any]) -> DType:
+    if str(attrs.get("dtype")) == "bool" and dtype == np.int8:  # How xarray stores bools.
+        return np.dtype(bool)
+    kind = {"true": "u", "false": "i"}.get(str(attrs.get("_Unsigned")).lower())
+    return np.dtype(f"{kind}{dtype.itemsize}") if kind and dtype.kind in "iu" else dtype
 
 
-def _overlooked_fills(variable: xr.Variable) -> list[Any]:
-    """xarray takes a double such as 1e20 off a float32 variable without finding its cells."""
-    if variable.dtype != np.float32 or _packing(variable.encoding):
-        return []
-    return [
-        one
-        for one in _fills(variable.encoding)
-        if (cell := as_cell(one, variable.dtype)) is not None and float(cell) != one
-    ]
+def _undeclared_fills(variable: xr.Variable) -> list[Any]:
+    encoding = variable.encoding
+    found = numbers(encoding, "default_fill")
+    if variable.dtype.kind == "f" and not find_packing(encoding):
+        # xarray compares exactly, so it misses a double such as 1e20 among float32 cells.
+        cells = ((one, as_cell(one, np.dtype("float32"))) for one in fills.declared(encoding))
+        found += [one for one, cell in cells if cell is not None and float(cell) != one]
+    return found
 
 
 def _outside(values: Array, lowest: Any, highest: Any) -> Array:
@@ -161,82 +172,38 @@ def _outside(values: Array, lowest: Any, highest: Any) -> Array:
     return outside
 
 
-def _numbers(attrs: Mapping[Any, Any], key: str) -> list[Any]:
-    """An attribute's numbers. Some writers store them as text, such as "-9999" or "0, 100"."""
-    value = attrs.get(key)
-    if isinstance(value, str):
-        try:
-            return [
-                float(word.rstrip("f")) for word in value.strip("[]()").replace(",", " ").split()
-            ]
-        except ValueError:
-            return []
-    values = np.ravel([] if value is None else value)
-    return values.tolist() if values.dtype.kind in "biufc" else []
-
-
-def _packing(attrs: Mapping[Any, Any]) -> dict[str, Any]:
-    packing = {}
-    for key in (key for key in PACKING if key in attrs):
-        numbers = _numbers(attrs, key)
-        if len(numbers) != 1 or not np.isfinite(numbers[0]):
-            raise PoolingError(f"Its {key} is {attrs[key]!r}. Set it to one finite number.")
-        narrow = np.asarray(attrs[key]).dtype == np.float32
-        packing[key] = (np.float32 if narrow else np.float64)(numbers[0])
-    # GDAL gives every band a scale of 1 and an offset of 0.
-    identity = packing.get("scale_factor", 1) == 1 and packing.get("add_offset", 0) == 0
-    return {} if identity else packing
-
-
-def _unpacked_type(raw_type: DType, packing: Mapping[str, Any]) -> DType:
-    """As in CF and xarray: the packing attributes' type, if it holds every stored value."""
-    return np.result_type(mean_type(raw_type), *packing.values()) if packing else raw_type
-
-
-def _with_sign(dtype: DType, attrs: Mapping[Any, Any]) -> DType:
-    if str(attrs.get("dtype")) == "bool" and dtype == np.int8:  # How xarray stores bools.
-        return np.dtype(bool)
-    kind = {"true": "u", "false": "i"}.get(str(attrs.get("_Unsigned")).lower())
-    return np.dtype(f"{kind}{dtype.itemsize}") if kind and dtype.kind in "iu" else dtype
-
-
 def _with_sign_of(number: Any, stored_type: DType, raw_type: DType) -> Any:
     cell = as_cell(number, stored_type)
     return number if cell is None or stored_type == raw_type else cell.astype(raw_type).item()
 
 
-def _valid_range(variable: xr.Variable, raw_type: DType) -> tuple[tuple[Any, Any], bool]:
+def _valid_range(variable: xr.Variable, packed: Packing | None) -> tuple[tuple[Any, Any], bool]:
     """The valid range, and whether it is in unpacked units."""
     attrs, encoding = variable.attrs, variable.encoding
-    ends = _numbers(attrs, "valid_range")
+    ends = numbers(attrs, "valid_range")
     if len(ends) != 2:
-        ends = (_numbers(attrs, "valid_min")[:1] or [-np.inf]) + (
-            _numbers(attrs, "valid_max")[:1] or [np.inf]
+        ends = (numbers(attrs, "valid_min")[:1] or [-np.inf]) + (
+            numbers(attrs, "valid_max")[:1] or [np.inf]
         )
     file_type = np.dtype(encoding.get("dtype", variable.dtype))
-    signed_type = _with_sign(file_type, {**encoding, **attrs})
+    signed_type, undone = with_sign(file_type, {**encoding, **attrs}), find_packing(encoding)
     floats = any(np.asarray(attrs[key]).dtype.kind == "f" for key in RANGES if key in attrs)
-    unpacked = floats and _is_unpacked(ends, signed_type, _packing(attrs) or _packing(encoding))
-    if not unpacked:
+    is_unpacked = floats and _is_unpacked(ends, signed_type, packed or undone)
+    if not is_unpacked:
         ends = [_with_sign_of(end, file_type, signed_type) for end in ends]
     if not ends[0] <= ends[1]:
         return _UNBOUNDED, False
-    if undone := not unpacked and _packing(encoding):
+    if undone and not is_unpacked:
         # xarray has unpacked the values, but not their range. Half a step absorbs its rounding.
         slack = 0.5 if is_integer(file_type) else 0
-        ends = _unpack_range(ends[0] - slack, ends[1] + slack, undone)
-    return (ends[0], ends[1]), unpacked
+        return undone.unpacked_range(ends[0] - slack, ends[1] + slack), False
+    return (ends[0], ends[1]), is_unpacked
 
 
-def _is_unpacked(ends: list[Any], stored_type: DType, packing: Mapping[str, Any]) -> bool:
+def _is_unpacked(ends: list[Any], stored_type: DType, packed: Packing | None) -> bool:
     """CF wants the range in stored units, but NCEP and others give it as unpacked floats."""
-    if not packing or not is_integer(stored_type):
+    if not packed or not is_integer(stored_type):
         return False
-    least, most = _unpack_range(*limits(stored_type), packing)
+    least, most = packed.unpacked_range(*limits(stored_type))
     margin = most - least
     return all(least - margin <= end <= most + margin for end in ends if np.isfinite(end))
-
-
-def _unpack_range(lowest: Any, highest: Any, packing: Mapping[str, Any]) -> list[Any]:
-    scale, offset = float(packing.get("scale_factor", 1)), float(packing.get("add_offset", 0))
-    return sorted([lowest * scale + offset, highest * scale + offset])

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Hashable, Sequence
 from itertools import product
+from typing import TypeAlias
 
 import xarray as xr
 
@@ -10,9 +11,16 @@ from xpool.errors import listed
 from xpool.labels.roles import angle, angle_by_attributes, text
 from xpool_kernels import PoolingError
 
+Plane: TypeAlias = tuple[Hashable, Hashable]
+
 _NAMES = {
     "Y": r"n?yc?|y_?dim|[nr]?lats?|latitudes?|south_north|northing|n?rows?|n?j|height|h",
     "X": r"n?xc?|x_?dim|[nr]?lon[sg]?|longitudes?|west_east|easting|n?col(umn)?s?|n?i|width|w",
+}
+# As staggered and coarser grids are called: eta_u, yq, lat_2, y_20m, grid_yt, slat, j_g.
+_OTHER_NAMES = {
+    "Y": r"(\w+_)?(eta|s?lat(itude)?[uv\d]?|n?[yj][a-z]?\d*|south_north)(_\w+)?",
+    "X": r"(\w+_)?(xi|s?lon(gitude)?[uv\d]?|n?[xi][a-z]?\d*|west_east)(_\w+)?",
 }
 _AXES = {
     "latitude": "Y",
@@ -20,44 +28,140 @@ _AXES = {
     "projection_y_coordinate": "Y",
     "projection_x_coordinate": "X",
 }
+_MOST_CHANNELS, _SMALLEST_IMAGE = 4, 16
 
 
-def find_dims(
+def find_planes(
     dataset: xr.Dataset, data: Sequence[Hashable], given: Sequence[Hashable] | None
-) -> tuple[Hashable, Hashable]:
-    """The (rows, columns) dimensions of the variables named in ``data``."""
-    if given is not None:
-        return _checked(dataset, given)
-    variables = [dataset.variables[name] for name in data]
-    planes = [one for one in variables if one.ndim >= 2 and one.dtype.kind in "biufc"]
-    if not planes:
-        raise PoolingError(
-            "There is nothing to pool: no variable holds numbers along two dimensions. "
-            f"The variables are {listed(data)}."
-        )
+) -> dict[Hashable, Plane]:
+    """For each of these variables that has two dimensions, the (rows, columns) to pool it along.
 
-    def having(pair: tuple[Hashable, Hashable]) -> int:
-        return sum(set(pair) <= set(one.dims) for one in planes)
+    They are the same for all, unless the file names no dimensions. The largest comes first.
+    """
+    arrays = {name: one for name in data if (one := dataset.variables[name]).ndim >= 2}
+    arrays = {name: one for name, one in arrays.items() if one.dtype.kind in "biufcmMO"}
+    arrays = dict(sorted(arrays.items(), key=lambda item: (item[1].dtype == object, -item[1].size)))
+    if not arrays:
+        raise nothing_to_pool(data)
+    if given is not None and not _are_numbers(dataset, given):
+        return dict.fromkeys(arrays, (given[0], given[1]))
+    are_unnamed = all(map(is_unnamed, arrays.values()))
+    shared = None if given else _labelled_plane(dataset, [*arrays.values()], not are_unnamed)
+    if not are_unnamed:
+        return dict.fromkeys(arrays, shared or _by_number(*next(iter(arrays.items())), given))
+    return {
+        name: shared if shared and {*shared} & {*one.dims} else _by_number(name, one, given)
+        for name, one in arrays.items()
+    }
 
-    finders: list[Callable[[xr.Dataset, Hashable], str | None]] = [_axis_by_attributes, axis_of]
+
+def nothing_to_pool(data: Sequence[Hashable]) -> PoolingError:
+    return PoolingError(
+        "There is nothing to pool: no variable holds numbers along two dimensions. "
+        f"The variables are {listed(data)}."
+    )
+
+
+def is_unnamed(variable: xr.Variable) -> bool:
+    """Whether a reader or xarray made up the names of its dimensions."""
+    made_up = all(re.search(r"(^|_)dim_\d+$", str(dim)) for dim in variable.dims)
+    return made_up or "unnamed_dims" in variable.encoding
+
+
+def with_own_dims(dataset: xr.Dataset) -> xr.Dataset:
+    """Unnamed axes of one length share a name, though one array's rows are another's channels."""
+    arrays = {name: one for name, one in dataset.variables.items() if one.ndim >= 2}
+    has_angles = any(angle(name, one) for name, one in dataset.variables.items())
+    if has_angles or not all(map(is_unnamed, arrays.values())):
+        return dataset
+    places: dict[Hashable, int] = {}
+    renamed = {}
+    for name, one in sorted(arrays.items(), key=lambda item: -item[1].size):
+        dims = [
+            dim if places.setdefault(dim, place) == place else f"{name}_{dim}"
+            for place, dim in enumerate(one.dims, start=-one.ndim)
+        ]
+        if tuple(dims) != one.dims:
+            renamed[name] = with_dims(one, dims)
+    return dataset.assign(renamed) if renamed else dataset
+
+
+def with_dims(variable: xr.Variable, dims: Sequence[Hashable]) -> xr.Variable:
+    renamed, names = variable.copy(deep=False), dict(zip(variable.dims, dims, strict=True))
+    renamed.dims = tuple(dims)
+    if chunks := variable.encoding.get("preferred_chunks"):
+        renamed.encoding["preferred_chunks"] = {names[dim]: size for dim, size in chunks.items()}
+    return renamed
+
+
+def axis_of(dataset: xr.Dataset, dim: Hashable) -> str | None:
+    """Y or X, if the dimension's attributes, its name, or the angles along it say so."""
+    by_name = (axis for axis, names in _NAMES.items() if re.fullmatch(names, str(dim).lower()))
+    return _axis_by_attributes(dataset, dim) or next(by_name, None) or _axis_by_angles(dataset, dim)
+
+
+def is_on_another_grid(dataset: xr.Dataset, variable: xr.Variable, plane: Plane) -> bool:
+    """Whether a variable without these dimensions is a map all the same, as a staggered wind."""
+    axes = {axis_of(dataset, dim) for dim in variable.dims} | {
+        axis
+        for (axis, names), dim in product(_OTHER_NAMES.items(), variable.dims)
+        if re.fullmatch(names, str(dim).lower())
+    }
+    sizes = [dataset.sizes[dim] for dim in plane]
+    is_staggered = variable.ndim >= 2 and all(
+        size >= _SMALLEST_IMAGE and abs(size - own) <= 1
+        for size, own in zip(sizes, variable.shape[-2:], strict=True)
+    )
+    is_map = {"Y", "X"} <= axes or _under_angles(dataset, variable) is not None
+    return variable.ndim >= 2 and (is_map or is_staggered)
+
+
+def _labelled_plane(
+    dataset: xr.Dataset, arrays: Sequence[xr.Variable], trusts_names: bool
+) -> Plane | None:
+    def having(pair: Plane) -> int:
+        return sum(len({*pair} & {*one.dims}) == 2 for one in arrays)
+
+    finders: list[Callable[[xr.Dataset, Hashable], str | None]]
+    finders = [_axis_by_attributes, axis_of if trusts_names else _axis_by_angles]
     for finder in finders:
         rows, columns = ([d for d in dataset.dims if finder(dataset, d) == axis] for axis in "YX")
         # Staggered grids have several pairs, and so has (height, y, x).
         pairs = [pair for pair in product(rows, columns) if having(pair)]
         if pairs:
             return max(reversed(pairs), key=lambda pair: (having(pair), _go_together(*pair)))
-    largest = max(planes, key=lambda one: one.size)
+    pairs = [pair for one in arrays if (pair := _under_angles(dataset, one))]
+    return max(pairs, key=having, default=None)
+
+
+def _under_angles(dataset: xr.Dataset, array: xr.Variable) -> Plane | None:
+    """The dimensions of a 2-D latitude or longitude, which may also have times of its own."""
     for name, variable in dataset.variables.items():
-        located = [dim for dim in largest.dims if dim in variable.dims]
-        if angle(name, variable) and variable.ndim == len(located) == 2:
-            return located[0], located[1]
-    return largest.dims[-2], largest.dims[-1]
+        is_inside = variable.ndim >= 2 and {*variable.dims} <= {*array.dims}
+        if is_inside and angle(name, variable):
+            located = [dim for dim in array.dims if dim in variable.dims]
+            return located[-2], located[-1]
+    return None
 
 
-def axis_of(dataset: xr.Dataset, dim: Hashable) -> str | None:
-    """Y or X, if the dimension's attributes or its name say so."""
-    by_name = (axis for axis, names in _NAMES.items() if re.fullmatch(names, str(dim).lower()))
-    return _axis_by_attributes(dataset, dim) or next(by_name, None)
+def _by_number(name: Hashable, array: xr.Variable, given: Sequence[Hashable] | None) -> Plane:
+    *leading, last = array.shape[-3:]
+    is_image = len(leading) == 2 and min(leading) >= _SMALLEST_IMAGE
+    if given is None and is_image and last <= _MOST_CHANNELS:
+        first = array.ndim - 3
+        raise PoolingError(
+            f"{str(name)!r} has shape {array.shape}, and no label says if its last axis holds "
+            f"channels. If so, set dims to {first},{first + 1}; if not, to {first + 1},{first + 2}."
+        )
+    axes = [int(str(axis)) for axis in given or (-2, -1)]
+    if not all(-array.ndim <= axis < array.ndim for axis in axes) or (
+        (axes[0] - axes[1]) % array.ndim == 0
+    ):
+        raise PoolingError(
+            f"{str(name)!r} has no two axes {axes[0]} and {axes[1]}. Choose dims among 0 to "
+            f"{array.ndim - 1}, or leave it out with variables."
+        )
+    return array.dims[axes[0]], array.dims[axes[1]]
 
 
 def _go_together(rows: Hashable, columns: Hashable) -> bool:
@@ -71,15 +175,27 @@ def _axis_by_attributes(dataset: xr.Dataset, dim: Hashable) -> str | None:
         meaning = angle_by_attributes(variable) or text(variable.attrs, "standard_name")
         if axis := text(variable.attrs, "axis").upper() or _AXES.get(meaning):
             return axis
-    return None
+    stated = dataset.attrs.get("spatial:dimensions")
+    return (
+        dict(zip(stated[::-1], "XY", strict=False)).get(dim) if isinstance(stated, list) else None
+    )
 
 
-def _checked(dataset: xr.Dataset, dims: Sequence[Hashable]) -> tuple[Hashable, Hashable]:
+def _axis_by_angles(dataset: xr.Dataset, dim: Hashable) -> str | None:
+    """A track has both angles along one dimension, which is then neither axis."""
+    kinds = {angle(name, one) for name, one in dataset.variables.items() if one.dims == (dim,)}
+    axes = {_AXES[kind] for kind in kinds if kind}
+    return axes.pop() if len(axes) == 1 else None
+
+
+def _are_numbers(dataset: xr.Dataset, dims: Sequence[Hashable]) -> bool:
+    """False if they are the dataset's own names. Anything else is refused."""
     if isinstance(dims, str) or not isinstance(dims, Sequence) or len({*dims}) != 2 or dims[2:]:
         raise PoolingError(f"dims must name two dimensions, as (rows, columns), not {dims!r}.")
-    for dim in dims:
-        if dim not in dataset.dims:
-            raise PoolingError(
-                f"There is no dimension {dim!r}. Choose dims among {listed(dataset.dims)}."
-            )
-    return dims[0], dims[1]
+    unknown = [dim for dim in dims if dim not in dataset.dims]
+    if unknown and not all(re.fullmatch(r"-?[0-9]+", str(dim)) for dim in dims):
+        raise PoolingError(
+            f"There is no dimension {unknown[0]!r}. Choose dims among {listed(dataset.dims)}, "
+            "or give two axis numbers."
+        )
+    return bool(unknown)

@@ -1,6 +1,7 @@
 """Moving transforms and control points, so that each pixel is centred on its window."""
 
 import json
+import re
 from collections.abc import Callable, Collection, Hashable, Mapping
 from copy import deepcopy
 from typing import Any, NamedTuple
@@ -8,9 +9,20 @@ from typing import Any, NamedTuple
 import numpy as np
 import xarray as xr
 
-from xpool.labels.dims import axis_of
+from xpool.labels.dims import axis_of, is_unnamed
 from xpool.labels.roles import find_grid_mappings, text
 from xpool_kernels.window import Axis
+
+_METRES = {
+    r"km|kilomet(er|re)s?": 1000.0,
+    r"ft|feet|foot|international_f(oo|ee)t": 0.3048,
+    r"us[_ -]?(survey[_ ])?(ft|feet|foot)|foot_us": 1200 / 3937,
+}
+# The power of the stride by which each changes. WRF's RDX is 1 / DX.
+_CELL_SIZES = {
+    r"(d|delta_?)(?P<axis>x|y|lon|lat)|(cell|pixel)_?size_?(?P<other>x|y)": 1,
+    r"rd(?P<axis>x|y)|tifftag_(?P<other>x|y)resolution": -1,
+}
 
 
 class Raster(NamedTuple):
@@ -21,11 +33,15 @@ class Raster(NamedTuple):
 
 
 def raster_order(
-    dataset: xr.Dataset, dims: Collection[Hashable], stored_order: tuple[Hashable, ...]
+    dataset: xr.Dataset, dims: Collection[Hashable], variable: xr.Variable
 ) -> tuple[Hashable, Hashable]:
     """The two dimensions as (y, x)."""
-    y, x = (dim for dim in stored_order if dim in dims)
-    return (x, y) if axis_of(dataset, y) == "X" or axis_of(dataset, x) == "Y" else (y, x)
+    y, x = (dim for dim in variable.dims if dim in dims)
+    is_swapped = axis_of(dataset, y) == "X" or axis_of(dataset, x) == "Y"
+    has_labels = not is_unnamed(variable) or any(
+        one.dims in ((y,), (x,)) for one in dataset.variables.values()
+    )
+    return (x, y) if is_swapped and has_labels else (y, x)
 
 
 def unpooled_axes(
@@ -41,21 +57,36 @@ def unpooled_axes(
 
 
 def metres_per_unit(dataset: xr.Dataset, dim: Hashable) -> float | None:
-    """For projected coordinates that are kilometres, or a satellite's scan angles."""
+    """For projected coordinates that are kilometres, feet, or a satellite's scan angles."""
     units = text(dataset[dim].attrs, "units")
     for name in find_grid_mappings(dataset):
         height = dataset.variables[name].attrs.get("perspective_point_height")
         if height and units.startswith("rad"):
             return float(height)
-    return 1000 if units.startswith(("km", "kilomet")) else None
+    return next((metres for names, metres in _METRES.items() if re.fullmatch(names, units)), None)
+
+
+def growth(name: Hashable, raster: Raster) -> float | None:
+    """How many times larger a cell's size becomes, or its inverse, if the name is that of one."""
+    for names, power in _CELL_SIZES.items():
+        if found := re.fullmatch(names, str(name).lower()):
+            axis = raster.x if (found["axis"] or found["other"]) in ("x", "lon") else raster.y
+            return float(axis.stride**power)
+    return None
 
 
 def moved(attrs: Mapping[Any, Any], raster: Raster) -> dict[Any, Any]:
     """The attributes, with those that tie pixels to the ground moved. Unreadable ones go."""
-    result = {}
+    result: dict[Any, Any] = {}
     for key, value in attrs.items():
         try:
-            result[key] = _MOVES[key](value, raster) if key in _MOVES else value
+            if times := growth(key, raster):
+                result[key] = np.float64(value) * times
+            elif str(key).lower() in ("cellsize", "cell_size", "pixel_size"):
+                (stride,) = {raster.y.stride, raster.x.stride}
+                result[key] = np.float64(value) * stride
+            else:
+                result[key] = _MOVES[key](value, raster) if key in _MOVES else value
         except (ValueError, TypeError, KeyError):
             if key == "transform" and isinstance(value, str):
                 result[key] = value
@@ -103,10 +134,6 @@ def _shape(_: Any, raster: Raster) -> list[int]:
     return [raster.y.count, raster.x.count]
 
 
-def _scaled(value: Any, axis: Axis) -> Any:
-    return np.float64(value) * axis.stride
-
-
 _MOVES: dict[str, Callable[[Any, Raster], Any]] = {
     "GeoTransform": _geotransform,
     "transform": _affine,
@@ -116,6 +143,4 @@ _MOVES: dict[str, Callable[[Any, Raster], Any]] = {
     "proj:shape": _shape,
     "gcps": _control_points,
     "rpcs": _polynomials,
-    "DX": lambda value, raster: _scaled(value, raster.x),
-    "DY": lambda value, raster: _scaled(value, raster.y),
 }

@@ -2,16 +2,35 @@
 
 import re
 from collections.abc import Hashable, Mapping
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal, NamedTuple, TypeAlias
 
 import xarray as xr
 
+from xpool.labels.references import named_by, reference
+
 Angle: TypeAlias = Literal["latitude", "longitude"]
 
-_ANGLES: dict[Angle, tuple[str, str]] = {
-    "latitude": (r"degrees?[_ ]?n(orth)?", r"(nav_|x|t|geo)?lat|latitudes?|lats"),
-    "longitude": (r"degrees?[_ ]?e(ast)?", r"(nav_|x|t|geo)?long?|longitudes?|lons"),
+
+class _Spellings(NamedTuple):
+    units: str
+    names: str
+    names_in_degrees: str
+    """Names that other things have too, so that they count only beside units of degrees."""
+
+
+_ANGLES: dict[Angle, _Spellings] = {
+    "latitude": _Spellings(
+        r"deg(rees?)?[_ ]?(n(orth)?|lat(itude)?)",
+        r"(nav_|geo|[xtu])?lat(_(rho|psi|[muvc]))?|latitudes?|lats|gphi[tuvf]",
+        r"(\w*[_ ])?lat(itude)?([_ ].*|\d.*)?",
+    ),
+    "longitude": _Spellings(
+        r"deg(rees?)?[_ ]?(e(ast)?|lon(g|gitude)?)",
+        r"(nav_|geo|[xtu])?long?(_(rho|psi|[muvc]))?|longitudes?|lons|glam[tuvf]",
+        r"(\w*[_ ])?lon(g|gitude)?([_ ].*|\d.*)?",
+    ),
 }
+_PROJECTED = re.compile(r"[xy]{1,2}(c|2d|_\w+)?|(east|north)ings?|.*projection_[xy]_.*coordinate")
 
 
 def text(attrs: Mapping[Any, Any], key: str) -> str:
@@ -22,9 +41,9 @@ def text(attrs: Mapping[Any, Any], key: str) -> str:
 
 def angle_by_attributes(variable: xr.Variable) -> Angle | None:
     units, standard_name = text(variable.attrs, "units"), text(variable.attrs, "standard_name")
-    for kind, (unit_pattern, _) in _ANGLES.items():
+    for kind, spellings in _ANGLES.items():
         named = standard_name in (kind, f"grid_{kind}") and _may_be_degrees(units)
-        if named or re.fullmatch(unit_pattern, units):
+        if named or re.fullmatch(spellings.units, units):
             return kind
     return None
 
@@ -33,23 +52,24 @@ def angle(name: Hashable, variable: xr.Variable) -> Angle | None:
     """Whether the variable holds latitudes or longitudes, in degrees."""
     if found := angle_by_attributes(variable):
         return found
-    if _may_be_degrees(text(variable.attrs, "units")):
-        for kind, (_, name_pattern) in _ANGLES.items():
-            if re.fullmatch(name_pattern, str(name).lower()):
-                return kind
+    units, lower = text(variable.attrs, "units"), str(name).lower()
+    for kind, spellings in _ANGLES.items() if _may_be_degrees(units) else ():
+        in_words = re.fullmatch("deg(rees?)?|°", units) and re.fullmatch(
+            spellings.names_in_degrees, lower
+        )
+        if in_words or re.fullmatch(spellings.names, lower):
+            return kind
     return None
 
 
-def reference(variable: xr.Variable, key: str) -> str:
-    """An attribute that names other variables, wherever xarray has put it."""
-    value = variable.attrs.get(key, variable.encoding.get(key))
-    return value if isinstance(value, str) else ""
-
-
-def references(variable: xr.Variable) -> dict[str, Any]:
-    """The part of a variable's encoding that is a label, and not a way to store it."""
-    keys = ("grid_mapping", "bounds", "calendar")
-    return {key: variable.encoding[key] for key in keys if key in variable.encoding}
+def is_position(name: Hashable, variable: xr.Variable) -> bool:
+    """Whether a coordinate says where or when its cells are, unlike a height of the ground."""
+    is_time = variable.dtype.kind not in "biufc" or " since " in text(variable.attrs, "units")
+    names = (str(name).lower(), text(variable.attrs, "standard_name"))
+    is_projected = text(variable.attrs, "axis") in ("x", "y") or any(
+        map(_PROJECTED.fullmatch, names)
+    )
+    return is_time or is_projected or angle(name, variable) is not None
 
 
 def find_bounds(dataset: xr.Dataset) -> dict[Hashable, Hashable]:
@@ -67,11 +87,7 @@ def find_bounds(dataset: xr.Dataset) -> dict[Hashable, Hashable]:
 
 
 def find_grid_mappings(dataset: xr.Dataset) -> set[Hashable]:
-    named = {
-        word.rstrip(":")
-        for variable in dataset.variables.values()
-        for word in reference(variable, "grid_mapping").split()
-    }
+    named = {n for one in dataset.variables.values() for n in named_by(one, "grid_mapping")}
     marks = {"grid_mapping_name", "crs_wkt", "GeoTransform"}
     return {
         name
@@ -100,4 +116,4 @@ def find_data(dataset: xr.Dataset) -> list[Hashable]:
 
 
 def _may_be_degrees(units: str) -> bool:
-    return not units or units.startswith("deg")
+    return not units or units.startswith(("deg", "°"))

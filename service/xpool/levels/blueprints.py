@@ -1,16 +1,16 @@
 """From a dataset and a request to the blueprints of all levels, which share their reads."""
 
-from collections.abc import Hashable, Iterator, Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, fields, replace
 from itertools import count
-from typing import Any, Self
+from math import prod
+from typing import Any, ClassVar, Self
 
 import xarray as xr
 
 from xpool.blueprint import Blueprint, Computed, Request, forward
 from xpool.blueprint.pooled import Pooled
 from xpool.blueprint.selection import select
-from xpool.errors import listed
 from xpool.levels.partials import can_merge
 from xpool.levels.ranks import ranked
 from xpool.levels.recipes import Merged, finished, merged
@@ -24,6 +24,7 @@ _TOP_SIZE = 256
 # Partial results are several wide numbers each. For smaller windows they would cost more than
 # pooling the source again.
 _FIRST_MERGED_WINDOW = 8
+_NOT_ITSELF = ("count", "var", "std", "circmean")
 _FIXED = [*(option.name for option in fields(Geometry)), "padding_value"]
 
 
@@ -33,18 +34,20 @@ class PyramidRequest(Request):
 
     levels: int | None = None
     factor: int = 2
+    has_levels: ClassVar[bool] = True
 
     @classmethod
     def among(cls, arguments: Mapping[str, Any]) -> Self:
-        own = {one.name: arguments[one.name] for one in fields(cls) if one.name not in _FIXED}
-        return cls(window=1, ceil_mode=True, **own)
+        own = {name: one for name, one in arguments.items() if name not in _FIXED}
+        return super().among(own | {"window": 1, "ceil_mode": True})
 
     def bind(self, name: str, shape: Sequence[int], dtype: DType, **flags: bool) -> Pooling:
-        keeps_type = self.dtype is None and name in ("mean", "median") and dtype.kind in "iu"
         # What a window overhangs changes no result, and would only cost memory.
         sides = checks.pair("window", self.window)
         window = [min(side, size) for side, size in zip(sides, shape, strict=True)]
-        request = replace(self, window=window, dtype="same" if keeps_type else self.dtype)
+        # Otherwise the finest levels would be blank.
+        min_count = min(checks.whole_number("min_count", self.min_count, 1), prod(window))
+        request = replace(self, window=window, min_count=min_count)
         return Request.bind(request, name, shape, dtype, **flags)
 
     def describe(self, function: str) -> str:
@@ -57,6 +60,7 @@ class PyramidRequest(Request):
 class Ladder:
     """One pooled variable, at every level."""
 
+    plane: tuple[Hashable, Hashable]
     inputs: tuple[Recipe, ...]
     """The source, and the weights if there are any."""
     pooling: Pooling
@@ -88,6 +92,11 @@ def design(dataset: xr.Dataset, request: PyramidRequest) -> Pyramid:
     selection = select(dataset, request)
     sizes = [dataset.sizes[dim] for dim in selection.dims]
     windows = [factor**level for level in range(_count_levels(sizes, factor, request.levels))]
+    if checks.whole_number("min_count", request.min_count, 1) > windows[-1] ** 2:
+        raise PoolingError(
+            f"min_count is {request.min_count}, but a window of the coarsest level has only "
+            f"{windows[-1] ** 2} cells. Lower it, or ask for more levels."
+        )
     levels = [forward(dataset, replace(request, window=window)) for window in windows]
     computed, ladders = [dict(level.computed) for level in levels], {}
     for name in selection.reductions:
@@ -95,8 +104,7 @@ def design(dataset: xr.Dataset, request: PyramidRequest) -> Pyramid:
         for variables, variable in zip(computed, shared, strict=True):
             variables[name] = variable
     levels = [replace(level, computed=one) for level, one in zip(levels, computed, strict=True)]
-    warnings = [*levels[0].warnings, *_doubts(dataset, ladders, windows, request.min_count)]
-    return Pyramid(factor, selection.raster, levels, ladders, warnings)
+    return Pyramid(factor, selection.raster, levels, ladders, levels[0].warnings)
 
 
 def first_merged_level(factor: int) -> int:
@@ -120,7 +128,7 @@ def _count_levels(sizes: Sequence[int], factor: int, wanted: int | None) -> int:
 
 def _ladder(levels: Sequence[Computed], factor: int) -> tuple[Ladder, list[Computed]]:
     """The levels with new recipes, which all go back to the same inputs."""
-    pooled = [one.recipe for one in levels if isinstance(one.recipe, Pooled)]
+    pooled = [_kernel_of(one.recipe) for one in levels]
     inputs, pooling = pooled[0].inputs, pooled[0].pooling
     direct = (replace(one, inputs=inputs) for one in pooled)
     recipes: list[Recipe] = [one if can_merge(pooling) else ranked(one) for one in direct]
@@ -132,40 +140,29 @@ def _ladder(levels: Sequence[Computed], factor: int) -> tuple[Ladder, list[Compu
         partials[level] = merged(pooled[level], inputs, window)
         recipes[level] = finished(partials[level])
         inputs, window = (partials[level],), factor
-    packs = all(one.packed for one in levels)
-    shared = [_with_recipe(*pair, packs) for pair in zip(levels, recipes, strict=True)]
-    return Ladder(pooled[0].inputs, pooling, partials), shared
+    shared = [
+        replace(one, recipe=_with_kernel(one.recipe, recipe))
+        for one, recipe in zip(levels, recipes, strict=True)
+    ]
+    return Ladder(pooled[0].plane, pooled[0].inputs, pooling, partials), shared
 
 
 def _changes_nothing(level: Pooled) -> bool:
     """Whether windows of one cell give the source back."""
     pooling = level.pooling
-    keeps_value = pooling.reduction.name not in ("count", "var", "std") and not pooling.weighted
+    keeps_value = pooling.reduction.name not in _NOT_ITSELF and not pooling.weighted
     keeps_gaps = is_integer(level.dtype) or not pooling.rules.has_nodata
     same_type = level.dtype == level.inputs[0].dtype
     return keeps_value and keeps_gaps and same_type and pooling.rules.min_count == 1
 
 
-def _with_recipe(variable: Computed, recipe: Recipe, packs: bool) -> Computed:
-    packed = variable.packed if packs else None
-    if packed is not None:
-        packing = replace(packed.recipe, inputs=(recipe,), strides=recipe.strides)
-        packed = replace(packed, recipe=packing)
-    return replace(variable, recipe=recipe, packed=packed)
+def _kernel_of(recipe: Recipe) -> Pooled:
+    """Its result may still be packed, or turned back into dates."""
+    return recipe if isinstance(recipe, Pooled) else _kernel_of(recipe.inputs[0])
 
 
-def _doubts(
-    dataset: xr.Dataset, ladders: Mapping[Hashable, Ladder], windows: Sequence[int], min_count: int
-) -> Iterator[str]:
-    """About results that are as defined, but hardly as meant."""
-    reductions = {name: one.pooling.reduction.name for name, one in ladders.items()}
-    blank = sum(window**2 < min_count for window in windows)
-    if blank and set(reductions.values()) != {"count"}:
-        which = "level 0" if blank == 1 else f"levels 0 to {blank - 1}"
-        yield f"Every cell of {which} is missing: a window there has fewer cells than min_count."
-    if classes := [
-        name
-        for name, reduction in reductions.items()
-        if reduction == "mean" and {"palette", "flag_values"} & dataset[name].attrs.keys()
-    ]:
-        yield f"The mean of classes is no class. Use reduction 'mode' for {listed(classes)}."
+def _with_kernel(recipe: Recipe, kernel: Recipe) -> Recipe:
+    if isinstance(recipe, Pooled):
+        return kernel
+    first, *others = recipe.inputs
+    return replace(recipe, inputs=(_with_kernel(first, kernel), *others), strides=kernel.strides)

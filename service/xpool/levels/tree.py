@@ -1,23 +1,23 @@
 """A pyramid of an xarray object."""
 
 import warnings
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Hashable, Sequence
 from typing import Any
 
 import xarray as xr
 from numpy.typing import ArrayLike, DTypeLike
 
-from xpool.dataset import as_dataset, values_of
+from xpool.dataset import Reductions, values_of, with_plain_weights
 from xpool.levels.blueprints import PyramidRequest, design
 from xpool.levels.together import Together
+from xpool.objects import as_dataset
 from xpool.recipe import Recipe, Stored
 from xpool_kernels.pooling import EngineName
-from xpool_kernels.reductions import ReductionName
 
 
 def pyramid(
     obj: xr.DataArray | xr.Dataset,
-    reduction: ReductionName | Mapping[str, ReductionName] = "mean",
+    reduction: Reductions = "auto",
     *,
     levels: int | None = None,
     factor: int = 2,
@@ -28,6 +28,7 @@ def pyramid(
     dtype: DTypeLike | None = None,
     dims: Sequence[Hashable] | None = None,
     variables: str | Sequence[Hashable] | None = None,
+    decode: bool | None = None,
     engine: EngineName = "numba",
 ) -> xr.DataTree:
     """Ever coarser levels, of which level n is ``pool(obj, window=factor**n, ceil_mode=True)``.
@@ -43,7 +44,7 @@ def pyramid(
         How many times coarser each level is than the one before.
     dtype : dtype or "same", optional
         As in `pool`, but the mean and the median of unpacked integers keep their type by default.
-    reduction, skipna, min_count, nodata, weights, dims, variables, engine
+    reduction, skipna, min_count, nodata, weights, dims, variables, decode, engine
         As in `pool`.
 
     Returns
@@ -63,7 +64,7 @@ def pyramid(
     >>> [level["sst"].values for level in pyramid(sst, levels=3).children.values()]
     [array([[ 1., nan,  4.,  7.]]), array([[1. , 5.5]]), array([[4.]])]
     """
-    plan = design(as_dataset(obj), PyramidRequest.among(locals()))
+    plan = design(as_dataset(obj, decode), with_plain_weights(PyramidRequest.among(locals())))
     for warning in plan.warnings:
         warnings.warn(warning, stacklevel=2)
     values: list[dict[Hashable, Any]] = [{} for _ in plan.levels]

@@ -20,6 +20,7 @@ _MOST_CHARACTERS = 1000
 class VariableDescription(BaseModel):
     name: str
     role: Role = Field(description="A label is a coordinate, its bounds, or a grid mapping.")
+    reduction: str | None = Field(description="What 'auto' stands for; null unless it is pooled.")
     dims: list[str]
     shape: list[int]
     dtype: str = Field(description="As stored.")
@@ -48,11 +49,14 @@ def describe(dataset: xr.Dataset, dims: Sequence[str] | None = None) -> Descript
             raise
         selection = None
         warnings.append(str(error))
-    roles = _roles(dataset, selection)
+    roles, reductions = _roles(dataset, selection), selection.reductions if selection else {}
     return Description(
         dims=selection and (as_text(selection.dims[0]), as_text(selection.dims[1])),
         sizes={as_text(dim): size for dim, size in dataset.sizes.items()},
-        variables=[_variable(name, dataset.variables[name], role) for name, role in roles.items()],
+        variables=[
+            _variable(name, dataset.variables[name], role, reductions.get(name))
+            for name, role in roles.items()
+        ],
         attributes=_attributes(dataset.attrs),
         warnings=[as_text(warning) for warning in warnings],
     )
@@ -80,14 +84,19 @@ def _roles(dataset: xr.Dataset, selection: Selection | None) -> dict[Hashable, R
     return roles
 
 
-def _variable(name: Hashable, variable: xr.Variable, role: Role) -> VariableDescription:
+def _variable(
+    name: Hashable, variable: xr.Variable, role: Role, reduction: str | None
+) -> VariableDescription:
     chunks = variable.encoding.get("preferred_chunks")
     return VariableDescription(
         name=as_text(name),
         role=role,
+        reduction=reduction,
         dims=[as_text(dim) for dim in variable.dims],
         shape=list(variable.shape),
-        dtype="text" if variable.dtype.kind in "SUOT" else str(variable.dtype),
+        dtype="text"
+        if variable.dtype.kind in "SUOT"
+        else str(variable.encoding.get("masked_type", variable.dtype)),
         chunks=[chunks.get(dim, variable.sizes[dim]) for dim in variable.dims] if chunks else None,
         bytes=variable.size * variable.dtype.itemsize,
         attributes=_attributes(variable.attrs),

@@ -10,6 +10,7 @@ from dask.utils import format_bytes
 from xpool.blueprint import Request
 from xpool.documents import PlanDocument
 from xpool.faults import storage_faults
+from xpool.objects import undecoded_data
 from xpool.pipeline.pooling import plan_pooling
 from xpool.pipeline.pyramid import plan_pyramid
 from xpool.pipeline.search import Capacity
@@ -71,6 +72,8 @@ def make_plan(spec: JobSpec, places: Places, capacity: Capacity) -> Plan:
     target = None if inputs.target is None else places.target(inputs.target)
     dataset = sources.open(inputs.source, inputs.group)
     request = Request.among(dict(inputs))
+    if request.decode is False:
+        dataset = undecoded_data(dataset)
     if isinstance(inputs.weights, WeightsSource):
         request = replace(request, weights=sources.open_weights(inputs.weights))
     grad = None if inputs.grad is None else sources.open(inputs.grad)

@@ -15,6 +15,7 @@ from xpool.documents import VariablePlan
 from xpool.errors import about
 from xpool.formats import zarr_result
 from xpool.formats.outputs import Output, choose_output
+from xpool.labels.references import references
 from xpool.pipeline.chunked import Chunked
 from xpool.pipeline.search import Capacity
 from xpool.pipeline.tiling import Tiling, tile
@@ -45,15 +46,19 @@ class PoolingWork:
         return sum(tiling.count for tiling in self.tilings.values())
 
     def variables(self) -> dict[str, VariablePlan]:
-        return {str(name): tiling.describe(self.dims) for name, tiling in self.tilings.items()}
+        return {
+            str(name): tiling.describe(
+                self.result.pooled_dims, self.result.computed[name].reduction
+            )
+            for name, tiling in self.tilings.items()
+        }
 
     def create(self, space: Workspace) -> None:
         if not self.output.is_one_file:
             chunks = {name: tuple(one.chunk.values()) for name, one in self.tilings.items()}
             inputs = self.spec.inputs
-            zarr_result.create(
-                template(self.result), chunks, space.result, inputs.zarr_format, inputs.codec
-            )
+            result = zarr_result.with_turned_grid(template(self.result), self.result.raster)
+            zarr_result.create(result, chunks, space.result, inputs.zarr_format, inputs.codec)
 
     def stages(self, space: Workspace) -> list[Stage]:
         arrays = {name: self._array(space, name, place) for place, name in enumerate(self.tilings)}
@@ -76,7 +81,7 @@ class PoolingWork:
     def _write_file(self, space: Workspace, arrays: Mapping[Hashable, Chunked], _: int) -> None:
         dataset = self.result.assemble({name: array.as_dask() for name, array in arrays.items()})
         with space.new_file() as path:
-            self.output.writer.write(dataset, self.dims, path, self.spec.inputs.codec)
+            self.output.writer.write(dataset, self.result.raster, path, self.spec.inputs.codec)
 
 
 def plan_pooling(
@@ -88,6 +93,7 @@ def plan_pooling(
 ) -> PoolingWork:
     inputs = spec.inputs
     output = choose_output(inputs.format, inputs.target)
+    request = replace(request, format=output.name)
     if grad is None:
         result = for_file(blueprint.forward(dataset, request))
     else:
@@ -98,11 +104,11 @@ def plan_pooling(
     tilings = {}
     for name, one in result.computed.items():
         with about(name):
-            tilings[name] = tile(one.recipe, result.dims, capacity, blocks, chunks)
+            tilings[name] = tile(one.recipe, result.pooled_dims, capacity, blocks, chunks)
 
     warnings = list(result.warnings)
     if output.is_one_file:
-        warnings += output.writer.check(template(result), result.dims, inputs.codec)
+        warnings += output.writer.check(template(result), result.raster, inputs.codec)
     else:
         zarr_result.check_names(result.order)
     if str(inputs.target).lower().rstrip("/").endswith(".ome.zarr"):
@@ -121,8 +127,8 @@ def template(result: Blueprint) -> xr.Dataset:
 
 
 def for_file(result: Blueprint) -> Blueprint:
-    """Packed where it can be. What is small is read now; what is large is left to the workers."""
-    computed = {name: one.packed or one for name, one in result.computed.items()}
+    """What is small is read now; what is large is left to the workers."""
+    computed = dict(result.computed)
     ready, room = result.ready.copy(), _MOST_READ_BYTES
     for name, variable in result.ready.variables.items():
         recipe = stored(name, variable)
@@ -131,7 +137,7 @@ def for_file(result: Blueprint) -> Blueprint:
         # Blocks go by the names of dimensions, and a square matrix may have one twice.
         is_large = variable.size > _SMALL_CELLS or (room < 0 and variable.ndim > 1)
         if is_large and recipe.dims == variable.dims:
-            computed[name] = Computed(recipe, variable.attrs)
+            computed[name] = Computed(recipe, variable.attrs, references(variable))
             del ready[name]
         else:
             ready.variables[name].data = evaluate(recipe, recipe.whole)
@@ -144,10 +150,11 @@ def for_file(result: Blueprint) -> Blueprint:
             into[name] = xr.Variable(one.recipe.dims, values, computed.pop(name).attrs)
     for variable in ready.variables.values():
         kept = {
-            key: variable.encoding[key] for key in ("char_dim_name",) if key in variable.encoding
+            key: variable.encoding[key]
+            for key in ("char_dim_name", "coordinates")
+            if key in variable.encoding
         }
         variable.encoding = kept if "_FillValue" in variable.attrs else kept | {"_FillValue": None}
-    ready.encoding = {}
     return replace(result, ready=ready, computed=computed)
 
 

@@ -6,6 +6,7 @@ from pathlib import Path
 from upath import UPath
 
 from xpool.formats.marker import MARKER, marking
+from xpool.formats.outputs import sidecar_of
 from xpool.formats.zarr import METADATA
 from xpool.pipeline import disk, objects, places
 from xpool.pipeline.targets import INCOMPLETE
@@ -36,11 +37,14 @@ def publish(result: Place, target: Place, between: Callable[[], None]) -> None:
 
 
 def remove_sidecars(result: Place, target: Place) -> None:
-    """GDAL would show the old GeoTIFF's overviews, mask and statistics with the new one."""
-    if places.is_file(result) and places.is_file(target):
-        for ending in (".ovr", ".msk", ".aux.xml"):
-            if places.is_file(sidecar := target.with_name(target.name + ending)):
-                places.delete(sidecar)
+    """GDAL would show the old GeoTIFF's overviews, mask and tables with the new one."""
+    if not places.is_file(result):
+        return
+    for ending in (".ovr", ".msk", ".aux.xml", ".vat.dbf") if places.is_file(target) else ():
+        if places.is_file(sidecar := target.with_name(target.name + ending)):
+            places.delete(sidecar)
+    if (own := places.read(sidecar_of(result))) is not None:
+        places.write(sidecar_of(target), own, durably=True)
 
 
 def restore_replaced(result: Place, target: Place) -> None:

@@ -47,8 +47,9 @@ class Tiling:
         footprints = [next(self.recipe.reads(region))[1] for region in regions]
         return max([0, *(sum(map(len, one[dim])) - own for one in footprints if one)])
 
-    def describe(self, plane: Collection[Hashable]) -> VariablePlan:
+    def describe(self, plane: Collection[Hashable], reduction: str | None) -> VariablePlan:
         return VariablePlan(
+            reduction=reduction,
             sizes=_named(self.recipe.sizes),
             dtype=str(self.recipe.dtype),
             blocks=self.count,

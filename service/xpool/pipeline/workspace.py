@@ -10,6 +10,7 @@ from tempfile import TemporaryDirectory
 from typing import Any, Self
 from uuid import uuid4
 
+from xpool.formats.outputs import sidecar_of
 from xpool.pipeline import disk, objects, places
 from xpool.storage import Place
 from xpool_kernels import PoolingError
@@ -80,20 +81,25 @@ class Workspace:
 
     @contextmanager
     def new_file(self) -> Iterator[Path]:
-        """A local path, in a folder of its own, whose file becomes the result."""
+        """A local path, in a folder of its own, whose file and its sidecar become the result."""
         if not isinstance(self.result, Path):
             with TemporaryDirectory(prefix="xpool-") as folder:
                 yield Path(folder, "result")
                 self.check_wanted()
-                self.result.fs.put_file(Path(folder, "result"), self.result.path)
+                for place, file in self._made(Path(folder, "result")).items():
+                    place.fs.put_file(file, place.path)
             return
         local = Path(str(self.running), uuid4().hex)
         local.mkdir()
         try:
             yield local / "result"
-            self._move({self.result: local / "result"})
+            self._move(self._made(local / "result"))
         finally:
             shutil.rmtree(local, ignore_errors=True)
+
+    def _made(self, file: Path) -> dict[Any, Path]:
+        sidecar = {sidecar_of(self.result): sidecar_of(file)} if sidecar_of(file).exists() else {}
+        return sidecar | {self.result: file}
 
     def _end_runs(self) -> None:
         for name in places.names(self.folder):

@@ -16,6 +16,7 @@ from xpool.blueprint import Request
 from xpool.blueprint.selection import Selection, select
 from xpool.errors import UnavailableError, listed
 from xpool.formats.variables import UNNAMED
+from xpool.labels.georeferencing import raster_order
 from xpool.labels.roles import text
 from xpool.pipeline.describe import as_text
 from xpool.pipeline.preview.compass import Compass, find_compass
@@ -24,7 +25,7 @@ from xpool.pipeline.preview.sampling import Plane
 from xpool.spec import FormatName, JobSpec
 from xpool_kernels import PoolingError
 
-_LIKE_THE_SOURCE = ("mean", "max", "min", "median", "mode")
+_LIKE_THE_SOURCE = ("mean", "max", "min", "median", "mode", "circmean", "dbmean")
 
 
 @dataclass(frozen=True)
@@ -76,9 +77,13 @@ def _planes(
 ) -> Planes:
     inputs = spec.inputs
     request = Request(
-        window=1, dims=inputs.dims, variables=inputs.variables, reduction=inputs.reduction
+        window=1,
+        dims=inputs.dims,
+        variables=inputs.variables,
+        reduction=inputs.reduction,
+        format=written_as,
     )
-    selection = select(source, request)
+    selection = select(source, request, backward=spec.process == "backward")
     plane, preview = _chosen(source, selection, choice)
     reduction = selection.reductions[plane.name]
     preview.shared_scale = spec.process != "backward" and reduction in _LIKE_THE_SOURCE
@@ -105,7 +110,8 @@ def _chosen(dataset: xr.Dataset, selection: Selection, choice: Choice) -> tuple[
     if shown not in names:
         raise _BadChoiceError(f"{shown!r} was not pooled. Set variable to one of {listed(names)}.")
     variable = dataset.variables[names[shown]]
-    at = _slice(variable, selection.dims, choice.indexes)
+    plane = selection.planes[names[shown]]
+    at = _slice(variable, plane, choice.indexes)
     positions = [
         Position(dim=as_text(dim), size=dataset.sizes[dim], index=i, label=_label(dataset, dim, i))
         for dim, i in at.items()
@@ -113,7 +119,7 @@ def _chosen(dataset: xr.Dataset, selection: Selection, choice: Choice) -> tuple[
     preview = Preview(
         variable=shown, variables=list(names), slice=positions, level=None, levels=None, notes=[]
     )
-    return Plane(names[shown], variable, selection.raster, at), preview
+    return Plane(names[shown], variable, raster_order(dataset, plane, variable), at), preview
 
 
 def _slice(

@@ -61,7 +61,10 @@ class Plane:
 
     def _decoded(self, raw: Array) -> Array:
         decoding = find_decoding(self.variable)
-        values = (decoding if decoding.nodata is None else decoding.as_float()).decode(raw)
+        factors = decoding.packing.of_band(self.at.get("band", 0)) if decoding.packing else ()
+        values = (decoding if decoding.nodata is None else decoding.as_float()).decode(
+            raw, *factors
+        )
         marker = as_cell(self.nodata, values.dtype)
         floats: Array = (abs(values) if values.dtype.kind == "c" else values).astype(np.float64)
         return floats if marker is None else np.where(values == marker, np.nan, floats)

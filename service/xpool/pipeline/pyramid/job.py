@@ -17,7 +17,13 @@ from xpool.levels.blueprints import Pyramid, PyramidRequest, design
 from xpool.levels.partials import can_merge
 from xpool.pipeline.chunked import Chunked
 from xpool.pipeline.pyramid.climb import Climb
-from xpool.pipeline.pyramid.layouts import Finals, Layout, choose_layout, chunk_shape
+from xpool.pipeline.pyramid.layouts import (
+    LAYOUTS,
+    Finals,
+    Layout,
+    choose_pyramid_output,
+    chunk_shape,
+)
 from xpool.pipeline.pyramid.sweeps import Placed, Slot, Sweep, coarser_block
 from xpool.pipeline.search import Capacity
 from xpool.pipeline.tiling import Tiling, tile
@@ -51,7 +57,9 @@ class PyramidWork:
         """A level has the blocks of the sweep that first computes it."""
         first = {(slot.level, slot.name): (slot, sweep) for slot, sweep in self._slots()[::-1]}
         return {
-            f"{level}/{name}": _describe(final, *first[level, name])
+            f"{level}/{name}": _describe(
+                final, *first[level, name], self.layout.levels[level].computed[name].reduction
+            )
             for level, slots in enumerate(self._finals())
             for name, final in slots.items()
         }
@@ -86,8 +94,10 @@ def plan_pyramid(
     spec: JobSpec, dataset: xr.Dataset, request: Request, capacity: Capacity
 ) -> PyramidWork:
     inputs = spec.inputs
-    pyramid = design(dataset, PyramidRequest.among(dict(inputs) | {"weights": request.weights}))
-    layout = choose_layout(inputs, pyramid, dataset)
+    output = choose_pyramid_output(inputs, dataset)
+    chosen = {"weights": request.weights, "format": output.name}
+    pyramid = design(dataset, PyramidRequest.among(dict(inputs) | chosen))
+    layout = LAYOUTS[output.name](output, inputs, pyramid, dataset)
     warnings = [*pyramid.warnings, *layout.check(), *_unmerged(pyramid)]
     blocks = by_dim("chunks", inputs.chunks, dataset)
     chunks = by_dim("target_chunks", inputs.target_chunks, dataset)
@@ -102,10 +112,11 @@ def plan_pyramid(
 def _sweeps(
     layout: Layout, name: Hashable, capacity: Capacity, blocks: Sizes, chunks: Sizes
 ) -> Iterator[tuple[int, Sweep]]:
-    pyramid, plane = layout.pyramid, layout.levels[0].dims
+    pyramid, plane = layout.pyramid, layout.levels[0].pooled_dims
     recipes = [level.computed[name].recipe for level in layout.levels]
     if name in pyramid.ladders and 0 not in recipes[0].shape:
-        climb = Climb(name, pyramid.ladders[name], recipes, plane, pyramid.factor, capacity)
+        ladder = pyramid.ladders[name]
+        climb = Climb(name, ladder, recipes, ladder.plane, pyramid.factor, capacity)
         yield from climb.sweeps(blocks, chunks)
         return
     for level, recipe in enumerate(recipes):
@@ -123,12 +134,14 @@ def _unmerged(pyramid: Pyramid) -> list[str]:
     ]
 
 
-def _describe(final: Slot, first: Slot, sweep: Sweep) -> VariablePlan:
+def _describe(final: Slot, first: Slot, sweep: Sweep, reduction: str | None) -> VariablePlan:
     """What the source holds counts once, and what is decoded counts once for each sweep."""
     swept, block = sweep.tiling, coarser_block(sweep.tiling.block, sweep.slots[first])
     stored = swept.stored if final.level == 0 else 0
     decoded = swept.decoded if first is next(iter(sweep.slots)) else 0
-    return Tiling(final.recipe, block, final.chunk, swept.memory, stored, decoded).describe(())
+    return Tiling(final.recipe, block, final.chunk, swept.memory, stored, decoded).describe(
+        (), reduction
+    )
 
 
 def _scratch(space: Workspace, slot: Slot, number: int) -> Placed:

@@ -1,7 +1,7 @@
 """How each format holds a pyramid."""
 
 from collections.abc import Hashable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property, partial
 from pathlib import PurePath
 from typing import TypeAlias
@@ -78,16 +78,6 @@ class Layout:
 
 
 class _OmeLayout(Layout):
-    @cached_property
-    def levels(self) -> list[Blueprint]:
-        """OME-Zarr's readers unpack nothing."""
-        return [
-            replace(
-                level, computed={n: replace(one, packed=None) for n, one in level.computed.items()}
-            )
-            for level in self.pyramid.levels
-        ]
-
     def holds(self, name: Hashable) -> bool:
         return name in self.pyramid.ladders
 
@@ -99,7 +89,7 @@ class _OmeLayout(Layout):
                 f"An OME-Zarr holds one variable, not {listed(self.pyramid.ladders)}. "
                 "Choose one with variables, or use format zarr."
             )
-        return self._image.warnings
+        return self._image.check()
 
     def create(self, space: Workspace, finals: Finals) -> None:
         slots = [slot for level in finals for slot in level.values()]
@@ -125,7 +115,7 @@ class _CogLayout(Layout):
 
     def check(self) -> list[str]:
         top = self.pyramid.factor ** (len(self.levels) - 1)
-        return cog.check(template(self.levels[0]), self.levels[0].dims, top, self.inputs.codec)
+        return cog.check(template(self.levels[0]), self.pyramid.raster, top, self.inputs.codec)
 
     def create(self, space: Workspace, finals: Finals) -> None:
         pass
@@ -147,19 +137,27 @@ class _CogLayout(Layout):
             for name, array in staged.items():
                 level.variables[name].data = array.as_dask()
         with space.new_file() as path:
-            cog.write(levels, self.pyramid.raster, path, self.inputs.codec, threads)
+            cog.write(
+                levels, self.pyramid.raster, self.pyramid.factor, path, self.inputs.codec, threads
+            )
 
 
-def choose_layout(inputs: Inputs, pyramid: Pyramid, source: xr.Dataset) -> Layout:
+LAYOUTS: Mapping[str, type[Layout]] = {
+    "zarr": Layout,
+    "ome-zarr": _OmeLayout,
+    "geotiff": _CogLayout,
+}
+
+
+def choose_pyramid_output(inputs: Inputs, source: xr.Dataset) -> Output:
     output = choose_output(inputs.format, inputs.target)
     if output.name not in FORMATS["pyramid"]:
         raise PoolingError(f"A pyramid cannot be {output.name}. End the target in .zarr or .tif.")
     named_so = PurePath(inputs.target or "").name.lower().endswith(".ome.zarr")
     like_source = source.encoding.get("ome") and inputs.zarr_format == 3
     if inputs.format is None and output.name == "zarr" and (named_so or like_source):
-        output = OUTPUTS["ome-zarr"]
-    kind = {"ome-zarr": _OmeLayout, "geotiff": _CogLayout}.get(output.name, Layout)
-    return kind(output, inputs, pyramid, source)
+        return OUTPUTS["ome-zarr"]
+    return output
 
 
 def chunk_shape(slot: Slot, dims: Sequence[Hashable]) -> tuple[int, ...]:

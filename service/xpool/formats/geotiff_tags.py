@@ -1,0 +1,100 @@
+"""A result's labels, as a GeoTIFF's tags, colours and descriptions of bands."""
+
+import json
+from collections.abc import Iterator, Sequence
+from itertools import product
+from math import prod
+from typing import Any, NamedTuple
+
+import numpy as np
+import xarray as xr
+from rasterio.enums import ColorInterp
+
+from xpool.labels.attributes import Attributes, without
+from xpool.labels.bands import PREMULTIPLIED, WHITE_IS_ZERO, colours
+from xpool.labels.decoding import ATTRIBUTES
+from xpool.labels.fills import numbers
+from xpool.labels.references import KEYS
+
+_BY_BAND = ("band_names", "band_units", "band_tags")
+# "ns" and "bidx" are the names of update_tags's own arguments.
+_NOT_TAGS = (*ATTRIBUTES, *KEYS, *_BY_BAND, "palette", "color_interpretation", "ns", "bidx")
+
+
+class _Band(NamedTuple):
+    name: str
+    scale: float
+    offset: float
+    units: str
+    tags: Attributes
+
+
+def colour_options(layers: Sequence[xr.DataArray]) -> dict[str, str]:
+    """Those that GDAL takes only as it creates a file."""
+    named = colours(layers[0].attrs) if len(layers) == 1 else []
+    # Otherwise GDAL takes any three or four planes of bytes for colours and transparency.
+    options = {"photometric": "miniswhite" if WHITE_IS_ZERO in named else "minisblack"}
+    if named[:3] == ["red", "green", "blue"] and len(named) == prod(layers[0].shape[:-2]):
+        options["photometric"] = "rgb"
+    return options | ({"alpha": "premultiplied"} if PREMULTIPLIED in named else {})
+
+
+def describe(raster: Any, dataset: xr.Dataset, layers: Sequence[xr.DataArray]) -> None:
+    bands = [band for layer in layers for band in _bands(layer)]
+    raster.descriptions, raster.scales, raster.offsets, raster.units, _ = zip(*bands, strict=True)
+    first = layers[0].attrs
+    # GDAL writes TIFF's own tags, such as the resolution, only from those of the whole file.
+    _tag(raster, 0, dataset.attrs | {key: first[key] for key in first if _is_tiffs(key)})
+    for number, band in enumerate(bands, start=1):
+        tags = {key: value for key, value in band.tags.items() if not _is_tiffs(key)}
+        if imagery := tags.pop("IMAGERY", None):
+            raster.update_tags(number, ns="IMAGERY", **imagery)
+        _tag(raster, number, tags)
+    named = colours(first)
+    if len(named) == len(bands) and set(named) <= set(ColorInterp.__members__) - {"palette"}:
+        raster.colorinterp = [ColorInterp[name] for name in named]
+    elif len(named) == len(bands) == 2 and named[1] == "alpha":
+        raster.colorinterp = [raster.colorinterp[0], ColorInterp.alpha]
+    is_one_image = len(bands) == 1 or named[1:] == ["alpha"]
+    if "palette" in first and is_one_image and raster.dtypes[0] in ("uint8", "uint16"):
+        raster.write_colormap(1, dict(enumerate(np.reshape(first["palette"], (-1, 4)).tolist())))
+
+
+def _is_tiffs(key: object) -> bool:
+    return str(key).startswith("TIFFTAG_")
+
+
+def _tag(raster: Any, band: int, attrs: Attributes) -> None:
+    tags = without(attrs, *_NOT_TAGS, "AREA_OR_POINT")
+    raster.update_tags(band, **{str(key): value for key, value in tags.items()})
+
+
+def _bands(layer: xr.DataArray) -> Iterator[_Band]:
+    attrs, leading = layer.attrs, layer.dims[:-2]
+    own_tags = json.loads(attrs.get("band_tags", "[]"))
+    for index, label in zip(np.ndindex(layer.shape[:-2]), _labels(layer), strict=True):
+        band = dict(zip(leading, index, strict=True)).get("band", 0)
+
+        def own(values: Any, otherwise: Any, band: int = band) -> Any:
+            return values[band] if len(values) == layer.sizes.get("band", 1) else otherwise
+
+        name = own(np.ravel(attrs.get("band_names", [])), None)
+        yield _Band(
+            name=label if name is None or leading not in ((), ("band",)) else str(name),
+            scale=float(own(numbers(attrs, "scales"), attrs.get("scale_factor", 1))),
+            offset=float(own(numbers(attrs, "offsets"), attrs.get("add_offset", 0))),
+            units=str(own(np.ravel(attrs.get("band_units", [])), attrs.get("units", ""))),
+            tags=attrs | own(own_tags, {}),
+        )
+
+
+def _labels(layer: xr.DataArray) -> list[str]:
+    """What a band's number cannot hold, such as its variable and its time."""
+    labels = [
+        [
+            f"{dim}={value} {layer[dim].attrs.get('units', '')}".strip()
+            for value in layer[dim].to_numpy().tolist()
+        ]
+        for dim in layer.dims[:-2]
+    ]
+    return [", ".join([str(layer.name), *parts]) for parts in product(*labels)]

@@ -1,0 +1,70 @@
+"""Fields of dates and durations, which are pooled as whole numbers of their own unit."""
+
+from collections.abc import Callable, Hashable
+from functools import partial
+from typing import NamedTuple
+
+import cftime
+import numpy as np
+import xarray as xr
+
+from xpool.recipe import Recipe, mapped, stored
+from xpool_kernels import PoolingError
+from xpool_kernels.dtypes import INT64, Array, DType
+
+NOT_A_TIME = np.iinfo(INT64).min
+
+_OF_DATES = ("mean", "median", "max", "min", "mode", "std", "count")
+_MICROSECONDS = "microseconds since 1970-01-01"
+
+
+class Ticks(NamedTuple):
+    """A field of times as int64, and the way back for its result."""
+
+    recipe: Recipe
+    restore: Callable[[Recipe], Recipe]
+
+
+def holds_times(variable: xr.Variable) -> bool:
+    return variable.dtype.kind in "mM" or _calendar(variable) is not None
+
+
+def as_ticks(name: Hashable, variable: xr.Variable, reduction: str) -> Ticks:
+    dtype, calendar = variable.dtype, _calendar(variable)
+    known = (*_OF_DATES, "sum") if dtype.kind == "m" else _OF_DATES
+    if reduction not in known:
+        raise PoolingError(
+            f"Its times have no {reduction}. Use one of {', '.join(known)}, "
+            "or leave it out with variables."
+        )
+    unit = "us" if calendar else np.datetime_data(dtype)[0]
+    result = {"count": INT64, "std": np.dtype(f"m8[{unit}]")}.get(reduction, dtype)
+    ticks = mapped(partial(_to_ticks, calendar), stored(name, variable), INT64)
+    return Ticks(ticks, partial(mapped, partial(_from_ticks, calendar, result), dtype=result))
+
+
+def _calendar(variable: xr.Variable) -> str | None:
+    """Of cftime's dates."""
+    if variable.dtype != object or not variable.size:
+        return None
+    if " since " in str(variable.encoding.get("units")):
+        return str(variable.encoding.get("calendar", "standard"))
+    first = None if variable.chunks else variable[(0,) * variable.ndim].to_numpy().item()
+    return str(first.calendar) if isinstance(first, cftime.datetime) else None
+
+
+def _to_ticks(calendar: str | None, times: Array) -> Array:
+    if calendar is None:
+        return times.astype(INT64)
+    is_date = np.vectorize(lambda one: isinstance(one, cftime.datetime), [bool])(times)
+    ticks = np.full(times.shape, NOT_A_TIME)
+    ticks[is_date] = cftime.date2num(times[is_date], _MICROSECONDS, calendar)
+    return ticks
+
+
+def _from_ticks(calendar: str | None, dtype: DType, ticks: Array) -> Array:
+    if not dtype.hasobject:
+        return ticks.astype(dtype)
+    dates, is_date = np.full(ticks.shape, np.nan, object), ticks != NOT_A_TIME
+    dates[is_date] = cftime.num2date(ticks[is_date], _MICROSECONDS, calendar)
+    return dates
