@@ -44,7 +44,9 @@ def pool(
     ----------
     x : array_like
         Shaped ``(..., rows, columns)``. The masked cells of a masked array are missing.
-    reduction : {"mean", "sum", "max", "min", "count", "var", "std", "median", "mode"}
+    reduction : str
+        "mean", "sum", "max", "min", "count", "var", "std", "median", "mode", "circmean" (of
+        directions in degrees) or "dbmean" (of decibels, by their powers).
     window : int or pair
         Cells per window.
     stride : int or pair, default: ``window``
@@ -124,7 +126,7 @@ def pool_backward(
         The input of the forward pass.
     grad : array_like
         Shaped like the result of the forward pass.
-    reduction : {"mean", "sum", "max", "min", "var", "std"}
+    reduction : {"mean", "sum", "max", "min", "var", "std", "dbmean"}
         This and the other options are those given to `pool`.
 
     Returns

@@ -35,8 +35,9 @@ class Taps(NamedTuple):
     """The interior: ``cells[start:stop]`` counts up from ``first``, and is read as a slice."""
     border: Array
     """The positions outside the interior that are not clipped, in order."""
-    origin: int
-    """How many padded positions of the whole axis come before the block's first."""
+    origin: int | None
+    """How many padded positions of the whole axis come before the block's first. None in the
+    backward pass, where a block's windows can come from both ends of the axis."""
 
 
 @dataclass(frozen=True)

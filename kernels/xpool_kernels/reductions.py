@@ -5,9 +5,10 @@ from typing import Literal, TypeAlias
 
 from xpool_kernels import checks
 from xpool_kernels.dtypes import FLOAT64, INT64, DType, is_integer, mean_type, sum_type
+from xpool_kernels.transforms import DECIBELS, DIRECTIONS, Transform
 
 ReductionName: TypeAlias = Literal[
-    "mean", "sum", "max", "min", "count", "var", "std", "median", "mode"
+    "mean", "sum", "max", "min", "count", "var", "std", "median", "mode", "circmean", "dbmean"
 ]
 
 
@@ -20,6 +21,8 @@ class Reduction:
     is_linear: bool = False
     selects: bool = False
     """The result is one of the window's own values."""
+    transform: Transform | None = None
+    """The result is the mean of the transformed cells, transformed back."""
 
     def result_type(self, dtype: DType, *, weighted: bool, has_nodata: bool) -> DType:
         if self.selects:
@@ -45,6 +48,8 @@ REDUCTIONS = {
         Reduction("std", takes_weights=True, has_gradient=True),
         Reduction("median"),
         Reduction("mode", selects=True),
+        Reduction("circmean", takes_weights=True, transform=DIRECTIONS),
+        Reduction("dbmean", takes_weights=True, has_gradient=True, transform=DECIBELS),
     )
 }
 

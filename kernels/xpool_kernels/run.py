@@ -1,17 +1,7 @@
-"""Run one block on an engine: all the conversions that the engines have in common.
-
-An engine has two functions, over C-contiguous ``(planes, rows, columns)`` arrays of real
-numbers in native byte order. ``weights`` is None, or floats with one plane or all of them,
-and one column or all of them::
-
-    forward(reduction, x, weights, rows, columns, rules, out)
-    backward(reduction, x, weights, grad, rows, columns, rules, out)
-
-If ``out`` has the integer type of ``x``, a mean or a median is rounded as by ``to_integer``.
-"""
+"""Run one block on an engine: all the conversions that the engines have in common."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from importlib import import_module
 from math import prod
 from typing import Any
@@ -19,10 +9,11 @@ from typing import Any
 import numpy as np
 
 from xpool_kernels import dtypes
-from xpool_kernels.blocks import Cut, Taps, locate
+from xpool_kernels.blocks import Cut, locate
 from xpool_kernels.dtypes import FLOAT32, FLOAT64, INT64, Array, DType, is_integer
 from xpool_kernels.errors import PoolingError
-from xpool_kernels.pooling import Pooling, Rules
+from xpool_kernels.pooling import Pooling
+from xpool_kernels.slab import Slab
 
 # Planes are converted this many cells at a time, so that no copy of the whole input is made.
 _SLAB_CELLS = 1 << 22
@@ -39,8 +30,7 @@ def pool_block(
         if direct:
             slab.forward(pooling.reduction.name, target.reshape(slab.result_shape))
         else:
-            values = np.empty(slab.result_shape, engine_type)
-            slab.forward(pooling.reduction.name, values)
+            values = _forward(pooling, slab, engine_type)
             target[...] = _convert(pooling, slab, values).reshape(target.shape)
 
 
@@ -55,6 +45,7 @@ def backward_block(
 ) -> None:
     """Fill ``out``, shaped like ``x``, with the gradient that the cuts' windows send it."""
     name, engine_type = pooling.reduction.name, _float_type(pooling)
+    rows = replace(rows, taps=rows.taps._replace(origin=None))
     direct = _is_plain(out, engine_type) and _is_plain(grad, engine_type)
     for index, slab in _slabs(pooling, x, weights, rows, columns, direct=direct):
         target = out[index]
@@ -77,81 +68,17 @@ def crop(gradient: Array, cut: Cut, cells: range, axis: int) -> Array:
     return cropped
 
 
-@dataclass(frozen=True)
-class _Slab:
-    """Some planes of a block, as the engines take them."""
-
-    engine: Any
-    x: Array
-    weights: Array | None
-    rows: Taps
-    columns: Taps
-    rules: Rules
-
-    @property
-    def result_shape(self) -> tuple[int, int, int]:
-        return len(self.x), len(self.rows.present), len(self.columns.present)
-
-    def forward(self, name: str, out: Array) -> Array:
-        if self.x.dtype.kind == "c":
-            return self._forward_complex(name, out)
-        self.engine.forward(name, self.x, self.weights, self.rows, self.columns, self.rules, out)
-        if name == "sum" and is_integer(out.dtype):
-            self._check_overflow(out)
-        return out
-
-    def backward(self, name: str, grad: Array, out: Array) -> Array:
-        if self.x.dtype.kind != "c":
-            self.engine.backward(
-                name, self.x, self.weights, grad, self.rows, self.columns, self.rules, out
-            )
-            return out
-        cells = self._part(np.real)
-        out.real = cells.backward(name, grad.real.copy(), np.empty_like(out.real))
-        out.imag = cells.backward(name, grad.imag.copy(), np.empty_like(out.real))
-        return out
-
-    def missing(self) -> Array:
-        counts = self.forward("count", np.empty(self.result_shape, INT64))
-        needed = 0 if self.rules.skipna else np.outer(self.rows.present, self.columns.present)
-        return np.asarray(counts < np.maximum(needed, self.rules.min_count))
-
-    def _forward_complex(self, name: str, out: Array) -> Array:
-        if name == "count":
-            return self._part(np.real).forward(name, out)
-        out.real = self._part(np.real).forward(name, np.empty_like(out.real))
-        out.imag = self._part(np.imag).forward(name, np.empty_like(out.real))
-        return out
-
-    def _part(self, part: Any) -> "_Slab":
-        """The real or the imaginary parts, NaN wherever the whole number is missing."""
-        rules = self.rules
-
-        def masked(values: Any) -> Array:
-            missing = np.isnan(values) | (rules.has_nodata & (values == rules.nodata))
-            return np.where(missing, np.nan, part(values))
-
-        padding = masked(rules.padding_value)[()]
-        real_rules = rules._replace(has_nodata=False, nodata=padding, padding_value=padding)
-        return replace(self, x=masked(self.x), rules=real_rules)
-
-    def _check_overflow(self, totals: Array) -> None:
-        lowest, highest = dtypes.limits(self.x.dtype)
-        cells = self.rows.window * self.columns.window
-        if cells * max(-lowest, highest) <= dtypes.limits(totals.dtype)[1]:
-            return
-        # Integers wrap by 2**64, which is far more than a float sum can be off.
-        rough = self.forward("sum", np.empty(totals.shape, FLOAT64))
-        if (wrapped := abs(rough - totals) > 2.0**63).any():
-            raise PoolingError(
-                f"A sum of about {rough[wrapped][0]:.4g} overflows {totals.dtype}. "
-                "Ask for dtype 'float64'."
-            )
+def _forward(pooling: Pooling, slab: Slab, engine_type: DType) -> Array:
+    if (transform := pooling.reduction.transform) is None:
+        return slab.forward(pooling.reduction.name, np.empty(slab.result_shape, engine_type))
+    means = np.empty(slab.result_shape, transform.dtype)
+    slab.mapped(transform.apply).forward("mean", means)
+    return transform.invert(means, pooling.result_type, pooling.nodata)
 
 
 def _slabs(
     pooling: Pooling, x: Array, weights: Array | None, rows: Cut, columns: Cut, *, direct: bool
-) -> Iterator[tuple[Any, _Slab]]:
+) -> Iterator[tuple[Any, Slab]]:
     """``direct`` says that nothing but the input and the weights could need a copy."""
     # Imported on demand: loading Numba takes longer than most jobs' planning.
     engine = import_module(f"xpool_kernels.{pooling.engine}_engine")
@@ -164,12 +91,12 @@ def _slabs(
     if not x.size:
         return
     copies_input = x.dtype.kind == "c" or not _is_plain(x, pooling.cell_type)
-    at_once = direct and not copies_input and not weights_vary
+    at_once = direct and not (copies_input or pooling.reduction.transform) and not weights_vary
     for index in [...] if at_once else _slab_indices(x.shape):
         if weights is not None and weights_vary:
             planes = _weight_planes(weights, x.shape, index)
         cells = _planes(x[index], pooling.cell_type)
-        yield index, _Slab(engine, cells, planes, rows.taps, columns.taps, pooling.rules)
+        yield index, Slab(engine, cells, planes, rows.taps, columns.taps, pooling.rules)
 
 
 def _weight_planes(weights: Array, shape: tuple[int, ...], index: Any) -> Array:
@@ -199,6 +126,8 @@ def _is_plain(values: Array, dtype: DType) -> bool:
 
 def _writes_result(pooling: Pooling, engine_type: DType) -> bool:
     """A converted integer result has yet to get its nodata, and to be moved off it."""
+    if pooling.reduction.transform:
+        return False
     return pooling.engine_rounds or not (pooling.converts and is_integer(engine_type))
 
 
@@ -222,6 +151,7 @@ def _slotted(grad: Array, rows: Cut, columns: Cut, shape: tuple[int, ...]) -> Ar
 
 def _float_type(pooling: Pooling) -> DType:
     narrow = pooling.result_type == FLOAT32 and not pooling.converts
+    narrow = narrow and not pooling.reduction.transform
     if pooling.cell_type.kind == "c" and pooling.reduction.name != "count":
         return np.dtype("complex128")
     return FLOAT32 if narrow else FLOAT64
@@ -240,7 +170,7 @@ def _engine_type(pooling: Pooling) -> DType:
     return _float_type(pooling)
 
 
-def _convert(pooling: Pooling, slab: _Slab, values: Array) -> Array:
+def _convert(pooling: Pooling, slab: Slab, values: Array) -> Array:
     if pooling.engine_rounds:
         return values
     counts = pooling.reduction.name == "count"

@@ -10,9 +10,21 @@ from hypothesis import strategies as st
 from tests.kernels import oracle
 
 MODES = ["clipped", "constant", "edge", "reflect", "symmetric", "wrap"]
-REDUCTIONS = ["mean", "sum", "max", "min", "count", "var", "std", "median", "mode"]
-DIFFERENTIABLE = ["mean", "sum", "max", "min", "var", "std"]
-WEIGHTED = ["mean", "sum", "count", "var", "std"]
+REDUCTIONS = [
+    "mean",
+    "sum",
+    "max",
+    "min",
+    "count",
+    "var",
+    "std",
+    "median",
+    "mode",
+    "circmean",
+    "dbmean",
+]
+DIFFERENTIABLE = ["mean", "sum", "max", "min", "var", "std", "dbmean"]
+WEIGHTED = ["mean", "sum", "count", "var", "std", "circmean", "dbmean"]
 NODATA = -9.0
 
 

@@ -122,6 +122,15 @@ def _moments(cells):
     return weight, mean, squares / weight
 
 
+def _power(decibels):
+    return 10 ** (decibels / 10)
+
+
+def _mean_of(function, cells):
+    weighty = [cell for cell in cells if cell.weight > 0]
+    return _moments([cell._replace(value=function(cell.value)) for cell in weighty])[1]
+
+
 def _reduce(cells, reduction):
     values = sorted(cell.value for cell in cells)
     match reduction:
@@ -133,6 +142,18 @@ def _reduce(cells, reduction):
             return _moments(cells)[2]
         case "std":
             return math.sqrt(_moments(cells)[2])
+        case "circmean":
+            if any(math.isinf(cell.value) and cell.weight > 0 for cell in cells):
+                return math.nan
+            north, east = (
+                _mean_of(lambda value, part=part: part(math.radians(value)), cells)
+                for part in (math.cos, math.sin)
+            )
+            degrees = math.degrees(math.atan2(east, north))
+            return 0 if abs(degrees) < 1e-12 else degrees % 360
+        case "dbmean":
+            power = _mean_of(_power, cells)
+            return -math.inf if power == 0 else 10 * math.log10(power)
         case "min":
             return values[0]
         case "max":
@@ -164,6 +185,13 @@ def _derivatives(cells, reduction):
     if reduction == "sum":
         return [(cell, cell.weight) for cell in cells]
     weight, mean, variance = _moments(cells)
+    if reduction == "dbmean":
+        power = _mean_of(_power, cells)
+        if not power > 0:
+            return []
+        if power == math.inf:
+            return [(cell, 0.0) for cell in cells]
+        return [(cell, cell.weight / weight * _power(cell.value) / power) for cell in cells]
     if reduction == "mean":
         return [(cell, cell.weight / weight) for cell in cells]
     if math.isnan(variance):

@@ -42,6 +42,9 @@ def check(actual, expected, dtype):
     assert actual.dtype == dtype
     tolerance = 8 * np.finfo(dtype).eps if actual.dtype.kind in "fc" else 0
     scale = np.nanmax(abs(expected))
+    if dtype == "float16":
+        # A direction that would round up to 360 is 0.
+        expected = np.where((actual == 0) & (abs(expected - 360) < 0.125), 0, expected)
     np.testing.assert_allclose(actual, expected, rtol=0, atol=tolerance * scale)
 
 

@@ -31,7 +31,7 @@ def plan_scan(rows: Taps, width: int, wide: Sequence[Tally], space: Space) -> Sc
     pitch = Space.pitch(width)
     ends = space.take(rows.window * pitch)
     return ScanPlan(
-        rows.window, 1, rows.origin % rows.window, pitch, ends, new_scratch(pitch, wide)
+        rows.window, 1, (rows.origin or 0) % rows.window, pitch, ends, new_scratch(pitch, wide)
     )
 
 

@@ -119,7 +119,7 @@ def choose(
     """The quickest kernel that may give the result."""
     large, sorts = x.size >= _LARGE_BLOCK, reduction in ("median", "mode")
     trees = [stages(taps.window, taps.stride) for taps in (rows, columns)]
-    scans = _scans(rows, backward) and not sorts
+    scans = _scans(rows) and not sorts
     stride = 1 if len(columns.present) == 1 else columns.stride
 
     def compiled_in(tree: Tree) -> Tree | None:
@@ -157,10 +157,10 @@ def place_shift(columns: Taps) -> int:
     return len(columns.cells).bit_length()
 
 
-def _scans(rows: Taps, backward: bool) -> bool:
-    """A backward block's windows can come from both ends of the axis, so it has no one origin."""
+def _scans(rows: Taps) -> bool:
     overlaps = len(stages(rows.window, rows.stride)) > 1
-    return overlaps and _TALL <= rows.window <= _LONG and rows.dilation == 1 and not backward
+    is_tall = _TALL <= rows.window <= _LONG
+    return overlaps and is_tall and rows.dilation == 1 and rows.origin is not None
 
 
 def _can_stream(out: Array) -> bool:
@@ -201,6 +201,6 @@ def _work_type(
     if is_integer(cell) and not backward:
         narrow = cells * max(map(abs, limits(cell))) < _FLOAT32_EXACT
     else:
-        down = 2 if _scans(rows, backward) else roundings(rows.window, rows.stride)
+        down = 2 if _scans(rows) else roundings(rows.window, rows.stride)
         narrow = down + roundings(columns.window, columns.stride) < _FLOAT32_ROUNDINGS
     return FLOAT32 if narrow and result == FLOAT32 else FLOAT64

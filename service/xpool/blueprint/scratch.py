@@ -10,6 +10,8 @@ from xpool_kernels.pooling import Pooling
 _SLAB_CELLS = 2**22
 # Both engines work through a plane in bands of about this many cells.
 _BAND_CELLS = 2**16
+# Transformed cells are masked in a copy, and the steps between take about as much again.
+TRANSFORM_COPIES = 3
 
 
 def kernel_scratch(
@@ -29,9 +31,12 @@ def kernel_scratch(
     in_slab, out_slab = planes * prod(cells[-2:]), planes * prod(windows[-2:])
     is_complex = pooling.cell_type.kind == "c"
     converts = pooling.converts or is_complex or pooling.result_type.char == "e"
-    converts = converts and not pooling.engine_rounds
+    transform = pooling.reduction.transform
+    converts = (converts and not pooling.engine_rounds) or transform is not None
 
     total = _engine(pooling, cells, windows, backward)
+    if transform:
+        total += (in_slab + out_slab) * TRANSFORM_COPIES * transform.dtype.itemsize
     if reordered or is_complex or types[0] != pooling.cell_type:
         # The next slab is made before the last one is let go.
         slabs = 1 + (planes < prod(cells[:-2])) + is_complex

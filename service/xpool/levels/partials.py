@@ -58,6 +58,8 @@ class Partials:
 
     def of_cells(self, x: Array, weights: Array | None, window: Pair) -> Array:
         nodata, names = self.pooling.nodata, self.dtype.names or ()
+        if transform := self.pooling.reduction.transform:
+            x, nodata = np.where(is_valid(self.pooling, x), transform.apply(x), np.nan), None
         fields = {"cells": _cells_present(x.shape, window)}
         masked = self.pooling.rules.masked
         fields["valid"] = (
@@ -68,7 +70,7 @@ class Partials:
         elif "best" in names:
             fields["best"] = self._pool(x, self._name, window, nodata=nodata)
         else:
-            fields |= self._sums_of_cells(x, weights, window, fields["valid"])
+            fields |= self._sums_of_cells(x, weights, window, fields["valid"], nodata)
         return self._records(fields)
 
     def merged(self, partials: Array, factor: Pair) -> Array:
@@ -89,16 +91,20 @@ class Partials:
     def result(self, partials: Array) -> Array:
         with np.errstate(all="ignore"):
             values = self._values(partials)
+        if transform := self.pooling.reduction.transform:
+            values = transform.invert(values, self.pooling.result_type, self.pooling.nodata)
         cells = None if self.pooling.rules.skipna else partials["cells"]
         return as_result(self.pooling, values, partials["valid"], cells)
 
     @property
     def _name(self) -> str:
-        return self.pooling.reduction.name
+        return "mean" if self.pooling.reduction.transform else self.pooling.reduction.name
 
     @property
     def _total_type(self) -> DType:
         pooling = self.pooling
+        if pooling.reduction.transform:
+            return pooling.reduction.transform.dtype
         whole = is_integer(pooling.cell_type) and is_integer(pooling.result_type)
         if whole and self._name == "sum" and not pooling.weighted:
             return sum_type(pooling.cell_type)
@@ -120,9 +126,9 @@ class Partials:
         return partials["best"]
 
     def _sums_of_cells(
-        self, x: Array, weights: Array | None, window: Pair, valid: Array
+        self, x: Array, weights: Array | None, window: Pair, valid: Array, nodata: Any
     ) -> dict[str, Array]:
-        sums, names, nodata = {}, self.dtype.names or (), self.pooling.nodata
+        sums, names = {}, self.dtype.names or ()
         if "weight" in names:
             sums["weight"] = self._pool(
                 x, "count", window, nodata=nodata, weights=weights, dtype=FLOAT64

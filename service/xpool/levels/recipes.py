@@ -9,6 +9,7 @@ from typing import Any
 import xarray as xr
 
 from xpool.blueprint.pooled import Pooled
+from xpool.blueprint.scratch import TRANSFORM_COPIES
 from xpool.errors import about
 from xpool.levels.partials import Partials
 from xpool.recipe import Footprint, Recipe, Region, Sizes, mapped
@@ -51,6 +52,8 @@ class Merged(Recipe):
         partials, source = self.partials, self.partials.source_type
         # Cells may be masked or reordered, each in a copy. A spread takes float64 copies as well.
         per_cell = _SPREAD_BYTES if partials.is_spread else 2 * source.itemsize + 2
+        if transform := partials.pooling.reduction.transform:
+            per_cell += TRANSFORM_COPIES * transform.dtype.itemsize
         return per_cell * prod(inputs[0].values()) + 4 * self.dtype.itemsize * prod(own.values())
 
 
@@ -74,7 +77,9 @@ def merged(level: Pooled, inputs: tuple[Recipe, ...], window: int) -> Merged:
 
 def finished(partials: Merged) -> Recipe:
     finish = partial(_finish, partials.name, partials.partials)
-    return mapped(finish, partials, partials.partials.pooling.result_type, temporary=48)
+    pooling = partials.partials.pooling
+    temporary = 96 if pooling.reduction.transform else 48
+    return mapped(finish, partials, pooling.result_type, temporary=temporary)
 
 
 def _finish(name: Hashable, partials: Partials, records: Array) -> Array:

@@ -1,0 +1,105 @@
+"""Some planes of a block, and what is computed from several calls of an engine.
+
+An engine has two functions, over C-contiguous ``(planes, rows, columns)`` arrays of real
+numbers in native byte order. ``weights`` is None, or floats with one plane or all of them,
+and one column or all of them::
+
+    forward(reduction, x, weights, rows, columns, rules, out)
+    backward(reduction, x, weights, grad, rows, columns, rules, out)
+
+If ``out`` has the integer type of ``x``, a mean or a median is rounded as by ``to_integer``.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from xpool_kernels import dtypes
+from xpool_kernels.blocks import Taps
+from xpool_kernels.dtypes import FLOAT64, INT64, Array, is_integer
+from xpool_kernels.errors import PoolingError
+from xpool_kernels.pooling import Rules
+from xpool_kernels.transforms import DECIBELS
+
+
+@dataclass(frozen=True)
+class Slab:
+    """Some planes of a block, as the engines take them."""
+
+    engine: Any
+    x: Array
+    weights: Array | None
+    rows: Taps
+    columns: Taps
+    rules: Rules
+
+    @property
+    def result_shape(self) -> tuple[int, int, int]:
+        return len(self.x), len(self.rows.present), len(self.columns.present)
+
+    def forward(self, name: str, out: Array) -> Array:
+        if self.x.dtype.kind == "c":
+            return self._forward_complex(name, out)
+        self.engine.forward(name, self.x, self.weights, self.rows, self.columns, self.rules, out)
+        if name == "sum" and is_integer(out.dtype):
+            self._check_overflow(out)
+        return out
+
+    def backward(self, name: str, grad: Array, out: Array) -> Array:
+        if name == "dbmean":
+            return self.mapped(DECIBELS.apply)._backward_decibels(grad, out)
+        if self.x.dtype.kind != "c":
+            self.engine.backward(
+                name, self.x, self.weights, grad, self.rows, self.columns, self.rules, out
+            )
+            return out
+        cells = self.mapped(np.real)
+        out.real = cells.backward(name, grad.real.copy(), np.empty_like(out.real))
+        out.imag = cells.backward(name, grad.imag.copy(), np.empty_like(out.real))
+        return out
+
+    def missing(self) -> Array:
+        counts = self.forward("count", np.empty(self.result_shape, INT64))
+        needed = 0 if self.rules.skipna else np.outer(self.rows.present, self.columns.present)
+        return np.asarray(counts < np.maximum(needed, self.rules.min_count))
+
+    def _forward_complex(self, name: str, out: Array) -> Array:
+        if name == "count":
+            return self.mapped(np.real).forward(name, out)
+        out.real = self.mapped(np.real).forward(name, np.empty_like(out.real))
+        out.imag = self.mapped(np.imag).forward(name, np.empty_like(out.real))
+        return out
+
+    def mapped(self, function: Callable[[Array], Array]) -> "Slab":
+        """With a function of each cell and of the padding, and NaN for those that are missing."""
+        rules = self.rules
+
+        def masked(values: Array) -> Array:
+            missing = np.isnan(values) | (rules.has_nodata & (values == rules.nodata))
+            return np.where(missing, np.nan, function(values))
+
+        padding = masked(np.array([rules.padding_value]))[0]
+        new_rules = rules._replace(has_nodata=False, nodata=padding, padding_value=padding)
+        return replace(self, x=masked(self.x), rules=new_rules)
+
+    def _backward_decibels(self, grad: Array, out: Array) -> Array:
+        """For cells that are powers. The slope of a power is proportional to the power itself."""
+        means = self.forward("mean", np.empty(self.result_shape))
+        with np.errstate(all="ignore"):
+            self.backward("mean", np.where(means > 0, grad / means, 0), out)
+            return np.multiply(out, self.x, out=out, where=out != 0)
+
+    def _check_overflow(self, totals: Array) -> None:
+        lowest, highest = dtypes.limits(self.x.dtype)
+        cells = self.rows.window * self.columns.window
+        if cells * max(-lowest, highest) <= dtypes.limits(totals.dtype)[1]:
+            return
+        # Integers wrap by 2**64, which is far more than a float sum can be off.
+        rough = self.forward("sum", np.empty(totals.shape, FLOAT64))
+        if (wrapped := abs(rough - totals) > 2.0**63).any():
+            raise PoolingError(
+                f"A sum of about {rough[wrapped][0]:.4g} overflows {totals.dtype}. "
+                "Ask for dtype 'float64'."
+            )
