@@ -51,7 +51,7 @@ def _direction(vectors: Array, dtype: DType, nodata: Any) -> Array:
     if nodata in (0, 359):
         # The nearest other value may lie across north.
         whole += (whole % 360 == nodata) * np.where(degrees < whole, -1, 1)
-        return whole % 360
+        return np.asarray(whole % 360)
     return np.where(whole == 360, 0, degrees)
 
 
@@ -59,7 +59,8 @@ def _powers(decibels: Array) -> Array:
     powers = decibels.astype(FLOAT64, order="C")
     powers *= np.log(10) / 10
     with np.errstate(over="ignore", under="ignore"):
-        return np.exp(powers, out=powers)
+        np.exp(powers, out=powers)
+    return powers
 
 
 def _decibels(powers: Array, dtype: DType, nodata: Any) -> Array:

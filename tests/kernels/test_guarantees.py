@@ -13,7 +13,7 @@ ACCURACY = {"float32": 2e-6, "float64": 1e-13}
 SLIDING = {"window": 3, "stride": 1, "padding": 1}
 
 
-@pytest.mark.parametrize("intruder", [np.nan, np.inf, -np.inf, 1e20])
+@pytest.mark.parametrize("intruder", [np.nan, np.inf, -np.inf, 1e20, 1.7e308])
 @pytest.mark.parametrize("reduction", REDUCTIONS)
 def test_a_neighbour_leaves_no_trace(engine, reduction, intruder):
     clean, grad = np.random.default_rng(0).normal(size=(2, 9, 40))

@@ -26,7 +26,7 @@ def forward(
     columns: Taps,
     rules: Rules,
     out: Array,
-) -> None:
+) -> bool:
     sorts = reduction in ("median", "mode")
 
     def run(variant: Variant, first: int, out: Array) -> int:
@@ -39,11 +39,12 @@ def forward(
     done = run(variant, 0, out) if variant.hopeful else 0
     if done < len(x):
         done = run(variant.careful, done, out[done:])
-    if done < len(x):
+    if done < len(x) and variant.may_overflow:
         # Window by window, so that an infinity next door changes no bit.
         wide = np.empty_like(out[done:])
         run(variant.wide, done, wide)
         np.copyto(out[done:], wide, where=~np.isfinite(out[done:]))
+    return done < len(x) and variant.may_overflow_float64
 
 
 def backward(
@@ -55,7 +56,7 @@ def backward(
     columns: Taps,
     rules: Rules,
     out: Array,
-) -> None:
+) -> bool:
     def run(variant: Variant, first: int) -> int:
         emit: Any
         plan: Any
@@ -69,7 +70,8 @@ def backward(
     variant = choose(reduction, x, weights, rows, columns, rules, out, backward=True)
     done = run(variant, 0) if variant.hopeful else 0
     if done < len(x):
-        run(variant.careful, done)
+        done = run(variant.careful, done)
+    return done < len(x)
 
 
 def _run(

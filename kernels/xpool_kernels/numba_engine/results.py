@@ -2,6 +2,8 @@
 
 from typing import Any
 
+import numpy as np
+
 from xpool_kernels.dtypes import infinities
 from xpool_kernels.numba_engine.cells import Input
 from xpool_kernels.numba_engine.simd import (
@@ -79,11 +81,25 @@ def _result(variant: Variant, window: Window) -> Value:
     return state["best"]
 
 
+def overflowed(variant: Variant, window: Window) -> Value:
+    """Also true for infinite cells, and for missing ones that were not looked for."""
+    state = window.state
+    total = state.get("total", state.get("squares"))
+    if total is None:
+        return ~state["weight"].is_finite()
+    doubt = ~total.is_finite()
+    if variant.weight is not None:
+        doubt |= ~state["weight"].is_finite() | (abs(total / state["weight"]) == np.inf)
+    return doubt
+
+
 def _doubt(variant: Variant, window: Window) -> Value | None:
     """Where the state shows a sign of overflow, or of a missing cell that was not looked for."""
     state = window.state
     if variant.may_overflow:
         return ~state["total"].is_finite()
+    if variant.may_overflow_float64:
+        return overflowed(variant, window)
     if not (variant.hopeful and variant.masks_nan):
         return None
     if "total" in state:

@@ -15,7 +15,7 @@ from xpool_kernels.dtypes import FLOAT64
 from xpool_kernels.numba_engine.cells import Input, is_valid, read_weights
 from xpool_kernels.numba_engine.down import Down, DownPlan, plan_down
 from xpool_kernels.numba_engine.lines import Lines, Scratch, Space, new_scratch
-from xpool_kernels.numba_engine.results import variance
+from xpool_kernels.numba_engine.results import overflowed, variance
 from xpool_kernels.numba_engine.simd import (
     Pointer,
     Strip,
@@ -23,6 +23,7 @@ from xpool_kernels.numba_engine.simd import (
     Variable,
     leave,
     loop,
+    minimum,
     strips,
     when,
     where,
@@ -69,6 +70,11 @@ def share_out(
                 incoming = grad + (plane * grid.rows + row.get()) * grid.columns
                 for one in windows.row(row.get()):
                     one.strip.prefetch(incoming + grid.columns)
+                    if variant.may_overflow_float64:
+                        with when(one.strip.any(overflowed(variant, one))):
+                            sure[0] = minimum(sure[0], plane)
+                            if variant.hopeful:
+                                leave()
                     spreader.put(one.strip, *_share(variant, one, one.strip.load(incoming)))
                 spreader.spread(position)
                 row.set(row.get() + 1)

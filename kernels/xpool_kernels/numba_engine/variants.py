@@ -97,6 +97,14 @@ class Variant:
         return sums and self.work == self.cell == FLOAT32
 
     @property
+    def may_overflow_float64(self) -> bool:
+        """Whether a float64 sum can be infinite though the result is not."""
+        if self.reduction == "mean" and self.backward:
+            return self.weight is not None and self.weight == FLOAT64
+        is_wide = self.cell == FLOAT64 or (self.weight is not None and self.weight == FLOAT64)
+        return is_wide and self.reduction in ("mean", "var", "std")
+
+    @property
     def careful(self) -> "Variant":
         return replace(self, hopeful=False)
 

@@ -12,7 +12,7 @@ import numpy as np
 from xpool_kernels.blocks import Taps
 from xpool_kernels.dtypes import FLOAT64, Array
 from xpool_kernels.numpy_engine.bands import Band, bands
-from xpool_kernels.numpy_engine.results import extreme, spread
+from xpool_kernels.numpy_engine.results import extreme, noting_overflows, spread
 from xpool_kernels.pooling import Rules
 
 
@@ -25,13 +25,14 @@ def backward(
     columns: Taps,
     rules: Rules,
     out: Array,
-) -> None:
+) -> bool:
     out[...] = 0
-    with np.errstate(all="ignore"):
+    with noting_overflows() as overflows:
         for band in bands(x, weights, rows, columns, rules):
             if band.row_taps:
                 live = np.where(band.has_result, grad[band.index], 0)
                 _GRADIENTS[reduction](band, live, out[band.index[0]])
+    return bool(overflows)
 
 
 def _linear(band: Band, grad: Array, out: Array, *, averages: bool) -> None:

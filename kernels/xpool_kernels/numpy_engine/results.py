@@ -1,6 +1,7 @@
 """The forward pass of each reduction, over one band."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import partial
 from typing import NamedTuple
 
@@ -20,11 +21,11 @@ def forward(
     columns: Taps,
     rules: Rules,
     out: Array,
-) -> None:
+) -> bool:
     missing = 0 if reduction == "count" else rules.missing(out.dtype)
     scratch = rows.window * columns.window if reduction in ("median", "mode") else 1
     rounds = reduction in ("mean", "median") and is_integer(out.dtype)
-    with np.errstate(all="ignore"):
+    with noting_overflows() as overflows:
         for band in bands(x, weights, rows, columns, rules, scratch):
             target = out[band.index]
             if not band.row_taps:
@@ -34,6 +35,14 @@ def forward(
             target[...] = _rounded(values, band, out.dtype) if rounds else values
             if reduction != "count" and not band.has_result.all():
                 np.copyto(target, missing, where=~band.has_result)
+    return bool(overflows)
+
+
+@contextmanager
+def noting_overflows() -> Iterator[list[str]]:
+    overflows: list[str] = []
+    with np.errstate(all="ignore", over="call", call=lambda kind, _: overflows.append(kind)):
+        yield overflows
 
 
 def _rounded(values: Array, band: Band, dtype: DType) -> Array:

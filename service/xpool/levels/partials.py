@@ -1,10 +1,11 @@
 """Partial results: what must be known of each window to merge it with its neighbours.
 
 They are records. ``valid`` counts a window's valid cells, ``cells`` counts all of them where
-one missing cell would spoil the result, and the other fields depend on the reduction.
+one missing cell would spoil the result, and the other fields depend on the reduction. Where
+a mean or a spread would overflow, ``scale`` says at which of ``SCALES`` the record was made.
 """
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, TypeAlias, cast
 
@@ -22,8 +23,20 @@ from xpool_kernels.dtypes import (
 )
 from xpool_kernels.pooling import EngineName, Pooling
 from xpool_kernels.reductions import ReductionName
+from xpool_kernels.scaling import (
+    SCALES,
+    Scale,
+    can_overflow,
+    scaled_weights,
+    times_power_of_two,
+    unscaled,
+)
 
 Pair: TypeAlias = tuple[int, int]
+
+_HALVINGS = np.array(SCALES)
+# The powers of the weights and of the values that each field is proportional to.
+_DEGREES = {"total": (1, 1), "pivot": (0, 1), "offset": (0, 1), "squares": (1, 2)}
 
 
 def can_merge(pooling: Pooling) -> bool:
@@ -50,6 +63,8 @@ class Partials:
             fields["best"] = self.source_type.newbyteorder("=")
         elif self._name != "count":
             fields["total"] = self._total_type
+        if self._may_overflow:
+            fields["scale"] = np.dtype("uint8")
         return np.dtype(list(fields.items()), align=True)
 
     @property
@@ -57,23 +72,89 @@ class Partials:
         return self._name in ("var", "std")
 
     def of_cells(self, x: Array, weights: Array | None, window: Pair) -> Array:
-        nodata, names = self.pooling.nodata, self.dtype.names or ()
+        nodata = self.pooling.nodata
         if transform := self.pooling.reduction.transform:
             x, nodata = np.where(is_valid(self.pooling, x), transform.apply(x), np.nan), None
+
+        def at(scale: Scale) -> Array:
+            if not any(scale):
+                return self._of_cells(x, weights, window, nodata)
+            cells = x if nodata is None else np.where(is_valid(self.pooling, x), x, np.nan)
+            own = None if weights is None else scaled_weights(weights, -scale.weights)
+            return self._of_cells(times_power_of_two(cells, -scale.values), own, window, None)
+
+        records = at(SCALES[0])
+        if self._has_overflowed(records) and can_overflow(x, weights, nodata):
+            self._try_scales(records, at)
+        return records
+
+    def merged(self, partials: Array, factor: Pair) -> Array:
+        def at(scale: Scale) -> Array:
+            return self._merged(self._rescaled(partials, scale), factor)
+
+        records = at(SCALES[0])
+        if self._has_overflowed(records):
+            self._try_scales(records, at)
+        return records
+
+    def result(self, partials: Array) -> Array:
+        values = self._values(partials)
+        if self._may_overflow and partials["scale"].any():
+            values = unscaled(self._name, values, _HALVINGS[partials["scale"], 1])
+        if transform := self.pooling.reduction.transform:
+            values = transform.invert(values, self.pooling.result_type, self.pooling.nodata)
+        cells = None if self.pooling.rules.skipna else partials["cells"]
+        return as_result(self.pooling, values, partials["valid"], cells)
+
+    def _has_overflowed(self, records: Array) -> bool:
+        return self._may_overflow and not self._is_finite(records).all()
+
+    def _try_scales(self, records: Array, at: Callable[[Scale], Array]) -> None:
+        """Give each record the first scale at which it is finite. Infinite cells have none."""
+        left = ~self._is_finite(records)
+        for number, scale in enumerate(SCALES[1:], 1):
+            if left.any() and (self.pooling.weighted or not scale.weights):
+                scaled = at(scale)
+                scaled["scale"] = number
+                found = left & self._is_finite(scaled)
+                records[found] = scaled[found]
+                left &= ~found
+
+    def _is_finite(self, records: Array) -> Array:
+        weight = self._weight(records)
+        return np.asarray(
+            np.isfinite(weight) & (np.isfinite(self._values(records)) | (weight == 0))
+        )
+
+    def _rescaled(self, records: Array, scale: Scale) -> Array:
+        if not self._may_overflow or not (any(scale) or records["scale"].any()):
+            return records
+        weights, values = np.moveaxis(_HALVINGS[records["scale"]] - scale, -1, 0)
+        records = records.copy()
+        for name in records.dtype.names or ():
+            if name == "weight":
+                records[name] = scaled_weights(records[name], weights)
+            elif name in _DEGREES:
+                exponent = _DEGREES[name][0] * weights + _DEGREES[name][1] * values
+                records[name] = times_power_of_two(records[name], exponent)
+        return records
+
+    def _of_cells(self, x: Array, weights: Array | None, window: Pair, nodata: Any) -> Array:
+        names = self.dtype.names or ()
         fields = {"cells": _cells_present(x.shape, window)}
         masked = self.pooling.rules.masked
         fields["valid"] = (
             self._pool(x, "count", window, nodata=nodata) if masked else fields["cells"]
         )
         if self.is_spread:
-            fields |= self._spread(self._spread_of_cells(x, weights), window)
+            fields |= self._spread(self._spread_of_cells(x, weights, nodata), window)
         elif "best" in names:
             fields["best"] = self._pool(x, self._name, window, nodata=nodata)
         else:
             fields |= self._sums_of_cells(x, weights, window, fields["valid"], nodata)
         return self._records(fields)
 
-    def merged(self, partials: Array, factor: Pair) -> Array:
+    def _merged(self, partials: Array, factor: Pair) -> Array:
         names = self.dtype.names or ()
         fields = {
             name: self._add(partials[name], factor)
@@ -88,13 +169,11 @@ class Partials:
             )
         return self._records(fields)
 
-    def result(self, partials: Array) -> Array:
-        with np.errstate(all="ignore"):
-            values = self._values(partials)
-        if transform := self.pooling.reduction.transform:
-            values = transform.invert(values, self.pooling.result_type, self.pooling.nodata)
-        cells = None if self.pooling.rules.skipna else partials["cells"]
-        return as_result(self.pooling, values, partials["valid"], cells)
+    @property
+    def _may_overflow(self) -> bool:
+        pooling = self.pooling
+        is_wide = pooling.cell_type.char in "dD" or pooling.reduction.name == "dbmean"
+        return (is_wide or pooling.weighted) and self._name in ("mean", "var", "std")
 
     @property
     def _name(self) -> str:
@@ -110,8 +189,12 @@ class Partials:
             return sum_type(pooling.cell_type)
         return np.result_type(pooling.cell_type, FLOAT64)
 
+    def _weight(self, partials: Array) -> Array:
+        return partials["weight" if "weight" in (self.dtype.names or ()) else "valid"]
+
+    @np.errstate(all="ignore")
     def _values(self, partials: Array) -> Array:
-        weight = partials["weight" if "weight" in (self.dtype.names or ()) else "valid"]
+        weight = self._weight(partials)
         match self._name:
             case "count":
                 return weight
@@ -145,8 +228,8 @@ class Partials:
             sums["total"] = np.where(valid > 0, total, 0)
         return sums
 
-    def _spread_of_cells(self, x: Array, weights: Array | None) -> dict[str, Any]:
-        valid = is_valid(self.pooling, x)
+    def _spread_of_cells(self, x: Array, weights: Array | None, nodata: Any) -> dict[str, Any]:
+        valid = x == x if nodata is None else is_valid(self.pooling, x)
         weight = valid if weights is None else np.where(valid, weights, 0)
         return {"weight": weight.astype(FLOAT64), "pivot": x, "offset": 0, "squares": None}
 
@@ -160,8 +243,10 @@ class Partials:
             pivots -= _spread_out(pivot, window, pivots.shape)
             pivots += parts["offset"]
             pivots[~counts] = 0
+            # The kernels refuse an infinite weight, and its window is tried again anyway.
+            shares = np.nan_to_num(parts["weight"]) if np.isinf(weight).any() else parts["weight"]
             offset, variance = (
-                self._pool(pivots, name, window, weights=parts["weight"], skipna=False)
+                self._pool(pivots, name, window, weights=shares, skipna=False)
                 for name in ("mean", "var")
             )
             within = 0 if parts["squares"] is None else self._add(parts["squares"], window)
@@ -177,7 +262,7 @@ class Partials:
         return pool(x, name, window=window, ceil_mode=True, engine=engine, **options)
 
     def _records(self, fields: Mapping[str, Array]) -> Array:
-        names = self.dtype.names or ()
+        names = [name for name in self.dtype.names or () if name != "scale"]
         records = np.zeros(np.broadcast_shapes(*(fields[name].shape for name in names)), self.dtype)
         for name in names:
             records[name] = fields[name]

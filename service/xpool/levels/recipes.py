@@ -52,7 +52,10 @@ class Merged(Recipe):
         partials, source = self.partials, self.partials.source_type
         # Cells may be masked or reordered, each in a copy. A spread takes float64 copies as well.
         per_cell = _SPREAD_BYTES if partials.is_spread else 2 * source.itemsize + 2
-        if transform := partials.pooling.reduction.transform:
+        if self.inputs[0].dtype.names:
+            # Records that are not finite are merged again, from a copy at another scale.
+            per_cell += ("scale" in self.inputs[0].dtype.names) * (self.dtype.itemsize + 48)
+        elif transform := partials.pooling.reduction.transform:
             per_cell += TRANSFORM_COPIES * transform.dtype.itemsize
         return per_cell * prod(inputs[0].values()) + 4 * self.dtype.itemsize * prod(own.values())
 
