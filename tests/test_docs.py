@@ -59,9 +59,19 @@ def test_page(page):
 
 
 def test_torch_recipe():
-    pytest.importorskip("torch", reason="PyTorch is installed only by make bench")
+    torch = pytest.importorskip("torch", reason="PyTorch is installed only by make bench")
     (_, imports), *_, (_, layer), (_, wrapper) = blocks("docs/recipes.md")
-    run("python", imports + layer + wrapper, {})
+    run("python", imports + layer + wrapper, names := {})
+    x = torch.randn(1, 1, 5, 5, requires_grad=True)
+    for power in (1, 2):
+
+        def loss(x, power=power):
+            return (names["Pool"].apply(x) ** power).sum() + (x**2).sum()
+
+        with pytest.raises(RuntimeError, match="no second derivative"):
+            torch.autograd.grad(loss(x), x, create_graph=True)
+        with pytest.raises(RuntimeError, match="no second derivative"):
+            torch.autograd.functional.hessian(loss, x)
 
 
 def test_readme_and_client(folder):
