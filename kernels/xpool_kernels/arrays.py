@@ -16,6 +16,8 @@ from xpool_kernels.reductions import ReductionName
 from xpool_kernels.run import backward_block, pool_block
 from xpool_kernels.window import Geometry, PairLike
 
+_ROUNDING = 1e-6
+
 
 def pool(
     x: ArrayLike,
@@ -57,7 +59,7 @@ def pool(
     padding_mode : {"clipped", "constant", "edge", "reflect", "symmetric", "wrap"} or pair
         Clipped cells do not exist; the other modes follow `numpy.pad`.
     padding_value : number, "lowest" or "highest"
-        For constant padding.
+        Only for constant padding.
     ceil_mode : bool
         Keep a last, partial window.
     skipna : bool
@@ -203,6 +205,9 @@ def _as_weights(weights: ArrayLike | None, shape: tuple[int, ...]) -> Array | No
             f"weights of shape {weights.shape} do not broadcast against the input's {shape}. "
             "For one weight per row, use shape (rows, 1)."
         ) from None
+    # In float32, the cosine of 90 degrees is -4e-8.
+    if weights.size and -_ROUNDING * float(weights.max()) <= float(weights.min()) < 0:
+        return np.asarray(np.maximum(weights, 0))
     return weights
 
 

@@ -105,9 +105,18 @@ class Options(Geometry):
         )
         result_type = self._result_type(dtype, natural, backward)
         value = parse_value(self.padding_value, dtype)
-        cell_type, padding_value = _cell_type(
-            dtype, result_type, reduction, value if constant else 0
-        )
+        if value != 0 and not constant:
+            raise PoolingError(
+                f"padding_value {self.padding_value} has no effect without constant padding. "
+                "Set padding_mode to 'constant', or leave padding_value out."
+            )
+        min_count = checks.whole_number("min_count", self.min_count, 1)
+        if min_count > (cells := rows.window * columns.window):
+            raise PoolingError(
+                f"min_count {min_count} cannot be met: a window of {rows.window}x{columns.window} "
+                f"has {cells} cells. Use a min_count of at most {cells}, or a larger window."
+            )
+        cell_type, padding_value = _cell_type(dtype, result_type, reduction, value)
 
         skipna = checks.flag("skipna", self.skipna)
         marker = as_cell(nodata, dtype)
@@ -124,7 +133,7 @@ class Options(Geometry):
             nodata=cell_type.type(0 if marker is None else marker),
             padding_value=padding_value,
             skipna=skipna,
-            min_count=checks.whole_number("min_count", self.min_count, 1),
+            min_count=min_count,
         )
         engine = checks.choice("engine", self.engine, get_args(EngineName))
         pooling = Pooling(

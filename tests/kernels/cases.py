@@ -91,12 +91,14 @@ def cases(draw, weighted=False, largest=7, missing=True, infinities=True, ties=T
         specials += draw(st.sampled_from([[np.inf], [-np.inf], [np.inf, -np.inf]]))
     if missing:
         options["skipna"] = draw(st.booleans())
-        options["min_count"] = draw(st.sampled_from([1, 1, 1, 2, 3, 6]))
+        least = draw(st.sampled_from([1, 1, 1, 2, 3, 6]))
+        options["min_count"] = min(least, options["window"][0] * options["window"][1])
         options["nodata"] = draw(st.sampled_from([None, NODATA]))
         specials += draw(st.sampled_from([[], [np.nan], [NODATA], [np.nan, NODATA]]))
     for special in specials:
         x[rng.random(shape) < rng.choice([0.05, 0.15, 0.5])] = special
-    options["padding_value"] = draw(st.sampled_from(paddings + specials))
+    if "constant" in oracle.pair(options["padding_mode"]):
+        options["padding_value"] = draw(st.sampled_from(paddings + specials))
 
     if weighted:
         layout = draw(st.sampled_from([shape, plane, (plane[0], 1), plane[1:], ()]))

@@ -50,7 +50,7 @@ def test_blocks_far_smaller_than_the_halo_and_off_the_stride(engine, reduction, 
     x = rng.normal(size=(19, 23))
     x[rng.random(x.shape) < 0.05] = np.nan
     options = {"window": (7, 5), "stride": (2, 3), "dilation": (1, 2), "padding": (6, 25)}
-    options |= {"padding_mode": mode, "padding_value": 0.1, "engine": engine}
+    options |= {"padding_mode": mode, "padding_value": 0.1 * (mode == "constant"), "engine": engine}
 
     def parts(shape):
         return [[range(1), range(1, 2), range(2, n - 1), range(n - 1, n)] for n in shape]

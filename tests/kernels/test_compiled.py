@@ -42,8 +42,8 @@ def test_wide_overlapping_windows(reduction, data):
         "dilation": pair(st.sampled_from([1, 1, 2])),
         "padding": "same",
         "padding_mode": pair(st.sampled_from(MODES)),
-        "padding_value": 0.3,
     }
+    options["padding_value"] = 0.3 * ("constant" in options["padding_mode"])
     rng = np.random.default_rng(data.draw(st.integers(0, 99)))
     x = rng.normal(size=(2, *pair(st.integers(5, 90)))).round(1)
     x[1, -1, -1] = np.nan

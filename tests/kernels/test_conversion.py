@@ -100,7 +100,9 @@ def test_a_missing_result_is_nan_in_a_float_type(by_two, reduction):
 
 
 @pytest.mark.parametrize("reduction", ["max", "min", "mode", "sum"])
-@pytest.mark.parametrize("options", [{"padding": (0, 2)}, {"min_count": 3}], ids=str)
+@pytest.mark.parametrize(
+    "options", [{"padding": (0, 2)}, {"padding": (0, 1), "min_count": 2}], ids=str
+)
 def test_an_integer_result_that_could_be_missing_needs_nodata(by_two, reduction, options):
     with pytest.raises(PoolingError, match="float dtype"):
         by_two([1, 2], "int16", reduction, **options)

@@ -34,6 +34,10 @@ BAD_OPTIONS = [
     ({"padding_value": "low"}, "padding_value must be a number, 'lowest' or 'highest'"),
     ({"skipna": "no"}, "skipna must be true or false"),
     ({"min_count": 0}, "min_count must be a whole number of at least 1"),
+    ({"min_count": 5}, "min_count 5 cannot be met: a window of 2x2 has 4 cells"),
+    ({"padding": 1, "padding_value": 3}, "padding_value 3 has no effect without constant"),
+    ({"padding_mode": "edge", "padding_value": "lowest"}, "padding_value lowest has no effect"),
+    ({"weights": [1, 1, 1, 1, 1, -1e-5]}, "not negative, but one is -1e-05"),
     ({"nodata": "none"}, "nodata must be a number"),
     ({"nodata": [1, 2]}, "nodata must be a number"),
     ({"dtype": "floaty"}, "dtype must be"),
@@ -48,6 +52,15 @@ BAD_OPTIONS = [
     ({"weights": 1, "reduction": "max"}, "max takes no weights"),
     ({"weights": 1, "padding_mode": ("wrap", "constant")}, "Constant padding has no weight"),
 ]
+
+
+def test_weights_that_are_negative_by_rounding_count_as_zero():
+    weights = np.cos(np.deg2rad(np.float32([90, 30, -30, -90])))[:, None]
+    assert weights.min() < 0
+    x = X * [[1e9], [2], [3], [np.inf]]
+    np.testing.assert_array_equal(pool(x, window=2, weights=weights)[:, 0], [2, 3])
+    gradient = pool_backward(x, GRAD, window=2, weights=weights)
+    np.testing.assert_allclose(gradient[:, 0], [0, 0.5, 0.5, 0])
 
 
 def test_pooling_error_is_a_value_error():

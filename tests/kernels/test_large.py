@@ -102,7 +102,7 @@ def test_windows_of_many_taps(engine, reduction, taps, mode, transposed):
 
     x = field(pair(2 * taps, 3)).round(1)
     options = {"window": pair(taps, 1), "stride": pair(taps // 2, 1), "padding": pair(30, 0)}
-    options |= {"padding_mode": mode, "padding_value": 0.1}
+    options |= {"padding_mode": mode, "padding_value": 0.1 * (mode == "constant")}
     grad = field(oracle.result_shape(x.shape, **options), 0)
     actual = pool(x, reduction, engine=engine, **options)
     np.testing.assert_allclose(actual, oracle.pool(x, reduction, **options), 1e-12, 1e-12)

@@ -53,7 +53,7 @@ def check(actual, expected, dtype):
 def test_forward(one_engine, dtype, reduction):
     x = sample(dtype)
     for mode in ("clipped", "constant"):
-        options = {"padding_mode": mode, "padding_value": 1, **GEOMETRY}
+        options = {"padding_mode": mode, "padding_value": int(mode == "constant"), **GEOMETRY}
         actual = pool(x, reduction, engine=one_engine, **options)
         check(actual, oracle.pool(x, reduction, **options), result_type(dtype, reduction))
 

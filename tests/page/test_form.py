@@ -79,7 +79,7 @@ def test_every_input_survives_editing_a_job(visitor):
         "dilation": [1, 2],
         "padding": [[1, 0], [2, 1]],
         "padding_mode": ["edge", "wrap"],
-        "padding_value": -1.5,
+        "padding_value": None,
         "ceil_mode": True,
         "levels": None,
         "skipna": False,
@@ -98,7 +98,8 @@ def test_every_input_survives_editing_a_job(visitor):
         "zarr_format": 2,
         "overwrite": True,
     }
-    # The tests of gradients and pyramids have the others. A new input needs a field.
+    # The tests of gradients and pyramids have the others. Weights rule out a constant.
+    # A new input needs a field.
     assert {*inputs, "factor"} == {*Inputs.model_fields}
     inputs = {name: value for name, value in inputs.items() if value is not None}
     xr.ones_like(ocean()).to_netcdf(visitor.service.data / "ones.nc")
