@@ -1,6 +1,7 @@
 """Checks of single option values, so that every option is refused in the same words."""
 
 import operator
+import re
 from collections.abc import Collection, Sequence
 from typing import Any
 
@@ -12,9 +13,30 @@ from xpool_kernels.errors import PoolingError
 _LARGEST = 2**31 - 1
 
 
+def as_keyword(value: Any) -> Any:
+    """Text in lower case, without the spaces around it. Anything else stays as it is."""
+    return value.strip().lower() if isinstance(value, str) else value
+
+
+def as_type_name(value: Any) -> Any:
+    """Likewise, except that the case of NumPy's codes has a meaning: 'B' is not 'b'."""
+    if not isinstance(value, str):
+        return value
+    is_word = re.fullmatch(
+        r"same|bool|half|single|double|(u?int|float|complex)\d*", as_keyword(value)
+    )
+    return as_keyword(value) if is_word else value.strip()
+
+
+def as_whole(value: Any) -> Any:
+    """A float such as 2.0 as an integer. Anything else stays as it is."""
+    is_whole = isinstance(value, float | np.floating) and float(value).is_integer()
+    return int(value) if is_whole and abs(float(value)) <= 2**53 else value
+
+
 def whole_number(name: str, value: Any, least: int) -> int:
     try:
-        number = None if isinstance(value, bool) else operator.index(value)
+        number = None if isinstance(value, bool) else operator.index(as_whole(value))
     except TypeError:
         number = None
     if number is None or number < least:
@@ -36,9 +58,9 @@ def pair(name: str, value: Any, meaning: str = "(rows, columns)") -> tuple[Any, 
 
 
 def choice(name: str, value: Any, choices: Collection[str]) -> str:
-    if not isinstance(value, str) or value not in choices:
+    if not isinstance(value, str) or as_keyword(value) not in choices:
         raise PoolingError(f"Unknown {name} {value!r}. Choose one of: {', '.join(choices)}.")
-    return value
+    return str(as_keyword(value))
 
 
 def flag(name: str, value: Any) -> bool:

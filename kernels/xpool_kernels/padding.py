@@ -63,9 +63,9 @@ def parse_modes(mode: Any) -> tuple[str, str]:
 
 
 def parse_value(value: Any, dtype: DType) -> complex:
-    if isinstance(value, str) and value in get_args(Extreme):
+    if isinstance(value, str) and (word := checks.as_keyword(value)) in get_args(Extreme):
         if dtype.kind == "c":
-            raise PoolingError(f"Complex numbers have no {value} value. Pad with a number.")
-        extreme: complex = limits(dtype)[value == "highest"]
+            raise PoolingError(f"Complex numbers have no {word} value. Pad with a number.")
+        extreme: complex = limits(dtype)[word == "highest"]
         return extreme
     return checks.number("padding_value", value, "a number, 'lowest' or 'highest'")

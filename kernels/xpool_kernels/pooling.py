@@ -82,6 +82,9 @@ class Options(Geometry):
     dtype: DTypeLike | None = None
     engine: EngineName = "numba"
 
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "dtype", checks.as_type_name(self.dtype))
+
     def bind(
         self,
         name: str,

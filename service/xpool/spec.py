@@ -1,11 +1,21 @@
 """The one request model, for HTTP and the command line."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Annotated, Any, Literal, Self, TypeAlias
 
-from pydantic import BaseModel, ConfigDict, Field, StrictBool, StrictInt, model_validator
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    Field,
+    StrictBool,
+    StrictInt,
+    StringConstraints,
+    field_validator,
+    model_validator,
+)
 
 from xpool.errors import listed
+from xpool_kernels.checks import as_keyword, as_type_name, as_whole
 from xpool_kernels.padding import Extreme, Mode, Same
 from xpool_kernels.pooling import EngineName
 from xpool_kernels.reductions import REDUCTIONS, ReductionName
@@ -18,8 +28,20 @@ _Positive: TypeAlias = Annotated[StrictInt, Field(ge=1)]
 _Pair: TypeAlias = _Positive | tuple[_Positive, _Positive]
 _Width: TypeAlias = Annotated[StrictInt, Field(ge=0)]
 _Widths: TypeAlias = _Width | tuple[_Width, _Width]
-_Name: TypeAlias = Annotated[str, Field(min_length=1, pattern=r"^[^\x00]*$")]
+# A stray space after a suffix would change the format.
+_Name: TypeAlias = Annotated[
+    str, StringConstraints(strip_whitespace=True, min_length=1, pattern=r"^[^\x00]*$")
+]
 Location: TypeAlias = _Name | Annotated[list[_Name], Field(min_length=1)]
+
+
+def _each(tidy: Callable[[Any], Any], value: Any) -> Any:
+    """Tidy each item of a pair, and each value of a map. A map's names are the source's own."""
+    if isinstance(value, list | tuple):
+        return [_each(tidy, one) for one in value]
+    if isinstance(value, dict):
+        return {name: _each(tidy, one) for name, one in value.items()}
+    return tidy(value)
 
 
 class _Strict(BaseModel):
@@ -118,6 +140,25 @@ class Inputs(_Strict):
     zarr_format: Literal[2, 3] = Field(3, description="2 or 3.")
     overwrite: StrictBool = Field(False, description="Replace an existing target: true or false.")
 
+    @field_validator(
+        *("reduction", "padding", "padding_mode", "padding_value", "engine", "format", "codec"),
+        mode="before",
+    )
+    @classmethod
+    def _keywords(cls, value: Any) -> Any:
+        return _each(as_keyword, value)
+
+    @field_validator(
+        *("window", "stride", "dilation", "padding", "levels", "factor", "min_count"),
+        *("chunks", "target_chunks", "zarr_format"),
+        mode="before",
+    )
+    @classmethod
+    def _whole_numbers(cls, value: Any) -> Any:
+        return _each(as_whole, value)
+
+    _type_name = field_validator("dtype", mode="before")(as_type_name)
+
 
 _GEOMETRY = (
     "window",
@@ -163,6 +204,8 @@ class JobSpec(_Strict):
 
     process: Process = Field("pool", description="pool, backward or pyramid.")
     inputs: Inputs = Field(description="An object with source and, unless for a pyramid, window.")
+
+    _keyword = field_validator("process", mode="before")(as_keyword)
 
     @model_validator(mode="after")
     def _inputs_go_with_process(self) -> Self:

@@ -2,9 +2,11 @@
 
 from inspect import signature
 
+import numpy as np
 import pytest
 
 from xpool import PoolingError
+from xpool.cli import _app
 from xpool.cli.flags import parse_spec
 from xpool.cli.pooling import backward
 from xpool.spec import WeightsSource, inputs_of
@@ -32,10 +34,54 @@ def test_every_input_is_an_argument_or_a_flag():
         ("chunks", "time=1,lat=512", {"time": 1, "lat": 512}),
         ("variables", "sea ice,2", ["sea ice", "2"]),
         ("zarr_format", "2", 2),
+        ("zarr_format", "2.0", 2),
+        ("window", "2.0x3.", (2, 3)),
+        ("chunks", "lat=1e3", {"lat": 1000}),
+        ("reduction", " MEAN", "mean"),
+        ("reduction", "SST=Max", {"SST": "max"}),
+        ("padding", "Same ", "same"),
+        ("padding_mode", "Clipped, WRAP", ("clipped", "wrap")),
+        ("padding_value", " Lowest", "lowest"),
+        ("dtype", "Float32 ", "float32"),
+        ("format", "GeoTIFF", "geotiff"),
+        ("codec", "ZSTD", "zstd"),
+        ("engine", "NumPy", "numpy"),
     ],
 )
 def test_spellings(name, text, value):
     assert getattr(parsed(**{name: text}), name) == value
+
+
+def test_spaces_around_paths_are_dropped():
+    paths = {"source": [" a b.nc\n"], "target": "out.nc\u00a0"}
+    inputs = parse_spec("pool", paths, {"window": "2"}).inputs
+    assert (inputs.source, inputs.target) == (["a b.nc"], "out.nc")
+
+
+@pytest.mark.parametrize("name", ["reduction", "chunks", "target_chunks"])
+def test_a_name_is_given_once(name):
+    with pytest.raises(PoolingError, match="names 'a' more than once"):
+        parsed(**{name: "a=1,b=2, a =3"})
+
+
+@pytest.mark.parametrize(
+    ("line", "flag"),
+    [
+        ("pool a.nc b.nc --window 2 --window=3", "--window"),
+        ("pyramid a.nc b.zarr --chunks x=1 --chunks y=2", "--chunks"),
+        ("pool a.nc b.nc --window 2 --skipna --no-skipna", "--skipna or --no-skipna"),
+        ("info a.nc --dims y,x --dims x,y", "--dims"),
+    ],
+)
+def test_a_flag_has_one_value(line, flag):
+    with pytest.raises(PoolingError, match=f"^{flag} is given with 2 different values"):
+        _app(line.split(), standalone_mode=False)
+
+
+def test_a_flag_may_be_repeated_with_its_value(tmp_path, capsys):
+    np.save(tmp_path / "a.npy", np.ones((4, 4)))
+    _app(["info", f"{tmp_path}/a.npy ", "--dims", "y,x", "--dims", "y,x"], standalone_mode=False)
+    assert "Pools along y (4)" in capsys.readouterr().out
 
 
 def test_weights_from_another_file():

@@ -63,6 +63,14 @@ def test_weights_that_are_negative_by_rounding_count_as_zero():
     np.testing.assert_allclose(gradient[:, 0], [0, 0.5, 0.5, 0])
 
 
+def test_options_as_people_type_them():
+    typed = {"window": 3.0, "stride": np.float32([1, 2]), "padding": " SAME", "min_count": 2.0}
+    typed |= {"padding_mode": "Constant ", "padding_value": "Highest", "engine": "NumPy"}
+    result = pool(X.astype("uint8"), " MAX ", dtype="UInt16 ", **typed)
+    np.testing.assert_array_equal(result[1], np.uint16([1, 1, 255]), strict=True)
+    assert pool(X, window=2, dtype="B", engine="numpy").dtype == "uint8"
+
+
 def test_pooling_error_is_a_value_error():
     assert issubclass(PoolingError, ValueError)
 

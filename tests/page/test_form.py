@@ -46,6 +46,19 @@ def test_errors_stand_beside_their_fields(visitor):
     expect(visitor.page.locator("[aria-invalid]")).to_have_count(0)
 
 
+def test_a_name_is_given_once(visitor):
+    visitor.choose("sst.nc")
+    visitor.unfold("Missing data and weights", "Performance")
+    visitor.set(Block_size="lat=4, lat=8", Reduction="sum", Reduction_per_variable="*=max")
+    expect(error_of(visitor, "Block size")).to_contain_text("'lat' is named more than once")
+    expect(error_of(visitor, "Reduction per variable")).to_contain_text("but Reduction is sum")
+    visitor.set(Block_size="lat=4.0", Reduction_per_variable="sst=max, sst=min")
+    visitor.press("Run job")
+    expect(visitor.field("Reduction per variable")).to_be_focused()
+    visitor.set(Reduction_per_variable="sst=MAX")
+    expect(visitor.plan).to_contain_text("Blocks")
+
+
 def test_markup_in_names_and_attributes_stays_text(visitor):
     page, attrs = visitor.page, {"units": MARKUP, "long_name": MARKUP, MARKUP: MARKUP}
     sea = ocean().assign(**{f"{MARKUP} left": lambda one: one.sst.mean("lon")})

@@ -63,6 +63,32 @@ def test_an_endless_body_is_cut_off(guarded, path, flag):
     assert kept_uploads(guarded) == before
 
 
+@pytest.mark.parametrize("path", ["/jobs", "/plans", "/processes/pool/execution"])
+@pytest.mark.parametrize(
+    ("members", "name"),
+    [('"window": 3', "window"), ('"reduction": {"sst": "max", "s\\u0073t": "min"}', "sst")],
+)
+def test_a_name_is_given_once(guarded, path, members, name):
+    body = f'{{"inputs": {{"source": "sst.nc", "window": 2, {members}}}}}'
+    response = guarded.http.post(path, content=body, headers=JSON)
+    assert f"names '{name}' more than once" in refusal(response, 422)
+
+
+def test_a_media_type_must_agree_with_the_format(guarded):
+    outputs = {"result": {"format": {"mediaType": "application/x-netcdf"}}}
+    body = {"inputs": JOB | {"format": "Zarr"}, "outputs": outputs}
+    response = guarded.http.post("/processes/pool/execution", json=body)
+    assert "but format is zarr" in refusal(response, 422)
+
+
+def test_a_body_as_people_type_it(guarded):
+    typed = {"source": " sst.nc ", "target": "typed.nc ", "window": [2.0, 3], "reduction": "MAX "}
+    plain = {"source": "sst.nc", "target": "typed.nc", "window": [2, 3], "reduction": "max"}
+    plan = guarded.http.post("/plans", json={"process": "Pool", "inputs": typed}).json()
+    assert plan["format"] == "netcdf"
+    assert plan == guarded.http.post("/plans", json={"inputs": plain}).json()
+
+
 def test_bodies_at_the_limits_pass(guarded):
     body = json.dumps({"inputs": JOB}).ljust(2**20)
     assert guarded.http.post("/plans", content=body, headers=JSON).status_code == 200

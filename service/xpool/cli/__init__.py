@@ -7,6 +7,7 @@ from typing import Annotated
 import typer
 
 from xpool import __version__
+from xpool.cli.command import StrictCommand
 from xpool.cli.info import info
 from xpool.cli.jobs import jobs
 from xpool.cli.pooling import backward, pool
@@ -23,7 +24,7 @@ _app = typer.Typer(
     rich_markup_mode=None,
 )
 for _command in (serve, pool, backward, pyramid, info):
-    _app.command()(_command)
+    _app.command(cls=StrictCommand)(_command)
 _app.add_typer(jobs, name="jobs")
 
 

@@ -47,6 +47,9 @@ def _mapping(text: str) -> Any:
     entries = [entry.rpartition("=") for entry in _names(text)]
     if not entries or not all(name for name, _, _ in entries):
         return text
+    names = [name.strip() for name, _, _ in entries]
+    if repeated := [name for name in names if names.count(name) > 1]:
+        raise PoolingError(f"{text!r} names {repeated[0]!r} more than once. Give each name once.")
     return {name.strip(): _number(value.strip()) for name, _, value in entries}
 
 

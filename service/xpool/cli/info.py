@@ -31,7 +31,7 @@ def info(
 ) -> None:
     """Show what SOURCE holds, and what would be pooled along which dimensions."""
     names = None if dims is None else [name.strip() for name in dims.split(",") if name.strip()]
-    found = _describe(source, group, names)
+    found = _describe([one.strip() for one in source], group, names)
     if as_json:
         typer.echo(found.model_dump_json(indent=2))
         return

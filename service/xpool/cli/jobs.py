@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from xpool.cli.command import StrictCommand
 from xpool.cli.execution import AsJson, print_json, print_written
 
 if TYPE_CHECKING:
@@ -21,7 +22,7 @@ Server = Annotated[str, typer.Option(metavar="URL", envvar="XPOOL_SERVER", help=
 JobId = Annotated[str, typer.Argument(metavar="ID")]
 
 
-@jobs.command("list")
+@jobs.command("list", cls=StrictCommand)
 def list_jobs(
     status: Annotated[
         list[str] | None, typer.Option(metavar="STATUS,...", help="Only jobs with such a status.")
@@ -40,13 +41,13 @@ def list_jobs(
         _print_table([heads, *map(_row, documents)])
 
 
-@jobs.command()
+@jobs.command(cls=StrictCommand)
 def show(job_id: JobId, server: Server = _DEFAULT, as_json: AsJson = False) -> None:
     """Show a job's status, times and inputs."""
     _print_job(_client(server).job(job_id).document, as_json)
 
 
-@jobs.command()
+@jobs.command(cls=StrictCommand)
 def cancel(job_id: JobId, server: Server = _DEFAULT, as_json: AsJson = False) -> None:
     """Stop a job. One that has ended stays as it is."""
     job = _client(server).job(job_id)
@@ -54,7 +55,7 @@ def cancel(job_id: JobId, server: Server = _DEFAULT, as_json: AsJson = False) ->
     _print_job(job.document, as_json)
 
 
-@jobs.command()
+@jobs.command(cls=StrictCommand)
 def fetch(
     job_id: JobId,
     target: Annotated[str, typer.Argument(metavar="TARGET", help="A path on this machine.")],
@@ -67,7 +68,7 @@ def fetch(
     """Wait for a job to finish, and download its result."""
     from xpool.cli.remote import wait_for
 
-    job = _client(server).job(job_id)
+    job, target = _client(server).job(job_id), target.strip()
     wait_for(job)
     path = job.download(target, overwrite=overwrite)
     print_written({**job.document, "target": str(path)}, target, as_json)

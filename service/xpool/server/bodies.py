@@ -1,6 +1,10 @@
 """Limits on what a request may send, checked as it arrives."""
 
+import json
 import re
+from collections import Counter
+from contextlib import suppress
+from typing import Any
 
 from dask.utils import format_bytes
 from starlette.datastructures import Headers, MutableHeaders
@@ -50,8 +54,8 @@ class _Body:
         self._is_unread = message.get("more_body", False)
         if not self._is_upload:
             self._json += message.get("body", b"")
-            if not self._is_unread and not _is_modest(self._json):
-                raise HTTPException(413, _TOO_COMPLEX)
+            if not self._is_unread:
+                _check_json(self._json)
         return message
 
     async def send(self, message: Message) -> None:
@@ -70,11 +74,28 @@ class _Body:
             raise HTTPException(413, f"The body is over {format_bytes(self._limit)}. {advice}")
 
 
-def _is_modest(json: bytearray) -> bool:
+def _check_json(body: bytearray) -> None:
+    if not _is_modest(body):
+        raise HTTPException(413, _TOO_COMPLEX)
+    # The route explains a body that is no JSON.
+    with suppress(ValueError, RecursionError):
+        json.loads(body, object_pairs_hook=_refuse_repeats)
+
+
+def _refuse_repeats(pairs: list[tuple[str, Any]]) -> None:
+    """The route's parser would silently keep the last."""
+    for name, count in Counter(name for name, _ in pairs).items():
+        if count > 1:
+            raise HTTPException(
+                422, f"The body names {name!r:.80} more than once in one object. Give it once."
+            )
+
+
+def _is_modest(body: bytearray) -> bool:
     """Parsed and checked, a value takes a thousand times its bytes, and a level a stack frame."""
     depth = 0
-    for count, token in enumerate(_TOKEN.finditer(json)):
-        depth += _STEPS.get(json[token.start()], 0)
+    for count, token in enumerate(_TOKEN.finditer(body)):
+        depth += _STEPS.get(body[token.start()], 0)
         if depth > _MOST_DEPTH or count > 2 * _MOST_VALUES:
             return False
     return True

@@ -6,10 +6,12 @@ from typing import Any
 from pydantic import ValidationError
 
 from xpool.errors import listed
+from xpool.formats.outputs import OUTPUTS
 from xpool.server.ogc.documents import Execution
 from xpool.server.ogc.processes import media_types
 from xpool.server.problems import InputsError, explain_inputs
-from xpool.spec import JobSpec, Process
+from xpool.spec import FORMATS, JobSpec, Process
+from xpool_kernels.checks import as_keyword
 
 # What may stand beside 'value' or 'href'.
 _QUALIFIERS = {"mediaType", "encoding", "schema", "rel", "type", "title", "hreflang"}
@@ -47,4 +49,8 @@ def _choose_format(process: Process, media_type: str, inputs: dict[str, Any]) ->
     formats = media_types(process)
     if media_type not in formats:
         raise InputsError({"outputs": f"mediaType must be one of {listed(formats)}."})
-    inputs.setdefault("format", formats[media_type])
+    name = as_keyword(inputs.setdefault("format", formats[media_type]))
+    if name in FORMATS[process] and OUTPUTS[name].media_type != media_type:
+        raise InputsError(
+            {"outputs": f"mediaType is {media_type}, but format is {name}. Give one."}
+        )

@@ -7,6 +7,7 @@ import { byId, el, fill, notice } from "./dom.js";
 import {
   clearErrors,
   fields,
+  findMistakes,
   form,
   placeErrors,
   readRequest,
@@ -111,6 +112,8 @@ async function plan(pause = 0) {
   markPlanStale();
   await new Promise((resolve) => setTimeout(resolve, pause));
   try {
+    const mistakes = findMistakes();
+    if (mistakes) throw mistakes;
     const planned = await call("POST", "plans", { body: request, signal });
     clearErrors();
     showPlan(planned);
@@ -137,6 +140,8 @@ async function submit(onSubmitted) {
   const body = readRequest(selection);
   run.ariaDisabled = "true";
   try {
+    const mistakes = findMistakes();
+    if (mistakes) throw mistakes;
     const job = await call("POST", "jobs", { body, headers: { "Idempotency-Key": keyFor(body) } });
     submission = {};
     onSubmitted(job);

@@ -30,6 +30,18 @@ export function readRequest(selection) {
   return { process: form.elements.process.value, inputs: toInputs(Object.fromEntries(given)) };
 }
 
+/** A refusal of what a request could not even say, or undefined. */
+export function findMistakes() {
+  const found = [...fields.values()]
+    .map(({ name, option, control }) => [name, option.kind?.mistake?.(control.value.trim())])
+    .filter(([, message]) => message);
+  const [chosen, rest] = [fields.get("reduction").value, fields.get("reductions").value?.["*"]];
+  if (chosen && rest && chosen !== String(rest).toLowerCase()) {
+    found.push(["reductions", `'*' is ${rest} here, but Reduction is ${chosen}. Give one.`]);
+  }
+  return found.length ? { fields: Object.fromEntries(found) } : undefined;
+}
+
 export function writeRequest(process, inputs) {
   form.elements.process.value = process;
   const values = fromInputs(inputs);

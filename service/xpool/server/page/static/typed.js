@@ -37,12 +37,20 @@ export const sizes = {
   },
 };
 
+const entriesOf = (text) => split(text).map((entry) => entry.match(/^(.+?)\s*[=:]\s*([^=:]+)$/));
+
 /** "time=1, lat=512" */
 export const mapping = {
   read(text) {
-    const entries = split(text).map((entry) => entry.match(/^(.+?)\s*[=:]\s*([^=:]+)$/));
+    const entries = entriesOf(text);
     if (!entries.every(Boolean)) return text;
     return Object.fromEntries(entries.map(([, name, value]) => [name, number.read(value)]));
+  },
+  /** An object holds a name once, so the service could not tell. */
+  mistake(text) {
+    const names = entriesOf(text).flatMap((entry) => entry?.[1] ?? []);
+    const repeated = names.find((name, place) => names.indexOf(name) < place);
+    return repeated && `'${repeated}' is named more than once. Give each name once.`;
   },
   write: (value) =>
     Object.entries(value)
