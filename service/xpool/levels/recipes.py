@@ -53,8 +53,8 @@ class Merged(Recipe):
         # Cells may be masked or reordered, each in a copy. A spread takes float64 copies as well.
         per_cell = _SPREAD_BYTES if partials.is_spread else 2 * source.itemsize + 2
         if self.inputs[0].dtype.names:
-            # Records that are not finite are merged again, from a copy at another scale.
-            per_cell += ("scale" in self.inputs[0].dtype.names) * (self.dtype.itemsize + 48)
+            # Each field is copied out, and records that overflow are copied at another scale.
+            per_cell += self.dtype.itemsize + 48
         elif transform := partials.pooling.reduction.transform:
             per_cell += TRANSFORM_COPIES * transform.dtype.itemsize
         return per_cell * prod(inputs[0].values()) + 4 * self.dtype.itemsize * prod(own.values())
