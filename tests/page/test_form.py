@@ -46,6 +46,19 @@ def test_errors_stand_beside_their_fields(visitor):
     expect(visitor.page.locator("[aria-invalid]")).to_have_count(0)
 
 
+def test_a_name_is_given_once(visitor):
+    visitor.choose("sst.nc")
+    visitor.unfold("Missing data and weights", "Performance")
+    visitor.set(Block_size="lat=4, lat=8", Reduction="sum", Reduction_per_variable="*=max")
+    expect(error_of(visitor, "Block size")).to_contain_text("'lat' is named more than once")
+    expect(error_of(visitor, "Reduction per variable")).to_contain_text("but Reduction is sum")
+    visitor.set(Block_size="lat=4.0", Reduction_per_variable="sst=max, sst=min")
+    visitor.press("Run job")
+    expect(visitor.field("Reduction per variable")).to_be_focused()
+    visitor.set(Reduction_per_variable="sst=MAX")
+    expect(visitor.plan).to_contain_text("Blocks")
+
+
 def test_markup_in_names_and_attributes_stays_text(visitor):
     page, attrs = visitor.page, {"units": MARKUP, "long_name": MARKUP, MARKUP: MARKUP}
     sea = ocean().assign(**{f"{MARKUP} left": lambda one: one.sst.mean("lon")})
@@ -79,7 +92,7 @@ def test_every_input_survives_editing_a_job(visitor):
         "dilation": [1, 2],
         "padding": [[1, 0], [2, 1]],
         "padding_mode": ["edge", "wrap"],
-        "padding_value": -1.5,
+        "padding_value": None,
         "ceil_mode": True,
         "levels": None,
         "skipna": False,
@@ -98,7 +111,8 @@ def test_every_input_survives_editing_a_job(visitor):
         "zarr_format": 2,
         "overwrite": True,
     }
-    # The tests of gradients and pyramids have the others. A new input needs a field.
+    # The tests of gradients and pyramids have the others. Weights rule out a constant.
+    # A new input needs a field.
     assert {*inputs, "factor"} == {*Inputs.model_fields}
     inputs = {name: value for name, value in inputs.items() if value is not None}
     xr.ones_like(ocean()).to_netcdf(visitor.service.data / "ones.nc")
