@@ -75,9 +75,12 @@ class Client:
         plan = self._connection.ask(PlanDocument, "POST", "plans", **request)
         return plan.model_dump(mode="json")
 
-    def upload(self, data: Uploadable) -> str:
-        """Send a local file, a Zarr store or an xarray object, and return its name as a source."""
-        with as_file(data) as (name, file):
+    def upload(self, data: Uploadable, *, decode: bool | None = None) -> str:
+        """Send a local file, a Zarr store or an xarray object, and return its name as a source.
+
+        ``decode`` is for an object, as in `xpool.pool`.
+        """
+        with as_file(data, decode) as (name, file):
             return self._connection.send_file(Upload, "uploads", file, params={"name": name}).source
 
     def delete_upload(self, source: str) -> None:

@@ -51,10 +51,11 @@ def describe(raster: Any, dataset: xr.Dataset, layers: Sequence[xr.DataArray]) -
             raster.update_tags(number, ns="IMAGERY", **imagery)
         _tag(raster, number, tags)
     named = colours(first)
-    if len(named) == len(bands) and set(named) <= set(ColorInterp.__members__) - {"palette"}:
-        raster.colorinterp = [ColorInterp[name] for name in named]
-    elif len(named) == len(bands) == 2 and named[1] == "alpha":
-        raster.colorinterp = [raster.colorinterp[0], ColorInterp.alpha]
+    if len(named) == len(bands):
+        # GDAL shows white-is-zero as a palette, and else as no colour at all.
+        inverted = "palette" if raster.dtypes[0] in ("uint8", "uint16", "int16") else "undefined"
+        shown = ({WHITE_IS_ZERO: inverted, PREMULTIPLIED: "alpha"}.get(one, one) for one in named)
+        raster.colorinterp = [ColorInterp.__members__.get(n, ColorInterp.undefined) for n in shown]
     is_one_image = len(bands) == 1 or named[1:] == ["alpha"]
     if "palette" in first and is_one_image and raster.dtypes[0] in ("uint8", "uint16"):
         raster.write_colormap(1, dict(enumerate(np.reshape(first["palette"], (-1, 4)).tolist())))

@@ -26,7 +26,7 @@ def georeferenced(
 ) -> xr.Dataset:
     """With these variables put in that place. Coordinates that the dataset has stay."""
     crs, transform, (points, points_crs), rpcs = place
-    labels = xr.Dataset()
+    labels = xr.Dataset(coords={"y": [], "x": []})
     if crs:
         labels.rio.write_crs(crs, inplace=True)
     if not transform.is_identity:
@@ -42,7 +42,7 @@ def georeferenced(
     if rpcs:
         mapping = labels.coords.get(_MAPPING, xr.DataArray(0))
         labels.coords[_MAPPING] = mapping.assign_attrs(rpcs=json.dumps(rpcs.to_dict()))
-    added = {name: one for name, one in labels.variables.items() if name not in dataset.variables}
+    added = {n: one for n, one in labels.variables.items() if one.size and n not in dataset.variables}
     dataset = dataset.assign_coords(added).copy()
     for name in names if _MAPPING in added else ():
         dataset.variables[name].attrs["grid_mapping"] = _MAPPING

@@ -48,7 +48,7 @@ class _Opacity(_WithAlpha):
     def compute(self, region: Region, cells: Sequence[Any]) -> Array:
         alpha = np.fmax(cells[0].data.astype(self.dtype), 0)
         is_colour: Array = self._is_colour(region).set_dims(self.dims).data
-        return np.where(is_colour, alpha, FLOAT32.type(1))
+        return np.asarray(np.where(is_colour, alpha, FLOAT32.type(1)))
 
 
 def colours(attrs: dict[Any, Any]) -> list[str]:

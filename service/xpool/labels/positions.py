@@ -137,10 +137,10 @@ def unit_vectors(latitude: Array, longitude: Array) -> Array:
 
 
 def _mixed(pair: Array, steps: Array) -> Array:
+    """A cell that has no part in a centre may have no place either."""
     first, second = pair
-    return np.where(
-        steps == 0, first, np.where(steps == 1, second, first + steps * (second - first))
-    )
+    between = np.where(steps == 1, second, first + steps * (second - first))
+    return np.asarray(np.where(steps == 0, first, between))
 
 
 def _around(axis: Axis, windows: range) -> tuple[list[Array], Array]:
