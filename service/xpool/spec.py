@@ -24,6 +24,7 @@ Process: TypeAlias = Literal["pool", "backward", "pyramid"]
 FormatName: TypeAlias = Literal["zarr", "netcdf", "geotiff", "ome-zarr"]
 Codec: TypeAlias = Literal["lz4", "zstd", "deflate", "none"]
 
+_Reduction: TypeAlias = Literal["auto", ReductionName]
 _Positive: TypeAlias = Annotated[StrictInt, Field(ge=1)]
 _Pair: TypeAlias = _Positive | tuple[_Positive, _Positive]
 _Width: TypeAlias = Annotated[StrictInt, Field(ge=0)]
@@ -68,9 +69,10 @@ class Inputs(_Strict):
     target: _Name | None = Field(
         None, description="A path in a data root. Without one, the service keeps the result."
     )
-    reduction: ReductionName | dict[str, ReductionName] = Field(
-        "mean",
-        description=f"One of {', '.join(REDUCTIONS)}; or one per variable, with '*' for the rest.",
+    reduction: _Reduction | dict[str, _Reduction] = Field(
+        "auto",
+        description=f"One of auto (what suits each variable), {', '.join(REDUCTIONS)}; "
+        "or one per variable, with '*' for the rest.",
     )
     window: _Pair | None = Field(
         None, description="Cells per window: a whole number from 1, or a pair."
@@ -109,12 +111,17 @@ class Inputs(_Strict):
     nodata: StrictInt | float | None = Field(
         None, description="A number that marks missing cells, besides the file's own."
     )
+    decode: StrictBool = Field(
+        True, description="Apply the source's fill values, valid range and packing: true or false."
+    )
     weights: str | WeightsSource | None = Field(
         None, description="A variable's name, 'area', or {'source': ..., 'variable': ...}."
     )
     dtype: str | None = Field(None, description="The result's type: a NumPy name, or 'same'.")
-    dims: tuple[str, str] | None = Field(
-        None, description="The names of the two pooled dimensions. Default: found from the labels."
+    dims: tuple[str | StrictInt, str | StrictInt] | None = Field(
+        None,
+        description="The two pooled dimensions, as names or axis numbers. "
+        "Default: found from the labels.",
     )
     variables: str | list[str] | None = Field(
         None, description="The names of the variables to keep. Default: all."
@@ -150,7 +157,7 @@ class Inputs(_Strict):
 
     @field_validator(
         *("window", "stride", "dilation", "padding", "levels", "factor", "min_count"),
-        *("chunks", "target_chunks", "zarr_format"),
+        *("chunks", "target_chunks", "zarr_format", "dims"),
         mode="before",
     )
     @classmethod

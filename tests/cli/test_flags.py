@@ -46,6 +46,10 @@ def test_every_input_is_an_argument_or_a_flag():
         ("format", "GeoTIFF", "geotiff"),
         ("codec", "ZSTD", "zstd"),
         ("engine", "NumPy", "numpy"),
+        ("reduction", "wind=circmean,*=Auto", {"wind": "circmean", "*": "auto"}),
+        ("dims", "-3, -2", (-3, -2)),
+        ("dims", "1,2", ("1", "2")),
+        ("decode", False, False),
     ],
 )
 def test_spellings(name, text, value):

@@ -2,6 +2,7 @@
 
 import re
 
+import numpy as np
 import pytest
 import xarray as xr
 from playwright.sync_api import expect
@@ -59,6 +60,26 @@ def test_a_name_is_given_once(visitor):
     expect(visitor.plan).to_contain_text("Blocks")
 
 
+def test_the_reduction_of_each_variable_is_shown(visitor):
+    sea = ocean().assign(wind=lambda one: one.sst.assign_attrs(standard_name="wind_from_direction"))
+    sea.to_netcdf(visitor.service.data / "wind.nc")
+    visitor.choose("wind.nc")
+    expect(visitor.field("Reduction")).to_have_value("auto")
+    expect(visitor.page.get_by_role("cell", name="circmean")).to_be_visible()
+    expect(visitor.plan).to_contain_text("wind circmean")
+    visitor.set(Reduction="max")
+    expect(visitor.plan).to_contain_text("wind max")
+
+
+def test_a_channels_last_array_asks_for_its_dimensions(visitor):
+    np.save(visitor.service.data / "photo.npy", np.ones((20, 30, 3), "float32"))
+    visitor.choose("photo.npy")
+    expect(visitor.field("Rows")).to_have_value("")
+    visitor.field("Rows").select_option(index=1)
+    visitor.field("Columns").select_option(index=2)
+    expect(visitor.plan).to_contain_text("10 \u00d7 15 \u00d7 3")
+
+
 def test_markup_in_names_and_attributes_stays_text(visitor):
     page, attrs = visitor.page, {"units": MARKUP, "long_name": MARKUP, MARKUP: MARKUP}
     sea = ocean().assign(**{f"{MARKUP} left": lambda one: one.sst.mean("lon")})
@@ -98,6 +119,7 @@ def test_every_input_survives_editing_a_job(visitor):
         "skipna": False,
         "min_count": 2,
         "nodata": -999,
+        "decode": False,
         "weights": {"source": "ones.nc", "variable": "sst"},
         "dtype": "float64",
         "dims": ["lon", "lat"],

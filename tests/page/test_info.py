@@ -1,6 +1,7 @@
 """xpool info, and the description behind it."""
 
 import json
+import re
 
 import numpy as np
 import pytest
@@ -37,10 +38,10 @@ def test_the_table(mixed):
     assert shown.stdout.splitlines()[:6] == [
         "Pools along lat (20) and lon (36).",
         "",
-        "Variable  Role      Dimensions              Type     Chunks   Size",
-        "sst       pooled    time=3, lat=20, lon=36  float32  1x10x12  8.44 kiB",
-        "zonal     left out  time=3, lat=20          float32  -        240 B",
-        "flag      copied    time=3                  int64    -        24 B",
+        "Variable  Role      Reduction  Dimensions              Type     Chunks   Size",
+        "sst       pooled    mean       time=3, lat=20, lon=36  float32  1x10x12  8.44 kiB",
+        "zonal     left out  -          time=3, lat=20          float32  -        240 B",
+        "flag      copied    -          time=3                  int64    -        24 B",
     ]
     assert shown.stderr == "Warning: Left out 'zonal' (not along both 'lat' and 'lon').\n"
 
@@ -56,6 +57,15 @@ def test_other_dims_give_other_roles(mixed):
     ]
     with pytest.raises(PoolingError, match="no dimension 'y'"):
         run(mixed, "--dims", "y,x")
+
+
+def test_a_channels_last_array_asks_for_its_dimensions(tmp_path):
+    np.save(path := tmp_path / "photo.npy", np.ones((20, 30, 3)))
+    assert "--dims ROWS,COLUMNS" in run(path).stdout
+    for numbers in ("0,1", "-3,-2"):
+        assert re.match(
+            r"Pools along \w+ \(20\) and \w+ \(30\)", run(path, f"--dims={numbers}").stdout
+        )
 
 
 def test_a_group_and_a_series(tmp_path):

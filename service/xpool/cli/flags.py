@@ -28,6 +28,11 @@ def _names(text: str) -> list[str]:
     return [name.strip() for name in text.split(",") if name.strip()]
 
 
+def parse_dims(text: str) -> list[Any]:
+    """Plain digits stay text, since they may be a dimension's name."""
+    return [int(name) if re.fullmatch(r"-\d+", name) else name for name in _names(text)]
+
+
 def _one_or_more(items: list[Any]) -> Any:
     return items[0] if len(items) == 1 else items
 
@@ -74,7 +79,7 @@ _FLAGS = {
     "weights": _Flag("NAME", help="A variable's name, or area."),
     "weights_source": _Flag("PATH", help="The file that holds the weights, if it is another."),
     "dtype": _Flag("TYPE"),
-    "dims": _Flag("ROWS,COLUMNS", _names),
+    "dims": _Flag("ROWS,COLUMNS", parse_dims),
     "variables": _Flag("NAME,...", _names),
     "group": _Flag("PATH"),
     "engine": _Flag("NAME"),
@@ -87,6 +92,7 @@ _FLAGS = {
 _SWITCHES = {
     "ceil_mode": "Keep a last, partial window.",
     "skipna": "Leave missing cells out (the default), or let them make their windows missing.",
+    "decode": "Apply the source's fill values, valid range and packing (the default), or not.",
     "overwrite": "Replace an existing target.",
 }
 

@@ -6,12 +6,13 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 from rich.cells import cell_len
 
+from xpool.cli.flags import parse_dims
 from xpool.spec import Location
 
 if TYPE_CHECKING:
     from xpool.pipeline.describe import Description, VariableDescription
 
-_HEADINGS = ("Variable", "Role", "Dimensions", "Type", "Chunks", "Size")
+_HEADINGS = ("Variable", "Role", "Reduction", "Dimensions", "Type", "Chunks", "Size")
 
 
 def info(
@@ -25,12 +26,14 @@ def info(
     ] = None,
     dims: Annotated[
         str | None,
-        typer.Option(metavar="ROWS,COLUMNS", help="Default: found from the labels."),
+        typer.Option(
+            metavar="ROWS,COLUMNS", help="Names or axis numbers. Default: found from the labels."
+        ),
     ] = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON, with attributes.")] = False,
 ) -> None:
     """Show what SOURCE holds, and what would be pooled along which dimensions."""
-    names = None if dims is None else [name.strip() for name in dims.split(",") if name.strip()]
+    names = None if dims is None else parse_dims(dims)
     found = _describe([one.strip() for one in source], group, names)
     if as_json:
         typer.echo(found.model_dump_json(indent=2))
@@ -41,7 +44,9 @@ def info(
         typer.echo(f"Warning: {_printable(warning)}", err=True)
 
 
-def _describe(source: Location, group: str | None, dims: Sequence[str] | None) -> "Description":
+def _describe(
+    source: Location, group: str | None, dims: Sequence[str | int] | None
+) -> "Description":
     # Imported on demand, so that --help and mistyped flags answer sooner.
     from xpool.pipeline.describe import describe
     from xpool.pipeline.sources import Anywhere, Sources
@@ -53,6 +58,8 @@ def _lines(found: "Description") -> Iterator[str]:
     if found.dims is not None:
         rows, columns = (f"{_printable(dim)} ({found.sizes[dim]})" for dim in found.dims)
         yield f"Pools along {rows} and {columns}.\n"
+    elif any(len(one.dims) > 1 for one in found.variables):
+        yield "Choose the two dimensions to pool along with --dims ROWS,COLUMNS.\n"
     table = [_HEADINGS, *(tuple(map(_printable, _row(one))) for one in found.variables)]
     widths = [max(map(cell_len, column)) for column in zip(*table, strict=True)]
     for row in table:
@@ -67,6 +74,7 @@ def _row(variable: "VariableDescription") -> Iterable[str]:
     return (
         variable.name,
         variable.role.replace("_", " "),
+        variable.reduction or "-",
         ", ".join(f"{dim}={size}" for dim, size in sizes) or "-",
         variable.dtype,
         "x".join(map(str, variable.chunks or [])) or "-",

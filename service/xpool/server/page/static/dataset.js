@@ -31,7 +31,8 @@ export function showDataset(found, chosen, onChange) {
   const focused = panel.contains(document.activeElement) && document.activeElement.ariaLabel;
   fill(
     panel,
-    found.dims ? dimensions(found, onChange) : found.warnings.map((one) => notice("warning", one)),
+    !found.dims && found.warnings.map((one) => notice("warning", one)),
+    data.some((one) => one.dims.length > 1) && dimensions(found, onChange),
     data.length > 0 && table(data, all, (one) => boxes.get(one)),
     el("p.field-error", { id: "selection-error" }),
     labels.length > 0 && fold(`Coordinates and other labels (${labels.length})`, table(labels)),
@@ -48,21 +49,23 @@ function checkbox({ name, role }, ticked) {
 
 function dimensions({ dims, sizes }, onChange) {
   const menus = ["Rows", "Columns"].map((text, axis) => {
-    const menu = select(Object.keys(sizes), dims[axis], () => {
+    const menu = select(Object.keys(sizes), dims?.[axis], () => {
       const pair = menus.map((one) => one.value);
       // Choosing the other axis's dimension swaps the two.
-      if (pair[0] === pair[1]) pair[1 - axis] = dims[axis];
-      onChange({ dims: pair });
+      if (pair[0] === pair[1]) menus[1 - axis].value = pair[1 - axis] = dims?.[axis] ?? "";
+      if (pair.every(Boolean)) onChange({ dims: pair });
     });
     for (const option of menu.options) option.text = `${option.value} (${sizes[option.value]})`;
+    if (!dims) menu.prepend(new Option("Choose…", "", true, true));
     return Object.assign(menu, { ariaLabel: text });
   });
   return el("div.controls", {}, labelled("Pool along", menus[0]), labelled("and", menus[1]));
 }
 
 function table(variables, all, boxOf) {
-  const headings = ["Variable", "Dimensions", "Type", "Chunks", "Size"].map((text) =>
-    el("th", { scope: "col" }, text),
+  const reduces = variables.some((one) => one.reduction);
+  const headings = ["Variable", reduces && "Automatic", "Dimensions", "Type", "Chunks", "Size"].map(
+    (text) => text && el("th", { scope: "col" }, text),
   );
   const rows = variables.map((one) =>
     el(
@@ -70,6 +73,7 @@ function table(variables, all, boxOf) {
       {},
       all && el("td.tick", {}, boxOf(one)),
       el("th", { scope: "row" }, name(one)),
+      reduces && el("td.fact", {}, one.reduction),
       el(
         "td.dims",
         {},

@@ -46,7 +46,10 @@ const COMMON = [
     "reduction",
     "Reduction",
     [
+      ["auto", "Automatic"],
       ["mean", "Mean"],
+      ["circmean", "Mean of directions"],
+      ["dbmean", "Mean of decibels"],
       ["sum", "Sum"],
       ["max", "Maximum"],
       ["min", "Minimum"],
@@ -101,6 +104,7 @@ const VALUES = [
   text("weights_source", "File of the weights", location, "If it is not the source."),
   text("reductions", "Reduction per variable", mapping, "Such as ice=max, rain=sum."),
   check("skipna", "Leave missing cells out of their windows", true),
+  check("decode", "Apply the file's fill values, valid range and packing", true),
 ];
 
 const OUTPUT = [
@@ -135,7 +139,7 @@ export const SECTIONS = [
 /** Three inputs have two fields each. */
 export function toInputs({ reductions, padding_mode_columns, weights_source, ...inputs }) {
   if (reductions) {
-    const rest = { "*": inputs.reduction ?? "mean" };
+    const rest = { "*": inputs.reduction ?? "auto" };
     inputs.reduction = typeof reductions === "string" ? reductions : { ...rest, ...reductions };
   }
   if (padding_mode_columns) {

@@ -46,11 +46,11 @@ export function showPlan(plan) {
 const reads = ({ decoded_bytes, read_ratio }) =>
   bytes(decoded_bytes) + (read_ratio >= 1.1 ? `, ${read_ratio.toFixed(1)}× the source` : "");
 
-const output = ([name, { sizes, dtype }]) =>
+const output = ([name, { sizes, dtype, reduction }]) =>
   el(
     "li",
     {},
-    el("b", {}, name),
+    el("span", {}, el("b", {}, name), " ", reduction && el("span.tag", {}, reduction)),
     el("span", {}, shape(Object.values(sizes)), " ", el("span.quiet", {}, dtype)),
   );
 

@@ -63,7 +63,7 @@ export function sourceName(source) {
 export function summary({ processID, inputs }) {
   const pair = (value) => (Array.isArray(value) ? value : [value, value]).join("×");
   const reduction = Object.values(
-    typeof inputs.reduction === "object" ? inputs.reduction : [inputs.reduction ?? "mean"],
+    typeof inputs.reduction === "object" ? inputs.reduction : [inputs.reduction ?? "auto"],
   );
   const how = [...new Set(reduction)].join(", ");
   if (processID === "pyramid") return `Pyramid of ${how}, factor ${inputs.factor ?? 2}`;
