@@ -33,7 +33,13 @@ def as_dataset(obj: xr.DataArray | xr.Dataset, decode: bool | None) -> xr.Datase
     for name, variable in dataset.variables.items():
         if name in data:
             _complete(variable, dataset.coords.get("band"))
-        _note_leftovers(variable, is_data=name in data, is_doubted=decode is None)
+        if not _is_derived(variable):
+            continue
+        if name not in data:
+            # Longitudes that were turned to start elsewhere still have their old range.
+            variable.attrs = without(variable.attrs, *RANGES)
+        elif decode is None and (doubt := _doubt(name, variable.attrs)):
+            variable.encoding["doubt"] = doubt
     dataset = undecoded_data(dataset) if decode is False else dataset
     return with_stated_place(with_own_dims(dataset))
 
@@ -61,18 +67,20 @@ def _of_array(array: xr.DataArray) -> xr.Dataset:
     return dataset
 
 
-def _note_leftovers(variable: xr.Variable, *, is_data: bool, is_doubted: bool) -> None:
+def _is_derived(variable: xr.Variable) -> bool:
     """Floats without a file's encoding may have been through arithmetic, with their attributes."""
-    is_derived = variable.dtype.kind == "f" and not variable.encoding.keys() - {*KEYS}
-    if is_derived and not is_data:
-        # Longitudes that were turned to start elsewhere still have their old range.
-        variable.attrs = without(variable.attrs, *RANGES)
-    elif is_derived and is_doubted:
-        variable.encoding["doubted"] = tuple(
-            key
-            for key in (*packing.ATTRIBUTES, *fills.ATTRIBUTES, *RANGES)
-            if _may_be_left_over(key, variable.attrs)
-        )
+    return variable.dtype.kind == "f" and not variable.encoding.keys() - {*KEYS}
+
+
+def _doubt(name: Hashable, attrs: Mapping[Any, Any]) -> str | None:
+    keys = [key for key in ATTRIBUTES if _may_be_left_over(key, attrs)]
+    if not keys:
+        return None
+    return (
+        f"Variable {str(name)!r}: its {' and '.join(keys)} would change values that are not as a "
+        "file gave them, and xarray keeps attributes through arithmetic. Pass decode=False to drop "
+        "such attributes, or decode=True to apply them."
+    )
 
 
 def _may_be_left_over(key: str, attrs: Mapping[Any, Any]) -> bool:

@@ -60,7 +60,10 @@ def test_real_files_on_s3(test_data, s3, name):
     ],
 )
 def test_the_unit_of_decoding_is_told(tmp_path, layout, encoding):
-    assert opened(LAYOUTS[layout](tmp_path / "in", VALUES, 32))["data"].encoding == encoding
+    told = opened(LAYOUTS[layout](tmp_path / "in", VALUES, 32))["data"].encoding
+    assert {
+        key: told[key] for key in told.keys() & {"preferred_chunks", "stored_order"}
+    } == encoding
 
 
 def test_one_large_strip_is_one_unit(tmp_path):

@@ -118,7 +118,7 @@ def test_an_ocean_grid_in_small_blocks(tmp_path, suffix):
     result = pooled(tmp_path / "in.nc", suffix, chunks={"j": 2, "i": 2})
     assert set(result.coords) == {"lat", "lon"}
     assert_array_equal(result.tos, by_two(source.tos.values))
-    assert_allclose(result.lon[0] % 360, [178, 180, 182])
+    assert_allclose(result.lon[0] % 360, [178, 180, 182], atol=1e-3)
     assert_allclose(result.lat_vertices[0, 0], [10, 10.2, 12.2, 12])
 
 

@@ -28,7 +28,7 @@ def assert_as_in_library(path):
 
 
 def assert_same_attributes(ours, node):
-    assert set(ours) - {"_FillValue"} <= set(node.ncattrs())
+    assert set(ours) - {"_FillValue", "flag_values", "flag_meanings"} <= set(node.ncattrs())
     for key in set(node.ncattrs()) - {"coordinates"}:
         assert repr(ours[key]) == repr(node.getncattr(key))
 

@@ -100,15 +100,16 @@ def test_a_geotiff_is_in_the_units_of_its_crs(tmp_path, mapping, units, metres):
         assert raster.read(1)[0, 0] == 2.5 / 4
 
 
-def test_a_crs_that_a_geotiff_cannot_express_is_named_in_a_warning():
+def test_a_crs_that_a_geotiff_cannot_express_is_refused():
     pole = {"grid_north_pole_latitude": 39.0, "grid_north_pole_longitude": -162.0}
     field = ramp(y=4, x=4).assign_attrs(grid_mapping="crs").assign_coords(y=range(4), x=range(4))
     rotated, conic = (
-        geotiff.check(xr.Dataset({"v": field}, {"crs": ((), 0, mapping)}), ("y", "x"))
+        xr.Dataset({"v": field}, {"crs": ((), 0, mapping)})
         for mapping in (pole | {"grid_mapping_name": "rotated_latitude_longitude"}, CONIC)
     )
-    assert "Left out the CRS" in rotated[0]
-    assert not conic
+    with pytest.raises(PoolingError, match=r"cannot express this CRS\. Use format zarr or netcdf"):
+        geotiff.check(rotated, ("y", "x"))
+    assert not geotiff.check(conic, ("y", "x"))
 
 
 def test_pooling_across_bands_moves_only_one_axis_of_the_map(tmp_path):

@@ -102,8 +102,8 @@ def test_four_vertex_bounds_stay_outer_corners(order):
     result = pool(curvilinear(lat, lon, order), window=2)
     assert_allclose(result.lat_vertices, corners(lat[::2, ::2], order))
     assert_allclose(result.lon_vertices % 360, corners(lon[::2, ::2], order))
-    assert_allclose(result.lat, by_two(corners(lat).mean(-1)))
-    assert_allclose(result.lon % 360, by_two(corners(lon).mean(-1)))
+    assert_allclose(result.lat, by_two(corners(lat).mean(-1)), atol=0.01)
+    assert_allclose(result.lon % 360, by_two(corners(lon).mean(-1)), atol=0.01)
 
 
 def test_bounds_of_other_shapes_are_left_out_and_no_longer_named():

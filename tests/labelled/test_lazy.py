@@ -88,7 +88,9 @@ def test_nothing_is_computed(weights):
 def test_results_with_other_options_or_data_share_no_tasks():
     source = globe().chunk(lat=2)
     lazy = [pool(source, "min", window=2), pool(source, "max", window=2)]
-    lazy += [pool(source.assign_attrs(scale_factor=k), "max", window=2) for k in (2.0, 3.0)]
+    lazy += [
+        pool(source.assign_attrs(scale_factor=k), "max", window=2, decode=True) for k in (2.0, 3.0)
+    ]
     assert [one[0, 0] for one in dask.compute(*lazy)] == [0, 7, 14, 21]
 
 

@@ -45,7 +45,7 @@ def test_a_marker_that_the_dtype_cannot_hold_matters_only_for_missing_results():
     source = row([1, 3, 1e20, 1e20], "float32", _FillValue=1e20)
     assert pool(source[:, :2], window=(1, 2), dtype="int16").item() == 2
     with pytest.raises(PoolingError, match="float dtype"):
-        pool(source, window=(1, 2), dtype="int16")
+        pool(source, window=(1, 2), dtype="int16", decode=True)
 
 
 ENCODED = {
@@ -107,7 +107,8 @@ def test_attributes_stay_unless_they_became_false():
         "flag_values": [1, 2],
     }
     source = globe().assign_attrs(true | false, cell_methods="time: mean", history="made")
-    attrs = pool(source, window=2).attrs
+    with pytest.warns(UserWarning, match="mean of classes"):
+        attrs = pool(source, "mean", window=2).attrs
     assert attrs.pop("history").startswith("made\nxpool.pool(window=2")
     assert attrs == true | {"cell_methods": "time: mean lat: lon: mean"}
 

@@ -52,7 +52,8 @@ def test_reductions_that_take_no_weights_go_without():
 def test_cells_that_the_weights_own_fill_value_marks_weigh_nothing():
     raw = WEIGHTS.where(WEIGHTS > 1, 1e20).assign_attrs(_FillValue=1e20)
     for given in (raw, xr.decode_cf(raw.to_dataset()).sst):
-        assert_allclose(pool(globe(), window=2, weights=given), weighted(WEIGHTS * (WEIGHTS > 1)))
+        result = pool(globe(), window=2, weights=given, decode=True)
+        assert_allclose(result, weighted(WEIGHTS * (WEIGHTS > 1)))
 
 
 @pytest.mark.parametrize(

@@ -62,9 +62,9 @@ def check_levels(tree, source, reduction="mean", *, factor=2, levels=None, **opt
         options.setdefault("dtype", "same")
     for number, level in tree.children.items():
         window = factor ** int(number)
-        direct = xpool.pool(
-            source, reduction, window=window, ceil_mode=True, **options | {"engine": "numpy"}
-        )
+        cells = np.prod([min(window, size) for size in source.shape[-2:]])
+        own = {"engine": "numpy", "min_count": min(options.get("min_count", 1), cells)}
+        direct = xpool.pool(source, reduction, window=window, ceil_mode=True, **options | own)
         actual = level[source.name]
         assert (actual.dtype, actual.dims) == (direct.dtype, direct.dims)
         if direct.dtype.kind in "biu" or (reduction in EXACT and "weights" not in options):

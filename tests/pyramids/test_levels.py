@@ -144,7 +144,7 @@ def test_labels_are_those_of_pool(test_data):
     assert {name: one.attrs for name, one in level.variables.items()} == {
         name: one.attrs for name, one in direct.variables.items()
     }
-    assert level.history.endswith("xpool.pyramid(engine='numpy', reduction='mean', levels=5)")
+    assert level.history.endswith("xpool.pyramid(engine='numpy', reduction='auto', levels=5)")
 
 
 def test_only_unpacked_integers_keep_their_type():
@@ -192,8 +192,17 @@ def test_refusals(options, message):
         pyramid(field(), **options)
 
 
-def test_warnings():
-    with pytest.warns(UserWarning, match="Every cell of levels 0 to 1 is missing"):
-        pyramid(field(), levels=3, min_count=5, engine="numpy")
-    with pytest.warns(UserWarning, match="Use reduction 'mode' for 'v'"):
-        pyramid(field("uint8").assign_attrs(flag_values=[1, 2]), engine="numpy")
+def test_min_count_blanks_no_level():
+    source = field()
+    levels = pyramid(source, levels=3, min_count=5, engine="numpy")
+    xr.testing.assert_equal(levels["0/v"], source)
+    xr.testing.assert_equal(
+        levels["1/v"], xpool.pool(source, window=2, ceil_mode=True, min_count=4)
+    )
+    with pytest.raises(PoolingError, match="coarsest level has only 16 cells"):
+        pyramid(source, levels=3, min_count=17)
+
+
+def test_a_mean_of_classes_is_obeyed_with_a_warning():
+    with pytest.warns(UserWarning, match="Use reduction 'mode' or 'auto' for 'v'"):
+        pyramid(field("uint8").assign_attrs(flag_values=[1, 2]), "mean", engine="numpy")

@@ -112,7 +112,15 @@ def test_packed_extremes_stay_packed(test_data, tmp_path):
     np.testing.assert_allclose(level["sst"], direct, rtol=1e-6)
 
 
-@pytest.mark.parametrize("name", GRIDDED + CURVILINEAR)
+@pytest.mark.parametrize("name", CURVILINEAR)
+def test_ome_zarr_refuses_a_grid_that_it_cannot_place(test_data, tmp_path, name):
+    source = test_data / "data" / name
+    variable = ONE_VARIABLE.get(name) or first_variable(source)
+    with pytest.raises(PoolingError, match=r"only an even grid.*Use format zarr"):
+        plan(source, tmp_path / "out.ome.zarr", levels=3, variables=variable)
+
+
+@pytest.mark.parametrize("name", GRIDDED)
 def test_ome_zarr_is_valid(test_data, tmp_path, name):
     source = test_data / "data" / name
     variable = ONE_VARIABLE.get(name) or first_variable(source)
@@ -131,10 +139,10 @@ def test_an_ome_source_gives_an_ome_result(test_data, tmp_path):
 
 def test_ome_axes_are_ordered_and_placed(tmp_path):
     values = np.arange(21 * 19 * 2 * 3, dtype="uint16").reshape(21, 19, 2, 3)
-    coords = {"y": ("y", 10 + 0.5 * np.arange(21), {"units": "m"}), "x": np.arange(19) ** 2}
+    coords = {"y": ("y", 10 + 0.5 * np.arange(21), {"units": "m"})}
     source = xr.DataArray(values, coords, ("y", "x", "z", "band"), "v")
     source.to_zarr(tmp_path / "in.zarr")
-    done = run(tmp_path / "in.zarr", tmp_path / "out.zarr", levels=3, format="ome-zarr")
+    run(tmp_path / "in.zarr", tmp_path / "out.zarr", levels=3, format="ome-zarr")
     group = zarr.open_group(tmp_path / "out.zarr", mode="r")
     Image.from_zarr(group)
     (image,) = group.attrs["ome"]["multiscales"]
@@ -146,7 +154,6 @@ def test_ome_axes_are_ordered_and_placed(tmp_path):
     ]
     scale, translation = image["datasets"][2]["coordinateTransformations"]
     assert (scale["scale"], translation["translation"]) == ([1, 1, 2, 4], [0, 0, 10.75, 1.5])
-    assert done.warnings[0].startswith("Left out 'x'")
     direct = xpool.pool(source, window=4, ceil_mode=True, dtype="same", engine="numpy")
     np.testing.assert_array_equal(group["2"][:], direct.transpose("band", "z", "y", "x"))
 
@@ -163,7 +170,13 @@ def test_a_cog_holds_the_levels(test_data, tmp_path, name):
     for number, level in enumerate(tree.children.values()):
         expected = level[variable].transpose(..., *tree.attrs["spatial:dimensions"]).to_numpy()
         with rasterio.open(tmp_path / "out.tif", overview_level=number - 1) as overview:
-            np.testing.assert_array_equal(overview.read(), expected.reshape(-1, *overview.shape))
+            rows, columns = expected.shape[-2:]
+            shown = overview.read()[:, :rows, :columns]
+            np.testing.assert_array_equal(shown, expected.reshape(-1, rows, columns))
+            assert not overview.read_masks()[:, rows:].any()
+            assert not overview.read_masks()[..., columns:].any()
+            stated = level.attrs["spatial:transform"]
+            assert tuple(overview.transform)[:6] == pytest.approx(stated)
     assert sorted(one.name for one in tmp_path.iterdir()) == ["out.tif", "out.zarr"]
 
 
@@ -183,7 +196,7 @@ def test_a_cog_keeps_the_description(test_data, tmp_path, name):
 def test_bands_of_a_cog_are_no_colours_and_its_top_can_be_one_cell(tmp_path, bands):
     field("uint8", (bands, 32, 45)).to_zarr(tmp_path / "in.zarr")
     done = run(tmp_path / "in.zarr", tmp_path / "out.tif", levels=7, reduction="min", codec="zstd")
-    assert "source cells: 32 along 'lat' and 19 along 'lon'" in done.warnings[0]
+    assert "missing cells: 32 along 'lat' and 19 along 'lon'" in done.warnings[0]
     with rasterio.open(tmp_path / "out.tif") as image:
         assert {one.name for one in image.colorinterp} == {"gray", "undefined"}
         assert (len(image.overviews(bands)), image.compression.name) == (6, "zstd")
@@ -194,7 +207,7 @@ def test_bands_of_a_cog_are_no_colours_and_its_top_can_be_one_cell(tmp_path, ban
 def test_a_cog_that_is_cut_short_is_an_error(tmp_path, monkeypatch, lost):
     pixels = np.random.default_rng(0).integers(0, 255, (600, 600), "uint8")
     levels = [xr.Dataset({"v": (("y", "x"), pixels[::step, ::step])}) for step in (1, 2)]
-    cog.write(levels, ("y", "x"), tmp_path / "whole.tif", None, 2)
+    cog.write(levels, ("y", "x"), 2, tmp_path / "whole.tif", None, 2)
     room, copy = (tmp_path / "whole.tif").stat().st_size - lost, rasterio.shutil.copy
 
     def cramped(*arguments, **options):
@@ -207,7 +220,7 @@ def test_a_cog_that_is_cut_short_is_an_error(tmp_path, monkeypatch, lost):
 
     monkeypatch.setattr(rasterio.shutil, "copy", cramped)
     with pytest.raises(PoolingError, match="could not be written whole"):
-        cog.write(levels, ("y", "x"), tmp_path / "short.tif", None, 2)
+        cog.write(levels, ("y", "x"), 2, tmp_path / "short.tif", None, 2)
 
 
 @pytest.mark.parametrize(

@@ -10,6 +10,7 @@ from xpool.blueprint.model import Blueprint, Computed, Request
 from xpool.blueprint.pooled import Pooled
 from xpool.blueprint.preparing import Prepared, prepare
 from xpool.blueprint.selection import Selection, only, select
+from xpool.blueprint.storing import rounding_warnings
 from xpool.blueprint.weights import Weights, find_weights
 from xpool.errors import about
 from xpool.labels import attributes
@@ -40,6 +41,8 @@ def forward(dataset: xr.Dataset, request: Request) -> Blueprint:
             computed[name] = _pooled(
                 dataset, name, reduction, selection, request, weights.get(name)
             )
+
+    warnings += rounding_warnings(dataset, computed)
 
     sizes = [n for n in (*selection.copied, *selection.labels) if _is_size(dataset, n, raster)]
     moving = [n for n in selection.labels if not selection.axes.keys().isdisjoint(dataset[n].dims)]

@@ -1,17 +1,20 @@
 """Results that go back into the integers of their source, though they are pooled as floats."""
 
+from collections.abc import Hashable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import xarray as xr
 
-from xpool.blueprint.model import Request
+from xpool.blueprint.model import Computed, Request
+from xpool.errors import listed
 from xpool.labels.attributes import Attributes
 from xpool.labels.bands import WHITE_IS_ZERO, colours
-from xpool.labels.decoding import Decoding, with_sign
+from xpool.labels.decoding import Decoding, find_decoding, with_sign
 from xpool.labels.fills import declared
 from xpool.labels.kinds import has_grey_ramp
+from xpool.labels.packing import ATTRIBUTES as PACKING
 from xpool.labels.packing import Packing, find_packing
 from xpool.recipe import Recipe, mapped
 from xpool_kernels import PoolingError
@@ -116,6 +119,18 @@ def find_storage(
             return None
         marker = np.dtype(f"i{2 * dtype.itemsize}").type(-(256 ** (2 * dtype.itemsize) // 2))
     return Storage(dtype, packing, marker, has_alpha and marker is None, selects)
+
+
+def rounding_warnings(source: xr.Dataset, results: Mapping[Hashable, Computed]) -> list[str]:
+    """Packed values are often fractions, such as reflectances, which whole numbers would erase."""
+    rounded = [
+        name
+        for name, one in results.items()
+        if one.recipe.dtype.kind in "iu" and one.reduction != "count"
+        if find_decoding(source.variables[name]).packing and one.attrs.keys().isdisjoint(PACKING)
+    ]
+    fix = "Use dtype 'same' to keep the packing."
+    return [f"dtype rounds the unpacked values of {listed(rounded)}. {fix}"] if rounded else []
 
 
 def _can_hold(request: Request, packing: Packing | None) -> bool:

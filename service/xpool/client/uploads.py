@@ -85,7 +85,7 @@ def _prepare(name: Hashable, variable: xr.Variable) -> None:
         variable.data = variable.chunk({} if variable.chunks else _CHUNK_SIZE).data
         # xarray decodes values, but leaves their valid range in the file's units.
         says_more = {*variable.encoding} & {*ATTRIBUTES, "default_fill"} - {"dtype"}
-        if variable.dtype.kind == "f" and (says_more or variable.encoding.get("doubted")):
+        if variable.dtype.kind == "f" and (says_more or variable.encoding.get("doubt")):
             variable.data = as_dask(as_floats(name, variable.copy(deep=False)))
             variable.attrs = without(variable.attrs, *ATTRIBUTES)
     if variable.chunks:

@@ -52,6 +52,8 @@ def write(dataset: xr.Dataset, raster: object, path: Path, codec: Codec | None =
     """Dask-backed variables are written a few chunks at a time."""
     numbers = _Numbers()
     with _LOCK, _blaming_the_disk(path), closing(NetCDF4DataStore.open(path, "w")) as store:
+        # Otherwise readers take an integer that equals NetCDF's default fill for missing.
+        store.ds.set_fill_off()
         unlimited = dataset.encoding.get("unlimited_dims")
         _prepared(dataset, codec).dump_to_store(store, writer=numbers, unlimited_dims=unlimited)
     with (

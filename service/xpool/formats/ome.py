@@ -50,8 +50,8 @@ def labelled(
     coords = {}
     for axis, size, first, spacing in zip(axes, pixels.shape, origin, scale, strict=True):
         if axis.get("type") != "channel":
-            attrs = {"units": axis["unit"]} if "unit" in axis else {}
-            coords[axis["name"]] = (axis["name"], first + spacing * np.arange(size), attrs)
+            units = {"units": axis["unit"]} if "unit" in axis else {}
+            coords[axis["name"]] = (axis["name"], first + spacing * np.arange(size), units)
     for name, own in attrs.get(AXIS_LABELS, {}).items():
         coords[name] = (name, np.array(own["data"]), own["attrs"])
     if "spatial:transform" in pixels.attrs:  # It can fall and turn, which a scale cannot.

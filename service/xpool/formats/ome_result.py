@@ -137,15 +137,15 @@ class Image:
         return declared({}, level_place(crs, transform, self.raster, shape, self.factor**level))
 
     def _axis_labels(self) -> dict[str, Any]:
-        labelled = (
-            dim for dim in self.dims if dim in self.dataset.indexes and dim not in self.raster
-        )
-        return {
-            str(dim): zarr_result.storable({"data": labels.to_numpy(), "attrs": labels.attrs})
-            for dim in labelled
-            if not self._spacing(dim) or " since " in text(self.dataset[dim].attrs, "units")
-            if (labels := self.dataset[dim]).dtype.kind not in "mM"
-        }
+        """Those that a scale and a unit do not give, such as dates and the names of channels."""
+        found = {}
+        for dim in self.dataset.indexes.keys() & {*self.dims} - {*self.raster}:
+            labels = self.dataset.variables[dim]
+            if not self._spacing(dim) or " since " in text(labels.attrs, "units"):
+                values = labels.to_numpy()
+                values = values.astype(str) if values.dtype.kind in "mMS" else values
+                found[str(dim)] = {"data": values, "attrs": labels.attrs}
+        return zarr_result.storable(dict(sorted(found.items())))
 
     @cached_property
     def _place(self) -> tuple[Any, Any]:

@@ -42,7 +42,9 @@ def georeferenced(
     if rpcs:
         mapping = labels.coords.get(_MAPPING, xr.DataArray(0))
         labels.coords[_MAPPING] = mapping.assign_attrs(rpcs=json.dumps(rpcs.to_dict()))
-    added = {n: one for n, one in labels.variables.items() if one.size and n not in dataset.variables}
+    added = {
+        n: one for n, one in labels.variables.items() if one.size and n not in dataset.variables
+    }
     dataset = dataset.assign_coords(added).copy()
     for name in names if _MAPPING in added else ():
         dataset.variables[name].attrs["grid_mapping"] = _MAPPING

@@ -62,7 +62,8 @@ def read(file: File, group: str | None) -> xr.Dataset:
         with page_of(raster, pages[-1]) as last:
             _check_complete(last, file.size)
         attrs = attributes(raster, files, is_premultiplied=is_premultiplied)
-        dataset = xr.Dataset({UNNAMED: _pixels(raster, files, level, pages, attrs)})
+        history = {"history": attrs.pop("history")} if "history" in attrs else {}
+        dataset = xr.Dataset({UNNAMED: _pixels(raster, files, level, pages, attrs)}, attrs=history)
         dataset.coords["band"] = np.arange(1, dataset.sizes["band"] + 1)
         if others := total - len(pages):
             warning = f"Left out {others} of {total} pages (not of the first one's size)."

@@ -10,8 +10,8 @@ Readers say in a variable's encoding what its attributes cannot:
     That mask is the same for all bands.
 ``rasterio_dtype``
     As in rioxarray, that GDAL read it.
-``doubted``
-    The attributes that may be left over from before some arithmetic.
+``doubt``
+    The refusal, should attributes that may be left over from some arithmetic change a cell.
 """
 
 from collections.abc import Hashable, Mapping
@@ -47,8 +47,7 @@ class Decoding:
     """The valid range of a file that gives it in unpacked units."""
     packing: Packing | None = None
     like_gdal: bool = False
-    doubted: tuple[str, ...] = ()
-    """A cell that these attributes would mask is an error."""
+    doubt: str | None = None
 
     def marker(self, dtype: DType) -> Any:
         """A stored number of this integer type that reads as missing; None if there is none."""
@@ -89,8 +88,8 @@ class Decoding:
             values += offset
         missing |= _outside(values, *self.unpacked_range)
         if missing.any():
-            if self.doubted:
-                raise _ambiguous(self.doubted)
+            if self.doubt:
+                raise PoolingError(self.doubt)
             values[missing] = self.nodata if is_integer(self.dtype) else np.nan
         return values
 
@@ -103,8 +102,8 @@ def find_decoding(variable: xr.Variable) -> Decoding:
         # A comparison inherits the attributes of what was compared.
         return Decoding(raw_type, raw_type)
     packed = find_packing(attrs, variable.sizes.get("band"))
-    if (doubted := variable.encoding.get("doubted", ())) and packed:
-        raise _ambiguous(doubted)
+    if (doubt := variable.encoding.get("doubt")) and packed:
+        raise PoolingError(doubt)
     markers = [
         as_cell(_with_sign_of(one, stored_type, raw_type), raw_type)
         for one in fills.declared(attrs) + _undeclared_fills(variable)
@@ -118,7 +117,7 @@ def find_decoding(variable: xr.Variable) -> Decoding:
         unpacked_range=valid if is_unpacked and packed else _UNBOUNDED,
         packing=packed,
         like_gdal="rasterio_dtype" in variable.encoding,
-        doubted=doubted,
+        doubt=doubt,
     )
 
 
@@ -135,14 +134,6 @@ def as_floats(name: Hashable, variable: xr.Variable) -> Recipe:
         return stored(name, variable)
     decoding = find_decoding(variable)
     return (decoding if decoding.nodata is None else decoding.as_float()).apply(name, variable)
-
-
-def _ambiguous(keys: tuple[str, ...]) -> PoolingError:
-    return PoolingError(
-        f"Its {' and '.join(keys)} would change its values, which are not as a file gave them: "
-        "xarray keeps attributes through arithmetic. Pass decode=False to drop such attributes, "
-        "or decode=True to apply them."
-    )
 
 
 def with_sign(dtype: DType, attrs: Mapping[Any, Any]) -> DType:

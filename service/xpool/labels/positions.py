@@ -52,7 +52,7 @@ class Positions(Recipe):
 
         # Rows that are parallels stay so, and a centre on a cell has that cell's exact label.
         is_plain = (north[:, 0] == north[:, 1]).all(0) & (east[0] == east[1]).all(0)
-        is_plain |= (down[:, None] % 1 == 0) & (across % 1 == 0) & np.isfinite(found)
+        is_plain |= np.outer(np.isin(down, (0, 1)), np.isin(across, (0, 1))) & np.isfinite(found)
         plain = self._plain(region, latitude if self.angle == "latitude" else longitude)
         found = np.where(is_plain, plain, found)
 
