@@ -109,7 +109,7 @@ def test_a_crs_that_a_geotiff_cannot_express_is_refused():
     )
     with pytest.raises(PoolingError, match=r"cannot express this CRS\. Use format zarr or netcdf"):
         geotiff.check(rotated, ("y", "x"))
-    assert not geotiff.check(conic, ("y", "x"))
+    geotiff.check(conic, ("y", "x"))
 
 
 def test_pooling_across_bands_moves_only_one_axis_of_the_map(tmp_path):

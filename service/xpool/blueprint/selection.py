@@ -45,8 +45,9 @@ class Selection:
 def select(dataset: xr.Dataset, request: Request, *, backward: bool = False) -> Selection:
     asked = find_data(dataset) if request.variables is None else _asked(dataset, request.variables)
     planes = find_planes(dataset, asked, request.dims)
-    # A single image has no room for the terms, and a gradient no use for them.
-    takes_terms = not backward and request.format not in ("geotiff", "ome-zarr")
+    is_image = request.format in ("geotiff", "ome-zarr")
+    # An image has no room for the terms, and a gradient no use for them.
+    takes_terms = not (backward or is_image)
     terms = formula_terms(dataset, labels_of(dataset, asked)) if takes_terms else []
     terms = [name for name in terms if name in dataset.data_vars and name not in asked]
 
@@ -55,10 +56,16 @@ def select(dataset: xr.Dataset, request: Request, *, backward: bool = False) -> 
     pooled: dict[Hashable, Plane] = {}
     copied: list[Hashable] = []
     left_out: dict[Hashable, str] = {}
+    # Many variables share their dimensions, and each look goes through all the labels.
+    layouts = {one.dims: one for one in dataset.variables.values()}
+    maps = {own for own, one in layouts.items() if is_on_another_grid(dataset, one, dims)}
     for name in (*asked, *terms):
         variable, plane = dataset.variables[name], planes.get(name, dims)
-        if {*plane}.isdisjoint(variable.dims) and not is_on_another_grid(dataset, variable, plane):
-            copied.append(name)
+        if {*plane}.isdisjoint(variable.dims) and variable.dims not in maps:
+            if is_image and not backward:
+                left_out[name] = f"format {request.format} holds only planes, unlike zarr"
+            else:
+                copied.append(name)
         elif reason := _obstacle(variable, plane, backward) or _misfit(
             dataset, plane, axes, request
         ):

@@ -38,7 +38,8 @@ def check(
     dataset: xr.Dataset, raster: tuple[Hashable, Hashable], top_window: int, codec: Codec | None
 ) -> list[str]:
     """``dataset`` is level 0. Returns warnings."""
-    warnings = geotiff.check(dataset, raster, codec)
+    geotiff.check(dataset, raster, codec)
+    warnings = []
     overhangs = {str(dim): -dataset.sizes[dim] % top_window for dim in raster}
     if added := [f"{cells} along {dim!r}" for dim, cells in overhangs.items() if cells]:
         warnings.append(

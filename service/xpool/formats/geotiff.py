@@ -39,7 +39,7 @@ _LARGEST_NODATA = 2**53
 
 def check(
     dataset: xr.Dataset, raster: tuple[Hashable, Hashable], codec: Codec | None = None
-) -> list[str]:
+) -> None:
     if codec == "lz4":
         raise PoolingError("GeoTIFF has no codec lz4. Use deflate, zstd or none, or format zarr.")
     layers = find_layers(dataset, raster)
@@ -62,7 +62,11 @@ def check(
             f"A GeoTIFF holds 1 to {_MOST_BANDS} planes, not {bands}. Use format zarr."
         )
     others = [name for name in find_data(dataset) if not {*raster} <= {*dataset[name].dims}]
-    return [f"Left out {listed(others)} (a GeoTIFF holds only planes)."] if others else []
+    if others:
+        raise PoolingError(
+            f"A GeoTIFF holds one grid, and {listed(others)} would need another. "
+            "Choose some with variables, or use format zarr or netcdf."
+        )
 
 
 def _holds(crs: Any) -> bool:

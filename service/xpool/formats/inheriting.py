@@ -32,7 +32,8 @@ def with_labels(group: Group) -> dict[str, xr.Variable]:
             folder, _, name = path.rpartition("/")
             holder = _at(owner, folder) if "/" in path else _nearest(owner, name)
             label = holder.variables.get(name) if holder else None
-            if holder is None or label is None or not _fits(label, found):
+            is_known = found.get(name) is label
+            if holder is None or label is None or not (is_known or _fits(label, found)):
                 continue
             if "/" in path and found.get(name, label) is not label:
                 name = path.strip("./").replace("/", "_")

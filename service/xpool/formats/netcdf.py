@@ -34,7 +34,7 @@ _LOCK = threading.RLock()
 _METHODS = {None: "zlib", "deflate": "zlib", "zstd": "zstd", "none": None}
 
 
-def check(dataset: xr.Dataset, raster: object, codec: Codec | None = None) -> list[str]:
+def check(dataset: xr.Dataset, raster: object, codec: Codec | None = None) -> None:
     if codec == "lz4":
         raise PoolingError("NetCDF has no codec lz4. Use deflate, zstd or none, or format zarr.")
     if codec == "zstd" and not netCDF4.__has_zstandard_support__:
@@ -45,7 +45,6 @@ def check(dataset: xr.Dataset, raster: object, codec: Codec | None = None) -> li
     for name in (*dataset.variables, *dataset.dims):
         if _legal(name) != name:
             raise PoolingError(f"NetCDF does not allow the name {name!r}. Use format zarr.")
-    return []
 
 
 def write(dataset: xr.Dataset, raster: object, path: Path, codec: Codec | None = None) -> None:

@@ -21,7 +21,7 @@ from xpool.formats.zarr import store_at
 from xpool.labels.alignment import curved
 from xpool.labels.attributes import without
 from xpool.labels.dims import axis_of
-from xpool.labels.roles import find_data, find_grid_mappings, text
+from xpool.labels.roles import find_grid_mappings, text
 from xpool.spec import Codec
 from xpool.storage import Place
 from xpool_kernels import PoolingError
@@ -66,8 +66,7 @@ class Image:
     def dims(self) -> list[Hashable]:
         return list(self._types)
 
-    def check(self) -> list[str]:
-        """Returns warnings."""
+    def check(self) -> None:
         dataset, (_, transform) = self.dataset, self._place
         uneven = [dim for dim in self.raster if dim in dataset.indexes and not self._spacing(dim)]
         lost = [name for name in curved(dataset) if {*self.raster} <= {*dataset[name].dims}]
@@ -78,8 +77,6 @@ class Image:
                 f"An OME-Zarr holds only an even grid, and {listed(uneven or lost)} of this one "
                 "would be lost. Use format zarr."
             )
-        others = [name for name in find_data(dataset) if name != self.name]
-        return [f"Left out {listed(others)} (an OME-Zarr holds one image)."] if others else []
 
     def create(
         self, levels: Sequence[tuple[Shape, Shape]], place: Place, codec: Codec | None

@@ -25,8 +25,8 @@ class Output:
 
     @property
     def writer(self) -> Any:
-        """Of a one-file format: a module with ``check(dataset, raster, codec)``, which returns
-        warnings, and ``write(dataset, raster, path, codec)``."""
+        """Of a one-file format: a module with ``check(dataset, raster, codec)`` and
+        ``write(dataset, raster, path, codec)``."""
         return import_module(f"xpool.formats.{self.name}")
 
 

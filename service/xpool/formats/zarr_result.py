@@ -44,6 +44,9 @@ def create(
         one.encoding.update(chunks=sizes, compressors=compressors(codec, version, one.dtype))
         if version == 3 and "_FillValue" in one.attrs:
             one.encoding["fill_value"] = one.attrs["_FillValue"]
+        elif version == 3 and one.dtype.kind in "iu":
+            # Zarr 3 must have one, and GDAL takes it for nodata. 0 would hide many cells there.
+            one.encoding["fill_value"] = min(np.iinfo(one.dtype).max, 2**63 - 1)
         if len(crs) == 1 and crs[0] and name in find_data(template):
             one.attrs["_CRS"] = {"wkt": crs[0]}  # Where GDAL looks for it.
     template.to_zarr(

@@ -19,8 +19,8 @@ _NAMES = {
 }
 # As staggered and coarser grids are called: eta_u, yq, lat_2, y_20m, grid_yt, slat, j_g.
 _OTHER_NAMES = {
-    "Y": r"(\w+_)?(eta|s?lat(itude)?[uv\d]?|n?[yj][a-z]?\d*|south_north)(_\w+)?",
-    "X": r"(\w+_)?(xi|s?lon(gitude)?[uv\d]?|n?[xi][a-z]?\d*|west_east)(_\w+)?",
+    "Y": r"(\w+_)?(eta|s?lat(itude)?[uv\d]?|n?[yj][cfghqtuv]?\d*|south_north)(_\w+)?",
+    "X": r"(\w+_)?(xi|s?lon(gitude)?[uv\d]?|n?[xi][cfghqtuv]?\d*|west_east)(_\w+)?",
 }
 _AXES = {
     "latitude": "Y",
@@ -102,18 +102,19 @@ def axis_of(dataset: xr.Dataset, dim: Hashable) -> str | None:
 
 def is_on_another_grid(dataset: xr.Dataset, variable: xr.Variable, plane: Plane) -> bool:
     """Whether a variable without these dimensions is a map all the same, as a staggered wind."""
+    if variable.ndim < 2:
+        return False
     axes = {axis_of(dataset, dim) for dim in variable.dims} | {
         axis
         for (axis, names), dim in product(_OTHER_NAMES.items(), variable.dims)
         if re.fullmatch(names, str(dim).lower())
     }
     sizes = [dataset.sizes[dim] for dim in plane]
-    is_staggered = variable.ndim >= 2 and all(
+    is_staggered = all(
         size >= _SMALLEST_IMAGE and abs(size - own) <= 1
         for size, own in zip(sizes, variable.shape[-2:], strict=True)
     )
-    is_map = {"Y", "X"} <= axes or _under_angles(dataset, variable) is not None
-    return variable.ndim >= 2 and (is_map or is_staggered)
+    return is_staggered or {"Y", "X"} <= axes or _under_angles(dataset, variable) is not None
 
 
 def _labelled_plane(
@@ -130,7 +131,8 @@ def _labelled_plane(
         pairs = [pair for pair in product(rows, columns) if having(pair)]
         if pairs:
             return max(reversed(pairs), key=lambda pair: (having(pair), _go_together(*pair)))
-    pairs = [pair for one in arrays if (pair := _under_angles(dataset, one))]
+    layouts = {one.dims: one for one in arrays}.values()
+    pairs = [pair for one in layouts if (pair := _under_angles(dataset, one))]
     return max(pairs, key=having, default=None)
 
 

@@ -39,7 +39,7 @@ class Description(BaseModel):
     warnings: list[str]
 
 
-def describe(dataset: xr.Dataset, dims: Sequence[str] | None = None) -> Description:
+def describe(dataset: xr.Dataset, dims: Sequence[str | int] | None = None) -> Description:
     warnings = list(dataset.encoding.get("warnings", []))
     try:
         selection = select(dataset, Request(window=1, dims=dims))

@@ -108,7 +108,7 @@ def plan_pooling(
 
     warnings = list(result.warnings)
     if output.is_one_file:
-        warnings += output.writer.check(template(result), result.raster, inputs.codec)
+        output.writer.check(template(result), result.raster, inputs.codec)
     else:
         zarr_result.check_names(result.order)
     if str(inputs.target).lower().rstrip("/").endswith(".ome.zarr"):

@@ -89,7 +89,8 @@ class _OmeLayout(Layout):
                 f"An OME-Zarr holds one variable, not {listed(self.pyramid.ladders)}. "
                 "Choose one with variables, or use format zarr."
             )
-        return self._image.check()
+        self._image.check()
+        return []
 
     def create(self, space: Workspace, finals: Finals) -> None:
         slots = [slot for level in finals for slot in level.values()]
