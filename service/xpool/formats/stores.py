@@ -2,7 +2,7 @@
 
 import os
 import stat
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Protocol, Self
@@ -23,6 +23,9 @@ _LARGE_READ = 4 * 2**20
 
 class Keys(Protocol):
     def below(self, path: str) -> Self: ...
+
+    def parents(self) -> Iterator[tuple[Self, str]]:
+        """The nearest first, each with the path that leads back."""
 
     def names(self) -> list[str]:
         """Of the folders directly inside."""
@@ -53,6 +56,10 @@ class Folder:
 
     def below(self, path: str) -> Self:
         return replace(self, root=self.root / path, shown_as=inner_path(self.shown_as, path))
+
+    def parents(self) -> Iterator[tuple[Self, str]]:
+        for parent in self.root.parents:
+            yield replace(self, root=parent), self.root.relative_to(parent).as_posix()
 
     def names(self) -> list[str]:
         self._check("")
@@ -127,6 +134,10 @@ class Prefix:
 
     def below(self, path: str) -> Self:
         return replace(self, root=self.root / path) if path else self
+
+    def parents(self) -> Iterator[tuple[Self, str]]:
+        for parent in self.root.parents:
+            yield replace(self, root=parent), inner_path(self.root.path.removeprefix(parent.path))
 
     def names(self) -> list[str]:
         found = self.root.fs.ls(self.root.path, detail=True)

@@ -53,6 +53,10 @@ class Zipped:
     def below(self, path: str) -> Self:
         return replace(self, root=inner_path(self.root, path))
 
+    def parents(self) -> Iterator[tuple[Self, str]]:
+        """The outermost store of a zip file is the one that is opened."""
+        return iter(())
+
     def names(self) -> list[str]:
         start, entries = self._prefix, _index(self.archive).entries
         paths = (name[len(start) :].partition("/") for name in entries if name.startswith(start))

@@ -6,20 +6,24 @@ store when it is killed. Its reader takes a lost chunk for missing values.
 
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import product
 from typing import Any, TypeAlias
 
 import dask.array as da
 import numpy as np
 import xarray as xr
+import zarr
 
 from xpool.formats import zarr_result
+from xpool.formats.completeness import HAS_FILL_CHUNKS
 from xpool.formats.variables import on_demand
+from xpool.formats.zarr import store_at
 from xpool.pipeline import places
 from xpool.pipeline.workspace import Workspace
 from xpool.recipe import Region, as_slices
 from xpool.spec import Codec
-from xpool.storage import Place
+from xpool.storage import Place, is_inside
 from xpool_kernels import PoolingError
 from xpool_kernels.dtypes import Array, DType
 
@@ -43,8 +47,12 @@ class Chunked:
 
     def encoded(self, region: Region, values: Array) -> Iterator[tuple[Place, bytes]]:
         codec = zarr_result.chunk_codec(self.codec)
+        needs_note = is_inside(self.place, self.space.result)
         for place, in_box, in_chunk in self._pieces(as_slices(region)):
             chunk = piece = np.asarray(values[in_box], self._stored_type, order="C")
+            if needs_note and self._is_fill(piece):
+                self.space.put([(self.place / HAS_FILL_CHUNKS, b"")])
+                needs_note = False
             if piece.shape != self.chunks:
                 chunk = np.zeros(self.chunks, self._stored_type)
                 chunk[in_chunk] = piece
@@ -79,6 +87,16 @@ class Chunked:
     @property
     def _stored_type(self) -> DType:
         return self.dtype.newbyteorder("<")
+
+    @cached_property
+    def _fill(self) -> Any:
+        return zarr.open_array(store_at(self.place, read_only=True), mode="r").fill_value or 0
+
+    def _is_fill(self, cells: Array) -> bool:
+        """A few cells settle it for most chunks."""
+        fill, cells = self._fill, cells.reshape(-1)
+        parts = (cells[:: cells.size // 64 + 1], cells)
+        return all((np.isnan(one) if fill != fill else one == fill).all() for one in parts)
 
     def _pieces(self, box: Box) -> Iterator[tuple[Place, Box, Box]]:
         """Each chunk that the box touches, and their overlap in the box and in the chunk."""
