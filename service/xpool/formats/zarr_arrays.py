@@ -9,6 +9,7 @@ import numpy as np
 import xarray as xr
 
 from xpool.formats import zarr_codecs
+from xpool.formats.completeness import required_chunks
 from xpool.formats.variables import check_declared, default_dims, on_demand
 from xpool.formats.zarr_chunks import Chunks, Shards
 from xpool.formats.zarr_nodes import Node
@@ -54,6 +55,8 @@ def _reader(node: Node, array: Any) -> Chunks:
         fill=array.metadata.dtype.default_scalar() if fill is None else fill,
         encoding=encoding,
         shards=shards,
+        path=node.path,
+        required=required_chunks(node),
     )
 
 

@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from xpool.formats.boxes import MIB, Box, grid, overlap, shape_of, spanned, whole
+from xpool.formats.completeness import Counts, LostChunkError, is_required
 from xpool.formats.compression import check_size
 from xpool.formats.remote import Request, in_full
 from xpool.formats.stores import Keys
@@ -50,6 +51,8 @@ class Chunks:
     fill: Any
     encoding: Encoding
     shards: Shards | None
+    path: str
+    required: Counts | None
 
     @property
     def most(self) -> int:
@@ -94,6 +97,8 @@ class _Reading:
 
     def _place_chunk(self, request: Request, data: bytes | None) -> None:
         if data is None:
+            if is_required(request.purpose, self._array.required):
+                raise LostChunkError.of(self._array.path)
             self.has_gaps = True
             self._mosaic.fill(request.purpose, self._array.fill)
         else:

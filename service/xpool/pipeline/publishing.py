@@ -15,7 +15,7 @@ from xpool.storage import Place
 def hold_back_metadata(result: Place) -> None:
     """A half-written store would open like a whole one."""
     places.make_folder(_held(result))
-    places.write(_held(result) / MARKER, marking(places.names(result)))
+    places.write(_held(result) / MARKER, marking(result))
     for name in METADATA:
         if (data := places.read(result / name)) is not None:
             places.write(_held(result) / name, data)
