@@ -1,5 +1,6 @@
 """Opening and downloading results."""
 
+import io
 import pickle
 import zipfile
 
@@ -126,3 +127,27 @@ def test_a_file_that_appears_during_a_download_stays(proxy, tmp_path):
     with pytest.raises(xpool.PoolingError, match="exists"):
         job.download(tmp_path / "a.nc")
     assert (tmp_path / "a.nc").read_text() == "mine"
+
+
+@pytest.mark.parametrize("name", ["a.zarr", "a.zip"])
+def test_a_download_that_lacks_a_chunk_leaves_nothing(proxy, tmp_path, name):
+    def omit_a_chunk(handler):
+        whole, damaged = zipfile.ZipFile(io.BytesIO(handler.forward().content)), io.BytesIO()
+        with zipfile.ZipFile(damaged, "w") as archive:
+            for key in set(whole.namelist()) - {"sst/c/0/0/0"}:
+                archive.writestr(key, whole.read(key))
+        handler.answer(200, body=damaged.getvalue())
+
+    job = finished(proxy.client)
+    proxy.faults += [Handler.relay, omit_a_chunk]
+    with pytest.raises(xpool.PoolingError, match="lost a chunk"):
+        job.download(tmp_path / name)
+    assert not list(tmp_path.iterdir())
+
+
+def test_a_level_that_lost_a_chunk_is_not_uploaded(client, tmp_path):
+    job = client.submit("pyramid", source="sst.nc", levels=2, engine="numpy").wait()
+    level = job.download(tmp_path / "a.zarr") / "1"
+    (level / "sst/c/0/0/0").unlink()
+    with pytest.raises(xpool.PoolingError, match="lost a chunk"):
+        client.upload(level)

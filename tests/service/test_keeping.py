@@ -113,3 +113,18 @@ def test_a_link_in_a_store_cannot_lead_out_of_the_roots(service, tmp_path):
     chunk.symlink_to(chunk.rename(tmp_path / "outside"))
     job = service.wait(service.submit(**SMALL_JOB | {"source": "linked.zarr"}))
     assert (job["status"], "outside the data roots" in job["message"]) == ("failed", True)
+
+
+def test_a_result_that_lost_a_chunk_is_neither_zipped_nor_pooled(service):
+    job = service.run(**SMALL_JOB, target="lost.zarr")
+    (service.data / "lost.zarr/sst/c/0/0/0").unlink()
+    assert "lost a chunk" in refusal(service.http.get(f"{service.href(job)}.zip"), 410)
+    second = service.wait(service.submit(**SMALL_JOB | {"source": f"job:{job}"}))
+    assert (second["status"], "lost a chunk" in second["message"]) == ("failed", True)
+
+
+def test_steps_that_were_appended_to_a_result_may_omit_chunks(service):
+    job = service.run(**SMALL_JOB, target="appended.zarr")
+    (service.open(job) * float("nan")).to_zarr(service.data / "appended.zarr", append_dim="time")
+    assert service.open(job).sst[3:].isnull().all()
+    service.http.get(f"{service.href(job)}.zip").raise_for_status()

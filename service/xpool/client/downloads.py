@@ -7,7 +7,10 @@ from tempfile import TemporaryDirectory
 
 from xpool.client.connection import Connection
 from xpool.errors import ConflictError
+from xpool.formats.completeness import check_complete
+from xpool.formats.files import File
 from xpool.formats.marker import is_untouched_result
+from xpool.formats.zipped import Zipped
 from xpool_kernels import PoolingError
 
 _KINDS = {".zarr": (".zarr", ".zip"), ".nc": (".nc", ".nc4", ".cdf"), ".tif": (".tif", ".tiff")}
@@ -25,7 +28,8 @@ def save(
             connection.receive_file(link, file)
             file.flush()
             os.fsync(file.fileno())
-        staged = _unpacked(staged) if _becomes_folder(target, suffix) else staged
+        if suffix == ".zarr":
+            staged = _checked_store(staged, unpack=_becomes_folder(target, suffix))
         # Something may have appeared there meanwhile.
         _move(staged, check_path(target, suffix, overwrite), overwrite)
     return target
@@ -74,14 +78,17 @@ def _check_replaceable(target: Path, is_store: bool, overwrite: bool) -> None:
         raise ConflictError(f"{target} exists. Choose another path, or set overwrite.")
 
 
-def _unpacked(archive: Path) -> Path:
+def _checked_store(archive: Path, *, unpack: bool) -> Path:
     folder = archive.with_name("store")
     try:
         with zipfile.ZipFile(archive) as zipped:
-            zipped.extractall(folder)
+            store = Zipped.of(File(archive, archive.stat().st_size, None))
+            check_complete(store, zipped.namelist())
+            if unpack:
+                zipped.extractall(folder)
     except zipfile.BadZipFile as error:
         raise PoolingError(f"The download is damaged ({error}). Try again.") from error
-    return folder
+    return folder if unpack else archive
 
 
 def _move(staged: Path, target: Path, overwrite: bool) -> None:

@@ -13,6 +13,8 @@ import xarray as xr
 
 from xpool.client.downloads import is_zarr_store, local_path
 from xpool.errors import explain
+from xpool.formats.completeness import check_complete
+from xpool.formats.stores import keys_at
 from xpool.labels.attributes import without
 from xpool.labels.decoding import ATTRIBUTES, find_decoding, unpack_bands
 from xpool_kernels import PoolingError
@@ -52,6 +54,8 @@ def _zip(store: Path, file: BinaryIO) -> None:
         for folder, _, names in os.walk(store, onerror=refuse, followlinks=True):
             for path in (Path(folder, name) for name in names):
                 archive.write(path, path.relative_to(store))
+        # The service could not tell, if the store is only a part of a result.
+        check_complete(keys_at(store.resolve(), None), archive.namelist())
 
 
 def _as_dataset(data: object) -> xr.Dataset:

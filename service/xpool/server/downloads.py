@@ -10,8 +10,10 @@ from urllib.parse import quote
 from fastapi import HTTPException, Request, Response
 from fastapi.responses import FileResponse, StreamingResponse
 
+from xpool.formats.completeness import check_complete, checked_keys
+from xpool.formats.stores import Keys, keys_at
 from xpool.pipeline import places
-from xpool.storage import Place
+from xpool.storage import Bounds, Place
 
 _PIECE = 8 * 2**20
 
@@ -36,8 +38,13 @@ def zip_response(
     folder: Place, request: Request, filename: str, check: Callable[[], object]
 ) -> Response:
     """``check`` raises if the folder has gone meanwhile, which breaks the download off."""
+    check_complete(result_keys(folder), _keys(folder))
     body = () if request.method == "HEAD" else _zipped(folder, check)
     return StreamingResponse(body, media_type="application/zip", headers=_attachment(filename))
+
+
+def result_keys(folder: Place) -> Keys:
+    return keys_at(folder, Bounds((folder,)))
 
 
 class _Pipe(io.RawIOBase):
@@ -60,10 +67,8 @@ def _zipped(folder: Place, check: Callable[[], object]) -> Iterator[bytes]:
     """The chunks are compressed already."""
     pipe = _Pipe()
     with zipfile.ZipFile(pipe, "w") as archive:
-        for key in places.files(folder):
+        for key in checked_keys(result_keys(folder), _keys(folder)):
             file = folder / key
-            if isinstance(file, Path) and file.is_symlink():
-                continue
             entry = zipfile.ZipInfo(key)
             entry.file_size, entry.external_attr = file.stat().st_size, 0o644 << 16
             with archive.open(entry, "w") as member:
@@ -72,6 +77,12 @@ def _zipped(folder: Place, check: Callable[[], object]) -> Iterator[bytes]:
                     yield pipe.take()
         check()
     yield pipe.take()
+
+
+def _keys(folder: Place) -> Iterator[str]:
+    """A link could lead out of the data roots."""
+    is_local = isinstance(folder, Path)
+    return (key for key in places.files(folder) if not (is_local and (folder / key).is_symlink()))
 
 
 def _pieces(file: Place, part: range) -> Iterator[bytes]:

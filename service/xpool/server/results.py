@@ -12,13 +12,14 @@ from fastapi.responses import FileResponse, HTMLResponse
 
 from xpool.documents import ResultLink, Results
 from xpool.faults import storage_faults
+from xpool.formats.completeness import LostChunkError, may_be_absent
 from xpool.formats.outputs import OUTPUTS
 from xpool.formats.zarr import is_store
 from xpool.jobs.files import Files
 from xpool.jobs.model import Job
 from xpool.jobs.store import JobStore
 from xpool.pipeline import places
-from xpool.server.downloads import file_response, zip_response
+from xpool.server.downloads import file_response, result_keys, zip_response
 from xpool.server.jobs import OGC_RELATIONS, find_job
 from xpool.server.problems import OgcError, documented
 from xpool.storage import Place
@@ -83,16 +84,19 @@ def router(store: JobStore, files: Files) -> APIRouter:
                 return file_response(result, request, output.media_type, filename)
             if not output.is_one_file and path == f"{_name(job)}.zip":
                 check = partial(finished, store, files, job_id)
-                return zip_response(result, request, f"{filename}.zip", check)
+                try:
+                    return zip_response(result, request, f"{filename}.zip", check)
+                except LostChunkError as error:
+                    raise HTTPException(410, str(error)) from error
             if name == _name(job) and (found := _inside(result, key.rstrip("/"))):
                 if places.is_file(found):
                     return file_response(found, request, "application/octet-stream")
                 if not output.is_one_file and places.names(found):
                     return _listing(found, request.url.path)
+            is_chunk = name == _name(job) and _CHUNK.fullmatch(key)
+            if is_chunk and not may_be_absent(result_keys(result), key):
+                raise _gone()
         finished(store, files, job_id)
-        # Every chunk of a result is stored, so one that is not there was lost.
-        if name == _name(job) and _CHUNK.fullmatch(key):
-            raise _gone()
         raise HTTPException(404, f"The result has no {path!r}.")
 
     return routes
