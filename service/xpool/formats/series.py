@@ -1,26 +1,31 @@
 """Files that follow one another along a dimension, read as one dataset."""
 
+import re
 import warnings
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Collection, Hashable, Iterable, Sequence
+from functools import lru_cache
 from itertools import pairwise
 from pathlib import PurePath
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import cftime
 import numpy as np
 import xarray as xr
 
 from xpool.errors import TooLargeError, listed
+from xpool.formats import series_labels
+from xpool.formats.boxes import MIB, Box, slabs, whole
 from xpool.formats.joining import joined, repeated
 from xpool.formats.variables import check_labels, loaded_bytes
+from xpool.labels import decoding
 from xpool.labels.attributes import without
-from xpool.labels.roles import find_bounds, find_data, find_grid_mappings, text
-from xpool.recipe import evaluate, stored
+from xpool.labels.roles import find_bounds, find_data, find_grid_mappings
+from xpool.recipe import Recipe, evaluate, stored
 from xpool_kernels import PoolingError
+from xpool_kernels.dtypes import Array
 
-_SAMPLE = 128
+_SLAB_CELLS = 2 * MIB
 _FEW_LABELS = 256
-_CALENDARS = {"gregorian": "standard", "365_day": "noleap", "366_day": "all_leap"}
 
 
 class _File(NamedTuple):
@@ -28,8 +33,11 @@ class _File(NamedTuple):
     dataset: xr.Dataset
 
 
-def join_files(named: Iterable[tuple[str, xr.Dataset]]) -> xr.Dataset:
-    """Given files that are opened one by one, it holds their common coordinates only once."""
+def join_files(named: Iterable[tuple[str, xr.Dataset]], wanted: Collection[str] = ()) -> xr.Dataset:
+    """Given files that are opened one by one, it holds their common coordinates only once.
+
+    Variables that ``wanted`` leaves unused are not compared, and must not be read.
+    """
     files = _gathered(named)
     if len(files) == 1:
         return files[0].dataset
@@ -37,22 +45,36 @@ def join_files(named: Iterable[tuple[str, xr.Dataset]]) -> xr.Dataset:
         if odd := set(file.dataset.variables) ^ set(files[0].dataset.variables):
             raise _unlike(files[0], file, f"only one has {listed(sorted(odd, key=str))}")
     files = [_File(name, _with_times_of(dataset, files[0].dataset)) for name, dataset in files]
-    dim, files = _in_order(files)
+    dim, files = _in_order(_with_labels_unpacked(files))
+    first, datasets = files[0].dataset, [file.dataset for file in files]
+    used = used_variables(first, wanted)
     for file in files[1:]:
-        _check_alike(files[0], file, dim)
+        _check_alike(files[0], file, dim, used)
 
-    first = files[0].dataset
-    variables = dict(first.variables)
+    variables = dict(first.copy().variables)
     for name in (name for name, one in first.variables.items() if dim in one.dims):
-        variables[name] = joined(name, [file.dataset.variables[name] for file in files], dim)
-    for name in _varying(files, dim):
-        parts = [repeated(name, one.variables[name], dim, one.sizes[dim]) for _, one in files]
+        variables[name] = joined(name, [one.variables[name] for one in datasets], dim)
+    for name in _varying(datasets, dim, used):
+        parts = [repeated(name, one.variables[name], dim, one.sizes[dim]) for one in datasets]
         variables[name] = joined(name, parts, dim)
-    series = xr.Dataset(variables, attrs=without(first.attrs, "time_coverage_end")).set_coords(
-        list(first.coords)
-    )
-    series.encoding = first.encoding
-    return series
+    series = xr.Dataset(variables).set_coords(list(first.coords))
+    return series_labels.with_shared_labels(series, datasets, dim)
+
+
+def used_variables(dataset: xr.Dataset, wanted: Collection[str]) -> list[Hashable]:
+    """All that a job on the wanted variables may read. If none of them is there, that is all."""
+    if not any(name in dataset.variables for name in wanted):
+        return list(dataset.variables)
+    # Such as the terms of a formula, or cell areas.
+    mentioned = {
+        word
+        for variable in dataset.variables.values()
+        for value in variable.attrs.values()
+        if isinstance(value, str)
+        for word in re.split(r"[\s,]+", value)
+    }
+    unused = {*find_data(dataset)} - {*wanted} - mentioned - {*find_bounds(dataset).values()}
+    return [name for name in dataset.variables if name not in unused]
 
 
 def _gathered(named: Iterable[tuple[str, xr.Dataset]]) -> list[_File]:
@@ -78,10 +100,9 @@ def _gathered(named: Iterable[tuple[str, xr.Dataset]]) -> list[_File]:
 def _in_order(files: list[_File]) -> tuple[Hashable, list[_File]]:
     """The dimension along which the files differ, and the files in its order."""
     first = files[0].dataset
-    labels = [name for name, one in first.coords.items() if name in first.indexes or not one.ndim]
     differing = [
         name
-        for name in labels
+        for name in _labels(first)
         if any(not first.variables[name].equals(file.dataset.variables[name]) for file in files)
     ]
     along = [name for name in differing if name in first.indexes] or differing[:1]
@@ -137,35 +158,92 @@ def _with_new_dim(dataset: xr.Dataset, dim: Hashable, label: xr.Variable) -> xr.
     )
 
 
-def _varying(files: Sequence[_File], dim: Hashable) -> list[Hashable]:
+def _varying(
+    datasets: Sequence[xr.Dataset], dim: Hashable, used: Collection[Hashable]
+) -> list[Hashable]:
     """The variables that lack the dimension, but that one file cannot give for all."""
-    first = files[0].dataset
+    first = datasets[0]
     data, fixed = find_data(first), {*first.indexes, *find_grid_mappings(first)}
     planes = [first.variables[name] for name in data if first.variables[name].ndim >= 2]
     snapshots = not any(dim in one.dims for one in planes)
+    identities = tuple(one.encoding.get("identity") for one in datasets)
+    known = _verdicts(identities) if all(identities) else {}
 
     def differs(name: Hashable) -> bool:
-        samples = (_sample(name, file.dataset.variables[name]) for file in files)
-        ours = next(samples)
-        return not all(ours.equals(theirs) for theirs in samples)
+        if name not in known:
+            known[name] = _differ(name, [one.variables[name] for one in datasets])
+        return known[name]
 
     return [
         name
         for name, one in first.variables.items()
         if dim not in one.dims and name not in fixed
-        if (snapshots and name in data) or differs(name)
+        if (snapshots and name in data) or (name in used and differs(name))
     ]
 
 
-def _sample(name: Hashable, variable: xr.Variable) -> xr.Variable:
-    """The middle of a variable: planning must not read whole fields from every file."""
-    recipe = stored(name, variable)
-    reach = {dim: _SAMPLE // 2 if dim in recipe.dims[-3:] else 1 for dim in recipe.dims}
-    middle = {
-        dim: range(max(size // 2 - reach[dim], 0), min(size // 2 + reach[dim], size))
-        for dim, size in recipe.sizes.items()
-    }
-    return xr.Variable(variable.dims, evaluate(recipe, middle))
+@lru_cache(maxsize=16)
+def _verdicts(identities: Hashable) -> dict[Hashable, bool]:
+    """Which variables differ. A service plans the same files again at each change of an option."""
+    return {}
+
+
+def _differ(name: Hashable, parts: Sequence[xr.Variable]) -> bool:
+    """It holds one slab of two files at a time, and stops at the first difference."""
+    as_recipe = stored if _are_stored_alike(parts) else decoding.as_floats
+    first, *others = (as_recipe(name, one) for one in parts)
+    unit = max((stored(name, one) for one in parts), key=lambda one: one.unit_bytes).read_unit
+    for box in slabs(whole(first.shape), tuple(unit.values()), _SLAB_CELLS):
+        ours = _read(first, box)
+        if not all(_are_equal(ours, _read(other, box)) for other in others):
+            return True
+    return False
+
+
+def _are_stored_alike(parts: Sequence[xr.Variable]) -> bool:
+    first = parts[0]
+    return all(
+        one.dtype == first.dtype
+        and not series_labels.differing(first.attrs, one.attrs) & {*decoding.ATTRIBUTES}
+        for one in parts
+    )
+
+
+def _read(recipe: Recipe, box: Box) -> Array:
+    cells = (range(part.start, part.stop) for part in box)
+    return evaluate(recipe, dict(zip(recipe.dims, cells, strict=True)))
+
+
+def _are_equal(ours: Array, theirs: Array) -> bool:
+    """Plain equality is several times quicker, but false for NaN."""
+    return np.array_equal(ours, theirs) or bool(
+        ((ours == theirs) | ((ours != ours) & (theirs != theirs))).all()
+    )
+
+
+def _with_labels_unpacked(files: list[_File]) -> list[_File]:
+    """Files are ordered by their coordinates, which each may pack in its own way."""
+    names = [
+        name
+        for name in _labels(files[0].dataset)
+        if not _are_stored_alike([file.dataset.variables[name] for file in files])
+    ]
+    if not names:
+        return files
+    return [
+        _File(file, one.assign_coords({n: _unpacked(n, one.variables[n]) for n in names}))
+        for file, one in files
+    ]
+
+
+def _labels(dataset: xr.Dataset) -> list[Hashable]:
+    return [name for name, one in dataset.coords.items() if name in dataset.indexes or not one.ndim]
+
+
+def _unpacked(name: Hashable, variable: xr.Variable) -> xr.Variable:
+    recipe = decoding.as_floats(name, variable)
+    attrs = without(variable.attrs, *decoding.ATTRIBUTES)
+    return xr.Variable(variable.dims, evaluate(recipe, recipe.whole), attrs)
 
 
 def _with_times_of(dataset: xr.Dataset, first: xr.Dataset) -> xr.Dataset:
@@ -175,13 +253,12 @@ def _with_times_of(dataset: xr.Dataset, first: xr.Dataset) -> xr.Dataset:
         units, wanted = variable.attrs.get("units"), first.variables[name].attrs.get("units")
         if name in bounds.values() or not (" since " in str(units) and units != wanted):
             continue
-        calendar = _calendar(variable)
+        calendar = series_labels.calendar(variable.attrs)
         for one in (name, *([bounds[name]] if name in bounds else [])):
-            source = dataset.variables[one]
+            source = _unpacked(one, dataset.variables[one])
             try:
                 with warnings.catch_warnings(action="ignore"):
-                    dates = cftime.num2date(source.to_numpy(), units, calendar)
-                    values = np.asarray(cftime.date2num(dates, wanted, calendar))
+                    values = _converted(source.to_numpy(), units, wanted, calendar)
             except (ValueError, TypeError, AttributeError) as error:
                 raise PoolingError(
                     f"The files give {str(name)!r} in {units!r} and in {wanted!r}, and one cannot "
@@ -192,27 +269,22 @@ def _with_times_of(dataset: xr.Dataset, first: xr.Dataset) -> xr.Dataset:
     return dataset
 
 
-def _check_alike(first: _File, other: _File, dim: Hashable) -> None:
+def _converted(times: Array, units: Any, wanted: Any, calendar: str) -> Array:
+    missing = times != times
+    dates = cftime.num2date(np.where(missing, 0, times), units, calendar)
+    values = np.asarray(cftime.date2num(dates, wanted, calendar))
+    return np.where(missing, np.nan, values) if missing.any() else values
+
+
+def _check_alike(first: _File, other: _File, dim: Hashable, used: Collection[Hashable]) -> None:
     for name, ours in first.dataset.variables.items():
         theirs = other.dataset.variables[name]
         if ours.dims != theirs.dims or {**ours.sizes, dim: 0} != {**theirs.sizes, dim: 0}:
             raise _unlike(
                 first, other, f"{str(name)!r} is {dict(ours.sizes)} and {dict(theirs.sizes)}"
             )
-        if _calendar(ours) != _calendar(theirs):
-            raise _unlike(first, other, f"{str(name)!r} has another calendar in each")
-        keys = ["units"]
-        if name in find_grid_mappings(first.dataset):
-            # Pieces of one raster each have their own origin.
-            keys += ["crs_wkt"] + ["GeoTransform"] * (dim not in ("x", "y"))
-        for key in keys:
-            if str(ours.attrs.get(key)) != str(theirs.attrs.get(key)):
-                raise _unlike(first, other, f"{str(name)!r} has another {key} in each")
-
-
-def _calendar(variable: xr.Variable) -> str:
-    name = text(variable.attrs, "calendar") or "standard"
-    return _CALENDARS.get(name, name)
+    for conflict in series_labels.conflicts(first.dataset, other.dataset, dim, used):
+        raise _unlike(first, other, conflict)
 
 
 def _unlike(one: _File, other: _File, reason: str) -> PoolingError:
