@@ -70,6 +70,7 @@ def _open(path: Place, group: str | None, bounds: Bounds | None) -> xr.Dataset:
         reader = _reader(file)
         # Imported on demand: GDAL takes long to load.
         dataset: xr.Dataset = import_module(f"xpool.formats.{reader}").read(file, group)
+        dataset.encoding["reader"] = reader
         return dataset
 
 

@@ -32,7 +32,9 @@ def variable(node: Node, unnamed: Sequence[str] = (), *, plain: bool = False) ->
     reader = _reader(node, array)
     if isinstance(reader.keys, Zipped):
         reader.keys.check_sizes(reader.most)
-    return on_demand(reader, dims, array.shape, reader.dtype, attrs, reader.encoding.chunk)
+    found = on_demand(reader, dims, array.shape, reader.dtype, attrs, reader.encoding.chunk)
+    found.encoding["array"] = node.path  # A job watches this folder for changes.
+    return found
 
 
 def _reader(node: Node, array: Any) -> Chunks:
