@@ -101,6 +101,7 @@ def test_a_job_waits_for_a_worker_and_leaves_the_scheduler_only_its_span(cluster
     [
         (WITHOUT_XPOOL, "cannot import xpool"),
         (("--preload", "import xpool; xpool.__version__ = '0.0.1'"), "has xpool 0.0.1"),
+        (("--preload", "import xpool.pipeline.build as b; b.BUILD = 'old'"), "another build"),
     ],
 )
 def test_a_worker_without_this_xpool_says_so(cluster, flags, cause):

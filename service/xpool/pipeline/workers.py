@@ -13,6 +13,7 @@ from distributed.system import MEMORY_LIMIT
 
 from xpool import __version__
 from xpool.errors import UnavailableError
+from xpool.pipeline.build import BUILD
 from xpool.pipeline.connection import Connection
 from xpool.pipeline.embedded import embedded_cluster
 from xpool.pipeline.execution import BlamedError, LostError
@@ -84,7 +85,7 @@ class Cluster:
         # Dask would answer a key that it has seen with the old result.
         options = {"key": f"{name}-{uuid4().hex}", "pure": False, "priority": priority}
         try:
-            return client.submit(_ENTRY, __version__, pickle.dumps(task), **options)
+            return client.submit(_ENTRY, __version__, BUILD, pickle.dumps(task), **options)
         except Exception as error:
             if self.connection.client is client:
                 raise
@@ -127,10 +128,10 @@ def _end(future: Future[None], error: BaseException | None) -> None:
         future.set_exception(error) if error else future.set_result(None)
 
 
-def _entry() -> Callable[[str, bytes], Any]:
+def _entry() -> Callable[[str, str, bytes], Any]:
     """A nested function travels whole, so it runs on a worker that has no xpool to import."""
 
-    def run(version: str, task: bytes) -> Any:
+    def run(version: str, build: str, task: bytes) -> Any:
         import pickle
         import socket
 
@@ -143,6 +144,15 @@ def _entry() -> Callable[[str, bytes], Any]:
         if xpool.__version__ != version:
             cause = f"has xpool {xpool.__version__}"
             raise ImportError(f"A worker on {socket.gethostname()} {cause}. {fix}")
+        try:
+            from xpool.pipeline.build import BUILD as own_build
+        except ImportError:
+            own_build = ""
+        if own_build != build:
+            raise ImportError(
+                f"A worker on {socket.gethostname()} has another build of xpool {version}. "
+                "Install the service's on every worker, and start them again."
+            )
         return pickle.loads(task)()
 
     return run
