@@ -3,7 +3,7 @@
 import time
 from collections.abc import Callable
 from contextlib import suppress
-from functools import cache, partial
+from functools import partial
 
 import typer
 from rich.console import Console
@@ -13,7 +13,7 @@ from xpool.errors import ConflictError, DiskFullError, UnavailableError
 from xpool.pipeline.execution import Watcher, Workers
 from xpool.pipeline.locks import LockedError
 from xpool.pipeline.plan import Plan, make_plan
-from xpool.pipeline.run import pause_after, run_job
+from xpool.pipeline.run import pause_after, reusing, run_job
 from xpool.pipeline.search import Capacity
 from xpool.pipeline.sources import Anywhere
 from xpool.pipeline.staging import discard_staging, staging_folder
@@ -29,7 +29,7 @@ _RETRIES = 5
 
 def run_here(spec: JobSpec, *, plan_only: bool, scheduler: str | None, threads: int | None) -> Plan:
     with dask_cluster(scheduler, required=True) if scheduler else local_threads(threads) as workers:
-        plan_for = cache(partial(make_plan, spec, Anywhere()))
+        plan_for = partial(make_plan, spec, Anywhere())
         plan = plan_for(workers.capacity())
         assert plan.target is not None
         if plan_only:
@@ -38,7 +38,7 @@ def run_here(spec: JobSpec, *, plan_only: bool, scheduler: str | None, threads: 
         for warning in plan.warnings:
             typer.echo(f"Warning: {warning}", err=True)
         try:
-            _run_patiently(spec, plan_for, plan.target, workers)
+            _run_patiently(spec, reusing(plan, plan_for), plan.target, workers)
         except BaseException as error:
             _leave(plan.target, error)
             raise

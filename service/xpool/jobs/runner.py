@@ -20,7 +20,7 @@ from xpool.jobs.watching import JobWatcher
 from xpool.pipeline.execution import StoppedError, Workers
 from xpool.pipeline.limits import Limits
 from xpool.pipeline.plan import Plan, make_plan
-from xpool.pipeline.run import pause_after, run_job
+from xpool.pipeline.run import pause_after, reusing, run_job
 from xpool.pipeline.search import Capacity
 from xpool.pipeline.targets import check_target
 from xpool.spec import JobSpec
@@ -233,16 +233,14 @@ class Runner:
 
     def _planner(self, job: Job) -> Callable[[Capacity], Plan]:
         """Files and workers may have changed while the job waited."""
-        fresh = self._fresh_plans.pop(job.id, None)
 
         def plan_for(capacity: Capacity) -> Plan:
-            is_current = fresh and fresh.capacity == capacity
-            plan = fresh if fresh and is_current else self._plan_for(job.spec, capacity)
+            plan = self._plan_for(job.spec, capacity)
             if plan.target is not None and str(plan.target) != job.target:
                 raise PoolingError(f"The target now leads to {plan.target}. Submit the job again.")
             return plan
 
-        return plan_for
+        return reusing(self._fresh_plans.pop(job.id, None), plan_for)
 
     def _pause_after(self, error: Exception, watcher: JobWatcher) -> int | None:
         if isinstance(error, sqlite3.OperationalError):

@@ -2,38 +2,57 @@
 
 from bisect import bisect_right
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import Literal, Self
 
 from pydantic import BaseModel, ValidationError
 
 from xpool.pipeline import places
+from xpool.pipeline.build import BUILD
 from xpool.pipeline.search import Capacity
+from xpool.pipeline.stamps import Stamp
 from xpool.spec import FormatName
 from xpool.storage import Place
 
 
-class Journal(BaseModel):
-    job: str | None
-    """None at the command line."""
+class Basis(BaseModel):
+    """What a job's blocks were computed from. They count only while all of it stays the same."""
+
+    build: str
     request: str
     sources: str
     layout: str
-    """Digests. Finished tasks count only while all three stay the same."""
+    stamp: Stamp
     capacity: Capacity
-    """That for which the blocks were planned."""
+
+
+class _Lasting(BaseModel):
+    """What every version must be able to read, to publish a result that another one staged."""
+
+    job: str | None
+    """None at the command line."""
     format: FormatName
     folder: str
     """A new start takes a new one, which no straggler of the old knows."""
     phase: Literal["filling", "publishing", "published"] = "filling"
+
+
+class Journal(_Lasting):
+    basis: Basis | None = None
+    """None if another build of xpool wrote the journal."""
     done: list[tuple[int, int]] = []
     """Ranges of task numbers. Tasks finish nearly in order, so there are few."""
 
     @classmethod
     def load(cls, place: Place) -> Self | None:
-        try:
-            return cls.model_validate_json(places.read(place) or b"")
-        except ValidationError:
-            return None
+        data = places.read(place) or b""
+        with suppress(ValidationError):
+            journal = cls.model_validate_json(data)
+            if journal.basis and journal.basis.build == BUILD:
+                return journal
+        with suppress(ValidationError):
+            return cls(**dict(_Lasting.model_validate_json(data)))
+        return None
 
     def mark_done(self, number: int) -> None:
         done, start, stop = self.done, number, number + 1

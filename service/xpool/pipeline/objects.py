@@ -3,7 +3,7 @@
 fsspec's own bulk calls hold every key in memory, and take '*' and '[' in a key for patterns.
 """
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from typing import Any, TypeVar
@@ -20,17 +20,23 @@ _HELD_BYTES = 8 * 2**20
 
 def pages(folder: UPath) -> Iterator[list[str]]:
     """The keys below the folder, relative to it."""
+    return map(list, described_pages(folder))
+
+
+def described_pages(folder: UPath) -> Iterator[dict[str, Any]]:
+    """The same, each with what the store says about it."""
     prefix = f"{folder.path.rstrip('/')}/"
     if folder.protocol != "s3":
-        yield [key.removeprefix(prefix) for key in folder.fs.find(prefix)]
+        found = folder.fs.find(prefix, detail=True)
+        yield {key.removeprefix(prefix): info for key, info in found.items()}
         return
     bucket, _, prefix = prefix.partition("/")
     query = {"Bucket": bucket, "Prefix": prefix, "MaxKeys": _PAGE}
     while True:
         answer = folder.fs.call_s3("list_objects_v2", **query)
-        keys = (one["Key"].removeprefix(prefix) for one in answer.get("Contents", []))
+        found = {one["Key"].removeprefix(prefix): one for one in answer.get("Contents", [])}
         # Some tools mark a folder with an empty object.
-        yield [key for key in keys if key and not key.endswith("/")]
+        yield {key: info for key, info in found.items() if key and not key.endswith("/")}
         if not answer.get("IsTruncated"):
             return
         query["ContinuationToken"] = answer["NextContinuationToken"]
@@ -39,6 +45,10 @@ def pages(folder: UPath) -> Iterator[list[str]]:
 def files(folder: UPath) -> Iterator[str]:
     for page in pages(folder):
         yield from page
+
+
+def stamp(info: Mapping[str, Any]) -> str:
+    return " ".join(str(info.get(key)) for key in ("size", "ETag", "etag", "LastModified"))
 
 
 def is_metadata(key: str) -> bool:

@@ -16,8 +16,7 @@ def stamp(place: Place) -> str | None:
             found = place.stat()
             return f"{found.st_size} {found.st_mtime_ns}" if S_ISREG(found.st_mode) else None
         info = place.fs.info(place.path)
-        keys = ("size", "ETag", "etag", "LastModified")
-        return " ".join(str(info.get(key)) for key in keys) if info["type"] == "file" else None
+        return objects.stamp(info) if info["type"] == "file" else None
     return None
 
 

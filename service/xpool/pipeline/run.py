@@ -1,13 +1,15 @@
 """One run of a job: take up what an earlier run left, finish it, and publish it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 
 from xpool.errors import DiskFullError, UnavailableError
+from xpool.pipeline import stamps
 from xpool.pipeline.execution import NO_WORKER, POLL_SECONDS, StoppedError, Watcher, Workers, fill
 from xpool.pipeline.plan import Plan
 from xpool.pipeline.search import Capacity
 from xpool.pipeline.sources import changed
 from xpool.pipeline.staging import Staging, staged
+from xpool.pipeline.stamps import Stamp
 from xpool.pipeline.targets import check_target, check_writable
 from xpool.spec import JobSpec
 from xpool.storage import Place
@@ -15,6 +17,7 @@ from xpool.storage import Place
 # A job that waits for space keeps the disk full for every other one.
 _RETRIES_ON_A_FULL_DISK = 3
 _LONGEST_PAUSE = 60
+_MOST_STARTS = 3
 
 
 def run_job(
@@ -31,12 +34,21 @@ def run_job(
         earlier = staging.earlier(spec)
         # A service's job that has its whole result no longer needs its sources.
         if not (job_id and earlier and earlier.phase != "filling"):
-            plan = _resume_or_start(staging, spec, plan_for, workers, watcher)
-            if staging.journal and staging.journal.phase == "filling":
-                _fill(plan, staging, workers, watcher)
+            _stage(staging, spec, plan_for, workers, watcher)
         staging.check_target(overwrite=spec.inputs.overwrite)
         watcher.will_publish()
         staging.publish(watcher.check)
+
+
+def reusing(plan: Plan | None, plan_for: Callable[[Capacity], Plan]) -> Callable[[Capacity], Plan]:
+    """The plan at hand serves once. A later one must see the files as they are by then."""
+    unused = [plan] if plan else []
+
+    def plan_again(capacity: Capacity) -> Plan:
+        at_hand = unused.pop() if unused else None
+        return at_hand if at_hand and at_hand.capacity == capacity else plan_for(capacity)
+
+    return plan_again
 
 
 def pause_after(error: Exception, failures: int, retries: int | None) -> int | None:
@@ -48,38 +60,76 @@ def pause_after(error: Exception, failures: int, retries: int | None) -> int | N
     return min(1 << min(failures - 1, 6), _LONGEST_PAUSE)
 
 
-def _resume_or_start(
+def _stage(
     staging: Staging,
     spec: JobSpec,
     plan_for: Callable[[Capacity], Plan],
     workers: Workers,
     watcher: Watcher,
-) -> Plan:
+) -> None:
+    """It starts again if an input may have changed, as after a chmod."""
+    for _ in range(_MOST_STARTS):
+        plan, before = _resume_or_start(
+            staging, spec, plan_for, _capacity(workers, watcher), watcher
+        )
+        assert staging.journal is not None
+        if staging.journal.phase != "filling":
+            return
+        try:
+            fill(plan, staging, workers, watcher)
+        except (StoppedError, UnavailableError):
+            raise
+        except Exception:
+            # A worker cannot tell an input that has changed from one that only it cannot read.
+            _checked_stamps(plan, before, watcher)
+            raise
+        if _checked_stamps(plan, before, watcher) == before:
+            return
+    raise changed("An input")
+
+
+def _capacity(workers: Workers, watcher: Watcher) -> Capacity:
     while not (capacity := workers.capacity()).threads:
         watcher.report(0, 0, NO_WORKER)
         watcher.stop.wait(POLL_SECONDS)
         watcher.check()
-    if earlier := staging.earlier(spec):
-        plan = plan_for(earlier.capacity)
-        if staging.job_id and earlier.sources != plan.sources.fingerprint:
+    return capacity
+
+
+def _resume_or_start(
+    staging: Staging,
+    spec: JobSpec,
+    plan_for: Callable[[Capacity], Plan],
+    capacity: Capacity,
+    watcher: Watcher,
+) -> tuple[Plan, Mapping[str, Stamp]]:
+    earlier = journal.basis if (journal := staging.earlier(spec)) else None
+    plan = plan_for(earlier.capacity if earlier else capacity)
+    before = plan.sources.stamps(watcher.check)
+    stamp = stamps.total(before.values())
+    # Planning reads coordinates, and nothing in a result may be older than the stamps.
+    if not plan.sources.were_opened_as(before):
+        plan = plan_for(plan.capacity)
+    if earlier:
+        is_other = earlier.sources != plan.sources.fingerprint or stamp.proves_change(earlier.stamp)
+        if staging.job_id and is_other:
             raise changed("An input")
         needed = (one.memory_per_block for one in plan.document().variables.values())
-        if staging.can_resume(plan) and max(needed, default=0) <= capacity.memory:
-            return plan
-    plan = plan_for(capacity)
+        if staging.can_resume(plan, stamp) and max(needed, default=0) <= capacity.memory:
+            return plan, before
+    if plan.capacity != capacity:
+        plan = plan_for(capacity)
     staging.clear()
     check_target(staging.target, plan.work.output, overwrite=spec.inputs.overwrite)
-    staging.start_afresh(plan)
-    return plan
+    staging.start_afresh(plan, stamp)
+    return plan, before
 
 
-def _fill(plan: Plan, staging: Staging, workers: Workers, watcher: Watcher) -> None:
-    try:
-        fill(plan, staging, workers, watcher)
-    except (StoppedError, UnavailableError):
-        raise
-    except Exception:
-        # A worker cannot tell an input that has changed from one that only it cannot read.
-        plan.sources.check_unchanged()
-        raise
-    plan.sources.check_unchanged()
+def _checked_stamps(
+    plan: Plan, before: Mapping[str, Stamp], watcher: Watcher
+) -> Mapping[str, Stamp]:
+    now = plan.sources.stamps(watcher.check)
+    for name, stamp in now.items():
+        if stamp.proves_change(before.get(name, Stamp())):
+            raise changed(repr(name))
+    return now

@@ -2,24 +2,27 @@
 
 import glob
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from hashlib import sha256
 from itertools import takewhile
 from pathlib import Path
-from typing import Protocol, TypeVar
+from typing import Any, Protocol, TypeVar
 
 import xarray as xr
 
 from xpool.errors import NotAllowedError, listed
 from xpool.faults import storage_faults
 from xpool.formats.detect import open_file
-from xpool.formats.series import join_files
+from xpool.formats.files import File, size_of
+from xpool.formats.series import join_files, used_variables
 from xpool.formats.zarr import METADATA
 from xpool.labels.roles import find_data
+from xpool.pipeline import stamps
 from xpool.pipeline.places import stamp
-from xpool.spec import Location, WeightsSource
+from xpool.pipeline.stamps import Stamp
+from xpool.spec import Inputs, Location, WeightsSource
 from xpool.storage import Bounds, Place, is_inside, locate
 from xpool_kernels import PoolingError
 
@@ -52,42 +55,39 @@ class Anywhere:
 
 @dataclass(frozen=True)
 class Witness:
-    """A file that changes when its source does: the source itself, or a store's metadata."""
+    """A file that changes when its source does: the source itself, or an array's metadata."""
 
-    source: str
     file: Place
     stamp: str | None
 
 
 @dataclass(frozen=True)
 class _Opened:
+    name: str
     path: Place
-    group: str | None
-    witness: Witness
     outline: str
+    file: Stamp | None
+    """From just before it was opened; None for a folder."""
+    is_tiff: bool
+    arrays: Sequence[tuple[str, int]]
+    """In a folder, the path and the rank of each array that is read, the largest first."""
 
 
 class Sources:
     """Opens a job's files, and remembers them."""
 
-    def __init__(self, places: Places) -> None:
+    def __init__(self, places: Places, inputs: Inputs | None = None) -> None:
         self._places = places
+        self._named = _named_variables(inputs) if inputs else []
         self._opened: list[_Opened] = []
-        self.witnesses: list[Witness] = []
-        """A few of them, which every task can afford to ask."""
+        self._watched: list[_Opened] = []
         self.warnings: list[str] = []
 
     def open(self, location: Location, group: str | None = None) -> xr.Dataset:
-        names = [location] if isinstance(location, str) else location
-        files = [file for name in names for file in self.expand(name)]
-        opened = _for_each(lambda file: self._open(*file, group), files, files[0][1])
-        dataset = join_files(self._remembered(*one) for one in opened)
-        self.witnesses.append(self._opened[-1].witness)
-        self.warnings += dataset.encoding.get("warnings", [])
-        return dataset
+        return self._open_all(location, group, self._named)
 
     def open_weights(self, weights: WeightsSource) -> xr.DataArray:
-        dataset = self.open(weights.source)
+        dataset = self._open_all(weights.source, None, list(filter(None, [weights.variable])))
         offered = find_data(dataset)
         if weights.variable is None and len(offered) == 1:
             return dataset[offered[0]]
@@ -117,8 +117,9 @@ class Sources:
 
     @property
     def fingerprint(self) -> str:
-        facts = [(str(one.path), one.witness.stamp, one.outline) for one in self._opened]
-        return sha256(repr(facts).encode()).hexdigest()[:32]
+        """Of which files were opened, and of their labels."""
+        facts = [(str(one.path), one.outline) for one in self._opened]
+        return sha256(repr(facts).encode()).hexdigest()[:16]
 
     def check_apart_from(self, target: Place) -> None:
         for one in self._opened:
@@ -128,35 +129,74 @@ class Sources:
                 )
 
     @storage_faults()
-    def check_unchanged(self) -> None:
-        list(_for_each(self._check_unchanged, self._opened, self._opened[0].path))
+    def witnesses(self) -> list[Witness]:
+        """One for each input, which every task can afford to ask."""
+        files = (
+            (Witness(file, stamp(file)) for file in _telling_files(one)) for one in self._watched
+        )
+        return [found for each in files if (found := next((w for w in each if w.stamp), None))]
+
+    @storage_faults()
+    def stamps(self, between: Callable[[], None]) -> dict[str, Stamp]:
+        """For each file's name. It lists a store's chunks, and ``between`` raises to stop that."""
+
+        def take(one: _Opened) -> Stamp:
+            if not _exists(one.path):
+                raise PoolingError(
+                    f"{one.name!r} vanished while the job ran. Put it back, and run the job again."
+                )
+            return stamps.total(self._parts(one, between))
+
+        found: dict[str, Stamp] = {}
+        taken = _for_each(take, self._opened, self._opened[0].path)
+        for one, now in zip(self._opened, taken, strict=True):
+            found[one.name] = stamps.total([found.get(one.name, Stamp()), now])
+        return found
+
+    def were_opened_as(self, now: Mapping[str, Stamp]) -> bool:
+        """Unknown for stores and sidecars, which planning reads but does not list."""
+        return all(one.file == now[one.name] and not one.is_tiff for one in self._opened)
+
+    def _open_all(
+        self, location: Location, group: str | None, named: Collection[str]
+    ) -> xr.Dataset:
+        names = [location] if isinstance(location, str) else location
+        files = [file for name in names for file in self.expand(name)]
+        opened = _for_each(lambda file: self._open(*file, group, named), files, files[0][1])
+        dataset = join_files((self._remembered(*one) for one in opened), named)
+        self._watched.append(self._opened[-1])
+        self.warnings += dataset.encoding.get("warnings", [])
+        return dataset
 
     def _remembered(self, facts: _Opened, dataset: xr.Dataset) -> tuple[str, xr.Dataset]:
         self._opened.append(facts)
-        return facts.witness.source, dataset
+        return facts.name, dataset
 
-    def _check_unchanged(self, one: _Opened) -> None:
-        name, now = one.witness.source, stamp(one.witness.file)
-        if now is None:
-            raise PoolingError(
-                f"{name!r} vanished while the job ran. Put it back, and run the job again."
-            )
-        if now != one.witness.stamp or self._was_edited(one):
-            raise changed(repr(name))
-
-    def _open(self, name: str, path: Place, group: str | None) -> tuple[_Opened, xr.Dataset]:
+    def _open(
+        self, name: str, path: Place, group: str | None, named: Collection[str]
+    ) -> tuple[_Opened, xr.Dataset]:
         with storage_faults():
-            found = (Witness(name, file, stamp(file)) for file in _telling_files(path))
-            witness = next((one for one in found if one.stamp), Witness(name, path, None))
+            file = stamps.of_file(path)
         dataset = open_file(path, group, name, self._places.bounds(path))
-        return _Opened(path, group, witness, _outline(dataset)), dataset
+        used = {name: dataset.variables[name] for name in used_variables(dataset, named)}
+        arrays = [
+            (one.encoding["array"], one.ndim)
+            for one in sorted(used.values(), key=lambda one: -one.size)
+            if file is None and "array" in one.encoding
+        ]
+        is_tiff = dataset.encoding.get("reader") == "tiff"
+        if file and not is_tiff:
+            dataset.encoding["identity"] = (file, group)
+        return _Opened(name, path, _outline(dataset.attrs, used), file, is_tiff, arrays), dataset
 
-    def _was_edited(self, one: _Opened) -> bool:
-        """An array of a store can be resized without a trace at its root."""
-        if one.witness.file == one.path:
-            return False
-        bounds = self._places.bounds(one.path)
-        return _outline(open_file(one.path, one.group, one.witness.source, bounds)) != one.outline
+    def _parts(self, one: _Opened, between: Callable[[], None]) -> Iterator[Stamp]:
+        yield stamps.of_file(one.path) or Stamp()
+        for path, ndim in one.arrays:
+            for part in stamps.of_array(one.path / path if path else one.path, ndim):
+                between()
+                yield part
+        if one.is_tiff:
+            yield from _sidecar_stamps(one.path, self._places.bounds(one.path))
 
 
 def changed(what: str) -> PoolingError:
@@ -174,17 +214,38 @@ def _for_each(action: Callable[[_A], _B], files: Sequence[_A], first: Place) -> 
         yield from pool.map(action, files)
 
 
-def _telling_files(path: Place) -> Iterator[Place]:
-    yield path
-    yield from (path / name for name in METADATA)
+def _named_variables(inputs: Inputs) -> list[str]:
+    """Empty if the job reads them all."""
+    names = [inputs.variables] if isinstance(inputs.variables, str) else inputs.variables or []
+    return [*names, inputs.weights] if names and isinstance(inputs.weights, str) else names
 
 
-def _outline(dataset: xr.Dataset) -> str:
-    facts = [
-        (name, dict(one.sizes), one.dtype, one.attrs, one.encoding.get("preferred_chunks"))
-        for name, one in dataset.variables.items()
-    ]
-    return sha256(ascii((dataset.attrs, facts)).encode()).hexdigest()
+def _telling_files(opened: _Opened) -> list[Place]:
+    """A store's root would not do: writing any other group changes it."""
+    inside = [opened.path / path / name for path, _ in opened.arrays[:1] for name in METADATA]
+    return inside or [opened.path]
+
+
+def _sidecar_stamps(tiff: Place, bounds: Bounds | None) -> Iterator[Stamp]:
+    # Imported on demand: GDAL takes long to load.
+    from xpool.formats.sidecars import with_sidecars
+
+    for file in with_sidecars(File(tiff, size_of(tiff) or 0, bounds)).values():
+        found = stamps.of_file(file.place) or Stamp()
+        # GDAL's viewers keep their statistics in it.
+        yield stamps.as_hint(found) if file.place.name.lower().endswith(".aux.xml") else found
+
+
+def _outline(attrs: Mapping[Any, Any], variables: Mapping[Any, xr.Variable]) -> str:
+    digest = sha256(ascii(attrs).encode())
+    for name, one in variables.items():
+        labels = {k: v for k, v in one.attrs.items() if not str(k).startswith("STATISTICS_")}
+        chunks = one.encoding.get("preferred_chunks")
+        digest.update(ascii((name, dict(one.sizes), one.dtype, labels, chunks)).encode())
+        # Some are not stored, but follow from metadata.
+        if one.dims == (name,) and one.dtype.kind in "iuf":
+            digest.update(one.to_numpy().tobytes())
+    return digest.hexdigest()
 
 
 def _matches(path: Place) -> tuple[Place, list[str]]:

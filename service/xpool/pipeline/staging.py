@@ -7,13 +7,14 @@ from hashlib import sha256
 from pathlib import Path
 from uuid import uuid4
 
-from xpool import __version__
 from xpool.faults import storage_faults
 from xpool.formats.outputs import OUTPUTS
 from xpool.pipeline import disk, places, publishing
-from xpool.pipeline.journal import Journal
+from xpool.pipeline.build import BUILD
+from xpool.pipeline.journal import Basis, Journal
 from xpool.pipeline.locks import LOCK, locked
 from xpool.pipeline.plan import Plan
+from xpool.pipeline.stamps import Stamp
 from xpool.pipeline.targets import check_target
 from xpool.pipeline.workspace import Workspace
 from xpool.spec import JobSpec
@@ -36,7 +37,10 @@ class Staging:
     def earlier(self, spec: JobSpec) -> Journal | None:
         """The journal, if it is this job's."""
         journal = self.journal
-        if not journal or (journal.job, journal.request) != (self.job_id, _request(spec)):
+        if not journal or journal.job != self.job_id:
+            return None
+        # Another build's digests say nothing, but a service's job is known by its id.
+        if not (journal.basis.request == _request(spec) if journal.basis else self.job_id):
             return None
         # Somebody may have removed a result that was published just before a crash.
         if journal.phase == "filling" or places.holds_anything(self.target):
@@ -44,21 +48,17 @@ class Staging:
         is_staged = journal.phase == "publishing" and places.holds_anything(self.space.result)
         return journal if is_staged else None
 
-    def can_resume(self, plan: Plan) -> bool:
+    def can_resume(self, plan: Plan, stamp: Stamp) -> bool:
         journal = self.earlier(plan.spec)
-        if not journal or (journal.sources, journal.layout) != _digests(plan):
+        if not journal or journal.basis != _basis(plan, stamp):
             return False
         return journal.phase != "filling" or self.space.exists()
 
-    def start_afresh(self, plan: Plan) -> None:
+    def start_afresh(self, plan: Plan, stamp: Stamp) -> None:
         self.clear()
-        sources, layout = _digests(plan)
         self.journal = Journal(
             job=self.job_id,
-            request=_request(plan.spec),
-            sources=sources,
-            layout=layout,
-            capacity=plan.capacity,
+            basis=_basis(plan, stamp),
             format=plan.work.output.name,
             folder=uuid4().hex[:12],
         )
@@ -145,9 +145,16 @@ def _request(spec: JobSpec) -> str:
     return _digest(spec.model_dump_json(exclude={"inputs": {"overwrite"}}))
 
 
-def _digests(plan: Plan) -> tuple[str, str]:
-    return plan.sources.fingerprint, _digest(__version__ + plan.document().model_dump_json())
+def _basis(plan: Plan, stamp: Stamp) -> Basis:
+    return Basis(
+        build=BUILD,
+        request=_request(plan.spec),
+        sources=plan.sources.fingerprint,
+        layout=_digest(plan.document().model_dump_json()),
+        stamp=stamp,
+        capacity=plan.capacity,
+    )
 
 
 def _digest(text: str) -> str:
-    return sha256(text.encode()).hexdigest()[:32]
+    return sha256(text.encode()).hexdigest()[:16]
