@@ -67,7 +67,7 @@ class Plan:
 
 @storage_faults()
 def make_plan(spec: JobSpec, places: Places, capacity: Capacity) -> Plan:
-    inputs, sources = spec.inputs, Sources(places)
+    inputs, sources = spec.inputs, Sources(places, spec.inputs)
     target = None if inputs.target is None else places.target(inputs.target)
     dataset = sources.open(inputs.source, inputs.group)
     request = Request.among(dict(inputs))
