@@ -19,7 +19,8 @@ from xpool.pipeline.threads import local_threads
 from xpool.server.settings import Settings
 from xpool.spec import JobSpec
 
-SPEC = JobSpec(inputs={"source": "a.nc", "window": [2, 3], "padding_value": float("-inf")})
+PADDING = {"padding": 1, "padding_mode": "constant", "padding_value": float("-inf")}
+SPEC = JobSpec(inputs={"source": "a.nc", "window": [2, 3], **PADDING})
 
 
 @pytest.fixture

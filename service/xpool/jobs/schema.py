@@ -36,6 +36,12 @@ MIGRATIONS = [
     CREATE INDEX jobs_by_target ON jobs (target);
     CREATE INDEX untidy_jobs ON jobs (number) WHERE untidy;
     """,
+    """
+    -- It had no effect without constant padding, and is now refused.
+    UPDATE jobs SET spec = json_remove(spec, '$.inputs.padding_value')
+    WHERE status IN ('accepted', 'running')
+      AND NOT instr(coalesce(json_extract(spec, '$.inputs.padding_mode'), ''), 'constant');
+    """,
 ]
 
 
