@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 import rasterio
 import xarray as xr
+import zarr
 from affine import Affine
 from numpy.testing import assert_array_equal
 
@@ -174,6 +175,14 @@ def test_fields_are_compared_by_what_they_mean(tmp_path, factor, attrs, expected
     assert_array_equal(pooled(tmp_path / "in_*.nc").ice, expected)
 
 
+def test_a_huge_declared_field_is_kept_for_each_file_unread(tmp_path):
+    for day in (0, 1):
+        store = tmp_path / f"{day}.zarr"
+        FIELD[:1].assign_coords(time=[day]).to_dataset(name="v").to_zarr(store, consolidated=False)
+        zarr.create_array(store / "ice", shape=(10**7,) * 2, dtype="f4", dimension_names=["a", "b"])
+    assert Sources(Anywhere()).open(str(tmp_path / "*.zarr")).ice.ndim == 3
+
+
 def test_files_are_compared_once_until_one_changes(tmp_path, monkeypatch):
     assert two_months(tmp_path, {"ice": FIELD[0]}, {"ice": FIELD[0]}).ice.ndim == 2
     with monkeypatch.context() as patch:
@@ -231,8 +240,8 @@ def test_labels_that_give_other_meanings_are_refused(tmp_path, name, key, ours, 
 def test_what_only_one_file_says_is_not_said_of_the_series(tmp_path):
     shared = {"source": "buoys", "height": np.float32(0.1)}
     first = {"v": FIELD[:2].assign_attrs(shared, made="Monday")}
-    second = {"v": FIELD[2:].assign_attrs(shared, made="Friday", height=0.1)}
-    assert two_months(tmp_path, first, second).v.attrs == shared
+    second = {"v": FIELD[2:].assign_attrs(shared, made="Friday", height=0.1, standard_name="t")}
+    assert two_months(tmp_path, first, second).v.attrs == shared | {"standard_name": "t"}
 
 
 @pytest.mark.parametrize("suffix", [".nc", ".zarr"])

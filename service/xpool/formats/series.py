@@ -25,6 +25,8 @@ from xpool_kernels import PoolingError
 from xpool_kernels.dtypes import Array
 
 _SLAB_CELLS = 2 * MIB
+# A few bytes of metadata can declare any size. What is larger is kept for each file, unread.
+_MOST_CELLS, _MOST_CHUNK_BYTES = 2**30, 256 * MIB
 _FEW_LABELS = 256
 
 
@@ -192,8 +194,10 @@ def _differ(name: Hashable, parts: Sequence[xr.Variable]) -> bool:
     """It holds one slab of two files at a time, and stops at the first difference."""
     as_recipe = stored if _are_stored_alike(parts) else decoding.as_floats
     first, *others = (as_recipe(name, one) for one in parts)
-    unit = max((stored(name, one) for one in parts), key=lambda one: one.unit_bytes).read_unit
-    for box in slabs(whole(first.shape), tuple(unit.values()), _SLAB_CELLS):
+    coarsest = max((stored(name, one) for one in parts), key=lambda one: one.unit_bytes)
+    if parts[0].size > _MOST_CELLS or coarsest.unit_bytes > _MOST_CHUNK_BYTES:
+        return True
+    for box in slabs(whole(first.shape), tuple(coarsest.read_unit.values()), _SLAB_CELLS):
         ours = _read(first, box)
         if not all(_are_equal(ours, _read(other, box)) for other in others):
             return True

@@ -20,6 +20,8 @@ _MEANING = re.compile(
     |(geo|spatial:)?transform""",
     re.VERBOSE | re.IGNORECASE,
 )
+# A file that is silent on these does not contradict the others.
+_OPTIONAL = ("standard_name", "cell_methods", "positive")
 _TRANSFORMS = ("GeoTransform", "transform", "spatial:transform")
 _NUMBER = re.compile(r"-?\d+\.?\d*(?:e[-+]?\d+)?")
 _PROSE = ("long_name", "comment", "description", "history")
@@ -59,7 +61,7 @@ def with_shared_labels(
     for name in series.variables.keys() - mappings:
         attrs = [one.variables[name].attrs for one in files]
         odd = _unshared(attrs) - {"calendar", "bounds", *decoding.ATTRIBUTES}
-        series.variables[name].attrs = without(series.variables[name].attrs, *odd)
+        series.variables[name].attrs = without(series.variables[name].attrs, *odd) | _agreed(attrs)
         if "band_names" in odd and "band" in first.variables[name].dims:
             series.coords["band_name"] = _band_names(attrs, files, dim)
     odd = _unshared([one.attrs for one in files]) - {"history", "time_coverage_start"}
@@ -75,9 +77,14 @@ def _unshared(attrs: Sequence[Attributes]) -> set[Any]:
     return {key for one in attrs[1:] for key in differing(attrs[0], one)}
 
 
+def _agreed(attrs: Sequence[Attributes]) -> Attributes:
+    said = {key: [one[key] for one in attrs if key in one] for key in _OPTIONAL}
+    return {key: values[0] for key, values in said.items() if len({*map(str, values)}) == 1}
+
+
 def _band_names(attrs: Sequence[Attributes], files: Sequence[xr.Dataset], dim: Hashable) -> Any:
     rows = [
-        one.get("band_names", [""] * file.sizes["band"])
+        np.resize(one.get("band_names", ""), file.sizes["band"]).tolist()
         for one, file in zip(attrs, files, strict=True)
     ]
     if dim == "band":
@@ -89,6 +96,7 @@ def _conflicting(
     ours: Attributes, theirs: Attributes, dim: Hashable, *, is_mapping: bool
 ) -> list[str]:
     keys = differing(ours, theirs) - {*_PROSE, *decoding.ATTRIBUTES}
+    keys -= {key for key in _OPTIONAL if key not in ours or key not in theirs}
     if dim in ("x", "y"):
         # Pieces of one raster each have their own origin, but the same cells.
         keys -= {*_TRANSFORMS}
@@ -106,7 +114,7 @@ def _cell_size(attrs: Attributes) -> list[str]:
 def _is_same(ours: Any, theirs: Any) -> bool:
     """The same number may be a float in one file and a double in the next."""
     if ours is None or theirs is None or isinstance(ours, str | dict):
-        return ours is theirs or (isinstance(theirs, str | dict) and str(ours) == str(theirs))
+        return ours is theirs or (isinstance(theirs, str | dict) and ours == theirs)
     with suppress(ValueError, TypeError):
         one, other = np.ravel(ours), np.ravel(theirs)
         if np.float32 in (one.dtype, other.dtype):
