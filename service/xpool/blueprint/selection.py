@@ -75,9 +75,10 @@ def select(dataset: xr.Dataset, request: Request, *, backward: bool = False) -> 
 
     kinds = find_kinds(dataset)
     reductions, doubts = choose_reductions(dataset, list(pooled), terms, kinds, request)
-    unasked = [n for n in pooled if n in kinds and not REDUCTIONS[reductions[n]].has_gradient]
-    if backward and request.reduction == "auto" and len(unasked) < len(pooled):
-        left_out |= {name: f"{kinds[name].name} have no gradient" for name in unasked}
+    suits = [name for name in pooled if name in kinds and reductions[name] == kinds[name].reduction]
+    flat = [name for name in suits if not REDUCTIONS[reductions[name]].has_gradient]
+    if backward and len(flat) < len(pooled):
+        left_out |= {name: f"{kinds[name].name} have no gradient" for name in flat}
         pooled = {name: plane for name, plane in pooled.items() if name not in left_out}
 
     if request.variables is not None and (refused := _problems(left_out, asked)):
