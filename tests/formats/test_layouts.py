@@ -48,7 +48,7 @@ def test_real_files_on_s3(test_data, s3, name):
 @pytest.mark.parametrize(
     ("layout", "encoding"),
     [
-        ("shards", {"preferred_chunks": {"band": 1, "y": 32, "x": 32}, "array": ""}),
+        ("shards", {"preferred_chunks": {"band": 1, "y": 32, "x": 32}}),
         ("netcdf4", {"preferred_chunks": {"band": 1, "y": 32, "x": 32}}),
         ("tiles", {"preferred_chunks": {"band": 1, "y": 32, "x": 32}}),
         ("pixel tiles", {"preferred_chunks": {"band": 3, "y": 32, "x": 32}}),

@@ -181,7 +181,11 @@ CURVED = curvilinear(*np.mgrid[:5, :5].astype(float))
         (globe().assign_coords(lon=[0, 1, 2, 4, 8, 16]), "out.tif", "'lon' is not evenly spaced"),
         (CURVED, "out.tif", "curvilinear"),
         (CURVED.assign_coords(j=range(4), i=range(4)), "out.tif", "curvilinear"),
-        (xr.Dataset({"a": globe(), "b": globe().astype("uint8")}), "out.tif", "differ in type"),
+        (
+            xr.Dataset({"a": globe().astype("int16"), "b": globe().astype("uint8")}),
+            "out.tif",
+            "differ in type",
+        ),
         (globe(), "out.npy", r"cannot be a \.npy"),
     ],
 )

@@ -27,6 +27,12 @@ CASES = {
         "mean",
         20,
     ),
+    "flags of a packed quantity": (
+        field([10, 251], "u1", flag_values=[251, 254], scale_factor=0.01),
+        "mean",
+        0.1,
+    ),
+    "soil": (field([1, 3], "i1", standard_name="soil_type"), "mode", 1),
     "wind": (field([350.0, 10], standard_name="wind_from_direction"), "circmean", 0),
     "current": (
         field([300, 40], "i2", standard_name="direction_of_sea_water_velocity"),
@@ -81,13 +87,46 @@ def test_a_comparison_with_classes_gives_a_fraction():
     assert pool((source == 1).assign_attrs(source.attrs), window=2).item() == 0.5
 
 
+@pytest.mark.parametrize(
+    ("case", "function"),
+    [
+        ("wind", lambda one: -np.cos(np.radians(one))),
+        ("dBZ", lambda one: 10 ** (one / 10)),
+        ("flag_values", lambda one: (one == 1).astype("f4")),
+    ],
+)
+def test_attributes_that_the_values_contradict_decide_nothing(case, function):
+    source = CASES[case][0]
+    derived = function(source).assign_attrs(source.attrs)
+    with pytest.raises(xpool.PoolingError, match="but its values do not"):
+        pool(derived, window=2)
+
+
+def test_a_raster_of_several_kinds_needs_a_named_reduction(tmp_path):
+    xr.Dataset({"z": CASES["dBZ"][0], "kind": CASES["flag_values"][0]}).to_netcdf(
+        tmp_path / "in.nc"
+    )
+    mixed = run(tmp_path / "in.nc", tmp_path / "mixed.tif", window=1)
+    with pytest.raises(xpool.PoolingError, match="several kinds of values"):
+        pooled(mixed)
+    assert_allclose(pooled(mixed, reduction="max")["data"].values.ravel(), [30, 3])
+
+
+def test_unsigned_classes_keep_their_flags(tmp_path):
+    source = field([10, -46], "i1", flag_values=np.int8([10, -46]), _Unsigned="true")
+    source.to_netcdf(tmp_path / "in.nc", format="NETCDF3_CLASSIC")
+    result = pooled(run(tmp_path / "in.nc", tmp_path / "between.tif", window=1))["data"]
+    assert result.flag_values.tolist() == [10, 210]
+
+
 def test_an_enumeration(tmp_path):
     with grid_file(tmp_path / "in.nc", y=2, x=2) as file:
         cloud = file.createEnumType("u1", "cloud", {"clear": 0, "low": 1, "high": 2})
         file.createVariable("v", cloud, PLANE, fill_value=False)[:] = [[0, 2], [2, 2]]
     result = pooled(tmp_path / "in.nc").v
     assert (result.item(), result.flag_meanings) == (2, "clear low high")
-    assert pool(xr.load_dataset(tmp_path / "in.nc"), window=2).v.item() == 2
+    in_memory = pool(xr.load_dataset(tmp_path / "in.nc"), window=2).v
+    assert (in_memory.item(), in_memory.flag_meanings) == (2, "clear low high")
 
 
 @pytest.mark.parametrize("description", [{"image-label": {"colors": []}}, {}])
@@ -183,6 +222,11 @@ def test_cell_areas_are_summed_and_never_weighted(reduction, as_coordinate):
     for weights in ("a", source.a.variable.values):
         result = pool(source, reduction, window=2, weights=weights)
         assert (result.a.item(), result.ice.cell_measures) == (8, "area: a")
+
+
+def test_options_for_the_data_leave_cell_areas_alone():
+    options = {"padding": 1, "padding_mode": "constant", "padding_value": 5, "nodata": 1}
+    assert pool(ocean(), window=4, **options).a.item() == 8
 
 
 def test_no_attribute_names_an_area_that_is_not_the_cells():

@@ -83,6 +83,18 @@ def test_a_variable_on_another_grid_is_never_copied(other):
         pool(source, window=2, variables=["t", "u"])
 
 
+def test_a_spectrum_is_not_pooled():
+    assert pool(ramp(line=4, sample=6, wavelength=8), window=2).shape == (2, 3, 8)
+
+
+def test_a_swath_is_placed_by_a_group_for_geolocation(tmp_path):
+    places = xr.Dataset({"lat": ramp(a=4, b=6), "lon": ramp(a=4, b=6)})
+    nodes = {"navigation_data": places, "science": xr.Dataset({"v": ramp(a=4, b=6, c=8)})}
+    xr.DataTree.from_dict(nodes).to_netcdf(tmp_path / "in.nc")
+    result = pooled(tmp_path / "in.nc", group="science").v
+    assert (result.shape, {*result.coords}) == ((2, 3, 8), {"lat", "lon"})
+
+
 def test_latitudes_name_their_dimension():
     source = ramp(a=4, b=6, c=8).assign_coords(lat=("a", range(4)), lon=("b", range(6)))
     assert pool(source, window=2).shape == (2, 3, 8)

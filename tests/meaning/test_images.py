@@ -134,6 +134,11 @@ def test_packed_results_are_rounded_in_packed_units(tmp_path, suffix, dtype):
         assert_allclose(xr.decode_cf(result.to_dataset()).v, [[273.17, 273.17, np.nan]], atol=0.011)
 
 
+def test_packed_directions_stay_in_their_range():
+    azimuths = field([-1000, -2000], "i2", scale_factor=0.01, standard_name="solar_azimuth_angle")
+    assert pool(azimuths, window=2, dtype="same").item() == -1500
+
+
 def test_a_packed_result_that_does_not_fit_is_an_error():
     with pytest.raises(PoolingError, match="does not fit int16"):
         pool(PACKED, "sum", window=2, dtype="same")

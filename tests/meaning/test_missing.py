@@ -138,7 +138,9 @@ def test_tags_that_outlived_their_packing(tmp_path):
     path = tiff(
         tmp_path / "in.tif", np.full((1, 2, 2), 290, "f4"), lambda r: r.update_tags(1, **tags)
     )
-    assert pooled(path)["data"].item() == 290
+    assert (
+        pooled(path)["data"].item() == pool(rioxarray.open_rasterio(path), window=2).item() == 290
+    )
 
 
 @pytest.mark.parametrize(
@@ -152,6 +154,14 @@ def test_attributes_that_may_be_left_over_from_arithmetic(attrs, applied):
             call(derived, **({} if call is xpool.pyramid else {"window": 2}))
     assert pool(derived, window=2, decode=False).item() == 2
     assert pool(derived, window=2, decode=True).item() == applied
+
+
+def test_a_range_that_outlived_arithmetic_in_place(tmp_path):
+    field([280.0, 290], valid_range=[200.0, 350]).to_netcdf(tmp_path / "in.nc")
+    source = xr.load_dataarray(tmp_path / "in.nc")
+    source -= 273
+    with pytest.raises(PoolingError, match="valid_range would change"):
+        pool(source, window=2)
 
 
 def test_attributes_that_change_nothing_are_no_obstacle():

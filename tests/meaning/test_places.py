@@ -178,6 +178,10 @@ def test_false_eastings_are_in_the_coordinates_unit(
     with rasterio.open(run(tmp_path / "in.nc", tmp_path / "out.tif")) as result:
         x, y = result.transform * (1, 1)
         assert transform(result.crs, "EPSG:4326", [x], [y])[0][0] == pytest.approx(9)
+    store = run(tmp_path / "in.nc", tmp_path / "out.zarr", zarr_format=2)
+    with rasterio.open(f'ZARR:"{store}":/v') as result:
+        x, y = result.transform * (1, 1)
+        assert transform(result.crs, "EPSG:4326", [x], [y])[0][0] == pytest.approx(9)
 
 
 @pytest.mark.parametrize("on_array", [False, True])

@@ -10,6 +10,7 @@ from xpool.pipeline.plan import make_plan
 from xpool.pipeline.search import Capacity
 from xpool.pipeline.sources import Anywhere
 from xpool.pipeline.staging import staged
+from xpool.pipeline.stamps import Stamp
 from xpool.spec import JobSpec
 
 
@@ -20,7 +21,7 @@ def resident(kind):
 def measure(spec):
     plan = make_plan(spec, Anywhere(), Capacity.of_process(1, 2**30))
     with staged(plan.target, None) as staging:
-        staging.start_afresh(plan)
+        staging.start_afresh(plan, Stamp())
         with staging.space.in_use() as space:
             stage = plan.work.stages(space)[0]
             stage.run(stage.count // 2)  # Imports and compiles.

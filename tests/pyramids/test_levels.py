@@ -197,7 +197,7 @@ def test_min_count_blanks_no_level():
     levels = pyramid(source, levels=3, min_count=5, engine="numpy")
     xr.testing.assert_equal(levels["0/v"], source)
     xr.testing.assert_equal(
-        levels["1/v"], xpool.pool(source, window=2, ceil_mode=True, min_count=4)
+        levels["1/v"], xpool.pool(source, window=2, ceil_mode=True, min_count=4, engine="numpy")
     )
     with pytest.raises(PoolingError, match="coarsest level has only 16 cells"):
         pyramid(source, levels=3, min_count=17)

@@ -22,7 +22,16 @@ def backward(dataset: xr.Dataset, grad: xr.Dataset, request: Request) -> Bluepri
         variable, plane = dataset.variables[name], selection.planes[name]
         own = weights[name].recipe if name in weights else None
         with about(name):
-            prepared = prepare(name, variable, plane, reduction, request, own, backward=True)
+            prepared = prepare(
+                name,
+                variable,
+                plane,
+                reduction,
+                selection.request_for(name, request),
+                own,
+                assumed=selection.assumed.get(name),
+                backward=True,
+            )
             incoming = gradients(name)
             prepared.pooling.check_grad_type(incoming.dtype)
         source, *others = prepared.inputs

@@ -7,7 +7,7 @@ import xarray as xr
 
 from xpool.blueprint.model import Request
 from xpool.errors import listed
-from xpool.labels.kinds import MEASURES, Kind
+from xpool.labels.kinds import MEASURES, MIXED, Kind
 from xpool.labels.roles import find_data
 from xpool_kernels import PoolingError, checks
 from xpool_kernels.reductions import REDUCTIONS
@@ -19,8 +19,8 @@ def choose_reductions(
     unasked: Sequence[Hashable],
     kinds: Mapping[Hashable, Kind],
     request: Request,
-) -> tuple[dict[Hashable, str], list[str]]:
-    """The reductions, and warnings of those that make no sense."""
+) -> tuple[dict[Hashable, str], dict[Hashable, Kind], list[str]]:
+    """The reductions; the kinds that decided some; and warnings of those that make no sense."""
     given = _given(dataset, request.reduction)
     implied = [*unasked, *(name for name in pooled if kinds.get(name) is MEASURES)]
     if "*" not in given and (lacking := [n for n in pooled if n not in (*given, *implied)]):
@@ -29,11 +29,19 @@ def choose_reductions(
             "{'*': 'auto'}, or leave them out with variables."
         )
     chosen: dict[Hashable, str] = {}
+    assumed: dict[Hashable, Kind] = {}
     doubts: dict[tuple[Kind, str], list[Hashable]] = {}
     for name in pooled:
         kind = kinds.get(name)
         asked = given.get(name, "auto" if kind is MEASURES else given.get("*", "auto"))
         chosen[name] = suited(kind) if asked == "auto" else asked
+        if kind and asked == "auto":
+            assumed[name] = kind
+        if assumed.get(name) is MIXED:
+            raise PoolingError(
+                f"The bands of {str(name)!r} hold several kinds of values, such as classes beside "
+                "temperatures, and no one mean suits them all. Name a reduction, or split the file."
+            )
         if kind and asked in kind.senseless:
             doubts.setdefault((kind, asked), []).append(name)
     warnings = [
@@ -47,7 +55,7 @@ def choose_reductions(
         warnings.append(
             f"Summed {listed(pooled)} ({MEASURES.name}). For the {rest}, name it in a map."
         )
-    return chosen, warnings
+    return chosen, assumed, warnings
 
 
 def suited(kind: Kind | None) -> str:

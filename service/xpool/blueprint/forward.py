@@ -16,17 +16,16 @@ from xpool.errors import about
 from xpool.labels import attributes
 from xpool.labels.bounds import bounds
 from xpool.labels.centres import pooled_layout
-from xpool.labels.decoding import as_floats
+from xpool.labels.decoding import as_floats, with_unsigned_flags
 from xpool.labels.dims import Plane
 from xpool.labels.georeferencing import Raster, growth, moved, unpooled_axes
-from xpool.labels.kinds import CLASS_ATTRIBUTES, MEASURES, has_grey_ramp
+from xpool.labels.kinds import CLASS_ATTRIBUTES, MEASURES, gap_flags, has_grey_ramp
 from xpool.labels.positions import placed
 from xpool.labels.references import named_by, references
 from xpool.labels.roles import angle, find_bounds, find_grid_mappings, is_position
 from xpool.labels.sizes import cell_sizes
 from xpool.recipe import Recipe, evaluate
 from xpool_kernels.dtypes import as_cell
-from xpool_kernels.padding import parse_modes
 from xpool_kernels.window import Geometry
 
 
@@ -44,7 +43,9 @@ def forward(dataset: xr.Dataset, request: Request) -> Blueprint:
 
     warnings += rounding_warnings(dataset, computed)
 
-    sizes = [n for n in (*selection.copied, *selection.labels) if _is_size(dataset, n, raster)]
+    sizes = [
+        n for n in (*selection.copied, *selection.labels) if _growth(dataset, n, selection, raster)
+    ]
     moving = [n for n in selection.labels if not selection.axes.keys().isdisjoint(dataset[n].dims)]
     kept = [n for n in (*selection.copied, *selection.labels) if n not in (*sizes, *moving)]
     ready = only(dataset, kept)
@@ -93,16 +94,23 @@ def _pooled(
 ) -> Computed:
     variable, plane = dataset.variables[name], selection.planes.get(name, selection.dims)
     prepared = prepare(
-        name, variable, plane, reduction, request, weights.recipe if weights else None
+        name,
+        variable,
+        plane,
+        reduction,
+        selection.request_for(name, request),
+        weights.recipe if weights else None,
+        assumed=selection.assumed.get(name),
     )
     recipe, pooling, storage = _recipe(name, plane, prepared), prepared.pooling, prepared.storage
-    is_shaded = has_grey_ramp(variable) and recipe.dtype.kind in "iu"
-    keeps_palette = is_shaded and reduction in ("mean", "median")
+    kept = {*CLASS_ATTRIBUTES} - {*gap_flags(variable)} if pooling.reduction.selects else set()
+    if reduction in ("mean", "median") and recipe.dtype.kind in "iu" and has_grey_ramp(variable):
+        kept.add("palette")
     attrs = attributes.of_result(
-        variable.attrs,
+        with_unsigned_flags(variable),
         reduction,
         plane,
-        kept=CLASS_ATTRIBUTES if pooling.reduction.selects else ["palette"] * keeps_palette,
+        kept=kept,
         weight_units=weights.units if weights else None,
     )
     encoding = references(variable)
@@ -132,9 +140,16 @@ def _recipe(name: Hashable, plane: Plane, prepared: Prepared) -> Recipe:
     return recipe
 
 
-def _is_size(dataset: xr.Dataset, name: Hashable, raster: Raster) -> bool:
-    is_number = dataset.variables[name].dtype.kind in "iuf" and name not in dataset.indexes
-    return is_number and growth(name, raster) is not None
+def _growth(
+    dataset: xr.Dataset, name: Hashable, selection: Selection, raster: Raster
+) -> float | None:
+    """For a cell's size, or an area that does not vary along both dimensions."""
+    variable = dataset.variables[name]
+    if variable.dtype.kind not in "iuf" or name in dataset.indexes:
+        return None
+    if selection.kinds.get(name) is MEASURES and not {*selection.dims} <= {*variable.dims}:
+        return raster.y.window * raster.x.window
+    return growth(name, raster)
 
 
 def _label(
@@ -150,8 +165,8 @@ def _label(
     recipe: Recipe | None
     if name in owners:
         recipe = _bounds(dataset, name, owners, selection)
-    elif _is_size(dataset, name, raster):
-        recipe = cell_sizes(as_floats(name, variable), selection.axes, growth(name, raster) or 1)
+    elif times := _growth(dataset, name, selection, raster):
+        recipe = cell_sizes(as_floats(name, variable), selection.axes, times)
     elif {*selection.dims} <= {*variable.dims} and not is_position(name, variable):
         return _field(dataset, name, selection, request, weights)
     else:
@@ -173,14 +188,9 @@ def _field(
     is_weights = isinstance(request.weights, str) and request.weights == name
     fitting = (one for one in weights.values() if {*one.recipe.dims} <= dims)
     shared = next(fitting, None) if takes_weights and not is_weights else None
-    return _pooled(dataset, name, suited(kind), selection, _for_labels(request), shared)
-
-
-def _for_labels(request: Request) -> Request:
-    """The options that speak of the data's values do not hold for its coordinates."""
-    modes = [one if one != "constant" else "clipped" for one in parse_modes(request.padding_mode)]
-    plain = {"padding_value": 0, "skipna": True, "min_count": 1, "nodata": None, "dtype": None}
-    return replace(request, padding_mode=modes, **plain)  # type: ignore[arg-type]
+    return _pooled(
+        dataset, name, suited(kind), selection, replace(request.for_the_grid(), dtype=None), shared
+    )
 
 
 def _bounds(

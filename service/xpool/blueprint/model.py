@@ -36,6 +36,12 @@ class Request(Options):
     def pads_with_constant(self) -> bool:
         return "constant" in parse_modes(self.padding_mode)
 
+    def for_the_grid(self) -> Self:
+        """Options that speak of the data's values do not hold for cell areas or orography."""
+        modes = [one.replace("constant", "clipped") for one in parse_modes(self.padding_mode)]
+        plain = {"padding_value": 0, "skipna": True, "min_count": 1, "nodata": None}
+        return replace(self, padding_mode=modes, **plain)  # type: ignore[arg-type]
+
     def describe(self, function: str) -> str:
         """The call that gives this result, for its history."""
         arguments = []

@@ -1,7 +1,8 @@
 """One variable on its way into a kernel, and its result on the way out."""
 
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,11 +13,11 @@ from xpool.blueprint.storing import Storage, asked_dtype, find_storage
 from xpool.labels import bands
 from xpool.labels.decoding import Decoding, find_decoding, own_marker
 from xpool.labels.dims import Plane
-from xpool.labels.kinds import is_in_radians
+from xpool.labels.kinds import Kind, is_in_radians
 from xpool.labels.times import NOT_A_TIME, as_ticks, holds_times
 from xpool.recipe import Recipe, evaluate, mapped, stored
-from xpool_kernels import checks
-from xpool_kernels.dtypes import FLOAT64, INT64, as_cell, is_integer, mean_type
+from xpool_kernels import PoolingError, checks
+from xpool_kernels.dtypes import FLOAT64, INT64, Array, as_cell, is_integer, mean_type
 from xpool_kernels.padding import parse_value
 from xpool_kernels.pooling import Pooling
 from xpool_kernels.reductions import REDUCTIONS
@@ -46,8 +47,10 @@ def prepare(
     request: Request,
     weights: Recipe | None,
     *,
+    assumed: Kind | None = None,
     backward: bool = False,
 ) -> Prepared:
+    """``assumed`` is the kind of values for which ``"auto"`` chose the reduction."""
     shape = [variable.sizes[dim] for dim in plane]
     others = [weights] if weights else []
 
@@ -83,10 +86,15 @@ def prepare(
         decoding = decoding.as_float()
     decoding, nodata = _with_nodata(decoding, variable, reduction, request)
     source = decoding.apply(name, variable)
+    if assumed and assumed.belied_by and "is_derived" in variable.encoding:
+        check = partial(_of_its_kind, name, assumed, variable.attrs, nodata)
+        source = mapped(check, source, source.dtype, temporary=24)
     afterwards: list[Callable[[Recipe], Recipe]] = [storage.apply] if storage else []
 
     if alpha is not None:
-        if reduction in _BY_OPACITY and not request.pads_with_constant:
+        if reduction in _BY_OPACITY:
+            if request.pads_with_constant:
+                raise PoolingError("Constant padding has no opacity. Use another padding_mode.")
             opacity = bands.opacity(source, alpha)
             others = [mapped(np.multiply, opacity, FLOAT64, others=others) if weights else opacity]
         source = bands.visible(source, alpha)
@@ -97,6 +105,19 @@ def prepare(
         nodata = None if nodata is None else np.degrees(source.dtype.type(nodata))
         afterwards.insert(0, _in_radians)
     return Prepared((source, *others), bound(source, nodata=nodata), storage, afterwards)
+
+
+def _of_its_kind(
+    name: Hashable, kind: Kind, attrs: Mapping[Any, Any], nodata: Any, values: Array
+) -> Array:
+    assert kind.belied_by is not None
+    if kind.belied_by(attrs, values[(values == values) & (values != nodata)]):
+        raise PoolingError(
+            f"Variable {str(name)!r}: its attributes say that it holds {kind.name}, but its values "
+            "do not, and xarray keeps attributes through arithmetic. Name a reduction, such as "
+            f"'mean' or {kind.reduction!r}."
+        )
+    return values
 
 
 def _in_full(decoding: Decoding) -> Decoding:
@@ -116,7 +137,11 @@ def _without_unused_fill(
     shows = REDUCTIONS[reduction].selects or reduction == "sum" or request.has_levels
     if fill is None or variable.dtype.kind == "f" or not (shows or request.dtype is not None):
         return variable
-    if variable.size > _SEARCHED_CELLS or source.is_lazy or fill in evaluate(source, source.whole):
+    if (
+        variable.size > _SEARCHED_CELLS
+        or source.is_lazy
+        or np.isin(evaluate(source, source.whole), fill).any()
+    ):
         return variable
     variable = variable.copy(deep=False)
     del variable.encoding["default_fill"]

@@ -11,10 +11,10 @@ from xpool.errors import listed
 from xpool.labels.centres import Axes
 from xpool.labels.dims import Plane, find_planes, is_on_another_grid
 from xpool.labels.georeferencing import raster_order
-from xpool.labels.kinds import Kind, find_kinds
+from xpool.labels.kinds import MEASURES, Kind, find_kinds
 from xpool.labels.references import claims, formula_terms
 from xpool.labels.roles import angle, find_bounds, find_data, find_grid_mappings
-from xpool.labels.times import holds_times
+from xpool.labels.times import holds_times, lacks_reduction
 from xpool_kernels import PoolingError
 from xpool_kernels.dtypes import is_poolable
 from xpool_kernels.reductions import REDUCTIONS
@@ -32,6 +32,8 @@ class Selection:
     reductions: Mapping[Hashable, str]
     """Both for the variables to pool."""
     kinds: Mapping[Hashable, Kind]
+    assumed: Mapping[Hashable, Kind]
+    """Those kinds for which ``"auto"`` chose the reduction."""
     copied: Sequence[Hashable]
     labels: Sequence[Hashable]
     """Coordinates, bounds and grid mappings that belong with those."""
@@ -40,6 +42,9 @@ class Selection:
     @property
     def grid(self) -> tuple[Plane, Plane, Collection[Hashable]]:
         return self.dims, self.raster, list(self.axes)
+
+    def request_for(self, name: Hashable, request: Request) -> Request:
+        return request.for_the_grid() if self.assumed.get(name) is MEASURES else request
 
 
 def select(dataset: xr.Dataset, request: Request, *, backward: bool = False) -> Selection:
@@ -74,12 +79,14 @@ def select(dataset: xr.Dataset, request: Request, *, backward: bool = False) -> 
             pooled[name], axes = plane, axes | _axes(dataset, plane, request)
 
     kinds = find_kinds(dataset)
-    reductions, doubts = choose_reductions(dataset, list(pooled), terms, kinds, request)
-    suits = [name for name in pooled if name in kinds and reductions[name] == kinds[name].reduction]
-    flat = [name for name in suits if not REDUCTIONS[reductions[name]].has_gradient]
+    reductions, assumed, doubts = choose_reductions(dataset, list(pooled), terms, kinds, request)
+    flat = [name for name in assumed if not REDUCTIONS[reductions[name]].has_gradient]
     if backward and len(flat) < len(pooled):
         left_out |= {name: f"{kinds[name].name} have no gradient" for name in flat}
-        pooled = {name: plane for name, plane in pooled.items() if name not in left_out}
+    timeless = [n for n in pooled if lacks_reduction(dataset.variables[n], reductions[n])]
+    if len(timeless) < len(pooled):
+        left_out |= {name: f"times have no {reductions[name]}" for name in timeless}
+    pooled = {name: plane for name, plane in pooled.items() if name not in left_out}
 
     if request.variables is not None and (refused := _problems(left_out, asked)):
         raise PoolingError(f"Cannot pool {' or '.join(refused)}. Choose other variables or dims.")
@@ -97,6 +104,7 @@ def select(dataset: xr.Dataset, request: Request, *, backward: bool = False) -> 
         planes=pooled,
         reductions={name: reductions[name] for name in pooled},
         kinds=kinds,
+        assumed=assumed,
         copied=copied,
         labels=labels_of(dataset, [*pooled, *copied]),
         warnings=[f"Left out {one}." for one in _problems(left_out, left_out)] + doubts,

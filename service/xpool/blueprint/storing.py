@@ -36,6 +36,7 @@ class Storage:
     is_transparent: bool
     """Missing cells are 0, since the alpha band marks them."""
     selects: bool
+    is_circular: bool
 
     @property
     def attrs(self) -> Attributes:
@@ -52,6 +53,8 @@ class Storage:
 
     def _pack(self, values: Array, scale: Any = 1, offset: Any = 0) -> Array:
         raw = ((values.astype(np.float64) - offset) / scale).round(_DECIMALS)
+        if self.is_circular:  # The type may have room only for -180 to 180.
+            raw = np.where(raw > limits(self.dtype)[1], (raw - 360 / scale).round(_DECIMALS), raw)
         if self.selects:  # They came from this type, by way of float32 perhaps.
             raw = raw.clip(*limits(self.dtype))
         if self.held_as == self.dtype and not self.is_transparent:
@@ -118,7 +121,9 @@ def find_storage(
         if dtype.itemsize == 8 or (packing and asked is None):
             return None
         marker = np.dtype(f"i{2 * dtype.itemsize}").type(-(256 ** (2 * dtype.itemsize) // 2))
-    return Storage(dtype, packing, marker, has_alpha and marker is None, selects)
+    return Storage(
+        dtype, packing, marker, has_alpha and marker is None, selects, reduction == "circmean"
+    )
 
 
 def rounding_warnings(source: xr.Dataset, results: Mapping[Hashable, Computed]) -> list[str]:

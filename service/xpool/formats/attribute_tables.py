@@ -1,7 +1,7 @@
 """The names of a raster's classes, kept as the XML that GDAL has for them beside a TIFF."""
 
 import struct
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from xml.etree import ElementTree
 from xml.etree.ElementTree import Element, SubElement
 
@@ -20,7 +20,7 @@ def of_band(band: Element, dbase: bytes | None) -> str | None:
     """
     table = band.find(_TABLE)
     table = _from_dbase(dbase) if table is None and dbase else table
-    kept = Element("PAMRasterBand", band="1")
+    kept = Element("PAMRasterBand")
     kept.extend(band.findall(_NAMES))
     if table is not None and _has_classes(table):
         kept.append(_without_counts(table))
@@ -28,9 +28,10 @@ def of_band(band: Element, dbase: bytes | None) -> str | None:
     return ElementTree.tostring(kept, "unicode").replace(">\n<", "><") if len(kept) else None
 
 
-def as_sidecar(table: str) -> bytes:
-    """The content of a GeoTIFF's .aux.xml."""
-    return f"<PAMDataset>{table}</PAMDataset>".encode()
+def as_sidecar(tables: Mapping[int, str]) -> bytes:
+    """The content of a GeoTIFF's .aux.xml, given the table of each band that has one."""
+    bands = (one.replace("Band>", f'Band band="{number}">', 1) for number, one in tables.items())
+    return f"<PAMDataset>{''.join(bands)}</PAMDataset>".encode()
 
 
 def _has_classes(table: Element) -> bool:

@@ -23,7 +23,7 @@ from xpool.formats.raster_grid import find_grid
 from xpool.labels.roles import find_data
 from xpool.spec import Codec
 from xpool_kernels import PoolingError
-from xpool_kernels.dtypes import Array
+from xpool_kernels.dtypes import Array, mean_type
 
 warnings.filterwarnings("ignore", category=NotGeoreferencedWarning)
 
@@ -115,8 +115,8 @@ def write_layers(
                 image.write(planes.astype(profile["dtype"], copy=False), bands, window=window)
                 watch.check()
             band += numbers.size
-    if table := len(layers) == 1 and layers[0].attrs.get("attribute_table"):
-        sidecar_of(path).write_bytes(attribute_tables.as_sidecar(str(table)))
+    if tables := geotiff_tags.tables(layers):
+        sidecar_of(path).write_bytes(attribute_tables.as_sidecar(tables))
 
 
 def has_mask(layers: list[xr.DataArray]) -> bool:
@@ -155,7 +155,19 @@ def _profile(layers: list[xr.DataArray], codec: Codec, shape: tuple[int, ...]) -
 def find_layers(dataset: xr.Dataset, raster: tuple[Hashable, Hashable]) -> list[xr.DataArray]:
     """The variables that are planes, with y and x last."""
     layers = [dataset[name] for name in find_data(dataset) if {*raster} <= {*dataset[name].dims}]
+    if any(layer.dtype.kind == "f" for layer in layers):  # All bands have one type.
+        layers = [
+            _as_floats(one) if one.dtype.kind in "biu" and one.dtype.itemsize <= 4 else one
+            for one in layers
+        ]
     return [layer.transpose(..., *raster) for layer in layers]
+
+
+def _as_floats(layer: xr.DataArray) -> xr.DataArray:
+    values = layer.data.astype(mean_type(layer.dtype))
+    floats = layer.copy(data=np.where(layer.data == layer.attrs.get("_FillValue"), np.nan, values))
+    floats.attrs.pop("_FillValue", None)
+    return floats
 
 
 def _band_count(layer: xr.DataArray) -> int:

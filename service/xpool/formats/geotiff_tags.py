@@ -61,13 +61,24 @@ def describe(raster: Any, dataset: xr.Dataset, layers: Sequence[xr.DataArray]) -
         raster.write_colormap(1, dict(enumerate(np.reshape(first["palette"], (-1, 4)).tolist())))
 
 
+def tables(layers: Sequence[xr.DataArray]) -> dict[int, str]:
+    """The attribute tables, by the numbers of their bands."""
+    bands = enumerate((band.tags for layer in layers for band in _bands(layer)), start=1)
+    return {number: tags["attribute_table"] for number, tags in bands if "attribute_table" in tags}
+
+
 def _is_tiffs(key: object) -> bool:
     return str(key).startswith("TIFFTAG_")
 
 
 def _tag(raster: Any, band: int, attrs: Attributes) -> None:
     tags = without(attrs, *_NOT_TAGS, "AREA_OR_POINT")
-    raster.update_tags(band, **{str(key): value for key, value in tags.items()})
+    raster.update_tags(band, **{str(key): _as_text(value) for key, value in tags.items()})
+
+
+def _as_text(value: Any) -> Any:
+    """NumPy would cut a long array short."""
+    return value.tolist() if isinstance(value, np.ndarray) else value
 
 
 def _bands(layer: xr.DataArray) -> Iterator[_Band]:

@@ -1,5 +1,6 @@
 """The labels that a group's variables have in other groups, as CF 2.7 finds them."""
 
+import re
 from collections.abc import Iterator, Mapping
 from typing import Protocol, Self
 
@@ -8,6 +9,8 @@ import xarray as xr
 from xpool.labels.dims import is_unnamed, with_dims
 from xpool.labels.references import LABELLING, named_by, reference
 from xpool.labels.roles import angle
+
+_GEOLOCATION = re.compile("geo|navigation|location", re.IGNORECASE)
 
 
 class Group(Protocol):
@@ -76,11 +79,17 @@ def _fits(label: xr.Variable, variables: Mapping[str, xr.Variable]) -> bool:
 
 
 def _angles_above(group: Group, found: Mapping[str, xr.Variable]) -> dict[str, xr.Variable]:
-    """Swath products keep their latitudes and longitudes further up, and do not name them."""
+    """Swath products keep their latitudes and longitudes apart, and do not name them."""
     kinds = {angle(name, one) for name, one in found.items()}
     arrays = sorted(group.variables.values(), key=lambda one: -one.size)
     angles = {}
-    for above in _lineage(group.parent):
+    beside = [
+        one
+        for above in _lineage(group)
+        for name, one in above.groups.items()
+        if _GEOLOCATION.search(name) and one is not group
+    ]
+    for above in (*_lineage(group.parent), *beside):
         for name, label in above.variables.items():
             if name in found or (kind := angle(name, label)) is None or kind in kinds:
                 continue

@@ -15,6 +15,7 @@ from xpool.formats.boxes import MIB, Box, shape_of, slabs, within
 from xpool.formats.variables import on_demand
 from xpool.labels import decoding
 from xpool.labels.attributes import without
+from xpool.labels.kinds import gap_flags
 from xpool.recipe import Recipe, Stored, evaluate, stored
 from xpool_kernels.dtypes import Array, DType
 
@@ -42,7 +43,7 @@ def joined(name: Hashable, parts: Sequence[xr.Variable], dim: Hashable) -> xr.Va
         first.dims,
         tuple({**first.sizes, dim: edges[-1]}.values()),
         dtype,
-        first.attrs if alike else without(first.attrs, *decoding.ATTRIBUTES),
+        first.attrs if alike else without(first.attrs, *decoding.ATTRIBUTES, *gap_flags(first)),
     )
     variable.encoding = _layout(parts) | _meaning(first, alike)
     return variable

@@ -22,6 +22,7 @@ from xpool.formats.netcdf_groups import (
 )
 from xpool.formats.variables import on_demand
 from xpool.labels.fills import is_sentinel, netcdf_default
+from xpool.labels.kinds import enumeration
 from xpool_kernels import PoolingError
 from xpool_kernels.dtypes import DType
 
@@ -103,7 +104,7 @@ class _Contents:
                 continue
             reader = hdf5.reader(self._file, dataset, path, shape, dtype)
             group.unlimited |= {dim.name for dim in dims if dim.is_unlimited}
-            attrs = _classes(dataset.dtype) | _attributes(dataset)
+            attrs = enumeration(dataset.dtype) | _attributes(dataset)
             names = [dim.name for dim in dims]
             variable = on_demand(reader, names, shape, dtype, attrs, dataset.chunks)
             mark_unwritten(variable, _unwritten(dataset, shape))
@@ -160,17 +161,6 @@ def _target(references: Any, dataset: Any) -> Any:
 def _plain_type(dtype: DType) -> DType | None:
     is_text = h5py.check_string_dtype(dtype) is not None
     return np.dtype(dtype.str) if is_text or dtype.kind in "biufc" else None
-
-
-def _classes(dtype: DType) -> dict[str, Any]:
-    """An enumeration in CF's words, which every format can hold."""
-    if not (members := h5py.check_enum_dtype(dtype)):
-        return {}
-    names = sorted(members, key=members.__getitem__)
-    return {
-        "flag_values": np.array([members[name] for name in names], dtype.name),
-        "flag_meanings": " ".join(attribute(name).replace(" ", "_") for name in names),
-    }
 
 
 def _unwritten(dataset: Any, shape: Sequence[int]) -> Any:

@@ -10,13 +10,14 @@ import xarray as xr
 
 from xpool.labels import decoding
 from xpool.labels.attributes import Attributes, without
+from xpool.labels.bands import PREMULTIPLIED, WHITE_IS_ZERO, colours
 from xpool.labels.roles import find_grid_mappings, text
 
 # What says where cells lie, or what their numbers stand for.
 _MEANING = re.compile(
     r"""units|standard_name|cell_methods|positive|formula_terms|month_lengths|leap_(year|month)
     |flag_(values|masks|meanings)|palette|attribute_table|image-label
-    |color_interpretation|grid_mapping|area_or_point
+    |grid_mapping|area_or_point
     |_?crs(_wkt)?|spatial_ref|proj4(_string|text)?|proj:(code|epsg|wkt2|projjson)
     |(geo|spatial:)?transform""",
     re.VERBOSE | re.IGNORECASE,
@@ -96,12 +97,17 @@ def _conflicting(
 ) -> list[str]:
     keys = differing(ours, theirs) - {*_PROSE, *decoding.ATTRIBUTES}
     keys -= {key for key in _OPTIONAL if key not in ours or key not in theirs}
+    if len({re.sub(r"\(.*?\)|\s", "", text(one, "cell_methods")) for one in (ours, theirs)}) == 1:
+        keys -= {"cell_methods"}  # Only their comments differ.
     if dim in ("x", "y"):
         # Pieces of one raster each have their own origin, but the same cells.
         keys -= {*_TRANSFORMS}
         if _cell_size(ours) != _cell_size(theirs):
             keys.add("GeoTransform")
-    return sorted(str(key) for key in keys if is_mapping or _MEANING.fullmatch(str(key)))
+    # One file for each colour is usual, but these change what the values mean.
+    shown = {*colours(ours)} ^ {*colours(theirs)}
+    odd = ["color_interpretation"] * bool(shown & {"alpha", PREMULTIPLIED, WHITE_IS_ZERO})
+    return odd + sorted(str(key) for key in keys if is_mapping or _MEANING.fullmatch(str(key)))
 
 
 def _cell_size(attrs: Attributes) -> list[str]:

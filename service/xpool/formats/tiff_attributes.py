@@ -21,6 +21,7 @@ from xpool.labels.references import KEYS
 
 # Tags that describe the file, or name variables that are not here.
 _NOT_ATTRIBUTES = re.compile("|".join([r"TIFFTAG_M..SAMPLE.*|NETCDF_.*|.*#.*", *KEYS]))
+_MOST_WITH_TABLES = 256
 _DESCRIPTION = "TIFFTAG_IMAGEDESCRIPTION"
 # tifffile's and OME's descriptions give the file's shape, and readers believe them.
 _OF_THE_LAYOUT = re.compile(r'\{"shape"|shape=|<\?xml|<OME')
@@ -28,6 +29,9 @@ _OF_THE_LAYOUT = re.compile(r'\{"shape"|shape=|<\?xml|<OME')
 
 def attributes(raster: Any, files: Files, *, is_premultiplied: bool) -> Attributes:
     bands = [raster.tags(index) for index in raster.indexes]
+    if "int" in raster.dtypes[0] and raster.count <= _MOST_WITH_TABLES:
+        for tags, table in zip(bands, _tables(raster, files), strict=True):
+            tags |= {"attribute_table": table} if table else {}
     shared = {
         key: text for key, text in bands[0].items() if all(one.get(key) == text for one in bands)
     }
@@ -44,8 +48,6 @@ def attributes(raster: Any, files: Files, *, is_premultiplied: bool) -> Attribut
         attrs["band_units"] = [units or "" for units in raster.units]
     elif raster.units[0]:
         attrs["units"] = raster.units[0]
-    if raster.count == 1 and "int" in raster.dtypes[0] and (table := _table(raster, files)):
-        attrs["attribute_table"] = table
     return attrs | _packing(raster) | _colours(raster, is_premultiplied)
 
 
@@ -65,6 +67,8 @@ def _tags(raster: Any, tags: Attributes) -> Attributes:
     attrs = without(attrs, *(ATTRIBUTES if was_unpacked else packing.ATTRIBUTES))
     if raster.nodata is not None:
         attrs = without(attrs, *fills.ATTRIBUTES)
+    for key in attrs.keys() & {"flag_values", "flag_masks"}:
+        attrs[key] = np.array(fills.numbers(attrs, key)).astype(raster.dtypes[0])
     description = attrs.pop(_DESCRIPTION, "")
     if description.startswith("ImageJ="):
         lines = re.findall(r"(?m)^(?:ImageJ|unit)=.*", description)
@@ -98,18 +102,20 @@ def _colours(raster: Any, is_premultiplied: bool) -> Attributes:
     attrs: Attributes = {}
     if names[0] == ColorInterp.palette.name:
         colours = raster.colormap(1)
-        attrs["palette"] = np.array([colours[index] for index in sorted(colours)], np.uint8).ravel()
+        # A TIFF's colours are all opaque, and GDAL clears the one of its nodata.
+        opaque = [(*colours[index][:3], 255) for index in sorted(colours)]
+        attrs["palette"] = np.array(opaque, np.uint8).ravel()
     if {*names} - {"gray", "undefined", "palette"}:
         attrs["color_interpretation"] = " ".join(names)
     return attrs
 
 
-def _table(raster: Any, files: Files) -> str | None:
-    (band,), dbase = _described_bands(raster), None
+def _tables(raster: Any, files: Files) -> list[str | None]:
+    dbase = None
     if DBASE in files:
         with files[DBASE].open() as stream:
             dbase = stream.read()
-    return attribute_tables.of_band(band, dbase)
+    return [attribute_tables.of_band(band, dbase) for band in _described_bands(raster)]
 
 
 def _described_bands(raster: Any) -> list[ElementTree.Element]:

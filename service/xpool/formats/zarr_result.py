@@ -11,7 +11,9 @@ from zarr.codecs import BloscCodec
 
 from xpool.formats.conventions import declared, place_attributes
 from xpool.formats.zarr import METADATA, store_at
+from xpool.labels.attributes import without
 from xpool.labels.fills import numbers
+from xpool.labels.georeferencing import metres_per_unit
 from xpool.labels.roles import find_data, find_grid_mappings
 from xpool.spec import Codec
 from xpool.storage import Place
@@ -48,7 +50,7 @@ def create(
             # Zarr 3 must have one, and GDAL takes it for nodata. 0 would hide many cells there.
             one.encoding["fill_value"] = min(np.iinfo(one.dtype).max, 2**63 - 1)
         if len(crs) == 1 and crs[0] and name in find_data(template):
-            one.attrs["_CRS"] = {"wkt": crs[0]}  # Where GDAL looks for it.
+            one.attrs.setdefault("_CRS", {"wkt": crs[0]})  # Where GDAL looks for it.
     template.to_zarr(
         store_at(place, read_only=False),
         zarr_format=version,
@@ -60,20 +62,27 @@ def create(
     )
 
 
-def with_turned_grid(result: xr.Dataset, raster: Sequence[Hashable]) -> xr.Dataset:
-    """No coordinates place a rotated grid. GDAL finds it in Zarr's spatial convention."""
+def placed_for_gdal(result: xr.Dataset, raster: Sequence[Hashable]) -> xr.Dataset:
+    """GDAL takes neither a rotated transform nor the coordinates' unit from a grid mapping."""
     mappings = [result[name].attrs for name in find_grid_mappings(result)]
-    transforms = [numbers(attrs, "GeoTransform") for attrs in mappings]
-    if not any(one[2:5:2] not in ([], [0, 0]) for one in transforms):
+    is_rotated = any(any(numbers(attrs, "GeoTransform")[2:5:2]) for attrs in mappings)
+    metres = metres_per_unit(result, raster[1]) if mappings else None
+    if not (is_rotated or metres):
         return result
     # Imported on demand: GDAL takes long to load.
     from xpool.formats.raster_grid import find_place
 
     result, shape = result.copy(), [result.sizes[dim] for dim in raster]
     for name in (name for name in find_data(result) if {*raster} <= {*result[name].dims}):
-        place = find_place(result, result[name].transpose(..., *raster))
+        crs, transform = find_place(result, result[name].transpose(..., *raster))
         variable = result.variables[name]
-        variable.attrs = declared(variable.attrs, place_attributes(*place, raster, shape))
+        if is_rotated:
+            variable.attrs = declared(
+                variable.attrs, place_attributes(crs, transform, raster, shape)
+            )
+        elif crs and crs.is_projected:
+            terms = without(crs.to_dict(), "units") | {"to_meter": metres}
+            variable.attrs["_CRS"] = {"wkt": crs.from_dict(terms).to_wkt()}
     return result
 
 

@@ -1,7 +1,8 @@
 """Attributes: all stay, except those that pooling makes false."""
 
+import json
 import re
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Collection, Hashable, Mapping, Sequence
 from typing import Any, TypeAlias
 
 from xpool.labels import decoding
@@ -18,7 +19,7 @@ _STALE = re.compile(
     |(west-east|south-north)_(grid_dimension|patch_.*)""",
     re.VERBOSE | re.IGNORECASE,
 )
-_QUANTITY = ("units", "band_units", "standard_name", "cell_methods")
+_QUANTITY = ("units", "band_units", "band_tags", "standard_name", "cell_methods")
 # CF's method, and a comment for what it cannot say.
 _CF_METHODS = {
     "max": ("maximum", ""),
@@ -46,16 +47,22 @@ def of_result(
     reduction: str,
     dims: Sequence[Hashable],
     *,
-    kept: Sequence[str],
+    kept: Collection[str],
     weight_units: str | None,
 ) -> Attributes:
     """``kept`` are those of the class attributes that still fit the values.
 
     ``weight_units`` is None without weights, and "" if theirs are unknown.
     """
-    result = still_true(without(attrs, *(key for key in CLASS_ATTRIBUTES if key not in kept)))
+    gone = [key for key in CLASS_ATTRIBUTES if key not in kept]
+    gone += ["standard_name"] * (reduction == "count")
+    result = still_true(without(attrs, *gone))
+    if "band_tags" in result:
+        result["band_tags"] = json.dumps(
+            [without(one, *gone) for one in json.loads(result["band_tags"])]
+        )
     if reduction == "count":
-        result = without(result, "units", "band_units", "standard_name", "calendar")
+        result = without(result, "units", "band_units", "calendar")
         if weight_units != "":
             result["units"] = weight_units or "1"
     elif reduction == "sum" and weight_units not in (None, "", "1"):

@@ -10,8 +10,15 @@ Readers say in a variable's encoding what its attributes cannot:
     That mask is the same for all bands.
 ``rasterio_dtype``
     As in rioxarray, that GDAL read it.
+
+For a caller's object there are also:
+
+``is_derived``
+    It has no file's encoding, so its attributes may be those of other values.
 ``doubt``
     The refusal, should attributes that may be left over from some arithmetic change a cell.
+``doubt_of_range``
+    The refusal, should the valid range leave no cell at all.
 """
 
 from collections.abc import Hashable, Mapping
@@ -48,6 +55,7 @@ class Decoding:
     packing: Packing | None = None
     like_gdal: bool = False
     doubt: str | None = None
+    doubt_of_range: str | None = None
 
     def marker(self, dtype: DType) -> Any:
         """A stored number of this integer type that reads as missing; None if there is none."""
@@ -80,6 +88,8 @@ class Decoding:
     def decode(self, stored_values: Array, scale: Any = None, offset: Any = None) -> Array:
         raw = stored_values.astype(self.raw_type, copy=False)
         missing = _outside(raw, *self.valid_range)
+        if self.doubt_of_range and missing.any() and (missing | np.isnan(raw)).all():
+            raise PoolingError(self.doubt_of_range)
         for fill in self.fills:
             missing |= fills.matches(raw, fill, like_gdal=self.like_gdal)
         values = raw.astype(self.dtype)
@@ -104,9 +114,11 @@ def find_decoding(variable: xr.Variable) -> Decoding:
     packed = find_packing(attrs, variable.sizes.get("band"))
     if (doubt := variable.encoding.get("doubt")) and packed:
         raise PoolingError(doubt)
+    # Classes are never packed, so these flags mark cells that have no value.
+    flags = numbers(attrs, "flag_values") if packed else []
     markers = [
         as_cell(_with_sign_of(one, stored_type, raw_type), raw_type)
-        for one in fills.declared(attrs) + _undeclared_fills(variable)
+        for one in fills.declared(attrs) + _undeclared_fills(variable) + flags
     ]
     valid, is_unpacked = _valid_range(variable, packed)
     return Decoding(
@@ -118,6 +130,7 @@ def find_decoding(variable: xr.Variable) -> Decoding:
         packing=packed,
         like_gdal="rasterio_dtype" in variable.encoding,
         doubt=doubt,
+        doubt_of_range=variable.encoding.get("doubt_of_range"),
     )
 
 
@@ -134,6 +147,20 @@ def as_floats(name: Hashable, variable: xr.Variable) -> Recipe:
         return stored(name, variable)
     decoding = find_decoding(variable)
     return (decoding if decoding.nodata is None else decoding.as_float()).apply(name, variable)
+
+
+def with_unsigned_flags(variable: xr.Variable) -> dict[Any, Any]:
+    """Its attributes, with the flags given the sign that its values get."""
+    attrs = dict(variable.attrs)
+    file_type = np.dtype(variable.encoding.get("dtype", variable.dtype))
+    if (
+        (signed := with_sign(file_type, {**variable.encoding, **attrs})).kind
+        == "u"
+        != file_type.kind
+    ):
+        for key in attrs.keys() & {"flag_values", "flag_masks"}:
+            attrs[key] = np.array(numbers(attrs, key)).astype(signed)
+    return attrs
 
 
 def with_sign(dtype: DType, attrs: Mapping[Any, Any]) -> DType:

@@ -28,6 +28,9 @@ _AXES = {
     "projection_y_coordinate": "Y",
     "projection_x_coordinate": "X",
 }
+_NEVER_SPATIAL = re.compile(
+    r"n?_?(bands?|channels?|wavelengths?(_\w+)?|times?|(number_of_\w*)bands)"
+)
 _MOST_CHANNELS, _SMALLEST_IMAGE = 4, 16
 
 
@@ -147,6 +150,10 @@ def _under_angles(dataset: xr.Dataset, array: xr.Variable) -> Plane | None:
 
 
 def _by_number(name: Hashable, array: xr.Variable, given: Sequence[Hashable] | None) -> Plane:
+    if given is None and not is_unnamed(array):
+        spatial = [dim for dim in array.dims if not _NEVER_SPATIAL.fullmatch(str(dim).lower())]
+        if len(spatial) >= 2 and spatial[-1] != array.dims[-1]:
+            return spatial[-2], spatial[-1]
     *leading, last = array.shape[-3:]
     is_image = len(leading) == 2 and min(leading) >= _SMALLEST_IMAGE
     if given is None and is_image and last <= _MOST_CHANNELS:

@@ -23,6 +23,7 @@ _CELL_SIZES = {
     r"(d|delta_?)(?P<axis>x|y|lon|lat)|(cell|pixel)_?size_?(?P<other>x|y)": 1,
     r"rd(?P<axis>x|y)|tifftag_(?P<other>x|y)resolution": -1,
 }
+_SQUARE_CELL = re.compile(r"(cell|pixel)_?size")
 
 
 class Raster(NamedTuple):
@@ -72,7 +73,8 @@ def growth(name: Hashable, raster: Raster) -> float | None:
         if found := re.fullmatch(names, str(name).lower()):
             axis = raster.x if (found["axis"] or found["other"]) in ("x", "lon") else raster.y
             return float(axis.stride**power)
-    return None
+    is_square = raster.y.stride == raster.x.stride
+    return raster.x.stride if is_square and _SQUARE_CELL.fullmatch(str(name).lower()) else None
 
 
 def moved(attrs: Mapping[Any, Any], raster: Raster) -> dict[Any, Any]:
@@ -82,10 +84,7 @@ def moved(attrs: Mapping[Any, Any], raster: Raster) -> dict[Any, Any]:
         try:
             if times := growth(key, raster):
                 result[key] = np.float64(value) * times
-            elif str(key).lower() in ("cellsize", "cell_size", "pixel_size"):
-                (stride,) = {raster.y.stride, raster.x.stride}
-                result[key] = np.float64(value) * stride
-            else:
+            elif not _SQUARE_CELL.fullmatch(str(key).lower()):
                 result[key] = _MOVES[key](value, raster) if key in _MOVES else value
         except (ValueError, TypeError, KeyError):
             if key == "transform" and isinstance(value, str):

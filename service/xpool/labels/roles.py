@@ -22,12 +22,12 @@ _ANGLES: dict[Angle, _Spellings] = {
     "latitude": _Spellings(
         r"deg(rees?)?[_ ]?(n(orth)?|lat(itude)?)",
         r"(nav_|geo|[xtu])?lat(_(rho|psi|[muvc]))?|latitudes?|lats|gphi[tuvf]",
-        r"(\w*[_ ])?lat(itude)?([_ ].*|\d.*)?",
+        r"(\w*[_ ])?lat(itude)?(_?\d\w*|_[a-z]|_cent(er|re)s?)?",
     ),
     "longitude": _Spellings(
         r"deg(rees?)?[_ ]?(e(ast)?|lon(g|gitude)?)",
         r"(nav_|geo|[xtu])?long?(_(rho|psi|[muvc]))?|longitudes?|lons|glam[tuvf]",
-        r"(\w*[_ ])?lon(g|gitude)?([_ ].*|\d.*)?",
+        r"(\w*[_ ])?lon(g|gitude)?(_?\d\w*|_[a-z]|_cent(er|re)s?)?",
     ),
 }
 _PROJECTED = re.compile(r"[xy]{1,2}(c|2d|_\w+)?|(east|north)ings?|.*projection_[xy]_.*coordinate")

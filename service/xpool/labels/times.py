@@ -29,10 +29,13 @@ def holds_times(variable: xr.Variable) -> bool:
     return variable.dtype.kind in "mM" or _calendar(variable) is not None
 
 
+def lacks_reduction(variable: xr.Variable, reduction: str) -> bool:
+    return holds_times(variable) and reduction not in _reductions(variable.dtype)
+
+
 def as_ticks(name: Hashable, variable: xr.Variable, reduction: str) -> Ticks:
     dtype, calendar = variable.dtype, _calendar(variable)
-    known = (*_OF_DATES, "sum") if dtype.kind == "m" else _OF_DATES
-    if reduction not in known:
+    if reduction not in (known := _reductions(dtype)):
         raise PoolingError(
             f"Its times have no {reduction}. Use one of {', '.join(known)}, "
             "or leave it out with variables."
@@ -41,6 +44,10 @@ def as_ticks(name: Hashable, variable: xr.Variable, reduction: str) -> Ticks:
     result = {"count": INT64, "std": np.dtype(f"m8[{unit}]")}.get(reduction, dtype)
     ticks = mapped(partial(_to_ticks, calendar), stored(name, variable), INT64)
     return Ticks(ticks, partial(mapped, partial(_from_ticks, calendar, result), dtype=result))
+
+
+def _reductions(dtype: DType) -> tuple[str, ...]:
+    return (*_OF_DATES, "sum") if dtype.kind == "m" else _OF_DATES
 
 
 def _calendar(variable: xr.Variable) -> str | None:

@@ -9,6 +9,8 @@ from pydantic import BaseModel, Field
 
 from xpool.blueprint import Request
 from xpool.blueprint.selection import Selection, select
+from xpool.errors import listed
+from xpool.labels.kinds import MIXED, find_kinds
 from xpool.labels.roles import find_data
 from xpool_kernels import PoolingError
 
@@ -42,7 +44,12 @@ class Description(BaseModel):
 def describe(dataset: xr.Dataset, dims: Sequence[str | int] | None = None) -> Description:
     warnings = list(dataset.encoding.get("warnings", []))
     try:
-        selection = select(dataset, Request(window=1, dims=dims))
+        mixed = [name for name, kind in find_kinds(dataset).items() if kind is MIXED]
+        named = {"*": "auto"} | dict.fromkeys(map(str, mixed), "mean")
+        selection = select(dataset, Request(window=1, dims=dims, reduction=named))
+        warnings += [f"The bands of {listed(mixed)} differ in kind. Name a reduction."] * bool(
+            mixed
+        )
         warnings += selection.warnings
     except PoolingError as error:
         if dims is not None:

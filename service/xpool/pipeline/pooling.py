@@ -57,7 +57,7 @@ class PoolingWork:
         if not self.output.is_one_file:
             chunks = {name: tuple(one.chunk.values()) for name, one in self.tilings.items()}
             inputs = self.spec.inputs
-            result = zarr_result.with_turned_grid(template(self.result), self.result.raster)
+            result = zarr_result.placed_for_gdal(template(self.result), self.result.raster)
             zarr_result.create(result, chunks, space.result, inputs.zarr_format, inputs.codec)
 
     def stages(self, space: Workspace) -> list[Stage]:

@@ -99,7 +99,9 @@ def _planes(
 
 def _result_alone(spec: JobSpec, result: xr.Dataset, choice: Choice) -> Planes:
     dims = spec.inputs.dims if {*(spec.inputs.dims or ())} <= {*result.dims} else None
-    plane, preview = _chosen(result, select(result, Request(window=1, dims=dims)), choice)
+    plane, preview = _chosen(
+        result, select(result, Request(window=1, dims=dims, reduction="max")), choice
+    )
     compass = find_compass(result, plane.dims, plane.at)
     return Planes(preview, None, plane, compass, spec.process == "backward")
 
