@@ -32,7 +32,8 @@ class Files:
         state = state.resolve()
         # A root may lie inside the state folder, as when both are on one volume.
         database = [state / f"jobs.sqlite{end}" for end in ("", "-wal", "-shm", "-journal")]
-        own = database if any(is_inside(root, state) for root in self.roots) else [state]
+        is_shared = any(is_inside(root, state) for root in self.roots)
+        own = [*database, state / "access"] if is_shared else [state]
         self._bounds = Bounds(tuple(self.roots), (*own, self._uploads, self._results))
         self._jobs = jobs
         self._arriving: set[str] = set()
