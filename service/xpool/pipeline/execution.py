@@ -14,7 +14,7 @@ from xpool.pipeline.tasks import KILLS_ITS_WORKER, Tasks
 from xpool.pipeline.work import Stage
 from xpool_kernels import PoolingError
 
-NO_WORKER = "Waiting for a worker. Start one, or check the Dask scheduler."
+NO_WORKER = "Waiting for a worker. Start one, or check the Dask scheduler for paused ones."
 POLL_SECONDS = 0.1
 # Enough to keep each thread busy; more would hold other jobs up, and grow with the job.
 _TASKS_PER_THREAD = 3
