@@ -10,6 +10,7 @@ from typing import Any, BinaryIO, TypeVar
 import httpx
 from pydantic import BaseModel, ValidationError
 
+from xpool.client.proxies import transport_to
 from xpool.documents import Problem
 from xpool_kernels import PoolingError
 
@@ -49,10 +50,18 @@ class Connection:
             raise PoolingError("The token has a line break or a character that is not ASCII.")
         self.url, self._token, self._patience = _checked(url), token, patience
         headers = {"Authorization": f"Bearer {token}"} if token else {}
-        self._http = httpx.Client(base_url=self.url, headers=headers, timeout=_TIMEOUT)
+        self._http = httpx.Client(
+            base_url=self.url,
+            headers=headers,
+            timeout=_TIMEOUT,
+            transport=transport_to(httpx.URL(self.url)),
+        )
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Connection, (self.url, self._token, self._patience)
+
+    def with_token(self, token: str) -> "Connection":
+        return Connection(self.url, token, self._patience)
 
     def close(self) -> None:
         self._http.close()
