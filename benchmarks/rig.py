@@ -46,8 +46,8 @@ def peak_mib(process: psutil.Process) -> int:
 @dataclass
 class Rig:
     http: httpx.Client
-    dask: Client
-    """The peers run on the very workers that the service uses."""
+    dask: Client | None
+    """The peers run on the very workers that the service uses. An embedded cluster admits none."""
     api: psutil.Process
     scheduler: psutil.Process
 
@@ -112,10 +112,7 @@ def embedded_rig(data: Path, workers: int) -> Iterator[Rig]:
         )
         stack.callback(kill, api)
         http = stack.enter_context(_when_ready(web, workers))
-        dask = stack.enter_context(
-            Client(http.get("/dashboard/json/identity.json").json()["address"])
-        )
-        yield Rig(http, dask, api, api)
+        yield Rig(http, None, api, api)
 
 
 def _when_ready(port: int, workers: int) -> closing[httpx.Client]:

@@ -48,6 +48,10 @@ class Results(BaseModel):
     target: str | None = Field(None, description="The job's target, if it has one.")
 
 
+class ReadToken(BaseModel):
+    token: str
+
+
 class VariablePlan(BaseModel):
     reduction: str | None = Field(description="What it gets; null for a label or a copy.")
     sizes: dict[str, int]

@@ -1,19 +1,17 @@
 """Who gets in, with a token and without one."""
 
 import re
-import time
+from concurrent.futures import ThreadPoolExecutor
 
 import httpx
 import psutil
 import pytest
-from pydantic import SecretStr
-from websockets.exceptions import InvalidStatus
+from websockets.exceptions import ConnectionClosed, InvalidStatus
 from websockets.sync.client import connect
 
 from tests.s3 import SECRET
 from tests.server.guarded import BEARER, JOB, PREFIX, TOKEN
-from tests.service.harness import refusal
-from xpool.server.sessions import Token
+from tests.service.harness import LONG_JOB, refusal
 
 FOREIGN = ["http://elsewhere.test", "http://127.0.0.1:1", "null"]
 
@@ -24,12 +22,16 @@ def sign_in(client, **headers):
     return response.headers["set-cookie"]
 
 
-def opens_socket(url, headers):
+def dashboard_socket(url, headers):
     address = f"{url.replace('http', 'ws', 1)}/dashboard/status/ws"
     page = httpx.get(f"{url}/dashboard/status", headers=BEARER, trust_env=False).text
     session = ["bokeh", re.search(r'"token":"([^"]+)"', page)[1]]
+    return connect(address, additional_headers=headers, subprotocols=session, proxy=None)
+
+
+def opens_socket(url, headers):
     try:
-        with connect(address, additional_headers=headers, subprotocols=session, proxy=None) as one:
+        with dashboard_socket(url, headers) as one:
             return "ACK" in one.recv(60)
     except InvalidStatus:
         return False
@@ -89,20 +91,87 @@ def test_signing_in_and_out(stranger):
     assert "Secure" in sign_in(stranger, **{"X-Forwarded-Proto": "https"})
 
 
-def test_a_cookie_is_good_only_as_issued_and_until_it_expires(stranger):
+def test_a_cookie_is_good_only_as_issued(stranger):
     name, value = sign_in(stranger).split(";")[0].split("=")
     stranger.cookies.clear()
-    now, ours = int(time.time()), Token(SecretStr(TOKEN))
-    cookies = {
-        ours.session(now + 600): 200,
-        ours.session(now - 1): 401,
-        Token(SecretStr("another")).session(now + 600): 401,
-        f"9{value}": 401,
-        TOKEN: 401,
-    }
-    for cookie, status in cookies.items():
+    for cookie, status in {value: 200, f"9{value}": 401, "": 401, TOKEN: 401}.items():
         assert stranger.get("/jobs", headers={"Cookie": f"{name}={cookie}"}).status_code == status
     refusal(stranger.get("/jobs", headers={"Authorization": f"Bearer {value}"}), 401)
+
+
+def test_signing_out_ends_that_session_and_its_streams(guarded, stranger):
+    cookies = []
+    for _ in range(2):
+        cookies.append({"Cookie": sign_in(stranger).split(";")[0]})
+        stranger.cookies.clear()
+    leaving, staying = cookies
+    job = guarded.submit(**LONG_JOB)
+    with (
+        dashboard_socket(guarded.url, leaving) as closed,
+        dashboard_socket(guarded.url, staying) as kept,
+        stranger.stream("GET", f"/jobs/{job}/events", headers=leaving) as events,
+    ):
+        lines = events.iter_lines()
+        assert next(lines).startswith("data:")
+        stranger.post("/logout", headers=leaving).raise_for_status()
+        assert not any("successful" in line for line in lines)
+        with pytest.raises(ConnectionClosed):
+            while True:
+                closed.recv(10)
+        with pytest.raises(TimeoutError):
+            while True:
+                kept.recv(0)
+    guarded.http.delete(f"/jobs/{job}").raise_for_status()
+    refusal(stranger.get("/jobs", headers=leaving), 401)
+    assert stranger.get("/jobs", headers=staying).is_success
+    assert "ASGI" not in guarded.log.read_text()
+
+
+def test_a_read_token_reads_one_result_and_nothing_else(guarded, stranger):
+    job, other = (guarded.run(**JOB) for _ in range(2))
+    token = guarded.http.get(f"/jobs/{job}/read-token").json()["token"]
+
+    def status(request):
+        headers = {"Authorization": f"Bearer {token}"}
+        return stranger.request(*request.split(), headers=headers).status_code
+
+    assert status(f"GET /jobs/{job}/results/result.zarr/zarr.json") == 200
+    assert status(f"GET /jobs/{job}/results/%2e%2e/%2e%2e/{other}") == 404
+    refused = [f"GET /jobs/{other}/results/result.zarr/zarr.json", f"GET /jobs/{job}"]
+    refused += [f"DELETE /jobs/{job}", f"DELETE /jobs/{job}/results/", "POST /jobs"]
+    with ThreadPoolExecutor(len(refused)) as threads:
+        assert set(threads.map(status, refused)) == {401}
+
+
+def test_no_answer_may_be_kept_by_a_shared_cache(guarded):
+    job = guarded.run(**JOB)
+    ends = ("", "/events", "/results", "/results/result.zarr/zarr.json", "/results/result.zarr.zip")
+    paths = [f"/jobs/{job}{end}" for end in (*ends, "/preview", "/read-token", "/results/absent")]
+    for path in (*paths, "/jobs", "/folders", "/metrics", "/dashboard/status"):
+        assert "private" in guarded.http.get(path).headers["cache-control"], path
+
+
+def test_the_docs_name_only_the_services_own_files(guarded):
+    links = re.findall(r'(?:src|href)="(.*?)"', guarded.http.get("/docs").text)
+    assert len(links) == 3
+    for link in links:
+        assert link.startswith(f"{PREFIX}/")
+        assert guarded.http.get(link.removeprefix(PREFIX)).is_success
+
+
+@pytest.mark.slow
+def test_the_docs_work_offline(browser, guarded):
+    with browser.new_context(extra_http_headers=BEARER) as context:
+        page, asked, said = context.new_page(), [], []
+        page.on("request", lambda request: asked.append(request.url))
+        page.on("console", lambda message: said.append(message.text))
+        page.goto(f"{guarded.url}/docs")
+        page.get_by_text("Get Health").click()
+        page.get_by_role("button", name="Try it out").click()
+        page.get_by_role("button", name="Execute", exact=True).click()
+        page.get_by_text("Response headers").wait_for()
+    assert not said
+    assert all(url.startswith((guarded.url, "data:")) for url in asked)
 
 
 def test_a_cookie_serves_only_the_services_own_page(guarded, stranger):

@@ -14,6 +14,7 @@ from tests.server.guarded import PREFIX, TOKEN
 from tests.server.proxy import reverse_proxy
 from tests.service.fixtures import write_samples
 from tests.service.harness import LONG_JOB, python, refusal, serving, until
+from xpool.pipeline.guard import PASSWORD_HEADER
 from xpool.server.dashboard import _PAGES
 
 LOOPBACK = ("--host", "127.0.0.1", "--dashboard-address", "127.0.0.1:0")
@@ -50,7 +51,7 @@ def see_the_task_stream_fill(chromium, service):
         page.wait_for_function(f"{NEW_TASKS}.length >= 10")
         service.http.delete(f"/jobs/{job}")
         page.get_by_role("link", name="Info").click()
-        page.get_by_role("link", name="tcp://").first.click()
+        page.get_by_role("link", name="://127.0.0.1").first.click()
         page.get_by_role("link", name="Logs").wait_for()
     assert not [url for status, url in answers if status >= 400 or service.url not in url]
 
@@ -91,6 +92,7 @@ def test_the_scheduler_never_sees_the_token_or_the_cookie(guarded):
     request = zlib.decompress(base64.urlsafe_b64decode(session["__bk__zlib_"] + "==")).decode()
     assert "Host" in request
     assert TOKEN not in request
+    assert PASSWORD_HEADER.lower() not in request.lower()
 
 
 @pytest.mark.parametrize(

@@ -2,6 +2,7 @@
 
 import os
 from datetime import timedelta
+from types import SimpleNamespace
 
 import pytest
 import typer
@@ -10,6 +11,7 @@ from typer.testing import CliRunner
 from xpool.cli.serving import serve
 from xpool.pipeline.limits import Limits
 from xpool.server import running
+from xpool.server.access import Policy
 from xpool.server.app import create_app
 from xpool.server.settings import Settings
 from xpool_kernels import PoolingError
@@ -109,7 +111,8 @@ def test_a_bad_value_is_named_with_its_flag(settings, flag, value, advice):
 
 
 def test_a_prefix_cannot_look_like_a_route(settings):
-    parts = [None] * 5
+    policy = Policy(is_local=True, takes_account=True, takes_token=False)
+    parts = [policy, None, None, None, None, SimpleNamespace(dashboard_password=""), None]
     create_app(settings("--root-path", "jobs-2/"), *parts)
     with pytest.raises(PoolingError, match="Try /xpool/jobs/a"):
         create_app(settings("--root-path", "/jobs/a"), *parts)

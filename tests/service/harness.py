@@ -83,6 +83,11 @@ class Service:
     def open(self, job_id):
         return xr.open_zarr(self.href(job_id), chunks=None).load()
 
+    def scheduler(self):
+        """Dask fails to put it into JSON until the heartbeat after a worker's last task."""
+        answers = iter(lambda: self.http.get("/dashboard/json/identity.json"), None)
+        return until(lambda: (answer := next(answers)).is_success and answer.json())
+
     def wait_for_blocks(self, job_id):
         until(lambda: re.match(r"[1-9]\d* of", self.job(job_id)["message"]))
 

@@ -31,7 +31,9 @@ def serve(
     retention: Annotated[
         str | None, _flag("TIME", "How long those are kept, such as 7d. Default: for ever.")
     ] = None,
-    workers: Annotated[int | None, _flag("N", "Worker processes. Default: one per core.")] = None,
+    workers: Annotated[
+        int | None, _flag("N", "Worker processes. Default: one per core, if memory allows.")
+    ] = None,
     memory_limit: Annotated[
         str | None, _flag("SIZE", "Per worker, such as 2GiB. Default: an equal share.")
     ] = None,
@@ -61,7 +63,8 @@ def serve(
 ) -> None:
     """Run the HTTP service. Each flag is also a variable: XPOOL_PORT, and so on.
 
-    With the variable XPOOL_TOKEN set, every client needs that token.
+    With the variable XPOOL_TOKEN set, every client needs that token. Without it, the service
+    answers only this account, or else makes a token and prints it.
     """
     given = {name: value for name, value in locals().items() if value not in (None, [])}
     # Imported on demand, so that other commands start sooner.

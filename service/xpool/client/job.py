@@ -12,7 +12,7 @@ from rich.progress import Progress, TextColumn
 
 from xpool.client.connection import Connection, ServiceError
 from xpool.client.downloads import save
-from xpool.documents import JobDocument, Results, Status
+from xpool.documents import JobDocument, ReadToken, Results, Status
 
 
 class Job:
@@ -92,7 +92,10 @@ class Job:
         from xpool.client.opening import open_result
 
         path = self._own(self._results().result.href)
-        return open_result(self._connection, path, self._document.processID == "pyramid")
+        # The result may outlive its client, and travel to other people's Dask workers.
+        token = self._connection.ask(ReadToken, "GET", f"{self._path}/read-token").token
+        reader = self._connection.with_token(token)
+        return open_result(reader, path, self._document.processID == "pyramid")
 
     def download(self, path: str | os.PathLike[str], *, overwrite: bool = False) -> Path:
         """Save the result, which appears at ``path`` whole or not at all.

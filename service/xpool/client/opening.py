@@ -1,7 +1,6 @@
 """Opening a result where it is, lazily."""
 
 from collections.abc import Mapping
-from copy import copy
 from typing import Any
 
 import dask.array as da
@@ -14,8 +13,6 @@ from xpool.client.remote import RemoteFile, RemoteStore
 
 
 def open_result(connection: Connection, path: str, is_pyramid: bool) -> xr.Dataset | xr.DataTree:
-    # The result gets sockets of its own, since it may outlive its client.
-    connection = copy(connection)
     if path.endswith(".zarr"):
         return _zarr(RemoteStore(connection, path), is_pyramid)
     head = connection.send("HEAD", path, headers={"Accept-Encoding": "identity"})

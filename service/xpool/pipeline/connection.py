@@ -9,6 +9,7 @@ from typing import Any
 
 from distributed import Client
 from distributed.comm.addressing import get_address_host_port
+from distributed.security import Security
 
 from xpool_kernels import PoolingError
 
@@ -30,13 +31,13 @@ logging.getLogger("distributed.client").addFilter(_is_news)
 class Connection:
     """Dask's own client gives up for good when its scheduler stays away for long."""
 
-    def __init__(self, address: str, on_loss: Callable[[], None]) -> None:
+    def __init__(self, address: str, security: Security, on_loss: Callable[[], None]) -> None:
         try:
             # A client with a malformed address cannot be closed, and hangs the exit.
             self.host, _ = get_address_host_port(address)
         except ValueError as error:
             raise _unreachable(address, error) from error
-        self._address, self._on_loss = address, on_loss
+        self._address, self._security, self._on_loss = address, security, on_loss
         self._client: Client | None = None
         self._closed, self._tried = threading.Event(), threading.Event()
         self._failure: Exception | None = None
@@ -74,7 +75,11 @@ class Connection:
 
     def _look(self) -> None:
         client = self._client or Client(
-            self._address, timeout=_CONNECT_SECONDS, set_as_default=False, name="xpool"
+            self._address,
+            security=self._security,
+            timeout=_CONNECT_SECONDS,
+            set_as_default=False,
+            name="xpool",
         )
         self._client = client
         if client.status != "running" or client.scheduler is None:

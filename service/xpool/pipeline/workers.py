@@ -9,14 +9,15 @@ from typing import Any, TypeVar
 from uuid import uuid4
 
 from distributed import KilledWorker, span
+from distributed.security import Security
 from distributed.system import MEMORY_LIMIT
 
 from xpool import __version__
 from xpool.errors import UnavailableError
 from xpool.pipeline.build import BUILD
 from xpool.pipeline.connection import Connection
-from xpool.pipeline.embedded import embedded_cluster
 from xpool.pipeline.execution import BlamedError, LostError
+from xpool.pipeline.keys import dashboard_password
 from xpool.pipeline.search import Capacity
 from xpool_kernels import PoolingError
 
@@ -25,9 +26,10 @@ _URGENT, _AWAITED = 1, 2
 
 
 class Cluster:
-    def __init__(self, address: str) -> None:
+    def __init__(self, address: str, security: Security) -> None:
         self._pending: set[Future[None]] = set()
-        self.connection = Connection(address, self._lose_pending)
+        self.connection = Connection(address, security, self._lose_pending)
+        self.dashboard_password = dashboard_password(security)
 
     @property
     def dashboard_url(self) -> str:
@@ -37,17 +39,18 @@ class Cluster:
             raise UnavailableError("The Dask scheduler is away, or has no dashboard. Check it.")
         return f"http://{f'[{host}]' if ':' in host else host}:{port}/status"
 
-    def workers(self) -> list[dict[str, Any]]:
-        known = self.connection.identity.get("workers", {})
-        return list(known.values()) if self.connection.client else []
+    def running_workers(self) -> list[dict[str, Any]]:
+        """One that is paused or closing starts no task."""
+        return [one for one in self._workers() if one["status"] == "running"]
 
     def capacity(self) -> Capacity:
-        each = [
-            Capacity.of_process(one["nthreads"], one["memory_limit"] or MEMORY_LIMIT)
-            for one in self.workers()
-        ]
-        least = min((one.memory for one in each), default=MEMORY_LIMIT)
-        return Capacity(sum(one.threads for one in each), least)
+        # A paused worker may resume, so blocks must fit it too.
+        each = (
+            Capacity.of_process(one["nthreads"], one["memory_limit"] or MEMORY_LIMIT).memory
+            for one in self._workers()
+        )
+        threads = sum(one["nthreads"] for one in self.running_workers())
+        return Capacity(threads, min(each, default=MEMORY_LIMIT))
 
     def submit(
         self, name: str, task: Callable[[], None], job: str, *, urgent: bool
@@ -79,6 +82,10 @@ class Cluster:
                 raise UnavailableError("No worker answered in time. Try again.") from error
         return answer
 
+    def _workers(self) -> list[dict[str, Any]]:
+        known = self.connection.identity.get("workers", {})
+        return list(known.values()) if self.connection.client else []
+
     def _send(self, name: str, task: Callable[[], Any], priority: int) -> Any:
         if (client := self.connection.client) is None:
             raise LostError
@@ -98,16 +105,12 @@ class Cluster:
 
 @contextmanager
 def dask_cluster(
-    scheduler: str | None,
-    workers: int | None = None,
-    memory_limit: str = "auto",
-    *,
-    required: bool = False,
+    scheduler: str, security: Security | None = None, *, required: bool = False
 ) -> Iterator[Cluster]:
-    """Start a cluster on loopback, or join a scheduler, which may come later unless required."""
-    with ExitStack() as stack:
-        cluster = Cluster(scheduler or stack.enter_context(embedded_cluster(workers, memory_limit)))
-        stack.enter_context(closing(cluster.connection)).open(required=required)
+    """Join a scheduler, which may come later unless required. Dask's settings name the TLS key."""
+    cluster = Cluster(scheduler, security or Security())
+    with closing(cluster.connection):
+        cluster.connection.open(required=required)
         yield cluster
 
 

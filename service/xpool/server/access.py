@@ -1,18 +1,51 @@
 """Who gets in. As middleware, it also guards mounts, websockets and the API's description."""
 
+import platform
 import re
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import partial
+from typing import Self
 
+from starlette.datastructures import MutableHeaders
 from starlette.exceptions import HTTPException
 from starlette.requests import HTTPConnection
-from starlette.types import ASGIApp, Receive, Scope, Send
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from xpool.server.accounts import is_own_account, tells_accounts
 from xpool.server.addresses import route_path
 from xpool.server.problems import problem
-from xpool.server.sessions import CHALLENGE, WRONG_TOKEN, Token
-from xpool.server.settings import is_loopback
+from xpool.server.sessions import Sessions
+from xpool.server.settings import Settings, is_loopback
+from xpool.server.tokens import CHALLENGE, Tokens
 
 OPEN_PATHS = ("/health", "/ready", "/login")
 _HOST = re.compile(r"(?:\[([0-9a-f:.]+)\]|([\w.-]+))(?::[0-9]{1,5})?", re.ASCII)
+_RESULT = re.compile(r"/jobs/([^/]+)/results/")
+_EVENTS = re.compile(r"/jobs/[^/]+/events")
+_OTHER_ACCOUNT = (
+    "Without a token, the service answers only the account that started it, on its own machine. "
+    "To let others in, start it with XPOOL_TOKEN."
+)
+
+
+@dataclass(frozen=True)
+class Policy:
+    """The ways in."""
+
+    is_local: bool
+    """No token was chosen, so only loopback names are answered."""
+    takes_account: bool
+    takes_token: bool
+
+    @classmethod
+    def of(cls, settings: Settings) -> Self:
+        if settings.token:
+            return cls(is_local=False, takes_account=False, takes_token=True)
+        tells = tells_accounts(settings.host)
+        # Under WSL, a browser on Windows has no account here.
+        is_wsl = "microsoft" in platform.release().lower()
+        return cls(is_local=True, takes_account=tells, takes_token=is_wsl or not tells)
 
 
 def wants_page(connection: HTTPConnection) -> bool:
@@ -22,37 +55,88 @@ def wants_page(connection: HTTPConnection) -> bool:
 
 
 class Access:
-    def __init__(self, app: ASGIApp, token: Token | None) -> None:
-        self._app, self._token = app, token
+    def __init__(self, app: ASGIApp, policy: Policy, tokens: Tokens, sessions: Sessions) -> None:
+        self._app, self._policy, self._tokens, self._sessions = app, policy, tokens, sessions
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        answer = self._app
+        send = partial(_send_privately, send)
         try:
-            self._check(HTTPConnection(scope))
+            session = await self._admit(HTTPConnection(scope))
         except HTTPException as error:
-            if scope["type"] == "websocket":
-                return await send({"type": "websocket.close"})
-            answer = problem(error.status_code, error.detail, headers=error.headers)
-        return await answer(scope, receive, send)
+            return await _refuse(error, scope, receive, send)
+        if session and (scope["type"] == "websocket" or _EVENTS.fullmatch(route_path(scope))):
+            return await self._stream(session, scope, receive, send)
+        return await self._app(scope, receive, send)
 
-    def _check(self, connection: HTTPConnection) -> None:
-        if self._token is None:
+    async def _admit(self, connection: HTTPConnection) -> str | None:
+        """Gives the session, if that is what lets the caller in."""
+        policy, session = self._policy, None
+        if policy.is_local:
             _check_local(connection)
-        elif not _is_open(connection):
+        ends = connection.client, connection.scope.get("server")
+        if not (_is_open(connection) or (policy.takes_account and is_own_account(*ends))):
             scheme, _, given = connection.headers.get("authorization", "").partition(" ")
-            if scheme.lower() == "bearer":
-                if self._token.matches(given):
-                    # No web page can make a browser add this header unasked.
-                    return
-                raise HTTPException(401, WRONG_TOKEN, CHALLENGE)
-            if not self._token.has_session(connection):
-                raise HTTPException(401, _how_to_sign_in(connection), CHALLENGE)
+            is_bearer = scheme.lower() == "bearer"
+            if is_bearer and self._opens(given, connection):
+                # No web page can make a browser add this header unasked.
+                return None
+            if not policy.takes_token:
+                raise HTTPException(403, _OTHER_ACCOUNT)
+            if is_bearer:
+                raise await self._tokens.refusal()
+            if (session := self._sessions.find(connection)) is None:
+                raise _needs_token(connection)
         _check_origin(connection)
+        return session
+
+    def _opens(self, given: str, connection: HTTPConnection) -> bool:
+        result = _only_reads(connection) and _RESULT.match(route_path(connection.scope))
+        if result and self._tokens.reads_result(given, result[1]):
+            return True
+        return self._policy.takes_token and self._tokens.matches(given)
+
+    async def _stream(self, session: str, scope: Scope, receive: Receive, send: Send) -> None:
+        """An answer that would otherwise outlast its session."""
+        has_begun = False
+
+        async def send_noted(message: Message) -> None:
+            nonlocal has_begun
+            has_begun = True
+            await send(message)
+
+        with self._sessions.lasting(session) as stream:
+            await self._app(scope, receive, send_noted)
+        if stream.cancel_called:
+            with suppress(OSError, RuntimeError):  # It has just ended by itself.
+                if has_begun and scope["type"] == "http":
+                    await send({"type": "http.response.body"})
+                else:
+                    await _refuse(_needs_token(HTTPConnection(scope)), scope, receive, send)
+
+
+async def _send_privately(send: Send, message: Message) -> None:
+    """A shared cache would hand an answer to callers who were never let in."""
+    if message["type"] == "http.response.start":
+        headers = MutableHeaders(scope=message)
+        rule = headers.get("Cache-Control", "no-store")
+        headers["Cache-Control"] = f"private, {rule}"
+    await send(message)
+
+
+async def _refuse(error: HTTPException, scope: Scope, receive: Receive, send: Send) -> None:
+    if scope["type"] == "websocket":
+        await send({"type": "websocket.close"})
+    else:
+        await problem(error.status_code, error.detail, headers=error.headers)(scope, receive, send)
+
+
+def _only_reads(connection: HTTPConnection) -> bool:
+    return connection.scope.get("method") in ("GET", "HEAD")
 
 
 def _is_open(connection: HTTPConnection) -> bool:
     path = route_path(connection.scope)
-    if connection.scope.get("method") not in ("GET", "HEAD"):
+    if not _only_reads(connection):
         return path == "/login"
     is_page = path.startswith("/static/") or (path == "/" and wants_page(connection))
     return is_page or path in OPEN_PATHS
@@ -84,8 +168,8 @@ def _plain(host: str) -> str:
     return re.sub(r":(80|443)$", "", host.lower())
 
 
-def _how_to_sign_in(connection: HTTPConnection) -> str:
-    return (
-        "The service needs its token. Send 'Authorization: Bearer TOKEN', "
-        f"or sign in with a browser at {connection.base_url}"
+def _needs_token(connection: HTTPConnection) -> HTTPException:
+    advice = (
+        f"Send 'Authorization: Bearer TOKEN', or sign in with a browser at {connection.base_url}"
     )
+    return HTTPException(401, f"The service needs its token. {advice}", CHALLENGE)

@@ -12,6 +12,7 @@ from xpool.pipeline.workers import Cluster
 from xpool.server import (
     dashboard,
     datasets,
+    docs,
     events,
     health,
     jobs,
@@ -23,31 +24,34 @@ from xpool.server import (
     sessions,
     uploads,
 )
-from xpool.server.access import Access
+from xpool.server.access import Access, Policy
 from xpool.server.addresses import PublicAddress
 from xpool.server.bodies import BodyLimits
 from xpool.server.description import describe_guards
+from xpool.server.privacy import ACCESS_FOLDER
 from xpool.server.problems import answer_errors_as_problems
 from xpool.server.settings import Settings
+from xpool.server.tokens import Tokens
 from xpool_kernels import PoolingError
 
 
 def create_app(
     settings: Settings,
+    policy: Policy,
+    tokens: Tokens,
     store: JobStore,
     files: Files,
     runner: Runner,
     cluster: Cluster,
     is_stopping: Callable[[], bool],
 ) -> FastAPI:
-    token = sessions.Token(settings.token) if settings.token else None
+    browsers = sessions.Sessions(tokens, settings.state / ACCESS_FOLDER)
     app = FastAPI(
         title="xpool",
         summary="Spatial pooling, forward and backward, on Dask workers.",
         version=__version__,
+        docs_url=None,
         redoc_url=None,
-        swagger_ui_oauth2_redirect_url=None,
-        swagger_ui_parameters={"validatorUrl": None},
         generate_unique_id_function=lambda route: route.name,
     )
     answer_errors_as_problems(app)
@@ -55,25 +59,26 @@ def create_app(
         jobs.router(store, runner),
         listing.router(store),
         events.router(store, is_stopping),
-        results.router(store, files),
+        results.router(store, files, tokens),
         uploads.router(files),
         datasets.router(store, files, cluster),
         ogc.router(runner),
-        sessions.router(token),
+        sessions.router(tokens, browsers, policy.takes_token),
         health.router(cluster),
         metrics.router(runner, store, cluster),
         dashboard.router(cluster),
+        docs.router(),
         page.router(),
     ):
         app.include_router(router)
-    describe_guards(app, has_token=token is not None)
+    describe_guards(app, has_token=policy.takes_token)
     _check_prefix(app, settings.root_path)
 
     # A request meets the last of these first.
-    app.add_middleware(Access, token)
+    app.add_middleware(Access, policy, tokens, browsers)
     app.add_middleware(BodyLimits, settings.max_body, settings.max_upload)
     # Without a token, Host is all that keeps other sites out, and no header may replace it.
-    app.add_middleware(PublicAddress, settings.root_path, trusts_proxy=token is not None)
+    app.add_middleware(PublicAddress, settings.root_path, trusts_proxy=not policy.is_local)
     return app
 
 

@@ -6,12 +6,14 @@ from contextlib import suppress
 from urllib.parse import quote
 
 import httpx
+from anyio import CancelScope
 from fastapi import APIRouter, HTTPException, Request, Response, WebSocket, WebSocketDisconnect
 from fastapi.responses import RedirectResponse
 from websockets import ConnectionClosed, Subprotocol, WebSocketException
 from websockets.asyncio.client import ClientConnection, connect
 
 from xpool.errors import UnavailableError
+from xpool.pipeline.guard import PASSWORD_HEADER
 from xpool.pipeline.workers import Cluster
 from xpool_kernels import PoolingError
 
@@ -35,7 +37,10 @@ def router(cluster: Cluster) -> APIRouter:
     transport = httpx.AsyncHTTPTransport(
         limits=httpx.Limits(max_keepalive_connections=0), trust_env=False
     )
-    http = httpx.AsyncClient(transport=transport, timeout=_SECONDS, trust_env=False)
+    password = {PASSWORD_HEADER: cluster.dashboard_password}
+    http = httpx.AsyncClient(
+        transport=transport, headers=password, timeout=_SECONDS, trust_env=False
+    )
 
     @routes.get("/")
     async def open_dashboard(request: Request) -> Response:
@@ -55,12 +60,15 @@ def router(cluster: Cluster) -> APIRouter:
         if not _SOCKETS.fullmatch(path):
             return await browser.close()
         try:
-            scheduler = await _connect(f"{await _find(cluster, http)}{path}", browser)
+            scheduler = await _connect(f"{await _find(cluster, http)}{path}", browser, password)
         except (PoolingError, OSError, ValueError, WebSocketException):
             return await browser.close()
-        async with scheduler:
+        try:
             await browser.accept(scheduler.subprotocol)
             return await _join(browser, scheduler)
+        finally:
+            with CancelScope(shield=True):  # Signing out cancels this.
+                await scheduler.close()
 
     return routes
 
@@ -103,14 +111,15 @@ def _relayed(answer: httpx.Response, base: httpx.URL, public: str) -> Response:
         # The Info pages climb one folder too far, which only a prefix shows.
         own = rf'="(?:{re.escape(base.path)}|(?:\.\./)+)(?=statics?/)'
         body = re.sub(own.encode(), f'="{public}'.encode(), body)
-    return Response(body, answer.status_code, headers | {"cache-control": "private, no-cache"})
+    return Response(body, answer.status_code, headers | {"cache-control": "no-cache"})
 
 
-async def _connect(url: str, browser: WebSocket) -> ClientConnection:
+async def _connect(url: str, browser: WebSocket, headers: dict[str, str]) -> ClientConnection:
     return await connect(
         url.replace("http", "ws", 1),
         # Bokeh sends its session as one.
         subprotocols=[Subprotocol(one) for one in browser.scope["subprotocols"]] or None,
+        additional_headers=headers,
         proxy=None,
         compression=None,
         max_size=None,

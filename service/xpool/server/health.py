@@ -21,8 +21,12 @@ def router(cluster: Cluster) -> APIRouter:
     @routes.get("/ready", responses=documented(503))
     async def get_readiness() -> Readiness:
         """A worker is there to run jobs."""
-        if workers := len(cluster.workers()):
+        if workers := len(cluster.running_workers()):
             return Readiness(workers=workers)
-        raise HTTPException(503, "No Dask worker is connected. Jobs wait until one is.")
+        raise HTTPException(
+            503,
+            "No Dask worker is connected, or Dask has paused them all for lack of memory. "
+            "Jobs wait for one.",
+        )
 
     return routes

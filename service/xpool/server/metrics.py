@@ -22,7 +22,8 @@ def router(runner: Runner, store: JobStore, cluster: Cluster) -> APIRouter:
         jobs = Gauge("xpool_jobs", "Jobs in the store.", ["status"], registry=now)
         for status in get_args(Status):
             jobs.labels(status).set(counts.get(status, 0))
-        Gauge("xpool_workers", "Dask workers connected.", registry=now).set(len(cluster.workers()))
+        workers = Gauge("xpool_workers", "Dask workers connected and not paused.", registry=now)
+        workers.set(len(cluster.running_workers()))
         text = generate_latest(now) + generate_latest(runner.metrics.registry)
         return PlainTextResponse(text, media_type="text/plain; version=0.0.4")
 

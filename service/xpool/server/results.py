@@ -10,7 +10,7 @@ from urllib.parse import quote
 from fastapi import APIRouter, HTTPException, Query, Request, Response
 from fastapi.responses import FileResponse, HTMLResponse
 
-from xpool.documents import ResultLink, Results
+from xpool.documents import ReadToken, ResultLink, Results
 from xpool.faults import storage_faults
 from xpool.formats.completeness import LostChunkError, may_be_absent
 from xpool.formats.outputs import OUTPUTS
@@ -22,6 +22,7 @@ from xpool.pipeline import places
 from xpool.server.downloads import file_response, result_keys, zip_response
 from xpool.server.jobs import OGC_RELATIONS, find_job
 from xpool.server.problems import OgcError, documented
+from xpool.server.tokens import Tokens
 from xpool.storage import Place
 
 _CONTENT = "/jobs/{job_id}/results/{path:path}"
@@ -43,7 +44,7 @@ def finished(store: JobStore, files: Files, job_id: str) -> tuple[Job, Place]:
     return job, result
 
 
-def router(store: JobStore, files: Files) -> APIRouter:
+def router(store: JobStore, files: Files, tokens: Tokens) -> APIRouter:
     routes = APIRouter(tags=["results"], responses=documented(404, 409, 410, 422, 503))
 
     @routes.get(
@@ -71,6 +72,12 @@ def router(store: JobStore, files: Files) -> APIRouter:
         download = href if output.is_one_file else f"{href}.zip"
         result = ResultLink(href=href, type=output.media_type, download=download)
         return Results(result=result, target=job.target)
+
+    @routes.get("/jobs/{job_id}/read-token")
+    def get_read_token(job_id: str) -> ReadToken:
+        """A Bearer token that reads this job's result, and nothing else."""
+        job, _ = finished(store, files, job_id)
+        return ReadToken(token=tokens.for_result(job.id))
 
     @routes.head(_CONTENT, include_in_schema=False)
     @routes.get(_CONTENT, response_class=FileResponse, responses=_PARTS)

@@ -1,43 +1,73 @@
-"""The token, and the cookie for which a browser trades it."""
+"""Browsers' sessions, and the routes that start and end them."""
 
-import hmac
-import re
+import secrets
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
 
-from fastapi import APIRouter, HTTPException, Request, Response
+from anyio import CancelScope, move_on_after
+from fastapi import APIRouter, Request, Response
+from fastapi.responses import RedirectResponse
 from pydantic import BaseModel, ConfigDict, SecretStr
 from starlette.requests import HTTPConnection
 
 from xpool.server.problems import documented
+from xpool.server.tokens import Tokens
 
-CHALLENGE = {"WWW-Authenticate": 'Bearer realm="xpool"'}
-WRONG_TOKEN = "The token is wrong. Use the value of XPOOL_TOKEN that the service was started with."
 _SECONDS = 7 * 24 * 3600
+_MOST = 1000
+_SUFFIX = ".session"
 
 
-class Token:
-    """A session is a signed time of expiry: it outlasts a restart, but not a change of token."""
+class Sessions:
+    """Each is an empty file, named by its cookie's signature. A full disk can still remove one."""
 
-    def __init__(self, secret: SecretStr) -> None:
-        self._secret = secret.get_secret_value().encode()
+    def __init__(self, tokens: Tokens, folder: Path) -> None:
+        self._tokens, self._folder = tokens, folder
+        self._expiry = {
+            path.stem: path.stat().st_mtime + _SECONDS for path in folder.glob(f"*{_SUFFIX}")
+        }
+        self._streams: dict[CancelScope, str] = {}
 
-    def matches(self, given: str) -> bool:
-        # Signatures have one length, so the time taken does not tell the token's.
-        offered = given.strip().encode(errors="surrogatepass")
-        return hmac.compare_digest(self._sign(offered), self._sign(self._secret))
+    def start(self) -> str:
+        """Gives the cookie's value."""
+        for age, session in enumerate(sorted(self._expiry, key=lambda one: -self._expiry[one]), 1):
+            if age >= _MOST or self._expiry[session] <= time.time():
+                self.end(session)
+        cookie = secrets.token_hex(32)
+        session = self._named(cookie)
+        self._expiry[session] = time.time() + _SECONDS
+        with suppress(OSError):  # On a full disk, it lasts until the service stops.
+            self._file(session).touch(0o600)
+        return cookie
 
-    def session(self, expiry: int) -> str:
-        return f"{expiry}.{self._sign(b'session until %d' % expiry)}"
+    def find(self, connection: HTTPConnection) -> str | None:
+        session = self._named(connection.cookies.get(_cookie_name(connection), ""))
+        return session if time.time() < self._expiry.get(session, 0) else None
 
-    def has_session(self, connection: HTTPConnection) -> bool:
-        cookie = connection.cookies.get(_cookie_name(connection), "")
-        if not (found := re.fullmatch(r"([0-9]{1,12})\.[0-9a-f]+", cookie)):
-            return False
-        expiry = int(found[1])
-        return hmac.compare_digest(cookie, self.session(expiry)) and time.time() < expiry
+    def end(self, session: str) -> None:
+        del self._expiry[session]
+        for stream, owner in self._streams.items():
+            if owner == session:
+                stream.cancel()
+        self._file(session).unlink(missing_ok=True)
 
-    def _sign(self, message: bytes) -> str:
-        return hmac.new(self._secret, message, "sha256").hexdigest()
+    @contextmanager
+    def lasting(self, session: str) -> Iterator[CancelScope]:
+        """A scope that is cancelled when the session ends or expires."""
+        with move_on_after(self._expiry[session] - time.time()) as stream:
+            self._streams[stream] = session
+            try:
+                yield stream
+            finally:
+                del self._streams[stream]
+
+    def _named(self, cookie: str) -> str:
+        return self._tokens.sign(f"session {cookie}")
+
+    def _file(self, session: str) -> Path:
+        return self._folder / f"{session}{_SUFFIX}"
 
 
 class Login(BaseModel):
@@ -46,28 +76,41 @@ class Login(BaseModel):
     token: SecretStr
 
 
-def router(token: Token | None) -> APIRouter:
+def router(tokens: Tokens, sessions: Sessions, takes_token: bool) -> APIRouter:
     routes = APIRouter(tags=["access"])
+
+    def signed_out(request: Request, response: Response) -> Response:
+        if session := sessions.find(request):
+            sessions.end(session)
+        return response
+
+    async def signed_in(token: str, request: Request, response: Response) -> Response:
+        if not takes_token:
+            return response
+        if not tokens.matches(token):
+            raise await tokens.refusal()
+        # The session whose cookie is replaced could never be signed out.
+        return _with_cookie(request, signed_out(request, response), sessions.start(), _SECONDS)
 
     @routes.post("/login", status_code=204, responses=documented(401, 422))
     async def log_in(login: Login, request: Request) -> Response:
         """Trade the token for a cookie that lasts a week. Without a token, it does nothing."""
-        if token is None:
-            return Response(status_code=204)
-        if not token.matches(login.token.get_secret_value()):
-            raise HTTPException(401, WRONG_TOKEN, CHALLENGE)
-        return _with_cookie(request, token.session(int(time.time()) + _SECONDS), _SECONDS)
+        return await signed_in(login.token.get_secret_value(), request, Response(status_code=204))
+
+    @routes.get("/login", include_in_schema=False)
+    async def follow_link(token: str, request: Request) -> Response:
+        page = RedirectResponse(f"{request.scope['root_path']}/#signed-in", 303)
+        return await signed_in(token, request, page)
 
     @routes.post("/logout", status_code=204)
     async def log_out(request: Request) -> Response:
-        """Make the browser forget its cookie."""
-        return _with_cookie(request, "", 0)
+        """End the cookie's session, and close its event streams and dashboards."""
+        return _with_cookie(request, signed_out(request, Response(status_code=204)), "", 0)
 
     return routes
 
 
-def _with_cookie(request: Request, value: str, seconds: int) -> Response:
-    response = Response(status_code=204, headers={"Cache-Control": "no-store"})
+def _with_cookie(request: Request, response: Response, value: str, seconds: int) -> Response:
     response.set_cookie(
         _cookie_name(request),
         value,

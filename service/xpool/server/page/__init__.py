@@ -5,7 +5,6 @@ from pathlib import Path
 from fastapi import APIRouter, HTTPException, Response
 
 _FOLDER = Path(__file__).parent
-# Not left to mimetypes, which on Windows may call a script plain text.
 _TYPES = {
     ".html": "text/html",
     ".css": "text/css",

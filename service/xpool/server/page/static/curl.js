@@ -13,9 +13,13 @@ function body({ process, inputs }) {
   return `{"process": "${process}", "inputs": {\n${lines.join(",\n")}\n  }}`;
 }
 
+const isLoopback = /^(localhost|127\.[\d.]+|\[::1\])$/.test(location.hostname);
+
 export const curlCommand = (request) =>
   [
     `curl ${quoted(new URL("jobs", document.baseURI).href)}`,
+    // curl would send even these, with the token, to the proxy in http_proxy.
+    ...(isLoopback ? ["--noproxy '*'"] : []),
     ...(hasSignedIn() ? ['-H "Authorization: Bearer $XPOOL_TOKEN"'] : []),
     "-H 'Content-Type: application/json'",
     `-d ${quoted(body(request))}`,

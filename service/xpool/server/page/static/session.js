@@ -7,6 +7,11 @@ import { recall, remember } from "./memory.js";
 export const hasSignedIn = () => recall("signed in") === "yes";
 
 export function startSession(onSignedIn) {
+  // Where the link that the service prints leads.
+  if (location.hash === "#signed-in") {
+    remember("signed in", "yes");
+    history.replaceState(null, "", location.pathname);
+  }
   window.addEventListener("signed-out", askForToken);
   byId("sign-in-form").onsubmit = async (event) => {
     event.preventDefault();

@@ -1,0 +1,45 @@
+"""Closing the service's own files to the machine's other accounts."""
+
+import logging
+import stat
+from contextlib import suppress
+from pathlib import Path
+
+from xpool.server.settings import Settings
+from xpool.storage import is_inside, locate
+
+ACCESS_FOLDER = "access"
+_DATABASE = ("jobs.sqlite", "jobs.sqlite-wal", "jobs.sqlite-shm", "jobs.sqlite-journal")
+_KEPT = ("uploads", "results")
+_log = logging.getLogger("xpool.server")
+
+
+def create_state(state: Path) -> None:
+    """Private from the start: whoever has opened a file keeps it through a change of mode."""
+    with suppress(OSError):  # It exists, or the job store will say what is wrong.
+        state.mkdir(0o700, parents=True, exist_ok=True)
+        # SQLite gives its other files the mode of this one.
+        (state / _DATABASE[0]).touch(0o600, exist_ok=False)
+
+
+def make_private(settings: Settings) -> None:
+    state = settings.state.resolve()
+    own = [state / name for name in (*_DATABASE, ACCESS_FOLDER)]
+    in_use = (Path.cwd(), *map(locate, settings.data))
+    # A folder that has another use, such as /tmp or a volume with the data, keeps its own mode.
+    if not (state.stat().st_mode & stat.S_ISVTX or any(is_inside(one, state) for one in in_use)):
+        own.append(state)
+    if isinstance(store := locate(settings.store_location), Path):
+        own += [store / name for name in _KEPT]
+    for path in own:
+        _close(path)
+
+
+def _close(path: Path) -> None:
+    try:
+        if (mode := stat.S_IMODE(path.stat().st_mode)) & 0o077:
+            path.chmod(mode & ~0o077)
+    except FileNotFoundError:
+        pass
+    except OSError as error:  # Some volumes have fixed modes, or belong to root.
+        _log.warning("Cannot make %s private: %s.", path, error.strerror)

@@ -1,0 +1,79 @@
+"""Sessions and tokens, through restarts and over time."""
+
+import asyncio
+import os
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+from pydantic import SecretStr
+from starlette.requests import HTTPConnection
+
+from tests.server.guarded import TOKEN
+from tests.service.harness import serving
+from xpool.server import sessions
+from xpool.server.tokens import Tokens
+
+
+def started(folder, token=TOKEN):
+    return sessions.Sessions(Tokens(SecretStr(token), folder), folder)
+
+
+def browser_with(cookie):
+    headers = [(b"host", b"localhost"), (b"cookie", f"xpool_session={cookie}".encode())]
+    return HTTPConnection({"type": "http", "path": "/", "headers": headers})
+
+
+def test_a_session_outlasts_a_restart_but_not_its_end_its_week_or_its_token(tmp_path):
+    first = started(tmp_path)
+    kept, ended, old = (browser_with(first.start()) for _ in range(3))
+    first.end(first.find(ended))
+    os.utime(tmp_path / f"{first.find(old)}.session", (0, time.time() - 8 * 24 * 3600))
+    second = started(tmp_path)
+    assert [bool(second.find(one)) for one in (kept, ended, old)] == [True, False, False]
+    assert not started(tmp_path, "another").find(kept)
+
+
+def test_sessions_do_not_pile_up(tmp_path, monkeypatch):
+    monkeypatch.setattr(sessions, "_MOST", 2)
+    known = started(tmp_path)
+    browsers = [browser_with(known.start()) for _ in range(3)]
+    assert [bool(known.find(one)) for one in browsers] == [False, True, True]
+    assert len(list(tmp_path.glob("*.session"))) == 2
+
+
+def test_a_stream_ends_when_its_session_expires(tmp_path, monkeypatch):
+    monkeypatch.setattr(sessions, "_SECONDS", 0.5)
+    known = started(tmp_path)
+
+    async def stream():
+        with known.lasting(known.find(browser_with(known.start()))) as scope:
+            await asyncio.sleep(30)
+        return scope.cancelled_caught
+
+    assert asyncio.run(stream())
+
+
+def test_signing_in_needs_no_disk(tmp_path):
+    known = started(tmp_path / "absent/access")
+    assert known.find(browser_with(known.start()))
+
+
+def test_a_read_token_outlasts_a_restart_but_not_the_token(tmp_path):
+    issued = Tokens(SecretStr(TOKEN), tmp_path).for_result("job")
+    assert Tokens(SecretStr(TOKEN), tmp_path).reads_result(issued, "job")
+    assert not Tokens(SecretStr("another"), tmp_path).reads_result(issued, "job")
+    assert not Tokens(SecretStr(TOKEN), tmp_path / "elsewhere").reads_result(issued, "job")
+
+
+@pytest.mark.slow
+def test_wrong_tokens_wait_and_the_right_one_does_not(data):
+    with serving(data, "--workers", 1, token=TOKEN) as service, ThreadPoolExecutor(60) as threads:
+        http, wrong = service.http, {"Authorization": "Bearer wrong"}
+        guesses = [threads.submit(http.get, "/jobs", headers=wrong) for _ in range(30)]
+        guesses += [threads.submit(http.post, "/login", json={"token": "no"}) for _ in range(30)]
+        time.sleep(1)
+        assert http.get("/jobs").is_success
+        assert http.post("/login", json={"token": TOKEN}).is_success
+        assert sum(not guess.done() for guess in guesses) > 10
+        assert {guess.result().status_code for guess in guesses} == {401}
