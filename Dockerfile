@@ -38,7 +38,7 @@ RUN /opt/uv/bin/uv sync --frozen --no-dev --no-editable --inexact \
 FROM python
 RUN groupadd --gid 10001 xpool \
     && useradd --uid 10001 --gid xpool --home-dir /tmp --no-create-home --no-log-init xpool \
-    && install --directory --owner xpool --group xpool --mode 775 /data /state /store
+    && install --directory --owner xpool --group xpool --mode 775 /data /state /store /tls
 COPY --from=build /opt/xpool /opt/xpool
 COPY --chmod=755 deploy/image/xpool-entrypoint deploy/image/xpool-probe /usr/local/bin/
 ENV PATH=/opt/xpool/bin:/usr/local/bin:/usr/bin:/bin \

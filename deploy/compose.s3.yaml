@@ -12,8 +12,8 @@ services:
       <<: *credentials
       XPOOL_DATA: s3://${XPOOL_BUCKET:?set it to the name of a bucket}/data
       XPOOL_STORE: s3://${XPOOL_BUCKET}/store
-    volumes: !override ["state:/state", /tmp]
+    volumes: !override ["state:/state", "tls:/tls:ro", /tmp]
 
   worker:
     environment: *credentials
-    volumes: !override [/tmp]
+    volumes: !override ["tls:/tls:ro", /tmp]

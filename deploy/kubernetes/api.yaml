@@ -22,7 +22,7 @@ spec:
             - name: XPOOL_TOKEN
               valueFrom:
                 secretKeyRef: {name: xpool-token, key: token}
-            - {name: XPOOL_SCHEDULER, value: "tcp://xpool-scheduler:8786"}
+            - {name: XPOOL_SCHEDULER, value: "tls://xpool-scheduler:8786"}
             - {name: XPOOL_STORE, value: /store}
             - {name: XPOOL_LOG_FORMAT, value: json}
           ports:

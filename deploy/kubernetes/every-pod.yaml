@@ -1,4 +1,4 @@
-# What the three Deployments share: the Pod Security Standard "restricted", and a writable /tmp.
+# What the three Deployments share: the Pod Security Standard "restricted", Dask's TLS, and /tmp.
 apiVersion: apps/v1
 kind: Deployment
 metadata:
@@ -17,6 +17,26 @@ spec:
         fsGroupChangePolicy: OnRootMismatch
         seccompProfile:
           type: RuntimeDefault
+      initContainers:
+        # Every pod derives the same key from the token, so no other secret has to be made.
+        - name: keys
+          image: xpool
+          args: [python, -m, xpool.pipeline.keys, /tls]
+          env:
+            - name: XPOOL_TOKEN
+              valueFrom:
+                secretKeyRef: {name: xpool-token, key: token}
+          resources:
+            requests: {cpu: 100m, memory: 256Mi}
+            limits: {memory: 512Mi}
+          securityContext:
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities:
+              drop: [ALL]
+          volumeMounts:
+            - {name: tmp, mountPath: /tmp}
+            - {name: tls, mountPath: /tls}
       containers:
         - name: xpool
           image: xpool
@@ -25,6 +45,15 @@ spec:
             readOnlyRootFilesystem: true
             capabilities:
               drop: [ALL]
+          env:
+            - {name: DASK_DISTRIBUTED__COMM__REQUIRE_ENCRYPTION, value: "True"}
+            - {name: DASK_DISTRIBUTED__COMM__TLS__CA_FILE, value: /tls/ca.crt}
+            - {name: DASK_DISTRIBUTED__COMM__TLS__CLIENT__CERT, value: /tls/tls.crt}
+            - {name: DASK_DISTRIBUTED__COMM__TLS__CLIENT__KEY, value: /tls/tls.key}
+            - {name: DASK_DISTRIBUTED__COMM__TLS__SCHEDULER__CERT, value: /tls/tls.crt}
+            - {name: DASK_DISTRIBUTED__COMM__TLS__SCHEDULER__KEY, value: /tls/tls.key}
+            - {name: DASK_DISTRIBUTED__COMM__TLS__WORKER__CERT, value: /tls/tls.crt}
+            - {name: DASK_DISTRIBUTED__COMM__TLS__WORKER__KEY, value: /tls/tls.key}
           startupProbe:
             httpGet: {path: /health, port: http}
             periodSeconds: 2
@@ -39,6 +68,9 @@ spec:
             failureThreshold: 6
           volumeMounts:
             - {name: tmp, mountPath: /tmp}
+            - {name: tls, mountPath: /tls, readOnly: true}
       volumes:
+        - name: tls
+          emptyDir: {medium: Memory}
         - name: tmp
           emptyDir: {}

@@ -1,4 +1,4 @@
-# Whoever reaches a scheduler's or a worker's port can run code there.
+# Beside Dask's TLS, these keep other pods from its ports, where the network plugin enforces them.
 apiVersion: networking.k8s.io/v1
 kind: NetworkPolicy
 metadata:

@@ -17,7 +17,13 @@ spec:
     spec:
       containers:
         - name: xpool
-          args: [dask, scheduler, --host=$(POD_IP), --port=8786, "--dashboard-address=0.0.0.0:8787"]
+          args:
+            - dask
+            - scheduler
+            - --host=$(POD_IP)
+            - --port=8786
+            - --dashboard-address=0.0.0.0:8787
+            - --preload=xpool.pipeline.guard
           env:
             - name: POD_IP
               valueFrom:

@@ -22,8 +22,9 @@ spec:
             - --death-timeout=60
             - --no-dashboard
             - --dashboard-address=0.0.0.0:8790
+            - --preload=xpool.pipeline.guard
           env:
-            - {name: DASK_SCHEDULER_ADDRESS, value: "tcp://xpool-scheduler:8786"}
+            - {name: DASK_SCHEDULER_ADDRESS, value: "tls://xpool-scheduler:8786"}
             - name: MEMORY_LIMIT
               valueFrom:
                 resourceFieldRef: {resource: limits.memory}

@@ -22,6 +22,7 @@ from tests.deploy.files import (
     tool,
 )
 from xpool.cli import _app
+from xpool.pipeline import guard, keys
 from xpool.server.settings import Settings
 
 pytestmark = pytest.mark.skipif(
@@ -132,7 +133,7 @@ def test_the_service_accepts_its_settings(parts, monkeypatch, tmp_path):
 
 def test_all_meet_at_the_scheduler(parts, options):
     api, scheduler, worker, host = parts
-    address = f"{'tls' if 'tls' in options else 'tcp'}://{host}:{scheduler.flags['port']}"
+    address = f"tls://{host}:{scheduler.flags['port']}"
     assert api.environment["XPOOL_SCHEDULER"] == address
     assert worker.environment["DASK_SCHEDULER_ADDRESS"] == address
     for part in (scheduler, worker):
@@ -166,14 +167,40 @@ def test_both_have_the_same_settings_for_dask(options):
             for part in both
         )
         assert first == second
-        assert all(("/tls" in part.mounts) == ("tls" in options) for part in both)
+
+
+def test_dask_admits_only_holders_of_the_key(parts):
+    for part in parts[:3]:
+        assert part.environment["DASK_DISTRIBUTED__COMM__REQUIRE_ENCRYPTION"] == "True"
+        assert "/tls" in part.mounts
+    for part in parts[1:3]:
+        assert part.flags["preload"] == (guard.__name__,)
+
+
+def test_the_key_is_made_before_any_part_starts(options):
+    services, objects = compose(*options), manifests(*options)
+    command = ["python", "-m", keys.__name__, "/tls"]
+    assert services["keys"]["command"] == command
+    assert "depends_on" not in services["keys"]
+    for role in ROLES:
+        pod, mounts = template(objects, role)["spec"], from_compose(services[role]).mounts
+        [volume] = (one for one in pod["volumes"] if one["name"] == "tls")
+        if "tls" in options:
+            assert mounts["/tls"] == VARIABLES["XPOOL_TLS_FOLDER"]
+            assert set(volume) == {"name", "secret"} and not pod.get("initContainers")
+            continue
+        assert mounts["/tls"] == services["keys"]["volumes"][0]["source"]
+        assert services[role]["depends_on"]["keys"]["condition"] == "service_completed_successfully"
+        [first], [container] = pod["initContainers"], pod["containers"]
+        assert first["args"] == command and first["env"][0]["name"] == "XPOOL_TOKEN"
+        assert all(first[key] == container[key] for key in ("image", "securityContext"))
 
 
 def test_compose_publishes_only_the_api_and_restarts_everything(options):
     services = compose(*options)
     assert [name for name in services if "ports" in services[name]] == ["api"]
     assert services["api"]["ports"][0]["target"] == int(instruction("EXPOSE"))
-    assert {service["restart"] for service in services.values()} == {"unless-stopped"}
+    assert {services[role]["restart"] for role in ROLES} == {"unless-stopped"}
 
 
 @pytest.mark.parametrize("token", [{}, {"XPOOL_TOKEN": ""}])

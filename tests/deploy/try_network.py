@@ -122,6 +122,7 @@ class Container:
         paths["/tmp/kernels"] = self.folder / "kernels"
         given = environment_of(self.service).items()
         search = [Path(sys.executable).parent, DEPLOY / "image", os.environ["PATH"]]
+        paths |= {f"/tls/{path.name}": path for path in paths["/tls"].iterdir()}
         return {name: str(paths.get(value, value)) for name, value in given} | {
             "PATH": os.pathsep.join(map(str, search)),
             "PYTHONPATH": os.environ.get("PYTHONPATH", ""),
@@ -139,8 +140,10 @@ class Deployment:
         }
         lines = (f"{host.address} {name}\n" for name, host in self.hosts.items())
         (folder / "hosts").write_text("".join(["127.0.0.1 localhost\n", *lines]))
-        for volume in ("data", "store", "state"):
+        for volume in ("data", "store", "state", "tls"):
             (folder / "volumes" / volume).mkdir(parents=True)
+        make_keys = [sys.executable, *services["keys"]["command"][1:-1], folder / "volumes/tls"]
+        subprocess.run(make_keys, check=True)
         for host in self.hosts.values():
             stack.enter_context(host.running())
         self.url = f"http://{self.hosts['api'].address}:{services['api']['ports'][0]['target']}"

@@ -1,4 +1,4 @@
-# Mutual TLS between the API, the scheduler and the workers.
+# Your own certificates, in place of the key that the pods derive from the token.
 # It needs the Secret xpool-tls, with ca.crt, tls.crt and tls.key.
 apiVersion: kustomize.config.k8s.io/v1alpha1
 kind: Component
@@ -7,4 +7,3 @@ patches:
   - path: every-pod.yaml
     target:
       kind: Deployment
-  - path: addresses.yaml
