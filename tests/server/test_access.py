@@ -50,7 +50,7 @@ def test_every_route_but_the_open_ones_needs_the_token(guarded, stranger):
             assert response.headers["www-authenticate"].startswith("Bearer")
         else:
             opened.add((method, path))
-    assert opened == {("get", "/health"), ("get", "/ready"), ("post", "/login")}
+    assert opened == {("get", "/health"), ("get", "/ready"), ("get", "/login"), ("post", "/login")}
     assert {path for path in paths for one in paths[path].values() if "security" not in one} == {
         path for _, path in opened
     }

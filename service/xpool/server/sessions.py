@@ -97,8 +97,11 @@ def router(tokens: Tokens, sessions: Sessions, takes_token: bool) -> APIRouter:
         """Trade the token for a cookie that lasts a week. Without a token, it does nothing."""
         return await signed_in(login.token.get_secret_value(), request, Response(status_code=204))
 
-    @routes.get("/login", include_in_schema=False)
+    @routes.get(
+        "/login", status_code=303, response_class=RedirectResponse, responses=documented(401, 422)
+    )
     async def follow_link(token: str, request: Request) -> Response:
+        """The same as a link, which leads on to the web page."""
         page = RedirectResponse(f"{request.scope['root_path']}/#signed-in", 303)
         return await signed_in(token, request, page)
 
