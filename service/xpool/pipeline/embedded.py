@@ -27,7 +27,7 @@ from xpool_kernels import PoolingError
 _NICENESS = 5
 _SERVICE_MEMORY = 512 * 2**20
 # A worker has room for blocks in the first. Below the second, the compiler alone may not fit.
-_USUAL_WORKER, _SMALLEST_WORKER = 512 * 2**20, 320 * 2**20
+_USUAL_WORKER, _SMALLEST_WORKER = 512 * 2**20, 384 * 2**20
 _SETTINGS = {
     # By default, a worker that takes over 15 seconds to restart is given up for good.
     "distributed.deploy.lost-worker-timeout": "1 day",
