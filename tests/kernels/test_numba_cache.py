@@ -2,10 +2,13 @@
 
 import json
 import os
+import resource
 import shutil
 import subprocess
 import sys
 from contextlib import ExitStack
+
+import pytest
 
 import xpool_kernels
 
@@ -72,3 +75,30 @@ def test_kernels_run_where_no_cache_can_be_written(tmp_path):
     output = subprocess.check_output(command, cwd=tmp_path, env=environment, input=b"")
     assert json.loads(output.splitlines()[-1]) == {"results": [SUMS], "compiled": True}
     assert not list(tmp_path.rglob("*.nbi"))
+
+
+def zeros_in_the_middle(data):
+    return data[:2000] + bytes(len(data[2000:4000])) + data[4000:]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("files", "damage"),
+    [("*.nbi", lambda data: b""), ("*.nbc", lambda data: b""), ("*.nbc", zeros_in_the_middle)],
+)
+def test_a_damaged_cache_is_filled_again(tmp_path, files, damage):
+    run_together(tmp_path, ["float64"])
+    [file] = tmp_path.rglob(files)
+    file.write_bytes(damage(file.read_bytes()))
+    assert run_together(tmp_path, ["float64"]) == [{"results": [SUMS], "compiled": True}]
+    assert run_together(tmp_path, ["float64"]) == [{"results": [SUMS], "compiled": False}]
+
+
+def test_kernels_run_where_the_cache_has_no_room(tmp_path):
+    output = subprocess.check_output(
+        [sys.executable, "-c", WORKER, "float64"],
+        env=os.environ | {"NUMBA_CACHE_DIR": str(tmp_path)},
+        input=b"",
+        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (100, 100)),
+    )
+    assert json.loads(output.splitlines()[-1]) == {"results": [SUMS], "compiled": True}

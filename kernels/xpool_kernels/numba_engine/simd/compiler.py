@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Callable, Hashable
+from contextlib import suppress
 from functools import cache
 from itertools import zip_longest
 from pathlib import Path
@@ -13,6 +14,7 @@ import numpy as np
 from numba.core import cgutils
 from numba.extending import intrinsic
 
+from xpool_kernels.numba_engine.simd.cache import KernelCache
 from xpool_kernels.numba_engine.simd.control import EXIT
 from xpool_kernels.numba_engine.simd.memory import Pointer
 from xpool_kernels.numba_engine.simd.values import BUILDER, Value, constant
@@ -43,10 +45,9 @@ def compiled(
         _emit(name, arguments)
 
     kernel.__qualname__ = name
-    try:
-        dispatcher = numba.njit(kernel, cache=True, **_OPTIONS)
-    except RuntimeError:  # No folder can hold a cache.
-        dispatcher = numba.njit(kernel, **_OPTIONS)
+    dispatcher = numba.njit(kernel, **_OPTIONS)
+    with suppress(RuntimeError, OSError):  # No folder can hold a cache.
+        dispatcher._cache = KernelCache(kernel)
     return lambda *arguments: dispatcher(arguments)
 
 
