@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 from importlib import import_module
 from math import prod
 from typing import Any
@@ -14,6 +15,7 @@ from xpool_kernels.dtypes import FLOAT32, FLOAT64, INT64, Array, DType, is_integ
 from xpool_kernels.errors import PoolingError
 from xpool_kernels.pooling import Pooling
 from xpool_kernels.slab import Slab
+from xpool_kernels.stopping import cell_by_cell
 
 # Planes are converted this many cells at a time, so that no copy of the whole input is made.
 _SLAB_CELLS = 1 << 22
@@ -73,7 +75,9 @@ def _forward(pooling: Pooling, slab: Slab, engine_type: DType) -> Array:
         return slab.forward(pooling.reduction.name, np.empty(slab.result_shape, engine_type))
     means = np.empty(slab.result_shape, transform.dtype)
     slab.mapped(transform.apply).forward("mean", means)
-    return transform.invert(means, pooling.result_type, pooling.nodata)
+    return cell_by_cell(
+        lambda one: transform.invert(one, pooling.result_type, pooling.nodata), means
+    )
 
 
 def _slabs(
@@ -117,7 +121,9 @@ def _slab_indices(shape: tuple[int, ...]) -> Iterator[Any]:
 
 def _planes(values: Array, dtype: DType) -> Array:
     with np.errstate(over="ignore"):
-        return np.require(values, dtype, ["C", "A"]).reshape(-1, *values.shape[-2:])
+        if not _is_plain(values, dtype):
+            values = cell_by_cell(lambda one: np.require(one, dtype, ["C", "A"]), values)
+    return values.reshape(-1, *values.shape[-2:])
 
 
 def _is_plain(values: Array, dtype: DType) -> bool:
@@ -177,5 +183,7 @@ def _convert(pooling: Pooling, slab: Slab, values: Array) -> Array:
     missing = slab.missing() if is_integer(values.dtype) and not counts else None
     if is_integer(pooling.result_type):
         nodata = None if counts else pooling.nodata
-        return dtypes.to_integer(values, missing, pooling.result_type, nodata)
-    return dtypes.to_float(values, missing, pooling.result_type, strict=pooling.converts)
+        convert = partial(dtypes.to_integer, dtype=pooling.result_type, nodata=nodata)
+    else:
+        convert = partial(dtypes.to_float, dtype=pooling.result_type, strict=pooling.converts)
+    return cell_by_cell(convert, values, missing)

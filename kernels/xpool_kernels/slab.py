@@ -30,6 +30,7 @@ from xpool_kernels.scaling import (
     times_power_of_two,
     unscaled,
 )
+from xpool_kernels.stopping import cell_by_cell
 from xpool_kernels.transforms import DECIBELS
 
 _RESCALED_CELLS = 1 << 16
@@ -94,7 +95,7 @@ class Slab:
 
         padding = masked(np.array([rules.padding_value]))[0]
         new_rules = rules._replace(has_nodata=False, nodata=padding, padding_value=padding)
-        return replace(self, x=masked(self.x), rules=new_rules)
+        return replace(self, x=cell_by_cell(masked, self.x), rules=new_rules)
 
     def _run_forward(self, name: str, out: Array) -> bool:
         cells = self.x, self.weights
@@ -156,7 +157,8 @@ class Slab:
         """For cells that are powers. The slope of a power is proportional to the power itself."""
         means = self.forward("mean", np.empty(self.result_shape))
         with np.errstate(all="ignore"):
-            self.backward("mean", np.where(means > 0, grad / means, 0), out)
+            shares = cell_by_cell(lambda g, m: np.where(m > 0, g / m, 0), grad, means)
+            self.backward("mean", shares, out)
             return np.multiply(out, self.x, out=out, where=out != 0)
 
     def _check_overflow(self, totals: Array) -> None:

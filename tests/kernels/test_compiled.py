@@ -2,7 +2,6 @@
 
 import ctypes
 import mmap
-import sys
 
 import numpy as np
 import pytest
@@ -141,7 +140,6 @@ def fenced(values, side):
     return copy
 
 
-@pytest.mark.skipif(sys.platform == "win32", reason="needs mprotect")
 @pytest.mark.parametrize("side", ["before", "after"])
 @pytest.mark.parametrize("reduction", ["mean", "max", "std", "median"])
 def test_no_vector_passes_the_end_of_an_array(side, reduction):

@@ -18,6 +18,7 @@ from xpool_kernels.numba_engine.simd import (
     Variable,
     constant,
     either,
+    leave,
     loop,
     strips,
     when,
@@ -27,6 +28,7 @@ from xpool_kernels.numba_engine.tallies import Cell, State, Tally, empty_state
 from xpool_kernels.numba_engine.variants import Variant
 from xpool_kernels.padding import CLIPPED, CONSTANT
 from xpool_kernels.pooling import Rules
+from xpool_kernels.stopping import current_stop
 
 
 class Input(NamedTuple):
@@ -40,6 +42,8 @@ class Input(NamedTuple):
     constant_row: Any
     """Stands in for every row of constant padding."""
     rules: Any
+    stop: Any
+    """A flag that tells the kernel to end, and leave its result unfinished."""
 
 
 def new_input(x: Array, weights: Array | None, rules: Rules, first: int) -> Input:
@@ -49,7 +53,14 @@ def new_input(x: Array, weights: Array | None, rules: Rules, first: int) -> Inpu
         weights, step = weights[first:], weights[0].size
     constant_row = np.full(x.shape[-1], rules.padding_value)
     weights = None if weights is None else frozen(weights)
-    return Input(frozen(x), len(x), x.shape[1], x.shape[2], weights, step, constant_row, rules)
+    planes, height, width = x.shape
+    stop = current_stop().flag
+    return Input(frozen(x), planes, height, width, weights, step, constant_row, rules, stop)
+
+
+def leave_if_stopped(data: Input) -> None:
+    with when(data.stop.poll() != 0):
+        leave()
 
 
 def frozen(values: Array) -> Array:

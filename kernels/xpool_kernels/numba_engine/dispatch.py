@@ -16,6 +16,7 @@ from xpool_kernels.numba_engine.variants import Variant, choose
 from xpool_kernels.numba_engine.windows import plan_windows
 from xpool_kernels.numba_engine.winners import plan_winners, send_to_winners
 from xpool_kernels.pooling import Rules
+from xpool_kernels.stopping import current_stop
 
 
 def forward(
@@ -83,4 +84,5 @@ def _run(
     )
     sure = np.array([data.planes])
     compiled(emit, variant, fixed)(data, plan, *arguments, sure)
+    current_stop().check()
     return first + int(sure[0])

@@ -7,7 +7,14 @@ import numpy as np
 
 from xpool_kernels.blocks import Taps
 from xpool_kernels.dtypes import FLOAT64
-from xpool_kernels.numba_engine.cells import Cells, CellsPlan, Input, copy_border, plan_cells
+from xpool_kernels.numba_engine.cells import (
+    Cells,
+    CellsPlan,
+    Input,
+    copy_border,
+    leave_if_stopped,
+    plan_cells,
+)
 from xpool_kernels.numba_engine.lines import Lines, Scratch, Space, new_scratch
 from xpool_kernels.numba_engine.results import as_result
 from xpool_kernels.numba_engine.simd import (
@@ -75,6 +82,7 @@ def rank_windows(
     for plane in loop(data.planes):
         cells.plane.set(plane)
         for row in loop(grid.rows):
+            leave_if_stopped(data)
             for tap in loop(plan.row_taps):
                 found, read = cells.rows_by_index(
                     row * grid.row_stride + tap * plan.row_dilation, 1, 1
@@ -91,7 +99,7 @@ def rank_windows(
                     state = lines.load(plan.places[tap], strip, variant.stride or plan.stride)
                     (plan.sorted + tap * LANES).store(state["best"])
                     count.set(count.get() + state["count"])
-                _sort(plan)
+                _sort(plan, data)
                 one = window(variant, data, grid, row, strip, {"count": count.get()})
                 pick = _median if variant.reduction == "median" else _mode
                 result = as_result(variant, pick(plan, one.cells.astype(np.int32)), missing)
@@ -99,8 +107,9 @@ def rank_windows(
                 strip.store(line, one.or_else(result, missing))
 
 
-def _sort(plan: RanksPlan) -> None:
+def _sort(plan: RanksPlan, data: Input) -> None:
     for number in loop(plan.passes):
+        leave_if_stopped(data)
         distance, block, phase = (plan.network[3 * number + field] for field in range(3))
         tap = Variable(phase)
         with repeat_while(lambda: tap.get() + distance < plan.taps):  # noqa: B023

@@ -12,7 +12,7 @@ import numpy as np
 
 from xpool_kernels.blocks import Taps
 from xpool_kernels.dtypes import FLOAT64
-from xpool_kernels.numba_engine.cells import Input, is_valid, read_weights
+from xpool_kernels.numba_engine.cells import Input, is_valid, leave_if_stopped, read_weights
 from xpool_kernels.numba_engine.down import Down, DownPlan, plan_down
 from xpool_kernels.numba_engine.lines import Lines, Scratch, Space, new_scratch
 from xpool_kernels.numba_engine.results import overflowed, variance
@@ -66,6 +66,7 @@ def share_out(
         for source in loop(data.height):
             plan.written[source] = 0
         for position in loop(plan.positions):
+            leave_if_stopped(data)
             with when((position == row.get() * grid.row_stride) & (row.get() < grid.rows)):
                 incoming = grad + (plane * grid.rows + row.get()) * grid.columns
                 for one in windows.row(row.get()):

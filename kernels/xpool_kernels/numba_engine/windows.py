@@ -6,7 +6,14 @@ from typing import Any, NamedTuple
 
 from xpool_kernels.blocks import Taps
 from xpool_kernels.numba_engine.along import AlongPlan, Geometry, along, plan_along
-from xpool_kernels.numba_engine.cells import Cells, CellsPlan, Input, copy_border, plan_cells
+from xpool_kernels.numba_engine.cells import (
+    Cells,
+    CellsPlan,
+    Input,
+    copy_border,
+    leave_if_stopped,
+    plan_cells,
+)
 from xpool_kernels.numba_engine.down import Down, plan_down
 from xpool_kernels.numba_engine.lines import Lines, Scratch, Space, new_scratch
 from xpool_kernels.numba_engine.scan import Scan, plan_scan
@@ -145,6 +152,7 @@ class Windows:
             return
         slot = row & (plan.batch - 1)
         with when(slot == 0):
+            leave_if_stopped(self._data)
             for ahead in loop(minimum(plan.batch, plan.grid.rows - row)):
                 self._make_line(row + ahead, ahead * plan.pitch)
         line = plan.cells.line + slot * plan.pitch

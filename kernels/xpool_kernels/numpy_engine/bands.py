@@ -11,6 +11,7 @@ from xpool_kernels.blocks import Taps
 from xpool_kernels.dtypes import FLOAT64, Array, DType
 from xpool_kernels.padding import CLIPPED, CONSTANT
 from xpool_kernels.pooling import Rules
+from xpool_kernels.stopping import current_stop, until_stopped
 
 _BAND_CELLS = 1 << 16
 # Longer sums are split in halves, which keeps their rounding error from growing with the window.
@@ -121,10 +122,10 @@ def bands(
     depth = max(height // len(rows.present), 1)
     if weights is not None:
         weights = np.broadcast_to(weights, x.shape)
-    layout = list(_row_bands(rows, height))
+    layout = list(until_stopped(_row_bands(rows, height)))
     for plane in range(0, len(x), depth):
         planes = slice(plane, plane + depth)
-        for windows, source, row_taps in layout:
+        for windows, source, row_taps in until_stopped(layout):
             values = x[planes, source]
             if isinstance(source, np.ndarray):
                 values[:, [tap.source is None for tap in row_taps]] = rules.padding_value
@@ -171,6 +172,7 @@ def _combine(
     ufunc: np.ufunc, taps: Sequence[Any], term: Callable[[Any], Array], dtype: DType
 ) -> Array:
     if len(taps) > _LONGEST_SUM:
+        current_stop().check()
         half = len(taps) // 2
         total = _combine(ufunc, taps[:half], term, dtype)
         ufunc(total, _combine(ufunc, taps[half:], term, dtype), out=total)

@@ -14,6 +14,7 @@ from xpool_kernels.dtypes import FLOAT64, Array
 from xpool_kernels.numpy_engine.bands import Band, bands
 from xpool_kernels.numpy_engine.results import extreme, noting_overflows, spread
 from xpool_kernels.pooling import Rules
+from xpool_kernels.stopping import until_stopped
 
 
 def backward(
@@ -38,10 +39,10 @@ def backward(
 def _linear(band: Band, grad: Array, out: Array, *, averages: bool) -> None:
     shares = _per_weight(band, grad) if averages else grad
     padded = np.zeros((*grad.shape[:-1], len(band.columns.cells)))
-    for columns in band.column_taps:
+    for columns in until_stopped(band.column_taps):
         padded[..., columns] += shares
     line = _unpad(padded, band.columns, out.shape[-1])
-    for tap in reversed(band.row_taps):
+    for tap in until_stopped(reversed(band.row_taps)):
         if tap.source is None:
             continue
         share = line
@@ -61,7 +62,7 @@ def _to_winners(band: Band, grad: Array, out: Array, *, largest: bool) -> None:
     winning_column = np.full(best.shape, -1)
     for tap in reversed(band.row_taps):
         rows = -1 if tap.source is None else np.r_[tap.source][:, None]
-        for columns in reversed(band.column_taps):
+        for columns in until_stopped(reversed(band.column_taps)):
             wins = (values[:, tap.rows, columns] == best) & valid[:, tap.rows, columns]
             np.copyto(winning_row, rows, where=wins)
             np.copyto(winning_column, taps.cells[columns], where=wins)
@@ -79,7 +80,7 @@ def _of_spread(band: Band, grad: Array, out: Array, *, root: bool) -> None:
         if tap.source is None:
             continue
         padded = np.zeros((*grad.shape[:-1], len(band.columns.cells)))
-        for columns in band.column_taps:
+        for columns in until_stopped(band.column_taps):
             weight = weights[:, tap.rows, columns]
             share = slope * weight * (values[:, tap.rows, columns] - centre - shift)
             padded[..., columns] += np.where((weight > 0) & (shares != 0), share, 0)

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
+from itertools import product
 from typing import NamedTuple
 
 import numpy as np
@@ -11,6 +12,7 @@ from xpool_kernels.blocks import Taps
 from xpool_kernels.dtypes import FLOAT64, Array, DType, infinities, is_integer, to_integer
 from xpool_kernels.numpy_engine.bands import Band, bands
 from xpool_kernels.pooling import Rules
+from xpool_kernels.stopping import STEP_CELLS, in_steps, until_stopped
 
 
 def forward(
@@ -89,7 +91,7 @@ def spread(band: Band) -> Spread:
     def moments(centre: Array) -> tuple[Array, Array]:
         first, second = np.zeros_like(centre), np.zeros_like(centre)
         for tap in band.row_taps:
-            for columns in band.column_taps:
+            for columns in until_stopped(band.column_taps):
                 weight = weights[:, tap.rows, columns]
                 deviation = np.where(weight > 0, values[:, tap.rows, columns] - centre, 0)
                 first += weight * deviation
@@ -103,18 +105,25 @@ def spread(band: Band) -> Spread:
     return Spread(values, weights, centre, shift, np.maximum(square - shift * shift, 0))
 
 
-def _sorted_windows(band: Band) -> tuple[Array, Array]:
-    """Each window's valid cells in rising order, followed by filler, and their number."""
+def _ranked(pick: Callable[[Array, Array], Array], band: Band, dtype: DType) -> Array:
+    """``pick`` gets each window's valid cells in rising order, then filler, and their number."""
     values, valid = band.padded_cells()
     values = np.where(valid, values + 0, infinities(values.dtype)[1])
-    taps = [values[:, tap.rows, columns] for tap in band.row_taps for columns in band.column_taps]
-    cells = np.stack(taps, axis=-1)
-    cells.sort()
-    return cells, np.broadcast_to(band.counts, cells.shape[:-1]).astype(np.int64)[..., None]
+    shape = values[:, band.row_taps[0].rows, band.column_taps[0]].shape
+    taps = len(band.row_taps) * len(band.column_taps)
+    cells = np.empty((*shape, taps), values.dtype)
+    for place, (tap, columns) in enumerate(until_stopped(product(band.row_taps, band.column_taps))):
+        cells[..., place] = values[:, tap.rows, columns]
+    counts = np.broadcast_to(band.counts, shape).astype(np.int64)[..., None]
+
+    def picked(box: tuple[slice, ...]) -> Array:
+        cells[box].sort()
+        return pick(cells[box], counts[box])
+
+    return in_steps(picked, shape, STEP_CELLS // taps)
 
 
-def _median(band: Band, dtype: DType) -> Array:
-    cells, counts = _sorted_windows(band)
+def _median(cells: Array, counts: Array) -> Array:
     low, high = (
         np.take_along_axis(cells, middle, -1)[..., 0].astype(FLOAT64)
         for middle in ((counts - 1) // 2, counts // 2)
@@ -122,8 +131,7 @@ def _median(band: Band, dtype: DType) -> Array:
     return np.where(low == high, low, low / 2 + high / 2)
 
 
-def _mode(band: Band, dtype: DType) -> Array:
-    cells, counts = _sorted_windows(band)
+def _mode(cells: Array, counts: Array) -> Array:
     places = np.arange(cells.shape[-1])
     starts = np.zeros(cells.shape, np.int64)
     starts[..., 1:] = places[1:] * (cells[..., 1:] != cells[..., :-1])
@@ -139,6 +147,6 @@ _RESULTS: dict[str, Callable[[Band, DType], Array]] = {
     "count": lambda band, _: band.total_weight,
     "var": lambda band, _: spread(band).variance,
     "std": lambda band, _: np.sqrt(spread(band).variance),
-    "median": _median,
-    "mode": _mode,
+    "median": partial(_ranked, _median),
+    "mode": partial(_ranked, _mode),
 }

@@ -50,6 +50,11 @@ class Pointer:
     def __setitem__(self, index: Any, value: Any) -> None:
         BUILDER.get().store(constant(value, self.dtype).code, (self + index)._code)
 
+    def poll(self) -> Value:
+        """The first cell, which another thread may write."""
+        code = BUILDER.get().load_atomic(self._code, "monotonic", self.dtype.itemsize)
+        return Value(code, self.dtype)
+
     def load(self, mask: Value | None = None, other: Any = 0) -> Value:
         """Lanes outside the mask are not read, and get ``other``."""
         if mask is None:

@@ -1,0 +1,113 @@
+"""Stopping a computation from another thread. Long loops check, and raise if told to."""
+
+import threading
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
+from itertools import product
+from math import prod
+from typing import TypeVar
+
+import numpy as np
+
+from xpool_kernels.dtypes import Array
+from xpool_kernels.errors import PoolingError
+
+_T = TypeVar("_T")
+# NumPy cannot be interrupted, and its slowest functions here take 0.3 s for this many cells.
+STEP_CELLS = 1 << 22
+
+
+class Stop:
+    """A request to stop, which any thread can make of the code that runs within ``obeyed``."""
+
+    def __init__(self) -> None:
+        self.flag = np.zeros(1, np.uint8)
+        """What compiled kernels read."""
+        self._is_requested = False
+        self._lock = threading.Lock()
+        self._actions: list[Callable[[], object]] = []
+
+    def request(self) -> None:
+        with self._lock:
+            self.flag[0] = self._is_requested = True
+            for action in self._actions:
+                action()
+
+    def check(self) -> None:
+        if self._is_requested:
+            raise PoolingError("The work was stopped. Run it again.")
+
+    @contextmanager
+    def obeyed(self) -> Iterator[None]:
+        token = _CURRENT.set(self)
+        try:
+            yield
+        finally:
+            _CURRENT.reset(token)
+
+    @contextmanager
+    def interrupting(self, action: Callable[[], object]) -> Iterator[None]:
+        """Around a library's call that cannot check. A request runs ``action`` to make it fail."""
+        with self._lock:
+            self.check()
+            self._actions.append(action)
+        try:
+            yield
+        finally:
+            with self._lock:
+                self._actions.remove(action)
+            self.check()
+
+
+_NEVER = Stop()
+_CURRENT = ContextVar("stop", default=_NEVER)
+
+
+def current_stop() -> Stop:
+    return _CURRENT.get()
+
+
+def until_stopped(items: Iterable[_T]) -> Iterator[_T]:
+    check = current_stop().check
+    for item in items:
+        check()
+        yield item
+
+
+def in_steps(
+    compute: Callable[[tuple[slice, ...]], Array], shape: Sequence[int], cells: int
+) -> Array:
+    """An array, from a function that gives any box of it. A box has at most so many cells."""
+    if prod(shape) <= max(cells, 1) or current_stop() is _NEVER:
+        return compute(tuple(slice(0, size) for size in shape))
+    parts = []
+    for axis, size in enumerate(shape):
+        step = max(cells // prod(shape[axis + 1 :]), 1)
+        parts.append([slice(start, min(start + step, size)) for start in range(0, size, step)])
+    out = None
+    for box in until_stopped(product(*parts)):
+        values = compute(box)
+        out = np.empty(shape, values.dtype) if out is None else out
+        out[box] = values
+    assert out is not None
+    return out
+
+
+def cell_by_cell(
+    function: Callable[..., Array], first: Array, *others: Array | None, cells: int = STEP_CELLS
+) -> Array:
+    """A function of each cell, in steps. The other arrays broadcast against the first."""
+    if first.size <= cells:
+        return function(first, *others)
+
+    def compute(box: tuple[slice, ...]) -> Array:
+        return function(first[box], *(one if one is None else part_of(one, box) for one in others))
+
+    return in_steps(compute, first.shape, cells)
+
+
+def part_of(values: Array, box: tuple[slice, ...]) -> Array:
+    """Along an axis of length 1, the values stand for every cell."""
+    pairs = zip(box, values.shape, strict=True)
+    return values[tuple(part if size > 1 else slice(None) for part, size in pairs)]
