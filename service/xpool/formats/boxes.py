@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from typing import TypeAlias, TypeVar
 
 from xpool_kernels.dtypes import Array
+from xpool_kernels.stopping import until_stopped
 
 Box: TypeAlias = tuple[slice, ...]
 Item = TypeVar("Item")
@@ -46,7 +47,7 @@ def grid(axes: Sequence[Sequence[Item]]) -> Iterator[tuple[Item, ...]]:
         yield ()
         return
     for leading in grid(axes[:-1]):
-        for last in axes[-1]:
+        for last in until_stopped(axes[-1]):
             yield (*leading, last)
 
 

@@ -1,7 +1,9 @@
 """A pyramid as a Cloud Optimized GeoTIFF, whose overviews are its levels."""
 
 import os
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from functools import partial
 from itertools import product
 from pathlib import Path
 from typing import Any
@@ -23,6 +25,7 @@ from xpool.formats.raster_grid import find_grid
 from xpool.labels.bands import has_alpha
 from xpool.spec import Codec
 from xpool_kernels import PoolingError
+from xpool_kernels.stopping import current_stop
 
 _TILE = 512
 # Viewers fetch a tile of all bands at once, but one of very many bands would fill the memory.
@@ -75,7 +78,8 @@ def write(
             _join(parts, joined := path.with_name("levels.vrt"))
             options = _options(parts[0], codec or "deflate", threads)
             options |= colour_options(layers[0]) if "palette" not in first.attrs else {}
-            rasterio.shutil.copy(joined, path, driver="GTiff", copy_src_overviews=True, **options)
+            with _emptied_on_stop(parts):
+                rasterio.shutil.copy(joined, path, "GTiff", copy_src_overviews=True, **options)
             is_whole = all(_has_all_tiles(path, level) for level in range(len(levels)))
     except (CPLE_BaseError, RasterioError, ElementTree.ParseError) as error:
         raise _cut_short(explain(error)) from error
@@ -83,6 +87,17 @@ def write(
         raise _cut_short("some tiles are missing")
     if sidecar_of(parts[0]).exists():
         sidecar_of(parts[0]).replace(sidecar_of(path))
+
+
+@contextmanager
+def _emptied_on_stop(parts: Sequence[Path]) -> Iterator[None]:
+    """rasterio cannot interrupt a copy, but GDAL gives up when its sources end early."""
+    with ExitStack() as stack:
+        for part in parts:
+            # Opened now, since a stop also removes its name.
+            file = stack.enter_context(part.open("r+b"))
+            stack.enter_context(current_stop().interrupting(partial(file.truncate, 0)))
+        yield
 
 
 def _has_all_tiles(path: Path, level: int) -> bool:

@@ -3,6 +3,8 @@
 from collections.abc import Callable
 from typing import Any, Self
 
+from xpool_kernels.stopping import current_stop
+
 
 class Watch:
     """Keeps the first error of its files from the library, and raises it on leaving."""
@@ -29,6 +31,7 @@ class Watch:
 
     def read(self, action: Callable[..., Any], argument: Any, otherwise: Any) -> Any:
         """An object store that is down is not asked again."""
+        self.attempt(current_stop().check)
         return otherwise if self._error else self.attempt(action, argument, otherwise=otherwise)
 
 

@@ -61,9 +61,11 @@ class Workspace:
             with suppress(Exception):  # The next run, or the removal, does it again.
                 self._end_runs()
 
+    def is_wanted(self) -> bool:
+        return places.is_file(self.running / "wanted")
+
     def check_wanted(self) -> None:
-        """Dask cannot stop a running task, so a long one asks now and then."""
-        if places.is_file(self.running / "wanted"):
+        if self.is_wanted():
             return
         # A disk refuses a write into a removed folder; an object store takes it.
         if not isinstance(self.folder, Path) and not self.exists():
@@ -104,6 +106,8 @@ class Workspace:
     def _end_runs(self) -> None:
         for name in places.names(self.folder):
             if name.startswith("run-"):
+                # First, since tasks stop when it goes, and the rest can take long to remove.
+                places.delete(self.folder / name / "wanted")
                 places.remove_folder(self.folder / name)
 
     def _put_on_disk(self, files: Iterable[tuple[Any, bytes]]) -> int:
