@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import product
 from math import prod
-from typing import Any, TypeAlias
+from typing import Any, ClassVar, TypeAlias
 
 import numpy as np
 import xarray as xr
@@ -18,6 +18,7 @@ from xpool.faults import storage_faults
 from xpool_kernels import PoolingError
 from xpool_kernels.blocks import Ranges
 from xpool_kernels.dtypes import Array, DType
+from xpool_kernels.stopping import cell_by_cell, current_stop, in_steps
 
 Sizes: TypeAlias = Mapping[Hashable, int]
 Region: TypeAlias = Mapping[Hashable, range]
@@ -27,6 +28,8 @@ Footprint: TypeAlias = Mapping[Hashable, Ranges]
 _CONTIGUOUS_RUN = 2**18
 # What a reader may hold beside its values and three decoded chunks.
 _READER_BUFFERS = 32 * 2**20
+# NumPy cannot be interrupted, so more than this is done in steps. Only ``chunks`` asks for as much.
+_MOST_MAPPED_CELLS, _MOST_WORKING_BYTES = 2**25, 2**29
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -36,6 +39,8 @@ class Recipe:
     inputs: tuple["Recipe", ...] = ()
     strides: Mapping[Hashable, int] = field(default_factory=dict)
     """Source cells per cell of this variable, where that is not 1."""
+    checks_for_stop: ClassVar[bool] = False
+    """Whether ``compute`` does. If not, a huge region is worked out in parts."""
 
     def needs(self, region: Region) -> Sequence[Footprint | None]:
         """For each input, the dimensions along which it needs other cells than the region's.
@@ -57,6 +62,10 @@ class Recipe:
         This default allows for a dozen temporary arrays of float64.
         """
         return 12 * 8 * max(prod(sizes.values()) for sizes in (own, *inputs))
+
+    def seconds(self, own: Sizes) -> float:
+        """Roughly how long ``compute`` takes, where that can be far longer than reading."""
+        return sum(one.seconds(own) for one in self.inputs if one.sizes == self.sizes)
 
     @property
     def nbytes(self) -> int:
@@ -96,6 +105,7 @@ class Stored(Recipe):
 
     name: Hashable
     variable: xr.Variable
+    checks_for_stop = True
 
     def compute(self, region: Region, cells: Sequence[Any]) -> Array:
         try:
@@ -142,12 +152,14 @@ class Mapped(Recipe):
     function: Callable[..., Array]
     temporary: int
     """The bytes per cell that the function holds beside its argument and its result."""
+    checks_for_stop = True
 
     def working_bytes(self, own: Sizes, inputs: Sequence[Sizes]) -> int:
         return prod(own.values()) * (self.dtype.itemsize + self.temporary)
 
     def compute(self, region: Region, cells: Sequence[Any]) -> Array:
-        return self.function(cells[0].data, *(one.set_dims(self.dims).data for one in cells[1:]))
+        others = (one.set_dims(self.dims).data for one in cells[1:])
+        return cell_by_cell(self.function, cells[0].data, *others, cells=_MOST_MAPPED_CELLS)
 
 
 def stored(name: Hashable, variable: xr.Variable) -> Stored:
@@ -177,11 +189,39 @@ def mapped(
 
 def evaluate(recipe: Recipe, region: Region) -> Array:
     """Read what the region needs and compute it, here and now."""
-    cells = [
-        None if footprint is None else xr.Variable(source.dims, _gather(source, footprint))
-        for source, footprint in recipe.reads(region)
-    ]
-    return recipe.compute(region, cells)
+    return compute_from(evaluate, recipe, region)
+
+
+def compute_from(read: Callable[[Recipe, Region], Array], recipe: Recipe, region: Region) -> Array:
+    """The region's values, given a function that has those of the recipe's inputs."""
+
+    def gather(source: Recipe, footprint: Footprint) -> xr.Variable:
+        parts = product(*footprint.values())
+        pieces = [read(source, dict(zip(footprint, one, strict=True))) for one in parts]
+        return xr.Variable(source.dims, join(pieces, list(map(len, footprint.values()))))
+
+    def compute(box: tuple[slice, ...]) -> Array:
+        part = {dim: region[dim][cells] for dim, cells in zip(region, box, strict=True)}
+        cells = [
+            None if needed is None else gather(one, needed) for one, needed in recipe.reads(part)
+        ]
+        current_stop().check()
+        return recipe.compute(part, cells)
+
+    shape = list(map(len, region.values()))
+    return in_steps(compute, shape, prod(shape) // _steps(recipe, region))
+
+
+def _steps(recipe: Recipe, region: Region) -> int:
+    if recipe.checks_for_stop:
+        return 1
+    inputs = [sizes_of(footprint) for _, footprint in recipe.reads(region)]
+    own = {dim: len(cells) for dim, cells in region.items()}
+    return recipe.working_bytes(own, inputs) // _MOST_WORKING_BYTES + 1
+
+
+def sizes_of(footprint: Footprint | None) -> Sizes:
+    return {dim: sum(map(len, ranges)) for dim, ranges in (footprint or {}).items()}
 
 
 def as_slices(region: Region) -> tuple[slice, ...]:
@@ -196,9 +236,3 @@ def join(pieces: Sequence[Array], counts: Sequence[int]) -> Array:
                 np.concatenate(pieces[i : i + count], axis) for i in range(0, len(pieces), count)
             ]
     return pieces[0]
-
-
-def _gather(recipe: Recipe, footprint: Footprint) -> Array:
-    regions = (dict(zip(footprint, parts, strict=True)) for parts in product(*footprint.values()))
-    pieces = [evaluate(recipe, region) for region in regions]
-    return join(pieces, [len(ranges) for ranges in footprint.values()])

@@ -13,6 +13,7 @@ from xpool.errors import about
 from xpool.recipe import Footprint, Recipe, Region, Sizes
 from xpool_kernels.blocks import Cut, backward_cut, forward_cut, whole_cut
 from xpool_kernels.dtypes import Array
+from xpool_kernels.effort import seconds
 from xpool_kernels.pooling import Pooling
 from xpool_kernels.run import backward_block, crop, pool_block
 from xpool_kernels.window import Axis
@@ -23,6 +24,7 @@ class _Kernel(Recipe):
     name: Hashable
     pooling: Pooling
     plane: tuple[Hashable, Hashable]
+    checks_for_stop = True
 
     def _cut(self, axis: Axis, part: range) -> Cut:
         raise NotImplementedError
@@ -70,6 +72,9 @@ class Pooled(_Kernel):
         result = prod(own.values()) * self.dtype.itemsize
         return result + self._scratch(inputs[0], own, inputs[1:], backward=False)
 
+    def seconds(self, own: Sizes) -> float:
+        return seconds(self.pooling, tuple(own[dim] for dim in self._kernel_order), backward=False)
+
     def compute(self, region: Region, cells: Sequence[Any]) -> Array:
         x, *weights = map(self._for_kernel, cells)
         rows, columns = self._cuts(region).values()
@@ -104,6 +109,14 @@ class Gradient(_Kernel):
         copies = 1 + 2 * any(axis.stride > axis.span or axis.dilation > 1 for axis in axes.values())
         result = copies * prod(cells.values()) * self.dtype.itemsize
         return result + self._scratch(cells, inputs[1], inputs[2:], backward=True)
+
+    def seconds(self, own: Sizes) -> float:
+        *planes, height, width = (own[dim] for dim in self._kernel_order)
+        axes = (self.pooling.rows, height), (self.pooling.columns, width)
+        windows = (
+            min((size + axis.span - 1) // axis.stride + 1, axis.count) for axis, size in axes
+        )
+        return seconds(self.pooling, (*planes, *windows), backward=True)
 
     def compute(self, region: Region, cells: Sequence[Any]) -> Array:
         grad, *weights = map(self._for_kernel, cells[1:])

@@ -1,7 +1,9 @@
 """The command line: arguments in, one call out."""
 
+import os
 import signal
 import sys
+import threading
 from typing import Annotated
 
 import typer
@@ -15,6 +17,8 @@ from xpool.cli.pyramids import pyramid
 from xpool.cli.serving import serve
 from xpool.errors import explain
 from xpool_kernels import PoolingError
+
+_INTERRUPTED = (128 + signal.SIGINT, 128 + signal.SIGTERM)
 
 _app = typer.Typer(
     help="Spatial pooling, forward and backward, of labelled arrays larger than memory.",
@@ -41,9 +45,16 @@ def _exit_on_signals() -> None:
     """As an exception, so that workers are stopped and files are left in order."""
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     # Under nohup it is ignored, and stays so.
-    if sys.platform != "win32" and signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:
+    if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:
         # Through SIGTERM's handler of the moment, since uvicorn puts in its own.
         signal.signal(signal.SIGHUP, lambda *_: signal.raise_signal(signal.SIGTERM))
+
+
+def _exit_past_stuck_tasks(status: int) -> None:
+    """Python would wait for their threads without end. What they write is safe to cut short."""
+    if any(thread.name.startswith("xpool-task") for thread in threading.enumerate()):
+        sys.stdout.flush()
+        os._exit(status)
 
 
 def main() -> None:
@@ -52,3 +63,7 @@ def main() -> None:
         _app(prog_name="xpool")
     except (PoolingError, OSError, MemoryError) as error:
         sys.exit(f"Error: {explain(error)}")
+    except SystemExit as exit:
+        if exit.code in _INTERRUPTED:
+            _exit_past_stuck_tasks(int(exit.code))
+        raise

@@ -10,6 +10,7 @@ from numcodecs.compat import ensure_contiguous_ndarray
 
 from xpool.formats.boxes import Box, overlap, view
 from xpool_kernels.dtypes import Array, DType
+from xpool_kernels.stopping import current_stop
 
 Unpack: TypeAlias = Callable[[Any, Array | None], Any]
 
@@ -33,6 +34,7 @@ class Mosaic:
         self._is_native = stored == values.dtype and list(order) == sorted(order)
 
     def place(self, index: Sequence[int], data: Any, unpack: Unpack) -> None:
+        current_stop().check()
         in_box, in_chunk = overlap(self._box, self._chunk, index)
         target = view(self._values, in_box)
         if self._stored.hasobject:

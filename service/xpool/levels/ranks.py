@@ -16,6 +16,7 @@ from xpool.errors import about
 from xpool.levels.cells import as_result, is_valid
 from xpool.recipe import Region, Sizes
 from xpool_kernels.dtypes import FLOAT64, INT64, Array
+from xpool_kernels.stopping import until_stopped
 
 _LARGE_WINDOW = 64 * 64
 
@@ -30,7 +31,7 @@ class _Ranked(Pooled):
         shape = [len(region[dim]) for dim in self._kernel_order]
         values, valid, present = (np.zeros(shape, one) for one in (dtype, INT64, INT64))
         height, width = pooling.rows.window, pooling.columns.window
-        for index in np.ndindex(*shape):
+        for index in until_stopped(np.ndindex(*shape)):
             top, left = index[-2] * height, index[-1] * width
             window = x[index[:-2]][top : top + height, left : left + width]
             window = window.astype(pooling.cell_type, order="C").ravel()

@@ -14,8 +14,10 @@ from xpool.errors import about
 from xpool.levels.partials import Partials
 from xpool.recipe import Footprint, Recipe, Region, Sizes, mapped
 from xpool_kernels.dtypes import Array
+from xpool_kernels.stopping import STEP_CELLS, in_steps, part_of
 
 _SPREAD_BYTES = 48
+_MOST_CELLS = 2**24
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -28,6 +30,7 @@ class Merged(Recipe):
     window: int
     extent: tuple[int, int]
     """The size of the input's plane."""
+    checks_for_stop = True
 
     def needs(self, region: Region) -> Sequence[Footprint]:
         covered = {
@@ -41,11 +44,19 @@ class Merged(Recipe):
         x, *weights = (one.set_dims(order).data for one in cells)
         # What a window overhangs changes no result, and would only cost memory.
         window = min(self.window, self.extent[0]), min(self.window, self.extent[1])
-        with about(self.name):
+
+        def merge(box: tuple[slice, ...]) -> Array:
+            plane = (slice(n.start * self.window, n.stop * self.window) for n in box[-2:])
+            box = (*box[:-2], *plane)
             if x.dtype.names:
-                merged = self.partials.merged(x, window)
-            else:
-                merged = self.partials.of_cells(x, weights[0] if weights else None, window)
+                return self.partials.merged(x[box], window)
+            own = part_of(weights[0], box) if weights else None
+            return self.partials.of_cells(x[box], own, window)
+
+        # Ordinary blocks are one step, and so are not copied.
+        step = STEP_CELLS if x.size > _MOST_CELLS else _MOST_CELLS * prod(window)
+        with about(self.name):
+            merged = in_steps(merge, [len(region[dim]) for dim in order], step // prod(window))
         return xr.Variable(order, merged).transpose(*self.dims).to_numpy()
 
     def working_bytes(self, own: Sizes, inputs: Sequence[Sizes]) -> int:

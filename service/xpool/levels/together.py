@@ -1,11 +1,8 @@
 """Working out several recipes, so that what they share is read and computed once."""
 
 from collections.abc import Callable, Collection, Hashable, Mapping
-from itertools import product
 
-import xarray as xr
-
-from xpool.recipe import Footprint, Recipe, Region, join
+from xpool.recipe import Recipe, Region, compute_from
 from xpool_kernels.dtypes import Array
 
 
@@ -29,13 +26,4 @@ class Together:
     def _compute(self, recipe: Recipe, region: Region) -> Array:
         if recipe in self._given:
             return self._given[recipe](region)
-        cells = [
-            None if footprint is None else xr.Variable(source.dims, self._gather(source, footprint))
-            for source, footprint in recipe.reads(region)
-        ]
-        return recipe.compute(region, cells)
-
-    def _gather(self, recipe: Recipe, footprint: Footprint) -> Array:
-        parts = product(*footprint.values())
-        pieces = [self.evaluate(recipe, dict(zip(footprint, one, strict=True))) for one in parts]
-        return join(pieces, [len(ranges) for ranges in footprint.values()])
+        return compute_from(self.evaluate, recipe, region)

@@ -26,6 +26,7 @@ from xpool.spec import Codec
 from xpool.storage import Place, is_inside
 from xpool_kernels import PoolingError
 from xpool_kernels.dtypes import Array, DType
+from xpool_kernels.stopping import until_stopped
 
 Box: TypeAlias = tuple[slice, ...]
 
@@ -101,7 +102,7 @@ class Chunked:
     def _pieces(self, box: Box) -> Iterator[tuple[Place, Box, Box]]:
         """Each chunk that the box touches, and their overlap in the box and in the chunk."""
         along = [list(_overlaps(part, size)) for part, size in zip(box, self.chunks, strict=True)]
-        for overlaps in product(*along):
+        for overlaps in until_stopped(product(*along)):
             index, in_box, in_chunk = zip(*overlaps, strict=True) if overlaps else ((), (), ())
             yield self.place / zarr_result.chunk_key(index, self.zarr_format), in_box, in_chunk
 

@@ -6,7 +6,7 @@ from math import prod
 
 import numpy as np
 
-from xpool.recipe import Recipe, Region, Sizes, Stored
+from xpool.recipe import Recipe, Region, Sizes, Stored, sizes_of
 from xpool_kernels.dtypes import Array
 
 _SAMPLES = 8
@@ -94,7 +94,7 @@ def _peak(recipe: Recipe, region: Region) -> int:
     held, peak = 0, 0
     inputs: list[Mapping[Hashable, int]] = []
     for source, footprint in recipe.reads(region):
-        inputs.append({dim: sum(map(len, ranges)) for dim, ranges in (footprint or {}).items()})
+        inputs.append(sizes_of(footprint))
         if footprint is None:
             continue
         size = prod(inputs[-1].values()) * source.dtype.itemsize

@@ -2,8 +2,9 @@
 
 import pickle
 import socket
+import threading
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import lru_cache
 from hashlib import sha256
@@ -17,12 +18,14 @@ from xpool.pipeline.work import Stage
 from xpool.pipeline.workspace import Workspace
 from xpool.storage import Place
 from xpool_kernels import PoolingError
+from xpool_kernels.stopping import Stop
 
 KILLS_ITS_WORKER = (
     "One block keeps killing its worker, most likely for lack of memory. "
     "Use smaller chunks, or give the workers more memory."
 )
 _MOST_KILLS = 2
+_WATCH_SECONDS = 0.3
 
 
 @dataclass(frozen=True)
@@ -44,7 +47,8 @@ class Tasks:
     def run(self, number: int) -> None:
         run, witnesses = _load(self)
         try:
-            run(number)
+            with _while_wanted(self.space):
+                run(number)
         finally:
             # These explain a failure, and what was read from a store that is not there is fill.
             self.space.check_wanted()
@@ -68,6 +72,27 @@ class Tasks:
             yield
         finally:
             places.delete(trace)
+
+
+@contextmanager
+def _while_wanted(space: Workspace) -> Iterator[None]:
+    """Neither Dask nor a pool of threads can stop a running task, so it watches its workspace."""
+    stop, ended = Stop(), threading.Event()
+
+    def watch() -> None:
+        while not ended.wait(_WATCH_SECONDS):
+            # An outage is no reason to stop, and the task reports those that it meets.
+            with suppress(Exception):
+                if not space.is_wanted():
+                    stop.request()
+                    return
+
+    threading.Thread(target=watch, daemon=True).start()
+    try:
+        with stop.obeyed():
+            yield
+    finally:
+        ended.set()
 
 
 @lru_cache(maxsize=8)
