@@ -122,3 +122,33 @@ def test_blocks_are_whole_chunks(shape, blocks, chunks):
             assert found.chunk[dim] == min(chunks[dim], size)
         if dim in blocks:
             assert found.block[dim] >= min(blocks[dim] / (2 if dim in "yx" else 1), size)
+
+
+SLOW = {"window": 91, "stride": 1, "padding": "same"}
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"reduction": "median"},
+        {"reduction": "mode", "engine": "numpy"},
+        {"reduction": "var", "engine": "numpy", "grad": (1, 1, 170, 180)},
+    ],
+)
+def test_a_small_but_slow_job_is_shared_out(options):
+    found = tiling((24, 1, 170, 180), (24, 1, 170, 180), **SLOW, **options)
+    assert 24 <= found.count < 500
+
+
+def test_a_slow_plane_is_cut_into_tiles_unless_chunks_forbid_it():
+    assert tiling((1, 1, 3000, 3000), reduction="median", **SLOW).count > 500
+    assert (
+        tiling((1, 1, 3000, 3000), None, {"y": 3000, "x": 3000}, reduction="median", **SLOW).count
+        == 1
+    )
+
+
+@pytest.mark.parametrize("options", [{"reduction": "median"}, {"reduction": "var"} | SLOW])
+def test_quick_reductions_are_cut_by_their_bytes_alone(options):
+    shape = (16, 4, 2048, 2048)
+    assert tiling(shape, **options).block == tiling(shape, **options | {"reduction": "mean"}).block

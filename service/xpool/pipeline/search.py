@@ -13,8 +13,11 @@ _MIB = 2**20
 _SMALL_BLOCK, _USUAL_BLOCK = 8 * _MIB, 64 * _MIB
 # A scheduler passes only some hundred tasks a second, however many workers wait for them.
 _BLOCK_PER_THREAD = 3 * _MIB
-# In memory. Larger blocks are no faster, and make progress and cancelling coarse.
+# In memory. Larger blocks are no faster, and make progress coarse.
 _LARGE_BLOCK = 256 * _MIB
+# In seconds of arithmetic: progress moves this often, and less is not worth sharing out.
+_LONG_BLOCK, _SHORT_BLOCK = 2, 0.5
+_DECODED_PER_SECOND = 400 * _MIB
 # The tables of a tile's taps grow with its edge, and planning builds many.
 _LONGEST_EDGE = 16384
 # A tile that is a multiple of this can be split into equal chunks.
@@ -77,7 +80,35 @@ class Search:
         while self._count() < capacity.threads and total / self._count() > 2 * _SMALL_BLOCK:
             if not self._cut(self._free, 1.5 * self._costs.decoded(self._block)):
                 break
+        most_seconds = 1.5 * self._total_seconds(self._block)
+        while self._is_slow() and self._share_out(most_seconds):
+            pass
         return self._block
+
+    def _is_slow(self) -> bool:
+        has_idle_threads = self._count() < self._capacity.threads
+        return self._recipe.seconds(self._block) > (
+            _SHORT_BLOCK if has_idle_threads else _LONG_BLOCK
+        )
+
+    def _total_seconds(self, block: Sizes) -> float:
+        computing = count_blocks(self._recipe, block) * self._recipe.seconds(block)
+        return computing + self._costs.decoded(block) / _DECODED_PER_SECOND
+
+    def _share_out(self, most_seconds: float) -> bool:
+        """Make the cut that adds least to the time of all blocks together, if there is one."""
+        seconds, total = self._recipe.seconds(self._block), self._total_seconds(self._block)
+        ranked = []
+        for dim in self._free:
+            for preference, size in enumerate(self._smaller(dim, gentle=False)):
+                block = self._block | {dim: size}
+                more = self._total_seconds(block)
+                if self._recipe.seconds(block) < 0.9 * seconds and more <= most_seconds:
+                    price = max(round(more / total, 1), 1)
+                    ranked.append(((price, self._order(dim), preference), block))
+        if ranked:
+            self._block = min(ranked, key=lambda one: one[0])[1]
+        return bool(ranked)
 
     def _count(self) -> int:
         return count_blocks(self._recipe, self._block)
