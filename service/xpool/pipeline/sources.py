@@ -4,6 +4,7 @@ import glob
 import re
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextvars import copy_context
 from dataclasses import dataclass
 from hashlib import sha256
 from itertools import takewhile
@@ -211,7 +212,8 @@ def _for_each(action: Callable[[_A], _B], files: Sequence[_A], first: Place) -> 
         yield from map(action, files)
         return
     with ThreadPoolExecutor(_REQUESTS_AT_ONCE) as pool:
-        yield from pool.map(action, files)
+        context = copy_context()  # It has the request's share of memory.
+        yield from pool.map(lambda file: context.copy().run(action, file), files)
 
 
 def _named_variables(inputs: Inputs) -> list[str]:
