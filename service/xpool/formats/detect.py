@@ -5,7 +5,7 @@ from importlib import import_module
 
 import xarray as xr
 
-from xpool.errors import explain
+from xpool.errors import UnavailableError, explain
 from xpool.faults import storage_faults
 from xpool.formats import zarr
 from xpool.formats.conventions import with_stated_place
@@ -59,6 +59,10 @@ def open_file(
         ) from error
     except PermissionError as error:
         raise PoolingError(f"Cannot read {shown_as!r}: permission denied. Grant it.") from error
+    except MemoryError as error:
+        raise UnavailableError(
+            f"Cannot read {shown_as!r}: there is not enough memory. Free some, and try again."
+        ) from error
     except Exception as error:  # Each library has exceptions of its own.
         cause = explain(error).replace(str(path), shown_as)
         if codec := re.search(r"missing codec (.*?)\.?$", cause):  # GDAL has only this for it.

@@ -11,6 +11,7 @@ from xarray.core import indexing
 
 from xpool.errors import TooLargeError
 from xpool.formats.boxes import MIB
+from xpool.formats.budget import reserve
 from xpool_kernels import PoolingError
 from xpool_kernels.dtypes import Array, DType
 
@@ -66,6 +67,7 @@ def check_declared(size: int, what: str, fix: str) -> None:
         raise TooLargeError(
             f"it has {what} of {size // MIB:,} MiB, and the limit is {_MOST_LOADED // MIB}. {fix}"
         )
+    reserve(size)
 
 
 def lacks_codec(name: str) -> PoolingError:

@@ -8,6 +8,7 @@ from typing import Any
 
 from xpool.errors import TooLargeError
 from xpool.formats.boxes import MIB
+from xpool.formats.budget import reserve
 from xpool.formats.files import POINTS_ELSEWHERE
 from xpool.formats.remote import Request
 from xpool.formats.stores import Keys, inner_path
@@ -16,7 +17,8 @@ from xpool_kernels import PoolingError
 _NAMES = {3: ("zarr.json",), 2: (".zarray", ".zgroup", ".zattrs")}
 # For a whole store. Parsed, a value of a few bytes can take a hundred.
 _MOST_BYTES, _MOST_VALUES = 64 * MIB, 2_000_000
-_USUAL_BYTES = 2**16
+_VALUE_BYTES = 100
+_USUAL_BYTES, _LARGE_BYTES = 2**16, 8 * MIB
 
 
 @dataclass(frozen=True, eq=False)
@@ -106,15 +108,16 @@ class Documents:
         self._found |= dict.fromkeys(keys)
         if keys and self._folders is None:
             # Many at once are asked for in part, so that large ones cannot pile up.
-            stop = _USUAL_BYTES if keys[1:] else _MOST_BYTES + 1
+            stop = _USUAL_BYTES if keys[1:] else _LARGE_BYTES
             self.keys.read((Request(key, 0, stop) for key in keys), self._parse, stop)
 
     def _parse(self, request: Request, data: bytes | None) -> None:
         if data is None:
             return
-        if len(data) == request.stop == _USUAL_BYTES:
-            whole = request._replace(stop=_MOST_BYTES + 1)
-            self.keys.read([whole], self._parse, _MOST_BYTES)
+        if len(data) == request.stop and request.stop <= _MOST_BYTES:
+            reserve(_MOST_BYTES if request.stop == _LARGE_BYTES else 0)
+            stop = _MOST_BYTES + 1 if request.stop == _LARGE_BYTES else _LARGE_BYTES
+            self.keys.read([request._replace(stop=stop)], self._parse, stop)
             return
         self._bytes += len(data)
         self._values += sum(map(data.count, (b",", b"[", b"{")))
@@ -123,6 +126,7 @@ class Documents:
                 f"its metadata is larger than {_MOST_BYTES // MIB} MiB or {_MOST_VALUES:,} values. "
                 "Move large attributes into arrays, or give one group's own folder as the source."
             )
+        reserve(self._bytes + _VALUE_BYTES * self._values)
         self._found[request.key] = json.loads(data)
 
 

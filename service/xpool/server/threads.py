@@ -6,6 +6,9 @@ from typing import ParamSpec, TypeVar
 
 from anyio import CapacityLimiter, to_thread
 
+from xpool.errors import UnavailableError
+from xpool.formats.budget import sharing_memory
+
 _P = ParamSpec("_P")
 _T = TypeVar("_T")
 
@@ -15,7 +18,19 @@ class Lane:
         self._limiter = CapacityLimiter(threads)
 
     async def run(self, work: Callable[_P, _T], *args: _P.args, **kwargs: _P.kwargs) -> _T:
-        return await to_thread.run_sync(partial(work, *args, **kwargs), limiter=self._limiter)
+        return await to_thread.run_sync(
+            _in_budget, partial(work, *args, **kwargs), limiter=self._limiter
+        )
+
+
+def _in_budget(work: Callable[[], _T]) -> _T:
+    try:
+        with sharing_memory():
+            return work()
+    except MemoryError as error:
+        raise UnavailableError(
+            "The service has run out of memory. Try again, or give it more."
+        ) from error
 
 
 STATUS = Lane(2)
