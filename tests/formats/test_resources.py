@@ -4,15 +4,18 @@ import errno
 import multiprocessing
 import pickle
 import resource
+import struct
 import sys
 import time
 from concurrent.futures import ProcessPoolExecutor
+from contextlib import suppress
 from importlib import import_module
 from pathlib import Path
 
 import dask.array as da
 import numpy as np
 import pytest
+import rasterio
 import xarray as xr
 
 from tests.formats.helpers import opened, upload
@@ -121,3 +124,29 @@ def errors_with_little_room(writer, path):
 @WRITERS
 def test_a_write_that_does_not_fit_raises_the_disks_error(tmp_path, writer):
     assert in_process(errors_with_little_room, writer, tmp_path / "out") == [errno.EFBIG] * 6
+
+
+def memory_of_a_tile_that_inflates(path, codec):
+    for side in (16, 4096):
+        tile = {"tiled": True, "blockxsize": side, "blockysize": side, "compress": codec}
+        with rasterio.open(path, "w", "GTiff", side, side, 3, dtype="uint8", **tile) as image:
+            image.write(np.full((3, side, side), 7, "u1"))
+        opened(path)["data"][0, 0, 0].to_numpy()
+    data = bytearray(path.read_bytes())
+    (first,) = struct.unpack_from("<I", data, 4)
+    for entry in range(first + 2, first + 12 * data[first], 12):
+        # The width and height of the image and of a tile.
+        if struct.unpack_from("<H", data, entry)[0] in (256, 257, 322, 323):
+            struct.pack_into("<I", data, entry + 8, 16)
+    path.write_bytes(data)
+
+    def read():
+        with suppress(OSError):
+            assert opened(path)["data"].to_numpy().shape == (3, 16, 16)
+
+    return growth(read)
+
+
+@pytest.mark.parametrize("codec", ["deflate", "lzw", "zstd", "jpeg", "webp", "lerc"])
+def test_a_tile_is_never_inflated_past_its_shape(tmp_path, codec):
+    assert in_process(memory_of_a_tile_that_inflates, tmp_path / "in.tif", codec) < 8 * MIB

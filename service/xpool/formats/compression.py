@@ -7,7 +7,9 @@ import bz2
 import lzma
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
-from typing import Any, TypeAlias
+from importlib import import_module
+from math import prod
+from typing import Any, NamedTuple, TypeAlias
 
 import numcodecs
 import numpy as np
@@ -15,7 +17,8 @@ import zstandard
 from isal import isal_zlib
 from numcodecs.compat import ensure_contiguous_ndarray
 
-from xpool_kernels.dtypes import Array
+from xpool.formats.declared_sizes import decoded_size, least_vlen_size
+from xpool_kernels.dtypes import Array, DType
 
 Step: TypeAlias = Mapping[str, Any]
 _Undo: TypeAlias = Callable[[Any, int, Array | None], Any]
@@ -25,13 +28,30 @@ numcodecs.blosc.use_threads = False
 
 _BLOSC_HEADER = 16
 _CACHED_CELLS = 2**15
+_CELL_FILTERS = {"astype", "bitround", "categorize", "delta", "fixedscaleoffset", "quantize"}
+
+
+class InflationError(ValueError):
+    """A chunk's data stands for more bytes than its metadata declares."""
+
+
+class Cells(NamedTuple):
+    """A decoded chunk, with its axes in the stored order."""
+
+    shape: tuple[int, ...]
+    dtype: DType
 
 
 class Unpacker:
     """For one thread."""
 
-    def __init__(self, steps: Sequence[Step], most: int) -> None:
-        self._steps, self._most = [_undoing(step) for step in steps], most
+    def __init__(self, steps: Sequence[Step], most: int, cells: Cells | None = None) -> None:
+        """``cells`` is what the last step makes."""
+        self._most = most
+        self._steps: list[_Undo] = []
+        for step in reversed(steps):
+            self._steps.insert(0, _undoing(step, cells))
+            cells = cells and _filtered(step, cells)
 
     def __call__(self, data: Any, out: Array | None = None) -> Any:
         for undo in self._steps[:-1]:
@@ -62,10 +82,17 @@ def most_bytes(size: int) -> int:
 
 def check_size(size: int, most: int) -> None:
     if size > most:
-        raise ValueError("a chunk inflates to more than its shape can hold")
+        raise InflationError("a chunk inflates to more than its shape can hold")
 
 
-def _undoing(step: Step) -> _Undo:
+def _filtered(step: Step, cells: Cells) -> Cells | None:
+    """What a step makes of the cells when it encodes them, if that is known."""
+    codec = numcodecs.get_codec(dict(step)) if step["id"] in _CELL_FILTERS else None
+    stored = getattr(codec, "encode_dtype", getattr(codec, "astype", cells.dtype))
+    return codec and cells._replace(dtype=stored)
+
+
+def _undoing(step: Step, cells: Cells | None) -> _Undo:
     match step["id"]:
         case "zstd":
             return partial(_zstd, zstandard.ZstdDecompressor())
@@ -83,7 +110,15 @@ def _undoing(step: Step) -> _Undo:
             return partial(_streams, partial(lzma.LZMADecompressor, *options))
         case "shuffle":
             return partial(_unshuffle, max(step.get("elementsize", 4), 1))
-    return partial(_other, numcodecs.get_codec(dict(step)))
+        case "h5py-lzf":
+            return _lzf
+        case "pcodec":
+            return partial(_pcodec, cells)
+    codec = numcodecs.get_codec(dict(step))
+    if cells and not cells.dtype.hasobject and not type(codec).__module__.startswith("numcodecs."):
+        # Another package's codec has a format of its own, but must fit what it makes into ``out``.
+        return lambda data, most, out: codec.decode(data, np.empty(*cells))
+    return partial(_other, codec)
 
 
 def _zstd(context: Any, data: Any, most: int, out: Array | None) -> Any:
@@ -131,12 +166,32 @@ def _unshuffle(width: int, data: Any, most: int, out: Array | None) -> Array:
     return out
 
 
+def _lzf(data: Any, most: int, out: Array | None) -> Array:
+    # Imported on demand: Numba takes long to load.
+    from xpool.formats.lzf import inflate
+
+    buffer = np.empty(most, np.uint8) if out is None else out
+    size = inflate(np.frombuffer(_bytes(data), np.uint8), buffer)
+    check_size(size, len(buffer))
+    return buffer if size == len(buffer) else buffer[:size]
+
+
+def _pcodec(cells: Cells | None, data: Any, most: int, out: Array | None) -> Array:
+    """numcodecs would either take any size, or not tell whether the cells were all filled."""
+    if cells is None:
+        raise ValueError("pcodec is applied to something other than the array's cells")
+    values = np.empty(prod(cells.shape), cells.dtype)
+    progress = import_module("numcodecs.pcodec").standalone.simple_decompress_into(
+        bytes(_bytes(data)), values
+    )
+    check_size(progress.n_processed + (not progress.finished), values.size)
+    return values[: progress.n_processed]
+
+
 def _other(codec: Any, data: Any, most: int, out: Array | None) -> Any:
-    # These begin with a count, of bytes or of strings, and allocate that much unchecked.
-    if codec.codec_id == "lz4":
-        check_size(int.from_bytes(_bytes(data)[:4], "little"), most)
-    elif codec.codec_id.startswith("vlen-"):
-        check_size(4 * int.from_bytes(_bytes(data)[:4], "little"), len(_bytes(data)))
+    if codec.codec_id.startswith("vlen-"):
+        check_size(least_vlen_size(_bytes(data)), len(_bytes(data)))
+    check_size(decoded_size(codec, _bytes(data)), most)
     return codec.decode(data)
 
 

@@ -1,22 +1,26 @@
 """How a Zarr array's chunks are encoded, in terms that need no event loop to undo."""
 
+import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from math import prod
-from typing import Any
+from typing import Any, Self
 
 import numcodecs
 import numpy as np
 import zarr
+from numcodecs.compat import ensure_bytes
 from numcodecs.errors import UnknownCodecError
+from zarr.abc.codec import BytesBytesCodec
 from zarr.buffer import cpu
-from zarr.registry import get_codec_class
+from zarr.registry import get_codec_class, register_codec
 from zarr.storage import MemoryStore, StorePath
 
 from xpool.formats.boxes import MIB, Box
 from xpool.formats.chunks import Mosaic, Unpack
-from xpool.formats.compression import Step, Unpacker, most_bytes
+from xpool.formats.compression import Cells, Step, Unpacker, check_size, most_bytes
+from xpool.formats.declared_sizes import least_vlen_size
 from xpool.formats.variables import lacks_codec
 from xpool_kernels.dtypes import Array, DType
 
@@ -24,6 +28,8 @@ _BYTES_TO_BYTES = {"blosc", "zstd", "gzip", "zlib", "bz2", "lzma", "lz4", "shuff
 _BYTES_TO_BYTES |= {"crc32c", "crc32", "adler32", "fletcher32", "jenkins_lookup3"}
 _MOST_TEXT = 256 * MIB
 _WIDEST_FILTER = 8
+_TYPE_SETTINGS = {"dtype", "astype", "encode_dtype", "decode_dtype"}
+_BOUNDED = "xpool.bounded"
 
 
 @dataclass(frozen=True)
@@ -42,17 +48,52 @@ class Encoding:
     @property
     def most(self) -> int:
         """The bytes that a chunk can have at any step."""
-        if self.dtype.hasobject:
-            return max(_MOST_TEXT, self.size * _WIDEST_FILTER)
         is_plain = not self.rest and all(step["id"] in _BYTES_TO_BYTES for step in self.steps)
-        return most_bytes(self.size * (1 if is_plain else _WIDEST_FILTER))
+        if is_plain and not self.dtype.hasobject:
+            return most_bytes(self.size)
+        return _most_filtered(self.chunk, self.dtype)
 
     def mosaic(self, values: Array, box: Box) -> Mosaic:
         return Mosaic(values, box, self.chunk, self.dtype, self.order)
 
     def unpacker(self) -> Unpack:
-        unpack = Unpacker(self.steps, self.most)
-        return partial(_by_zarr, self.rest, self.dtype, unpack) if self.rest else unpack
+        if self.rest:
+            return partial(_by_zarr, self.rest, self.dtype, Unpacker(self.steps, self.most))
+        cells = Cells(tuple(self.chunk[axis] for axis in self.order), self.dtype)
+        return Unpacker(self.steps, self.most, cells)
+
+
+@dataclass(frozen=True)
+class _Bounded(BytesBytesCodec):
+    """Takes a codec's place among those that are left to zarr, which would decode any size."""
+
+    step: Step
+    is_fixed_size = False
+
+    @classmethod
+    def from_dict(cls, data: dict[str, Any]) -> Self:
+        return cls(settings(data))
+
+    def to_dict(self) -> dict[str, Any]:
+        return {"name": _BOUNDED, "configuration": self.step}
+
+    def compute_encoded_size(self, input_byte_length: int, chunk_spec: Any) -> int:
+        raise NotImplementedError
+
+    async def _decode_single(self, data: Any, spec: Any) -> Any:
+        raw = data.to_bytes()
+        if self.step["id"].startswith("vlen-"):  # It is only checked here, and decoded next.
+            check_size(least_vlen_size(memoryview(raw)), len(raw))
+            return data
+        dtype = spec.dtype.to_native_dtype()
+        unpack = Unpacker([self.step], _most_filtered(spec.shape, dtype), Cells(spec.shape, dtype))
+        return cpu.Buffer.from_bytes(ensure_bytes(unpack(raw)))
+
+    def __hash__(self) -> int:
+        return hash(self.step["id"])
+
+
+register_codec(_BOUNDED, _Bounded)
 
 
 def parsed(metadata: Mapping[str, Any], store: dict[str, Any] | None = None) -> Any:
@@ -97,7 +138,7 @@ def of_version_3(
     if _name(last) not in ("bytes", "vlen-utf8", "vlen-bytes") or any(
         _name(codec) != "transpose" for codec in leading
     ):
-        return replace(encoding, rest=_one_chunk(metadata, codecs, chunk))
+        return replace(encoding, rest=_one_chunk(metadata, _bounded(codecs, dtype), chunk))
     for codec in leading:
         order = tuple(encoding.order[axis] for axis in settings(codec)["order"])
         encoding = replace(encoding, order=order)
@@ -119,6 +160,31 @@ def settings(codec: Any) -> Mapping[str, Any]:
 
 def _name(codec: Any) -> str:
     return str(codec if isinstance(codec, str) else codec["name"]).removeprefix("numcodecs.")
+
+
+def _most_filtered(chunk: Sequence[int], dtype: DType) -> int:
+    size = prod(chunk) * dtype.itemsize * _WIDEST_FILTER
+    return max(_MOST_TEXT, size) if dtype.hasobject else most_bytes(size)
+
+
+def _bounded(codecs: Sequence[Any], dtype: DType) -> list[Any]:
+    """The same codecs, in shards too, but none that makes more bytes than the cells can have."""
+    found = []
+    for codec in codecs:
+        name, own = _name(codec), settings(codec)
+        bounded = {"name": _BOUNDED, "configuration": {**own, "id": name}}
+        for key in own.keys() & _TYPE_SETTINGS:
+            check_size(np.dtype(own[key]).itemsize, _WIDEST_FILTER * dtype.itemsize)
+        if name == "sharding_indexed":
+            inner = _bounded(own["codecs"], dtype)
+            found.append({"name": name, "configuration": {**own, "codecs": inner}})
+        elif name in ("pcodec", "zfpy"):
+            found += [{"name": "bytes", "configuration": {"endian": sys.byteorder}}, bounded]
+        elif name.startswith("vlen-"):
+            found += [codec, bounded]
+        else:
+            found.append(bounded if name in _BYTES_TO_BYTES else codec)
+    return found
 
 
 def _one_chunk(
