@@ -17,7 +17,7 @@ _BLOCK_PER_THREAD = 3 * _MIB
 _LARGE_BLOCK = 256 * _MIB
 # In seconds of arithmetic: progress moves this often, and less is not worth sharing out.
 _LONG_BLOCK, _SHORT_BLOCK = 2, 0.5
-_DECODED_PER_SECOND = 400 * _MIB
+DECODED_PER_SECOND = 400 * _MIB
 # The tables of a tile's taps grow with its edge, and planning builds many.
 _LONGEST_EDGE = 16384
 # A tile that is a multiple of this can be split into equal chunks.
@@ -93,7 +93,7 @@ class Search:
 
     def _total_seconds(self, block: Sizes) -> float:
         computing = count_blocks(self._recipe, block) * self._recipe.seconds(block)
-        return computing + self._costs.decoded(block) / _DECODED_PER_SECOND
+        return computing + self._costs.decoded(block) / DECODED_PER_SECOND
 
     def _share_out(self, most_seconds: float) -> bool:
         """Make the cut that adds least to the time of all blocks together, if there is one."""
@@ -105,7 +105,9 @@ class Search:
                 more = self._total_seconds(block)
                 if self._recipe.seconds(block) < 0.9 * seconds and more <= most_seconds:
                     price = max(round(more / total, 1), 1)
-                    ranked.append(((price, self._order(dim), preference), block))
+                    # Batch and channel first. Then the longer side, for the least halo.
+                    order = (True, -self._block[dim]) if dim in self._plane else self._order(dim)
+                    ranked.append(((price, order, preference), block))
         if ranked:
             self._block = min(ranked, key=lambda one: one[0])[1]
         return bool(ranked)
