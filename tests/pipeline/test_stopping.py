@@ -135,3 +135,11 @@ def test_a_signal_ends_the_command_and_keeps_its_work(plane, number):
         command.send_signal(number)
         assert command.wait(30) == 128 + number
         assert "Run the same command to carry on" in command.stderr.read()
+
+
+def test_blocks_that_are_small_for_their_work_get_no_warning(plane):
+    options = {"window": 301, "stride": 1, "reduction": "median", "engine": "numba"}
+    spec = job(plane, plane.with_name("out.zarr"), **options)
+    plan = run_here(spec, plan_only=True, scheduler=None, threads=2).document()
+    assert plan.read_ratio > 100
+    assert not plan.warnings

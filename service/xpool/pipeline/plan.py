@@ -13,7 +13,7 @@ from xpool.faults import storage_faults
 from xpool.objects import undecoded_data
 from xpool.pipeline.pooling import plan_pooling
 from xpool.pipeline.pyramid import plan_pyramid
-from xpool.pipeline.search import Capacity
+from xpool.pipeline.search import DECODED_PER_SECOND, Capacity
 from xpool.pipeline.sources import Places, Sources
 from xpool.pipeline.work import Work
 from xpool.spec import JobSpec, WeightsSource
@@ -43,7 +43,8 @@ class Plan:
         stored = sum(one.stored_bytes for one in variables.values())
         decoded = sum(one.decoded_bytes for one in variables.values())
         warnings = [*self.sources.warnings, *self.work.warnings]
-        if decoded > max(_WASTEFUL_RATIO * stored, _WASTEFUL_BYTES):
+        unnoticed = self.work.seconds * DECODED_PER_SECOND / 2
+        if decoded > max(_WASTEFUL_RATIO * stored, _WASTEFUL_BYTES, unnoticed):
             warnings.append(
                 f"The blocks decode {format_bytes(decoded)} of inputs that hold "
                 f"{format_bytes(stored)}. Larger blocks, from more memory or other chunks, "

@@ -45,6 +45,10 @@ class PoolingWork:
     def blocks(self) -> int:
         return sum(tiling.count for tiling in self.tilings.values())
 
+    @property
+    def seconds(self) -> float:
+        return sum(one.count * one.recipe.seconds(one.block) for one in self.tilings.values())
+
     def variables(self) -> dict[str, VariablePlan]:
         return {
             str(name): tiling.describe(

@@ -42,6 +42,10 @@ class Work(Protocol):
     def blocks(self) -> int:
         """The tasks of all stages that have no message."""
 
+    @property
+    def seconds(self) -> float:
+        """Roughly how long the arithmetic takes on one thread, if blocks were cut for that."""
+
     def variables(self) -> dict[str, VariablePlan]: ...
 
     def create(self, space: Workspace) -> None:

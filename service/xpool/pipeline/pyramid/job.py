@@ -40,6 +40,7 @@ class PyramidWork:
     """For each stage."""
     warnings: Sequence[str]
     threads: int
+    seconds: float = 0
 
     @property
     def dims(self) -> tuple[Hashable, Hashable]:
