@@ -24,6 +24,7 @@ from xpool.pipeline.plan import make_plan
 from xpool.pipeline.run import run_job
 from xpool.pipeline.sources import Anywhere
 from xpool.pipeline.threads import Threads
+from xpool.pipeline.workspace import Workspace
 from xpool.spec import JobSpec
 from xpool.storage import locate
 from xpool_kernels.stopping import Stop
@@ -143,3 +144,17 @@ def test_blocks_that_are_small_for_their_work_get_no_warning(plane):
     plan = run_here(spec, plan_only=True, scheduler=None, threads=2).document()
     assert plan.read_ratio > 100
     assert not plan.warnings
+
+
+def test_the_upload_of_a_finished_file_stops(s3):
+    space, stop = Workspace(s3, "run"), Stop()
+    space.create()
+    stop.request()
+    with (
+        space.in_use(),
+        stop.obeyed(),
+        pytest.raises(PoolingError, match="stopped"),
+        space.new_file() as path,
+    ):
+        path.write_bytes(b"whole")
+    assert not space.result.exists()

@@ -10,10 +10,13 @@ from tempfile import TemporaryDirectory
 from typing import Any, Self
 from uuid import uuid4
 
+from fsspec.callbacks import Callback
+
 from xpool.formats.outputs import sidecar_of
 from xpool.pipeline import disk, objects, places
 from xpool.storage import Place
 from xpool_kernels import PoolingError
+from xpool_kernels.stopping import current_stop
 
 _BATCH = 256
 
@@ -89,7 +92,7 @@ class Workspace:
                 yield Path(folder, "result")
                 self.check_wanted()
                 for place, file in self._made(Path(folder, "result")).items():
-                    place.fs.put_file(file, place.path)
+                    place.fs.put_file(file, place.path, callback=_stopping_callback())
             return
         local = Path(str(self.running), uuid4().hex)
         local.mkdir()
@@ -128,3 +131,9 @@ class Workspace:
             partial.replace(path)
         for folder in grown:
             disk.sync(folder)
+
+
+def _stopping_callback() -> Callback:
+    """It is called after each part of an upload, on fsspec's own thread."""
+    stop = current_stop()
+    return Callback(hooks={"stop": lambda *_, **__: stop.check()})
