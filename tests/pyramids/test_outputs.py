@@ -219,8 +219,9 @@ def test_a_cog_that_is_cut_short_is_an_error(tmp_path, monkeypatch, lost):
             resource.setrlimit(resource.RLIMIT_FSIZE, limits)
 
     monkeypatch.setattr(rasterio.shutil, "copy", cramped)
+    (tmp_path / "other").mkdir()
     with pytest.raises(PoolingError, match="could not be written whole"):
-        cog.write(levels, ("y", "x"), 2, tmp_path / "short.tif", None, 2)
+        cog.write(levels, ("y", "x"), 2, tmp_path / "other/short.tif", None, 2)
 
 
 @pytest.mark.parametrize(
