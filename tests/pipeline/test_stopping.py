@@ -1,9 +1,11 @@
 """A stopped job's running tasks end, wherever they run and whatever they are doing."""
 
+import gc
 import signal
 import subprocess
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from functools import partial
 
 import numpy as np
@@ -18,6 +20,7 @@ from tests.service.harness import python, serving, until
 from xpool import PoolingError, recipe
 from xpool.cli.running import run_here
 from xpool.formats import cog
+from xpool.formats.watching import Watched
 from xpool.levels import recipes
 from xpool.pipeline.execution import StoppedError, Watcher
 from xpool.pipeline.plan import make_plan
@@ -65,6 +68,21 @@ def test_every_reader_stops(tmp_path, layout):
     stop.request()
     with stop.obeyed(), pytest.raises(PoolingError, match="stopped"):
         source["data"].to_numpy()
+
+
+def open_streams():
+    gc.collect()
+    return sum(type(one) is Watched for one in gc.get_objects())
+
+
+def test_a_failed_read_of_hdf5_leaves_nothing_behind(tmp_path):
+    """What HDF5 still holds of Python at the exit crashes the process."""
+    source, stop = opened(LAYOUTS["netcdf4"](tmp_path / "in", noise(1, 8, 8), 4)), Stop()
+    stop.request()
+    before = open_streams()
+    with stop.obeyed(), suppress(PoolingError):
+        source["data"].to_numpy()
+    assert open_streams() <= before
 
 
 def test_gdal_gives_up_copying_a_cog(tmp_path, monkeypatch):

@@ -16,7 +16,11 @@ class Watch:
         return self
 
     def __exit__(self, *_: object) -> None:
-        self.check()
+        try:
+            self.check()
+        finally:
+            # Its frames hold the library's objects, which hold this one where no collector looks.
+            self._error = None
 
     def check(self) -> None:
         if self._error:
