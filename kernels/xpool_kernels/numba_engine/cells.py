@@ -59,7 +59,7 @@ def new_input(x: Array, weights: Array | None, rules: Rules, first: int) -> Inpu
 
 
 def leave_if_stopped(data: Input) -> None:
-    with when(data.stop.poll() != 0):
+    with when(data.stop.poll() != 0, likely=False):
         leave()
 
 

@@ -150,9 +150,9 @@ class Windows:
             for strip in strips(plan.grid.columns):
                 yield window(variant, self._data, plan.grid, row, strip, {})
             return
+        leave_if_stopped(self._data)
         slot = row & (plan.batch - 1)
         with when(slot == 0):
-            leave_if_stopped(self._data)
             for ahead in loop(minimum(plan.batch, plan.grid.rows - row)):
                 self._make_line(row + ahead, ahead * plan.pitch)
         line = plan.cells.line + slot * plan.pitch

@@ -58,8 +58,8 @@ def repeat_while(condition: Callable[[], Value]) -> Iterator[None]:
 
 
 @contextmanager
-def when(condition: Value) -> Iterator[None]:
-    with BUILDER.get().if_then(condition.code):
+def when(condition: Value, *, likely: bool | None = None) -> Iterator[None]:
+    with BUILDER.get().if_then(condition.code, likely):
         yield
 
 
