@@ -10,10 +10,13 @@ from tempfile import TemporaryDirectory
 from typing import Any, Self
 from uuid import uuid4
 
+from fsspec.callbacks import Callback
+
 from xpool.formats.outputs import sidecar_of
 from xpool.pipeline import disk, objects, places
 from xpool.storage import Place
 from xpool_kernels import PoolingError
+from xpool_kernels.stopping import current_stop
 
 _BATCH = 256
 
@@ -61,9 +64,11 @@ class Workspace:
             with suppress(Exception):  # The next run, or the removal, does it again.
                 self._end_runs()
 
+    def is_wanted(self) -> bool:
+        return places.is_file(self.running / "wanted")
+
     def check_wanted(self) -> None:
-        """Dask cannot stop a running task, so a long one asks now and then."""
-        if places.is_file(self.running / "wanted"):
+        if self.is_wanted():
             return
         # A disk refuses a write into a removed folder; an object store takes it.
         if not isinstance(self.folder, Path) and not self.exists():
@@ -87,7 +92,7 @@ class Workspace:
                 yield Path(folder, "result")
                 self.check_wanted()
                 for place, file in self._made(Path(folder, "result")).items():
-                    place.fs.put_file(file, place.path)
+                    place.fs.put_file(file, place.path, callback=_stopping_callback())
             return
         local = Path(str(self.running), uuid4().hex)
         local.mkdir()
@@ -104,6 +109,8 @@ class Workspace:
     def _end_runs(self) -> None:
         for name in places.names(self.folder):
             if name.startswith("run-"):
+                # First, since tasks stop when it goes, and the rest can take long to remove.
+                places.delete(self.folder / name / "wanted")
                 places.remove_folder(self.folder / name)
 
     def _put_on_disk(self, files: Iterable[tuple[Any, bytes]]) -> int:
@@ -124,3 +131,9 @@ class Workspace:
             partial.replace(path)
         for folder in grown:
             disk.sync(folder)
+
+
+def _stopping_callback() -> Callback:
+    """It is called after each part of an upload, on fsspec's own thread."""
+    stop = current_stop()
+    return Callback(hooks={"stop": lambda *_, **__: stop.check()})
