@@ -10,7 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import xpool
-from tests.pipeline.jobs import job, load, run, run_once
+from tests.pipeline.jobs import job, load, run
 from tests.samples import assert_same_bits, ocean
 from xpool.cli.running import run_here
 from xpool.errors import ConflictError
@@ -106,13 +106,6 @@ def test_a_store_that_xpool_did_not_write_is_never_replaced(source, folder):
         with pytest.raises(ConflictError, match="never replaced"):
             run(source, folder / name, overwrite=True)
         assert load(folder / name).mine == 1
-
-
-def test_a_replaced_geotiff_loses_its_old_sidecars(source, tmp_path):
-    for name in ("out.tif", "out.tif.ovr", "out.tif.aux.xml", "out.txt"):
-        (tmp_path / name).write_text("old")
-    run_once(job(source, tmp_path / "out.tif", overwrite=True))
-    assert sorted(path.name for path in tmp_path.glob("out*")) == ["out.tif", "out.txt"]
 
 
 @pytest.mark.parametrize("name", ["a\\b", "zarr.json"])

@@ -3,14 +3,16 @@
 import warnings
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
 import typer
 
 from xpool.client import Client, Job, ServiceError
-from xpool.client.downloads import check_path
+from xpool.client.downloads import check_path, local_path
 from xpool.formats.outputs import choose_output
+from xpool.pipeline.targets import check_apart
 from xpool.spec import FormatName, JobSpec
 from xpool_kernels import PoolingError
 
@@ -40,7 +42,7 @@ def run_on_service(spec: JobSpec, url: str, *, plan_only: bool, upload: bool) ->
     target, files = str(spec.inputs.target), _local_files(inputs) if upload else {}
     downloads = upload and _is_local(target)
     if downloads:
-        _check_target(spec, [path for paths in files.values() for path in paths])
+        _check_target(spec, list(files.values()))
         inputs = spec.inputs.model_dump(exclude_unset=True, exclude={"target", "overwrite"})
         inputs |= {"format": name} if (name := _format(spec)) else {}
     with connect(url) as client, ExitStack() as uploads:
@@ -87,15 +89,16 @@ def _renamed(inputs: dict[str, Any], sent: dict[str, list[str]]) -> dict[str, An
     return inputs
 
 
-def _check_target(spec: JobSpec, sources: list[Path]) -> None:
+def _check_target(spec: JobSpec, series: list[list[Path]]) -> Path:
     """Before anything is sent."""
+    from xpool.pipeline.lookalikes import check_unlike
+
+    path = local_path(str(spec.inputs.target)).resolve()
+    check_apart(path, chain(*series))
+    for files in series[:1] + series[-1:]:
+        check_unlike(path, files[-1], spec.inputs.group, None)
     suffix = choose_output(spec.inputs.format, spec.inputs.target).suffixes[0]
-    path = check_path(str(spec.inputs.target), suffix, spec.inputs.overwrite)
-    for source in sources:
-        if source.is_relative_to(path) or path.is_relative_to(source):
-            raise PoolingError(
-                f"The target {path} would change the input {source}. Choose another."
-            )
+    return check_path(path, suffix, spec.inputs.overwrite)
 
 
 def _format(spec: JobSpec) -> FormatName | None:

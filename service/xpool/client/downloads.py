@@ -6,14 +6,16 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from xpool.client.connection import Connection
-from xpool.errors import ConflictError
 from xpool.formats.completeness import check_complete
 from xpool.formats.files import File
-from xpool.formats.marker import is_untouched_result
+from xpool.formats.outputs import Output, choose_output
 from xpool.formats.zipped import Zipped
+from xpool.pipeline.publishing import replace_sidecars
+from xpool.pipeline.targets import check_target
 from xpool_kernels import PoolingError
 
 _KINDS = {".zarr": (".zarr", ".zip"), ".nc": (".nc", ".nc4", ".cdf"), ".tif": (".tif", ".tiff")}
+_ZIP = Output("zarr", (".zip",), "application/zip")
 _STORE_MARKS = ("zarr.json", ".zgroup", ".zarray")
 
 
@@ -31,7 +33,10 @@ def save(
         if suffix == ".zarr":
             staged = _checked_store(staged, unpack=_becomes_folder(target, suffix))
         # Something may have appeared there meanwhile.
-        _move(staged, check_path(target, suffix, overwrite), overwrite)
+        check_path(target, suffix, overwrite)
+        if suffix == ".tif":
+            replace_sidecars(staged, target)
+        _move(staged, target, overwrite)
     return target
 
 
@@ -39,7 +44,9 @@ def check_path(path: str | os.PathLike[str], suffix: str, overwrite: bool) -> Pa
     """The absolute path, if a result may go there. ``suffix`` tells the result's format."""
     target = local_path(path).resolve()
     _check_suffix(target, suffix)
-    _check_replaceable(target, _becomes_folder(target, suffix), overwrite)
+    is_zip = suffix == ".zarr" and not _becomes_folder(target, suffix)
+    output = _ZIP if is_zip else choose_output(None, f"result{suffix}")
+    check_target(target, output, overwrite=overwrite)
     return target
 
 
@@ -64,18 +71,6 @@ def _check_suffix(target: Path, suffix: str) -> None:
             f"The result is {suffix}, not {target.suffix}. End the path in {suffix}, "
             "or submit the job with another format."
         )
-
-
-def _check_replaceable(target: Path, is_store: bool, overwrite: bool) -> None:
-    if not target.exists() or (is_store and target.is_dir() and not any(target.iterdir())):
-        return
-    if not (is_untouched_result(target) if is_store else target.is_file()):
-        kind = "result as xpool left it" if is_store else "file"
-        raise ConflictError(
-            f"{target} exists and is no {kind}, so it is never replaced. Name a new path."
-        )
-    if not overwrite:
-        raise ConflictError(f"{target} exists. Choose another path, or set overwrite.")
 
 
 def _checked_store(archive: Path, *, unpack: bool) -> Path:

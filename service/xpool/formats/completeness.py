@@ -57,7 +57,7 @@ def is_required(index: Sequence[int], counts: Counts | None) -> bool:
 
 def may_be_absent(store: Keys, key: str) -> bool:
     """Whether a chunk of a result is one that a later writer may have omitted."""
-    return bool(Marker.read(store)) and _array_of(key, _survey(Documents(store))) is None
+    return bool(Marker.read(store)) and array_of(key, _survey(Documents(store))) is None
 
 
 def checked_keys(store: Keys, keys: Iterable[str]) -> Iterator[str]:
@@ -65,7 +65,7 @@ def checked_keys(store: Keys, keys: Iterable[str]) -> Iterator[str]:
     required = _survey(Documents(store))
     found: Counter[str | None] = Counter()
     for key in keys:
-        found[_array_of(key, required)] += 1
+        found[array_of(key, required)] += 1
         yield key
     for path, counts in required.items():
         if found[path] < prod(counts):
@@ -77,7 +77,7 @@ def check_complete(store: Keys, keys: Iterable[str]) -> None:
         pass
 
 
-def _array_of(key: str, required: Mapping[str, Counts]) -> str | None:
+def array_of(key: str, required: Mapping[str, Counts]) -> str | None:
     """The path of the array that requires this key, in Zarr 3's spelling or Zarr 2's."""
     for match in filter(None, (pattern.fullmatch(key) for pattern in _CHUNK_KEYS)):
         path, index = match[1] or "", [int(one) for one in re.findall(r"\d+", match[2])]
@@ -91,7 +91,7 @@ def _survey(documents: Documents) -> dict[str, Counts]:
     if not (found := _enclosing_result(documents.keys)) or not (root := documents.root()):
         return {}
     result, inside, marker = found
-    written = _inferred_grids(result, marker) if marker.arrays is None else marker.arrays
+    written = written_grids(result, marker)
     if root.is_array:
         level, _, name = inside.rpartition("/")
         group = Documents(result.below(level)).root()
@@ -152,8 +152,10 @@ def _counts(written: Grid, shape: Sequence[int]) -> Counts:
     )
 
 
-def _inferred_grids(result: Keys, marker: Marker) -> dict[str, Grid]:
-    """For a marker that lists no arrays. Those of a pyramid are in each of its levels."""
+def written_grids(result: Keys, marker: Marker) -> dict[str, Grid]:
+    """Inferred if the marker lists no arrays: those of a pyramid are in each of its levels."""
+    if marker.arrays is not None:
+        return marker.arrays
     root = Documents(result).root()
     members = [one for name, one in root.members.items() if name in marker.members] if root else []
     levels = [one.arrays for one in members if not one.is_array]

@@ -3,22 +3,25 @@
 Attributes would not do: xarray copies them into whatever a user makes from a result.
 """
 
-from collections.abc import Iterator
+import json
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
-from pathlib import Path
-from typing import NamedTuple, Self
+from hashlib import sha256
+from typing import NamedTuple, Self, TypeVar
 
 from pydantic import BaseModel
 
 from xpool.formats.boxes import MIB
 from xpool.formats.remote import Request
-from xpool.formats.stores import METADATA, Keys, keys_at
+from xpool.formats.stores import METADATA, Keys, inner_path, keys_at
 from xpool.formats.zarr_nodes import Documents, Node
 from xpool.storage import Place
 
 MARKER = ".written-by-xpool"
+DOCUMENTS = ("zarr.json", ".zgroup", ".zarray", ".zattrs")
 
-_MOST_BYTES = 16 * MIB
+_T = TypeVar("_T")
+_MOST_BYTES = 64 * MIB
 
 
 class Grid(NamedTuple):
@@ -38,6 +41,8 @@ class Marker(BaseModel):
     """By path, as xpool wrote them. The first release left them out."""
     computed: list[str] = []
     """The arrays that tasks wrote, and not xarray."""
+    documents: dict[str, str] = {}
+    """By key, a digest of each group's and array's metadata. The first release left them out."""
 
     @classmethod
     def read(cls, keys: Keys) -> Self | None:
@@ -50,29 +55,45 @@ class Marker(BaseModel):
 
 def marking(store: Place) -> bytes:
     """For a store that has all its metadata, and whose tasks have yet to run."""
-    root = Documents(keys_at(store, None)).root()
+    keys = keys_at(store, None)
+    root = Documents(keys).root()
     assert root is not None
-    arrays = {one.path: Grid.of(one) for one in _arrays_below(root)}
+    nodes = list(_with_descendants(root))
+    arrays = {one.path: Grid.of(one) for one in nodes if one.is_array}
     computed = [
         path
         for path in arrays
         if all(one.name in (*METADATA, ".zattrs") for one in (store / path).iterdir())
     ]
     members = sorted(one.name for one in store.iterdir())
-    return Marker(members=members, arrays=arrays, computed=computed).model_dump_json().encode()
+    names = DOCUMENTS[:1] if root.metadata["zarr_format"] == 3 else DOCUMENTS[1:]
+    wanted = (inner_path(one.path, name) for one in nodes for name in names)
+    documents = read_documents(keys, wanted, lambda _, data: digest(data))
+    marker = Marker(members=members, arrays=arrays, computed=computed, documents=documents)
+    return marker.model_dump_json().encode()
 
 
-def is_untouched_result(store: Place) -> bool:
-    """False too if something was added to it, which would be lost with it."""
-    if (marker := Marker.read(keys_at(store, None))) is None:
-        return False
-    added = (one for one in store.iterdir() if one.name not in marker.members)
-    # Some object stores go on listing a folder whose objects are gone.
-    return not any(
-        isinstance(one, Path) or one.fs.find(one.path) for one in added if one.name[0] != "."
-    )
+def read_documents(
+    store: Keys, keys: Iterable[str], summarise: Callable[[str, bytes], _T]
+) -> dict[str, _T]:
+    """Those that are there, as they are stored: a consolidated copy may be out of date."""
+    found = {}
+
+    def use(request: Request, data: bytes | None) -> None:
+        if data is not None:
+            found[request.key] = summarise(request.key, data)
+
+    store.read((Request(key, 0, _MOST_BYTES) for key in keys), use, MIB)
+    return found
 
 
-def _arrays_below(node: Node) -> Iterator[Node]:
+def digest(document: bytes) -> str:
+    """It stays the same when the store is consolidated again."""
+    content = json.loads(document) | {"consolidated_metadata": None}
+    return sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()[:16]
+
+
+def _with_descendants(node: Node) -> Iterator[Node]:
+    yield node
     for member in node.members.values():
-        yield from [member] if member.is_array else _arrays_below(member)
+        yield from _with_descendants(member)

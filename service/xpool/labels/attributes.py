@@ -89,6 +89,11 @@ def of_gradient(attrs: Mapping[Any, Any], name: Hashable) -> Attributes:
     return result | {"long_name": f"gradient with respect to {attrs.get('long_name') or name}"}
 
 
+def own_steps(attrs: Mapping[Any, Any]) -> list[str]:
+    """The calls of xpool in a history."""
+    return re.findall(r"xpool\.\w+\(.*\)", str(attrs.get("history", "")))
+
+
 def with_history(attrs: Mapping[Any, Any], step: str) -> Attributes:
     """The step has no time stamp, so that the same job always gives the same result."""
     earlier = attrs.get("history")

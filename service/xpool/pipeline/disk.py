@@ -3,7 +3,6 @@
 import errno
 import os
 import shutil
-import sys
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
@@ -14,9 +13,7 @@ _SECTOR = 512
 
 def sync(path: Path) -> None:
     """A new name is on the disk only once its folder is synced."""
-    if sys.platform == "win32" and path.is_dir():
-        return
-    descriptor = os.open(path, os.O_RDWR if sys.platform == "win32" else os.O_RDONLY)
+    descriptor = os.open(path, os.O_RDONLY)
     try:
         os.fsync(descriptor)
     except OSError as error:
@@ -79,8 +76,16 @@ def write_ahead(path: Path, data: bytes) -> None:
 
 
 def files(folder: Path) -> Iterator[str]:
-    for parent, _, names in os.walk(folder):
-        yield from (Path(parent, name).relative_to(folder).as_posix() for name in sorted(names))
+    """A link to a folder counts as a file. A folder that cannot be listed raises."""
+
+    def refuse(error: OSError) -> None:
+        if not isinstance(error, FileNotFoundError | NotADirectoryError):
+            raise error
+
+    for parent, folders, names in os.walk(folder, onerror=refuse):
+        links = (name for name in folders if Path(parent, name).is_symlink())
+        inside = Path(parent).relative_to(folder)
+        yield from ((inside / name).as_posix() for name in sorted((*names, *links)))
 
 
 def remove(folder: Path) -> None:

@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 
 from upath import UPath
 
-from xpool.formats.zarr import METADATA
+from xpool.formats.stores import METADATA
 
 _T = TypeVar("_T")
 _AT_ONCE = 16

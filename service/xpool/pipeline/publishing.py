@@ -7,9 +7,9 @@ from upath import UPath
 
 from xpool.formats.marker import MARKER, marking
 from xpool.formats.outputs import sidecar_of
-from xpool.formats.zarr import METADATA
+from xpool.formats.stores import METADATA
 from xpool.pipeline import disk, objects, places
-from xpool.pipeline.targets import INCOMPLETE
+from xpool.pipeline.targets import INCOMPLETE, SIDECARS
 from xpool.storage import Place
 
 
@@ -36,15 +36,21 @@ def publish(result: Place, target: Place, between: Callable[[], None]) -> None:
         _copy_store(result, target, between)
 
 
-def remove_sidecars(result: Place, target: Place) -> None:
-    """GDAL would show the old GeoTIFF's overviews, mask and tables with the new one."""
+def replace_sidecars(result: Place, target: Place) -> None:
+    """GDAL would show the old GeoTIFF's overviews and statistics with the new one."""
     if not places.is_file(result):
         return
-    for ending in (".ovr", ".msk", ".aux.xml", ".vat.dbf") if places.is_file(target) else ():
+    for ending in SIDECARS if places.is_file(target) else ():
         if places.is_file(sidecar := target.with_name(target.name + ending)):
             places.delete(sidecar)
-    if (own := places.read(sidecar_of(result))) is not None:
-        places.write(sidecar_of(target), own, durably=True)
+    if (own := places.read(sidecar_of(result))) is None:
+        return
+    if isinstance(result, Path):
+        # A copy is moved, so that the next try finds the original.
+        disk.replace(copy := result.with_name("sidecar"), own, durably=True)
+        copy.replace(str(sidecar_of(target)))
+    else:
+        places.write(sidecar_of(target), own)
 
 
 def restore_replaced(result: Place, target: Place) -> None:

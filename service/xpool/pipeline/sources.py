@@ -20,10 +20,12 @@ from xpool.formats.series import join_files, used_variables
 from xpool.formats.zarr import METADATA
 from xpool.labels.roles import find_data
 from xpool.pipeline import stamps
+from xpool.pipeline.lookalikes import check_unlike
 from xpool.pipeline.places import stamp
 from xpool.pipeline.stamps import Stamp
+from xpool.pipeline.targets import check_apart
 from xpool.spec import Inputs, Location, WeightsSource
-from xpool.storage import Bounds, Place, is_inside, locate
+from xpool.storage import Bounds, Place, locate
 from xpool_kernels import PoolingError
 
 _A = TypeVar("_A")
@@ -79,6 +81,7 @@ class Sources:
     def __init__(self, places: Places, inputs: Inputs | None = None) -> None:
         self._places = places
         self._named = _named_variables(inputs) if inputs else []
+        self._group = inputs.group if inputs else None
         self._opened: list[_Opened] = []
         self._watched: list[_Opened] = []
         self.warnings: list[str] = []
@@ -122,11 +125,10 @@ class Sources:
         return sha256(repr(facts).encode()).hexdigest()[:16]
 
     def check_apart_from(self, target: Place) -> None:
-        for one in self._opened:
-            if is_inside(one.path, target) or is_inside(target, one.path):
-                raise PoolingError(
-                    f"The target {target} would change the input {one.path}. Choose another."
-                )
+        """It is no input, and does not look like one."""
+        check_apart(target, (one.path for one in self._opened))
+        for one in self._watched:
+            check_unlike(target, one.path, self._group, self._places.bounds(target))
 
     @storage_faults()
     def witnesses(self) -> list[Witness]:

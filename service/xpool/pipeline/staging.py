@@ -15,7 +15,7 @@ from xpool.pipeline.journal import Basis, Journal
 from xpool.pipeline.locks import LOCK, locked
 from xpool.pipeline.plan import Plan
 from xpool.pipeline.stamps import Stamp
-from xpool.pipeline.targets import check_target
+from xpool.pipeline.targets import INCOMPLETE, check_target
 from xpool.pipeline.workspace import Workspace
 from xpool.spec import JobSpec
 from xpool.storage import Place
@@ -83,9 +83,12 @@ class Staging:
     def check_target(self, *, overwrite: bool) -> None:
         """Anything may have come there meanwhile, but the job's own result is no obstacle."""
         assert self.journal is not None
-        result = self.space.result
-        if self.journal.phase == "filling" or (isinstance(result, Path) and result.exists()):
-            check_target(self.target, OUTPUTS[self.journal.format], overwrite=overwrite)
+        result, phase = self.space.result, self.journal.phase
+        if phase == "published" or (isinstance(result, Path) and not result.exists()):
+            return
+        # In an object store, a try that was cut off may have copied the whole result.
+        overwrite = overwrite or (phase == "publishing" and not isinstance(result, Path))
+        check_target(self.target, OUTPUTS[self.journal.format], overwrite=overwrite, new=result)
 
     def publish(self, between: Callable[[], None]) -> None:
         def check() -> None:
@@ -98,7 +101,7 @@ class Staging:
             self.journal.phase = "publishing"
             self.save(durably=True)
             if self.journal.format == "geotiff":
-                publishing.remove_sidecars(self.space.result, self.target)
+                publishing.replace_sidecars(self.space.result, self.target)
             publishing.publish(self.space.result, self.target, check)
             self.journal.phase = "published"
             self.save()
@@ -136,7 +139,9 @@ def discard_staging(target: Place, job_id: str | None) -> None:
     with staged(target, job_id) as staging:
         journal = staging.journal
         # A store that is half copied to its target has no other whole form.
-        is_copying = journal and journal.phase == "publishing" and not isinstance(target, Path)
+        is_copying = (
+            journal and journal.phase == "publishing" and places.is_file(target / INCOMPLETE)
+        )
         if journal is None or (journal.job == job_id and not is_copying):
             staging.clear()
 

@@ -1,32 +1,52 @@
 """Where a result may go, and what it may replace."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
+from itertools import islice, takewhile
 from pathlib import Path
 
 from upath import UPath
 
-from xpool.errors import ConflictError
+from xpool.errors import ConflictError, UnavailableError
 from xpool.faults import storage_faults
-from xpool.formats.marker import is_untouched_result
-from xpool.formats.outputs import Output
+from xpool.formats import additions
+from xpool.formats.additions.zarr import OWN_NAMES, is_zarr_name
+from xpool.formats.marker import Marker
+from xpool.formats.outputs import Output, sidecar_of
+from xpool.formats.stores import keys_at
+from xpool.formats.zarr_nodes import Documents
 from xpool.pipeline import places
-from xpool.storage import Place
+from xpool.storage import Place, is_inside
 from xpool_kernels import PoolingError
 
 # In an object store, a target holds this while a result is being copied into it.
 INCOMPLETE = ".xpool-incomplete"
+SIDECARS = (".ovr", ".aux.xml", ".msk", ".vat.dbf")
+"""GDAL takes files with these endings for parts of a GeoTIFF."""
 
 
-def check_target(target: Place, output: Output, *, overwrite: bool) -> None:
+def check_target(
+    target: Place, output: Output, *, overwrite: bool, new: Place | None = None
+) -> None:
+    """``new`` is the result, once it is staged."""
     check_writable(target)
-    with _explained(target):
+    with explained(target):
+        _check_outside_arrays(target)
         _check_replaceable(target, output, overwrite)
+        if output.name == "geotiff":
+            _check_sidecars(target, new)
+
+
+def check_apart(target: Place, inputs: Iterable[Place]) -> None:
+    sidecars = {f"{target}{ending}" for ending in SIDECARS}
+    for one in inputs:
+        if is_inside(one, target) or is_inside(target, one) or str(one) in sidecars:
+            raise PoolingError(f"The target {target} would change the input {one}. Choose another.")
 
 
 def check_writable(target: Place) -> None:
-    with _explained(target):
+    with explained(target):
         if isinstance(target, Path):
             _check_folder(target)
         else:
@@ -34,7 +54,7 @@ def check_writable(target: Place) -> None:
 
 
 @contextmanager
-def _explained(target: Place) -> Iterator[None]:
+def explained(target: Place) -> Iterator[None]:
     try:
         with storage_faults():
             yield
@@ -66,25 +86,85 @@ def _check_folder(target: Path) -> None:
         raise PoolingError(f"Cannot write {target}: the name is too long. Choose a shorter one.")
 
 
+def _check_outside_arrays(target: Place) -> None:
+    """A result may become a member of a Zarr group, but never a store's chunk or metadata."""
+    # The folders of an array's chunks have names such as c/0/1.
+    depth = len(list(takewhile(is_zarr_name, reversed(target.parent.parts))))
+    folders = islice(target.parents, depth + 1)
+    if target.name in OWN_NAMES or any(map(_is_array, folders)):
+        raise ConflictError(
+            f"The target {target} would be a chunk or the metadata of a Zarr store. "
+            "Choose a path outside that store."
+        )
+
+
+def _is_array(folder: Place) -> bool:
+    try:
+        with storage_faults():
+            root = Documents(keys_at(folder, None)).root()
+    except UnavailableError:
+        raise
+    except (OSError, ValueError, AttributeError):  # Rights may begin below it.
+        return False
+    return root is not None and root.is_array
+
+
 def _check_replaceable(target: Place, output: Output, overwrite: bool) -> None:
-    if places.is_file(target):
-        is_result = output.is_one_file
-    elif isinstance(target, Path):
-        if not target.exists() or (target.is_dir() and _may_fill(target, output)):
-            return
-        is_result = not output.is_one_file and is_untouched_result(target)
-    elif next(places.files(target), None) is None or places.is_file(target / INCOMPLETE):
+    is_file = places.is_file(target)
+    if not is_file and not places.holds_anything(target) and _may_fill(target, output):
         return
-    else:
-        is_result = not output.is_one_file and is_untouched_result(target)
-    if not is_result:
+    if not is_file and not output.is_one_file and _is_half_published(target):
+        return
+    marker = None if is_file else Marker.read(keys_at(target, None))
+    if not (is_file if output.is_one_file else marker):
         raise ConflictError(
             f"The target {target} exists and is no {output.name} result as xpool left it, so it is "
             "never replaced. Choose another target, or remove it yourself."
         )
     if not overwrite:
         raise ConflictError(f"The target {target} exists. Choose another, or set overwrite.")
+    if marker:
+        added = additions.in_store(target, marker, places.files(target))
+    else:
+        added = additions.in_file(target)
+    if added:
+        raise _has_gained(target, added)
 
 
-def _may_fill(folder: Path, output: Output) -> bool:
-    return not output.is_one_file and not any(folder.iterdir())
+def _may_fill(target: Place, output: Output) -> bool:
+    if not isinstance(target, Path) or not target.exists():
+        return True
+    return not output.is_one_file and target.is_dir() and not any(target.iterdir())
+
+
+def _is_half_published(target: Place) -> bool:
+    """Then its marker may be gone, and only a file's name can show that it is a user's."""
+    if isinstance(target, Path) or not places.is_file(target / INCOMPLETE):
+        return False
+    for key in places.files(target):
+        if key != INCOMPLETE and not is_zarr_name(key.rpartition("/")[2]):
+            raise _has_gained(target, repr(key))
+    return True
+
+
+def _check_sidecars(target: Place, new: Place | None) -> None:
+    """Those that publishing would remove may hold only what can be computed again."""
+    old = target if places.is_file(target) else None
+    for ending in (".msk", ".vat.dbf") if old else ():
+        if places.is_file(sidecar := target.with_name(target.name + ending)):
+            raise _has_gained(target, repr(sidecar.name))
+    is_replaced = old or (new and places.is_file(sidecar_of(new)))
+    if is_replaced and places.is_file(sidecar := sidecar_of(target)):
+        # Imported on demand: GDAL takes long to load.
+        from xpool.formats.additions.geotiff import is_more_than
+
+        # The new result's own is there if publishing was cut off.
+        if all(is_more_than(sidecar, tiff) for tiff in (old, new) if tiff):
+            raise _has_gained(target, f"labels in {sidecar.name!r}")
+
+
+def _has_gained(target: Place, added: str) -> ConflictError:
+    return ConflictError(
+        f"The target {target} has gained {added}, which xpool did not write, so it is never "
+        "replaced. Choose another target, or remove it yourself."
+    )

@@ -1,0 +1,34 @@
+"""What was added to a result after xpool wrote it, and would be lost if it were replaced.
+
+Each function gives a phrase that names the first such thing, or None.
+"""
+
+import zipfile
+
+from xpool.formats.additions.zarr import in_keys, in_store
+from xpool.formats.files import File, size_of
+from xpool.formats.marker import Marker
+from xpool.formats.zipped import Zipped
+from xpool.storage import Place
+
+__all__ = ["in_file", "in_store"]
+
+
+def in_file(place: Place) -> str | None:
+    """A NetCDF result or a zipped store. Any other file has no record of what xpool wrote."""
+    with File(place, size_of(place) or 0, None).remembered() as file, file.open() as stream:
+        signature = stream.read(4)
+        if signature == b"\x89HDF":
+            # Imported on demand: HDF5 takes long to load.
+            from xpool.formats.additions import netcdf
+
+            return netcdf.in_stream(stream)
+        if signature == b"PK\x03\x04":
+            try:
+                store, names = Zipped.of(file), zipfile.ZipFile(stream).namelist()
+            except (zipfile.BadZipFile, ValueError):
+                return None
+            files = (name for name in names if not name.endswith("/"))
+            keys = (name.removeprefix(f"{store.root}/") for name in files)
+            return in_keys(store, marker, keys) if (marker := Marker.read(store)) else None
+    return None

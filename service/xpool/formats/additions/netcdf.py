@@ -1,0 +1,62 @@
+"""Variables, steps and attributes that a NetCDF result has gained.
+
+A result's outline is kept in HDF5's comment on the root group. NetCDF does not show it, so it
+stays with a file that is changed in place, and is not copied into one that is derived from it.
+"""
+
+from contextlib import suppress
+from hashlib import sha256
+from typing import Any
+
+import h5py
+
+from xpool.formats.watching import Watch, Watched
+from xpool.labels.attributes import own_steps
+
+_PREFIX = b"written-by-xpool "
+
+
+def mark(root: Any) -> None:
+    root.id.set_comment(b".", _outline(root))
+
+
+def in_stream(stream: Any) -> str | None:
+    # A damaged file may be replaced. The watch raises if storage is to blame.
+    with (
+        Watch() as watch,
+        suppress(OSError, RuntimeError, KeyError),
+        h5py.File(Watched(stream, watch), "r") as root,
+    ):
+        if (comment := root.id.get_comment(b".")).startswith(_PREFIX):
+            return None if comment == _outline(root) else "variables, steps or attributes"
+        if own_steps(root.attrs):
+            return _defined_late(root)
+    return None
+
+
+def _members(root: Any) -> dict[str, Any]:
+    """None stands for a link, which may lead to another file."""
+    return {
+        name: root[name] if isinstance(root.get(name, getlink=True), h5py.HardLink) else None
+        for name in root
+    }
+
+
+def _outline(root: Any) -> bytes:
+    facts = [
+        (name, getattr(one, "shape", None), sorted(getattr(one, "attrs", ())))
+        for name, one in sorted({"/": root, **_members(root)}.items())
+    ]
+    return _PREFIX + sha256(ascii(facts).encode()).hexdigest()[:16].encode()
+
+
+def _defined_late(root: Any) -> str | None:
+    """For a result without the comment. xpool defines every variable before it adds chunks."""
+    members = {name: one for name, one in _members(root).items() if one is not None}
+    ends = [
+        one.id.get_chunk_info(count - 1).byte_offset
+        for one in members.values()
+        if len(getattr(one, "chunks", None) or ()) >= 2 and (count := one.id.get_num_chunks())
+    ]
+    starts = {name: h5py.h5o.get_info(one.id).addr for name, one in members.items()}
+    return next((repr(name) for name in starts if ends and starts[name] > min(ends)), None)

@@ -1,0 +1,56 @@
+"""Targets that are really one more source, as when the shell's last match is taken for TARGET."""
+
+import re
+
+import xarray as xr
+
+from xpool.errors import ConflictError, UnavailableError
+from xpool.formats.detect import open_file
+from xpool.labels.attributes import own_steps
+from xpool.labels.roles import find_data
+from xpool.pipeline import places
+from xpool.pipeline.targets import explained
+from xpool.storage import Bounds, Place
+from xpool_kernels import PoolingError
+
+
+def check_unlike(target: Place, source: Place, group: str | None, bounds: Bounds | None) -> None:
+    """``bounds`` are the target's. The source has been opened within its own."""
+    with explained(target):
+        if target.suffix.lower() != source.suffix.lower() or not places.holds_anything(target):
+            return
+    is_alike = re.sub(r"\d+", "0", str(target)) == re.sub(r"\d+", "0", str(source))
+    found = _opened(target, group, bounds)
+    if found is not None and (given := _opened(source, group, None)) is not None:
+        # A result may have its source's shape, but it has one more step in its history.
+        steps = own_steps(found.attrs)
+        # A store that shows no step is an OME-Zarr result, or else is never replaced anyway.
+        is_result = steps != own_steps(given.attrs) if steps else not places.is_file(target)
+        if is_result:
+            return
+        is_alike = is_alike or any(_has_twin(given[name], found) for name in find_data(given))
+    if is_alike:
+        raise ConflictError(
+            f"The target {target} looks like one more of the sources, such as {source.name!r}, "
+            "so it is never replaced. Name a target after the sources, or remove it yourself."
+        )
+
+
+def _opened(place: Place, group: str | None, bounds: Bounds | None) -> xr.Dataset | None:
+    for one in dict.fromkeys([group, None]):
+        try:
+            return open_file(place, one, place.name, bounds)
+        except UnavailableError:
+            raise
+        except PoolingError:
+            continue
+    return None
+
+
+def _has_twin(variable: xr.DataArray, dataset: xr.Dataset) -> bool:
+    """The files of a series may differ in length along one dimension."""
+    twin = dataset.variables.get(variable.name)
+    if twin is None or twin.dims != variable.dims:
+        return False
+    same = sum(ours == theirs for ours, theirs in zip(variable.shape, twin.shape, strict=True))
+    return same >= max(variable.ndim - 1, 2)
