@@ -18,6 +18,7 @@ import xarray as xr
 from xarray.backends import NetCDF4DataStore
 
 from xpool.formats import hdf5
+from xpool.formats.additions.netcdf import mark
 from xpool.formats.boxes import MIB, shape_of, slabs, whole, within
 from xpool.formats.compression import packed
 from xpool.formats.netcdf_groups import NOT_A_COORDINATE, is_reserved
@@ -62,6 +63,7 @@ def write(dataset: xr.Dataset, raster: object, path: Path, codec: Codec | None =
     ):
         for name, data in numbers.left.items():
             _add_chunks(root.get(NOT_A_COORDINATE + name) or root[name], data, watch)
+        mark(root)
 
 
 def _prepared(dataset: xr.Dataset, codec: Codec | None) -> xr.Dataset:
