@@ -65,6 +65,8 @@ class PlanDocument(BaseModel):
     process: Process
     dims: tuple[str, str]
     format: FormatName
+    target: str | None = Field(None, description="Null if the service keeps the result.")
+    replaces: bool = Field(False, description="Whether something at the target would be replaced.")
     blocks: int
     stored_bytes: int = Field(description="The size of the inputs, before compression.")
     decoded_bytes: int = Field(description="What all blocks decode, in whole stored chunks.")

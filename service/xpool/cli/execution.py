@@ -86,7 +86,7 @@ def _run_here(
 
     plan = run_here(spec, plan_only=plan_only, scheduler=scheduler, threads=threads)
     if plan_only:
-        return plan.document().model_dump(mode="json")
+        return plan.document_with_target().model_dump(mode="json")
     return {
         "processID": spec.process,
         "status": "successful",

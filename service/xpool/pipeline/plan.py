@@ -11,6 +11,7 @@ from xpool.blueprint import Request
 from xpool.documents import PlanDocument
 from xpool.faults import storage_faults
 from xpool.objects import undecoded_data
+from xpool.pipeline.places import holds_anything
 from xpool.pipeline.pooling import plan_pooling
 from xpool.pipeline.pyramid import plan_pyramid
 from xpool.pipeline.search import Capacity
@@ -35,7 +36,15 @@ class Plan:
         return self.document().warnings
 
     def document(self) -> PlanDocument:
+        """Without the target, so that it stays the same whatever appears there."""
         return self._document
+
+    @storage_faults()
+    def document_with_target(self) -> PlanDocument:
+        if self.target is None:
+            return self._document
+        about = {"target": str(self.target), "replaces": holds_anything(self.target)}
+        return self._document.model_copy(update=about)
 
     @cached_property
     def _document(self) -> PlanDocument:

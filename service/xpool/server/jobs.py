@@ -67,7 +67,7 @@ def router(store: JobStore, runner: Runner) -> APIRouter:
     @routes.post("/plans", responses=documented(409, 503))
     async def plan_job(spec: SpecBody) -> PlanDocument:
         """Check a job and show how it would be cut into blocks. Nothing runs."""
-        return await PLANS.run(lambda: runner.plan(spec).document())
+        return await PLANS.run(lambda: runner.plan(spec).document_with_target())
 
     @routes.post(
         "/jobs",

@@ -6,6 +6,7 @@ import { clearDataset, showDataset } from "./dataset.js";
 import { byId, el, fill, notice } from "./dom.js";
 import {
   clearErrors,
+  clearTarget,
   fields,
   findMistakes,
   form,
@@ -45,6 +46,12 @@ export function startComposing(onSubmitted) {
     resetOptions();
     plan();
   };
+  for (const link of document.querySelectorAll('a[href="#new"]')) {
+    link.onclick = () => {
+      clearTarget();
+      plan();
+    };
+  }
   form.onsubmit = (event) => {
     event.preventDefault();
     if (!run.ariaDisabled) submit(onSubmitted);
@@ -144,6 +151,8 @@ async function submit(onSubmitted) {
     if (mistakes) throw mistakes;
     const job = await call("POST", "jobs", { body, headers: { "Idempotency-Key": keyFor(body) } });
     submission = {};
+    // The next job must not replace this one's result unasked.
+    clearTarget();
     onSubmitted(job);
   } catch (error) {
     refuse(error)[0]?.control.focus();

@@ -53,6 +53,10 @@ export function resetOptions() {
   for (const field of options) write(field, undefined);
 }
 
+export function clearTarget() {
+  for (const name of ["target", "overwrite"]) write(fields.get(name), undefined);
+}
+
 function write(field, value) {
   field.value = value;
   field.control.dispatchEvent(new Event("replaced"));

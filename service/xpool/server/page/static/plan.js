@@ -33,15 +33,20 @@ export function showPlan(plan) {
             .filter(Boolean)
             .join(", "),
         ],
+        ["Target", target(plan)],
         ["Decodes", plan.decoded_bytes && reads(plan)],
         ["Blocks", count(plan.blocks)],
         ["Memory", memory && `${bytes(memory)} a block`],
       ].map(([name, value]) => [name, value || ""]),
     ),
+    plan.replaces && notice("warning", `This job replaces ${plan.target}.`),
     plan.warnings.map((warning) => notice("warning", warning)),
     Object.assign(fold("Blocks and chunks", variables.map(blocks)), { open: wasOpen }),
   );
 }
+
+const target = ({ target, replaces }) =>
+  target ? `${target} (${replaces ? "exists" : "new"})` : "Kept by the service";
 
 const reads = ({ decoded_bytes, read_ratio }) =>
   bytes(decoded_bytes) + (read_ratio >= 1.1 ? `, ${read_ratio.toFixed(1)}× the source` : "");
