@@ -72,7 +72,14 @@ class Tasks:
 
 @lru_cache(maxsize=8)
 def _load(tasks: Tasks) -> tuple[Callable[[int], None], Sequence[Witness]]:
-    data = places.read(tasks.space.running / tasks.digest)
+    try:
+        with storage_faults():
+            data = places.read(tasks.space.running / tasks.digest)
+    except PermissionError:
+        raise PoolingError(
+            f"A worker on {socket.gethostname()} may not open {tasks.space.folder.parent}, which "
+            "is private. Run the workers under the same account as the service or the command."
+        ) from None
     if data is None or sha256(data).hexdigest() != tasks.digest:
         raise _cannot_see(tasks.space.folder.parent)
     run, witnesses = pickle.loads(data)
