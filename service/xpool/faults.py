@@ -19,6 +19,14 @@ _UNREACHABLE = {
     "IncompleteReadError",
     "ServiceRequestError",
 }
+_NO_CREDENTIALS = {
+    "NoCredentialsError",
+    "PartialCredentialsError",
+    "CredentialRetrievalError",
+    "TokenRetrievalError",
+    "SSOError",
+}
+_CHECK = "in the environment of the service and of every worker."
 
 
 @contextmanager
@@ -35,6 +43,15 @@ def storage_faults() -> Iterator[None]:
         raise
 
 
+def answer_of(error: BaseException | None) -> tuple[int | None, str | None]:
+    """The status and the error code with which S3 answered, if it did."""
+    for cause in _causes(error):
+        if isinstance(response := getattr(cause, "response", None), dict):
+            status = response.get("ResponseMetadata", {}).get("HTTPStatusCode")
+            return status, response.get("Error", {}).get("Code")
+    return None, None
+
+
 def _causes(error: BaseException | None) -> Iterator[BaseException]:
     while error is not None:
         yield error
@@ -47,16 +64,18 @@ def _as_fault(error: BaseException) -> PoolingError | None:
     number = getattr(error, "errno", None)
     if number in _FULL:
         return DiskFullError("The disk is full. Free some space, or choose another target.")
-    if kinds & {"NoCredentialsError", "PartialCredentialsError"} or (
-        isinstance(error, PermissionError) and hasattr(error.__cause__, "response")
-    ):
+    status, code = answer_of(error)
+    if kinds & _NO_CREDENTIALS or status == 401 or (isinstance(error, PermissionError) and status):
+        return PoolingError(f"The object store denies access. Check the credentials {_CHECK}")
+    # An expired token gets a 400, and the answer to a HEAD has no body to say so.
+    if status in (301, 307, 400, 405, 501) and code != "RequestTimeout":
         return PoolingError(
-            "The object store denies access. Check the credentials in the environment of the "
-            "service and of every worker."
+            f"The object store refuses the request ({code}). Check that the credentials have not "
+            f"expired, and the region and the endpoint, {_CHECK}"
         )
     # With a response, the store has answered, as it does for a key that is not there.
     answered = hasattr(error, "operation_name")
-    is_busy = number == errno.EBUSY and hasattr(error.__cause__, "response")
+    is_busy = number == errno.EBUSY and status
     if number in _PASSING or is_busy or (kinds & _UNREACHABLE and not answered):
         return UnavailableError(
             f"The disk or object store is failing or out of reach ({type(error).__name__}). "

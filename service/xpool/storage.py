@@ -3,12 +3,14 @@
 import os
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 from typing import Any, TypeAlias
 
 from upath import UPath
 
 from xpool.errors import NotAllowedError, listed
+from xpool.faults import answer_of
 from xpool_kernels import PoolingError
 
 Place: TypeAlias = Path | UPath
@@ -20,7 +22,8 @@ _S3 = {
     "retries": {"total_max_attempts": 1},
     "max_pool_connections": 32,
 }
-_OPTIONS: dict[str, dict[str, Any]] = {"s3": {"config_kwargs": _S3}, "gs": {}, "az": {}}
+_SCHEMES = ("s3", "gs", "az")
+_PASSING_STATUSES = (408, 429, 500, 502, 503, 504)
 _ALIASES = {"s3a": "s3", "gcs": "gs", "abfs": "az"}
 _EXTRAS = {"gs": "gcs", "az": "azure"}
 
@@ -71,12 +74,34 @@ def _in_any(place: Place, folders: Iterable[Place]) -> bool:
     return any(is_inside(place, folder) for folder in folders)
 
 
+class _S3Config(dict[str, Any]):
+    """botocore's settings. Unpickling them sets s3fs up in a worker's process too."""
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _s3_config, ()
+
+
+@cache
+def _s3_config() -> _S3Config:
+    """By itself s3fs repeats a request that is throttled, but not one that gets a 500."""
+    # Imported on demand: it takes long to load.
+    import s3fs
+
+    def may_pass(error: Exception) -> bool:
+        status, code = answer_of(error)
+        return status in _PASSING_STATUSES or code == "RequestTimeout" or bool(earlier(error))
+
+    earlier = s3fs.core.CUSTOM_ERROR_HANDLER
+    s3fs.set_custom_error_handler(may_pass)
+    return _S3Config(_S3)
+
+
 def _in_object_store(url: str) -> UPath:
     scheme, _, rest = url.partition("://")
     scheme = _ALIASES.get(scheme.lower(), scheme.lower())
     bucket, *names = rest.split("/")
     # No message here repeats the URL, which may hold a secret.
-    if scheme not in _OPTIONS:
+    if scheme not in _SCHEMES:
         raise PoolingError(
             "A URL must begin with s3://, gs:// or az://. Give the path of a local copy."
         )
@@ -88,8 +113,9 @@ def _in_object_store(url: str) -> UPath:
     if not bucket or ".." in names or "::" in rest:
         raise PoolingError("A URL needs a bucket, and cannot have '..' or '::' in it.")
     key = "/".join(name for name in names if name not in ("", "."))
+    options: dict[str, Any] = {"config_kwargs": _s3_config()} if scheme == "s3" else {}
     # Other processes change what a folder holds, so no listing is remembered.
-    place: UPath = UPath(f"{scheme}://{bucket}/{key}", use_listings_cache=False, **_OPTIONS[scheme])
+    place: UPath = UPath(f"{scheme}://{bucket}/{key}", use_listings_cache=False, **options)
     try:
         _ = place.fs
     except ImportError as error:

@@ -6,6 +6,7 @@ import shutil
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
+from stat import S_IMODE
 from uuid import uuid4
 
 _SECTOR = 512
@@ -33,6 +34,22 @@ def make_folder(folder: Path) -> None:
         make_folder(folder.parent)
         folder.mkdir(exist_ok=True)
         sync(folder.parent)
+
+
+def make_private_folder(folder: Path) -> None:
+    """What is made inside keeps the umask, and a shared folder's group, for when it moves out."""
+    make_folder(folder.parent)
+    with suppress(FileExistsError):
+        folder.mkdir(0o700)
+        sync(folder.parent)
+    # An earlier version made it with the umask.
+    set_mode(folder, folder.stat().st_mode & ~0o077)
+
+
+def set_mode(path: Path, mode: int) -> None:
+    if S_IMODE(path.stat().st_mode) != S_IMODE(mode):
+        with suppress(OSError):  # Some file systems have no modes.
+            path.chmod(S_IMODE(mode))
 
 
 def extend(root: Path, folder: Path) -> list[Path]:

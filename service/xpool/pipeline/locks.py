@@ -1,9 +1,9 @@
 """One writer to a target, among all processes and machines."""
 
 import errno
+import fcntl
 import json
 import os
-import sys
 import threading
 import time
 from collections.abc import Callable, Iterator
@@ -11,7 +11,8 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from xpool.errors import ConflictError
-from xpool.pipeline import places
+from xpool.faults import answer_of
+from xpool.pipeline import disk, places
 from xpool.storage import Place
 
 LOCK = "lock"
@@ -28,10 +29,21 @@ def locked(folder: Place, owner: str, target: Place) -> Iterator[Callable[[], No
     busy = f"Another job is writing {target}. Wait for it, or choose another target."
     with ExitStack() as stack:
         stack.callback(_remove_if_empty, folder)
+        if isinstance(folder, Path) and _is_anothers(folder):
+            raise LockedError(
+                f"Another account has an unfinished job for {target}, in {folder}. "
+                "Choose another target."
+            )
         if isinstance(folder, Path) and _flock(folder / LOCK, stack, busy):
             yield lambda: None
         else:
             yield stack.enter_context(_leased(folder / LOCK, owner, busy))
+
+
+def _is_anothers(folder: Path) -> bool:
+    with suppress(FileNotFoundError):
+        return folder.stat().st_uid != os.geteuid() and not os.access(folder, os.W_OK)
+    return False
 
 
 def _flock(path: Path, stack: ExitStack, busy: str) -> bool:
@@ -39,11 +51,7 @@ def _flock(path: Path, stack: ExitStack, busy: str) -> bool:
     while True:
         # The last holder removes the file and its folder, perhaps just now.
         with suppress(FileNotFoundError), ExitStack() as trying:
-            places.make_folder(path.parent)
-            if sys.platform == "win32":
-                return False
-            import fcntl
-
+            disk.make_private_folder(path.parent)
             file = trying.enter_context(path.open("ab"))
             try:
                 fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
@@ -76,8 +84,15 @@ def _leased(file: Place, owner: str, busy: str) -> Iterator[Callable[[], None]]:
             return
         try:
             file.fs.pipe_file(file.path, lease, mode="create")
-        except FileExistsError:
-            raise LockedError(busy) from None
+        except OSError as error:
+            status, _ = answer_of(error)
+            if status == 501:  # The store has no conditional writes.
+                places.write(file, lease)
+            elif status not in (409, 412) and not isinstance(error, FileExistsError):
+                raise
+            # A request that was repeated collides with its own first try.
+            if holder() != owner:
+                raise LockedError(busy) from None
 
     def keep_renewing() -> None:
         while not ended.wait(_LEASE_SECONDS / 4):

@@ -6,10 +6,12 @@ fsspec's own bulk calls hold every key in memory, and take '*' and '[' in a key 
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from datetime import datetime
 from typing import Any, TypeVar
 
 from upath import UPath
 
+from xpool.faults import answer_of
 from xpool.formats.stores import METADATA
 
 _T = TypeVar("_T")
@@ -92,6 +94,36 @@ def remove(folder: UPath, keep: str = "", between: Callable[[], None] = lambda: 
         for page in pages(folder):
             between()
             delete(folder, filter(wanted, page))
+
+
+def abort_uploads(
+    place: UPath, is_abandoned: Callable[[str, datetime | None], bool] = lambda *_: True
+) -> None:
+    """Multipart uploads to a key or below it. ``is_abandoned`` gets that part, and their start."""
+    if place.protocol != "s3":
+        return
+    bucket, _, key = place.path.rstrip("/").partition("/")
+    try:
+        for upload in _uploads(place, bucket, key):
+            inside = upload["Key"].removeprefix(key)
+            if inside[:1] in ("", "/") and is_abandoned(inside[1:], upload.get("Initiated")):
+                with suppress(FileNotFoundError):
+                    place.fs.abort_mpu(bucket, upload["Key"], upload["UploadId"])
+    except OSError as error:
+        # These are rights of their own, which a job does not need.
+        if answer_of(error)[0] not in (403, 404, 405, 501):
+            raise
+
+
+def _uploads(place: UPath, bucket: str, prefix: str) -> Iterator[dict[str, Any]]:
+    query = {"Bucket": bucket, "Prefix": prefix}
+    while True:
+        answer = place.fs.call_s3("list_multipart_uploads", **query)
+        yield from answer.get("Uploads", [])
+        if not answer.get("IsTruncated") or "NextUploadIdMarker" not in answer:
+            return
+        query["KeyMarker"] = answer.get("NextKeyMarker", "")
+        query["UploadIdMarker"] = answer["NextUploadIdMarker"]
 
 
 def _each(action: Callable[[_T], object], items: Iterable[_T]) -> None:

@@ -61,6 +61,12 @@ def remove_folder(folder: Place) -> None:
         objects.remove(folder)
 
 
+def abort_uploads(place: Place) -> None:
+    """Unfinished ones to it or below it, which an object store keeps and bills, but hides."""
+    if not isinstance(place, Path):
+        objects.abort_uploads(place)
+
+
 def names(folder: Place) -> list[str]:
     """Of the files and folders directly in it."""
     with suppress(FileNotFoundError, NotADirectoryError):

@@ -1,6 +1,7 @@
 """Putting a whole result in its place. Each way can be cut off at any point, and run again."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 
 from upath import UPath
@@ -30,10 +31,15 @@ def publish(result: Place, target: Place, between: Callable[[], None]) -> None:
         return
     assert isinstance(result, UPath)
     assert isinstance(target, UPath)
-    if places.is_file(result):
-        result.fs.cp_file(result.path, target.path)
-    else:
-        _copy_store(result, target, between)
+    try:
+        if places.is_file(result):
+            result.fs.cp_file(result.path, target.path)
+        else:
+            _copy_store(result, target, between)
+    except BaseException:
+        with suppress(Exception):  # The next try does it again.
+            objects.abort_uploads(target)
+        raise
 
 
 def replace_sidecars(result: Place, target: Place) -> None:
@@ -73,13 +79,19 @@ def _rename(result: Path, target: Path) -> None:
 
 def _copy_store(result: UPath, target: UPath, between: Callable[[], None]) -> None:
     """There is no rename. The target has no metadata from the first change to the last."""
-    places.write(target / INCOMPLETE, b"")
-    objects.remove(target, keep=INCOMPLETE, between=between)
+    # It names the workspace and counts the pages that are copied, so that a next try goes on.
+    name, _, copied = (places.read(target / INCOMPLETE) or b"").decode().partition(" ")
+    if name != result.parent.name:
+        places.write(target / INCOMPLETE, b"")
+        objects.remove(target, keep=INCOMPLETE, between=between)
+        copied = "0"
     described: list[str] = []
-    for page in objects.pages(result):
+    for number, page in enumerate(objects.pages(result)):
         between()
         described += filter(objects.is_metadata, page)
-        objects.copy(result, target, (key for key in page if not objects.is_metadata(key)))
+        if number >= int(copied):
+            places.write(target / INCOMPLETE, f"{result.parent.name} {number}".encode())
+            objects.copy(result, target, (key for key in page if not objects.is_metadata(key)))
     # Deepest first, so that a group appears after its members.
     for depth in sorted({key.count("/") for key in described}, reverse=True):
         objects.copy(result, target, (key for key in described if key.count("/") == depth))

@@ -98,6 +98,7 @@ class Staging:
         assert self.journal is not None
         if self.journal.phase != "published":
             self._check_lock()
+            self._abort_copies()
             self.journal.phase = "publishing"
             self.save(durably=True)
             if self.journal.format == "geotiff":
@@ -109,6 +110,7 @@ class Staging:
     def clear(self) -> None:
         if self.journal is not None:
             publishing.restore_replaced(self.space.result, self.target)
+            self._abort_copies()
         # First, so that what a crash leaves of the rest is never taken for finished work.
         places.delete(self._folder / "journal")
         self.journal = None
@@ -117,6 +119,11 @@ class Staging:
                 Workspace(self._folder / name, self._run).remove()
             elif name != LOCK:
                 places.delete(self._folder / name)
+
+    def _abort_copies(self) -> None:
+        """What a try left that was killed while it published."""
+        if self.journal is not None and self.journal.phase == "publishing":
+            places.abort_uploads(self.target)
 
 
 def staging_folder(target: Place) -> Place:

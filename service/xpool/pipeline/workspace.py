@@ -105,6 +105,7 @@ class Workspace:
         for name in places.names(self.folder):
             if name.startswith("run-"):
                 places.remove_folder(self.folder / name)
+        places.abort_uploads(self.folder)
 
     def _put_on_disk(self, files: Iterable[tuple[Any, bytes]]) -> int:
         written = {}
@@ -118,7 +119,12 @@ class Workspace:
         """Each step is done for all before the next, so that the disk can combine their syncs."""
         folders = {path.parent for path in partials}
         grown = {one for folder in folders for one in disk.extend(Path(str(self.folder)), folder)}
+        # A worker may have another umask than the process that made the workspace.
+        mode = Path(str(self.folder)).stat().st_mode
+        for folder in grown:
+            disk.set_mode(folder, mode)
         for partial in partials.values():
+            disk.set_mode(partial, mode & 0o666)
             disk.sync(partial)
         for path, partial in partials.items():
             partial.replace(path)
