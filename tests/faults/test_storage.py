@@ -54,11 +54,12 @@ def test_a_full_disk_fails_its_job_after_a_few_tries_and_is_freed(data, small_di
 def test_a_full_state_disk_refuses_new_jobs_and_loses_none(data, small_disk, blocks):
     flags = ("--workers", 1, "--state", small_disk, "--store", data / "store")
     with serving(data, *flags, stderr=subprocess.DEVNULL) as service:
-        job = service.submit(**SLOW_JOB)
+        done, job = service.run(**SMALL_JOB), service.submit(**SLOW_JOB)
         with pytest.raises(OSError, match="No space"):
             (small_disk / "other").write_bytes(bytes(2**20))
         assert "Free space" in refusal(service.post(**SMALL_JOB), 503)
-        until(lambda: len(blocks()) == STEPS)
+        assert service.http.delete(f"/jobs/{done}").json()["status"] == "dismissed"
+        until(lambda: len(blocks()) >= STEPS)
         (small_disk / "other").unlink()
         assert service.wait(job)["status"] == "successful"
         assert_undisturbed(service.open(job))

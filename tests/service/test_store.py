@@ -1,7 +1,9 @@
 """The job database and the settings, without a service around them."""
 
 import os
+import resource
 import sqlite3
+import sys
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from unittest.mock import DEFAULT, Mock
@@ -61,6 +63,29 @@ def test_a_full_disk_strands_no_job(store, tmp_path, monkeypatch):
     ):
         until(lambda: store.get(job.id).has_ended)
     assert "no file 'a.nc'" in store.get(job.id).message
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="limits a file's size as Linux does")
+def test_jobs_end_while_the_database_cannot_grow(store, tmp_path):
+    jobs = [store.add(SPEC, "zarr", None, [], None).id for _ in range(40)]
+    usual = resource.getrlimit(resource.RLIMIT_FSIZE)
+    most = max(one.stat().st_size for one in tmp_path.iterdir())
+    resource.setrlimit(resource.RLIMIT_FSIZE, (most, usual[1]))
+    try:
+        cancelled = [store.cancel(one) for one in jobs]
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, usual)
+    assert all(cancelled)
+
+
+def test_no_statement_needs_sqlite_3_35(store):
+    statements = []
+    store._db.set_trace_callback(statements.append)
+    job = store.add(SPEC, "zarr", None, [], "key")
+    assert store.add(SPEC, "zarr", None, [], "key") == job
+    store.claim(), store.interrupted(), store.begin_publishing(job), store.cancel(job.id)
+    assert statements
+    assert not [one for one in statements if "RETURNING" in one.upper()]
 
 
 def test_a_failure_may_name_a_file_that_is_not_utf8(store):

@@ -5,12 +5,12 @@ import sqlite3
 import threading
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from datetime import UTC, datetime, timedelta
 from functools import partial
 from typing import TypeVar
 
-from xpool.errors import BusyError, ConflictError, UnavailableError, explain
+from xpool.errors import BusyError, ConflictError, DiskFullError, UnavailableError, explain
 from xpool.jobs.files import Files
 from xpool.jobs.housekeeping import Housekeeper
 from xpool.jobs.metrics import Metrics
@@ -22,6 +22,7 @@ from xpool.pipeline.limits import Limits
 from xpool.pipeline.plan import Plan, make_plan
 from xpool.pipeline.run import pause_after, reusing, run_job
 from xpool.pipeline.search import Capacity
+from xpool.pipeline.staging import discard_staging
 from xpool.pipeline.targets import check_target
 from xpool.spec import JobSpec
 from xpool.storage import is_url
@@ -84,17 +85,13 @@ class Runner:
 
     def submit(self, spec: JobSpec, idempotency_key: str | None, raw: bool = False) -> Job:
         try:
-            job = self._store.with_key(idempotency_key) or self._add(spec, idempotency_key, raw)
+            with _storing("job"):
+                job = self._store.with_key(idempotency_key) or self._add(spec, idempotency_key, raw)
         except ConflictError:
             # The same request, sent twice at once, collides with itself.
             if (twin := self._store.with_key(idempotency_key)) is None:
                 raise
             job = twin
-        except sqlite3.OperationalError as error:
-            raise UnavailableError(
-                f"The job cannot be stored ({error}). Free space in the state folder, and send it "
-                "again."
-            ) from error
         if job.spec.model_dump_json() != spec.model_dump_json():
             raise ConflictError(
                 f"Job {job.id} has this Idempotency-Key and other inputs. Use a new key."
@@ -103,7 +100,7 @@ class Runner:
 
     def cancel(self, job: Job) -> None:
         """A job that is publishing its result is past cancelling, and ends by itself."""
-        with self._changed:
+        with self._changed, _storing("cancellation"):
             if self._store.cancel(job.id):
                 self._fresh_plans.pop(job.id, None)
                 _log.info("Cancelled", extra={"job": job.id})
@@ -120,7 +117,13 @@ class Runner:
             raise ConflictError("The job is publishing its result. Dismiss it when it has ended.")
         if job.target is None and (reader := self._store.active_reader(f"job:{job.id}")):
             raise ConflictError(f"Job {reader.id} needs this result. Wait for it, or cancel it.")
-        self._store.dismiss(job.id, "Dismissed")
+        with _storing("dismissal"):
+            try:
+                self._store.dismiss(job.id, "Dismissed")
+            except sqlite3.OperationalError:
+                # The result may be what fills the disk.
+                self._files.remove_kept_result(job)
+                self._store.dismiss(job.id, "Dismissed")
         self._housekeeper.tidy_unless_held(job)
 
     def _has_ended(self, job: Job) -> bool:
@@ -225,6 +228,9 @@ class Runner:
                 return pause
             unexpected = not isinstance(error, PoolingError)
             _log.error("Failed. %s", explain(error), exc_info=unexpected, extra=extra)
+            if isinstance(error, DiskFullError):  # The database may be on that disk.
+                with suppress(PoolingError, OSError):
+                    discard_staging(self._files.result(job), job.id)
             self._persist(partial(self._store.end, job.id, "failed", explain(error)))
         else:
             self._persist(partial(self._store.end, job.id, "successful", "Done"))
@@ -266,3 +272,14 @@ class Runner:
                     return None
                 _log.error("Cannot write to the job database: %s. Trying again.", error)
                 time.sleep(_RETRY_SECONDS)
+
+
+@contextmanager
+def _storing(what: str) -> Iterator[None]:
+    try:
+        yield
+    except sqlite3.OperationalError as error:
+        raise UnavailableError(
+            f"The {what} cannot be stored ({error}). Free space in the state folder, and send it "
+            "again."
+        ) from error

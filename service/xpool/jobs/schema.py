@@ -42,6 +42,10 @@ MIGRATIONS = [
     WHERE status IN ('accepted', 'running')
       AND NOT instr(coalesce(json_extract(spec, '$.inputs.padding_mode'), ''), 'constant');
     """,
+    """
+    -- Services that share a store tell their uploads apart by it.
+    CREATE TABLE service AS SELECT lower(hex(randomblob(4))) AS id;
+    """,
 ]
 
 

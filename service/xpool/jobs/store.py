@@ -1,9 +1,11 @@
 """The job database. All the SQL is here."""
 
 import json
+import shutil
 import sqlite3
 import threading
 from collections.abc import Sequence
+from contextlib import suppress
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
@@ -19,13 +21,19 @@ from xpool_kernels import PoolingError
 
 _JOB = TypeAdapter(Job)
 _ACTIVE = "status IN ('accepted', 'running')"
+# No new job takes this last space, which the others need to end.
+_RESERVED_BYTES = 2**17
 
 
 class JobStore:
-    """Each change of status is one statement that names the status it starts from."""
+    """Each change of status is one statement that names the status it starts from.
+
+    SQLite has RETURNING only from 3.35, so a change and the reading of it share a lock instead.
+    """
 
     def __init__(self, path: Path) -> None:
-        self._lock = threading.Lock()
+        self._lock = threading.RLock()
+        self._folder, self._pages = path.parent, 0
         try:
             path.parent.mkdir(parents=True, exist_ok=True)
             self._db = sqlite3.connect(
@@ -35,6 +43,7 @@ class JobStore:
             # The lock is held until close, and keeps a second service from running these jobs.
             self._db.executescript("PRAGMA locking_mode = EXCLUSIVE; PRAGMA journal_mode = WAL;")
             migrate(self._db, path)
+            self.service_id: str = self._rows("SELECT id FROM service")[0][0]
         except (sqlite3.Error, OSError) as error:
             cause = "another service is using it" if "locked" in str(error) else error
             raise PoolingError(
@@ -55,13 +64,15 @@ class JobStore:
         raw: bool = False,
     ) -> Job:
         """The new job, or the one that already has this key."""
-        (job,) = self._jobs(
-            """INSERT INTO jobs (id, idempotency_key, spec, format, target, status, progress,
-                                 message, warnings, created, updated, raw)
-               VALUES (:id, :key, :spec, :format, :target, 'accepted', 0,
-                       :message, :warnings, :now, :now, :raw)
-               ON CONFLICT (idempotency_key) DO UPDATE SET id = id RETURNING *""",
-            id=uuid4().hex,
+        if shutil.disk_usage(self._folder).free < _RESERVED_BYTES:
+            raise sqlite3.OperationalError("the disk is full")
+        job_id = uuid4().hex
+        self._change(
+            """INSERT OR IGNORE INTO jobs (id, idempotency_key, spec, format, target, status,
+                                           progress, message, warnings, created, updated, raw)
+               VALUES (:id, :key, :spec, :format, :target, 'accepted',
+                       0, :message, :warnings, :now, :now, :raw)""",
+            id=job_id,
             key=idempotency_key,
             spec=spec.model_dump_json(exclude_unset=True),
             format=format,
@@ -70,6 +81,8 @@ class JobStore:
             warnings=json.dumps(warnings),
             raw=raw,
         )
+        job = self.get(job_id) or self.with_key(idempotency_key)
+        assert job is not None
         return job
 
     def get(self, job_id: str) -> Job | None:
@@ -92,16 +105,21 @@ class JobStore:
 
     def claim(self) -> Job | None:
         """Start the job that has waited longest."""
-        return self._job(
-            """UPDATE jobs
-               SET status = 'running', message = 'Planning', started = :now, updated = :now,
-                   untidy = 1
-               WHERE number = (SELECT min(number) FROM jobs WHERE status = 'accepted')
-               RETURNING *"""
-        )
+        with self._lock:
+            job = self._job("SELECT * FROM jobs WHERE status = 'accepted' ORDER BY number LIMIT 1")
+            if job is None:
+                return None
+            self._change(
+                """UPDATE jobs
+                   SET status = 'running', message = 'Planning', started = :now, updated = :now,
+                       untidy = 1
+                   WHERE id = :id""",
+                id=job.id,
+            )
+            return self.get(job.id)
 
     def report(self, job_id: str, progress: int | None, message: str) -> None:
-        self._job(
+        self._change(
             """UPDATE jobs
                SET progress = coalesce(:progress, progress), message = :message, updated = :now
                WHERE id = :id AND status = 'running'""",
@@ -113,7 +131,7 @@ class JobStore:
 
     def end(self, job_id: str, status: Status, message: str) -> None:
         """Does nothing to a job that has ended."""
-        self._job(
+        self._change(
             """UPDATE jobs
                SET status = :status, message = :message, finished = :now, updated = :now,
                    progress = CASE :status WHEN 'successful' THEN 100 ELSE progress END
@@ -125,30 +143,25 @@ class JobStore:
 
     def cancel(self, job_id: str) -> bool:
         """False if it is too late."""
-        return bool(
-            self._job(
-                f"""UPDATE jobs
-                    SET status = 'dismissed', message = 'Cancelled', finished = :now, updated = :now
-                    WHERE id = :id AND {_ACTIVE} AND NOT publishing RETURNING *""",
-                id=job_id,
-            )
+        return self._change(
+            f"""UPDATE jobs
+                SET status = 'dismissed', message = 'Cancelled', finished = :now, updated = :now
+                WHERE id = :id AND {_ACTIVE} AND NOT publishing""",
+            id=job_id,
         )
 
     def begin_publishing(self, job: Job) -> bool:
         """False if it was cancelled. From now on, its target is no earlier job's result."""
-        return bool(
-            self._jobs(
-                """UPDATE jobs SET publishing = (id = :id), replaced = (id != :id)
-                   WHERE (id = :id OR (target = :target AND status = 'successful'))
-                     AND (SELECT status FROM jobs WHERE id = :id) = 'running'
-                   RETURNING *""",
-                id=job.id,
-                target=job.target,
-            )
+        return self._change(
+            """UPDATE jobs SET publishing = (id = :id), replaced = (id != :id)
+               WHERE (id = :id OR (target = :target AND status = 'successful'))
+                 AND (SELECT status FROM jobs WHERE id = :id) = 'running'""",
+            id=job.id,
+            target=job.target,
         )
 
     def dismiss(self, job_id: str, message: str) -> None:
-        self._job(
+        self._change(
             """UPDATE jobs SET status = 'dismissed', message = :message, updated = :now, untidy = 1
                WHERE id = :id AND status IN ('successful', 'failed')""",
             id=job_id,
@@ -157,7 +170,7 @@ class JobStore:
 
     def mark_tidy(self, job: Job) -> None:
         """Unless it has been dismissed since, which leaves more to remove."""
-        self._job(
+        self._change(
             "UPDATE jobs SET untidy = 0 WHERE id = :id AND status = :status",
             durably=False,
             id=job.id,
@@ -166,11 +179,11 @@ class JobStore:
 
     def interrupted(self) -> list[Job]:
         """At start: the jobs that were running, oldest first."""
-        jobs = self._jobs(
+        self._change(
             """UPDATE jobs SET message = 'Waiting to carry on', updated = :now
-               WHERE status = 'running' RETURNING *"""
+               WHERE status = 'running' """
         )
-        return sorted(jobs, key=lambda job: job.created)
+        return self._jobs("SELECT * FROM jobs WHERE status = 'running' ORDER BY number")
 
     def untidy(self) -> list[Job]:
         return self._jobs(f"SELECT * FROM jobs WHERE untidy AND NOT {_ACTIVE}")
@@ -188,6 +201,11 @@ class JobStore:
             f"SELECT * FROM jobs WHERE {_ACTIVE} AND instr(spec, :quoted) LIMIT 1",
             quoted=json.dumps(source),
         )
+
+    def was_read(self, source: str) -> bool:
+        """Whether any job names this upload among its inputs."""
+        statement = "SELECT 1 FROM jobs WHERE instr(spec, :quoted) ORDER BY number DESC LIMIT 1"
+        return bool(self._rows(statement, quoted=json.dumps(source)))
 
     def active_writer(self, target: str) -> Job | None:
         """A job that has not ended, and whose target is this one, holds it, or lies in it."""
@@ -216,12 +234,30 @@ class JobStore:
             for row in self._rows(statement, **values)
         ]
 
-    def _rows(self, statement: str, *, durably: bool = True, **values: Any) -> list[Any]:
-        """Readers wait while a change is synced, so one that may be lost is not."""
+    def _rows(self, statement: str, **values: Any) -> list[Any]:
+        with self._lock:
+            return self._db.execute(statement, values).fetchall()
+
+    def _change(self, statement: str, *, durably: bool = True, **values: Any) -> bool:
+        """Whether a job changed. Readers wait during a sync, so what may be lost is not synced."""
         with self._lock:
             self._db.execute(f"PRAGMA synchronous = {'FULL' if durably else 'NORMAL'}")
-            now = datetime.now(UTC).isoformat()
-            return self._db.execute(statement, {"now": now, **values}).fetchall()
+            values["now"] = datetime.now(UTC).isoformat()
+            try:
+                count = self._db.execute(statement, values).rowcount
+            except sqlite3.OperationalError:
+                # After a checkpoint the log is written from its start, which needs no new space.
+                self._db.execute("PRAGMA wal_checkpoint")
+                count = self._db.execute(statement, values).rowcount
+            self._claim_space()
+            return count > 0
+
+    def _claim_space(self) -> None:
+        """The file grows as soon as its content does, so that a full disk allows a checkpoint."""
+        with suppress(sqlite3.OperationalError):
+            if (pages := self._rows("PRAGMA page_count")[0][0]) > self._pages:
+                self._db.execute("PRAGMA wal_checkpoint")
+                self._pages = pages
 
 
 def _storable(message: str) -> str:
