@@ -30,6 +30,12 @@ def environment(endpoint):
 os.environ.update(environment(os.environ.get("XPOOL_TEST_S3", "http://127.0.0.1:0")))
 
 
+def open_uploads(folder):
+    """The keys of the multipart uploads that are unfinished below a folder."""
+    keys = (one["Key"] for one in folder.fs.list_multipart_uploads("xpool"))
+    return sorted(key for key in keys if f"xpool/{key}".startswith(f"{folder.path}/"))
+
+
 @pytest.fixture(scope="session")
 def s3_endpoint():
     if "XPOOL_TEST_S3" not in os.environ:

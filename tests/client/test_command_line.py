@@ -40,13 +40,15 @@ def uploads(service):
 
 
 def test_paths_are_the_services(command, guarded):
-    assert command("pool sst.nc there.nc --plan")["format"] == "netcdf"
+    plan = command("pool sst.nc there.nc --plan")
+    assert (plan["target"], plan["replaces"]) == (str(guarded.data / "there.nc"), False)
     assert command("pool sst.nc there.nc") == "Wrote there.nc\n"
+    assert command("pool sst.nc there.nc --plan --overwrite") == plan | {"replaces": True}
     result = xr.load_dataset(guarded.data / "there.nc")
     assert_same_bits(result.sst, xpool.pool(ocean(), **SMALL).sst)
 
 
-def test_with_upload_paths_are_local(command, guarded, tmp_path):
+def test_with_upload_paths_are_local(command, guarded, client, tmp_path):
     source, weights, before = ocean(seed=2), abs(ocean().sst[0].fillna(1)), uploads(guarded)
     for day in range(3):
         source.isel(time=[day]).to_netcdf(f"day{day}.nc")
@@ -58,7 +60,11 @@ def test_with_upload_paths_are_local(command, guarded, tmp_path):
     forward = xpool.pool(source, **options)
     assert_same_bits(xr.load_dataset("here.nc").sst, forward.sst)
 
-    command(f"backward day0.nc day1.nc day2.nc job:{outcome['jobID']} grad.zarr {flags}")
+    assert not (guarded.data / ".xpool/store/results" / outcome["jobID"]).exists()
+
+    kept = client.upload("here.nc")
+    command(f"backward day0.nc day1.nc day2.nc {kept} grad.zarr {flags}")
+    client.delete_upload(kept)
     gradient = xpool.pool_backward(source, forward, **options)
     assert_same_bits(xr.load_dataset("grad.zarr").sst, gradient.sst)
     assert uploads(guarded) == before
@@ -68,12 +74,15 @@ def test_a_local_targets_name_sets_the_format(command, tmp_path):
     xr.DataArray(ocean().sst.values, dims=("c", "y", "x")).to_netcdf("image.nc")
     command("pyramid image.nc image.ome.zarr --upload")
     assert "ome" in json.loads((tmp_path / "image.ome.zarr/zarr.json").read_text())["attributes"]
+    plan = command("pyramid image.nc image.ome.zarr --upload --overwrite --plan")
+    assert (plan["target"], plan["replaces"]) == (str(tmp_path / "image.ome.zarr"), True)
 
 
 @pytest.mark.parametrize(
     ("line", "cause"),
     [
-        ("pool a.nc b.nc --upload", "exists"),
+        ("pool a.nc b.zarr --upload", "exists"),
+        ("pool a.nc b.nc --upload --overwrite", "one more of the sources"),
         ("pool a.nc a.nc --upload --overwrite", "would change the input"),
         ("pool absent.nc c.nc --upload", "no file 'absent.nc'"),
         ("pool a.nc c.nc --upload --variables ice", "'ice'"),
@@ -85,6 +94,7 @@ def test_a_local_targets_name_sets_the_format(command, tmp_path):
 def test_a_refusal_leaves_nothing(command, guarded, client, line, cause):
     for name in ("a.nc", "b.nc"):
         ocean().to_netcdf(name)
+    ocean().to_zarr("b.zarr")
     before = uploads(guarded), len(client.jobs())
     with pytest.raises(xpool.PoolingError, match=cause):
         command(line)
@@ -128,3 +138,4 @@ def test_a_job_outlives_its_command(guarded, client, tmp_path):
         assert f"xpool jobs show {job.id}" in process.communicate(timeout=60)[1]
     assert (job.status, len(uploads(guarded) - before)) == ("running", 1)
     job.cancel()
+    until(lambda: uploads(guarded) == before)

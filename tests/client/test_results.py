@@ -96,6 +96,25 @@ def test_download_replaces_only_when_asked(client, tmp_path, name, path):
     assert list(path.parent.iterdir()) == [path]
 
 
+@pytest.mark.parametrize(
+    ("name", "path"),
+    [("zarr", "a.zarr"), ("zarr", "a.zip"), ("netcdf", "a.nc"), ("geotiff", "a.tif")],
+)
+def test_a_download_replaces_no_additions(client, tmp_path, name, path):
+    job, path = finished(client, format=name), tmp_path / path
+    for _ in range(2):
+        job.download(path, overwrite=True)
+    if path.suffix == ".zip":
+        with zipfile.ZipFile(path, "a") as archive:
+            archive.writestr("sst/notes.txt", "mine")
+    elif name == "netcdf":
+        xr.Dataset({"mine": 1}).to_netcdf(path, mode="a")
+    else:
+        (path / "sst/notes.txt" if name == "zarr" else tmp_path / "a.tif.msk").write_text("mine")
+    with pytest.raises(xpool.PoolingError, match="has gained"):
+        job.download(path, overwrite=True)
+
+
 def test_download_paths(client, tmp_path):
     job = finished(client)
     assert "zarr.json" in zipfile.ZipFile(job.download(tmp_path / "a.zarr.zip")).namelist()

@@ -165,7 +165,7 @@ def test_a_full_disk_is_named_and_no_step_holds_up_the_event_loop(step):
             raise OSError(errno.ENOSPC, "No space left on device")
 
     @contextmanager
-    def new_upload(name):
+    def new_upload(name, temporary):
         reach("open")
         yield "upload:0", SimpleNamespace(write=lambda data: reach("write"))
         reach("close")

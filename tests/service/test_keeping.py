@@ -1,17 +1,22 @@
 """Limits, targets that jobs would share, and how long results and uploads are kept."""
 
 import io
+import os
 import shutil
+import sqlite3
 import zipfile
-from contextlib import closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from datetime import timedelta
+from functools import partial
+from unittest.mock import Mock
 
 import pytest
 import xarray as xr
 
+from tests.s3 import open_uploads
 from tests.samples import ocean
 from tests.service.harness import LONG_JOB, refusal, until
-from xpool.errors import BusyError, TooLargeError
+from xpool.errors import BusyError, TooLargeError, UnavailableError
 from xpool.jobs.files import Files
 from xpool.jobs.runner import Runner
 from xpool.jobs.store import JobStore
@@ -74,6 +79,67 @@ def test_kept_results_and_uploads_expire_but_not_targets_or_what_a_job_needs(dat
             until(lambda: not list(data.glob("state/store/*/*")))
         assert store.get(own.id).status == "successful"
     assert xr.open_zarr(data / "out.zarr").sst.shape == (3, 10, 18)
+
+
+def test_a_temporary_upload_goes_with_its_job_and_others_stay(data):
+    def upload(temporary):
+        with files.new_upload("sst.nc", temporary) as (source, file):
+            file.write((data / "sst.nc").read_bytes())
+        return source
+
+    with runner_in(data) as (runner, _, files):
+        used, unused, forgotten, lasting = map(upload, (True, True, True, False))
+        for source in (forgotten, lasting):
+            os.utime(files.source(source), (0, 0))
+        for source in (used, lasting):
+            runner.cancel(runner.submit(JobSpec(inputs=SMALL_JOB | {"source": source}), None))
+        expired = {f"upload:{one}" for one in files.expired_uploads(None)}
+        assert (expired, unused in expired) == ({used, forgotten}, False)
+
+
+@pytest.mark.parametrize("kind", ["disk", "s3"])
+def test_services_that_share_a_store_remove_only_their_own_uploads(tmp_path, request, kind):
+    def service(name):
+        jobs = stack.enter_context(closing(JobStore(tmp_path / name / "jobs.sqlite")))
+        return partial(Files, [tmp_path], tmp_path / name, str(kept), jobs)
+
+    def unfinished():
+        return len(open_uploads(kept) if kind == "s3" else list(kept.glob("uploads/.*")))
+
+    kept = request.getfixturevalue("s3") if kind == "s3" else tmp_path / "kept"
+    with ExitStack() as stack:
+        start_one, start_other = service("one"), service("other")
+        one, other = start_one(), start_other()
+        with one.new_upload("a") as (source, file):
+            file.write(bytes(2**25))
+            one.remove_debris(), other.remove_debris()
+        assert one.source(source).stat().st_size == 2**25
+        moment = timedelta(microseconds=1)
+        assert [len(list(each.expired_uploads(moment))) for each in (one, other)] == [1, 0]
+
+        with pytest.raises(KeyboardInterrupt), one.new_upload("b") as (_, file):
+            file.write(bytes(2**25))
+            assert unfinished() == 1
+            start_one().remove_debris()  # As after a kill.
+            assert unfinished() == 0
+            raise KeyboardInterrupt
+
+
+def test_uploads_and_kept_results_are_private(data):
+    (data / "state/store/uploads").mkdir(0o755, parents=True)
+    with runner_in(data):
+        assert [one.stat().st_mode & 0o777 for one in data.glob("state/store/*")] == [0o700] * 2
+
+
+def test_a_result_is_removed_though_the_database_cannot_record_it(data, monkeypatch):
+    with runner_in(data) as (runner, store, files), runner.running(1):
+        job = runner.submit(JobSpec(inputs=SMALL_JOB), None)
+        until(lambda: store.get(job.id).has_ended)
+        for name in ("dismiss", "cancel"):
+            with monkeypatch.context() as patch, pytest.raises(UnavailableError, match="Free"):
+                patch.setattr(store, name, Mock(side_effect=sqlite3.OperationalError("full")))
+                getattr(runner, name)(job)
+        assert not files.result(job).exists()
 
 
 def test_jobs_cannot_share_a_target_or_lose_their_inputs(service):

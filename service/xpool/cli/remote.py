@@ -12,6 +12,7 @@ import typer
 from xpool.client import Client, Job, ServiceError
 from xpool.client.downloads import check_path, local_path
 from xpool.formats.outputs import choose_output
+from xpool.pipeline.places import holds_anything
 from xpool.pipeline.targets import check_apart
 from xpool.spec import FormatName, JobSpec
 from xpool_kernels import PoolingError
@@ -40,22 +41,25 @@ def run_on_service(spec: JobSpec, url: str, *, plan_only: bool, upload: bool) ->
     """The plan, or the finished job."""
     inputs = spec.inputs.model_dump(exclude_unset=True)
     target, files = str(spec.inputs.target), _local_files(inputs) if upload else {}
-    downloads = upload and _is_local(target)
-    if downloads:
-        _check_target(spec, list(files.values()))
+    path = _check_target(spec, list(files.values())) if upload and _is_local(target) else None
+    if path:
         inputs = spec.inputs.model_dump(exclude_unset=True, exclude={"target", "overwrite"})
         inputs |= {"format": name} if (name := _format(spec)) else {}
     with connect(url) as client, ExitStack() as uploads:
         sent = {name: [_send(client, one, uploads) for one in files[name]] for name in files}
         inputs = _renamed(inputs, sent)
         if plan_only:
-            return client.plan(spec.process, **inputs)
+            here = {"target": str(path), "replaces": holds_anything(path)} if path else {}
+            return client.plan(spec.process, **inputs) | here
         job = client.submit(spec.process, **inputs)
         with _left_running(job, url, uploads):
             wait_for(job)
-            if downloads:
-                target = str(job.download(target, overwrite=spec.inputs.overwrite))
-    return {**job.document, "target": target}
+            if path:
+                target = str(job.download(path, overwrite=spec.inputs.overwrite))
+        outcome = {**job.document, "target": target}
+        if path:
+            _remove_kept_result(job)
+    return outcome
 
 
 def _is_local(name: str) -> bool:
@@ -110,25 +114,33 @@ def _format(spec: JobSpec) -> FormatName | None:
     return "ome-zarr" if named_so and spec.process == "pyramid" else None
 
 
+def _remove_kept_result(job: Job) -> None:
+    try:
+        job.delete()
+    except ServiceError as error:  # The command has its result all the same.
+        typer.echo(f"Warning: the service still keeps the result of {job.id}. {error}", err=True)
+
+
 def _send(client: Client, path: Path, uploads: ExitStack) -> str:
     def remove() -> None:
-        with suppress(ServiceError):  # The job's outcome matters more.
+        with suppress(ServiceError):  # Then the service does it.
             client.delete_upload(source)
 
     typer.echo(f"Uploading {path}", err=True)
-    source = client.upload(path)
+    source = client.upload(path, temporary=True)
     uploads.callback(remove)
     return source
 
 
 @contextmanager
 def _left_running(job: Job, url: str, uploads: ExitStack) -> Iterator[None]:
-    """A job outlives this command, and then needs its uploads."""
+    """A job outlives this command, and the service then removes its uploads when it ends."""
     try:
         yield
     except BaseException:
-        if job.document["status"] not in ("failed", "dismissed"):
+        if (status := job.document["status"]) in ("accepted", "running"):
             uploads.pop_all()
+        if status not in ("failed", "dismissed"):
             typer.echo(
                 f"The job stays on the service: xpool jobs show {job.id} --server {url}", err=True
             )

@@ -75,13 +75,17 @@ class Client:
         plan = self._connection.ask(PlanDocument, "POST", "plans", **request)
         return plan.model_dump(mode="json")
 
-    def upload(self, data: Uploadable, *, decode: bool | None = None) -> str:
+    def upload(
+        self, data: Uploadable, *, decode: bool | None = None, temporary: bool = False
+    ) -> str:
         """Send a local file, a Zarr store or an xarray object, and return its name as a source.
 
-        ``decode`` is for an object, as in `xpool.pool`.
+        ``decode`` is for an object, as in `xpool.pool`. The service removes a ``temporary`` upload
+        once the job that reads it has ended.
         """
         with as_file(data, decode) as (name, file):
-            return self._connection.send_file(Upload, "uploads", file, params={"name": name}).source
+            query = {"name": name} | ({"temporary": "true"} if temporary else {})
+            return self._connection.send_file(Upload, "uploads", file, params=query).source
 
     def delete_upload(self, source: str) -> None:
         """Remove what `upload` sent."""

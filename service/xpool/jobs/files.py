@@ -5,7 +5,7 @@ import re
 import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import Any
 from uuid import uuid4
@@ -15,12 +15,15 @@ from xpool.faults import storage_faults
 from xpool.formats.outputs import OUTPUTS
 from xpool.jobs.model import Job
 from xpool.jobs.store import JobStore
-from xpool.pipeline import disk, places
+from xpool.pipeline import disk, objects, places
 from xpool.pipeline.staging import PREFIX
 from xpool.storage import Bounds, Place, is_inside, is_url, locate
 from xpool_kernels import PoolingError
 
-_ID = re.compile("[0-9a-f]{32}")
+_TEMPORARY = "-temporary"
+# An upload's ID begins with its service's, since several may share a store. Older ones do not.
+_ID = re.compile(f"(?:(?P<service>[0-9a-f]{{8}})-)?[0-9a-f]{{32}}(?:{_TEMPORARY})?")
+_ABANDONED_AFTER = timedelta(days=7)
 
 
 class Files:
@@ -77,17 +80,17 @@ class Files:
             places.remove_folder(self._results / job.id)
 
     @contextmanager
-    def new_upload(self, name: str) -> Iterator[tuple[str, Any]]:
+    def new_upload(self, name: str, temporary: bool = False) -> Iterator[tuple[str, Any]]:
         """The upload's source name, and its file. It can be found only once it is whole."""
-        identifier = uuid4().hex
+        identifier = f"{self._jobs.service_id}-{uuid4().hex}{_TEMPORARY * temporary}"
         # The name only helps people to recognise the file: formats are told by content.
         harmless = re.sub(r"[^\w. -]", "_", name)[-50:].lstrip(".") or "upload"
-        self._arriving.add(f".{identifier}")
+        self._arriving.add(identifier)
         try:
             with storage_faults(), _appearing_whole(self._uploads / identifier / harmless) as file:
                 yield f"upload:{identifier}", file
         finally:
-            self._arriving.remove(f".{identifier}")
+            self._arriving.remove(identifier)
 
     @storage_faults()
     def remove_upload(self, identifier: str) -> bool:
@@ -100,19 +103,41 @@ class Files:
             places.remove_folder(upload.parent)
         return True
 
-    def uploads_before(self, limit: datetime) -> Iterator[str]:
+    def expired_uploads(self, retention: timedelta | None) -> Iterator[str]:
+        """A temporary one expires with its job, or after a week without one."""
         for identifier in places.names(self._uploads):
-            upload = self._upload(identifier)
-            if upload and datetime.fromtimestamp(upload.stat().st_mtime, UTC) < limit:
+            is_temporary = identifier.endswith(_TEMPORARY)
+            ages = [one for one in (retention, is_temporary and _ABANDONED_AFTER) if one]
+            if not (ages and self._is_own(identifier) and (upload := self._upload(identifier))):
+                continue
+            was_used = is_temporary and self._jobs.was_read(f"upload:{identifier}")
+            if was_used or _age(upload) > min(ages):
                 yield identifier
 
     def remove_debris(self) -> None:
         """What a crash left of an upload, or of a removal."""
         for folder in (self._uploads, self._results):
             for path in folder.glob(".*") if isinstance(folder, Path) else ():
-                if path.is_dir() and _ID.search(path.name) and path.name not in self._arriving:
-                    with self._sweeping:
+                with self._sweeping, suppress(FileNotFoundError, NotADirectoryError):
+                    age = min(map(_age, (path, *path.iterdir())))
+                    if self._is_debris(path.name[1:].removeprefix("removed-"), age):
                         disk.remove(path)
+
+        def is_abandoned(key: str, begun: datetime | None) -> bool:
+            now = datetime.now(UTC)
+            return self._is_debris(key.partition("/")[0], now - (begun or now))
+
+        if not isinstance(self._uploads, Path):
+            objects.abort_uploads(self._uploads, is_abandoned)
+
+    def _is_debris(self, identifier: str, age: timedelta) -> bool:
+        if identifier in self._arriving or not _ID.fullmatch(identifier):
+            return False
+        return self._is_own(identifier) or age > _ABANDONED_AFTER
+
+    def _is_own(self, identifier: str) -> bool:
+        found = _ID.fullmatch(identifier)
+        return found is not None and found["service"] in (None, self._jobs.service_id)
 
     def _in_roots(self, name: str) -> Place:
         is_absolute = is_url(name) or name.startswith(("/", "~/")) or os.path.isabs(name)  # noqa: PTH117
@@ -143,10 +168,14 @@ class Files:
         return self.result(job) if job.target is None else self._in_roots(job.target)
 
 
+def _age(place: Place) -> timedelta:
+    return datetime.now(UTC) - datetime.fromtimestamp(place.stat().st_mtime, UTC)
+
+
 def _prepare(folder: Place) -> None:
     if isinstance(folder, Path):
         with suppress(OSError):
-            disk.make_folder(folder)
+            disk.make_private_folder(folder)
         if not folder.is_dir() or not os.access(folder, os.W_OK | os.X_OK):
             raise PoolingError(f"Cannot write in {folder}. Choose another --store.")
 
@@ -166,7 +195,8 @@ def _appearing_whole(path: Place) -> Iterator[Any]:
             raise
         return
     partial = path.parent.with_name(f".{path.parent.name}")
-    partial.mkdir(parents=True)
+    disk.make_private_folder(partial.parent)
+    partial.mkdir()
     try:
         with (partial / path.name).open("wb") as file:
             yield file

@@ -69,8 +69,14 @@ class Housekeeper:
 
     def _work(self, closing: threading.Event) -> None:
         seconds = self._retention.total_seconds() / 4 if self._retention else _ROUND_SECONDS
+        chores = (
+            self._files.remove_debris,
+            self._expire_results,
+            self._expire_uploads,
+            self._tidy_ended,
+        )
         while not closing.is_set():
-            for chore in (self._files.remove_debris, self._expire, self._tidy_ended):
+            for chore in chores:
                 try:
                     chore()
                 except Exception as error:
@@ -82,14 +88,16 @@ class Housekeeper:
         for job in self._store.untidy():
             self.tidy_unless_held(job)
 
-    def _expire(self) -> None:
+    def _expire_results(self) -> None:
         if self._retention is None:
             return
         limit = datetime.now(UTC) - self._retention
         for job in self._store.with_result_kept_since(limit):
             if not self._store.active_reader(f"job:{job.id}"):
                 self._store.dismiss(job.id, "Expired")
-        for identifier in self._files.uploads_before(limit):
+
+    def _expire_uploads(self) -> None:
+        for identifier in self._files.expired_uploads(self._retention):
             with suppress(ConflictError):
                 self._files.remove_upload(identifier)
 

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
-from itertools import islice, takewhile
+from itertools import takewhile
 from pathlib import Path
 
 from upath import UPath
@@ -90,7 +90,7 @@ def _check_outside_arrays(target: Place) -> None:
     """A result may become a member of a Zarr group, but never a store's chunk or metadata."""
     # The folders of an array's chunks have names such as c/0/1.
     depth = len(list(takewhile(is_zarr_name, reversed(target.parent.parts))))
-    folders = islice(target.parents, depth + 1)
+    folders = [target.parents[up] for up in range(min(depth + 1, len(target.parents)))]
     if target.name in OWN_NAMES or any(map(_is_array, folders)):
         raise ConflictError(
             f"The target {target} would be a chunk or the metadata of a Zarr store. "

@@ -32,14 +32,16 @@ def router(files: Files) -> APIRouter:
         openapi_extra={"requestBody": _BODY},
     )
     async def upload_file(
-        request: Request, name: Annotated[str, Query(examples=["sst.nc"])] = "upload"
+        request: Request,
+        name: Annotated[str, Query(examples=["sst.nc"])] = "upload",
+        temporary: Annotated[bool, Query(description="Remove it once its job has ended.")] = False,
     ) -> Upload:
         """Keep a file for use as a source. The body is the file; a Zarr store goes as a zip."""
         if request.headers.get("content-type", "").startswith("multipart/"):
             raise HTTPException(415, f"The body is a form. {_HOW}")
         try:
             with storage_faults():
-                async with _new_upload(files, name) as (source, file):
+                async with _new_upload(files, name, temporary) as (source, file):
                     size = await _copy(request, file)
         except UnavailableError as error:
             raise UnavailableError(f"The service could not keep the upload. {error}") from error
@@ -68,11 +70,13 @@ async def _copy(request: Request, file: BinaryIO) -> int:
 
 
 @asynccontextmanager
-async def _new_upload(files: Files, name: str) -> AsyncIterator[tuple[str, BinaryIO]]:
+async def _new_upload(
+    files: Files, name: str, temporary: bool
+) -> AsyncIterator[tuple[str, BinaryIO]]:
     """Opening and closing wait for a disk or a network, so threads do both."""
     stack = ExitStack()
     try:
-        yield await UPLOADS.run(lambda: stack.enter_context(files.new_upload(name)))
+        yield await UPLOADS.run(lambda: stack.enter_context(files.new_upload(name, temporary)))
     except BaseException as error:
         with CancelScope(shield=True):
             await UPLOADS.run(stack.__exit__, type(error), error, error.__traceback__)
