@@ -101,6 +101,27 @@ def test_markup_in_names_and_attributes_stays_text(visitor):
     assert page.evaluate("window.ran") is None
 
 
+def test_a_plan_names_its_target_and_a_new_job_has_none(visitor):
+    def assert_new_job_has_no_target():
+        visitor.page.get_by_role("link", name="New job").click()
+        expect(visitor.plan).to_contain_text("Kept by the service")
+        expect(visitor.field("Target")).to_be_empty()
+        expect(replace).not_to_be_checked()
+
+    visitor.choose("sst.nc")
+    visitor.unfold("Output", "Performance")
+    visitor.set(Target="once.zarr", Engine="numpy")
+    (replace := visitor.field("Replace the target if it exists")).check()
+    expect(visitor.plan).to_contain_text("once.zarr (new)")
+    visitor.run()
+    assert_new_job_has_no_target()
+
+    visitor.page.go_back()
+    visitor.press("Edit as new job")
+    expect(visitor.plan).to_contain_text("This job replaces")
+    assert_new_job_has_no_target()
+
+
 @pytest.mark.slow
 def test_every_input_survives_editing_a_job(visitor):
     inputs = {
