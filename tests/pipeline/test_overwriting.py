@@ -262,6 +262,23 @@ def test_a_result_with_its_sources_shape_and_name_is_replaced(tmp_path, process,
         write(tmp_path / f"step1{suffix}", tmp_path / f"step2{suffix}", process, **options)
 
 
+def test_so_is_a_geotiff_whose_bands_have_its_sources_history(classes, tmp_path):
+    write(classes, first := tmp_path / "step1.tif", window=1)
+    write(first, second := tmp_path / "step2.tif", window=1)
+    with rasterio.open(first) as given, rasterio.open(second, "r+") as image:
+        image.update_tags(1, history=given.tags()["history"])
+    write(first, second, window=1)
+
+
+def test_and_that_of_a_series_of_results(tmp_path):
+    files = [tmp_path / f"day{step}.nc" for step in range(2)]
+    for step, file in enumerate(files):
+        SOURCE.isel(time=[step]).assign_attrs(history=f"day {step}").to_netcdf(tmp_path / "raw.nc")
+        write(tmp_path / "raw.nc", file, window=1)
+    for _ in range(2):
+        write(files, tmp_path / "all.nc", window=1)
+
+
 @pytest.mark.parametrize("key", ["sst/c/0/0/0", "sst/c/7", "sst/a.nc", "zarr.json", ".zattrs"])
 def test_a_target_is_no_part_of_another_store(source, folder, key):
     SOURCE.to_zarr(opened(folder / "mine.zarr"))

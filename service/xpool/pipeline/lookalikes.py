@@ -6,6 +6,7 @@ import xarray as xr
 
 from xpool.errors import ConflictError, UnavailableError
 from xpool.formats.detect import open_file
+from xpool.formats.files import File, size_of
 from xpool.labels.attributes import own_steps
 from xpool.labels.roles import find_data
 from xpool.pipeline import places
@@ -23,9 +24,9 @@ def check_unlike(target: Place, source: Place, group: str | None, bounds: Bounds
     found = _opened(target, group, bounds)
     if found is not None and (given := _opened(source, group, None)) is not None:
         # A result may have its source's shape, but it has one more step in its history.
-        steps = own_steps(found.attrs)
+        steps = _steps(target, found)
         # A store that shows no step is an OME-Zarr result, or else is never replaced anyway.
-        is_result = steps != own_steps(given.attrs) if steps else not places.is_file(target)
+        is_result = steps != _steps(source, given) if steps else not places.is_file(target)
         if is_result:
             return
         is_alike = is_alike or any(_has_twin(given[name], found) for name in find_data(given))
@@ -45,6 +46,17 @@ def _opened(place: Place, group: str | None, bounds: Bounds | None) -> xr.Datase
         except PoolingError:
             continue
     return None
+
+
+def _steps(place: Place, dataset: xr.Dataset) -> list[str]:
+    if dataset.encoding.get("reader") != "tiff":
+        return own_steps(dataset.attrs)
+    # Imported on demand: GDAL takes long to load.
+    from xpool.formats.gdal_files import IMAGE, reading
+
+    # The first release left the source's history on the bands, where it hides the file's own.
+    with reading({IMAGE: File(place, size_of(place) or 0, None)}) as raster:
+        return own_steps(raster.tags()) + own_steps(raster.tags(1))
 
 
 def _has_twin(variable: xr.DataArray, dataset: xr.Dataset) -> bool:
