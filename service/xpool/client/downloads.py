@@ -10,8 +10,6 @@ from xpool.formats.completeness import check_complete
 from xpool.formats.files import File
 from xpool.formats.outputs import Output, choose_output
 from xpool.formats.zipped import Zipped
-from xpool.pipeline.publishing import replace_sidecars
-from xpool.pipeline.targets import check_target
 from xpool_kernels import PoolingError
 
 _KINDS = {".zarr": (".zarr", ".zip"), ".nc": (".nc", ".nc4", ".cdf"), ".tif": (".tif", ".tiff")}
@@ -35,6 +33,8 @@ def save(
         # Something may have appeared there meanwhile.
         check_path(target, suffix, overwrite)
         if suffix == ".tif":
+            from xpool.pipeline.publishing import replace_sidecars
+
             replace_sidecars(staged, target)
         _move(staged, target, overwrite)
     return target
@@ -42,6 +42,9 @@ def save(
 
 def check_path(path: str | os.PathLike[str], suffix: str, overwrite: bool) -> Path:
     """The absolute path, if a result may go there. ``suffix`` tells the result's format."""
+    # Imported on demand: a client that saves nothing needs none of the pipeline.
+    from xpool.pipeline.targets import check_target
+
     target = local_path(path).resolve()
     _check_suffix(target, suffix)
     is_zip = suffix == ".zarr" and not _becomes_folder(target, suffix)

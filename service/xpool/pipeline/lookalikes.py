@@ -10,15 +10,18 @@ from xpool.formats.files import File, size_of
 from xpool.labels.attributes import own_steps
 from xpool.labels.roles import find_data
 from xpool.pipeline import places
-from xpool.pipeline.targets import explained
+from xpool.pipeline.targets import check_writable, explained
 from xpool.storage import Bounds, Place
 from xpool_kernels import PoolingError
 
 
 def check_unlike(target: Place, source: Place, group: str | None, bounds: Bounds | None) -> None:
     """``bounds`` are the target's. The source has been opened within its own."""
+    if target.suffix.lower() != source.suffix.lower():
+        return
+    check_writable(target)
     with explained(target):
-        if target.suffix.lower() != source.suffix.lower() or not places.holds_anything(target):
+        if not places.holds_anything(target):
             return
     is_alike = re.sub(r"\d+", "0", str(target)) == re.sub(r"\d+", "0", str(source))
     found = _opened(target, group, bounds)
