@@ -174,6 +174,12 @@ def test_additions_to_a_netcdf_file_stay(source, tmp_path, added):
     assert_refused(tmp_path, "has gained", source, result)
 
 
+def test_a_damaged_netcdf_file_is_replaced(source, tmp_path):
+    write(source, result := tmp_path / "out.nc")
+    result.write_bytes(result.read_bytes()[:500])
+    write(source, result)
+
+
 def test_a_netcdf_file_in_an_object_store(source, tmp_path, s3):
     for _ in range(2):
         write(source, s3 / "out.nc")

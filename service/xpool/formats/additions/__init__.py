@@ -22,7 +22,7 @@ def in_file(place: Place) -> str | None:
             # Imported on demand: HDF5 takes long to load.
             from xpool.formats.additions import netcdf
 
-            return netcdf.in_stream(stream)
+            return netcdf.in_file(file)
         if signature == b"PK\x03\x04":
             try:
                 store, names = Zipped.of(file), zipfile.ZipFile(stream).namelist()

@@ -10,7 +10,9 @@ from typing import Any
 
 import h5py
 
-from xpool.formats.watching import Watch, Watched
+from xpool.faults import storage_faults
+from xpool.formats.files import File
+from xpool.formats.hdf5 import opened
 from xpool.labels.attributes import own_steps
 
 _PREFIX = b"written-by-xpool "
@@ -20,13 +22,9 @@ def mark(root: Any) -> None:
     root.id.set_comment(b".", _outline(root))
 
 
-def in_stream(stream: Any) -> str | None:
-    # A damaged file may be replaced. The watch raises if storage is to blame.
-    with (
-        Watch() as watch,
-        suppress(OSError, RuntimeError, KeyError),
-        h5py.File(Watched(stream, watch), "r") as root,
-    ):
+def in_file(file: File) -> str | None:
+    # A damaged file may be replaced, but not one that is only out of reach.
+    with suppress(OSError, RuntimeError, KeyError), storage_faults(), opened(file) as (root, _):
         if (comment := root.id.get_comment(b".")).startswith(_PREFIX):
             return None if comment == _outline(root) else "variables, steps or attributes"
         if own_steps(root.attrs):
