@@ -3,10 +3,10 @@
 import errno
 import os
 import shutil
-import sys
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
+from stat import S_IMODE
 from uuid import uuid4
 
 _SECTOR = 512
@@ -14,9 +14,7 @@ _SECTOR = 512
 
 def sync(path: Path) -> None:
     """A new name is on the disk only once its folder is synced."""
-    if sys.platform == "win32" and path.is_dir():
-        return
-    descriptor = os.open(path, os.O_RDWR if sys.platform == "win32" else os.O_RDONLY)
+    descriptor = os.open(path, os.O_RDONLY)
     try:
         os.fsync(descriptor)
     except OSError as error:
@@ -36,6 +34,22 @@ def make_folder(folder: Path) -> None:
         make_folder(folder.parent)
         folder.mkdir(exist_ok=True)
         sync(folder.parent)
+
+
+def make_private_folder(folder: Path) -> None:
+    """What is made inside keeps the umask, and a shared folder's group, for when it moves out."""
+    make_folder(folder.parent)
+    with suppress(FileExistsError):
+        folder.mkdir(0o700)
+        sync(folder.parent)
+    # An earlier version made it with the umask.
+    set_mode(folder, folder.stat().st_mode & ~0o077)
+
+
+def set_mode(path: Path, mode: int) -> None:
+    if S_IMODE(path.stat().st_mode) != S_IMODE(mode):
+        with suppress(OSError):  # Some file systems have no modes.
+            path.chmod(S_IMODE(mode))
 
 
 def extend(root: Path, folder: Path) -> list[Path]:
@@ -79,8 +93,16 @@ def write_ahead(path: Path, data: bytes) -> None:
 
 
 def files(folder: Path) -> Iterator[str]:
-    for parent, _, names in os.walk(folder):
-        yield from (Path(parent, name).relative_to(folder).as_posix() for name in sorted(names))
+    """A link to a folder counts as a file. A folder that cannot be listed raises."""
+
+    def refuse(error: OSError) -> None:
+        if not isinstance(error, FileNotFoundError | NotADirectoryError):
+            raise error
+
+    for parent, folders, names in os.walk(folder, onerror=refuse):
+        links = (name for name in folders if Path(parent, name).is_symlink())
+        inside = Path(parent).relative_to(folder)
+        yield from ((inside / name).as_posix() for name in sorted((*names, *links)))
 
 
 def remove(folder: Path) -> None:

@@ -1,15 +1,16 @@
 """Putting a whole result in its place. Each way can be cut off at any point, and run again."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 
 from upath import UPath
 
 from xpool.formats.marker import MARKER, marking
 from xpool.formats.outputs import sidecar_of
-from xpool.formats.zarr import METADATA
+from xpool.formats.stores import METADATA
 from xpool.pipeline import disk, objects, places
-from xpool.pipeline.targets import INCOMPLETE
+from xpool.pipeline.targets import INCOMPLETE, SIDECARS
 from xpool.storage import Place
 
 
@@ -30,21 +31,32 @@ def publish(result: Place, target: Place, between: Callable[[], None]) -> None:
         return
     assert isinstance(result, UPath)
     assert isinstance(target, UPath)
-    if places.is_file(result):
-        result.fs.cp_file(result.path, target.path)
-    else:
-        _copy_store(result, target, between)
+    try:
+        if places.is_file(result):
+            result.fs.cp_file(result.path, target.path)
+        else:
+            _copy_store(result, target, between)
+    except BaseException:
+        with suppress(Exception):  # The next try does it again.
+            objects.abort_uploads(target)
+        raise
 
 
-def remove_sidecars(result: Place, target: Place) -> None:
-    """GDAL would show the old GeoTIFF's overviews, mask and tables with the new one."""
+def replace_sidecars(result: Place, target: Place) -> None:
+    """GDAL would show the old GeoTIFF's overviews and statistics with the new one."""
     if not places.is_file(result):
         return
-    for ending in (".ovr", ".msk", ".aux.xml", ".vat.dbf") if places.is_file(target) else ():
+    for ending in SIDECARS if places.is_file(target) else ():
         if places.is_file(sidecar := target.with_name(target.name + ending)):
             places.delete(sidecar)
-    if (own := places.read(sidecar_of(result))) is not None:
-        places.write(sidecar_of(target), own, durably=True)
+    if (own := places.read(sidecar_of(result))) is None:
+        return
+    if isinstance(result, Path):
+        # A copy is moved, so that the next try finds the original.
+        disk.replace(copy := result.with_name("sidecar"), own, durably=True)
+        copy.replace(str(sidecar_of(target)))
+    else:
+        places.write(sidecar_of(target), own)
 
 
 def restore_replaced(result: Place, target: Place) -> None:
@@ -67,13 +79,19 @@ def _rename(result: Path, target: Path) -> None:
 
 def _copy_store(result: UPath, target: UPath, between: Callable[[], None]) -> None:
     """There is no rename. The target has no metadata from the first change to the last."""
-    places.write(target / INCOMPLETE, b"")
-    objects.remove(target, keep=INCOMPLETE, between=between)
+    # It names the workspace and counts the pages that are copied, so that a next try goes on.
+    name, _, copied = (places.read(target / INCOMPLETE) or b"").decode().partition(" ")
+    if name != result.parent.name:
+        places.write(target / INCOMPLETE, b"")
+        objects.remove(target, keep=INCOMPLETE, between=between)
+        copied = "0"
     described: list[str] = []
-    for page in objects.pages(result):
+    for number, page in enumerate(objects.pages(result)):
         between()
         described += filter(objects.is_metadata, page)
-        objects.copy(result, target, (key for key in page if not objects.is_metadata(key)))
+        if number >= int(copied):
+            places.write(target / INCOMPLETE, f"{result.parent.name} {number}".encode())
+            objects.copy(result, target, (key for key in page if not objects.is_metadata(key)))
     # Deepest first, so that a group appears after its members.
     for depth in sorted({key.count("/") for key in described}, reverse=True):
         objects.copy(result, target, (key for key in described if key.count("/") == depth))
