@@ -41,8 +41,6 @@ MIGRATIONS = [
     UPDATE jobs SET spec = json_remove(spec, '$.inputs.padding_value')
     WHERE status IN ('accepted', 'running')
       AND NOT instr(coalesce(json_extract(spec, '$.inputs.padding_mode'), ''), 'constant');
-    """,
-    """
     -- Services that share a store tell their uploads apart by it.
     CREATE TABLE service AS SELECT lower(hex(randomblob(4))) AS id;
     """,

@@ -10,7 +10,6 @@ from xpool.storage import is_inside, locate
 
 ACCESS_FOLDER = "access"
 _DATABASE = ("jobs.sqlite", "jobs.sqlite-wal", "jobs.sqlite-shm", "jobs.sqlite-journal")
-_KEPT = ("uploads", "results")
 _log = logging.getLogger("xpool.server")
 
 
@@ -29,8 +28,6 @@ def make_private(settings: Settings) -> None:
     # A folder that has another use, such as /tmp or a volume with the data, keeps its own mode.
     if not (state.stat().st_mode & stat.S_ISVTX or any(is_inside(one, state) for one in in_use)):
         own.append(state)
-    if isinstance(store := locate(settings.store_location), Path):
-        own += [store / name for name in _KEPT]
     for path in own:
         _close(path)
 
