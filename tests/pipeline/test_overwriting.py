@@ -250,6 +250,14 @@ def test_the_last_of_a_series_is_no_target(tmp_path, folder, names, are_results)
     assert_refused(folder, "one more of the sources", files[:-1], files[-1])
 
 
+def test_nor_is_the_last_of_several_images_that_xpool_wrote(tmp_path):
+    np.save(tmp_path / "in.npy", np.ones((8, 8), "f4"))
+    images = [tmp_path / f"well{number}.ome.zarr" for number in (1, 2)]
+    for image in images:
+        write(tmp_path / "in.npy", image, "pyramid")
+    assert_refused(tmp_path, "one more of the sources", *images, "pyramid")
+
+
 def test_nor_is_a_tile_of_another_size(tmp_path):
     SOURCE.to_netcdf(tmp_path / "tile9.nc")
     ocean(rows=3, columns=5).to_netcdf(tmp_path / "tile10.nc")

@@ -60,8 +60,8 @@ def labelled(
             for name, one in coords.items()
             if name not in pixels.attrs["spatial:dimensions"]
         }
-    title = {"title": image["name"]} if image.get("name") else {}
-    dataset = xr.Dataset({UNNAMED: pixels}, coords, title)
+    notes = {"title": image.get("name"), "history": attrs.get("history")}
+    dataset = xr.Dataset({UNNAMED: pixels}, coords, {key: one for key, one in notes.items() if one})
     # What a pyramid made from this image keeps of it.
     dataset.encoding["ome"] = {"image": image, "omero": described.get("omero")}
     return dataset

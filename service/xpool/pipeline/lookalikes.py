@@ -28,9 +28,7 @@ def check_unlike(target: Place, source: Place, group: str | None, bounds: Bounds
     if found is not None and (given := _opened(source, group, None)) is not None:
         # A result may have its source's shape, but it has one more step in its history.
         steps = _steps(target, found)
-        # A store that shows no step is an OME-Zarr result, or else is never replaced anyway.
-        is_result = steps != _steps(source, given) if steps else not places.is_file(target)
-        if is_result:
+        if steps and steps != _steps(source, given):
             return
         is_alike = is_alike or any(_has_twin(given[name], found) for name in find_data(given))
     if is_alike:
