@@ -1,6 +1,7 @@
 """A slow job, a Dask cluster of separate processes, and a network link that can fail."""
 
 import socket
+import struct
 import subprocess
 import threading
 from contextlib import contextmanager, suppress
@@ -73,7 +74,10 @@ class Relay:
                 destination.sendall(data)
         for end in (source, destination):
             with suppress(OSError):
-                end.shutdown(socket.SHUT_RDWR)
+                if not self.is_up:
+                    # A reset. After a clean end, SeaweedFS would store half a PUT, unlike S3.
+                    end.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
+                end.shutdown(socket.SHUT_RDWR if self.is_up else socket.SHUT_RD)
         source.close()
 
 
