@@ -18,6 +18,7 @@ from tests.server.guarded import JOB
 from tests.server.strangers import as_nobody, greeting, needs_second_account, status_for_nobody
 from tests.service.fixtures import write_samples
 from tests.service.harness import Service, python, refusal, serving
+from xpool.jobs.files import Files
 from xpool.pipeline.embedded import _private_scratch
 from xpool.pipeline.keys import write_keys
 from xpool.server.accounts import is_own_account, tells_accounts
@@ -178,6 +179,7 @@ def test_an_existing_state_and_store_are_closed_but_no_data_root(tmp_path, holds
         path.touch() if path.suffix else path.mkdir(exist_ok=True)
         path.chmod(0o755)
     create_state(state)
+    Files([str(root)], state, str(store), None)
     make_private(Settings(state=state, store=str(store), data=[str(root)]))
     assert {mode(path) for path in own} == {0o700}
     assert (mode(root), mode(state)) == (0o755, 0o755 if holds_data else 0o700)

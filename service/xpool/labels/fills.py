@@ -56,7 +56,7 @@ def netcdf_default(dtype: DType) -> Any:
 
 def is_sentinel(value: Any) -> bool:
     """Whether a store's value for unwritten cells is one that nobody means as data."""
-    return bool(value <= -999 or value >= _HUGE)
+    return float(value) <= -999 or float(value) >= _HUGE
 
 
 def matches(raw: Array, fill: Any, *, like_gdal: bool) -> Array:
