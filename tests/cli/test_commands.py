@@ -70,6 +70,7 @@ def test_json_is_all_that_is_printed(xpool_command, tmp_path):
     assert outcome == {"processID": "pool", "status": "successful", "target": target}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("number", "handler", "status"),
     [

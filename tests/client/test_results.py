@@ -27,6 +27,7 @@ def north_up(dataset):
     return array.sortby(array.dims[-2], ascending=False).values
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("output", FORMATS, ids=str)
 def test_open_fetches_only_what_is_used(proxy, output):
     source = ocean(times=16, rows=400, columns=400)

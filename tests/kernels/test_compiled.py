@@ -28,6 +28,7 @@ def test_a_tree_takes_each_tap_once_and_in_order(window, stride):
     assert taps(tree[-1]) == list(range(window))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("reduction", ["mean", "max", "std"])
 @examples(12)
 @given(data=st.data())

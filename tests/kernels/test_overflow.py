@@ -66,6 +66,7 @@ def test_a_power_of_two_only_scales_the_result(engine, reduction, weighted, data
     )
 
 
+@pytest.mark.slow
 @each_reduction(["mean", "var", "std"])
 @examples(20)
 @given(data=st.data())

@@ -20,6 +20,7 @@ def error_of(visitor, label):
     return visitor.page.locator(f"#{field.get_attribute('aria-describedby').split()[0]}")
 
 
+@pytest.mark.slow
 def test_errors_stand_beside_their_fields(visitor):
     visitor.press("Run job")
     expect(error_of(visitor, "Source")).to_contain_text("Choose data first")
@@ -118,6 +119,9 @@ def test_a_plan_names_its_target_and_a_new_job_has_none(visitor):
 
     visitor.page.go_back()
     visitor.press("Edit as new job")
+    expect(visitor.field("Target")).to_have_value("once.zarr")
+    expect(replace).not_to_be_checked()
+    replace.check()
     expect(visitor.plan).to_contain_text("This job replaces")
     assert_new_job_has_no_target()
 
@@ -161,6 +165,7 @@ def test_every_input_survives_editing_a_job(visitor):
     xr.ones_like(ocean()).to_netcdf(visitor.service.data / "ones.nc")
     visitor.visit(visitor.service.run(**inputs))
     visitor.press("Edit as new job")
+    visitor.field("Replace the target if it exists").check()
     assert visitor.run()["inputs"] == inputs
 
 

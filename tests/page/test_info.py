@@ -97,6 +97,7 @@ def test_a_staggered_grid(test_data):
     assert {name: found[name] for name in expected} == expected
 
 
+@pytest.mark.slow
 def test_the_service_describes_alike_but_only_inside_its_roots(guarded, mixed):
     answer = guarded.http.get("/datasets", params={"source": "sst.zarr"})
     assert answer.json() == json.loads(run(guarded.data / "sst.zarr", "--json").stdout)

@@ -9,6 +9,7 @@ import netCDF4
 import numpy as np
 import pytest
 import rasterio
+import rasterio.shutil
 import xarray as xr
 import zarr
 
@@ -154,7 +155,9 @@ def test_a_copy_is_judged_like_its_original(source, tmp_path, is_old):
         write(source, untouched, "pyramid")
 
 
-@pytest.mark.parametrize("added", ["variable", "group", "step", "attribute", "variable, unmarked"])
+@pytest.mark.parametrize(
+    "added", ["variable", "group", "step", "attribute", "history", "variable, unmarked"]
+)
 def test_additions_to_a_netcdf_file_stay(source, tmp_path, added):
     write(source, result := tmp_path / "out.nc")
     if "unmarked" in added:
@@ -167,6 +170,8 @@ def test_additions_to_a_netcdf_file_stay(source, tmp_path, added):
             file["sst"][3] = 1
         elif added == "attribute":
             file["sst"].mine = 1
+        elif added == "history":
+            file.history += "\nchecked"
         elif added == "group":
             file.createGroup("mine")
         else:
@@ -174,8 +179,39 @@ def test_additions_to_a_netcdf_file_stay(source, tmp_path, added):
     assert_refused(tmp_path, "has gained", source, result)
 
 
-def test_a_damaged_netcdf_file_is_replaced(source, tmp_path):
+@pytest.mark.parametrize("added", ["step", "variable"])
+def test_so_do_those_that_xarray_saves_anew(source, tmp_path, added):
     write(source, result := tmp_path / "out.nc")
+    xr.load_dataset(result).to_netcdf(result)
+    write(source, result)
+    old = xr.load_dataset(result)
+    grown = xr.concat([old, old], "time") if added == "step" else old.assign(mine=old.sst)
+    grown.to_netcdf(result)
+    before = result.read_bytes()
+    with pytest.raises(ConflictError, match="has gained"):
+        write(source, result)
+    assert result.read_bytes() == before
+
+
+@pytest.mark.parametrize("added", ["tag", "mask", "page"])
+def test_additions_inside_a_geotiff_stay(source, tmp_path, added):
+    write(source, result := tmp_path / "out.tif")
+    with rasterio.open(result, "r+") as image:
+        image.build_overviews([2])
+    write(source, result)
+    if added == "page":
+        profile = {"width": 2, "height": 2, "count": 1, "dtype": "uint8"}
+        rasterio.open(tmp_path / "page.tif", "w", **profile).close()
+        rasterio.shutil.copy(tmp_path / "page.tif", result, append_subdataset=True)
+    else:
+        with rasterio.Env(GDAL_TIFF_INTERNAL_MASK=True), rasterio.open(result, "r+") as image:
+            image.update_tags(by="me") if added == "tag" else image.write_mask(True)
+    assert_refused(tmp_path, "has gained", source, result)
+
+
+@pytest.mark.parametrize("name", ["out.nc", "out.tif"])
+def test_a_damaged_file_is_replaced(source, tmp_path, name):
+    write(source, result := tmp_path / name)
     result.write_bytes(result.read_bytes()[:500])
     write(source, result)
 
@@ -230,6 +266,16 @@ def test_a_users_sidecars_stay(classes, folder, ending, content):
     assert_refused(folder, "has gained", classes, folder / "out.tif")
 
 
+def test_a_removed_geotiffs_sidecars_never_describe_the_next(source, tmp_path):
+    for ending in (".ovr", ".msk"):
+        (tmp_path / f"out.tif{ending}").write_text("old")
+    assert_refused(tmp_path, "out.tif.msk", source, tmp_path / "out.tif")
+    (tmp_path / "out.tif.msk").unlink()
+    (tmp_path / "out.tif.aux.xml").write_text(sidecar("<Histograms/>"))
+    write(source, tmp_path / "out.tif")
+    assert [one.name for one in tmp_path.glob("out*")] == ["out.tif"]
+
+
 def test_also_without_their_geotiff(classes, tmp_path):
     (theirs := tmp_path / "out.tif.aux.xml").write_text(text := sidecar("<Offset>3</Offset>"))
     with pytest.raises(ConflictError, match="has gained"):
@@ -258,6 +304,27 @@ def test_nor_is_the_last_of_several_images_that_xpool_wrote(tmp_path):
     assert_refused(tmp_path, "one more of the sources", *images, "pyramid")
 
 
+@pytest.mark.parametrize("other", ["variable", "size", "history"])
+def test_nor_is_a_source_that_differs(source, tmp_path, other):
+    first, last = tmp_path / "sst_north.nc", tmp_path / "sst_south.nc"
+    if other == "history":
+        write(source, first, reduction="mean")
+        write(source, last)
+    elif other == "size":
+        SOURCE.to_netcdf(first)
+        ocean(rows=3, columns=5).to_netcdf(last)
+    else:
+        first = source
+        SOURCE.rename({name: f"my_{name}" for name in SOURCE.data_vars}).to_netcdf(last)
+    assert_refused(tmp_path, "one more", first, last)
+
+
+def test_but_another_tools_result_is_replaced(source, tmp_path):
+    ocean(rows=4, columns=4).to_netcdf(result := tmp_path / "in_coarse.nc")
+    write(source, result)
+    assert "xpool" in xr.load_dataset(result).history
+
+
 def test_nor_is_a_tile_of_another_size(tmp_path):
     SOURCE.to_netcdf(tmp_path / "tile9.nc")
     ocean(rows=3, columns=5).to_netcdf(tmp_path / "tile10.nc")
@@ -279,8 +346,10 @@ def test_a_result_with_its_sources_shape_and_name_is_replaced(tmp_path, process,
 def test_so_is_a_geotiff_whose_bands_have_its_sources_history(classes, tmp_path):
     write(classes, first := tmp_path / "step1.tif", window=1)
     write(first, second := tmp_path / "step2.tif", window=1)
-    with rasterio.open(first) as given, rasterio.open(second, "r+") as image:
+    edited = second.rename(tmp_path / "edited.tif")
+    with rasterio.open(first) as given, rasterio.open(edited, "r+") as image:
         image.update_tags(1, history=given.tags()["history"])
+    rasterio.shutil.copy(edited, second)
     write(first, second, window=1)
 
 

@@ -7,6 +7,7 @@ from tests.pyramids.helpers import field, same_bits, weights_for
 from xpool import pool, pyramid
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("weight", [None, 1, 1.7e308])
 @pytest.mark.parametrize(
     ("reduction", "dtype", "size"),

@@ -30,6 +30,7 @@ def four_at_once(work):
     anyio.run(run)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("large", [{"steps": 2**21}, {"notes": 10**5}])
 def test_large_sources_are_open_one_at_a_time(tmp_path, large):
     source, held, seen = store(tmp_path, **large), [], []

@@ -33,6 +33,7 @@ def test_owslib_lists_describes_and_executes(service, monkeypatch):
     assert_same_bits(service.open(job).sst, xpool.pool(ocean(), window=2, engine="numpy").sst)
 
 
+@pytest.mark.slow
 def test_owslib_with_a_token_behind_a_proxy(guarded, monkeypatch):
     # OWSLib keeps the headers that it is given for all its later clients.
     monkeypatch.setattr("owslib.ogcapi.REQUEST_HEADERS", {"Accept": "application/json"})

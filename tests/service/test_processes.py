@@ -33,6 +33,7 @@ def test_jobs_outlast_the_service(data):
         xr.testing.assert_equal(service.open(running), ocean(times=200, rows=100))
 
 
+@pytest.mark.slow
 def test_cancel_a_killed_worker_and_ctrl_c_are_taken_quietly(data, tmp_path, monkeypatch):
     def as_in_a_terminal():
         os.setsid()
@@ -61,6 +62,7 @@ def test_cancel_a_killed_worker_and_ctrl_c_are_taken_quietly(data, tmp_path, mon
     assert "Traceback" not in log.read_text()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("flags", "cause"),
     [

@@ -31,7 +31,7 @@ def save(
         if suffix == ".zarr":
             staged = _checked_store(staged, unpack=_becomes_folder(target, suffix))
         # Something may have appeared there meanwhile.
-        check_path(target, suffix, overwrite)
+        check_path(target, suffix, overwrite, staged)
         if suffix == ".tif":
             from xpool.pipeline.publishing import replace_sidecars
 
@@ -40,7 +40,9 @@ def save(
     return target
 
 
-def check_path(path: str | os.PathLike[str], suffix: str, overwrite: bool) -> Path:
+def check_path(
+    path: str | os.PathLike[str], suffix: str, overwrite: bool, new: Path | None = None
+) -> Path:
     """The absolute path, if a result may go there. ``suffix`` tells the result's format."""
     # Imported on demand: a client that saves nothing needs none of the pipeline.
     from xpool.pipeline.targets import check_target
@@ -49,7 +51,7 @@ def check_path(path: str | os.PathLike[str], suffix: str, overwrite: bool) -> Pa
     _check_suffix(target, suffix)
     is_zip = suffix == ".zarr" and not _becomes_folder(target, suffix)
     output = _ZIP if is_zip else choose_output(None, f"result{suffix}")
-    check_target(target, output, overwrite=overwrite)
+    check_target(target, output, overwrite=overwrite, new=new)
     return target
 
 

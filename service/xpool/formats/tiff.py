@@ -55,7 +55,7 @@ class _Masking:
 
 
 def read(file: File, group: str | None) -> xr.Dataset:
-    (directories, is_premultiplied), files = _directories(file), with_sidecars(file)
+    (directories, is_premultiplied), files = find_directories(file), with_sidecars(file)
     level = _level(files, (group or "").strip("/") or "0")
     with reading(files, level) as raster:
         pages, total = _pages(raster, directories)
@@ -114,7 +114,7 @@ def _pages(raster: Any, directories: Sequence[int]) -> tuple[Sequence[int | None
     return pages if len(pages) > 1 else [None], max(len(shapes), 1)
 
 
-def _directories(source: File) -> tuple[list[int], bool]:
+def find_directories(source: File) -> tuple[list[int], bool]:
     """Where each page starts, and whether its colours are premultiplied, which GDAL does not tell.
 
     Each page points at the next, and GDAL takes a broken chain for a short one.
@@ -144,10 +144,13 @@ def _directories(source: File) -> tuple[list[int], bool]:
     return list(seen), False
 
 
-def _check_complete(raster: Any, size: int) -> None:
+def end_of_pixels(raster: Any) -> int:
     last = tuple(slice(length - 1, length) for length in (raster.count, *raster.shape))
-    end = sum(next(_stored_blocks(raster, last)))
-    if end > size:
+    return sum(next(_stored_blocks(raster, last)))
+
+
+def _check_complete(raster: Any, size: int) -> None:
+    if (end := end_of_pixels(raster)) > size:
         raise PoolingError(
             f"it is truncated, with {size} of at least {end} bytes. Copy or download it again."
         )

@@ -1,6 +1,7 @@
 """Targets that are really one more source, as when the shell's last match is taken for TARGET."""
 
 import re
+from itertools import product
 
 import xarray as xr
 
@@ -27,10 +28,12 @@ def check_unlike(target: Place, source: Place, group: str | None, bounds: Bounds
     found = _opened(target, group, bounds)
     if found is not None and (given := _opened(source, group, None)) is not None:
         # A result may have its source's shape, but it has one more step in its history.
-        steps = _steps(target, found)
-        if steps and steps != _steps(source, given):
+        steps = len(_steps(target, found))
+        if steps and steps != len(_steps(source, given)):
             return
-        is_alike = is_alike or any(_has_twin(given[name], found) for name in find_data(given))
+        twins = product(find_data(given), find_data(found))
+        is_alike |= any(_are_twins(given[ours], found[theirs]) for ours, theirs in twins)
+        is_alike |= not steps and _are_siblings(target, source)
     if is_alike:
         raise ConflictError(
             f"The target {target} looks like one more of the sources, such as {source.name!r}, "
@@ -60,10 +63,14 @@ def _steps(place: Place, dataset: xr.Dataset) -> list[str]:
         return own_steps(raster.tags()) + own_steps(raster.tags(1))
 
 
-def _has_twin(variable: xr.DataArray, dataset: xr.Dataset) -> bool:
+def _are_siblings(target: Place, source: Place) -> bool:
+    """As dem_north and dem_south are, but not sst and sst_coarse."""
+    ours, theirs = (re.split(r"[-_. ]+", one.stem) for one in (target, source))
+    is_as_long = target.parent == source.parent and len(ours) == len(theirs)
+    return is_as_long and (ours[0] == theirs[0] or ours[-1] == theirs[-1])
+
+
+def _are_twins(ours: xr.DataArray, theirs: xr.DataArray) -> bool:
     """The files of a series may differ in length along one dimension."""
-    twin = dataset.variables.get(variable.name)
-    if twin is None or twin.dims != variable.dims:
-        return False
-    same = sum(ours == theirs for ours, theirs in zip(variable.shape, twin.shape, strict=True))
-    return same >= max(variable.ndim - 1, 2)
+    same = sum(theirs.sizes.get(dim) == size for dim, size in ours.sizes.items())
+    return ours.dims == theirs.dims and same >= max(ours.ndim - 1, 2)

@@ -46,7 +46,7 @@ def replace_sidecars(result: Place, target: Place) -> None:
     """GDAL would show the old GeoTIFF's overviews and statistics with the new one."""
     if not places.is_file(result):
         return
-    for ending in SIDECARS if places.is_file(target) else ():
+    for ending in SIDECARS:
         if places.is_file(sidecar := target.with_name(target.name + ending)):
             places.delete(sidecar)
     if (own := places.read(sidecar_of(result))) is None:

@@ -33,7 +33,7 @@ def check_target(
     check_writable(target)
     with explained(target):
         _check_outside_arrays(target)
-        _check_replaceable(target, output, overwrite)
+        _check_replaceable(target, output, overwrite, new)
         if output.name == "geotiff":
             _check_sidecars(target, new)
 
@@ -109,7 +109,7 @@ def _is_array(folder: Place) -> bool:
     return root is not None and root.is_array
 
 
-def _check_replaceable(target: Place, output: Output, overwrite: bool) -> None:
+def _check_replaceable(target: Place, output: Output, overwrite: bool, new: Place | None) -> None:
     is_file = places.is_file(target)
     if not is_file and not places.holds_anything(target) and _may_fill(target, output):
         return
@@ -126,7 +126,7 @@ def _check_replaceable(target: Place, output: Output, overwrite: bool) -> None:
     if marker:
         added = additions.in_store(target, marker, places.files(target))
     else:
-        added = additions.in_file(target)
+        added = additions.in_file(target, new)
     if added:
         raise _has_gained(target, added)
 
@@ -150,11 +150,10 @@ def _is_half_published(target: Place) -> bool:
 def _check_sidecars(target: Place, new: Place | None) -> None:
     """Those that publishing would remove may hold only what can be computed again."""
     old = target if places.is_file(target) else None
-    for ending in (".msk", ".vat.dbf") if old else ():
+    for ending in (".msk", ".vat.dbf"):
         if places.is_file(sidecar := target.with_name(target.name + ending)):
             raise _has_gained(target, repr(sidecar.name))
-    is_replaced = old or (new and places.is_file(sidecar_of(new)))
-    if is_replaced and places.is_file(sidecar := sidecar_of(target)):
+    if (old or new) and places.is_file(sidecar := sidecar_of(target)):
         # Imported on demand: GDAL takes long to load.
         from xpool.formats.additions.geotiff import is_more_than
 
@@ -165,6 +164,6 @@ def _check_sidecars(target: Place, new: Place | None) -> None:
 
 def _has_gained(target: Place, added: str) -> ConflictError:
     return ConflictError(
-        f"The target {target} has gained {added}, which xpool did not write, so it is never "
-        "replaced. Choose another target, or remove it yourself."
+        f"The target {target} has gained {added}, so it is never replaced. "
+        "Choose another target, or remove it and any sidecars yourself."
     )

@@ -14,15 +14,19 @@ from xpool.storage import Place
 __all__ = ["in_file", "in_store"]
 
 
-def in_file(place: Place) -> str | None:
-    """A NetCDF result or a zipped store. Any other file has no record of what xpool wrote."""
+def in_file(place: Place, new: Place | None) -> str | None:
+    """``new`` is what would replace it, if that has been computed."""
     with File(place, size_of(place) or 0, None).remembered() as file, file.open() as stream:
         signature = stream.read(4)
         if signature == b"\x89HDF":
-            # Imported on demand: HDF5 takes long to load.
+            # Imported on demand: HDF5 and GDAL take long to load.
             from xpool.formats.additions import netcdf
 
-            return netcdf.in_file(file)
+            return netcdf.in_file(file, new)
+        if signature[:2] in (b"II", b"MM"):
+            from xpool.formats.additions import geotiff
+
+            return geotiff.in_file(file)
         if signature == b"PK\x03\x04":
             try:
                 store, names = Zipped.of(file), zipfile.ZipFile(stream).namelist()

@@ -1,4 +1,4 @@
-"""What the files beside a GeoTIFF hold that neither xpool wrote nor a viewer can compute again."""
+"""What a GeoTIFF and its sidecars hold that neither xpool wrote nor a viewer can compute again."""
 
 from collections.abc import Iterator
 from contextlib import suppress
@@ -7,14 +7,38 @@ from xml.etree.ElementTree import Element
 
 from rasterio.errors import RasterioError
 
+from xpool.errors import UnavailableError
 from xpool.formats.boxes import MIB
 from xpool.formats.files import File, size_of
-from xpool.formats.gdal_files import IMAGE, reading
+from xpool.formats.gdal_files import IMAGE, page_of, reading
+from xpool.formats.tiff import end_of_pixels, find_directories
+from xpool.labels.attributes import own_steps
 from xpool.storage import Place
+from xpool_kernels import PoolingError
 
 _MOST_BYTES = 64 * MIB
 _CLASSES = ("GDALRasterAttributeTable", "CategoryNames")
 _COMPUTED = ("STATISTICS_", "PyramidResamplingType")
+
+
+def in_file(file: File) -> str | None:
+    """xpool writes every directory ahead of the pixels, and an editor writes at the end."""
+    try:
+        with reading({IMAGE: file}) as raster:
+            if not own_steps(raster.tags()):
+                return None
+            if raster.tags(ns="SUBDATASETS"):
+                return "a page"
+            end = end_of_pixels(raster)
+            for offset in (one for one in find_directories(file)[0] if one >= end):
+                with page_of(raster, offset) as page:
+                    if page.shape == raster.shape:  # Otherwise it is an overview.
+                        return "tags or a mask"
+    except UnavailableError:
+        raise
+    except (PoolingError, RasterioError):  # A damaged file may be replaced.
+        pass
+    return None
 
 
 def is_more_than(sidecar: Place, tiff: Place) -> bool:

@@ -6,29 +6,33 @@ stays with a file that is changed in place, and is not copied into one that is d
 
 from contextlib import suppress
 from hashlib import sha256
+from math import prod
 from typing import Any
 
 import h5py
+import numpy as np
 
 from xpool.faults import storage_faults
-from xpool.formats.files import File
+from xpool.formats.files import File, size_of
 from xpool.formats.hdf5 import opened
 from xpool.labels.attributes import own_steps
+from xpool.storage import Place
 
 _PREFIX = b"written-by-xpool "
+_REFERENCES = ("DIMENSION_LIST", "REFERENCE_LIST")
 
 
 def mark(root: Any) -> None:
     root.id.set_comment(b".", _outline(root))
 
 
-def in_file(file: File) -> str | None:
+def in_file(file: File, new: Place | None) -> str | None:
     # A damaged file may be replaced, but not one that is only out of reach.
     with suppress(OSError, RuntimeError, KeyError), storage_faults(), opened(file) as (root, _):
         if (comment := root.id.get_comment(b".")).startswith(_PREFIX):
             return None if comment == _outline(root) else "variables, steps or attributes"
         if own_steps(root.attrs):
-            return _defined_late(root)
+            return _defined_late(root) or (_beyond(root, new) if new else None)
     return None
 
 
@@ -42,10 +46,31 @@ def _members(root: Any) -> dict[str, Any]:
 
 def _outline(root: Any) -> bytes:
     facts = [
-        (name, getattr(one, "shape", None), sorted(getattr(one, "attrs", ())))
+        (name, getattr(one, "shape", None), _attributes(getattr(one, "attrs", {})))
         for name, one in sorted({"/": root, **_members(root)}.items())
     ]
     return _PREFIX + sha256(ascii(facts).encode()).hexdigest()[:16].encode()
+
+
+def _attributes(attrs: Any) -> list[Any]:
+    return [(key, np.asarray(attrs[key]).tolist()) for key in sorted({*attrs} - {*_REFERENCES})]
+
+
+def _shapes(root: Any) -> dict[str, tuple[int, ...]]:
+    shapes = {name: getattr(one, "shape", None) or () for name, one in _members(root).items()}
+    return {name: shape for name, shape in shapes.items() if len(shape) >= 2}
+
+
+def _beyond(root: Any, new: Place) -> str | None:
+    """For a result that another program wrote anew, which is how xarray appends."""
+    with opened(File(new, size_of(new) or 0, None)) as (new_root, _):
+        held, coming = _shapes(root), _shapes(new_root)
+    if not held.keys() >= coming.keys():
+        return None
+    for name, shape in held.items():
+        if name not in coming or prod(shape[:-2]) > prod(coming[name][:-2]):
+            return f"steps or variables, such as {name!r}, that the new result lacks"
+    return None
 
 
 def _defined_late(root: Any) -> str | None:

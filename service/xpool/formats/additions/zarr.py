@@ -10,8 +10,8 @@ from xpool.formats.marker import DOCUMENTS, MARKER, Marker, digest, read_documen
 from xpool.formats.stores import Keys, keys_at
 from xpool.storage import Place
 
-# What a file manager or a network disk leaves by itself.
-_LITTER = re.compile(r"\.DS_Store|\._.*|Thumbs\.db|\.nfs[0-9a-f]+")
+# What a file manager, a network disk or GDAL's statistics leave by themselves.
+_LITTER = re.compile(r"\.DS_Store|\._.*|Thumbs\.db|\.nfs[0-9a-f]+|pam\.aux\.xml")
 OWN_NAMES = (*DOCUMENTS, ".zmetadata", MARKER, HAS_FILL_CHUNKS)
 _CHUNK_NAME = re.compile(r"c|\d+(\.\d+)*")
 

@@ -60,7 +60,8 @@ export function startComposing(onSubmitted) {
 }
 
 export function composeFrom({ processID, inputs }) {
-  writeRequest(processID, inputs);
+  // With other inputs it is another result, so replacing the target takes a new tick.
+  writeRequest(processID, { ...inputs, overwrite: undefined });
   selection = {
     dims: inputs.dims ?? undefined,
     variables: inputs.variables ? [inputs.variables].flat() : undefined,
