@@ -82,4 +82,5 @@ def _defined_late(root: Any) -> str | None:
         if len(getattr(one, "chunks", None) or ()) >= 2 and (count := one.id.get_num_chunks())
     ]
     starts = {name: h5py.h5o.get_info(one.id).addr for name, one in members.items()}
-    return next((repr(name) for name in starts if ends and starts[name] > min(ends)), None)
+    late = (name for name in starts if ends and starts[name] > min(ends))
+    return next((f"{name!r} or was saved by another program" for name in late), None)
