@@ -200,7 +200,9 @@ def test_into_an_object_store(tmp_path, s3, name):
         run(path, f"{s3}/{name}", levels=7, **options)
     level = Sources(Anywhere()).open(f"{s3}/{name}", "5")
     expected = pyramid(field("uint8", SHAPE), levels=7, engine="numpy")["5/v"]
-    np.testing.assert_array_equal(level[find_data(level)[0]], expected)
+    # A COG is filled up with missing cells.
+    own = tuple(map(slice, expected.shape)) if name == "out.tif" else ...
+    np.testing.assert_array_equal(level[find_data(level)[0]][own], expected)
 
 
 def test_a_job_resumes_from_its_partial_results(tmp_path, monkeypatch):

@@ -2,13 +2,11 @@
 
 import json
 import logging
-import re
 import signal
 import sys
 
 import pytest
 import xarray as xr
-from distributed import Client
 
 from tests.server.guarded import BEARER, JOB, PREFIX, log_entries
 from tests.service.fixtures import write_samples
@@ -89,12 +87,22 @@ def test_the_log_is_json_and_names_the_job(guarded):
 
 
 @pytest.mark.slow
-def test_workers_log_as_the_service_does(guarded):
-    page = guarded.http.get("/dashboard/info/main/workers.html").text
-    address = re.search(r"Scheduler (tcp://[\d.:]+)", page)[1]
-    with Client(address, set_as_default=False) as client:
-        client.run(logging.getLogger("distributed.worker").error, "Two\nlines")
-    until(lambda: "Two\nlines" in [one["message"] for one in log_entries(guarded)])
+def test_workers_log_as_the_service_does(tmp_path):
+    (tmp_path / "noisy.py").write_text(
+        "import logging\nfrom functools import partial\n"
+        "from tornado.ioloop import PeriodicCallback\n"
+        "def dask_setup(worker):\n"
+        "    log = partial(logging.getLogger('distributed.worker').error, 'A\\nB')\n"
+        "    worker.periodic_callbacks['noise'] = PeriodicCallback(log, 500)\n"
+    )
+    preload = {"DASK_DISTRIBUTED__WORKER__PRELOAD": json.dumps([str(tmp_path / "noisy.py")])}
+    flags, log = ("--workers", 1, "--log-format", "json"), tmp_path / "log"
+    with (
+        log.open("w") as file,
+        serving(tmp_path, *flags, variables=preload, stderr=file) as service,
+    ):
+        service.log = log
+        until(lambda: "A\nB" in [one["message"] for one in log_entries(service)])
 
 
 def test_text_entries_name_the_job_and_hide_secrets():

@@ -96,8 +96,8 @@ class Service:
 def serving(data, *flags, token=None, variables=None, **popen):
     """Its state is the default: the folder .xpool inside its data root."""
     environment = {key: value for key, value in os.environ.items() if not key.startswith("XPOOL_")}
-    environment |= {"XPOOL_TOKEN": token or "", **(variables or {})}
-    arguments = ("-m", "xpool", "serve", "--port", 0, *flags)
+    environment |= {"XPOOL_TOKEN": token or "", "XPOOL_PORT": "0", **(variables or {})}
+    arguments = ("-m", "xpool", "serve", *flags)
     with python(*arguments, cwd=data, env=environment, stdout=subprocess.PIPE, **popen) as process:
         service = Service(process, data, token)
         with service.http:
