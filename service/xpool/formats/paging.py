@@ -10,7 +10,7 @@ from upath import UPath
 from xpool.formats.remote import Request, fetch, in_full
 
 _PAGE = 2**16
-_IN_A_REQUEST, _AT_ONCE, _KEPT = 16, 96, 112
+_IN_A_REQUEST, _AT_ONCE, _KEPT = 16, 80, 96
 
 
 class Pages:
