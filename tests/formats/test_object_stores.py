@@ -85,6 +85,8 @@ def running(s3_endpoint):
 
 @pytest.fixture
 def relay(running, s3, monkeypatch):
+    # Only readers try once: a new server fails some of the first writes.
+    monkeypatch.setattr(s3.fs, "retries", s3.fs.retries)
     monkeypatch.setattr(type(s3.fs), "retries", 1)
     running.folder, running.failing, running.sizes, running.on_request = s3, None, [], lambda: None
     return running
