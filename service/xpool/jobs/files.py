@@ -20,6 +20,10 @@ from xpool.pipeline.staging import PREFIX
 from xpool.storage import Bounds, Place, is_inside, is_url, locate
 from xpool_kernels import PoolingError
 
+DATABASE, ACCESS_FOLDER = "jobs.sqlite", "access"
+STATE_NAMES = (DATABASE, *(f"{DATABASE}-{end}" for end in ("wal", "shm", "journal")), ACCESS_FOLDER)
+"""What the service keeps in its state folder, besides the default store."""
+
 _TEMPORARY = "-temporary"
 # An upload's ID begins with its service's, since several may share a store. Older ones do not.
 _ID = re.compile(f"(?:(?P<service>[0-9a-f]{{8}})-)?[0-9a-f]{{32}}(?:{_TEMPORARY})?")
@@ -34,9 +38,8 @@ class Files:
         self._uploads, self._results = locate(store) / "uploads", locate(store) / "results"
         state = state.resolve()
         # A root may lie inside the state folder, as when both are on one volume.
-        database = [state / f"jobs.sqlite{end}" for end in ("", "-wal", "-shm", "-journal")]
         is_shared = any(is_inside(root, state) for root in self.roots)
-        own = [*database, state / "access"] if is_shared else [state]
+        own = [state / name for name in STATE_NAMES] if is_shared else [state]
         self._bounds = Bounds(tuple(self.roots), (*own, self._uploads, self._results))
         self._jobs = jobs
         self._arriving: set[str] = set()

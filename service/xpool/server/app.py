@@ -5,7 +5,7 @@ from collections.abc import Callable
 from fastapi import FastAPI
 
 from xpool import __version__
-from xpool.jobs.files import Files
+from xpool.jobs.files import ACCESS_FOLDER, Files
 from xpool.jobs.runner import Runner
 from xpool.jobs.store import JobStore
 from xpool.pipeline.workers import Cluster
@@ -28,7 +28,6 @@ from xpool.server.access import Access, Policy
 from xpool.server.addresses import PublicAddress
 from xpool.server.bodies import BodyLimits
 from xpool.server.description import describe_guards
-from xpool.server.privacy import ACCESS_FOLDER
 from xpool.server.problems import answer_errors_as_problems
 from xpool.server.settings import Settings
 from xpool.server.tokens import Tokens

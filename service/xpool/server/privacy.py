@@ -5,11 +5,10 @@ import stat
 from contextlib import suppress
 from pathlib import Path
 
+from xpool.jobs.files import DATABASE, STATE_NAMES
 from xpool.server.settings import Settings
 from xpool.storage import is_inside, locate
 
-ACCESS_FOLDER = "access"
-_DATABASE = ("jobs.sqlite", "jobs.sqlite-wal", "jobs.sqlite-shm", "jobs.sqlite-journal")
 _log = logging.getLogger("xpool.server")
 
 
@@ -18,12 +17,12 @@ def create_state(state: Path) -> None:
     with suppress(OSError):  # It exists, or the job store will say what is wrong.
         state.mkdir(0o700, parents=True, exist_ok=True)
         # SQLite gives its other files the mode of this one.
-        (state / _DATABASE[0]).touch(0o600, exist_ok=False)
+        (state / DATABASE).touch(0o600, exist_ok=False)
 
 
 def make_private(settings: Settings) -> None:
     state = settings.state.resolve()
-    own = [state / name for name in (*_DATABASE, ACCESS_FOLDER)]
+    own = [state / name for name in STATE_NAMES]
     in_use = (Path.cwd(), *map(locate, settings.data))
     # A folder that has another use, such as /tmp or a volume with the data, keeps its own mode.
     if not (state.stat().st_mode & stat.S_ISVTX or any(is_inside(one, state) for one in in_use)):

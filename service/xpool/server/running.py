@@ -7,7 +7,7 @@ from contextlib import ExitStack, closing
 
 import uvicorn
 
-from xpool.jobs.files import Files
+from xpool.jobs.files import ACCESS_FOLDER, DATABASE, Files
 from xpool.jobs.runner import Runner
 from xpool.jobs.store import JobStore
 from xpool.pipeline.embedded import embedded_cluster
@@ -16,7 +16,7 @@ from xpool.server.access import Policy
 from xpool.server.app import create_app
 from xpool.server.listening import Listener
 from xpool.server.logs import configure_logs
-from xpool.server.privacy import ACCESS_FOLDER, create_state, make_private
+from xpool.server.privacy import create_state, make_private
 from xpool.server.settings import Settings
 from xpool.server.tokens import Tokens
 
@@ -29,7 +29,7 @@ def serve(settings: Settings, announce: Callable[[str], None]) -> None:
         # What can be refused comes first, before the seconds that workers take to start.
         listener = stack.enter_context(Listener(settings.host, settings.port))
         create_state(settings.state)
-        store = stack.enter_context(closing(JobStore(settings.state / "jobs.sqlite")))
+        store = stack.enter_context(closing(JobStore(settings.state / DATABASE)))
         files = Files(settings.data, settings.state, settings.store_location, store)
         make_private(settings)
         policy, tokens = Policy.of(settings), Tokens(settings.token, settings.state / ACCESS_FOLDER)
