@@ -16,9 +16,10 @@ import rasterio
 import xarray as xr
 import zarr
 
-from xpool.formats import geotiff, netcdf
 from xpool.formats.detect import open_file
-from xpool.formats.series import join_files
+from xpool.formats.netcdf import writer as netcdf
+from xpool.formats.tiff import writer as geotiff
+from xpool.sources.series import join_files
 
 DIMS = ("band", "y", "x")
 TILES = {"driver": "GTiff", "tiled": True, "interleave": "band", "compress": "deflate"}

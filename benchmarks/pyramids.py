@@ -34,8 +34,8 @@ from rasterio.enums import Resampling
 from timing import row, table, times
 
 from xpool.cli.running import run_here
-from xpool.formats.zarr_result import compressors
-from xpool.spec import JobSpec
+from xpool.formats.zarr.writer import compressors
+from xpool.schema.request import JobSpec
 
 TILE = 512
 WARM_UP = 2048

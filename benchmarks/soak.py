@@ -24,7 +24,7 @@ from rig import LOOPBACK, free_port, kill, start
 
 import xpool
 from xpool.cli.running import run_here
-from xpool.spec import JobSpec
+from xpool.schema.request import JobSpec
 
 AT_ONCE = 6
 SECONDS_BETWEEN_KILLS = (0.5, 5)

@@ -27,7 +27,7 @@ services:
   # Makes the key that the other three share, unless it is there, and exits.
   keys:
     <<: *common
-    command: [python, -m, xpool.pipeline.keys, /tls]
+    command: [python, -m, xpool.execution.cluster.keys, /tls]
     depends_on: {}
     restart: "no"
     network_mode: none
@@ -58,7 +58,7 @@ services:
       - --host=scheduler
       - --port=8786
       - --dashboard-address=0.0.0.0:8787
-      - --preload=xpool.pipeline.guard
+      - --preload=xpool.execution.cluster.guard
     environment:
       <<: *tls
       # A worker that is silent for this long is dropped, and its blocks run elsewhere.
@@ -78,7 +78,7 @@ services:
       - --death-timeout=60
       - --no-dashboard
       - --dashboard-address=0.0.0.0:8790
-      - --preload=xpool.pipeline.guard
+      - --preload=xpool.execution.cluster.guard
     environment:
       <<: *tls
       DASK_SCHEDULER_ADDRESS: tls://scheduler:8786

@@ -7,8 +7,11 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from tests.browser import browser  # noqa: F401 (a fixture)
+from tests.fixtures import (
+    data,  # noqa: F401 (fixtures)
+    service,  # noqa: F401 (fixtures)
+)
 from tests.s3 import s3, s3_endpoint  # noqa: F401 (fixtures)
-from tests.service.fixtures import data, service  # noqa: F401 (fixtures)
 
 # Every run draws the same examples. One may have to compile a kernel first, so none is timed.
 settings.register_profile(
@@ -26,6 +29,15 @@ settings.load_profile("xpool")
 def engine(request):
     """Each engine's name in turn."""
     return request.param
+
+
+@pytest.fixture(params=["disk", "s3"])
+def folder(request, tmp_path):
+    """An empty folder on each kind of storage."""
+    if request.param == "s3":
+        return request.getfixturevalue("s3")
+    (tmp_path / "folder").mkdir()
+    return tmp_path / "folder"
 
 
 @pytest.fixture(scope="session")

@@ -7,7 +7,7 @@ from uuid import uuid4
 import pytest
 import s3fs
 
-from xpool.storage import locate
+from xpool.storage.paths import locate
 
 SECRET = "xpool-test-secret"
 

@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 import rasterio
 
-from tests.service.harness import serving
+from tests.harness import serving
 
 ROOT = Path(__file__).parents[1]
 URL = "http://127.0.0.1:8000"

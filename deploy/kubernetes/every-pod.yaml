@@ -21,7 +21,7 @@ spec:
         # Every pod derives the same key from the token, so no other secret has to be made.
         - name: keys
           image: xpool
-          args: [python, -m, xpool.pipeline.keys, /tls]
+          args: [python, -m, xpool.execution.cluster.keys, /tls]
           env:
             - name: XPOOL_TOKEN
               valueFrom:

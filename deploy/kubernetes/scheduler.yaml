@@ -23,7 +23,7 @@ spec:
             - --host=$(POD_IP)
             - --port=8786
             - --dashboard-address=0.0.0.0:8787
-            - --preload=xpool.pipeline.guard
+            - --preload=xpool.execution.cluster.guard
           env:
             - name: POD_IP
               valueFrom:

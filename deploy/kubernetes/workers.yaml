@@ -22,7 +22,7 @@ spec:
             - --death-timeout=60
             - --no-dashboard
             - --dashboard-address=0.0.0.0:8790
-            - --preload=xpool.pipeline.guard
+            - --preload=xpool.execution.cluster.guard
           env:
             - {name: DASK_SCHEDULER_ADDRESS, value: "tls://xpool-scheduler:8786"}
             - name: MEMORY_LIMIT

@@ -4,8 +4,8 @@ from importlib import import_module
 from importlib.metadata import version
 from typing import TYPE_CHECKING, Any
 
-from xpool.dataset import pool, pool_backward
-from xpool.levels import pyramid
+from xpool.labelled.pooling import pool, pool_backward
+from xpool.labelled.pyramids import pyramid
 from xpool_kernels import PoolingError
 
 __all__ = [

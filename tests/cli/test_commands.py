@@ -11,8 +11,8 @@ import pytest
 import xarray as xr
 
 import xpool
+from tests.harness import python, until
 from tests.samples import assert_same_bits, leftovers, ocean
-from tests.service.harness import python, until
 
 
 @pytest.fixture

@@ -9,7 +9,7 @@ from xpool import PoolingError
 from xpool.cli import _app
 from xpool.cli.flags import parse_spec
 from xpool.cli.pooling import backward
-from xpool.spec import WeightsSource, inputs_of
+from xpool.schema.request import WeightsSource, inputs_of
 
 
 def parsed(**flags):

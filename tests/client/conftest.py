@@ -2,8 +2,8 @@ import pytest
 
 import xpool
 from tests.client.proxy import proxy_to
+from tests.harness import serving
 from tests.samples import ocean
-from tests.service.harness import serving
 
 TOKEN = "a-token-for-tests"
 

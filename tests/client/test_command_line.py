@@ -11,8 +11,8 @@ from typer.testing import CliRunner
 
 import xpool
 from tests.client.conftest import TOKEN
+from tests.harness import LONG_JOB, python, until
 from tests.samples import assert_same_bits, ocean
-from tests.service.harness import LONG_JOB, python, until
 from xpool.cli import _app
 
 SMALL = {"window": 2, "engine": "numpy"}

@@ -10,8 +10,8 @@ import xarray as xr
 
 import xpool
 from tests.client.conftest import TOKEN
+from tests.harness import LONG_JOB
 from tests.samples import assert_same_bits, ocean
-from tests.service.harness import LONG_JOB
 
 SMALL = {"window": 2, "engine": "numpy"}
 
@@ -25,7 +25,7 @@ def test_importing_xpool_loads_no_server_and_the_client_no_pipeline():
 import sys, xpool
 assert not {"httpx", "fastapi", "distributed"} & {*sys.modules}
 xpool.Client
-assert not {"fastapi", "xpool.server", "xpool.pipeline", "distributed"} & {*sys.modules}
+assert not {"fastapi", "xpool.server", "xpool.execution", "distributed"} & {*sys.modules}
 """
     subprocess.run([sys.executable, "-c", code], check=True)
 

@@ -10,8 +10,8 @@ import pytest
 import xpool
 from tests.client.conftest import TOKEN
 from tests.client.proxy import Handler, answering, proxy_to
+from tests.harness import serving, until
 from tests.samples import assert_same_bits, ocean
-from tests.service.harness import serving, until
 
 SMALL = {"window": 2, "engine": "numpy"}
 

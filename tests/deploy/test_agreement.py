@@ -22,7 +22,7 @@ from tests.deploy.files import (
     tool,
 )
 from xpool.cli import _app
-from xpool.pipeline import guard, keys
+from xpool.execution.cluster import guard, keys
 from xpool.server.settings import Settings
 
 pytestmark = pytest.mark.skipif(

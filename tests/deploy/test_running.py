@@ -13,10 +13,10 @@ import yaml
 
 import xpool
 from tests.deploy.files import DEPLOY, ROOT, tool
+from tests.harness import python, serving, until
 from tests.samples import assert_same_bits, ocean
 from tests.server.strangers import greeting
-from tests.service.harness import python, serving, until
-from xpool.pipeline.keys import write_keys
+from xpool.execution.cluster.keys import write_keys
 
 LOOPBACK = ("--host=127.0.0.1", "--dashboard-address=127.0.0.1:0")
 
@@ -33,7 +33,7 @@ def make_certificates(folder):
 def derive_keys(folder):
     """As each pod does, with the folder's name for a token."""
     folder.mkdir(parents=True)
-    command = [sys.executable, "-m", "xpool.pipeline.keys", folder]
+    command = [sys.executable, "-m", "xpool.execution.cluster.keys", folder]
     subprocess.run(command, env=os.environ | {"XPOOL_TOKEN": folder.name}, check=True)
     return folder
 
@@ -57,7 +57,7 @@ def test_only_holders_of_the_key_reach_dask(tmp_path, monkeypatch, make):
     for name, value in yaml.safe_load((DEPLOY / "compose.yaml").read_text())["x-tls"].items():
         monkeypatch.setenv(name, value.replace("/tls", str(ours), 1))
     ocean().to_netcdf(tmp_path / "sst.nc")
-    note, both = tmp_path / "scheduler.json", (*LOOPBACK, "--preload=xpool.pipeline.guard")
+    note, both = tmp_path / "scheduler.json", (*LOOPBACK, "--preload=xpool.execution.cluster.guard")
     with ExitStack() as stack:
         flags = ("--port=0", f"--scheduler-file={note}", *both)
         stack.enter_context(python("-m", "dask", "scheduler", *flags))

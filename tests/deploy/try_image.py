@@ -22,8 +22,8 @@ import psutil
 
 import xpool
 from tests.deploy.files import ROOT
+from tests.harness import is_gone, until
 from tests.samples import assert_same_bits, ocean
-from tests.service.harness import is_gone, until
 
 TOKEN = secrets.token_hex(16)
 OPTIONS = {"window": 3, "stride": 2, "padding": 1}

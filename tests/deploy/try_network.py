@@ -22,8 +22,8 @@ import httpx
 
 import xpool
 from tests.deploy.files import DEPLOY, VARIABLES, compose, environment_of, instruction
+from tests.harness import until
 from tests.samples import assert_same_bits, ocean
-from tests.service.harness import until
 
 CLONE_NEWNET = 0x40000000
 SUBNET = "10.88.0"

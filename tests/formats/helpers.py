@@ -13,7 +13,7 @@ from affine import Affine
 
 from xpool.cli.running import run_here
 from xpool.formats.detect import open_file
-from xpool.spec import JobSpec
+from xpool.schema.request import JobSpec
 
 UTM = {"crs": "EPSG:32618", "transform": Affine(30, 0, 5000, 0, -30, 9000)}
 OUTPUTS = {

@@ -11,12 +11,12 @@ from tests.formats.helpers import load, opened, run, upload, zipped
 from tests.samples import ocean
 from xpool import PoolingError
 from xpool.cli.running import run_here
-from xpool.formats.completeness import HAS_FILL_CHUNKS, check_complete
-from xpool.formats.marker import MARKER
-from xpool.formats.stores import keys_at
-from xpool.pipeline import places
-from xpool.spec import JobSpec
-from xpool.storage import Bounds
+from xpool.formats.zarr.completeness import HAS_FILL_CHUNKS, check_complete
+from xpool.formats.zarr.marker import MARKER
+from xpool.schema.request import JobSpec
+from xpool.storage import places
+from xpool.storage.paths import DataRoots
+from xpool.storage.stores import keys_at
 
 LOST = "has lost a chunk"
 
@@ -114,7 +114,7 @@ def test_ome_zarr(write):
 
 def test_a_data_root_may_begin_inside_a_result(write):
     level = write(ocean(), "pyramid") / "1"
-    opened(level, bounds=Bounds((level,))).load()
+    opened(level, bounds=DataRoots((level,))).load()
 
 
 @pytest.mark.parametrize("role", ["source", "grad", "weights"])

@@ -20,7 +20,7 @@ import xarray as xr
 
 from tests.formats.helpers import opened, upload
 from tests.formats.layouts import DIMS, LAYOUTS, noise
-from xpool.formats.series import join_files
+from xpool.sources.series import join_files
 
 MIB = 2**20
 WRITERS = pytest.mark.parametrize("writer", ["netcdf", "geotiff"])
@@ -87,7 +87,7 @@ def test_a_box_across_files(tmp_path, layout):
 
 def write(writer, path, shape, chunks, codec=None):
     values = da.random.default_rng(0).random(shape, "float32", chunks=chunks)
-    module = import_module(f"xpool.formats.{writer}")
+    module = import_module(f"xpool.formats.{writer.removeprefix('geo')}.writer")
     module.write(xr.Dataset({"data": (DIMS, values)}), DIMS[1:], path, codec)
 
 

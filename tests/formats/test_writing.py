@@ -10,7 +10,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 from tests.formats.helpers import OUTPUTS, UTM, load, pooled, run, write_netcdf, write_tiff
 from tests.labelled.helpers import by_two, curvilinear, globe, ramp
 from xpool import PoolingError
-from xpool.formats import geotiff, netcdf
+from xpool.formats.netcdf import writer as netcdf
+from xpool.formats.tiff import writer as geotiff
 
 BANDS = ramp("uint8", band=1, y=4, x=6).values
 EVERY_OUTPUT = pytest.mark.parametrize("output", OUTPUTS)

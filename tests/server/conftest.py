@@ -1,10 +1,10 @@
 import httpx
 import pytest
 
+from tests.fixtures import write_samples
+from tests.harness import serving
 from tests.server.guarded import PREFIX, TOKEN
 from tests.server.proxy import reverse_proxy
-from tests.service.fixtures import write_samples
-from tests.service.harness import serving
 
 _FLAGS = (
     *("--workers", 1, "--root-path", f"{PREFIX}/", "--log-format", "json"),

@@ -9,9 +9,9 @@ import pytest
 from websockets.exceptions import ConnectionClosed, InvalidStatus
 from websockets.sync.client import connect
 
+from tests.harness import LONG_JOB, refusal
 from tests.s3 import SECRET
 from tests.server.guarded import BEARER, JOB, PREFIX, TOKEN
-from tests.service.harness import LONG_JOB, refusal
 
 FOREIGN = ["http://elsewhere.test", "http://127.0.0.1:1", "null"]
 

@@ -14,9 +14,9 @@ import pytest
 from fastapi import FastAPI
 from fastapi.testclient import TestClient
 
+from tests.harness import LONG_JOB, refusal, until
 from tests.samples import ocean
 from tests.server.guarded import BEARER, JOB, TOKEN
-from tests.service.harness import LONG_JOB, refusal, until
 from xpool.errors import BusyError, TooLargeError, UnavailableError
 from xpool.server import jobs, uploads
 from xpool.server.problems import answer_errors_as_problems

@@ -10,11 +10,11 @@ import httpx
 import pytest
 from distributed.dashboard.scheduler import applications
 
+from tests.fixtures import write_samples
+from tests.harness import LONG_JOB, python, refusal, serving, until
 from tests.server.guarded import PREFIX, TOKEN
 from tests.server.proxy import reverse_proxy
-from tests.service.fixtures import write_samples
-from tests.service.harness import LONG_JOB, python, refusal, serving, until
-from xpool.pipeline.guard import PASSWORD_HEADER
+from xpool.execution.cluster.guard import PASSWORD_HEADER
 from xpool.server.dashboard import _PAGES
 
 LOOPBACK = ("--host", "127.0.0.1", "--dashboard-address", "127.0.0.1:0")

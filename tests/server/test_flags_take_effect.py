@@ -2,9 +2,9 @@
 
 import pytest
 
+from tests.harness import LONG_JOB, refusal, serving
 from tests.s3 import SECRET
 from tests.server.guarded import JOB
-from tests.service.harness import LONG_JOB, refusal, serving
 
 
 @pytest.mark.slow

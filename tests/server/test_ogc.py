@@ -7,10 +7,10 @@ import pytest
 from owslib.ogcapi.processes import Processes
 
 import xpool
+from tests.harness import LONG_JOB, refusal
 from tests.samples import assert_same_bits, ocean
 from tests.server.guarded import BEARER, JOB
-from tests.service.harness import LONG_JOB, refusal
-from xpool.spec import inputs_of
+from xpool.schema.request import inputs_of
 
 EXCEPTIONS = "http://www.opengis.net/def/exceptions/ogcapi-processes-1/1.0"
 

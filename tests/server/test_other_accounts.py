@@ -14,13 +14,13 @@ import httpx
 import psutil
 import pytest
 
+from tests.fixtures import write_samples
+from tests.harness import Service, python, refusal, serving
 from tests.server.guarded import JOB
 from tests.server.strangers import as_nobody, greeting, needs_second_account, status_for_nobody
-from tests.service.fixtures import write_samples
-from tests.service.harness import Service, python, refusal, serving
+from xpool.execution.cluster.embedded import _private_scratch
+from xpool.execution.cluster.keys import write_keys
 from xpool.jobs.files import Files
-from xpool.pipeline.embedded import _private_scratch
-from xpool.pipeline.keys import write_keys
 from xpool.server.accounts import is_own_account, tells_accounts
 from xpool.server.privacy import create_state, make_private
 from xpool.server.settings import Settings

@@ -10,10 +10,10 @@ import pytest
 from distributed import Client
 from distributed.system import MEMORY_LIMIT
 
+from tests.harness import python, refusal, serving, until
 from tests.server.guarded import JOB
 from tests.server.test_dashboard import LOOPBACK, scheduler
-from tests.service.harness import python, refusal, serving, until
-from xpool.pipeline.embedded import share_memory
+from xpool.execution.cluster.embedded import share_memory
 from xpool_kernels import PoolingError
 
 MIB = 2**20

@@ -7,9 +7,9 @@ from pathlib import Path
 
 import pytest
 
+from tests.fixtures import write_samples
+from tests.harness import serving
 from tests.server.guarded import TOKEN
-from tests.service.fixtures import write_samples
-from tests.service.harness import serving
 
 CONFIG = Path(__file__).with_name("schemathesis.toml")
 

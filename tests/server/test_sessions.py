@@ -9,8 +9,8 @@ import pytest
 from pydantic import SecretStr
 from starlette.requests import HTTPConnection
 
+from tests.harness import serving
 from tests.server.guarded import TOKEN
-from tests.service.harness import serving
 from xpool.server import sessions
 from xpool.server.tokens import Tokens
 

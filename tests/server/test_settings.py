@@ -9,7 +9,7 @@ import typer
 from typer.testing import CliRunner
 
 from xpool.cli.serving import serve
-from xpool.pipeline.limits import Limits
+from xpool.schema.limits import Limits
 from xpool.server import running
 from xpool.server.access import Policy
 from xpool.server.app import create_app

@@ -8,9 +8,9 @@ import sys
 import pytest
 import xarray as xr
 
+from tests.fixtures import write_samples
+from tests.harness import LONG_JOB, refusal, serving, until
 from tests.server.guarded import BEARER, JOB, PREFIX, log_entries
-from tests.service.fixtures import write_samples
-from tests.service.harness import LONG_JOB, refusal, serving, until
 from xpool.server.logs import Formatter
 from xpool.server.redaction import redact
 

@@ -8,7 +8,7 @@ from typing import Annotated, Any
 import typer
 
 from xpool.cli.flags import Command, parse_spec
-from xpool.spec import JobSpec, Process
+from xpool.schema.request import JobSpec, Process
 from xpool_kernels import PoolingError
 
 Source = Annotated[

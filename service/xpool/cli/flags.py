@@ -8,7 +8,7 @@ from typing import Annotated, Any, NamedTuple, TypeVar
 import typer
 from pydantic import ValidationError
 
-from xpool.spec import Inputs, JobSpec, Process, explain_invalid, inputs_of
+from xpool.schema.request import Inputs, JobSpec, Process, explain_invalid, inputs_of
 from xpool_kernels import PoolingError
 
 Command = TypeVar("Command", bound=Callable[..., None])

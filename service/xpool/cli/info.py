@@ -7,10 +7,10 @@ import typer
 from rich.cells import cell_len
 
 from xpool.cli.flags import parse_dims
-from xpool.spec import Location
+from xpool.schema.request import Location
 
 if TYPE_CHECKING:
-    from xpool.pipeline.describe import Description, VariableDescription
+    from xpool.inspection.describe import Description, VariableDescription
 
 _HEADINGS = ("Variable", "Role", "Reduction", "Dimensions", "Type", "Chunks", "Size")
 
@@ -48,8 +48,8 @@ def _describe(
     source: Location, group: str | None, dims: Sequence[str | int] | None
 ) -> "Description":
     # Imported on demand, so that --help and mistyped flags answer sooner.
-    from xpool.pipeline.describe import describe
-    from xpool.pipeline.sources import Anywhere, Sources
+    from xpool.inspection.describe import describe
+    from xpool.sources.opening import Anywhere, Sources
 
     return describe(Sources(Anywhere()).open(source, group), dims)
 

@@ -12,9 +12,9 @@ import typer
 from xpool.client import Client, Job, ServiceError
 from xpool.client.downloads import check_path, local_path
 from xpool.formats.outputs import choose_output
-from xpool.pipeline.places import holds_anything
-from xpool.pipeline.targets import check_apart
-from xpool.spec import FormatName, JobSpec
+from xpool.results.targets import check_apart
+from xpool.schema.request import FormatName, JobSpec
+from xpool.storage.places import holds_anything
 from xpool_kernels import PoolingError
 
 
@@ -79,7 +79,7 @@ def _names(location: str | list[str]) -> list[str]:
 
 def _local_files(inputs: dict[str, Any]) -> dict[str, list[Path]]:
     # Imported on demand: the readers take long to load.
-    from xpool.pipeline.sources import Anywhere, Sources
+    from xpool.sources.opening import Anywhere, Sources
 
     names = (name for owner, key in _locations(inputs) for name in _names(owner[key]))
     expand = Sources(Anywhere()).expand
@@ -95,7 +95,7 @@ def _renamed(inputs: dict[str, Any], sent: dict[str, list[str]]) -> dict[str, An
 
 def _check_target(spec: JobSpec, series: list[list[Path]]) -> Path:
     """Before anything is sent."""
-    from xpool.pipeline.lookalikes import check_unlike
+    from xpool.results.lookalikes import check_unlike
 
     path = local_path(str(spec.inputs.target)).resolve()
     check_apart(path, chain(*series))

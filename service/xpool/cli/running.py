@@ -10,18 +10,18 @@ from rich.console import Console
 from rich.progress import Progress
 
 from xpool.errors import ConflictError, DiskFullError, UnavailableError
-from xpool.pipeline.execution import Watcher, Workers
-from xpool.pipeline.locks import LockedError
-from xpool.pipeline.plan import Plan, make_plan
-from xpool.pipeline.run import pause_after, reusing, run_job
-from xpool.pipeline.search import Capacity
-from xpool.pipeline.sources import Anywhere
-from xpool.pipeline.staging import discard_staging, staging_folder
-from xpool.pipeline.targets import check_target
-from xpool.pipeline.threads import local_threads
-from xpool.pipeline.workers import dask_cluster
-from xpool.spec import JobSpec
-from xpool.storage import Place
+from xpool.execution.cluster.workers import dask_cluster
+from xpool.execution.run import pause_after, reusing, run_job
+from xpool.execution.stages import Watcher, Workers
+from xpool.execution.threads import local_threads
+from xpool.planning.plan import Plan, make_plan
+from xpool.results.locks import LockedError
+from xpool.results.staging import discard_staging, staging_folder
+from xpool.results.targets import check_target
+from xpool.schema.capacity import Capacity
+from xpool.schema.request import JobSpec
+from xpool.sources.opening import Anywhere
+from xpool.storage.paths import StoragePath
 from xpool_kernels import PoolingError
 
 _RETRIES = 5
@@ -47,7 +47,7 @@ def run_here(spec: JobSpec, *, plan_only: bool, scheduler: str | None, threads: 
 
 
 def _run_patiently(
-    spec: JobSpec, plan_for: Callable[[Capacity], Plan], target: Place, workers: Workers
+    spec: JobSpec, plan_for: Callable[[Capacity], Plan], target: StoragePath, workers: Workers
 ) -> None:
     with Progress(console=Console(stderr=True)) as progress:
         bar = _Bar(progress)
@@ -62,7 +62,7 @@ def _run_patiently(
                 time.sleep(seconds)
 
 
-def _leave(target: Place, error: BaseException) -> None:
+def _leave(target: StoragePath, error: BaseException) -> None:
     """Finished blocks stay if the command could yet succeed, unless they fill the disk."""
     if isinstance(error, LockedError):
         return

@@ -11,7 +11,7 @@ import httpx
 from pydantic import BaseModel, ValidationError
 
 from xpool.client.proxies import transport_to
-from xpool.documents import Problem
+from xpool.schema.documents import Problem
 from xpool_kernels import PoolingError
 
 _T = TypeVar("_T")

@@ -6,10 +6,10 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from xpool.client.connection import Connection
-from xpool.formats.completeness import check_complete
-from xpool.formats.files import File
 from xpool.formats.outputs import Output, choose_output
-from xpool.formats.zipped import Zipped
+from xpool.formats.zarr.completeness import check_complete
+from xpool.storage.files import File
+from xpool.storage.zipped import Zipped
 from xpool_kernels import PoolingError
 
 _KINDS = {".zarr": (".zarr", ".zip"), ".nc": (".nc", ".nc4", ".cdf"), ".tif": (".tif", ".tiff")}
@@ -33,7 +33,7 @@ def save(
         # Something may have appeared there meanwhile.
         check_path(target, suffix, overwrite, staged)
         if suffix == ".tif":
-            from xpool.pipeline.publishing import replace_sidecars
+            from xpool.results.publishing import replace_sidecars
 
             replace_sidecars(staged, target)
         _move(staged, target, overwrite)
@@ -45,7 +45,7 @@ def check_path(
 ) -> Path:
     """The absolute path, if a result may go there. ``suffix`` tells the result's format."""
     # Imported on demand: a client that saves nothing needs none of the pipeline.
-    from xpool.pipeline.targets import check_target
+    from xpool.results.targets import check_target
 
     target = local_path(path).resolve()
     _check_suffix(target, suffix)

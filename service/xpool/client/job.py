@@ -12,7 +12,7 @@ from rich.progress import Progress, TextColumn
 
 from xpool.client.connection import Connection, ServiceError
 from xpool.client.downloads import save
-from xpool.documents import JobDocument, ReadToken, Results, Status
+from xpool.schema.documents import JobDocument, ReadToken, Results, Status
 
 
 class Job:

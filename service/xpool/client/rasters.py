@@ -14,9 +14,9 @@ import xarray as xr
 from rasterio.windows import Window
 
 from xpool.client.remote import RemoteFile
+from xpool.graph.lazy import as_dask
 from xpool.labels.attributes import without
 from xpool.labels.decoding import ATTRIBUTES, as_floats
-from xpool.lazy import as_dask
 
 _CHUNKS = (1, 2048, 2048)
 

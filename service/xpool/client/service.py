@@ -15,8 +15,8 @@ import xarray as xr
 from xpool.client.connection import Connection
 from xpool.client.job import Job
 from xpool.client.uploads import Uploadable, as_file
-from xpool.documents import JobDocument, JobList, PlanDocument, Status, Upload
-from xpool.spec import Process
+from xpool.schema.documents import JobDocument, JobList, PlanDocument, Status, Upload
+from xpool.schema.request import Process
 from xpool_kernels import PoolingError
 
 _JSON = {"Content-Type": "application/json"}

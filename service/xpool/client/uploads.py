@@ -13,13 +13,13 @@ import xarray as xr
 
 from xpool.client.downloads import is_zarr_store, local_path
 from xpool.errors import about, explain
-from xpool.formats.completeness import check_complete
-from xpool.formats.stores import keys_at
+from xpool.formats.zarr.completeness import check_complete
+from xpool.graph.lazy import as_dask
+from xpool.labelled.objects import as_dataset
 from xpool.labels.attributes import without
 from xpool.labels.decoding import ATTRIBUTES, as_floats
 from xpool.labels.references import references
-from xpool.lazy import as_dask
-from xpool.objects import as_dataset
+from xpool.storage.stores import keys_at
 from xpool_kernels import PoolingError
 
 Uploadable: TypeAlias = str | os.PathLike[str] | xr.DataArray | xr.Dataset

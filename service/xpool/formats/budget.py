@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 
-from xpool.formats.boxes import MIB
+from xpool.boxes import MIB
 
 _LITTLE = 8 * MIB
 _LARGE_TURN = threading.Lock()

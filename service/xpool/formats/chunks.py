@@ -8,7 +8,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from numcodecs.compat import ensure_contiguous_ndarray
 
-from xpool.formats.boxes import Box, overlap, view
+from xpool.boxes import Box, overlap, view
 from xpool_kernels.dtypes import Array, DType
 from xpool_kernels.stopping import current_stop
 

@@ -6,9 +6,9 @@ from math import prod
 
 import numpy as np
 
-from xpool.formats.boxes import MIB, Box, grid, shape_of, view
-from xpool.formats.files import File
-from xpool.formats.remote import Request, in_full
+from xpool.boxes import MIB, Box, grid, shape_of, view
+from xpool.storage.files import File
+from xpool.storage.remote import Request, in_full
 from xpool_kernels.dtypes import Array, DType
 
 # Reading past a gap of this size costs about as much as asking again.

@@ -6,23 +6,23 @@ from importlib import import_module
 import xarray as xr
 
 from xpool.errors import UnavailableError, explain
-from xpool.faults import storage_faults
-from xpool.formats import zarr
-from xpool.formats.conventions import with_stated_place
-from xpool.formats.files import POINTS_ELSEWHERE, File, size_of
-from xpool.formats.stores import keys_at
 from xpool.formats.variables import lacks_codec
+from xpool.formats.zarr import reader as zarr
+from xpool.formats.zarr.conventions import with_stated_place
 from xpool.labels.dims import with_own_dims
-from xpool.storage import Bounds, Place
+from xpool.storage.faults import storage_faults
+from xpool.storage.files import POINTS_ELSEWHERE, File, size_of
+from xpool.storage.paths import DataRoots, StoragePath
+from xpool.storage.stores import keys_at
 from xpool_kernels import PoolingError
 
 _HDF5 = b"\x89HDF\r\n\x1a\n"
 _READERS = {
-    (b"CDF\x01", b"CDF\x02", b"CDF\x05"): "netcdf3",
-    (_HDF5,): "netcdf4",
-    (b"II*\x00", b"MM\x00*", b"II+\x00", b"MM\x00+"): "tiff",
+    (b"CDF\x01", b"CDF\x02", b"CDF\x05"): "netcdf.netcdf3",
+    (_HDF5,): "netcdf.netcdf4",
+    (b"II*\x00", b"MM\x00*", b"II+\x00", b"MM\x00+"): "tiff.reader",
     (b"\x93NUMPY",): "npy",
-    (b"PK\x03\x04",): "zarr",
+    (b"PK\x03\x04",): "zarr.reader",
 }
 _AGAIN = "Copy or download it again."
 _CONVERT = "Convert it to NetCDF, Zarr or GeoTIFF."
@@ -44,7 +44,7 @@ _LOOKALIKES = {
 
 
 def open_file(
-    path: Place, group: str | None, shown_as: str, bounds: Bounds | None = None
+    path: StoragePath, group: str | None, shown_as: str, bounds: DataRoots | None = None
 ) -> xr.Dataset:
     if bounds:
         bounds.check(path, shown_as)
@@ -72,7 +72,7 @@ def open_file(
         ) from error
 
 
-def _open(path: Place, group: str | None, bounds: Bounds | None) -> xr.Dataset:
+def _open(path: StoragePath, group: str | None, bounds: DataRoots | None) -> xr.Dataset:
     if (size := size_of(path)) is None:
         return zarr.read_store(keys_at(path, bounds), group)
     file = File(path, size, bounds)
@@ -80,7 +80,7 @@ def _open(path: Place, group: str | None, bounds: Bounds | None) -> xr.Dataset:
         reader = _reader(file)
         # Imported on demand: GDAL takes long to load.
         dataset: xr.Dataset = import_module(f"xpool.formats.{reader}").read(file, group)
-        dataset.encoding["reader"] = reader
+        dataset.encoding["reader"] = reader.partition(".")[0]
         return dataset
 
 
@@ -103,7 +103,7 @@ def _reader(file: File) -> str:
         if head.startswith(signatures):
             return reader
     if _has_user_block(file):
-        return "netcdf4"
+        return "netcdf.netcdf4"
     start = head.removeprefix(b"\xef\xbb\xbf").lstrip().lower()
     for signatures, reason in _LOOKALIKES.items():
         if start.startswith(signatures):

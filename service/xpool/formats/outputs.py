@@ -5,11 +5,11 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
-from xpool.spec import FormatName
-from xpool.storage import Place
+from xpool.schema.request import FormatName
+from xpool.storage.paths import StoragePath
 from xpool_kernels import PoolingError
 
-Located = TypeVar("Located", bound=Place)
+Located = TypeVar("Located", bound=StoragePath)
 
 
 @dataclass(frozen=True)
@@ -27,7 +27,7 @@ class Output:
     def writer(self) -> Any:
         """Of a one-file format: a module with ``check(dataset, raster, codec)`` and
         ``write(dataset, raster, path, codec)``."""
-        return import_module(f"xpool.formats.{self.name}")
+        return import_module(f"xpool.formats.{self.name.removeprefix('geo')}.writer")
 
 
 OUTPUTS = {

@@ -6,7 +6,7 @@ from typing import Any
 
 import dask.array as da
 
-from xpool.formats.boxes import MIB, Box, slabs, whole
+from xpool.boxes import MIB, Box, slabs, whole
 from xpool_kernels.dtypes import Array
 
 _PIECE, _LARGEST_PIECE = 16 * MIB, 64 * MIB

@@ -13,12 +13,13 @@ from rasterio.crs import CRS
 from rasterio.errors import CRSError
 from rasterio.rpc import RPC
 
+from xpool.graph.expr import evaluate
 from xpool.labels.decoding import as_floats
+from xpool.labels.dims import RasterDims
 from xpool.labels.fills import numbers
 from xpool.labels.georeferencing import metres_per_unit, unpooled_axes
 from xpool.labels.references import named_by
 from xpool.labels.roles import angle, find_grid_mappings
-from xpool.recipe import evaluate
 from xpool_kernels import PoolingError
 
 _PLAIN_CRS = ("crs", "epsg", "epsg_code", "proj4", "proj4_params", "proj4string", "esri_pe_string")
@@ -44,7 +45,7 @@ def find_grid(dataset: xr.Dataset, layer: xr.DataArray) -> dict[str, Any]:
     transform = Affine.from_gdal(*map(float, stated.split())) if stated else None
     angles = [one for name, one in dataset.variables.items() if angle(name, one)]
 
-    if (crs or transform) and unpooled_axes(dataset, (y, x), layer.dims):
+    if (crs or transform) and unpooled_axes(dataset, RasterDims(y, x), layer.dims):
         raise _irregular(f"{str(y)!r} and {str(x)!r} are not its map's two dimensions")
     if transform is not None and (transform.b or transform.d):
         return {"crs": crs, "transform": transform}
@@ -110,8 +111,8 @@ def _spacing(
     dataset: xr.Dataset, dim: Hashable, stated: tuple[float, float] | None
 ) -> tuple[float, float]:
     """The first cell's outer edge, and the step. The stated ones are exact, unless stale."""
-    recipe = as_floats(dim, dataset.variables[dim])
-    labels = evaluate(recipe, recipe.whole)
+    expr = as_floats(dim, dataset.variables[dim])
+    labels = evaluate(expr, expr.whole)
     if labels.dtype.kind not in "iuf":
         raise _irregular(f"{str(dim)!r} is not labelled with numbers")
     centres, places = labels.astype(float), np.arange(len(labels)) + 0.5

@@ -9,8 +9,8 @@ import xarray as xr
 from xarray.backends import BackendArray
 from xarray.core import indexing
 
+from xpool.boxes import MIB
 from xpool.errors import TooLargeError
-from xpool.formats.boxes import MIB
 from xpool.formats.budget import reserve
 from xpool_kernels import PoolingError
 from xpool_kernels.dtypes import Array, DType

@@ -6,7 +6,7 @@ from typing import Any, Self
 from xpool_kernels.stopping import current_stop
 
 
-class Watch:
+class DeferredIOError:
     """Keeps the first error of its files from the library, and raises it on leaving."""
 
     def __init__(self) -> None:
@@ -40,7 +40,7 @@ class Watch:
 
 
 class Watched:
-    def __init__(self, stream: Any, watch: Watch) -> None:
+    def __init__(self, stream: Any, watch: DeferredIOError) -> None:
         self._stream, self._watch = stream, watch
 
     def __enter__(self) -> Self:

@@ -11,13 +11,13 @@ from typing import Any
 from uuid import uuid4
 
 from xpool.errors import ConflictError, NotAllowedError
-from xpool.faults import storage_faults
 from xpool.formats.outputs import OUTPUTS
 from xpool.jobs.model import Job
 from xpool.jobs.store import JobStore
-from xpool.pipeline import disk, objects, places
-from xpool.pipeline.staging import PREFIX
-from xpool.storage import Bounds, Place, is_inside, is_url, locate
+from xpool.results.staging import PREFIX
+from xpool.storage import disk, objects, places
+from xpool.storage.faults import storage_faults
+from xpool.storage.paths import DataRoots, StoragePath, is_inside, is_url, locate
 from xpool_kernels import PoolingError
 
 DATABASE, ACCESS_FOLDER = "jobs.sqlite", "access"
@@ -40,14 +40,14 @@ class Files:
         # A root may lie inside the state folder, as when both are on one volume.
         is_shared = any(is_inside(root, state) for root in self.roots)
         own = [state / name for name in STATE_NAMES] if is_shared else [state]
-        self._bounds = Bounds(tuple(self.roots), (*own, self._uploads, self._results))
+        self._bounds = DataRoots(tuple(self.roots), (*own, self._uploads, self._results))
         self._jobs = jobs
         self._arriving: set[str] = set()
         self._sweeping = threading.Lock()
         for folder in (self._uploads, self._results):
             _prepare(folder)
 
-    def source(self, name: str) -> Place:
+    def source(self, name: str) -> StoragePath:
         kind, _, identifier = name.partition(":")
         if kind == "upload" and identifier:
             if upload := self._upload(identifier):
@@ -59,7 +59,7 @@ class Files:
             return self._finished(identifier)
         return self._in_roots(name)
 
-    def target(self, name: str) -> Place:
+    def target(self, name: str) -> StoragePath:
         if name.startswith(("upload:", "job:")):
             raise PoolingError(f"{name!r} cannot be a target. Give a path, or leave target out.")
         path = self._in_roots(name)
@@ -69,11 +69,11 @@ class Files:
             )
         return path
 
-    def bounds(self, source: Place) -> Bounds:
+    def bounds(self, source: StoragePath) -> DataRoots:
         is_kept = is_inside(source, self._uploads) or is_inside(source, self._results)
-        return Bounds((source,)) if is_kept else self._bounds
+        return DataRoots((source,)) if is_kept else self._bounds
 
-    def result(self, job: Job) -> Place:
+    def result(self, job: Job) -> StoragePath:
         if job.target is None:
             return self._results / job.id / f"result{OUTPUTS[job.format].suffixes[0]}"
         return locate(job.target) if is_url(job.target) else Path(job.target)
@@ -143,7 +143,7 @@ class Files:
         found = _ID.fullmatch(identifier)
         return found is not None and found["service"] in (None, self._jobs.service_id)
 
-    def _in_roots(self, name: str) -> Place:
+    def _in_roots(self, name: str) -> StoragePath:
         is_absolute = is_url(name) or name.startswith(("/", "~/")) or os.path.isabs(name)  # noqa: PTH117
         path = locate(name if is_absolute else f"{self.roots[0]}/{name}")
         self._bounds.check(path, name)
@@ -155,11 +155,11 @@ class Files:
         return path
 
     @storage_faults()
-    def _upload(self, identifier: str) -> Place | None:
+    def _upload(self, identifier: str) -> StoragePath | None:
         names = places.names(self._uploads / identifier) if _ID.fullmatch(identifier) else []
         return self._uploads / identifier / names[-1] if names else None
 
-    def _finished(self, identifier: str) -> Place:
+    def _finished(self, identifier: str) -> StoragePath:
         job = self._jobs.get(identifier)
         if job is None:
             raise PoolingError(f"There is no job {identifier!r}. GET /jobs lists them.")
@@ -172,11 +172,11 @@ class Files:
         return self.result(job) if job.target is None else self._in_roots(job.target)
 
 
-def _age(place: Place) -> timedelta:
+def _age(place: StoragePath) -> timedelta:
     return datetime.now(UTC) - datetime.fromtimestamp(place.stat().st_mtime, UTC)
 
 
-def _prepare(folder: Place) -> None:
+def _prepare(folder: StoragePath) -> None:
     if isinstance(folder, Path):
         with suppress(OSError):
             disk.make_private_folder(folder)
@@ -185,7 +185,7 @@ def _prepare(folder: Place) -> None:
 
 
 @contextmanager
-def _appearing_whole(path: Place) -> Iterator[Any]:
+def _appearing_whole(path: StoragePath) -> Iterator[Any]:
     """A file to write, which is synced in a folder of its own by the end."""
     if not isinstance(path, Path):
         remote = path.fs.open(path.path, "wb", block_size=2**25)

@@ -10,7 +10,7 @@ from xpool.errors import ConflictError, explain
 from xpool.jobs.files import Files
 from xpool.jobs.model import Job
 from xpool.jobs.store import JobStore
-from xpool.pipeline.staging import discard_staging
+from xpool.results.staging import discard_staging
 
 _log = logging.getLogger("xpool.jobs")
 _ROUND_SECONDS = 30

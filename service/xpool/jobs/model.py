@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 from datetime import datetime
 
-from xpool.documents import Status
-from xpool.spec import FormatName, JobSpec
+from xpool.schema.documents import Status
+from xpool.schema.request import FormatName, JobSpec
 
 
 @dataclass(frozen=True)

@@ -11,21 +11,21 @@ from functools import partial
 from typing import TypeVar
 
 from xpool.errors import BusyError, ConflictError, DiskFullError, UnavailableError, explain
+from xpool.execution.run import pause_after, reusing, run_job
+from xpool.execution.stages import StoppedError, Workers
 from xpool.jobs.files import Files
 from xpool.jobs.housekeeping import Housekeeper
 from xpool.jobs.metrics import Metrics
 from xpool.jobs.model import Job
 from xpool.jobs.store import JobStore
 from xpool.jobs.watching import JobWatcher
-from xpool.pipeline.execution import StoppedError, Workers
-from xpool.pipeline.limits import Limits
-from xpool.pipeline.plan import Plan, make_plan
-from xpool.pipeline.run import pause_after, reusing, run_job
-from xpool.pipeline.search import Capacity
-from xpool.pipeline.staging import discard_staging
-from xpool.pipeline.targets import check_target
-from xpool.spec import JobSpec
-from xpool.storage import is_url
+from xpool.planning.plan import Plan, make_plan
+from xpool.results.staging import discard_staging
+from xpool.results.targets import check_target
+from xpool.schema.capacity import Capacity
+from xpool.schema.limits import Limits
+from xpool.schema.request import JobSpec
+from xpool.storage.paths import is_url
 from xpool_kernels import PoolingError
 
 _T = TypeVar("_T")

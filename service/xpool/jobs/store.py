@@ -13,10 +13,10 @@ from uuid import uuid4
 
 from pydantic import TypeAdapter
 
-from xpool.documents import Status
 from xpool.jobs.model import Job
 from xpool.jobs.schema import migrate
-from xpool.spec import FormatName, JobSpec
+from xpool.schema.documents import Status
+from xpool.schema.request import FormatName, JobSpec
 from xpool_kernels import PoolingError
 
 _JOB = TypeAdapter(Job)

@@ -4,11 +4,11 @@ import sqlite3
 import time
 from contextlib import suppress
 
+from xpool.execution.stages import StoppedError, Watcher
 from xpool.jobs.metrics import Metrics
 from xpool.jobs.model import Job
 from xpool.jobs.store import JobStore
-from xpool.pipeline.execution import StoppedError, Watcher
-from xpool.pipeline.plan import Plan
+from xpool.planning.plan import Plan
 
 _REPORT_SECONDS = 0.1
 

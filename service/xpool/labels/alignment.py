@@ -7,11 +7,11 @@ from functools import partial
 import numpy as np
 import xarray as xr
 
+from xpool.graph.expr import Expr, evaluate, mapped
 from xpool.labels.centres import short_way
 from xpool.labels.decoding import as_floats
 from xpool.labels.dims import with_dims
 from xpool.labels.roles import angle, find_bounds, find_data, is_position
-from xpool.recipe import Recipe, evaluate, mapped
 from xpool_kernels import PoolingError
 from xpool_kernels.dtypes import Array
 
@@ -55,15 +55,15 @@ def curved(dataset: xr.Dataset) -> list[Hashable]:
 def check_places(
     found: xr.Dataset,
     source: xr.Dataset,
-    expected: Mapping[Hashable, Recipe],
+    expected: Mapping[Hashable, Expr],
     what: str,
     whose: str,
-) -> Callable[[Recipe], Recipe]:
+) -> Callable[[Expr], Expr]:
     """Compare the 2-D coordinates that both have, by name or as the only angles of their kind.
 
-    Those backed by Dask are compared only with the values of a recipe that was given to the result.
+    Those backed by Dask are compared only when an expression of the result is computed.
     """
-    pending: list[Recipe] = []
+    pending: list[Expr] = []
     for name, ours in expected.items():
         kind = angle(name, source.variables[name])
         alike = [n for n in curved(found) if kind and angle(n, found.variables[n]) == kind]
@@ -82,22 +82,22 @@ def check_places(
     return partial(_after, pending)
 
 
-def _after(checks: list[Recipe], recipe: Recipe) -> Recipe:
-    checks = [one for one in checks if {*one.dims} <= {*recipe.dims}]
-    return mapped(_first, recipe, recipe.dtype, others=checks) if checks else recipe
+def _after(checks: list[Expr], expr: Expr) -> Expr:
+    checks = [one for one in checks if {*one.dims} <= {*expr.dims}]
+    return mapped(_first, expr, expr.dtype, others=checks) if checks else expr
 
 
 def _first(values: Array, *_: Array) -> Array:
     return values
 
 
-def _evaluate_in_slabs(recipe: Recipe) -> None:
-    *leading, rows, _ = recipe.dims
-    step = max(_SLAB_CELLS // recipe.shape[-1], 2)
-    for index in np.ndindex(*recipe.shape[:-2]):
+def _evaluate_in_slabs(expr: Expr) -> None:
+    *leading, rows, _ = expr.dims
+    step = max(_SLAB_CELLS // expr.shape[-1], 2)
+    for index in np.ndindex(*expr.shape[:-2]):
         plane = {dim: range(at, at + 1) for dim, at in zip(leading, index, strict=True)}
-        for top in range(0, recipe.sizes[rows], step):
-            evaluate(recipe, {**recipe.whole, **plane, rows: recipe.whole[rows][top : top + step]})
+        for top in range(0, expr.sizes[rows], step):
+            evaluate(expr, {**expr.whole, **plane, rows: expr.whole[rows][top : top + step]})
 
 
 def _agreed(fault: str, kind: str | None, ours: Array, theirs: Array) -> Array:
@@ -123,8 +123,8 @@ def _comparable(dim: Hashable, *coordinates: xr.Variable) -> list[Array]:
                 return [one.to_numpy() for one in decoded]
             except ValueError:
                 pass
-    recipes = [as_floats(dim, one) for one in coordinates]
-    return [evaluate(recipe, recipe.whole) for recipe in recipes]
+    exprs = [as_floats(dim, one) for one in coordinates]
+    return [evaluate(expr, expr.whole) for expr in exprs]
 
 
 def _close(theirs: Array, ours: Array) -> Array:

@@ -8,11 +8,12 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
+from xpool.graph.expr import Expr, Footprint, Region, as_slices
 from xpool.labels.centres import short_way
 from xpool.labels.decoding import as_floats
+from xpool.labels.dims import PooledDims
 from xpool.labels.positions import unit_vectors
 from xpool.labels.roles import Angle, angle, find_bounds
-from xpool.recipe import Footprint, Recipe, Region, as_slices
 from xpool_kernels import PoolingError
 from xpool_kernels.dtypes import FLOAT64, Array
 
@@ -20,7 +21,7 @@ _RADIUS = 6_371_000.0
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
-class GridAreas(Recipe):
+class GridAreas(Expr):
     """From latitudes along one dimension and longitudes along the other, or their bounds."""
 
     def needs(self, region: Region) -> Sequence[Footprint]:
@@ -43,10 +44,10 @@ class GridAreas(Recipe):
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
-class CurvedAreas(Recipe):
+class CurvedAreas(Expr):
     """From 2-D latitudes and longitudes, or their four-vertex bounds."""
 
-    plane: tuple[Hashable, Hashable]
+    plane: PooledDims
 
     def needs(self, region: Region) -> Sequence[Footprint]:
         return [{dim: (self._with_neighbours(region, dim),) for dim in self.plane}] * 2
@@ -77,7 +78,7 @@ class CurvedAreas(Recipe):
         return range(max(region[dim].start - 1, 0), min(region[dim].stop + 1, self.sizes[dim]))
 
 
-def cell_areas(dataset: xr.Dataset, dims: tuple[Hashable, Hashable]) -> Recipe:
+def cell_areas(dataset: xr.Dataset, dims: PooledDims) -> Expr:
     """In square metres: from bounds, else from edges midway between the centres."""
     names = [_find(dataset, kind, dims) for kind in ("latitude", "longitude")]
     latitude, longitude = (dataset.variables[name] for name in names)
@@ -106,7 +107,7 @@ def cell_areas(dataset: xr.Dataset, dims: tuple[Hashable, Hashable]) -> Recipe:
     return CurvedAreas(sizes=sizes, dtype=FLOAT64, inputs=(*inputs,), plane=dims)
 
 
-def _find(dataset: xr.Dataset, kind: Angle, dims: tuple[Hashable, Hashable]) -> Hashable:
+def _find(dataset: xr.Dataset, kind: Angle, dims: PooledDims) -> Hashable:
     bounds = find_bounds(dataset).values()
     found = [
         name

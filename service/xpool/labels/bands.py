@@ -8,14 +8,14 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from xpool.recipe import Footprint, Recipe, Region, Sizes
+from xpool.graph.expr import Expr, Footprint, Region, Sizes
 from xpool_kernels.dtypes import FLOAT32, Array, mean_type
 
 WHITE_IS_ZERO, PREMULTIPLIED = "white_is_zero", "premultiplied_alpha"
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
-class _WithAlpha(Recipe):
+class _WithAlpha(Expr):
     alpha: int
     """The index of the alpha band, which hides nothing of itself."""
 
@@ -67,13 +67,13 @@ def find_alpha(variable: xr.Variable, plane: Sequence[Hashable]) -> int | None:
     return named.index("alpha") if is_usable and "alpha" in named else None
 
 
-def visible(source: Recipe, alpha: int) -> Recipe:
+def visible(source: Expr, alpha: int) -> Expr:
     """With NaN for the colours of wholly transparent pixels."""
     return _Visible(
         sizes=source.sizes, dtype=mean_type(source.dtype), inputs=(source,), alpha=alpha
     )
 
 
-def opacity(source: Recipe, alpha: int) -> Recipe:
+def opacity(source: Expr, alpha: int) -> Expr:
     """Each cell's weight in an average."""
     return _Opacity(sizes=source.sizes, dtype=FLOAT32, inputs=(source,), alpha=alpha)

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
+from xpool.graph.expr import Expr, Footprint, Region
 from xpool.labels.centres import Axes, pooled_layout, short_way
-from xpool.recipe import Footprint, Recipe, Region
 from xpool_kernels.dtypes import FLOAT64, Array
 from xpool_kernels.window import Axis
 
@@ -18,7 +18,7 @@ _SAMPLE = 9
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
-class Bounds(Recipe):
+class CellBounds(Expr):
     """Its inputs are the source's bounds, then those that show how the vertices are ordered."""
 
     axes: Axes
@@ -77,23 +77,23 @@ class Bounds(Recipe):
 
 
 def bounds(
-    source: tuple[Recipe, bool],
-    siblings: Sequence[tuple[Recipe, bool]],
+    source: tuple[Expr, bool],
+    siblings: Sequence[tuple[Expr, bool]],
     vertex: Hashable,
     axes: Axes,
-) -> Bounds | None:
-    """Each recipe comes with whether it holds longitudes. None if the cells are no rectangles.
+) -> CellBounds | None:
+    """Each expression comes with whether it holds longitudes. None if the cells are no rectangles.
 
     ``siblings`` are all the bounds with the source's dimensions, itself included.
     """
-    recipe = source[0]
-    axes = {dim: axes[dim] for dim in recipe.dims if dim in axes}
-    if recipe.sizes[vertex] != 2 * len(axes):
+    expr = source[0]
+    axes = {dim: axes[dim] for dim in expr.dims if dim in axes}
+    if expr.sizes[vertex] != 2 * len(axes):
         return None
     inputs, circular = zip(source, *(siblings if len(axes) == 2 else [source]), strict=True)
-    return Bounds(
-        **pooled_layout(recipe, axes),
-        dtype=recipe.dtype,
+    return CellBounds(
+        **pooled_layout(expr, axes),
+        dtype=expr.dtype,
         inputs=inputs,
         axes=axes,
         vertex=vertex,

@@ -7,8 +7,8 @@ from typing import Any, TypeAlias
 import cftime
 import numpy as np
 
+from xpool.graph.expr import Expr, Footprint, Region
 from xpool.labels.roles import Angle
-from xpool.recipe import Footprint, Recipe, Region
 from xpool_kernels.dtypes import FLOAT64, INT64, Array
 from xpool_kernels.window import Axis
 
@@ -16,7 +16,7 @@ Axes: TypeAlias = Mapping[Hashable, Axis]
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
-class Centres(Recipe):
+class Centres(Expr):
     axes: Axes
     angle: Angle | None
 
@@ -65,7 +65,7 @@ def interpolated(
     return np.where(steps == 0, nearest, moved)
 
 
-def centres(source: Recipe, axes: Axes, angle: Angle | None) -> Centres:
+def centres(source: Expr, axes: Axes, angle: Angle | None) -> Centres:
     axes = {dim: axis for dim, axis in axes.items() if dim in source.sizes}
     dtype = source.dtype
     if dtype.kind in "iu":
@@ -79,8 +79,8 @@ def centres(source: Recipe, axes: Axes, angle: Angle | None) -> Centres:
     )
 
 
-def pooled_layout(source: Recipe, axes: Axes) -> dict[str, Any]:
-    """The ``sizes`` and ``strides`` of a recipe that has one cell per window."""
+def pooled_layout(source: Expr, axes: Axes) -> dict[str, Any]:
+    """The ``sizes`` and ``strides`` of an expression that has one cell per window."""
     return {
         "sizes": {d: axes[d].count if d in axes else size for d, size in source.sizes.items()},
         "strides": {dim: axis.stride for dim, axis in axes.items()},

@@ -28,10 +28,10 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
+from xpool.graph.expr import Expr, mapped, stored
 from xpool.labels import fills, packing
 from xpool.labels.fills import numbers
 from xpool.labels.packing import Packing, find_packing
-from xpool.recipe import Recipe, mapped, stored
 from xpool_kernels import PoolingError
 from xpool_kernels.dtypes import Array, DType, as_cell, is_integer, limits, mean_type
 
@@ -75,7 +75,7 @@ class Decoding:
     def as_float(self) -> "Decoding":
         return replace(self, dtype=mean_type(self.dtype))
 
-    def apply(self, name: Hashable, variable: xr.Variable) -> Recipe:
+    def apply(self, name: Hashable, variable: xr.Variable) -> Expr:
         source = stored(name, variable)
         if self.packing:
             return self.packing.applied(self.decode, source, self.dtype)
@@ -141,7 +141,7 @@ def own_marker(variable: xr.Variable) -> Any:
     return markers[0] if markers and not find_packing(described) else None
 
 
-def as_floats(name: Hashable, variable: xr.Variable) -> Recipe:
+def as_floats(name: Hashable, variable: xr.Variable) -> Expr:
     """The variable's values, with NaN for any that are missing. Text and times stay as they are."""
     if variable.dtype.kind not in "iuf":
         return stored(name, variable)

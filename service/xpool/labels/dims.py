@@ -1,9 +1,9 @@
-"""Finding the two pooled dimensions."""
+"""Finding the pooled dimensions, and the raster's y and x."""
 
 import re
 from collections.abc import Callable, Hashable, Sequence
 from itertools import product
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
 import xarray as xr
 
@@ -11,7 +11,8 @@ from xpool.errors import listed
 from xpool.labels.roles import angle, angle_by_attributes, text
 from xpool_kernels import PoolingError
 
-Plane: TypeAlias = tuple[Hashable, Hashable]
+PooledDims: TypeAlias = tuple[Hashable, ...]
+"""The dimensions that windows move along, in the order in which options give their values."""
 
 _NAMES = {
     "Y": r"n?yc?|y_?dim|[nr]?lats?|latitudes?|south_north|northing|n?rows?|n?j|height|h",
@@ -34,9 +35,16 @@ _NEVER_SPATIAL = re.compile(
 _MOST_CHANNELS, _SMALLEST_IMAGE = 4, 16
 
 
+class RasterDims(NamedTuple):
+    """The dimensions that a map, an image or a geotransform has for its rows and its columns."""
+
+    y: Hashable
+    x: Hashable
+
+
 def find_planes(
     dataset: xr.Dataset, data: Sequence[Hashable], given: Sequence[Hashable] | None
-) -> dict[Hashable, Plane]:
+) -> dict[Hashable, PooledDims]:
     """For each of these variables that has two dimensions, the (rows, columns) to pool it along.
 
     They are the same for all, unless the file names no dimensions. The largest comes first.
@@ -103,7 +111,7 @@ def axis_of(dataset: xr.Dataset, dim: Hashable) -> str | None:
     return _axis_by_attributes(dataset, dim) or next(by_name, None) or _axis_by_angles(dataset, dim)
 
 
-def is_on_another_grid(dataset: xr.Dataset, variable: xr.Variable, plane: Plane) -> bool:
+def is_on_another_grid(dataset: xr.Dataset, variable: xr.Variable, plane: PooledDims) -> bool:
     """Whether a variable without these dimensions is a map all the same, as a staggered wind."""
     if variable.ndim < 2:
         return False
@@ -122,8 +130,8 @@ def is_on_another_grid(dataset: xr.Dataset, variable: xr.Variable, plane: Plane)
 
 def _labelled_plane(
     dataset: xr.Dataset, arrays: Sequence[xr.Variable], trusts_names: bool
-) -> Plane | None:
-    def having(pair: Plane) -> int:
+) -> PooledDims | None:
+    def having(pair: PooledDims) -> int:
         return sum(len({*pair} & {*one.dims}) == 2 for one in arrays)
 
     finders: list[Callable[[xr.Dataset, Hashable], str | None]]
@@ -131,7 +139,7 @@ def _labelled_plane(
     for finder in finders:
         rows, columns = ([d for d in dataset.dims if finder(dataset, d) == axis] for axis in "YX")
         # Staggered grids have several pairs, and so has (height, y, x).
-        pairs = [pair for pair in product(rows, columns) if having(pair)]
+        pairs: list[PooledDims] = [pair for pair in product(rows, columns) if having(pair)]
         if pairs:
             return max(reversed(pairs), key=lambda pair: (having(pair), _go_together(*pair)))
     layouts = {one.dims: one for one in arrays}.values()
@@ -139,7 +147,7 @@ def _labelled_plane(
     return max(pairs, key=having, default=None)
 
 
-def _under_angles(dataset: xr.Dataset, array: xr.Variable) -> Plane | None:
+def _under_angles(dataset: xr.Dataset, array: xr.Variable) -> PooledDims | None:
     """The dimensions of a 2-D latitude or longitude, which may also have times of its own."""
     for name, variable in dataset.variables.items():
         is_inside = variable.ndim >= 2 and {*variable.dims} <= {*array.dims}
@@ -149,7 +157,7 @@ def _under_angles(dataset: xr.Dataset, array: xr.Variable) -> Plane | None:
     return None
 
 
-def _by_number(name: Hashable, array: xr.Variable, given: Sequence[Hashable] | None) -> Plane:
+def _by_number(name: Hashable, array: xr.Variable, given: Sequence[Hashable] | None) -> PooledDims:
     if given is None and not is_unnamed(array):
         spatial = [dim for dim in array.dims if not _NEVER_SPATIAL.fullmatch(str(dim).lower())]
         if len(spatial) >= 2 and spatial[-1] != array.dims[-1]:

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import xarray as xr
 
-from xpool.labels.dims import axis_of, is_unnamed
+from xpool.labels.dims import RasterDims, axis_of, is_unnamed
 from xpool.labels.roles import find_grid_mappings, text
 from xpool_kernels.window import Axis
 
@@ -26,7 +26,7 @@ _CELL_SIZES = {
 _SQUARE_CELL = re.compile(r"(cell|pixel)_?size")
 
 
-class Raster(NamedTuple):
+class RasterAxes(NamedTuple):
     """The pooled axes as a raster sees them, whatever order ``dims`` gave."""
 
     y: Axis
@@ -35,18 +35,17 @@ class Raster(NamedTuple):
 
 def raster_order(
     dataset: xr.Dataset, dims: Collection[Hashable], variable: xr.Variable
-) -> tuple[Hashable, Hashable]:
-    """The two dimensions as (y, x)."""
+) -> RasterDims:
     y, x = (dim for dim in variable.dims if dim in dims)
     is_swapped = axis_of(dataset, y) == "X" or axis_of(dataset, x) == "Y"
     has_labels = not is_unnamed(variable) or any(
         one.dims in ((y,), (x,)) for one in dataset.variables.values()
     )
-    return (x, y) if is_swapped and has_labels else (y, x)
+    return RasterDims(x, y) if is_swapped and has_labels else RasterDims(y, x)
 
 
 def unpooled_axes(
-    dataset: xr.Dataset, raster: tuple[Hashable, Hashable], stored_order: tuple[Hashable, ...]
+    dataset: xr.Dataset, raster: RasterDims, stored_order: tuple[Hashable, ...]
 ) -> dict[Hashable, Hashable]:
     """For each of (y, x) that is no such thing, as a band or a time, the dimension that is."""
     others = {axis_of(dataset, dim): dim for dim in stored_order if dim not in raster}
@@ -67,7 +66,7 @@ def metres_per_unit(dataset: xr.Dataset, dim: Hashable) -> float | None:
     return next((metres for names, metres in _METRES.items() if re.fullmatch(names, units)), None)
 
 
-def growth(name: Hashable, raster: Raster) -> float | None:
+def growth(name: Hashable, raster: RasterAxes) -> float | None:
     """How many times larger a cell's size becomes, or its inverse, if the name is that of one."""
     for names, power in _CELL_SIZES.items():
         if found := re.fullmatch(names, str(name).lower()):
@@ -77,7 +76,7 @@ def growth(name: Hashable, raster: Raster) -> float | None:
     return raster.x.stride if is_square and _SQUARE_CELL.fullmatch(str(name).lower()) else None
 
 
-def moved(attrs: Mapping[Any, Any], raster: Raster) -> dict[Any, Any]:
+def moved(attrs: Mapping[Any, Any], raster: RasterAxes) -> dict[Any, Any]:
     """The attributes, with those that tie pixels to the ground moved. Unreadable ones go."""
     result: dict[Any, Any] = {}
     for key, value in attrs.items():
@@ -97,20 +96,20 @@ def _origin(axis: Axis) -> float:
     return (axis.span - axis.stride) / 2 - axis.before
 
 
-def _affine(value: Any, raster: Raster) -> list[float]:
+def _affine(value: Any, raster: RasterAxes) -> list[float]:
     a, b, c, d, e, f, *rest = (float(one) for one in value)
     x, y = _origin(raster.x), _origin(raster.y)
     across, down = raster.x.stride, raster.y.stride
     return [a * across, b * down, c + a * x + b * y, d * across, e * down, f + d * x + e * y, *rest]
 
 
-def _geotransform(value: Any, raster: Raster) -> str:
+def _geotransform(value: Any, raster: RasterAxes) -> str:
     c, a, b, f, d, e = value.replace(",", " ").split() if isinstance(value, str) else value
     a, b, c, d, e, f = _affine((a, b, c, d, e, f), raster)
     return " ".join(map(repr, (c, a, b, f, d, e)))
 
 
-def _control_points(value: Any, raster: Raster) -> Any:
+def _control_points(value: Any, raster: RasterAxes) -> Any:
     """GeoJSON, as rioxarray writes it."""
     points = json.loads(value) if isinstance(value, str) else deepcopy(value)
     for feature in points["features"]:
@@ -120,7 +119,7 @@ def _control_points(value: Any, raster: Raster) -> Any:
     return json.dumps(points) if isinstance(value, str) else points
 
 
-def _polynomials(value: Any, raster: Raster) -> Any:
+def _polynomials(value: Any, raster: RasterAxes) -> Any:
     """Rational polynomial coefficients, which count pixels from the first one's centre."""
     model = json.loads(value) if isinstance(value, str) else dict(value)
     for key, axis in (("line", raster.y), ("samp", raster.x)):
@@ -129,11 +128,11 @@ def _polynomials(value: Any, raster: Raster) -> Any:
     return json.dumps(model) if isinstance(value, str) else model
 
 
-def _shape(_: Any, raster: Raster) -> list[int]:
+def _shape(_: Any, raster: RasterAxes) -> list[int]:
     return [raster.y.count, raster.x.count]
 
 
-_MOVES: dict[str, Callable[[Any, Raster], Any]] = {
+_MOVES: dict[str, Callable[[Any, RasterAxes], Any]] = {
     "GeoTransform": _geotransform,
     "transform": _affine,
     "spatial:transform": _affine,

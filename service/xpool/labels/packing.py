@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
+from xpool.graph.expr import Expr, mapped, stored
 from xpool.labels.fills import numbers
-from xpool.recipe import Recipe, mapped, stored
 from xpool_kernels import PoolingError
 from xpool_kernels.dtypes import Array, DType, mean_type
 
@@ -46,8 +46,8 @@ class Packing:
         return float(np.min(ends)), float(np.max(ends))
 
     def applied(
-        self, function: Callable[..., Array], source: Recipe, dtype: DType, temporary: int = 3
-    ) -> Recipe:
+        self, function: Callable[..., Array], source: Expr, dtype: DType, temporary: int = 3
+    ) -> Expr:
         """``function`` is given the cells, and their ``scale`` and ``offset``."""
         if not self.is_by_band:
             shared = partial(function, scale=self.scale, offset=self.offset)

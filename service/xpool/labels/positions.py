@@ -9,16 +9,16 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
+from xpool.graph.expr import Expr, Footprint, Region, Sizes
 from xpool.labels.centres import Axes, centres, interpolated, neighbours, pooled_layout
 from xpool.labels.decoding import as_floats
 from xpool.labels.roles import Angle, angle, find_bounds
-from xpool.recipe import Footprint, Recipe, Region, Sizes
 from xpool_kernels.dtypes import FLOAT64, Array, mean_type
 from xpool_kernels.window import Axis
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
-class Positions(Recipe):
+class Positions(Expr):
     """One of the two angles at each window's centre. Its inputs are both, latitudes first."""
 
     axes: Axes
@@ -100,7 +100,7 @@ class Positions(Recipe):
         return np.asarray(degrees - 360 * np.round((degrees - middle) / 360))
 
 
-def placed(dataset: xr.Dataset, name: Hashable, axes: Axes) -> Recipe:
+def placed(dataset: xr.Dataset, name: Hashable, axes: Axes) -> Expr:
     """A coordinate at the centre of each window."""
     variable = dataset.variables[name]
     kind, source = angle(name, variable), as_floats(name, variable)

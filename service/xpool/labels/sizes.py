@@ -6,14 +6,14 @@ from typing import Any
 
 import numpy as np
 
+from xpool.graph.expr import Expr, Footprint, Region
 from xpool.labels.centres import Axes, pooled_layout
-from xpool.recipe import Footprint, Recipe, Region
 from xpool_kernels.dtypes import FLOAT64, Array, mean_type
 from xpool_kernels.window import Axis
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
-class _CellSizes(Recipe):
+class _CellSizes(Expr):
     axes: Axes
     growth: float
 
@@ -30,7 +30,7 @@ class _CellSizes(Recipe):
         return np.asarray(sizes * self.growth, self.dtype)
 
 
-def cell_sizes(source: Recipe, axes: Axes, growth: float) -> Recipe:
+def cell_sizes(source: Expr, axes: Axes, growth: float) -> Expr:
     """Each window's mean, times ``growth``. Past the ends, the last cell's size goes on."""
     axes = {dim: axis for dim, axis in axes.items() if dim in source.sizes}
     dtype = mean_type(source.dtype).newbyteorder("=")

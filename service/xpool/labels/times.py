@@ -8,7 +8,7 @@ import cftime
 import numpy as np
 import xarray as xr
 
-from xpool.recipe import Recipe, mapped, stored
+from xpool.graph.expr import Expr, mapped, stored
 from xpool_kernels import PoolingError
 from xpool_kernels.dtypes import INT64, Array, DType
 
@@ -21,8 +21,8 @@ _MICROSECONDS = "microseconds since 1970-01-01"
 class Ticks(NamedTuple):
     """A field of times as int64, and the way back for its result."""
 
-    recipe: Recipe
-    restore: Callable[[Recipe], Recipe]
+    expr: Expr
+    restore: Callable[[Expr], Expr]
 
 
 def holds_times(variable: xr.Variable) -> bool:

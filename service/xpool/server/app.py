@@ -5,10 +5,10 @@ from collections.abc import Callable
 from fastapi import FastAPI
 
 from xpool import __version__
+from xpool.execution.cluster.workers import Cluster
 from xpool.jobs.files import ACCESS_FOLDER, Files
 from xpool.jobs.runner import Runner
 from xpool.jobs.store import JobStore
-from xpool.pipeline.workers import Cluster
 from xpool.server import (
     dashboard,
     datasets,

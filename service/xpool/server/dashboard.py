@@ -13,8 +13,8 @@ from websockets import ConnectionClosed, Subprotocol, WebSocketException
 from websockets.asyncio.client import ClientConnection, connect
 
 from xpool.errors import UnavailableError
-from xpool.pipeline.guard import PASSWORD_HEADER
-from xpool.pipeline.workers import Cluster
+from xpool.execution.cluster.guard import PASSWORD_HEADER
+from xpool.execution.cluster.workers import Cluster
 from xpool_kernels import PoolingError
 
 # Only what shows state. The same server also has Jupyter, a proxy to other hosts, an API that

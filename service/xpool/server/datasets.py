@@ -7,17 +7,17 @@ import xarray as xr
 from fastapi import APIRouter, HTTPException, Query
 from pydantic import Field, NonNegativeInt
 
+from xpool.execution.cluster.workers import Cluster
+from xpool.inspection.describe import Description, describe
+from xpool.inspection.preview import Choice, Preview, choose_planes, draw
 from xpool.jobs.files import Files
 from xpool.jobs.model import Job
 from xpool.jobs.store import JobStore
-from xpool.pipeline.describe import Description, describe
-from xpool.pipeline.preview import Choice, Preview, choose_planes, draw
-from xpool.pipeline.sources import Sources
-from xpool.pipeline.workers import Cluster
 from xpool.server.folders import Folder, list_folder
 from xpool.server.problems import documented
 from xpool.server.results import finished
 from xpool.server.threads import PLANS, Lane
+from xpool.sources.opening import Sources
 
 _PREVIEWS = Lane(4)
 _PREVIEW_SECONDS = 60

@@ -10,16 +10,16 @@ from urllib.parse import quote
 from fastapi import HTTPException, Request, Response
 from fastapi.responses import FileResponse, StreamingResponse
 
-from xpool.formats.completeness import check_complete, checked_keys
-from xpool.formats.stores import Keys, keys_at
-from xpool.pipeline import places
-from xpool.storage import Bounds, Place
+from xpool.formats.zarr.completeness import check_complete, checked_keys
+from xpool.storage import places
+from xpool.storage.paths import DataRoots, StoragePath
+from xpool.storage.stores import Keys, keys_at
 
 _PIECE = 8 * 2**20
 
 
 def file_response(
-    file: Place, request: Request, media_type: str, filename: str | None = None
+    file: StoragePath, request: Request, media_type: str, filename: str | None = None
 ) -> Response:
     headers = _attachment(filename) if filename else {}
     if isinstance(file, Path):
@@ -35,7 +35,7 @@ def file_response(
 
 
 def zip_response(
-    folder: Place, request: Request, filename: str, check: Callable[[], object]
+    folder: StoragePath, request: Request, filename: str, check: Callable[[], object]
 ) -> Response:
     """``check`` raises if the folder has gone meanwhile, which breaks the download off."""
     check_complete(result_keys(folder), _keys(folder))
@@ -43,8 +43,8 @@ def zip_response(
     return StreamingResponse(body, media_type="application/zip", headers=_attachment(filename))
 
 
-def result_keys(folder: Place) -> Keys:
-    return keys_at(folder, Bounds((folder,)))
+def result_keys(folder: StoragePath) -> Keys:
+    return keys_at(folder, DataRoots((folder,)))
 
 
 class _Pipe(io.RawIOBase):
@@ -63,7 +63,7 @@ class _Pipe(io.RawIOBase):
         return data
 
 
-def _zipped(folder: Place, check: Callable[[], object]) -> Iterator[bytes]:
+def _zipped(folder: StoragePath, check: Callable[[], object]) -> Iterator[bytes]:
     """The chunks are compressed already."""
     pipe = _Pipe()
     with zipfile.ZipFile(pipe, "w") as archive:
@@ -79,13 +79,13 @@ def _zipped(folder: Place, check: Callable[[], object]) -> Iterator[bytes]:
     yield pipe.take()
 
 
-def _keys(folder: Place) -> Iterator[str]:
+def _keys(folder: StoragePath) -> Iterator[str]:
     """A link could lead out of the data roots."""
     is_local = isinstance(folder, Path)
     return (key for key in places.files(folder) if not (is_local and (folder / key).is_symlink()))
 
 
-def _pieces(file: Place, part: range) -> Iterator[bytes]:
+def _pieces(file: StoragePath, part: range) -> Iterator[bytes]:
     """An object that is replaced meanwhile fails the read, and gives no mix of two."""
     opened = file.open("rb") if isinstance(file, Path) else file.open("rb", cache_type="none")
     with opened:

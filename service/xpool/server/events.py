@@ -7,9 +7,9 @@ from typing import Annotated
 from fastapi import APIRouter, Depends, Request
 from fastapi.sse import EventSourceResponse
 
-from xpool.documents import JobDocument
 from xpool.jobs.model import Job
 from xpool.jobs.store import JobStore
+from xpool.schema.documents import JobDocument
 from xpool.server.jobs import find_job, job_document
 from xpool.server.problems import documented
 from xpool.server.threads import STATUS

@@ -11,10 +11,10 @@ from typing import Any, Literal, NamedTuple
 
 from pydantic import BaseModel, Field
 
-from xpool.faults import storage_faults
-from xpool.formats.zarr import METADATA
 from xpool.jobs.files import Files
-from xpool.storage import Place, is_inside
+from xpool.storage.faults import storage_faults
+from xpool.storage.paths import StoragePath, is_inside
+from xpool.storage.stores import METADATA
 from xpool_kernels import PoolingError
 
 _MOST_ENTRIES = 500
@@ -60,7 +60,7 @@ def list_folder(files: Files, path: str, prefix: str) -> Folder:
     )
 
 
-def _scan(folder: Place, path: str, prefix: str) -> tuple[list[_Found], bool]:
+def _scan(folder: StoragePath, path: str, prefix: str) -> tuple[list[_Found], bool]:
     """Some of the entries, and whether there may be more."""
     try:
         with storage_faults():
@@ -114,7 +114,7 @@ def _scan_bucket(folder: Any, prefix: str) -> tuple[list[_Found], bool]:
     return found, bool(page.get("IsTruncated"))
 
 
-def _entry(files: Files, folder: Place, found: _Found) -> Entry | None:
+def _entry(files: Files, folder: StoragePath, found: _Found) -> Entry | None:
     """None for what is hidden, cannot be named in JSON, or may not be read."""
     if not found.name or found.name.startswith("."):
         return None
@@ -130,14 +130,14 @@ def _entry(files: Files, folder: Place, found: _Found) -> Entry | None:
     return Entry(name=found.name, path=path, kind="store" if _is_store(place) else "folder")
 
 
-def _is_store(folder: Place) -> bool:
+def _is_store(folder: StoragePath) -> bool:
     if not isinstance(folder, Path):
         # A look inside would cost a request for each folder.
         return folder.name.endswith(".zarr")
     return any(os.path.isfile(folder / mark) for mark in METADATA)  # noqa: PTH113 (never raises)
 
 
-def _path(files: Files, place: Place) -> str:
+def _path(files: Files, place: StoragePath) -> str:
     """The shortest name that a job would take for it."""
     first = files.roots[0]
     if not is_inside(place, first):
@@ -146,7 +146,7 @@ def _path(files: Files, place: Place) -> str:
     return f"./{relative}" if relative.startswith(("~", "upload:", "job:")) else relative
 
 
-def _parent(files: Files, folder: Place) -> str | None:
+def _parent(files: Files, folder: StoragePath) -> str | None:
     inside = [root for root in files.roots if is_inside(folder, root)]
     if any(not is_inside(root, folder) for root in inside):
         return _path(files, folder.parent)

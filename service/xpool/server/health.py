@@ -3,8 +3,8 @@
 from fastapi import APIRouter, HTTPException
 
 from xpool import __version__
-from xpool.documents import Health, Readiness
-from xpool.pipeline.workers import Cluster
+from xpool.execution.cluster.workers import Cluster
+from xpool.schema.documents import Health, Readiness
 from xpool.server.problems import documented
 
 

@@ -5,13 +5,13 @@ from typing import Annotated
 
 from fastapi import APIRouter, Body, Header, Request, Response
 
-from xpool.documents import JobDocument, Link, PlanDocument
 from xpool.jobs.model import Job
 from xpool.jobs.runner import Runner
 from xpool.jobs.store import JobStore
+from xpool.schema.documents import JobDocument, Link, PlanDocument
+from xpool.schema.request import JobSpec
 from xpool.server.problems import OgcError, documented
 from xpool.server.threads import PLANS, STATUS, STOPS
-from xpool.spec import JobSpec
 
 OGC_RELATIONS = "http://www.opengis.net/def/rel/ogc/1.0"
 _GEOMETRY = {"window": 3, "stride": 2, "padding": 1}

@@ -10,9 +10,9 @@ from typing import Annotated, Any, TypeAlias, TypeVar
 from fastapi import APIRouter, Query, Request
 from pydantic import AfterValidator, BaseModel, BeforeValidator, Field
 
-from xpool.documents import JobList, Link, Status
 from xpool.jobs.model import Job
 from xpool.jobs.store import JobStore
+from xpool.schema.documents import JobList, Link, Status
 from xpool.server.jobs import job_document
 from xpool.server.problems import documented
 from xpool.server.threads import LISTS

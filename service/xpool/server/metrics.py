@@ -6,10 +6,10 @@ from fastapi import APIRouter
 from fastapi.responses import PlainTextResponse
 from prometheus_client import CollectorRegistry, Gauge, generate_latest
 
-from xpool.documents import Status
+from xpool.execution.cluster.workers import Cluster
 from xpool.jobs.runner import Runner
 from xpool.jobs.store import JobStore
-from xpool.pipeline.workers import Cluster
+from xpool.schema.documents import Status
 
 
 def router(runner: Runner, store: JobStore, cluster: Cluster) -> APIRouter:

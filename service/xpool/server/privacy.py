@@ -7,7 +7,7 @@ from pathlib import Path
 
 from xpool.jobs.files import DATABASE, STATE_NAMES
 from xpool.server.settings import Settings
-from xpool.storage import is_inside, locate
+from xpool.storage.paths import is_inside, locate
 
 _log = logging.getLogger("xpool.server")
 

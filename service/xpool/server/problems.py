@@ -11,10 +11,10 @@ from fastapi.responses import Response
 from starlette.exceptions import HTTPException
 from starlette.routing import Match
 
-from xpool.documents import Problem
 from xpool.errors import BusyError, ConflictError, NotAllowedError, UnavailableError
+from xpool.schema.documents import Problem
+from xpool.schema.request import explain_invalid
 from xpool.server.redaction import redact
-from xpool.spec import explain_invalid
 from xpool_kernels import PoolingError
 
 _MEDIA_TYPE = "application/problem+json"

@@ -10,20 +10,20 @@ from urllib.parse import quote
 from fastapi import APIRouter, HTTPException, Query, Request, Response
 from fastapi.responses import FileResponse, HTMLResponse
 
-from xpool.documents import ReadToken, ResultLink, Results
-from xpool.faults import storage_faults
-from xpool.formats.completeness import LostChunkError, may_be_absent
 from xpool.formats.outputs import OUTPUTS
-from xpool.formats.zarr import is_store
+from xpool.formats.zarr.completeness import LostChunkError, may_be_absent
+from xpool.formats.zarr.reader import is_store
 from xpool.jobs.files import Files
 from xpool.jobs.model import Job
 from xpool.jobs.store import JobStore
-from xpool.pipeline import places
+from xpool.schema.documents import ReadToken, ResultLink, Results
 from xpool.server.downloads import file_response, result_keys, zip_response
 from xpool.server.jobs import OGC_RELATIONS, find_job
 from xpool.server.problems import OgcError, documented
 from xpool.server.tokens import Tokens
-from xpool.storage import Place
+from xpool.storage import places
+from xpool.storage.faults import storage_faults
+from xpool.storage.paths import StoragePath
 
 _CONTENT = "/jobs/{job_id}/results/{path:path}"
 _CHUNK = re.compile(r".+/(c(/\d+)*|\d+(\.\d+)*)")
@@ -33,7 +33,7 @@ _RAW: dict[int | str, dict[str, Any]] = {
 _PARTS: dict[int | str, dict[str, Any]] = {one: {"content": {"*/*": {}}} for one in (200, 206, 416)}
 
 
-def finished(store: JobStore, files: Files, job_id: str) -> tuple[Job, Place]:
+def finished(store: JobStore, files: Files, job_id: str) -> tuple[Job, StoragePath]:
     """Never 404 for a job that exists: a Zarr reader takes that for missing values."""
     job = find_job(store, job_id)
     if job.status not in ("successful", "dismissed"):
@@ -124,7 +124,7 @@ def _gone() -> HTTPException:
 
 
 @storage_faults()
-def _is_whole(job: Job, result: Place) -> bool:
+def _is_whole(job: Job, result: StoragePath) -> bool:
     # The target was resolved when the job was accepted. A link put there since leads elsewhere.
     if isinstance(result, Path) and result.resolve() != result:
         return False
@@ -133,7 +133,7 @@ def _is_whole(job: Job, result: Place) -> bool:
     return is_store(result)
 
 
-def _inside(result: Place, key: str) -> Place | None:
+def _inside(result: StoragePath, key: str) -> StoragePath | None:
     if not isinstance(result, Path):
         names = key.split("/") if key else []
         is_plain = len(key) < 200 and key.isprintable() and not {"", ".", ".."} & {*names}
@@ -145,7 +145,7 @@ def _inside(result: Place, key: str) -> Place | None:
     return path if path.is_relative_to(result) else None
 
 
-def _listing(folder: Place, url: str) -> HTMLResponse:
+def _listing(folder: StoragePath, url: str) -> HTMLResponse:
     """An index page, from which fsspec and wget learn what a store holds."""
     names = sorted(path.name + "/" * path.is_dir() for path in folder.iterdir())
     base = escape(url.rstrip("/"))

@@ -7,11 +7,11 @@ from contextlib import ExitStack, closing
 
 import uvicorn
 
+from xpool.execution.cluster.embedded import embedded_cluster
+from xpool.execution.cluster.workers import dask_cluster
 from xpool.jobs.files import ACCESS_FOLDER, DATABASE, Files
 from xpool.jobs.runner import Runner
 from xpool.jobs.store import JobStore
-from xpool.pipeline.embedded import embedded_cluster
-from xpool.pipeline.workers import dask_cluster
 from xpool.server.access import Policy
 from xpool.server.app import create_app
 from xpool.server.listening import Listener

@@ -20,8 +20,8 @@ from pydantic import (
 )
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
-from xpool.pipeline.limits import Limits
-from xpool.storage import is_url, locate
+from xpool.schema.limits import Limits
+from xpool.storage.paths import is_url, locate
 
 # A URL stays whole, with any password in it, so that no piece of one is shown as a missing folder.
 _ROOT = re.compile(rf"\s*\w+://(?:[^/:@]*:[^@]*@)?[^{os.pathsep}]*|[^{os.pathsep}]+")

@@ -8,12 +8,12 @@ from anyio import CancelScope
 from fastapi import APIRouter, HTTPException, Query, Request
 from starlette.requests import ClientDisconnect
 
-from xpool.documents import Upload
 from xpool.errors import UnavailableError
-from xpool.faults import storage_faults
 from xpool.jobs.files import Files
+from xpool.schema.documents import Upload
 from xpool.server.problems import documented
 from xpool.server.threads import STOPS, UPLOADS
+from xpool.storage.faults import storage_faults
 
 _BODY = {
     "required": True,

@@ -4,8 +4,8 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from xpool.documents import Link
-from xpool.spec import Process
+from xpool.schema.documents import Link
+from xpool.schema.request import Process
 
 
 class LandingPage(BaseModel):

@@ -7,10 +7,10 @@ from pydantic import ValidationError
 
 from xpool.errors import listed
 from xpool.formats.outputs import OUTPUTS
+from xpool.schema.request import FORMATS, JobSpec, Process
 from xpool.server.ogc.documents import Execution
 from xpool.server.ogc.processes import media_types
 from xpool.server.problems import InputsError, explain_inputs
-from xpool.spec import FORMATS, JobSpec, Process
 from xpool_kernels.checks import as_keyword
 
 # What may stand beside 'value' or 'href'.

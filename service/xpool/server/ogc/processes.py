@@ -4,8 +4,9 @@ from functools import cache
 from typing import Any
 
 from xpool import __version__
-from xpool.documents import Link
 from xpool.formats.outputs import OUTPUTS
+from xpool.schema.documents import Link
+from xpool.schema.request import FORMATS, REQUIRED, FormatName, Inputs, Process, inputs_of
 from xpool.server.jobs import OGC_RELATIONS
 from xpool.server.ogc.documents import (
     InputDescription,
@@ -13,7 +14,6 @@ from xpool.server.ogc.documents import (
     ProcessDescription,
     ProcessSummary,
 )
-from xpool.spec import FORMATS, REQUIRED, FormatName, Inputs, Process, inputs_of
 
 _WORDS: dict[Process, tuple[str, str]] = {
     "pool": ("Pool", "Reduces each window of rows and columns to one cell."),

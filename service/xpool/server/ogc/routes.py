@@ -4,9 +4,10 @@ from typing import Annotated, Literal, get_args
 
 from fastapi import APIRouter, Path, Query, Request, Response
 
-from xpool.documents import JobDocument, Link
 from xpool.errors import listed
 from xpool.jobs.runner import Runner
+from xpool.schema.documents import JobDocument, Link
+from xpool.schema.request import Process
 from xpool.server import page
 from xpool.server.access import wants_page
 from xpool.server.jobs import OGC_RELATIONS, IdempotencyKey, created
@@ -21,7 +22,6 @@ from xpool.server.ogc.execution import as_spec
 from xpool.server.ogc.processes import describe, summarise
 from xpool.server.problems import OgcError, documented
 from xpool.server.threads import PLANS
-from xpool.spec import Process
 
 _PROCESSES: tuple[Process, ...] = get_args(Process)
 _CLASSES = ("core", "ogc-process-description", "json", "job-list", "dismiss")

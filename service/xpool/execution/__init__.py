@@ -1,0 +1,1 @@
+"""Running a plan's tasks, on threads or on a cluster."""

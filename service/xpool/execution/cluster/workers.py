@@ -1,0 +1,164 @@
+"""Tasks on a Dask cluster."""
+
+import pickle
+from collections.abc import Callable, Iterator
+from concurrent.futures import CancelledError, Future, InvalidStateError
+from contextlib import ExitStack, closing, contextmanager, suppress
+from functools import partial
+from typing import Any, TypeVar
+from uuid import uuid4
+
+from distributed import KilledWorker, span
+from distributed.security import Security
+from distributed.system import MEMORY_LIMIT
+
+from xpool import __version__
+from xpool.errors import UnavailableError
+from xpool.execution.cluster.connection import Connection
+from xpool.execution.cluster.keys import dashboard_password
+from xpool.execution.stages import BlamedError, LostError
+from xpool.results.build import BUILD
+from xpool.schema.capacity import Capacity
+from xpool_kernels import PoolingError
+
+_T = TypeVar("_T")
+_URGENT, _AWAITED = 1, 2
+
+
+class Cluster:
+    def __init__(self, address: str, security: Security) -> None:
+        self._pending: set[Future[None]] = set()
+        self.connection = Connection(address, security, self._lose_pending)
+        self.dashboard_password = dashboard_password(security)
+
+    @property
+    def dashboard_url(self) -> str:
+        host = self.connection.host
+        port = self.connection.identity.get("services", {}).get("dashboard")
+        if not port:
+            raise UnavailableError("The Dask scheduler is away, or has no dashboard. Check it.")
+        return f"http://{f'[{host}]' if ':' in host else host}:{port}/status"
+
+    def running_workers(self) -> list[dict[str, Any]]:
+        """One that is paused or closing starts no task."""
+        return [one for one in self._workers() if one["status"] == "running"]
+
+    def capacity(self) -> Capacity:
+        # A paused worker may resume, so blocks must fit it too.
+        each = (
+            Capacity.of_process(one["nthreads"], one["memory_limit"] or MEMORY_LIMIT).memory
+            for one in self._workers()
+        )
+        threads = sum(one["nthreads"] for one in self.running_workers())
+        return Capacity(threads, min(each, default=MEMORY_LIMIT))
+
+    def submit(
+        self, name: str, task: Callable[[], None], job: str, *, urgent: bool
+    ) -> Future[None]:
+        future: Future[None] = Future()
+        self._pending.add(future)
+        future.add_done_callback(self._pending.discard)
+        try:
+            with span(f"job-{job}"):
+                remote = self._send(name, task, _URGENT if urgent else 0)
+        except LostError as error:
+            _end(future, error)
+            return future
+        # Dask forgets a task once it is released, and drops it if it has not begun.
+        future.add_done_callback(lambda _: remote.release())
+        remote.add_done_callback(partial(_pass_on, future))
+        return future
+
+    def call(self, name: str, task: Callable[[], _T], seconds: float) -> _T:
+        """A short task's answer. It goes ahead of the jobs' tasks."""
+        with ExitStack() as stack:
+            try:
+                remote = self._send(name, task, _AWAITED)
+                stack.callback(remote.release)
+                answer: _T = remote.result(seconds)
+            except ImportError as error:
+                raise PoolingError(str(error)) from error
+            except (TimeoutError, LostError, KilledWorker, CancelledError) as error:
+                raise UnavailableError("No worker answered in time. Try again.") from error
+        return answer
+
+    def _workers(self) -> list[dict[str, Any]]:
+        known = self.connection.identity.get("workers", {})
+        return list(known.values()) if self.connection.client else []
+
+    def _send(self, name: str, task: Callable[[], Any], priority: int) -> Any:
+        if (client := self.connection.client) is None:
+            raise LostError
+        # Dask would answer a key that it has seen with the old result.
+        options = {"key": f"{name}-{uuid4().hex}", "pure": False, "priority": priority}
+        try:
+            return client.submit(_ENTRY, __version__, BUILD, pickle.dumps(task), **options)
+        except Exception as error:
+            if self.connection.client is client:
+                raise
+            raise LostError from error
+
+    def _lose_pending(self) -> None:
+        for future in self._pending.copy():
+            _end(future, LostError())
+
+
+@contextmanager
+def dask_cluster(
+    scheduler: str, security: Security | None = None, *, required: bool = False
+) -> Iterator[Cluster]:
+    """Join a scheduler, which may come later unless required. Dask's settings name the TLS key."""
+    cluster = Cluster(scheduler, security or Security())
+    with closing(cluster.connection):
+        cluster.connection.open(required=required)
+        yield cluster
+
+
+def _pass_on(future: Future[None], remote: Any) -> None:
+    # The work is on disk. Fetching a task's None would block if its worker has since died.
+    error: BaseException | None = None
+    if not future.done() and remote.status not in ("finished", "lost"):
+        error = LostError()
+        with suppress(Exception):
+            error = (remote.status == "error" and remote.exception()) or error
+    if isinstance(error, KilledWorker):
+        error = BlamedError()
+    _end(future, PoolingError(str(error)) if isinstance(error, ImportError) else error)
+
+
+def _end(future: Future[None], error: BaseException | None) -> None:
+    with suppress(InvalidStateError):  # It was cancelled or lost meanwhile.
+        future.set_exception(error) if error else future.set_result(None)
+
+
+def _entry() -> Callable[[str, str, bytes], Any]:
+    """A nested function travels whole, so it runs on a worker that has no xpool to import."""
+
+    def run(version: str, build: str, task: bytes) -> Any:
+        import pickle
+        import socket
+
+        fix = f"Install xpool {version} on every worker."
+        try:
+            import xpool
+        except ImportError as error:
+            cause = f"cannot import xpool ({error})"
+            raise ImportError(f"A worker on {socket.gethostname()} {cause}. {fix}") from None
+        if xpool.__version__ != version:
+            cause = f"has xpool {xpool.__version__}"
+            raise ImportError(f"A worker on {socket.gethostname()} {cause}. {fix}")
+        try:
+            from xpool.results.build import BUILD as own_build
+        except ImportError:
+            own_build = ""
+        if own_build != build:
+            raise ImportError(
+                f"A worker on {socket.gethostname()} has another build of xpool {version}. "
+                "Install the service's on every worker, and start them again."
+            )
+        return pickle.loads(task)()
+
+    return run
+
+
+_ENTRY = _entry()

@@ -1,0 +1,138 @@
+"""One run of a job: take up what an earlier run left, finish it, and publish it."""
+
+from collections.abc import Callable, Mapping
+
+from xpool.errors import DiskFullError, UnavailableError
+from xpool.execution.stages import NO_WORKER, POLL_SECONDS, StoppedError, Watcher, Workers, fill
+from xpool.planning.plan import Plan
+from xpool.results.staging import Staging, staged
+from xpool.results.targets import check_target, check_writable
+from xpool.schema.capacity import Capacity
+from xpool.schema.request import JobSpec
+from xpool.sources.opening import changed
+from xpool.storage import stamps
+from xpool.storage.paths import StoragePath
+from xpool.storage.stamps import Stamp
+
+# A job that waits for space keeps the disk full for every other one.
+_RETRIES_ON_A_FULL_DISK = 3
+_LONGEST_PAUSE = 60
+_MOST_STARTS = 3
+
+
+def run_job(
+    spec: JobSpec,
+    plan_for: Callable[[Capacity], Plan],
+    target: StoragePath,
+    job_id: str | None,
+    workers: Workers,
+    watcher: Watcher,
+) -> None:
+    """However it ends, the staging folder stays for the caller to discard or to run again."""
+    check_writable(target)
+    with staged(target, job_id) as staging:
+        earlier = staging.earlier(spec)
+        # A service's job that has its whole result no longer needs its sources.
+        if not (job_id and earlier and earlier.phase != "filling"):
+            _stage(staging, spec, plan_for, workers, watcher)
+        staging.check_target(overwrite=spec.inputs.overwrite)
+        watcher.will_publish()
+        staging.publish(watcher.check)
+
+
+def reusing(plan: Plan | None, plan_for: Callable[[Capacity], Plan]) -> Callable[[Capacity], Plan]:
+    """The plan at hand serves once. A later one must see the files as they are by then."""
+    unused = [plan] if plan else []
+
+    def plan_again(capacity: Capacity) -> Plan:
+        at_hand = unused.pop() if unused else None
+        return at_hand if at_hand and at_hand.capacity == capacity else plan_for(capacity)
+
+    return plan_again
+
+
+def pause_after(error: Exception, failures: int, retries: int | None) -> int | None:
+    """The seconds until the next run, after so many that failed in a row; None to give up."""
+    if retries is not None and isinstance(error, DiskFullError):
+        retries = min(retries, _RETRIES_ON_A_FULL_DISK)
+    if retries is not None and failures > retries:
+        return None
+    return min(1 << min(failures - 1, 6), _LONGEST_PAUSE)
+
+
+def _stage(
+    staging: Staging,
+    spec: JobSpec,
+    plan_for: Callable[[Capacity], Plan],
+    workers: Workers,
+    watcher: Watcher,
+) -> None:
+    """It starts again if an input may have changed, as after a chmod."""
+    for _ in range(_MOST_STARTS):
+        plan, before = _resume_or_start(
+            staging, spec, plan_for, _capacity(workers, watcher), watcher
+        )
+        assert staging.journal is not None
+        if staging.journal.phase != "filling":
+            return
+        try:
+            fill(plan, staging, workers, watcher)
+        except (StoppedError, UnavailableError):
+            raise
+        except Exception:
+            # A worker cannot tell an input that has changed from one that only it cannot read.
+            _checked_stamps(plan, before, watcher)
+            raise
+        if _checked_stamps(plan, before, watcher) == before:
+            return
+    raise changed("An input")
+
+
+def _capacity(workers: Workers, watcher: Watcher) -> Capacity:
+    while not (capacity := workers.capacity()).threads:
+        watcher.report(0, 0, NO_WORKER)
+        watcher.stop.wait(POLL_SECONDS)
+        watcher.check()
+    return capacity
+
+
+def _resume_or_start(
+    staging: Staging,
+    spec: JobSpec,
+    plan_for: Callable[[Capacity], Plan],
+    capacity: Capacity,
+    watcher: Watcher,
+) -> tuple[Plan, Mapping[str, Stamp]]:
+    earlier = journal.basis if (journal := staging.earlier(spec)) else None
+    plan = plan_for(earlier.capacity if earlier else capacity)
+    before = plan.sources.stamps(watcher.check)
+    stamp = stamps.total(before.values())
+    # Planning reads coordinates, and nothing in a result may be older than the stamps.
+    if not plan.sources.were_opened_as(before):
+        plan = plan_for(plan.capacity)
+    if earlier:
+        is_other = earlier.sources != plan.sources.fingerprint or stamp.proves_change(earlier.stamp)
+        if staging.job_id and is_other:
+            raise changed("An input")
+        needed = (one.memory_per_block for one in plan.document().variables.values())
+        if (
+            staging.can_resume(spec, plan.basis(stamp))
+            and max(needed, default=0) <= capacity.memory
+        ):
+            return plan, before
+    if plan.capacity != capacity:
+        plan = plan_for(capacity)
+    staging.clear()
+    check_target(staging.target, plan.work.output, overwrite=spec.inputs.overwrite)
+    staging.start_afresh(plan.basis(stamp), plan.work.output.name, plan.work.create)
+    return plan, before
+
+
+def _checked_stamps(
+    plan: Plan, before: Mapping[str, Stamp], watcher: Watcher
+) -> Mapping[str, Stamp]:
+    now = plan.sources.stamps(watcher.check)
+    for name, stamp in now.items():
+        if stamp.proves_change(before.get(name, Stamp())):
+            raise changed(repr(name))
+    return now

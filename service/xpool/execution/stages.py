@@ -1,0 +1,143 @@
+"""Running a plan's stages, a few tasks at a time."""
+
+import threading
+from collections import Counter
+from collections.abc import Callable
+from concurrent.futures import FIRST_COMPLETED, Future, wait
+from functools import partial
+from typing import Protocol
+
+from xpool.execution.tasks import KILLS_ITS_WORKER, Tasks
+from xpool.planning.plan import Plan
+from xpool.planning.work import Stage
+from xpool.results.staging import Staging
+from xpool.schema.capacity import Capacity
+from xpool_kernels import PoolingError
+
+NO_WORKER = "Waiting for a worker. Start one, or check the Dask scheduler for paused ones."
+POLL_SECONDS = 0.1
+# Enough to keep each thread busy; more would hold other jobs up, and grow with the job.
+_TASKS_PER_THREAD = 3
+_MOST_BLAME = 5
+
+
+class StoppedError(Exception):
+    """The job was told to stop."""
+
+
+class LostError(Exception):
+    """A task's scheduler is gone."""
+
+
+class BlamedError(Exception):
+    """A task was on a worker that died, several times."""
+
+
+class Workers(Protocol):
+    def submit(
+        self, name: str, task: Callable[[], None], job: str, *, urgent: bool
+    ) -> Future[None]: ...
+
+    def capacity(self) -> Capacity:
+        """It has no threads while no worker is there."""
+
+
+class Watcher:
+    """Is told how a job goes, and can stop it."""
+
+    def __init__(self) -> None:
+        self.stop = threading.Event()
+
+    def check(self) -> None:
+        if self.stop.is_set():
+            raise StoppedError
+
+    def report(self, done: int, total: int, message: str) -> None:
+        """The blocks that are done outlast a crash."""
+
+    def wrote_block(self, plan: Plan) -> None: ...
+
+    def retries_task(self) -> None: ...
+
+    def will_publish(self) -> None:
+        """The last moment to stop the job, by raising."""
+
+
+def fill(plan: Plan, staging: Staging, workers: Workers, watcher: Watcher) -> None:
+    """Run the tasks that the journal does not have yet."""
+    with staging.space.in_use() as space:
+        filling, first = _Filling(plan, staging, workers, watcher), 0
+        for stage in plan.work.stages(space):
+            filling.run(stage, range(first, first + stage.count))
+            first += stage.count
+
+
+class _Filling:
+    def __init__(self, plan: Plan, staging: Staging, workers: Workers, watcher: Watcher) -> None:
+        assert staging.journal is not None
+        self._plan, self._staging, self._journal = plan, staging, staging.journal
+        self._workers, self._watcher = workers, watcher
+        self._running: dict[Future[None], int] = {}
+        self._again: list[int] = []
+        self._blame: Counter[int] = Counter()
+        self._blocks = 0
+
+    def run(self, stage: Stage, numbers: range) -> None:
+        left = len(numbers) - self._journal.count_done(numbers)
+        self._blocks += 0 if stage.message else len(numbers) - left
+        if not left:
+            return
+        tasks = Tasks.send(stage, self._staging.space, self._plan.sources.witnesses())
+        remaining, finished = self._journal.remaining(numbers), 0
+        try:
+            while left:
+                self._watcher.check()
+                threads = self._workers.capacity().threads
+                while len(self._running) < min(_TASKS_PER_THREAD * threads, left):
+                    number = self._again.pop() if self._again else next(remaining)
+                    self._submit(stage, tasks, number, number - numbers.start, threads)
+                if finished:
+                    self._staging.save()
+                self._report(stage, threads)
+                finished = self._collect(stage)
+                left -= finished
+            self._staging.save()
+            self._report(stage, threads)
+        finally:
+            for future in self._running:
+                future.cancel()
+
+    def _submit(self, stage: Stage, tasks: Tasks, number: int, index: int, threads: int) -> None:
+        task = partial(tasks.run_as_suspect if self._blame[number] else tasks.run, index)
+        # A small job goes ahead of the tasks that large ones have waiting.
+        urgent = stage.count <= _TASKS_PER_THREAD * threads
+        job = self._staging.job_id or self._journal.folder
+        self._running[self._workers.submit(stage.name, task, job, urgent=urgent)] = number
+
+    def _collect(self, stage: Stage) -> int:
+        """Wait a little, and count the tasks that have finished."""
+        if not self._running:
+            self._watcher.stop.wait(POLL_SECONDS)
+        ended, _ = wait(self._running, POLL_SECONDS, FIRST_COMPLETED)
+        return sum(self._settle(stage, future, self._running.pop(future)) for future in ended)
+
+    def _settle(self, stage: Stage, future: Future[None], number: int) -> bool:
+        try:
+            future.result()
+        except (LostError, BlamedError) as error:
+            self._blame[number] += isinstance(error, BlamedError)
+            if self._blame[number] > _MOST_BLAME:
+                raise PoolingError(KILLS_ITS_WORKER) from error
+            self._again.append(number)
+            self._watcher.retries_task()
+            return False
+        self._journal.mark_done(number)
+        if not stage.message:
+            self._blocks += 1
+            self._watcher.wrote_block(self._plan)
+        return True
+
+    def _report(self, stage: Stage, threads: int) -> None:
+        done, total = self._blocks, self._plan.work.blocks
+        message = stage.message or f"{done} of {total} blocks done"
+        self._watcher.report(done, total, message if threads else NO_WORKER)

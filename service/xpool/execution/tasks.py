@@ -1,0 +1,118 @@
+"""What workers run. A task reads and writes files itself, so any task can run again."""
+
+import pickle
+import socket
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from functools import lru_cache
+from hashlib import sha256
+from typing import Self
+from uuid import uuid4
+
+from xpool.planning.work import Stage
+from xpool.results.workspace import Workspace
+from xpool.sources.opening import SourceStamp
+from xpool.storage import places
+from xpool.storage.faults import storage_faults
+from xpool.storage.paths import StoragePath
+from xpool_kernels import PoolingError
+from xpool_kernels.stopping import Stop
+
+KILLS_ITS_WORKER = (
+    "One block keeps killing its worker, most likely for lack of memory. "
+    "Use smaller chunks, or give the workers more memory."
+)
+_MOST_KILLS = 2
+_WATCH_SECONDS = 0.3
+
+
+@dataclass(frozen=True)
+class Tasks:
+    """A stage that waits in the workspace, so that a task's size does not grow with its job."""
+
+    space: Workspace
+    digest: str
+    """Only the very bytes that were sent are ever unpickled."""
+
+    @classmethod
+    def send(cls, stage: Stage, space: Workspace, witnesses: Sequence[SourceStamp]) -> Self:
+        data = pickle.dumps((stage.run, witnesses))
+        tasks = cls(space, sha256(data).hexdigest())
+        places.write(space.running / tasks.digest, data)
+        return tasks
+
+    @storage_faults()
+    def run(self, number: int) -> None:
+        run, witnesses = _load(self)
+        try:
+            with _while_wanted(self.space):
+                run(number)
+        finally:
+            # These explain a failure, and what was read from a store that is not there is fill.
+            self.space.check_wanted()
+            for witness in witnesses:
+                if places.stamp(witness.file) != witness.stamp:
+                    raise _cannot_see(witness.file)
+
+    def run_as_suspect(self, number: int) -> None:
+        """Dask blames a death on every task that the worker held, so the guilty must show."""
+        with storage_faults(), self._leaving_a_trace(f"died-in-{number}-"):
+            self.run(number)
+
+    @contextmanager
+    def _leaving_a_trace(self, prefix: str) -> Iterator[None]:
+        folder = self.space.running
+        if sum(name.startswith(prefix) for name in places.names(folder)) >= _MOST_KILLS:
+            raise PoolingError(KILLS_ITS_WORKER)
+        trace = folder / f"{prefix}{uuid4().hex}"
+        places.write(trace, b"")
+        try:
+            yield
+        finally:
+            places.delete(trace)
+
+
+@contextmanager
+def _while_wanted(space: Workspace) -> Iterator[None]:
+    """Neither Dask nor a pool of threads can stop a running task, so it watches its workspace."""
+    stop, ended = Stop(), threading.Event()
+
+    def watch() -> None:
+        while not ended.wait(_WATCH_SECONDS):
+            # An outage is no reason to stop, and the task reports those that it meets.
+            with suppress(Exception):
+                if not space.is_wanted():
+                    stop.request()
+                    return
+
+    threading.Thread(target=watch, daemon=True).start()
+    try:
+        with stop.obeyed():
+            yield
+    finally:
+        ended.set()
+
+
+@lru_cache(maxsize=8)
+def _load(tasks: Tasks) -> tuple[Callable[[int], None], Sequence[SourceStamp]]:
+    try:
+        with storage_faults():
+            data = places.read(tasks.space.running / tasks.digest)
+    except PermissionError:
+        raise PoolingError(
+            f"A worker on {socket.gethostname()} may not open {tasks.space.folder.parent}, which "
+            "is private. Run the workers under the same account as the service or the command."
+        ) from None
+    if data is None or sha256(data).hexdigest() != tasks.digest:
+        raise _cannot_see(tasks.space.folder.parent)
+    run, witnesses = pickle.loads(data)
+    return run, witnesses
+
+
+def _cannot_see(place: StoragePath) -> PoolingError:
+    return PoolingError(
+        f"A worker on {socket.gethostname()} cannot see {place}, or sees another file there. "
+        "Every worker needs the data and the store at the same paths as the service."
+    )

@@ -1,0 +1,237 @@
+"""The cells of an HDF5 dataset."""
+
+import gc
+import threading
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager, nullcontext
+from dataclasses import dataclass
+from functools import cache
+from math import prod
+from typing import Any, NamedTuple
+
+import h5py
+import numpy as np
+
+from xpool.boxes import MIB, Box, grid, overlap, shape_of, slabs, spanned, view, within
+from xpool.formats.chunks import Mosaic
+from xpool.formats.compression import InflationError, Step, Unpacker, check_size, most_bytes
+from xpool.formats.contiguous import Contiguous, c_strides
+from xpool.formats.variables import Reader
+from xpool.formats.watching import DeferredIOError, Watched
+from xpool.storage.files import POINTS_ELSEWHERE, File
+from xpool_kernels import PoolingError
+from xpool_kernels.dtypes import Array, DType
+
+# Undone here: h5py inflates to any size and at half the speed, and lacks the last three.
+_FILTERS = {1: "zlib", 2: "shuffle", 3: "fletcher32", 32000: "h5py-lzf"}
+_FILTERS |= {307: "bz2", 32001: "blosc", 32015: "zstd"}
+_SHUFFLE, _FLETCHER32, _SZIP, _NBIT, _SCALE_OFFSET, _LZ4, _BITSHUFFLE = 2, 3, 4, 5, 6, 32004, 32008
+_NEED_NO_DATA = (_SHUFFLE, _FLETCHER32, _NBIT, _SCALE_OFFSET)
+"""What these make is no larger than their input, or than their settings say."""
+# In a file, a cell of variable length is a count and an address.
+_VLEN_BYTES = 16
+
+
+class _WithoutCollection:
+    """h5py holds its lock while it waits for fsspec's thread. If that thread then collected an
+    h5py object, it would wait for the lock, and neither would go on."""
+
+    def __init__(self) -> None:
+        self._lock, self._readers, self._was_on = threading.Lock(), 0, False
+
+    def __enter__(self) -> None:
+        with self._lock:
+            self._was_on = self._was_on if self._readers else gc.isenabled()
+            self._readers += 1
+            gc.disable()
+
+    def __exit__(self, *_: object) -> None:
+        with self._lock:
+            self._readers -= 1
+            if self._was_on and not self._readers:
+                gc.enable()
+
+
+_WITHOUT_COLLECTION = _WithoutCollection()
+
+
+@contextmanager
+def opened(file: File) -> Iterator[tuple[Any, DeferredIOError]]:
+    with (
+        _WITHOUT_COLLECTION if file.is_remote else nullcontext(),
+        file.open() as stream,
+        DeferredIOError() as watch,
+        # Each chunk is read once, so a cache would only hold memory.
+        h5py.File(Watched(stream, watch), "r", rdcc_nbytes=0) as root,
+    ):
+        yield root, watch
+
+
+def check_own_cells(dataset: Any, name: str) -> None:
+    if dataset.is_virtual or dataset.external:
+        kind = "a virtual dataset" if dataset.is_virtual else "kept in external storage"
+        raise PoolingError(f"{name!r} is {kind}, which reads other files. {POINTS_ELSEWHERE}")
+
+
+class _Filter(NamedTuple):
+    number: int
+    settings: tuple[int, ...]
+
+    def step(self, width: int) -> Step:
+        name = _FILTERS[self.number]
+        return {"id": name, **({"elementsize": width} if name == "shuffle" else {})}
+
+    def declared_size(self, data: Any) -> int:
+        """What a filter that is left to the library would allocate, as far as that is known."""
+        if self.number in (_NBIT, _SCALE_OFFSET):
+            return self.settings[2] * self.settings[4]
+        if self.number == _SZIP:
+            return int.from_bytes(data[:4], "little")
+        compresses = self.number == _LZ4 or (self.number == _BITSHUFFLE and any(self.settings[4:5]))
+        return int.from_bytes(data[:8], "big") if compresses else 0
+
+
+def steps(dataset: Any) -> list[Step] | None:
+    """Its filters in the order of writing, unless one is unknown here."""
+    filters = _filters(dataset)
+    if any(one.number not in _FILTERS for one in filters):
+        return None
+    return [one.step(dataset.dtype.itemsize) for one in filters]
+
+
+def _filters(dataset: Any) -> list[_Filter]:
+    plist = dataset.id.get_create_plist()
+    found = map(plist.get_filter, range(plist.get_nfilters()))
+    return [_Filter(number, settings) for number, _, settings, _ in found]
+
+
+def reader(file: File, dataset: Any, path: str, shape: Sequence[int], dtype: DType) -> Reader:
+    """Along an unlimited dimension, ``shape`` may be longer than what this dataset has."""
+    is_raw = not dtype.hasobject and dataset.id.get_type() == h5py.h5t.py_create(dtype)
+    is_whole = tuple(shape) == dataset.shape
+    if is_raw and is_whole and not dataset.chunks and dataset.id.get_storage_size():
+        offset = dataset.id.get_offset()  # None, if the cells are in the dataset's header.
+        if offset is not None:
+            return Contiguous(file, offset, c_strides(shape, dtype), dtype)
+    return _Cells(file, path, dtype, is_raw)
+
+
+@dataclass(frozen=True)
+class _Cells:
+    file: File
+    path: str
+    dtype: DType
+    is_raw: bool
+
+    def __call__(self, box: Box) -> Array:
+        values = np.empty(shape_of(box), self.dtype.newbyteorder("="))
+        with opened(self.file) as (root, watch):
+            dataset = root[self.path]
+            check_own_cells(dataset, self.path)
+            there = tuple(
+                slice(part.start, max(min(part.stop, size), part.start))
+                for part, size in zip(box, dataset.shape, strict=True)
+            )
+            if there != box:
+                values[...] = "" if self.dtype.hasobject else dataset.fillvalue
+            part = view(values, within(there, box))
+            filters = steps(dataset) if self.is_raw and dataset.chunks else None
+            if part.size and filters is not None:
+                self._unpack(dataset, filters, there, part, watch)
+            elif part.size:
+                _read_by_library(dataset, there, part)
+        return values
+
+    def _unpack(
+        self, dataset: Any, filters: Sequence[Step], box: Box, values: Array, watch: DeferredIOError
+    ) -> None:
+        chunk, size = dataset.chunks, prod(dataset.chunks) * self.dtype.itemsize
+        most = most_bytes(size)
+        mosaic, buffer = Mosaic(values, box, chunk, self.dtype), np.empty(most, np.uint8)
+
+        @cache
+        def unpacker(skipped: int) -> Unpacker:
+            return Unpacker([s for n, s in enumerate(filters) if not skipped >> n & 1][::-1], most)
+
+        for index in grid(spanned(box, chunk)):
+            corner = tuple(number * side for number, side in zip(index, chunk, strict=True))
+            skipped, data = _stored_chunk(dataset, corner, buffer)
+            if data is None or (
+                filters and len(data) == size and _may_be_raw(dataset, corner, data)
+            ):
+                # The library also knows a chunk that was never written from a damaged one.
+                _check_inflation(dataset, [] if data is None else [index])
+                in_box, in_chunk = overlap(box, chunk, index)
+                ends = zip(corner, in_chunk, strict=True)
+                values[in_box] = dataset[tuple(slice(at + n.start, at + n.stop) for at, n in ends)]
+            else:
+                mosaic.place(index, data, unpacker(skipped))
+            watch.check()
+
+
+def _read_by_library(dataset: Any, box: Box, values: Array) -> None:
+    """In slabs of few chunks: the library takes kilobytes for each chunk of a selection."""
+    if lacking := [n for n, _ in _filters(dataset) if not h5py.h5z.filter_avail(n)]:
+        raise PoolingError(
+            f"{dataset.name!r} needs HDF5's filter {lacking[0]}, which is not installed. "
+            "Set HDF5_PLUGIN_PATH, or save the file with deflate."
+        )
+    chunk = dataset.chunks or (1,) * len(box)
+    cells = min(MIB // values.itemsize, 256 * prod(chunk) if dataset.chunks else MIB)
+    source = dataset.asstr(errors="replace") if values.dtype.hasobject else dataset
+    for part in slabs(box, chunk, cells):
+        _check_inflation(dataset, grid(spanned(part, chunk)))
+        values[within(part, box)] = source[part]
+
+
+def _stored_chunk(dataset: Any, corner: tuple[int, ...], buffer: Array) -> tuple[int, Any]:
+    """A bit for each filter that it skips, and its bytes, or None if they cannot be read."""
+    try:
+        skipped, data = dataset.id.read_direct_chunk(corner, out=buffer)
+    except ValueError:  # The buffer may be too small.
+        check_size(dataset.id.get_chunk_info_by_coord(corner).size, len(buffer))
+        return 0, None
+    except (RuntimeError, OSError):
+        return 0, None
+    return skipped, data
+
+
+def _check_inflation(dataset: Any, indices: Iterable[tuple[int, ...]]) -> None:
+    """Before the library reads these chunks, since it would inflate them to any size."""
+    if not (filters := _filters(dataset)):
+        return
+    width = _VLEN_BYTES if dataset.dtype.hasobject else dataset.id.get_type().get_size()
+    buffer = np.empty(most_bytes(prod(dataset.chunks) * width), np.uint8)
+    for index in indices:
+        corner = tuple(number * side for number, side in zip(index, dataset.chunks, strict=True))
+        skipped, data = _stored_chunk(dataset, corner, buffer)
+        if data is not None:
+            applied = [one for n, one in enumerate(filters) if not skipped >> n & 1]
+            _check_chunk(data, applied, width, len(buffer), _may_be_raw(dataset, corner, data))
+
+
+def _may_be_raw(dataset: Any, corner: Sequence[int], data: Any) -> bool:
+    """A file may leave the chunks at its edges unfiltered, and only the library is told."""
+    ends = zip(corner, dataset.chunks, dataset.shape, strict=True)
+    is_cut = any(at + side > end for at, side, end in ends)
+    return is_cut and len(data) == prod(dataset.chunks) * dataset.id.get_type().get_size()
+
+
+def _check_chunk(
+    data: Any, filters: list[_Filter], width: int, most: int, may_be_raw: bool
+) -> None:
+    while filters and filters[-1].number in _FILTERS:
+        step = filters.pop().step(width)
+        try:
+            data = memoryview(Unpacker([step], most)(data))
+        except Exception as error:  # Each codec has exceptions of its own.
+            if may_be_raw and not isinstance(error, InflationError):
+                return
+            raise
+    for one in filters:
+        check_size(one.declared_size(data if one is filters[-1] else b""), most)
+    if any(one.number not in _NEED_NO_DATA for one in filters[:-1]):
+        raise PoolingError(
+            "A chunk is compressed twice, so its size cannot be checked. "
+            "Save the file with deflate."
+        )

@@ -1,0 +1,153 @@
+"""A pyramid as a Cloud Optimized GeoTIFF, whose overviews are its levels."""
+
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from functools import partial
+from itertools import product
+from pathlib import Path
+from typing import Any
+from xml.etree import ElementTree
+
+import numpy as np
+import rasterio
+import rasterio.shutil
+import xarray as xr
+from rasterio._err import CPLE_BaseError
+from rasterio.errors import RasterioError
+from rasterio.session import DummySession
+
+from xpool.errors import explain
+from xpool.formats.outputs import sidecar_of
+from xpool.formats.raster_grid import find_grid
+from xpool.formats.tiff import writer as geotiff
+from xpool.formats.tiff.tags import colour_options
+from xpool.labels.bands import has_alpha
+from xpool.labels.dims import RasterDims
+from xpool.schema.request import Codec
+from xpool_kernels import PoolingError
+from xpool_kernels.stopping import current_stop
+
+_TILE = 512
+# Viewers fetch a tile of all bands at once, but one of very many bands would fill the memory.
+_MOST_INTERLEAVED = 16
+_SETTINGS = {
+    "GDAL_TIFF_OVR_BLOCKSIZE": _TILE,
+    "GDAL_CACHEMAX": 64 * 2**20,
+    "GDAL_TIFF_INTERNAL_MASK": True,
+}
+
+
+def check(
+    dataset: xr.Dataset, raster: RasterDims, top_window: int, codec: Codec | None
+) -> list[str]:
+    """``dataset`` is level 0. Returns warnings."""
+    geotiff.check(dataset, raster, codec)
+    warnings = []
+    overhangs = {str(dim): -dataset.sizes[dim] % top_window for dim in raster}
+    if added := [f"{cells} along {dim!r}" for dim, cells in overhangs.items() if cells]:
+        warnings.append(
+            f"A GeoTIFF's overviews share its extent, so it is filled up to a multiple of "
+            f"{top_window} with missing cells: {' and '.join(added)}."
+        )
+    return warnings
+
+
+def write(
+    levels: Sequence[xr.Dataset],
+    raster: RasterDims,
+    factor: int,
+    path: Path,
+    codec: Codec | None,
+    threads: int,
+) -> None:
+    """Each level becomes a plain file beside ``path``, and GDAL copies them tile by tile."""
+    parts = [path.with_name(f"level-{number}.tif") for number in range(len(levels))]
+    layers = [geotiff.find_layers(level, raster) for level in levels]
+    first, top = layers[0][0], layers[-1][0].shape[-2:]
+    shapes = [tuple(size * factor**n for size in top) for n in reversed(range(len(levels)))]
+    is_marked = first.dtype.kind == "f" or "_FillValue" in first.attrs
+    masks = shapes[0] != first.shape[-2:] and not (is_marked or has_alpha(first.attrs))
+    for number, level in enumerate(levels):
+        # An overview has no place of its own, and the labels of a single cell would be no grid.
+        grid = {} if number else find_grid(level, first)
+        geotiff.write_layers(
+            level, layers[number], grid, parts[number], "none", shapes[number], masks=masks
+        )
+    try:
+        with rasterio.Env(session=DummySession(), **_SETTINGS):
+            _join(parts, joined := path.with_name("levels.vrt"))
+            options = _options(parts[0], codec or "deflate", threads)
+            options |= colour_options(layers[0]) if "palette" not in first.attrs else {}
+            with _emptied_on_stop(parts):
+                rasterio.shutil.copy(joined, path, "GTiff", copy_src_overviews=True, **options)
+            is_whole = all(_has_all_tiles(path, level) for level in range(len(levels)))
+    except (CPLE_BaseError, RasterioError, ElementTree.ParseError) as error:
+        raise _cut_short(explain(error)) from error
+    if not is_whole:
+        raise _cut_short("some tiles are missing")
+    if sidecar_of(parts[0]).exists():
+        sidecar_of(parts[0]).replace(sidecar_of(path))
+
+
+@contextmanager
+def _emptied_on_stop(parts: Sequence[Path]) -> Iterator[None]:
+    """rasterio cannot interrupt a copy, but GDAL gives up when its sources end early."""
+    with ExitStack() as stack:
+        for part in parts:
+            # Opened now, since a stop also removes its name.
+            file = stack.enter_context(part.open("r+b"))
+            stack.enter_context(current_stop().interrupting(partial(file.truncate, 0)))
+        yield
+
+
+def _has_all_tiles(path: Path, level: int) -> bool:
+    """GDAL does not report a write that fails in its threads, or as it closes the file."""
+    with rasterio.open(path, overview_level=level - 1) as image:
+        bands = image.indexes if image.count > _MOST_INTERLEAVED else [1]
+        # After a tile of all bands, GDAL repeats its last four bytes.
+        end = path.stat().st_size - (4 if len(bands) == 1 else 0)
+        for band, ((row, column), _) in product(bands, image.block_windows(1)):
+            offset, size = (
+                int(image.get_tag_item(f"BLOCK_{key}_{column}_{row}", "TIFF", band) or 0)
+                for key in ("OFFSET", "SIZE")
+            )
+            if not size or offset + size > end:
+                return False
+    return True
+
+
+def _cut_short(reason: str) -> PoolingError:
+    return PoolingError(
+        f"The GeoTIFF could not be written whole ({reason}). The disk may be full: it needs room "
+        "for the file, and for all levels uncompressed."
+    )
+
+
+def _join(parts: Sequence[Path], path: Path) -> None:
+    """A virtual raster of the first part, with the others for its overviews."""
+    rasterio.shutil.copy(parts[0], path, driver="VRT")
+    document = ElementTree.parse(path)
+    for band in document.findall("VRTRasterBand"):
+        for part in parts[1:]:
+            overview = ElementTree.SubElement(band, "Overview")
+            ElementTree.SubElement(overview, "SourceFilename", relativeToVRT="1").text = part.name
+            ElementTree.SubElement(overview, "SourceBand").text = band.get("band")
+    document.write(path, encoding="utf-8")
+
+
+def _options(first: Path, codec: Codec, threads: int) -> dict[str, Any]:
+    with rasterio.open(first) as image:
+        bands, kind = image.count, np.dtype(image.dtypes[0]).kind
+    level = "zlevel" if codec == "deflate" else "zstd_level"
+    packing = {"compress": codec, level: 1, "predictor": {"f": 3, "c": 1}.get(kind, 2)}
+    return {
+        "tiled": True,
+        "blockxsize": _TILE,
+        "blockysize": _TILE,
+        **({} if codec == "none" else packing),
+        "interleave": "pixel" if bands <= _MOST_INTERLEAVED else "band",
+        "bigtiff": "if_safer",
+        # The job's other threads are idle by now.
+        "num_threads": min(max(threads, 1), os.cpu_count() or 1),
+    }

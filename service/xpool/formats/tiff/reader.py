@@ -1,0 +1,226 @@
+"""Reading TIFF, GeoTIFF and COG."""
+
+import re
+import warnings
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+import xarray as xr
+from affine import Affine
+from rasterio.enums import Interleaving, MaskFlags
+from rasterio.errors import NotGeoreferencedWarning
+from rasterio.windows import Window
+
+from xpool.boxes import MIB, Box, grid, shape_of, slabs, spanned, within
+from xpool.errors import listed
+from xpool.formats.placing import Placement, georeferenced
+from xpool.formats.tiff.attributes import attributes, nodata_values
+from xpool.formats.tiff.gdal_files import IMAGE, Files, page_of, reading
+from xpool.formats.tiff.sidecars import placement, with_sidecars
+from xpool.formats.variables import UNNAMED, on_demand
+from xpool.labels import fills
+from xpool.storage.files import File
+from xpool_kernels import PoolingError
+from xpool_kernels.dtypes import Array, DType, as_cell, mean_type
+
+warnings.filterwarnings("ignore", category=NotGeoreferencedWarning)
+
+_EXTRA_SAMPLES, _ASSOCIATED_ALPHA = 338, 1
+
+
+@dataclass(frozen=True)
+class _Masking:
+    """Reads missing cells as NaN."""
+
+    has_mask: bool
+    nodata: Sequence[Any]
+    """For each band."""
+
+    def read(self, raster: Any, box: Box, values: Array) -> None:
+        for part in slabs(box, _block(raster), MIB):
+            bands, window = part[0], Window.from_slices(*part[1:])
+            stored, cells = (
+                raster.read(raster.indexes[bands], window=window),
+                values[within(part, box)],
+            )
+            cells[...] = stored
+            if self.has_mask:
+                cells[:, raster.read_masks(1, window=window) == 0] = np.nan
+            for plane, raw, nodata in zip(cells, stored, self.nodata[bands], strict=True):
+                if (fill := as_cell(nodata, raw.dtype)) is not None:
+                    plane[fills.matches(raw, fill, like_gdal=True)] = np.nan
+
+
+def read(file: File, group: str | None) -> xr.Dataset:
+    (directories, is_premultiplied), files = find_directories(file), with_sidecars(file)
+    level = _level(files, (group or "").strip("/") or "0")
+    with reading(files, level) as raster:
+        pages, total = _pages(raster, directories)
+        with page_of(raster, pages[-1]) as last:
+            _check_complete(last, file.size)
+        attrs = attributes(raster, files, is_premultiplied=is_premultiplied)
+        history = {"history": attrs.pop("history")} if "history" in attrs else {}
+        dataset = xr.Dataset({UNNAMED: _pixels(raster, files, level, pages, attrs)}, attrs=history)
+        dataset.coords["band"] = np.arange(1, dataset.sizes["band"] + 1)
+        if others := total - len(pages):
+            warning = f"Left out {others} of {total} pages (not of the first one's size)."
+            dataset.encoding["warnings"] = [warning]
+        place = _place(files, raster) if level else placement(raster, files)
+        return georeferenced(dataset, [UNNAMED], "y", "x", place)
+
+
+def _place(files: Files, overview: Any) -> Placement:
+    """Sidecars count in cells of the full resolution."""
+    own = placement(overview, {})
+    with reading(files) as image:
+        whole = placement(image, files)
+        scale = Affine.scale(image.width / overview.width, image.height / overview.height)
+    if whole.transform.is_identity:
+        return own
+    return own._replace(crs=whole.crs, transform=whole.transform * scale)
+
+
+def _level(files: Files, group: str) -> int:
+    """A pyramid's levels are its groups, in this format as in the others."""
+    if group == "0":
+        return 0
+    with reading(files) as raster:
+        count = 0 if raster.subdatasets else len(raster.overviews(1))
+    if group not in (levels := [str(level) for level in range(count + 1)]):
+        raise PoolingError(
+            f"it has no group {group!r}. A TIFF's groups are its levels: {listed(levels)}."
+        )
+    return int(group)
+
+
+def _pages(raster: Any, directories: Sequence[int]) -> tuple[Sequence[int | None], int]:
+    """Where a stack's like-sized images start, and the number of all. GDAL shows only the first."""
+    names = [name for key, name in raster.tags(ns="SUBDATASETS").items() if key.endswith("_NAME")]
+    pages = [directories[int(name.split(":")[1]) - 1] for name in names]
+    shapes = [text for key, text in raster.tags(ns="SUBDATASETS").items() if key.endswith("_DESC")]
+    shapes = [text.partition("(")[2] for text in shapes]
+    pages = [page for page, shape in zip(pages, shapes, strict=True) if shape == shapes[0]]
+    promised = re.search(
+        r"(?s)^ImageJ=.*\bimages=(\d+)", raster.tags().get("TIFFTAG_IMAGEDESCRIPTION", "")
+    )
+    if promised and int(promised[1]) > max(len(pages), 1) * raster.count:
+        raise PoolingError(
+            f"it lists {max(len(pages), 1)} of the {promised[1]} images of an ImageJ stack. "
+            "Save it as OME-Zarr or BigTIFF."
+        )
+    return pages if len(pages) > 1 else [None], max(len(shapes), 1)
+
+
+def find_directories(source: File) -> tuple[list[int], bool]:
+    """Where each page starts, and whether its colours are premultiplied, which GDAL does not tell.
+
+    Each page points at the next, and GDAL takes a broken chain for a short one.
+    """
+    with source.open() as file:
+        order: Any = "little" if file.read(2) == b"II" else "big"
+
+        def number(size: int) -> int:
+            if len(data := file.read(size)) < size:
+                raise PoolingError("it is truncated. Copy or download it again.")
+            return int.from_bytes(data, order)
+
+        # The bytes of a count of entries, of an entry and of an offset: TIFF's, or BigTIFF's.
+        count, entry, offset = (2, 12, 4) if number(2) == 42 else (8, 20, 8)
+        file.seek(offset)
+        seen: dict[int, None] = {}
+        while (directory := number(offset)) and directory not in seen:
+            seen[directory] = None
+            file.seek(directory)
+            file.seek(entry * number(count), 1)
+        file.seek(first := next(iter(seen)))
+        for place in range(number(count)):
+            file.seek(first + count + place * entry)
+            if number(2) == _EXTRA_SAMPLES:
+                _, samples = number(2), number(offset)
+                return list(seen), 2 * samples <= offset and number(2) == _ASSOCIATED_ALPHA
+    return list(seen), False
+
+
+def end_of_pixels(raster: Any) -> int:
+    last = tuple(slice(length - 1, length) for length in (raster.count, *raster.shape))
+    return sum(next(_stored_blocks(raster, last)))
+
+
+def _check_complete(raster: Any, size: int) -> None:
+    if (end := end_of_pixels(raster)) > size:
+        raise PoolingError(
+            f"it is truncated, with {size} of at least {end} bytes. Copy or download it again."
+        )
+
+
+def _pixels(
+    raster: Any, files: Files, level: int, pages: Sequence[int | None], attrs: dict[str, Any]
+) -> xr.Variable:
+    dtype = np.dtype("complex64" if raster.dtypes[0] == "complex_int16" else raster.dtypes[0])
+    flags, nodata = raster.mask_flag_enums[0], nodata_values(raster)
+    has_mask = MaskFlags.per_dataset in flags and MaskFlags.alpha not in flags
+    encoding: dict[str, Any] = {"rasterio_dtype": dtype.name}
+    is_shared = len({str(one) for one in nodata}) == 1
+    if is_shared and nodata[0] is not None:
+        attrs["_FillValue"] = nodata[0]
+    # Attributes can express neither a mask nor a nodata for each band, so these become NaN.
+    masking = _Masking(has_mask, nodata) if has_mask or not is_shared else None
+    if masking and dtype.kind in "iu":
+        encoding |= {"masked_type": dtype.name, "has_one_mask": is_shared and len(pages) == 1}
+        dtype = mean_type(dtype)
+
+    dims, chunks = ["page", "band", "y", "x"], [1, *_block(raster)]
+    shape = [len(pages), raster.count, *raster.shape]
+    # An ordinary file has one page, and in a stack of grey pages each is a band.
+    absent = 0 if len(pages) == 1 else 1 if raster.count == 1 else None
+    if absent is not None:
+        del dims[0], shape[absent], chunks[absent]
+    reader = partial(_read, files, level, pages, absent, dtype, masking)
+    variable = on_demand(reader, dims, shape, dtype, attrs, chunks)
+    variable.encoding |= encoding
+    return variable
+
+
+def _read(
+    files: Files,
+    level: int,
+    pages: Sequence[int | None],
+    absent: int | None,
+    dtype: DType,
+    masking: _Masking | None,
+    box: Box,
+) -> Array:
+    full = box if absent is None else (*box[:absent], slice(0, 1), *box[absent:])
+    stack = np.empty(shape_of(full), dtype)
+    with (
+        replace(files[IMAGE]).remembered() as image,
+        reading({**files, IMAGE: image}, level) as raster,
+    ):
+        for offset, values in zip(pages[full[0]], stack, strict=True):
+            with page_of(raster, offset) as page:
+                image.expect(_stored_blocks(page, full[1:]))
+                (masking.read if masking else _read_stored)(page, full[1:], values)
+    return stack if absent is None else stack.squeeze(absent)
+
+
+def _read_stored(raster: Any, box: Box, values: Array) -> None:
+    raster.read(raster.indexes[box[0]], window=Window.from_slices(*box[1:]), out=values)
+
+
+def _stored_blocks(raster: Any, box: Box) -> Iterator[tuple[int, int]]:
+    """The offset and the length of each tile or strip that the box touches."""
+    for band, row, column in grid(spanned(box, _block(raster))):
+        offset, size = (
+            int(raster.get_tag_item(f"BLOCK_{key}_{column}_{row}", "TIFF", bidx=band + 1) or 0)
+            for key in ("OFFSET", "SIZE")
+        )
+        yield offset, size
+
+
+def _block(raster: Any) -> tuple[int, ...]:
+    """The bands, rows and columns that are decoded together."""
+    bands = raster.count if raster.interleaving == Interleaving.pixel else 1
+    return bands, *raster.block_shapes[0]

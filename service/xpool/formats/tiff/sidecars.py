@@ -1,0 +1,92 @@
+"""The files beside a TIFF that hold its mask, its metadata or its place on the ground."""
+
+import os
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any
+from uuid import uuid4
+
+import rasterio
+from rasterio.io import MemoryFile
+
+from xpool.formats.placing import Placement
+from xpool.formats.tiff.gdal_files import HANDLERS, IMAGE, Files, reading
+from xpool.formats.variables import check_declared
+from xpool.storage.files import File, size_of
+from xpool_kernels import PoolingError
+
+_TIFF_SIGNATURES = (b"II*\x00", b"MM\x00*", b"II+\x00", b"MM\x00+")
+_MASK, DBASE = f"{IMAGE}.msk", f"{IMAGE}.vat.dbf"
+
+
+def placement(raster: Any, files: Files) -> Placement:
+    """What the TIFF says, and where it is silent, what a world, TAB or RPC file says."""
+    own = _placement(raster)
+    texts = {name: file for name, file in files.items() if not name.startswith(IMAGE)}
+    if not texts:
+        return own
+    beside = _of_stand_in(texts)
+    is_placed = not own.transform.is_identity or own.gcps[0]
+    grid = own if is_placed else beside._replace(crs=own.crs or beside.crs)
+    return grid._replace(rpcs=beside.rpcs or own.rpcs)
+
+
+def _placement(raster: Any) -> Placement:
+    return Placement(raster.crs, raster.transform, raster.gcps, raster.rpcs)
+
+
+def _of_stand_in(texts: Files) -> Placement:
+    """Through rasterio's opener GDAL finds a text file empty, so these are read from memory."""
+    folder = uuid4().hex
+    with HANDLERS, rasterio.Env(GDAL_DISABLE_READDIR_ON_OPEN="NO"), ExitStack() as stack:
+        image = stack.enter_context(MemoryFile(dirname=folder, filename=IMAGE))
+        image.open("GTiff", width=1, height=1, count=1, dtype="uint8").close()
+        for name, file in texts.items():
+            with file.open() as stream:
+                stack.enter_context(MemoryFile(stream.read(), dirname=folder, filename=name))
+        return _placement(stack.enter_context(image.open("GTiff")))
+
+
+def with_sidecars(file: File) -> Files:
+    files = {IMAGE: file}
+    for name, seen_as in _sidecars(file).items():
+        place = file.place.with_name(name)
+        if file.bounds:
+            file.bounds.check(place, name)
+        if size := size_of(place):
+            files[seen_as] = File(place, size, file.bounds)
+        if size and seen_as != _MASK:
+            check_declared(8 * size, f"{name!r}, once parsed,", "Remove that file.")
+    if _MASK in files:
+        _check_mask(files[_MASK])
+    return files
+
+
+def _sidecars(file: File) -> dict[str, str]:
+    """Their names, and those under which GDAL looks for them. External overviews are not read."""
+    place, suffix = file.place, file.place.suffix
+    worlds = [f"{suffix[:2]}{suffix[-1]}w", f"{suffix}w"] if suffix else []
+    endings = dict.fromkeys([*worlds, ".wld"], "image.wld")
+    endings |= {ending: f"image{ending}" for ending in (".tab", ".rpb", "_rpc.txt")}
+    endings |= {suffix + ending: IMAGE + ending for ending in (".aux.xml", ".msk", ".vat.dbf")}
+    wanted = {
+        place.stem + spelling: seen_as
+        for ending, seen_as in reversed(endings.items())
+        for spelling in (ending.upper(), ending.lower(), ending)
+    }
+    if isinstance(place, Path):
+        # Listing the folder for each file of a series would take quadratic time.
+        there = {name for name in wanted if os.path.lexists(place.with_name(name))}
+    else:
+        found = place.fs.find(place.parent.path, maxdepth=1, prefix=place.stem)
+        there = {path.rpartition("/")[2] for path in found}
+    return {name: seen_as for name, seen_as in wanted.items() if name in there - {place.name}}
+
+
+def _check_mask(mask: File) -> None:
+    """GDAL would open it with any driver."""
+    with mask.open() as stream:
+        if not stream.read(4).startswith(_TIFF_SIGNATURES):
+            raise PoolingError(f"its mask {mask.place.name!r} is not a TIFF. Remove that file.")
+    with reading({IMAGE: mask}):
+        pass

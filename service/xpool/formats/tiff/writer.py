@@ -1,0 +1,171 @@
+"""Writing GeoTIFF: one band for each plane of each pooled variable."""
+
+import warnings
+from math import prod
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import rasterio
+import xarray as xr
+from dask.system import CPU_COUNT
+from rasterio.errors import NotGeoreferencedWarning
+from rasterio.io import MemoryFile
+from rasterio.windows import Window
+
+from xpool.errors import listed
+from xpool.formats.outputs import sidecar_of
+from xpool.formats.pieces import pieces
+from xpool.formats.raster_grid import find_grid
+from xpool.formats.tiff import attribute_tables
+from xpool.formats.tiff import tags as geotiff_tags
+from xpool.formats.tiff.gdal_files import HANDLERS, writing
+from xpool.labels.dims import RasterDims
+from xpool.labels.roles import find_data
+from xpool.schema.request import Codec
+from xpool_kernels import PoolingError
+from xpool_kernels.dtypes import Array, mean_type
+
+warnings.filterwarnings("ignore", category=NotGeoreferencedWarning)
+
+_TILE = 256
+# The job's other tasks are done by now, so compression may use some more cores.
+_MOST_THREADS = 4
+_LEVELS = {"deflate": "zlevel", "zstd": "zstd_level"}
+_MOST_BANDS = 65535
+_WIDER = {"bool": "uint8", "float16": "float32"}
+# rasterio passes a nodata as a double.
+_LARGEST_NODATA = 2**53
+
+
+def check(dataset: xr.Dataset, raster: RasterDims, codec: Codec | None = None) -> None:
+    if codec == "lz4":
+        raise PoolingError("GeoTIFF has no codec lz4. Use deflate, zstd or none, or format zarr.")
+    layers = find_layers(dataset, raster)
+    if (crs := find_grid(dataset, layers[0])["crs"]) and not _holds(crs):
+        raise PoolingError("A GeoTIFF cannot express this CRS. Use format zarr or netcdf.")
+    nodata = layers[0].attrs.get("_FillValue", 0)
+    if layers[0].dtype.kind in "iu" and abs(int(nodata)) > _LARGEST_NODATA:
+        raise PoolingError(
+            f"A GeoTIFF cannot be given the nodata {nodata}. Set a smaller nodata or a float "
+            "dtype, or use format zarr or netcdf."
+        )
+    kinds = {(one.dtype, str(one.attrs.get("_FillValue"))) for one in layers}
+    if len(kinds) > 1 and any(one.dtype.kind != "f" for one in layers):
+        raise PoolingError(
+            f"{listed(one.name for one in layers)} differ in type or nodata, which a GeoTIFF's "
+            "bands cannot. Choose some with variables, set a float dtype, or use format zarr."
+        )
+    if not 0 < (bands := sum(map(_band_count, layers))) <= _MOST_BANDS:
+        raise PoolingError(
+            f"A GeoTIFF holds 1 to {_MOST_BANDS} planes, not {bands}. Use format zarr."
+        )
+    others = [name for name in find_data(dataset) if not {*raster} <= {*dataset[name].dims}]
+    if others:
+        raise PoolingError(
+            f"A GeoTIFF holds one grid, and {listed(others)} would need another. "
+            "Choose some with variables, or use format zarr or netcdf."
+        )
+
+
+def _holds(crs: Any) -> bool:
+    """GDAL puts others, such as a rotated pole, in a sidecar, and a result is one file."""
+    with HANDLERS, rasterio.Env(GDAL_PAM_ENABLED="NO"), MemoryFile() as file:
+        file.open("GTiff", width=1, height=1, count=1, dtype="uint8", crs=crs).close()
+        with file.open("GTiff") as raster:
+            return bool(raster.crs)
+
+
+def write(dataset: xr.Dataset, raster: RasterDims, path: Path, codec: Codec | None = None) -> None:
+    layers = find_layers(dataset, raster)
+    write_layers(dataset, layers, find_grid(dataset, layers[0]), path, codec or "deflate")
+
+
+def write_layers(
+    dataset: xr.Dataset,
+    layers: list[xr.DataArray],
+    grid: dict[str, Any],
+    path: Path,
+    codec: Codec,
+    shape: tuple[int, ...] | None = None,
+    *,
+    masks: bool = False,
+) -> None:
+    """Past the layers' own shape, pixels are missing. ``masks`` asks for a mask to say so."""
+    profile = _profile(layers, codec, shape or layers[0].shape[-2:]) | grid
+    hidden = layers[0].attrs["_FillValue"] if has_mask(layers) else None
+    with rasterio.Env(GDAL_TIFF_INTERNAL_MASK=True), writing(path, **profile) as (image, watch):
+        geotiff_tags.describe(image, dataset, layers)
+        band = 1
+        for layer in layers:
+            numbers = band + np.arange(_band_count(layer)).reshape(layer.shape[:-2])
+            # Whole tiles: one that is written twice is stored twice.
+            for box, values in pieces(layer.data, (*[1] * numbers.ndim, _TILE, _TILE)):
+                planes, window = (
+                    values.reshape(-1, *values.shape[-2:]),
+                    Window.from_slices(*box[-2:]),
+                )
+                bands = numbers[box[:-2]].ravel().tolist()
+                if (masks or hidden is not None) and bands[0] == 1:
+                    image.write_mask(_shown(planes[0], hidden), window=window)
+                planes = planes if hidden is None else np.where(planes == hidden, 0, planes)
+                image.write(planes.astype(profile["dtype"], copy=False), bands, window=window)
+                watch.check()
+            band += numbers.size
+    if tables := geotiff_tags.tables(layers):
+        sidecar_of(path).write_bytes(attribute_tables.as_sidecar(tables))
+
+
+def has_mask(layers: list[xr.DataArray]) -> bool:
+    """Whether they were widened only to mark the cells that a mask can."""
+    return len(layers) == 1 and "masked_type" in layers[0].encoding
+
+
+def _shown(plane: Array, hidden: Any) -> Array:
+    return np.ones(plane.shape, bool) if hidden is None else np.asarray(plane != hidden)
+
+
+def _profile(layers: list[xr.DataArray], codec: Codec, shape: tuple[int, ...]) -> dict[str, Any]:
+    first = layers[0]
+    dtype = np.result_type(*{_WIDER.get(one.dtype.name, one.dtype) for one in layers})
+    nodata = np.nan if dtype.kind == "f" else first.attrs.get("_FillValue")
+    if has_mask(layers):
+        dtype, nodata = np.dtype(first.encoding["masked_type"]), None
+    predictor = {"predictor": {"f": 3, "c": 1}.get(dtype.kind, 2)}
+    return {
+        "height": shape[0],
+        "width": shape[1],
+        "count": sum(map(_band_count, layers)),
+        "dtype": dtype,
+        "nodata": nodata,
+        "tiled": True,
+        "blockxsize": _TILE,
+        "blockysize": _TILE,
+        "interleave": "band",
+        "num_threads": min(CPU_COUNT, _MOST_THREADS),
+        "bigtiff": "if_safer",
+        **geotiff_tags.colour_options(layers),
+        **({} if codec == "none" else {"compress": codec, _LEVELS[codec]: 1, **predictor}),
+    }
+
+
+def find_layers(dataset: xr.Dataset, raster: RasterDims) -> list[xr.DataArray]:
+    """The variables that are planes, with y and x last."""
+    layers = [dataset[name] for name in find_data(dataset) if {*raster} <= {*dataset[name].dims}]
+    if any(layer.dtype.kind == "f" for layer in layers):  # All bands have one type.
+        layers = [
+            _as_floats(one) if one.dtype.kind in "biu" and one.dtype.itemsize <= 4 else one
+            for one in layers
+        ]
+    return [layer.transpose(..., *raster) for layer in layers]
+
+
+def _as_floats(layer: xr.DataArray) -> xr.DataArray:
+    values = layer.data.astype(mean_type(layer.dtype))
+    floats = layer.copy(data=np.where(layer.data == layer.attrs.get("_FillValue"), np.nan, values))
+    floats.attrs.pop("_FillValue", None)
+    return floats
+
+
+def _band_count(layer: xr.DataArray) -> int:
+    return prod(layer.shape[:-2])

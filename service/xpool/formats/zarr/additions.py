@@ -1,0 +1,74 @@
+"""Keys and metadata of a Zarr result that its marker does not account for."""
+
+import json
+import re
+from collections.abc import Callable, Iterable
+from pathlib import Path
+
+from xpool.formats.zarr.completeness import HAS_FILL_CHUNKS, array_of, written_grids
+from xpool.formats.zarr.marker import DOCUMENTS, MARKER, Marker, digest, read_documents
+from xpool.storage.paths import StoragePath
+from xpool.storage.stores import Keys, keys_at
+
+# What a file manager, a network disk or GDAL's statistics leave by themselves.
+_LITTER = re.compile(r"\.DS_Store|\._.*|Thumbs\.db|\.nfs[0-9a-f]+|pam\.aux\.xml")
+OWN_NAMES = (*DOCUMENTS, ".zmetadata", MARKER, HAS_FILL_CHUNKS)
+_CHUNK_NAME = re.compile(r"c|\d+(\.\d+)*")
+
+
+def is_zarr_name(name: str) -> bool:
+    """Whether a result could have a file of this name."""
+    return name in OWN_NAMES or bool(_CHUNK_NAME.fullmatch(name) or _LITTER.fullmatch(name))
+
+
+def in_store(store: StoragePath, marker: Marker, keys: Iterable[str]) -> str | None:
+    """A marker without digests leaves only the files' times to show what was written again."""
+    written = None if marker.documents else _time_of_marking(store / MARKER)
+
+    def is_later(key: str) -> bool:
+        # The root's metadata is put in place after the marker.
+        return written is not None and "/" in key and (store / key).stat().st_mtime > written
+
+    return in_keys(keys_at(store, None), marker, keys, is_later)
+
+
+def in_keys(
+    store: Keys,
+    marker: Marker,
+    keys: Iterable[str],
+    is_later: Callable[[str], bool] = lambda _: False,
+) -> str | None:
+    grids = written_grids(store, marker)
+    counts = {
+        path: tuple(-(-size // chunk) for size, chunk in zip(*grid, strict=True))
+        for path, grid in grids.items()
+    }
+    nodes = {"", *grids, *(path.rpartition("/")[0] for path in (*grids, *marker.documents))}
+    documents = []
+    for key in keys:
+        path, _, name = key.rpartition("/")
+        if path in nodes and name in OWN_NAMES:
+            documents += [key] if name in DOCUMENTS else []
+        elif array_of(key, counts) is None and not _LITTER.fullmatch(name):
+            return repr(key)
+
+    def has_changed(key: str, data: bytes) -> bool:
+        try:
+            if marker.documents:
+                return digest(data) != marker.documents.get(key)
+            shape = None if key.endswith(".zattrs") else json.loads(data).get("shape")
+            has_grown = shape is not None and tuple(shape) != grids[key.rpartition("/")[0]].shape
+        except (ValueError, LookupError, TypeError, AttributeError):
+            return True
+        return has_grown or is_later(key)
+
+    found = read_documents(store, documents, has_changed)
+    return next((f"steps or attributes in {key!r}" for key in found if found[key]), None)
+
+
+def _time_of_marking(marker: StoragePath) -> float | None:
+    """None in a download or a plain copy, whose files have the times of copying."""
+    # xpool renames the marker into place, and that moves only its change time.
+    if isinstance(marker, Path) and marker.stat().st_ctime_ns <= marker.stat().st_mtime_ns:
+        return None
+    return float(marker.stat().st_mtime)

@@ -1,0 +1,161 @@
+"""Reading a box of a Zarr array.
+
+zarr's own reading spreads over threads, holds ten chunks at once, and costs more for each chunk
+than a small one takes to decode.
+"""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import islice
+from typing import Any
+
+import numpy as np
+
+from xpool.boxes import MIB, Box, grid, overlap, shape_of, spanned, whole
+from xpool.formats.compression import check_size
+from xpool.formats.zarr.codecs import Encoding
+from xpool.formats.zarr.completeness import Counts, LostChunkError, is_required
+from xpool.storage.remote import Request, in_full
+from xpool.storage.stores import Keys
+from xpool_kernels.dtypes import Array, DType
+
+_Index = tuple[int, ...]
+_ABSENT = 2**64 - 1
+_SHARDS_AT_ONCE = 32
+_GAP, _MOST_IN_A_RUN = 2**14, 1024
+
+
+@dataclass(frozen=True)
+class Shards:
+    shape: tuple[int, ...]
+    index: Encoding
+    is_index_first: bool
+
+    @property
+    def index_bytes(self) -> int:
+        return self.index.size + 4 * len(self.index.steps)  # Only checksums are allowed there.
+
+    def index_request(self, key: str, shard: _Index) -> Request:
+        size = self.index_bytes
+        start, stop = (0, size) if self.is_index_first else (-size, None)
+        return Request(key, start, stop, shard)
+
+
+@dataclass(frozen=True)
+class Chunks:
+    keys: Keys
+    key_of: Callable[[_Index], str]
+    witness: str
+    """A key that is there for as long as the array is."""
+    dtype: DType
+    fill: Any
+    encoding: Encoding
+    shards: Shards | None
+    path: str
+    required: Counts | None
+
+    @property
+    def most(self) -> int:
+        """The bytes that one key can hold."""
+        if not self.shards:
+            return self.encoding.most
+        return self.shards.index.size // 16 * self.encoding.most + self.shards.index_bytes
+
+    def __call__(self, box: Box) -> Array:
+        reading = _Reading(self, box)
+        if self.shards:
+            reading.read_shards(self.shards)
+        else:
+            reading.read_chunks()
+        if reading.has_gaps:
+            # A store that has vanished must not read as one whose chunks were never written.
+            self.keys.read([Request(self.witness, 0, 1)], in_full, 1)
+        return reading.values
+
+
+class _Reading:
+    def __init__(self, array: Chunks, box: Box) -> None:
+        self._array, self._box, self._most = array, box, array.encoding.most
+        self.values = np.empty(shape_of(box), array.dtype)
+        self.has_gaps = False
+        self._mosaic = array.encoding.mosaic(self.values, box)
+        self._unpack = array.encoding.unpacker()
+
+    def read_chunks(self) -> None:
+        array = self._array
+        indices = grid(spanned(self._box, array.encoding.chunk))
+        requests = (Request(array.key_of(index), 0, self._most + 1, index) for index in indices)
+        array.keys.read(requests, self._place_chunk, array.encoding.size)
+
+    def read_shards(self, shards: Shards) -> None:
+        array, touched = self._array, grid(spanned(self._box, shards.shape))
+        count = min(max(4 * MIB // shards.index_bytes, 1), _SHARDS_AT_ONCE)
+        while batch := list(islice(touched, count)):
+            tables = self._tables(shards, batch)
+            runs = (run for shard, table in tables.items() for run in self._runs(shard, table))
+            array.keys.read(runs, self._place_run, max(array.encoding.size, MIB))
+
+    def _place_chunk(self, request: Request, data: bytes | None) -> None:
+        if data is None:
+            if is_required(request.purpose, self._array.required):
+                raise LostChunkError.of(self._array.path)
+            self.has_gaps = True
+            self._mosaic.fill(request.purpose, self._array.fill)
+        else:
+            check_size(len(data), self._most)
+            self._mosaic.place(request.purpose, data, self._unpack)
+
+    def _tables(self, shards: Shards, batch: Sequence[_Index]) -> Mapping[_Index, Array]:
+        """For each shard that is there, the offset and the length of each of its chunks."""
+        tables, index = {}, shards.index
+
+        def keep(request: Request, data: bytes | None) -> None:
+            if data is None:
+                self.has_gaps = True
+                in_box, _ = overlap(self._box, shards.shape, request.purpose)
+                self.values[in_box] = self._array.fill
+                return
+            table = tables[request.purpose] = np.empty(index.chunk, np.uint64)
+            mosaic = index.mosaic(table, whole(index.chunk))
+            mosaic.place((0,) * table.ndim, in_full(request, data), index.unpacker())
+
+        requests = (shards.index_request(self._array.key_of(one), one) for one in batch)
+        self._array.keys.read(requests, keep, shards.index_bytes)
+        return tables
+
+    def _runs(self, shard: _Index, table: Array) -> Iterator[Request]:
+        """One request for chunks that lie side by side."""
+        key, first, end = self._array.key_of(shard), 0, 0
+        run: list[tuple[_Index, int, int]] = []
+        for index, start, stop in self._stored(shard, table):
+            if run and (start - end > _GAP or stop - first > MIB or len(run) == _MOST_IN_A_RUN):
+                yield Request(key, first, end, run)
+                run = []
+            first, end = (first, max(end, stop)) if run else (start, stop)
+            run.append((index, start - first, stop - first))
+        if run:
+            yield Request(key, first, end, run)
+
+    def _stored(self, shard: _Index, table: Array) -> Iterator[tuple[_Index, int, int]]:
+        """The shard's chunks in the box, in the order of their bytes. Absent ones are filled."""
+        numbers = tuple(
+            slice(n.start, n.stop) for n in spanned(self._box, self._array.encoding.chunk)
+        )
+        in_box, in_shard = overlap(numbers, table.shape[:-1], shard)
+        corner = [all_.start + part.start for all_, part in zip(numbers, in_box, strict=True)]
+        rows = table[in_shard].reshape(-1, 2)
+        order = np.argsort(rows[:, 0], kind="stable")
+        for at in range(0, len(order), _MOST_IN_A_RUN):
+            some = order[at : at + _MOST_IN_A_RUN]
+            indices = np.transpose(np.unravel_index(some, shape_of(in_shard))) + corner
+            for index, (start, length) in zip(indices.tolist(), rows[some].tolist(), strict=True):
+                if start == length == _ABSENT:
+                    self._mosaic.fill(index, self._array.fill)
+                else:
+                    check_size(length, self._most)
+                    yield index, start, start + length
+
+    def _place_run(self, request: Request, data: bytes | None) -> None:
+        run = memoryview(in_full(request, data))
+        for index, start, stop in request.purpose:
+            self._mosaic.place(index, run[start:stop], self._unpack)

@@ -1,0 +1,181 @@
+"""Which chunks a Zarr store must have.
+
+xpool stores every chunk of a result, so one that is absent was lost. Other writers omit a chunk
+that holds only the fill value, and xarray deletes such a chunk when it writes its array again.
+"""
+
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from itertools import islice
+from math import prod
+from operator import lt
+from typing import TypeAlias
+from weakref import WeakKeyDictionary
+
+from xpool.errors import NotAllowedError
+from xpool.formats.zarr.marker import MARKER, Grid, Marker
+from xpool.formats.zarr.nodes import Documents, Node
+from xpool.storage.remote import Request
+from xpool.storage.stores import Keys, inner_path
+from xpool_kernels import PoolingError
+
+HAS_FILL_CHUNKS = ".has-fill-chunks"
+"""A file in the folder of a computed array, if one of its chunks holds only the fill value."""
+
+Counts: TypeAlias = tuple[int, ...]
+"""Along each axis, how many chunks from the first on must be stored."""
+
+# Zarr splits no array of one dimension into shorter chunks than this.
+_SHORTEST_SPLIT = 2**14
+_CHUNK_KEYS = (re.compile(r"(?:(.*)/)?c((?:/\d+)*)"), re.compile(r"(?:(.*)/)?(\d+(?:\.\d+)*)"))
+_surveys: WeakKeyDictionary[Documents, Mapping[str, Counts]] = WeakKeyDictionary()
+
+
+class LostChunkError(PoolingError):
+    """A result lacks a chunk that xpool stored."""
+
+    @classmethod
+    def of(cls, path: str) -> "LostChunkError":
+        return cls(
+            f"{repr(path) if path else 'The array'} has lost a chunk that xpool wrote. Copy the "
+            "result again, or run its job again. If the chunk was emptied on purpose, delete the "
+            f"result's file {MARKER}."
+        )
+
+
+def required_chunks(array: Node) -> Counts | None:
+    if array.documents not in _surveys:
+        _surveys[array.documents] = _survey(array.documents)
+    return _surveys[array.documents].get(array.path)
+
+
+def is_required(index: Sequence[int], counts: Counts | None) -> bool:
+    return counts is not None and all(map(lt, index, counts))
+
+
+def may_be_absent(store: Keys, key: str) -> bool:
+    """Whether a chunk of a result is one that a later writer may have omitted."""
+    return bool(Marker.read(store)) and array_of(key, _survey(Documents(store))) is None
+
+
+def checked_keys(store: Keys, keys: Iterable[str]) -> Iterator[str]:
+    """Passes a store's keys on, and raises after the last if a required chunk was not there."""
+    required = _survey(Documents(store))
+    found: Counter[str | None] = Counter()
+    for key in keys:
+        found[array_of(key, required)] += 1
+        yield key
+    for path, counts in required.items():
+        if found[path] < prod(counts):
+            raise LostChunkError.of(path)
+
+
+def check_complete(store: Keys, keys: Iterable[str]) -> None:
+    for _ in checked_keys(store, keys):
+        pass
+
+
+def array_of(key: str, required: Mapping[str, Counts]) -> str | None:
+    """The path of the array that requires this key, in Zarr 3's spelling or Zarr 2's."""
+    for match in filter(None, (pattern.fullmatch(key) for pattern in _CHUNK_KEYS)):
+        path, index = match[1] or "", [int(one) for one in re.findall(r"\d+", match[2])]
+        if is_required(index, required.get(path)):
+            return path
+    return None
+
+
+def _survey(documents: Documents) -> dict[str, Counts]:
+    """For each array that xpool wrote. The store is a result, or a level or an array of one."""
+    if not (found := _enclosing_result(documents.keys)) or not (root := documents.root()):
+        return {}
+    result, inside, marker = found
+    written = written_grids(result, marker)
+    if root.is_array:
+        level, _, name = inside.rpartition("/")
+        group = Documents(result.below(level)).root()
+        required = _survey_group(group, level, written, marker.computed) if group else {}
+        return {"": required[name]} if name in required else {}
+    levels = [] if inside else [one for one in marker.members if one in root.members]
+    return {
+        inner_path(group.path, name): counts
+        for group in (root, *(root.members[one] for one in levels))
+        for name, counts in _survey_group(
+            group, inner_path(inside, group.path), written, marker.computed
+        ).items()
+    }
+
+
+def _enclosing_result(keys: Keys) -> tuple[Keys, str, Marker] | None:
+    """The result, the path of the keys in it, and its marker."""
+    if marker := Marker.read(keys):
+        return keys, "", marker
+    # Rights may begin at the source.
+    with suppress(NotAllowedError, PermissionError):
+        for parent, inside in islice(keys.parents(), 2):
+            if marker := Marker.read(parent):
+                is_member = inside.partition("/")[0] in marker.members
+                return (parent, inside, marker) if is_member else None
+    return None
+
+
+def _survey_group(
+    group: Node, inside: str, written: Mapping[str, Grid], computed: Sequence[str]
+) -> dict[str, Counts]:
+    now = {name: Grid.of(array) for name, array in group.arrays.items()}
+    own = {
+        name: grid
+        for name in now
+        if (grid := written.get(inner_path(inside, name))) and grid.chunk == now[name].chunk
+    }
+    # To add an array, xarray may write all others again; to append, those that do not grow.
+    grown = {name for name in own if own[name].shape != now[name].shape}
+    rewritten = {*own} if len(own) < len(now) else {*own} - grown if grown else set()
+    candidates = [name for name in rewritten if inner_path(inside, name) in computed]
+    exempt = rewritten - _without_fill_chunks(group, candidates)
+    return {name: _counts(own[name], now[name].shape) for name in own if name not in exempt}
+
+
+def _without_fill_chunks(group: Node, names: Sequence[str]) -> set[str]:
+    notes: dict[str, bytes | None] = {}
+    requests = (Request(inner_path(group.path, one, HAS_FILL_CHUNKS), 0, 1, one) for one in names)
+    group.documents.keys.read(requests, lambda one, data: notes.update({one.purpose: data}), 1)
+    return {name for name, note in notes.items() if note is None}
+
+
+def _counts(written: Grid, shape: Sequence[int]) -> Counts:
+    """Where an array has grown, its last chunk may have been written again."""
+    return tuple(
+        -(-size // chunk) if size == now else min(size, now) // chunk
+        for size, chunk, now in zip(*written, shape, strict=True)
+    )
+
+
+def written_grids(result: Keys, marker: Marker) -> dict[str, Grid]:
+    """Inferred if the marker lists no arrays: those of a pyramid are in each of its levels."""
+    if marker.arrays is not None:
+        return marker.arrays
+    root = Documents(result).root()
+    members = [one for name, one in root.members.items() if name in marker.members] if root else []
+    levels = [one.arrays for one in members if not one.is_array]
+    shared = [[one[name] for name in one if all(name in each for each in levels)] for one in levels]
+    groups = [[one for one in members if one.is_array], *shared]
+    return {path: grid for arrays in groups for path, grid in _before_appending(arrays)}
+
+
+def _before_appending(arrays: Sequence[Node]) -> Iterator[tuple[str, Grid]]:
+    """A coordinate is written as one chunk, which keeps its length when steps are appended."""
+    grids = {array: Grid.of(array) for array in arrays}
+    lengths = {
+        _dims(array)[0]: min(*shape, *chunk)
+        for array, (shape, chunk) in grids.items()
+        if len(shape) == 1 and chunk[0] < _SHORTEST_SPLIT
+    }
+    for array, (shape, chunk) in grids.items():
+        yield array.path, Grid(tuple(map(lengths.get, _dims(array), shape)), chunk)
+
+
+def _dims(array: Node) -> Sequence[str]:
+    names = array.metadata.get("dimension_names") or array.attrs.get("_ARRAY_DIMENSIONS")
+    return names or [array.path] * len(array.metadata["shape"])

@@ -1,0 +1,99 @@
+"""The hidden file by which xpool knows a Zarr store that it wrote, and may replace.
+
+Attributes would not do: xarray copies them into whatever a user makes from a result.
+"""
+
+import json
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
+from hashlib import sha256
+from typing import NamedTuple, Self, TypeVar
+
+from pydantic import BaseModel
+
+from xpool.boxes import MIB
+from xpool.formats.zarr.nodes import Documents, Node
+from xpool.storage.paths import StoragePath
+from xpool.storage.remote import Request
+from xpool.storage.stores import METADATA, Keys, inner_path, keys_at
+
+MARKER = ".written-by-xpool"
+DOCUMENTS = ("zarr.json", ".zgroup", ".zarray", ".zattrs")
+
+_T = TypeVar("_T")
+_MOST_BYTES = 64 * MIB
+
+
+class Grid(NamedTuple):
+    shape: tuple[int, ...]
+    chunk: tuple[int, ...]
+
+    @classmethod
+    def of(cls, array: Node) -> Self:
+        grid = array.metadata.get("chunk_grid")
+        chunk = grid["configuration"]["chunk_shape"] if grid else array.metadata["chunks"]
+        return cls(tuple(array.metadata["shape"]), tuple(max(size, 1) for size in chunk))
+
+
+class Marker(BaseModel):
+    members: list[str]
+    arrays: dict[str, Grid] | None = None
+    """By path, as xpool wrote them. The first release left them out."""
+    computed: list[str] = []
+    """The arrays that tasks wrote, and not xarray."""
+    documents: dict[str, str] = {}
+    """By key, a digest of each group's and array's metadata. The first release left them out."""
+
+    @classmethod
+    def read(cls, keys: Keys) -> Self | None:
+        found: list[bytes | None] = []
+        with suppress(ValueError):
+            keys.read([Request(MARKER, 0, _MOST_BYTES)], lambda _, data: found.append(data), MIB)
+            return cls.model_validate_json(found[0] or b"")
+        return None
+
+
+def marking(store: StoragePath) -> bytes:
+    """For a store that has all its metadata, and whose tasks have yet to run."""
+    keys = keys_at(store, None)
+    root = Documents(keys).root()
+    assert root is not None
+    nodes = list(_with_descendants(root))
+    arrays = {one.path: Grid.of(one) for one in nodes if one.is_array}
+    computed = [
+        path
+        for path in arrays
+        if all(one.name in (*METADATA, ".zattrs") for one in (store / path).iterdir())
+    ]
+    members = sorted(one.name for one in store.iterdir())
+    names = DOCUMENTS[:1] if root.metadata["zarr_format"] == 3 else DOCUMENTS[1:]
+    wanted = (inner_path(one.path, name) for one in nodes for name in names)
+    documents = read_documents(keys, wanted, lambda _, data: digest(data))
+    marker = Marker(members=members, arrays=arrays, computed=computed, documents=documents)
+    return marker.model_dump_json().encode()
+
+
+def read_documents(
+    store: Keys, keys: Iterable[str], summarise: Callable[[str, bytes], _T]
+) -> dict[str, _T]:
+    """Those that are there, as they are stored: a consolidated copy may be out of date."""
+    found = {}
+
+    def use(request: Request, data: bytes | None) -> None:
+        if data is not None:
+            found[request.key] = summarise(request.key, data)
+
+    store.read((Request(key, 0, _MOST_BYTES) for key in keys), use, MIB)
+    return found
+
+
+def digest(document: bytes) -> str:
+    """It stays the same when the store is consolidated again."""
+    content = json.loads(document) | {"consolidated_metadata": None}
+    return sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()[:16]
+
+
+def _with_descendants(node: Node) -> Iterator[Node]:
+    yield node
+    for member in node.members.values():
+        yield from _with_descendants(member)

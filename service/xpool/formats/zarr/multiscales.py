@@ -1,0 +1,55 @@
+"""A pyramid as a Zarr group, in the words of the multiscales, proj and spatial conventions."""
+
+from collections.abc import Hashable, Mapping, Sequence
+from typing import Any
+
+import xarray as xr
+from affine import Affine
+
+from xpool.formats.raster_grid import find_place
+from xpool.formats.zarr.conventions import declared, place_attributes
+from xpool.labels.attributes import Attributes
+from xpool.labels.dims import RasterDims
+
+_METHODS = {"mean": "average", "median": "med"}
+
+
+def describe(
+    levels: Sequence[xr.Dataset],
+    raster: RasterDims,
+    reductions: Mapping[Hashable, str],
+    factor: int,
+) -> tuple[Attributes, list[xr.Dataset]]:
+    """The root's attributes, and the levels with theirs. ``raster`` is (y, x)."""
+    first = next(levels[0][name] for name in reductions if {*raster} <= {*levels[0][name].dims})
+    crs, transform = find_place(levels[0], first.transpose(..., *raster))
+    places = [
+        level_place(crs, transform, raster, [level.sizes[dim] for dim in raster], factor**number)
+        for number, level in enumerate(levels)
+    ]
+    layout = [_entry(number, factor**number, place) for number, place in enumerate(places)]
+    root = {"multiscales": {"layout": layout, **_method(reductions)}} | places[0]
+    described = [level.copy() for level in levels]
+    for level, place in zip(described, places, strict=True):
+        level.attrs = declared(level.attrs, place)
+    return declared(levels[0].attrs, root), described
+
+
+def level_place(
+    crs: Any, transform: Any, raster: Sequence[Hashable], shape: Sequence[int], window: int
+) -> Attributes:
+    """Windows lie side by side from the first cell on, so all levels share their corner."""
+    return place_attributes(crs, transform and transform * Affine.scale(window), raster, shape)
+
+
+def _entry(number: int, window: int, place: Attributes) -> Attributes:
+    transform = {"scale": [float(window)] * 2, "translation": [0.0, 0.0]}
+    own = {key: place[key] for key in ("spatial:shape", "spatial:transform") if key in place}
+    derived = {"derived_from": "0"} if number else {}
+    return {"asset": str(number), "transform": transform} | derived | own
+
+
+def _method(reductions: Mapping[Hashable, str]) -> Attributes:
+    """The convention has room for only one. Each variable's cell_methods has its own."""
+    first, *others = set(reductions.values())
+    return {} if others else {"resampling_method": _METHODS.get(first, first)}

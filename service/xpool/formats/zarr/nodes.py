@@ -1,0 +1,137 @@
+"""The groups and arrays of a Zarr store, as its metadata describes them."""
+
+import json
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from xpool.boxes import MIB
+from xpool.errors import TooLargeError
+from xpool.formats.budget import reserve
+from xpool.storage.files import POINTS_ELSEWHERE
+from xpool.storage.remote import Request
+from xpool.storage.stores import Keys, inner_path
+from xpool_kernels import PoolingError
+
+_NAMES = {3: ("zarr.json",), 2: (".zarray", ".zgroup", ".zattrs")}
+# For a whole store. Parsed, a value of a few bytes can take a hundred.
+_MOST_BYTES, _MOST_VALUES = 64 * MIB, 2_000_000
+_VALUE_BYTES = 100
+_USUAL_BYTES, _LARGE_BYTES = 2**16, 8 * MIB
+
+
+@dataclass(frozen=True, eq=False)
+class Node:
+    documents: "Documents"
+    path: str
+    metadata: dict[str, Any]
+    attrs: dict[str, Any]
+
+    @property
+    def is_array(self) -> bool:
+        return "shape" in self.metadata
+
+    @cached_property
+    def members(self) -> dict[str, "Node"]:
+        names = [] if self.is_array else sorted(self.documents.names(self.path))
+        found = self.documents.nodes([inner_path(self.path, name) for name in names])
+        return {name: node for name, node in zip(names, found, strict=True) if node}
+
+    @property
+    def arrays(self) -> dict[str, "Node"]:
+        return {name: node for name, node in self.members.items() if node.is_array}
+
+    def at(self, path: str) -> "Node":
+        (node,) = self.documents.nodes([inner_path(self.path, path)])
+        if node is None:
+            raise PoolingError(f"it lacks its own array {path!r}. Copy or download it again.")
+        return node
+
+
+class Documents:
+    """A store's JSON, which is read only as far as it is needed, and within limits."""
+
+    def __init__(self, keys: Keys) -> None:
+        self.keys = keys
+        self._found: dict[str, Any] = {}
+        self._folders: dict[str, set[str]] | None = None
+        self._bytes = self._values = 0
+        self._load(["zarr.json"])
+        self._version = 3 if self._found["zarr.json"] else 2
+        self._consolidate()
+
+    def root(self) -> Node | None:
+        return self.nodes([""])[0]
+
+    def names(self, path: str) -> Iterable[str]:
+        if self._folders is None:
+            return self.keys.below(path).names()
+        return self._folders.get(path, ())
+
+    def nodes(self, paths: list[str]) -> list[Node | None]:
+        self._load([inner_path(path, name) for path in paths for name in _NAMES[self._version]])
+        return [self._node(path) for path in paths]
+
+    def _node(self, path: str) -> Node | None:
+        found = [self._found[inner_path(path, name)] for name in _NAMES[self._version]]
+        metadata = found[0] if self._version == 3 else found[0] or found[1]
+        if not metadata:
+            return None
+        if any(_names_pickle(metadata.get(key)) for key in ("codecs", "filters", "compressor")):
+            raise PoolingError(
+                f"its array {path or '/'!r} uses the pickle codec, which can run any code. "
+                "Save it as numbers or text, with another codec."
+            )
+        attrs = metadata.get("attributes") if self._version == 3 else found[2]
+        return Node(self, path, metadata, attrs or {})
+
+    def _consolidate(self) -> None:
+        if self._version == 3:
+            listed = (self._found["zarr.json"].get("consolidated_metadata") or {}).get("metadata")
+            listed = {f"{path}/zarr.json": one for path, one in (listed or {}).items()}
+        else:
+            self._load([".zmetadata"])
+            whole = self._found[".zmetadata"] or {}
+            if "record_size" in whole:
+                raise PoolingError(f"it is a set of kerchunk references. {POINTS_ELSEWHERE}")
+            listed = whole.get("metadata")
+        if listed:
+            self._found |= {inner_path(key): one for key, one in listed.items()}
+            self._folders = {}
+            for key in self._found:
+                folder, _, name = key.rpartition("/")[0].rpartition("/")
+                self._folders.setdefault(folder, set()).update([name] if name else [])
+
+    def _load(self, keys: list[str]) -> None:
+        keys = [key for key in keys if key not in self._found]
+        self._found |= dict.fromkeys(keys)
+        if keys and self._folders is None:
+            # Many at once are asked for in part, so that large ones cannot pile up.
+            stop = _USUAL_BYTES if keys[1:] else _LARGE_BYTES
+            self.keys.read((Request(key, 0, stop) for key in keys), self._parse, stop)
+
+    def _parse(self, request: Request, data: bytes | None) -> None:
+        if data is None:
+            return
+        if len(data) == request.stop and request.stop <= _MOST_BYTES:
+            reserve(_MOST_BYTES if request.stop == _LARGE_BYTES else 0)
+            stop = _MOST_BYTES + 1 if request.stop == _LARGE_BYTES else _LARGE_BYTES
+            self.keys.read([request._replace(stop=stop)], self._parse, stop)
+            return
+        self._bytes += len(data)
+        self._values += sum(map(data.count, (b",", b"[", b"{")))
+        if self._bytes > _MOST_BYTES or self._values > _MOST_VALUES:
+            raise TooLargeError(
+                f"its metadata is larger than {_MOST_BYTES // MIB} MiB or {_MOST_VALUES:,} values. "
+                "Move large attributes into arrays, or give one group's own folder as the source."
+            )
+        reserve(self._bytes + _VALUE_BYTES * self._values)
+        self._found[request.key] = json.loads(data)
+
+
+def _names_pickle(codecs: Any) -> bool:
+    """At any depth: shards have codecs of their own, and a configuration can replace an id."""
+    if isinstance(codecs, dict | list):
+        return any(map(_names_pickle, codecs.values() if isinstance(codecs, dict) else codecs))
+    return isinstance(codecs, str) and "pickle" in codecs.lower()

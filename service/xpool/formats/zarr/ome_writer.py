@@ -1,0 +1,239 @@
+"""A pyramid as an OME-Zarr 0.5 image."""
+
+import json
+import re
+from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from math import prod
+from typing import Any, NamedTuple
+
+import numpy as np
+import xarray as xr
+import zarr
+
+from xpool.errors import listed
+from xpool.formats.raster_grid import find_place
+from xpool.formats.zarr import ome
+from xpool.formats.zarr import writer as zarr_result
+from xpool.formats.zarr.conventions import declared
+from xpool.formats.zarr.multiscales import level_place
+from xpool.formats.zarr.reader import store_at
+from xpool.labels.alignment import curved
+from xpool.labels.attributes import without
+from xpool.labels.dims import RasterDims, axis_of
+from xpool.labels.roles import find_grid_mappings, text
+from xpool.schema.request import Codec
+from xpool.storage.paths import StoragePath
+from xpool_kernels import PoolingError
+
+# The axes that may come before y and x, in their order, with the names that they usually have.
+_LEADING = {
+    "time": r"t|times?|frames?",
+    "channel": r"c|channels?|bands?",
+    "space": r"z|z?lev(el)?s?|depth|height|slices?",
+}
+_PREFIXES = {"": "", "k": "kilo", "c": "centi", "m": "milli", "n": "nano", "p": "pico"}
+_PREFIXES |= dict.fromkeys("u\u00b5\u03bc", "micro")
+_UNITS = {
+    **{f"{short}m": f"{prefix}meter" for short, prefix in _PREFIXES.items()},
+    **{f"{short}s": f"{prefix}second" for short, prefix in _PREFIXES.items()},
+    **{"micron": "micrometer", "\u00e5": "angstrom", "ft": "foot", "feet": "foot", "in": "inch"},
+    **{"sec": "second", "msec": "millisecond", "min": "minute", "h": "hour", "hr": "hour"},
+}
+_SPELLED_OUT = r"\w*(meter|second)|micron|angstrom|foot|inch|yard|mile|parsec|minute|hour|day"
+_SAME_RANGE = ("mean", "max", "min", "median", "mode", "dbmean")
+
+Shape = tuple[int, ...]
+
+
+class _Spacing(NamedTuple):
+    first: float
+    step: float
+
+
+@dataclass(frozen=True)
+class Image:
+    dataset: xr.Dataset
+    """Level 0."""
+    name: Hashable
+    raster: RasterDims
+    reduction: str
+    factor: int
+    source: Mapping[str, Any]
+    """What the source said of itself, if it is an OME-Zarr."""
+
+    @property
+    def dims(self) -> list[Hashable]:
+        return list(self._types)
+
+    def check(self) -> None:
+        dataset, (_, transform) = self.dataset, self._place
+        uneven = [dim for dim in self.raster if dim in dataset.indexes and not self._spacing(dim)]
+        lost = [name for name in curved(dataset) if {*self.raster} <= {*dataset[name].dims}]
+        mappings = [dataset[name].attrs for name in find_grid_mappings(dataset)]
+        lost += [key for attrs in mappings for key in attrs.keys() & {"gcps", "rpcs"}]
+        if transform is None and (uneven or lost):
+            raise PoolingError(
+                f"An OME-Zarr holds only an even grid, and {listed(uneven or lost)} of this one "
+                "would be lost. Use format zarr."
+            )
+
+    def create(
+        self, levels: Sequence[tuple[Shape, Shape]], place: StoragePath, codec: Codec | None
+    ) -> None:
+        """Write the metadata, given each level's shape and chunks."""
+        layer, store = self.dataset[self.name], store_at(place, read_only=False)
+        attrs = {"ome": self._describe(len(levels)), "history": self.dataset.attrs["history"]}
+        if labels := self._axis_labels():
+            attrs[ome.AXIS_LABELS] = labels
+        shapes = [dict(zip(self.dims, shape, strict=True)) for shape, _ in levels]
+        places = [self._placed(number, sizes) for number, sizes in enumerate(shapes)]
+        root = zarr.create_group(store, zarr_format=3, attributes=attrs | places[0])
+        own = zarr_result.storable(without(layer.attrs, "grid_mapping", "image-label"))
+        marked = (
+            {"_FillValue": int(layer.attrs["_FillValue"])} if "_FillValue" in layer.attrs else {}
+        )
+        for number, (shape, chunks) in enumerate(levels):
+            root.create_array(
+                str(number),
+                shape=shape,
+                dtype=layer.dtype,
+                chunks=chunks,
+                compressors=zarr_result.compressors(codec, 3, layer.dtype),
+                fill_value=np.nan if layer.dtype.kind == "f" else marked.get("_FillValue", 0),
+                dimension_names=[str(dim) for dim in self.dims],
+                attributes=own | marked | places[number],
+            )
+        zarr.consolidate_metadata(store)
+
+    def _describe(self, levels: int) -> dict[str, Any]:
+        image = {
+            "name": str(self.dataset.attrs.get("title") or self.name),
+            "type": self.reduction,
+            "metadata": {"method": "xpool.pyramid", "kwargs": {"factor": self.factor}},
+            "axes": [self._axis(dim) for dim in self.dims],
+            "datasets": [self._level(number) for number in range(levels)],
+        }
+        described: dict[str, Any] = {"version": "0.5", "multiscales": [image]}
+        if (colours := self.source.get("omero")) and self.reduction in _SAME_RANGE:
+            described["omero"] = {key: one for key, one in colours.items() if key != "version"}
+        if stated := self.dataset[self.name].attrs.get("image-label"):
+            labels = json.loads(stated)
+            described["image-label"] = {
+                key: labels[key] for key in ("colors", "properties") if key in labels
+            }
+        return described
+
+    def _placed(self, level: int, sizes: Mapping[Hashable, int]) -> dict[str, Any]:
+        """Zarr's conventions hold what OME's axes cannot: a CRS, and a grid that falls or turns."""
+        crs, transform = self._place
+        rises = all(map(self._spacing, self.raster))
+        if not crs and (rises or transform is None):
+            return {}
+        shape = [sizes[dim] for dim in self.raster]
+        return declared({}, level_place(crs, transform, self.raster, shape, self.factor**level))
+
+    def _axis_labels(self) -> dict[str, Any]:
+        """Those that a scale and a unit do not give, such as dates and the names of channels."""
+        found = {}
+        for dim in self.dataset.indexes.keys() & {*self.dims} - {*self.raster}:
+            labels = self.dataset.variables[dim]
+            if not self._spacing(dim) or " since " in text(labels.attrs, "units"):
+                values = labels.to_numpy()
+                values = values.astype(str) if values.dtype.kind in "mMS" else values
+                found[str(dim)] = {"data": values, "attrs": labels.attrs}
+        return zarr_result.storable(dict(sorted(found.items())))
+
+    @cached_property
+    def _place(self) -> tuple[Any, Any]:
+        return find_place(self.dataset, self.dataset[self.name].transpose(..., *self.raster))
+
+    def _level(self, number: int) -> dict[str, Any]:
+        """A translation is the centre of the first pixel."""
+        scale, translation = [], []
+        for dim in self.dims:
+            first, step = self._spacing(dim) or _Spacing(0.0, 1.0)
+            window = self.factor**number if dim in self.raster else 1
+            scale.append(step * window)
+            translation.append(first + step * (window - 1) / 2)
+        steps = [
+            {"type": "scale", "scale": scale},
+            {"type": "translation", "translation": translation},
+        ]
+        return {"path": str(number), "coordinateTransformations": steps}
+
+    def _axis(self, dim: Hashable) -> dict[str, Any]:
+        axis = {"name": str(dim), "type": self._types[dim]}
+        if dim in self._own_axes:
+            return axis | self._own_axes[dim]
+        units = text(self.dataset[dim].attrs, "units") if self._spacing(dim) else ""
+        return axis | ({"unit": unit} if (unit := _spelled_out(units)) else {})
+
+    def _spacing(self, dim: Hashable) -> _Spacing | None:
+        """None unless the labels are numbers that rise evenly."""
+        labels = self.dataset[dim].to_numpy()
+        unplaced = dim not in self.dataset.indexes or self._types[dim] == "channel"
+        if unplaced or labels.dtype.kind not in "iuf" or not labels.size:
+            return None
+        first, last = float(labels[0]), float(labels[-1])
+        step = self._own_step(dim) or ((last - first) / (labels.size - 1) if labels[1:].size else 1)
+        even = abs(first + step * np.arange(labels.size) - labels).max() <= step / 100
+        return _Spacing(first, float(step)) if step > 0 and even else None
+
+    def _own_step(self, dim: Hashable) -> float | None:
+        """Unlike the labels, it is not rounded, and is known for an axis of one cell."""
+        if dim not in self._own_axes:
+            return None
+        image, place = self.source["image"], list(self._own_axes).index(dim)
+        first, *_ = image["datasets"]
+        steps = [
+            step for one in (first, image) for step in one.get("coordinateTransformations", [])
+        ]
+        return float(prod(step["scale"][place] for step in steps if "scale" in step))
+
+    @cached_property
+    def _own_axes(self) -> dict[Hashable, dict[str, Any]]:
+        axes = self.source.get("image", {}).get("axes", [])
+        return {axis["name"]: axis for axis in axes if isinstance(axis, dict)}
+
+    @cached_property
+    def _types(self) -> dict[Hashable, str]:
+        """In the order that OME-Zarr demands. A dimension of no known type takes a free one."""
+        stored = self.dataset[self.name].dims
+        if [*self._own_axes] == [*stored]:
+            return {dim: self._type_of(dim) or "channel" for dim in stored}
+        leading = [dim for dim in stored if dim not in self.raster]
+        if len(leading) > len(_LEADING):
+            raise PoolingError(
+                f"An OME-Zarr has at most three axes besides its plane, not {listed(leading)}. "
+                "Use format zarr."
+            )
+        taken = {kind: dim for dim in reversed(leading) if (kind := self._type_of(dim))}
+        free = [kind for kind in ("channel", "time", "space") if kind not in taken]
+        unknown = [dim for dim in reversed(leading) if dim not in taken.values()]
+        taken |= zip(free, unknown, strict=False)
+        ordered = {taken[kind]: kind for kind in _LEADING if kind in taken}
+        types = ordered | dict.fromkeys(self.raster, "space")
+        # Whichever two of them are pooled, z, y and x stay in that order.
+        named = {dim: axis_of(self.dataset, dim) for dim in types if types[dim] == "space"}
+        if {"Y", "X"} <= {*named.values()}:
+            spatial = sorted(named, key=lambda dim: (named[dim] == "X", named[dim] == "Y"))
+            return {dim: types[dim] for dim in (*(d for d in types if d not in named), *spatial)}
+        return types
+
+    def _type_of(self, dim: Hashable) -> str | None:
+        if dim in self._own_axes:
+            own = self._own_axes[dim].get("type")
+            return own if own in _LEADING else "channel"
+        name = text(self.dataset[dim].attrs, "axis").lower() or str(dim).lower()
+        if axis_of(self.dataset, dim) in ("Y", "X"):
+            return "space"
+        return next((kind for kind, names in _LEADING.items() if re.fullmatch(names, name)), None)
+
+
+def _spelled_out(units: str) -> str:
+    """As OME-Zarr names it. It allows other units too, which stay as they are."""
+    word = units.split(" since ")[0].replace("metre", "meter")
+    word = word[:-1] if re.fullmatch(f"({_SPELLED_OUT})s", word) else word
+    return _UNITS.get(word, word)

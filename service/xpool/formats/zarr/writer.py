@@ -1,0 +1,132 @@
+"""A result as a Zarr store: its metadata, and how its chunks are named and compressed."""
+
+import json
+from collections.abc import Hashable, Iterable, Mapping, Sequence
+from typing import Any
+
+import numcodecs
+import numpy as np
+import xarray as xr
+from zarr.codecs import BloscCodec
+
+from xpool.formats.zarr.conventions import declared, place_attributes
+from xpool.formats.zarr.reader import store_at
+from xpool.labels.attributes import without
+from xpool.labels.dims import RasterDims
+from xpool.labels.fills import numbers
+from xpool.labels.georeferencing import metres_per_unit
+from xpool.labels.roles import find_data, find_grid_mappings
+from xpool.schema.request import Codec
+from xpool.storage.paths import StoragePath
+from xpool.storage.stores import METADATA
+from xpool_kernels import PoolingError
+
+# Blosc's shuffle makes each of them several times faster on numbers, and their output smaller.
+_BLOSC: dict[Codec, tuple[Any, int]] = {
+    "lz4": ("lz4", 5),
+    "zstd": ("zstd", 1),
+    "deflate": ("zlib", 1),
+}
+
+
+def create(
+    template: xr.Dataset,
+    chunks: Mapping[Any, tuple[int, ...]],
+    place: StoragePath,
+    version: int,
+    codec: Codec | None,
+) -> None:
+    """Write the metadata and the variables in memory. Those in ``chunks`` are left empty."""
+    check_names(template.variables)
+    template = template.copy()
+    template.attrs = storable(template.attrs)
+    crs = [template[name].attrs.get("crs_wkt") for name in find_grid_mappings(template)]
+    for one in template.variables.values():
+        one.attrs = storable(one.attrs)
+    for name, sizes in chunks.items():
+        one = template.variables[name]
+        one.encoding.update(chunks=sizes, compressors=compressors(codec, version, one.dtype))
+        if version == 3 and "_FillValue" in one.attrs:
+            one.encoding["fill_value"] = one.attrs["_FillValue"]
+        elif version == 3 and one.dtype.kind in "iu":
+            # Zarr 3 must have one, and GDAL takes it for nodata. 0 would hide many cells there.
+            one.encoding["fill_value"] = min(np.iinfo(one.dtype).max, 2**63 - 1)
+        if len(crs) == 1 and crs[0] and name in find_data(template):
+            one.attrs.setdefault("_CRS", {"wkt": crs[0]})  # Where GDAL looks for it.
+    template.to_zarr(
+        store_at(place, read_only=False),
+        zarr_format=version,
+        consolidated=True,
+        compute=False,
+        safe_chunks=False,
+        # With every chunk stored, a missing one is a fault and never just missing data.
+        write_empty_chunks=True,
+    )
+
+
+def placed_for_gdal(result: xr.Dataset, raster: RasterDims) -> xr.Dataset:
+    """GDAL takes neither a rotated transform nor the coordinates' unit from a grid mapping."""
+    mappings = [result[name].attrs for name in find_grid_mappings(result)]
+    is_rotated = any(any(numbers(attrs, "GeoTransform")[2:5:2]) for attrs in mappings)
+    metres = metres_per_unit(result, raster.x) if mappings else None
+    if not (is_rotated or metres):
+        return result
+    # Imported on demand: GDAL takes long to load.
+    from xpool.formats.raster_grid import find_place
+
+    result, shape = result.copy(), [result.sizes[dim] for dim in raster]
+    for name in (name for name in find_data(result) if {*raster} <= {*result[name].dims}):
+        crs, transform = find_place(result, result[name].transpose(..., *raster))
+        variable = result.variables[name]
+        if is_rotated:
+            variable.attrs = declared(
+                variable.attrs, place_attributes(crs, transform, raster, shape)
+            )
+        elif crs and crs.is_projected:
+            terms = without(crs.to_dict(), "units") | {"to_meter": metres}
+            variable.attrs["_CRS"] = {"wkt": crs.from_dict(terms).to_wkt()}
+    return result
+
+
+def check_names(names: Iterable[Hashable]) -> None:
+    """A variable's name becomes its folder's."""
+    for name in map(str, names):
+        if name in (*METADATA, ".zattrs", ".", "..") or {"/", "\\"} & {*name}:
+            raise PoolingError(
+                f"Zarr does not allow the name {name!r}. Rename it, or use format netcdf."
+            )
+
+
+def chunk_key(index: Sequence[int], version: int) -> str:
+    return "/".join(["c", *map(str, index)]) if version == 3 else ".".join(map(str, index)) or "0"
+
+
+def chunk_codec(codec: Codec | None) -> Any:
+    """What encodes a chunk; None if nothing does."""
+    if codec == "none":
+        return None
+    name, level = _BLOSC[codec or "lz4"]
+    return numcodecs.Blosc(name, clevel=level, shuffle=numcodecs.Blosc.SHUFFLE)
+
+
+def compressors(codec: Codec | None, version: int, dtype: np.dtype[Any]) -> list[Any] | None:
+    """The same, for the store's metadata."""
+    if (blosc := chunk_codec(codec)) is None:
+        return None
+    if version == 2:
+        return [blosc]
+    return [
+        BloscCodec(
+            cname=blosc.cname, clevel=blosc.clevel, shuffle="shuffle", typesize=dtype.itemsize
+        )
+    ]
+
+
+def storable(attrs: Mapping[Any, Any]) -> dict[str, Any]:
+    def plain(value: Any) -> Any:
+        return value.decode(errors="replace") if isinstance(value, bytes) else value.tolist()
+
+    return {
+        key: value if key == "_FillValue" else json.loads(json.dumps(value, default=plain))
+        for key, value in attrs.items()
+    }

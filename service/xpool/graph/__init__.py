@@ -1,0 +1,1 @@
+"""Expressions over regions, and their evaluation."""

@@ -1,0 +1,170 @@
+"""Pooling of xarray objects."""
+
+import warnings
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from dataclasses import replace
+from typing import Any, Literal, TypeAlias, TypeVar
+
+import xarray as xr
+from numpy.typing import ArrayLike, DTypeLike
+
+from xpool import operations
+from xpool.graph.expr import Expr, Region, evaluate
+from xpool.labelled.objects import as_dataset, name_of
+from xpool.operations import Request, ResultLayout
+from xpool_kernels.dtypes import Array
+from xpool_kernels.padding import ModeLike, PaddingLike, ValueLike
+from xpool_kernels.pooling import EngineName
+from xpool_kernels.reductions import ReductionName
+from xpool_kernels.window import PairLike
+
+Labelled = TypeVar("Labelled", xr.DataArray, xr.Dataset)
+Asked = TypeVar("Asked", bound=Request)
+Reductions: TypeAlias = (
+    ReductionName | Literal["auto"] | Mapping[str, ReductionName | Literal["auto"]]
+)
+
+
+def pool(
+    obj: Labelled,
+    reduction: Reductions = "auto",
+    *,
+    window: PairLike,
+    stride: PairLike | None = None,
+    dilation: PairLike = 1,
+    padding: PaddingLike = 0,
+    padding_mode: ModeLike = "clipped",
+    padding_value: ValueLike = 0,
+    ceil_mode: bool = False,
+    skipna: bool = True,
+    min_count: int = 1,
+    nodata: complex | None = None,
+    weights: ArrayLike | str | None = None,
+    dtype: DTypeLike | None = None,
+    dims: Sequence[Hashable] | None = None,
+    variables: str | Sequence[Hashable] | None = None,
+    decode: bool | None = None,
+    engine: EngineName = "numba",
+) -> Labelled:
+    """Reduce each window of two dimensions to one value, and carry the labels over.
+
+    Parameters
+    ----------
+    obj : DataArray or Dataset
+        If it is backed by Dask, so is the result, and nothing is computed.
+    reduction : str or mapping
+        One for all variables, or one for each name, with ``"*"`` for the rest. ``"auto"`` is the
+        mean that suits each: the mode of classes, the sum of cell areas, and so on.
+    weights : DataArray, array_like, str, optional
+        A string is a variable's name, or ``"area"`` for cell areas in square metres.
+    dims : (rows, columns), optional
+        The pooled dimensions, by name or by number. By default they are found from CF attributes,
+        then from their names, then from latitudes and longitudes, then as the last two.
+    variables : sequence of str, optional
+        The variables to keep. By default, all.
+    decode : bool, optional
+        Whether to apply fill values, valid ranges and packing that are still among the attributes.
+        By default they are, but it is an error if they would change floats that are no longer as
+        a file gave them.
+    window, stride, dilation, padding, padding_mode, padding_value, ceil_mode
+        As in `xpool_kernels.pool`. Pairs follow ``dims``.
+    skipna, min_count, nodata, dtype, engine
+        As in `xpool_kernels.pool`.
+
+    Returns
+    -------
+    DataArray or Dataset
+
+    Raises
+    ------
+    PoolingError
+        If an option or the data is unusable.
+
+    Examples
+    --------
+    >>> sst = xr.DataArray([[1.0, 2.0, 3.0, 5.0]], dims=("lat", "lon"), coords={"lon": range(4)})
+    >>> pooled = pool(sst, window=(1, 2))
+    >>> pooled.values, pooled.lon.values
+    (array([[1.5, 4. ]]), array([0.5, 2.5]))
+    """
+    request = Request.among(locals())
+    source = as_dataset(obj, decode)
+    return _realise(operations.forward(source, with_plain_weights(request)), obj)
+
+
+def pool_backward(
+    obj: Labelled,
+    grad: xr.DataArray | xr.Dataset | ArrayLike,
+    reduction: Reductions = "auto",
+    *,
+    window: PairLike,
+    stride: PairLike | None = None,
+    dilation: PairLike = 1,
+    padding: PaddingLike = 0,
+    padding_mode: ModeLike = "clipped",
+    padding_value: ValueLike = 0,
+    ceil_mode: bool = False,
+    skipna: bool = True,
+    min_count: int = 1,
+    nodata: complex | None = None,
+    weights: ArrayLike | str | None = None,
+    dtype: DTypeLike | None = None,
+    dims: Sequence[Hashable] | None = None,
+    variables: str | Sequence[Hashable] | None = None,
+    decode: bool | None = None,
+    engine: EngineName = "numba",
+) -> Labelled:
+    """The gradient of ``(grad * pool(obj, ...)).sum()`` with respect to ``obj``.
+
+    Parameters
+    ----------
+    obj : DataArray or Dataset
+        The input of the forward pass.
+    grad : DataArray, Dataset or array_like
+        With the variables, shapes and coordinates of the forward result.
+    reduction : str or mapping
+        This and the other options are those given to `pool`.
+
+    Returns
+    -------
+    DataArray or Dataset
+        With the names and coordinates of ``obj``.
+
+    Examples
+    --------
+    >>> sst = xr.DataArray([[1.0, 2.0, 3.0, float("nan")]], dims=("lat", "lon"))
+    >>> pool_backward(sst, xr.ones_like(pool(sst, window=(1, 2))), window=(1, 2)).values
+    array([[0.5, 0.5, 1. , 0. ]])
+    """
+    request = Request.among(locals())
+    source, request = as_dataset(obj, decode), with_plain_weights(request)
+    if not isinstance(grad, xr.DataArray | xr.Dataset):
+        grad = xr.DataArray(grad)
+    return _realise(operations.backward(source, as_dataset(grad, decode), request), obj)
+
+
+def with_plain_weights(request: Asked) -> Asked:
+    """Weights that were worked out from a variable have its attributes too."""
+    if not isinstance(weights := request.weights, xr.DataArray):
+        return request
+    prepared = as_dataset(weights, request.decode)[name_of(weights)]
+    return replace(request, weights=prepared.rename(weights.name))
+
+
+def _realise(plan: ResultLayout, obj: Labelled) -> Labelled:
+    for warning in plan.warnings:
+        warnings.warn(warning, stacklevel=3)
+    result = plan.assemble({name: values_of(one.expr) for name, one in plan.computed.items()})
+    if isinstance(obj, xr.Dataset):
+        return result
+    return result[name_of(obj)].rename(obj.name).assign_attrs(history=result.attrs["history"])
+
+
+def values_of(expr: Expr, evaluate: Callable[[Expr, Region], Array] = evaluate) -> Any:
+    """A Dask array if any input is one."""
+    if not expr.is_lazy:
+        return evaluate(expr, expr.whole)
+    # Imported on demand, since it doubles the time that importing xpool takes.
+    from xpool.graph.lazy import as_dask
+
+    return as_dask(expr)

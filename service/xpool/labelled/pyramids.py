@@ -1,0 +1,88 @@
+"""A pyramid of an xarray object."""
+
+import warnings
+from collections.abc import Hashable, Sequence
+from typing import Any
+
+import xarray as xr
+from numpy.typing import ArrayLike, DTypeLike
+
+from xpool.graph.evaluator import CachingEvaluator
+from xpool.graph.expr import Expr, Stored
+from xpool.labelled.objects import as_dataset
+from xpool.labelled.pooling import Reductions, values_of, with_plain_weights
+from xpool.operations.levels import PyramidRequest, design
+from xpool_kernels.pooling import EngineName
+
+
+def pyramid(
+    obj: xr.DataArray | xr.Dataset,
+    reduction: Reductions = "auto",
+    *,
+    levels: int | None = None,
+    factor: int = 2,
+    skipna: bool = True,
+    min_count: int = 1,
+    nodata: complex | None = None,
+    weights: ArrayLike | str | None = None,
+    dtype: DTypeLike | None = None,
+    dims: Sequence[Hashable] | None = None,
+    variables: str | Sequence[Hashable] | None = None,
+    decode: bool | None = None,
+    engine: EngineName = "numba",
+) -> xr.DataTree:
+    """Ever coarser levels, of which level n is ``pool(obj, window=factor**n, ceil_mode=True)``.
+
+    Parameters
+    ----------
+    obj : DataArray or Dataset
+        If it is backed by Dask, so are the levels, and nothing is computed. Levels that are
+        computed together read it once.
+    levels : int, optional
+        How many, counting level 0. By default they go on until one fits in 256x256.
+    factor : int
+        How many times coarser each level is than the one before.
+    dtype : dtype or "same", optional
+        As in `pool`, but the mean and the median of unpacked integers keep their type by default.
+    reduction, skipna, min_count, nodata, weights, dims, variables, decode, engine
+        As in `pool`.
+
+    Returns
+    -------
+    DataTree
+        With the children "0", "1", ..., under a root described by Zarr's multiscales convention.
+        An unnamed array is their variable ``data``.
+
+    Raises
+    ------
+    PoolingError
+        If an option or the data is unusable.
+
+    Examples
+    --------
+    >>> sst = xr.DataArray([[1.0, float("nan"), 4.0, 7.0]], dims=("lat", "lon"), name="sst")
+    >>> [level["sst"].values for level in pyramid(sst, levels=3).children.values()]
+    [array([[ 1., nan,  4.,  7.]]), array([[1. , 5.5]]), array([[4.]])]
+    """
+    plan = design(as_dataset(obj, decode), with_plain_weights(PyramidRequest.among(locals())))
+    for warning in plan.warnings:
+        warnings.warn(warning, stacklevel=2)
+    values: list[dict[Hashable, Any]] = [{} for _ in plan.levels]
+    for name in plan.levels[0].computed:
+        together = CachingEvaluator(plan.ladders[name].shared if name in plan.ladders else ())
+        for level, found in zip(plan.levels, values, strict=True):
+            found[name] = _own_values(level.computed[name].expr, together)
+    datasets = [level.assemble(found) for level, found in zip(plan.levels, values, strict=True)]
+    # Imported on demand, since it loads GDAL.
+    from xpool.formats.zarr.multiscales import describe
+
+    # The levels stay as ``pool`` gives them: NetCDF could not hold the conventions' attributes.
+    attrs, _ = describe(datasets, plan.raster, plan.reductions, plan.factor)
+    children = {str(number): xr.DataTree(level) for number, level in enumerate(datasets)}
+    return xr.DataTree(xr.Dataset(attrs=attrs), children)
+
+
+def _own_values(expr: Expr, together: CachingEvaluator) -> Any:
+    """Writing to level 0 must not change the source."""
+    values = values_of(expr, together.evaluate)
+    return values.copy() if isinstance(expr, Stored) else values

@@ -1,0 +1,168 @@
+"""From a dataset and a request to the layouts of all levels, which share their reads."""
+
+from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import dataclass, fields, replace
+from itertools import count
+from math import prod
+from typing import Any, ClassVar, Self
+
+import xarray as xr
+
+from xpool.graph.expr import Expr
+from xpool.labels.dims import PooledDims, RasterDims
+from xpool.operations import Computed, Request, ResultLayout, forward
+from xpool.operations.merging import Merged, finished, merged
+from xpool.operations.partials import can_merge
+from xpool.operations.pooled import Pooled
+from xpool.operations.ranks import ranked
+from xpool.operations.selection import select
+from xpool_kernels import PoolingError, checks
+from xpool_kernels.dtypes import DType, is_integer
+from xpool_kernels.pooling import Pooling
+from xpool_kernels.window import Geometry
+
+_TOP_SIZE = 256
+# Partial results are several wide numbers each. For smaller windows they would cost more than
+# pooling the source again.
+_FIRST_MERGED_WINDOW = 8
+_NOT_ITSELF = ("count", "var", "std", "circmean")
+_FIXED = [*(option.name for option in fields(Geometry)), "padding_value"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class PyramidRequest(Request):
+    """With its window set, it is the request for one level."""
+
+    levels: int | None = None
+    factor: int = 2
+    has_levels: ClassVar[bool] = True
+
+    @classmethod
+    def among(cls, arguments: Mapping[str, Any]) -> Self:
+        own = {name: one for name, one in arguments.items() if name not in _FIXED}
+        return super().among(own | {"window": 1, "ceil_mode": True})
+
+    def bind(self, name: str, shape: Sequence[int], dtype: DType, **flags: bool) -> Pooling:
+        # What a window overhangs changes no result, and would only cost memory.
+        sides = checks.pair("window", self.window)
+        window = [min(side, size) for side, size in zip(sides, shape, strict=True)]
+        # Otherwise the finest levels would be blank.
+        min_count = min(checks.whole_number("min_count", self.min_count, 1), prod(window))
+        request = replace(self, window=window, min_count=min_count)
+        return Request.bind(request, name, shape, dtype, **flags)
+
+    def describe(self, function: str) -> str:
+        """Every level has the history of the whole pyramid."""
+        call = Request.describe(replace(self, window=1, ceil_mode=False), "pyramid")
+        return call.replace("window=1, ", "", 1)
+
+
+@dataclass(frozen=True)
+class VariableLevels:
+    """One pooled variable, at every level."""
+
+    plane: PooledDims
+    inputs: tuple[Expr, ...]
+    """The source, and the weights if there are any."""
+    pooling: Pooling
+    partials: Mapping[int, Merged]
+    """By level. Other levels are pooled straight from the source."""
+
+    @property
+    def shared(self) -> tuple[Expr, ...]:
+        """What more than one level needs."""
+        return *self.inputs, *self.partials.values()
+
+
+@dataclass(frozen=True)
+class Pyramid:
+    factor: int
+    raster: RasterDims
+    levels: Sequence[ResultLayout]
+    ladders: Mapping[Hashable, VariableLevels]
+    warnings: Sequence[str]
+
+    @property
+    def reductions(self) -> dict[Hashable, str]:
+        return {name: one.pooling.reduction.name for name, one in self.ladders.items()}
+
+
+def design(dataset: xr.Dataset, request: PyramidRequest) -> Pyramid:
+    factor = checks.whole_number("factor", request.factor, 2)
+    selection = select(dataset, request)
+    sizes = [dataset.sizes[dim] for dim in selection.dims]
+    windows = [factor**level for level in range(_count_levels(sizes, factor, request.levels))]
+    if checks.whole_number("min_count", request.min_count, 1) > windows[-1] ** 2:
+        raise PoolingError(
+            f"min_count is {request.min_count}, but a window of the coarsest level has only "
+            f"{windows[-1] ** 2} cells. Lower it, or ask for more levels."
+        )
+    levels = [forward(dataset, replace(request, window=window)) for window in windows]
+    computed, ladders = [dict(level.computed) for level in levels], {}
+    for name in selection.reductions:
+        ladders[name], shared = _ladder([one[name] for one in computed], factor)
+        for variables, variable in zip(computed, shared, strict=True):
+            variables[name] = variable
+    levels = [replace(level, computed=one) for level, one in zip(levels, computed, strict=True)]
+    return Pyramid(factor, selection.raster, levels, ladders, levels[0].warnings)
+
+
+def first_merged_level(factor: int) -> int:
+    """It follows from the factor alone, and so does the order of every merge."""
+    return next(level for level in count(1) if factor**level >= _FIRST_MERGED_WINDOW)
+
+
+def _count_levels(sizes: Sequence[int], factor: int, wanted: int | None) -> int:
+    def until(side: int) -> int:
+        return next(level for level in count() if max(sizes) <= side * factor**level) + 1
+
+    if wanted is None:
+        return until(_TOP_SIZE)
+    if (levels := checks.whole_number("levels", wanted, 1)) > until(1):
+        raise PoolingError(
+            f"levels cannot be {levels}: with factor {factor}, level {until(1) - 1} of "
+            f"{sizes[0]}x{sizes[1]} cells is already one cell. Ask for at most {until(1)}."
+        )
+    return levels
+
+
+def _ladder(levels: Sequence[Computed], factor: int) -> tuple[VariableLevels, list[Computed]]:
+    """The levels with new expressions, which all go back to the same inputs."""
+    pooled = [_kernel_of(one.expr) for one in levels]
+    inputs, pooling = pooled[0].inputs, pooled[0].pooling
+    direct = (replace(one, inputs=inputs) for one in pooled)
+    exprs: list[Expr] = [one if can_merge(pooling) else ranked(one) for one in direct]
+    if _changes_nothing(pooled[0]):
+        exprs[0] = inputs[0]
+    partials: dict[int, Merged] = {}
+    window = factor ** (first := first_merged_level(factor))
+    for level in range(first, len(levels)) if can_merge(pooling) else ():
+        partials[level] = merged(pooled[level], inputs, window)
+        exprs[level] = finished(partials[level])
+        inputs, window = (partials[level],), factor
+    shared = [
+        replace(one, expr=_with_kernel(one.expr, expr))
+        for one, expr in zip(levels, exprs, strict=True)
+    ]
+    return VariableLevels(pooled[0].plane, pooled[0].inputs, pooling, partials), shared
+
+
+def _changes_nothing(level: Pooled) -> bool:
+    """Whether windows of one cell give the source back."""
+    pooling = level.pooling
+    keeps_value = pooling.reduction.name not in _NOT_ITSELF and not pooling.weighted
+    keeps_gaps = is_integer(level.dtype) or not pooling.rules.has_nodata
+    same_type = level.dtype == level.inputs[0].dtype
+    return keeps_value and keeps_gaps and same_type and pooling.rules.min_count == 1
+
+
+def _kernel_of(expr: Expr) -> Pooled:
+    """Its result may still be packed, or turned back into dates."""
+    return expr if isinstance(expr, Pooled) else _kernel_of(expr.inputs[0])
+
+
+def _with_kernel(expr: Expr, kernel: Expr) -> Expr:
+    if isinstance(expr, Pooled):
+        return kernel
+    first, *others = expr.inputs
+    return replace(expr, inputs=(_with_kernel(first, kernel), *others), strides=kernel.strides)

@@ -1,0 +1,134 @@
+"""The expressions that run the kernels, on variables stored in any order of dimensions."""
+
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass
+from math import prod
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from xpool.errors import about
+from xpool.graph.expr import Expr, Footprint, Region, Sizes
+from xpool.labels.dims import PooledDims
+from xpool.operations.scratch import kernel_scratch
+from xpool_kernels.blocks import Cut, backward_cut, forward_cut, whole_cut
+from xpool_kernels.dtypes import Array
+from xpool_kernels.effort import seconds
+from xpool_kernels.pooling import Pooling
+from xpool_kernels.run import backward_block, crop, pool_block
+from xpool_kernels.window import Axis
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class _Kernel(Expr):
+    name: Hashable
+    pooling: Pooling
+    plane: PooledDims
+    checks_for_stop = True
+
+    def _cut(self, axis: Axis, part: range) -> Cut:
+        raise NotImplementedError
+
+    def _cuts(self, region: Region) -> dict[Hashable, Cut]:
+        axes = zip(self.plane, (self.pooling.rows, self.pooling.columns), strict=True)
+        return {
+            dim: whole_cut(axis) if region[dim] == self.whole[dim] else self._cut(axis, region[dim])
+            for dim, axis in axes
+        }
+
+    @property
+    def _kernel_order(self) -> tuple[Hashable, ...]:
+        return (*(dim for dim in self.dims if dim not in self.plane), *self.plane)
+
+    def _scratch(
+        self, cells: Sizes, windows: Sizes, weights: Sequence[Sizes], *, backward: bool
+    ) -> int:
+        shapes = [
+            [one.get(dim, 1) for dim in self._kernel_order] for one in (cells, windows, *weights)
+        ]
+        reordered = any(one.dims[-2:] != self.plane for one in (self, *self.inputs[: 1 + backward]))
+        types = [one.dtype for one in self.inputs]
+        return kernel_scratch(self.pooling, shapes, types, reordered=reordered, backward=backward)
+
+    def _for_kernel(self, cells: xr.Variable) -> Any:
+        """With the plane last, and an axis of length 1 for each dimension that it lacks."""
+        return cells.set_dims(self._kernel_order).data
+
+    def _from_kernel(self, values: Array) -> Array:
+        return values.transpose([self._kernel_order.index(dim) for dim in self.dims])
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Pooled(_Kernel):
+    """Its inputs are the source, and the weights if there are any."""
+
+    def _cut(self, axis: Axis, part: range) -> Cut:
+        return forward_cut(axis, part)
+
+    def needs(self, region: Region) -> Sequence[Footprint]:
+        return [{dim: cut.sources for dim, cut in self._cuts(region).items()}] * len(self.inputs)
+
+    def working_bytes(self, own: Sizes, inputs: Sequence[Sizes]) -> int:
+        result = prod(own.values()) * self.dtype.itemsize
+        return result + self._scratch(inputs[0], own, inputs[1:], backward=False)
+
+    def seconds(self, own: Sizes) -> float:
+        return seconds(self.pooling, tuple(own[dim] for dim in self._kernel_order), backward=False)
+
+    def compute(self, region: Region, cells: Sequence[Any]) -> Array:
+        x, *weights = map(self._for_kernel, cells)
+        rows, columns = self._cuts(region).values()
+        out = np.empty([len(region[dim]) for dim in self._kernel_order], self.dtype)
+        with about(self.name):
+            pool_block(self.pooling, x, weights[0] if weights else None, rows, columns, out)
+        return self._from_kernel(out)
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Gradient(_Kernel):
+    """Its inputs are the source, the result's gradient, and the weights if there are any."""
+
+    def _cut(self, axis: Axis, part: range) -> Cut:
+        return backward_cut(axis, part)
+
+    def needs(self, region: Region) -> Sequence[Footprint | None]:
+        cuts = self._cuts(region)
+        sources = {dim: cut.sources for dim, cut in cuts.items()}
+        windows = {dim: cut.windows for dim, cut in cuts.items()}
+        shape_only = self.pooling.reduction.is_linear and not self.pooling.rules.masked
+        return [None if shape_only else sources, windows, sources][: len(self.inputs)]
+
+    def working_bytes(self, own: Sizes, inputs: Sequence[Sizes]) -> int:
+        axes = dict(zip(self.plane, (self.pooling.rows, self.pooling.columns), strict=True))
+        # The gradient is worked out over the halo too, also where the source is not read.
+        cells = inputs[0] or {
+            dim: min(size + 2 * axes[dim].span, self.sizes[dim]) if dim in axes else size
+            for dim, size in own.items()
+        }
+        # Cropping copies where some cell lies in no window.
+        copies = 1 + 2 * any(axis.stride > axis.span or axis.dilation > 1 for axis in axes.values())
+        result = copies * prod(cells.values()) * self.dtype.itemsize
+        return result + self._scratch(cells, inputs[1], inputs[2:], backward=True)
+
+    def seconds(self, own: Sizes) -> float:
+        *planes, height, width = (own[dim] for dim in self._kernel_order)
+        axes = (self.pooling.rows, height), (self.pooling.columns, width)
+        windows = (
+            min((size + axis.span - 1) // axis.stride + 1, axis.count) for axis, size in axes
+        )
+        return seconds(self.pooling, (*planes, *windows), backward=True)
+
+    def compute(self, region: Region, cells: Sequence[Any]) -> Array:
+        grad, *weights = map(self._for_kernel, cells[1:])
+        rows, columns = self._cuts(region).values()
+        shape = (*grad.shape[:-2], *(sum(map(len, cut.sources)) for cut in (rows, columns)))
+        unread = cells[0] is None
+        x = np.zeros(shape, self.pooling.cell_type) if unread else self._for_kernel(cells[0])
+        out = np.empty(shape, self.dtype)
+        with about(self.name):
+            backward_block(
+                self.pooling, x, weights[0] if weights else None, grad, rows, columns, out
+            )
+        out = crop(crop(out, rows, region[self.plane[0]], -2), columns, region[self.plane[1]], -1)
+        return self._from_kernel(out)

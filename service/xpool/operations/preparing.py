@@ -1,0 +1,178 @@
+"""One variable on its way into a kernel, and its result on the way out."""
+
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from xpool.graph.expr import Expr, evaluate, mapped, stored
+from xpool.labels import bands
+from xpool.labels.decoding import Decoding, find_decoding, own_marker
+from xpool.labels.dims import PooledDims
+from xpool.labels.kinds import Kind, is_in_radians
+from xpool.labels.times import NOT_A_TIME, as_ticks, holds_times
+from xpool.operations.model import Request
+from xpool.operations.storing import Storage, asked_dtype, find_storage
+from xpool_kernels import PoolingError, checks
+from xpool_kernels.dtypes import FLOAT64, INT64, Array, as_cell, is_integer, mean_type
+from xpool_kernels.padding import parse_value
+from xpool_kernels.pooling import Pooling
+from xpool_kernels.reductions import REDUCTIONS
+
+_BY_OPACITY = ("mean", "var", "std")
+# Planning may read so many cells, to see if any was never written.
+_SEARCHED_CELLS = 2**20
+
+
+@dataclass(frozen=True)
+class Prepared:
+    """What a kernel reads, and how it pools that."""
+
+    inputs: tuple[Expr, ...]
+    """The source's values, and the weights if there are any."""
+    pooling: Pooling
+    storage: Storage | None = None
+    afterwards: Sequence[Callable[[Expr], Expr]] = ()
+    """From the kernel's result to the variable's."""
+
+
+def prepare(
+    name: Hashable,
+    variable: xr.Variable,
+    plane: PooledDims,
+    reduction: str,
+    request: Request,
+    weights: Expr | None,
+    *,
+    assumed: Kind | None = None,
+    backward: bool = False,
+) -> Prepared:
+    """``assumed`` is the kind of values for which ``"auto"`` chose the reduction."""
+    shape = [variable.sizes[dim] for dim in plane]
+    others = [weights] if weights else []
+
+    def bound(source: Expr, **options: Any) -> Pooling:
+        changed = replace(request, **options)
+        return changed.bind(
+            reduction, shape, source.dtype, weighted=bool(others), backward=backward
+        )
+
+    if holds_times(variable):
+        source, restore = as_ticks(name, variable, reduction)
+        pooling = bound(source, nodata=NOT_A_TIME, dtype=INT64)
+        return Prepared((source, *others), pooling, afterwards=[restore])
+
+    decoding = find_decoding(_without_unused_fill(name, variable, reduction, request))
+    alpha, storage = bands.find_alpha(variable, plane), None
+    if not backward:
+        request = replace(request, dtype=asked_dtype(variable, decoding, reduction, request))
+        storage = find_storage(
+            variable,
+            decoding,
+            reduction,
+            request,
+            has_alpha=alpha is not None,
+            has_sparse_windows=not all(
+                axis.cells_present(np.arange(axis.count)).all() for axis in request.axes(shape)
+            ),
+        )
+    if storage:
+        request = replace(request, dtype=None if storage.selects else FLOAT64)
+        decoding = decoding if storage.selects or not decoding.packing else _in_full(decoding)
+    if alpha is not None:
+        decoding = decoding.as_float()
+    decoding, nodata = _with_nodata(decoding, variable, reduction, request)
+    source = decoding.apply(name, variable)
+    if assumed and assumed.belied_by and "is_derived" in variable.encoding:
+        check = partial(_of_its_kind, name, assumed, variable.attrs, nodata)
+        source = mapped(check, source, source.dtype, temporary=24)
+    afterwards: list[Callable[[Expr], Expr]] = [storage.apply] if storage else []
+
+    if alpha is not None:
+        if reduction in _BY_OPACITY:
+            if request.pads_with_constant:
+                raise PoolingError("Constant padding has no opacity. Use another padding_mode.")
+            opacity = bands.opacity(source, alpha)
+            others = [mapped(np.multiply, opacity, FLOAT64, others=others) if weights else opacity]
+        source = bands.visible(source, alpha)
+    if reduction == "circmean" and is_in_radians(variable):
+        source = mapped(
+            np.degrees, decoding.as_float().apply(name, variable), mean_type(source.dtype)
+        )
+        nodata = None if nodata is None else np.degrees(source.dtype.type(nodata))
+        afterwards.insert(0, _in_radians)
+    return Prepared((source, *others), bound(source, nodata=nodata), storage, afterwards)
+
+
+def _of_its_kind(
+    name: Hashable, kind: Kind, attrs: Mapping[Any, Any], nodata: Any, values: Array
+) -> Array:
+    assert kind.belied_by is not None
+    if kind.belied_by(attrs, values[(values == values) & (values != nodata)]):
+        raise PoolingError(
+            f"Variable {str(name)!r}: its attributes say that it holds {kind.name}, but its values "
+            "do not, and xarray keeps attributes through arithmetic. Name a reduction, such as "
+            f"'mean' or {kind.reduction!r}."
+        )
+    return values
+
+
+def _in_full(decoding: Decoding) -> Decoding:
+    """float32 would be off by a good part of a packed step."""
+    return replace(decoding, dtype=FLOAT64)
+
+
+def _in_radians(degrees: Expr) -> Expr:
+    return mapped(np.radians, degrees, np.result_type(degrees.dtype, np.float16))
+
+
+def _without_unused_fill(
+    name: Hashable, variable: xr.Variable, reduction: str, request: Request
+) -> xr.Variable:
+    """A marker changes an integer result's type in xarray, so it is dropped if no cell has it."""
+    fill, source = variable.encoding.get("default_fill"), stored(name, variable)
+    shows = REDUCTIONS[reduction].selects or reduction == "sum" or request.has_levels
+    if fill is None or variable.dtype.kind == "f" or not (shows or request.dtype is not None):
+        return variable
+    if (
+        variable.size > _SEARCHED_CELLS
+        or source.is_lazy
+        or np.isin(evaluate(source, source.whole), fill).any()
+    ):
+        return variable
+    variable = variable.copy(deep=False)
+    del variable.encoding["default_fill"]
+    return variable
+
+
+def _if_it_fits(marker: Any, dtype: Any) -> Any:
+    try:
+        asked = np.dtype(dtype)
+    except (TypeError, ValueError, SyntaxError):  # "same", or a type that the kernels refuse.
+        return None
+    return marker if is_integer(asked) and as_cell(marker, asked) is not None else None
+
+
+def _with_nodata(
+    decoding: Decoding, variable: xr.Variable, reduction: str, request: Request
+) -> tuple[Decoding, Any]:
+    """The kernels take one nodata, so decoding turns every other marker into that one."""
+    given = None if request.nodata is None else checks.number("nodata", request.nodata)
+    if not is_integer(decoding.dtype):
+        if given is None and request.dtype is not None:
+            # An integer result needs a marker, and the variable's own is no valid value.
+            given = _if_it_fits(own_marker(variable), request.dtype)
+        return decoding, given
+    if (marker := as_cell(given, decoding.dtype)) is not None:
+        return replace(decoding, fills=(marker, *decoding.fills)), given
+    if decoding.nodata is None:
+        return decoding, given
+    constant = request.pads_with_constant
+    clashes = constant and parse_value(request.padding_value, decoding.dtype) == decoding.nodata
+    if clashes and request.dtype is None and not REDUCTIONS[reduction].selects:
+        # The file's marker must not make the caller's padding missing.
+        return decoding.as_float(), None
+    return decoding, decoding.nodata

@@ -1,1 +1,0 @@
-"""From store to store: plan a job, run its blocks on workers, and publish the result."""

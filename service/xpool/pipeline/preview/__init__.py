@@ -1,7 +1,0 @@
-"""Pictures of a job's source and result. The service picks the planes, and a worker draws them."""
-
-from xpool.pipeline.preview.choosing import Choice, choose_planes
-from xpool.pipeline.preview.document import Preview
-from xpool.pipeline.preview.drawing import draw
-
-__all__ = ["Choice", "Preview", "choose_planes", "draw"]

@@ -1,0 +1,1 @@
+"""From a request to numbered tasks that fit in memory."""

@@ -1,0 +1,1 @@
+"""Where a result grows, and how it takes its place."""

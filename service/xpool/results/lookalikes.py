@@ -1,0 +1,86 @@
+"""Targets that are really one more source, as when the shell's last match is taken for TARGET."""
+
+import re
+from itertools import product
+
+import xarray as xr
+
+from xpool.errors import ConflictError, UnavailableError
+from xpool.formats.detect import open_file
+from xpool.labels.attributes import own_steps
+from xpool.labels.roles import find_data
+from xpool.results.targets import check_apart, check_writable, explained
+from xpool.sources.opening import Sources
+from xpool.storage import places
+from xpool.storage.files import File, size_of
+from xpool.storage.paths import DataRoots, StoragePath
+from xpool_kernels import PoolingError
+
+
+def check_no_input(target: StoragePath, sources: Sources, bounds: DataRoots | None) -> None:
+    """The target is no input, and does not look like one."""
+    check_apart(target, sources.files)
+    for source in sources.first_files:
+        check_unlike(target, source, sources.group, bounds)
+
+
+def check_unlike(
+    target: StoragePath, source: StoragePath, group: str | None, bounds: DataRoots | None
+) -> None:
+    """``bounds`` are the target's. The source has been opened within its own."""
+    if target.suffix.lower() != source.suffix.lower():
+        return
+    check_writable(target)
+    with explained(target):
+        if not places.holds_anything(target):
+            return
+    is_alike = re.sub(r"\d+", "0", str(target)) == re.sub(r"\d+", "0", str(source))
+    found = _opened(target, group, bounds)
+    if found is not None and (given := _opened(source, group, None)) is not None:
+        # A result may have its source's shape, but it has one more step in its history.
+        steps = len(_steps(target, found))
+        if steps and steps != len(_steps(source, given)):
+            return
+        twins = product(find_data(given), find_data(found))
+        is_alike |= any(_are_twins(given[ours], found[theirs]) for ours, theirs in twins)
+        is_alike |= not steps and _are_siblings(target, source)
+    if is_alike:
+        raise ConflictError(
+            f"The target {target} looks like one more of the sources, such as {source.name!r}, "
+            "so it is never replaced. Name a target after the sources, or remove it yourself."
+        )
+
+
+def _opened(place: StoragePath, group: str | None, bounds: DataRoots | None) -> xr.Dataset | None:
+    for one in dict.fromkeys([group, None]):
+        try:
+            return open_file(place, one, place.name, bounds)
+        except UnavailableError:
+            raise
+        except PoolingError:
+            continue
+    return None
+
+
+def _steps(place: StoragePath, dataset: xr.Dataset) -> list[str]:
+    if dataset.encoding.get("reader") != "tiff":
+        return own_steps(dataset.attrs)
+    # Imported on demand: GDAL takes long to load.
+    from xpool.formats.tiff.gdal_files import IMAGE, reading
+
+    # The first release left the source's history on the bands, where it hides the file's own.
+    with reading({IMAGE: File(place, size_of(place) or 0, None)}) as raster:
+        return own_steps(raster.tags()) + own_steps(raster.tags(1))
+
+
+def _are_siblings(target: StoragePath, source: StoragePath) -> bool:
+    """As dem_north and dem_south are, but not sst and sst_coarse."""
+    ours, theirs = (re.split(r"[-_. ]+", one.stem) for one in (target, source))
+    is_as_long = target.parent == source.parent and len(ours) == len(theirs)
+    return is_as_long and (ours[0] == theirs[0] or ours[-1] == theirs[-1])
+
+
+def _are_twins(ours: xr.DataArray, theirs: xr.DataArray) -> bool:
+    """The files of a series may differ in length along one dimension."""
+    same = sum(theirs.sizes.get(dim) == size for dim, size in ours.sizes.items())
+    return ours.dims == theirs.dims and same >= max(ours.ndim - 1, 2)

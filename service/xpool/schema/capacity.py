@@ -1,0 +1,20 @@
+"""The threads and the memory that a job is planned for."""
+
+from dataclasses import dataclass
+from typing import Self
+
+# Python, the libraries, and the compiler at work.
+_IDLE_WORKER = 340 * 2**20
+
+
+@dataclass(frozen=True)
+class Capacity:
+    threads: int
+    memory: int
+    """What one thread's block may use, in bytes."""
+
+    @classmethod
+    def of_process(cls, threads: int, memory_limit: int) -> Self:
+        """Dask pauses a worker at four fifths of its limit."""
+        spare = max(memory_limit * 4 // 5 - _IDLE_WORKER, memory_limit // 8)
+        return cls(threads, spare // threads)

@@ -1,0 +1,125 @@
+"""Places: paths on this machine, and URLs in an object store, which behave alike."""
+
+import os
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+from typing import Any, TypeAlias
+
+from upath import UPath
+
+from xpool.errors import NotAllowedError, listed
+from xpool.storage.faults import answer_of
+from xpool_kernels import PoolingError
+
+StoragePath: TypeAlias = Path | UPath
+
+# s3fs tries each call five times itself, so botocore must not multiply that.
+_S3 = {
+    "connect_timeout": 5,
+    "read_timeout": 30,
+    "retries": {"total_max_attempts": 1},
+    "max_pool_connections": 32,
+}
+_SCHEMES = ("s3", "gs", "az")
+_PASSING_STATUSES = (408, 429, 500, 502, 503, 504)
+_ALIASES = {"s3a": "s3", "gcs": "gs", "abfs": "az"}
+_EXTRAS = {"gs": "gcs", "az": "azure"}
+
+
+def is_url(name: str) -> bool:
+    return "://" in name
+
+
+def locate(name: str) -> StoragePath:
+    """The absolute place, with no symbolic link or '..' left in it."""
+    if is_url(name):
+        return _in_object_store(name)
+    try:
+        # Unlike Path.expanduser, it keeps '~sst.nc' a name.
+        return Path(os.path.expanduser(name)).resolve()  # noqa: PTH111
+    except (OSError, RuntimeError, ValueError) as error:
+        raise PoolingError(f"{name!r} is not a usable path: {error}") from error
+
+
+def is_inside(place: StoragePath, folder: StoragePath) -> bool:
+    """The folder counts as inside itself."""
+    return f"{str(place).rstrip(os.sep)}{os.sep}".startswith(
+        f"{str(folder).rstrip(os.sep)}{os.sep}"
+    )
+
+
+@dataclass(frozen=True)
+class DataRoots:
+    """Where the files of a source may lie, once its links are followed."""
+
+    roots: tuple[StoragePath, ...]
+    private: tuple[StoragePath, ...] = ()
+
+    def check(self, place: StoragePath, shown_as: str) -> None:
+        real = Path(os.path.realpath(place)) if isinstance(place, Path) else place
+        if not _in_any(real, self.roots):
+            raise NotAllowedError(
+                f"{shown_as!r} is outside the data roots ({listed(self.roots)}). "
+                "Upload the file, or start the service with --data for its folder."
+            )
+        if _in_any(real, self.private):
+            raise NotAllowedError(
+                f"{shown_as!r} is the service's own. Use 'upload:ID' or 'job:ID'."
+            )
+
+
+def _in_any(place: StoragePath, folders: Iterable[StoragePath]) -> bool:
+    return any(is_inside(place, folder) for folder in folders)
+
+
+class _S3Config(dict[str, Any]):
+    """botocore's settings. Unpickling them sets s3fs up in a worker's process too."""
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _s3_config, ()
+
+
+@cache
+def _s3_config() -> _S3Config:
+    """By itself s3fs repeats a request that is throttled, but not one that gets a 500."""
+    # Imported on demand: it takes long to load.
+    import s3fs
+
+    def may_pass(error: Exception) -> bool:
+        status, code = answer_of(error)
+        return status in _PASSING_STATUSES or code == "RequestTimeout" or bool(earlier(error))
+
+    earlier = s3fs.core.CUSTOM_ERROR_HANDLER
+    s3fs.set_custom_error_handler(may_pass)
+    return _S3Config(_S3)
+
+
+def _in_object_store(url: str) -> UPath:
+    scheme, _, rest = url.partition("://")
+    scheme = _ALIASES.get(scheme.lower(), scheme.lower())
+    bucket, *names = rest.split("/")
+    # No message here repeats the URL, which may hold a secret.
+    if scheme not in _SCHEMES:
+        raise PoolingError(
+            "A URL must begin with s3://, gs:// or az://. Give the path of a local copy."
+        )
+    if {"@", ":"} & {*bucket} or "=" in url.partition("?")[2]:
+        raise PoolingError(
+            "A URL cannot carry credentials or options. Set them in the environment of the "
+            "service and its workers, such as AWS_ACCESS_KEY_ID."
+        )
+    if not bucket or ".." in names or "::" in rest:
+        raise PoolingError("A URL needs a bucket, and cannot have '..' or '::' in it.")
+    key = "/".join(name for name in names if name not in ("", "."))
+    options: dict[str, Any] = {"config_kwargs": _s3_config()} if scheme == "s3" else {}
+    # Other processes change what a folder holds, so no listing is remembered.
+    place: UPath = UPath(f"{scheme}://{bucket}/{key}", use_listings_cache=False, **options)
+    try:
+        _ = place.fs
+    except ImportError as error:
+        raise PoolingError(
+            f"{scheme}:// needs xpool's extra {_EXTRAS.get(scheme)!r}. Install it everywhere."
+        ) from error
+    return place

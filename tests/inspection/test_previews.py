@@ -1,0 +1,272 @@
+"""Pictures of real results: which plane, which way up, which colours, and at what cost."""
+
+import tracemalloc
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import rioxarray  # noqa: F401 (adds the rio accessor)
+import xarray as xr
+from affine import Affine
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from tests.samples import ocean
+from tests.server.page.visitor import pixels
+from xpool import PoolingError
+from xpool.cli.running import run_here
+from xpool.formats.variables import on_demand
+from xpool.inspection.preview import Choice, choose_planes, draw
+from xpool.inspection.preview.colours import find_scale
+from xpool.inspection.preview.sampling import PIXELS, Plane, affordable_part, sample
+from xpool.schema.request import JobSpec
+from xpool.sources.opening import Anywhere, Sources
+
+MIB = 2**20
+SUFFIXES = {"zarr": ".zarr", "netcdf": ".nc", "geotiff": ".tif", "ome-zarr": ".ome.zarr"}
+# As a map shows it: north is the first row.
+MAP = np.arange(24.0).reshape(4, 6)
+LAT, LON = np.array([30.0, 20, 10, 0]), np.arange(6.0) + 177
+
+
+@pytest.fixture
+def run(tmp_path):
+    """Runs a job, and gives a function that previews it."""
+
+    def run(source, process="pool", format="zarr", **inputs):
+        if isinstance(source, xr.Dataset):
+            source.to_netcdf(source := tmp_path / "source.nc")
+        target = str(tmp_path / f"result{SUFFIXES[format]}")
+        inputs |= {"source": str(source), "target": target, "format": format, "engine": "numpy"}
+        spec = JobSpec(process=process, inputs=inputs)
+        run_here(spec, plan_only=False, scheduler=None, threads=1)
+
+        def preview(*choice, memory=4096 * MIB, **named):
+            planes = choose_planes(
+                spec,
+                format,
+                lambda: Sources(Anywhere()).open(spec.inputs.source),
+                lambda group: Sources(Anywhere()).open(target, group),
+                Choice(*choice, **named),
+            )
+            return draw(planes, memory)
+
+        return preview
+
+    return run
+
+
+def assert_shows(picture, values):
+    """Each pixel has the colour that the bar gives its value."""
+    image, bar = pixels(picture.image).astype(int), pixels(picture.bar.image)[0].astype(int)
+    values = np.asarray(values, float)
+    valid = ~np.isnan(values)
+    np.testing.assert_array_equal(image[..., 3] == 255, valid)
+    share = (values[valid] - picture.bar.low) / (picture.bar.high - picture.bar.low)
+    np.testing.assert_allclose(image[valid], bar[(share * 255).round().astype(int)], atol=2)
+
+
+def on_map(**coords):
+    return xr.Dataset({"v": (("y", "x"), MAP)}, coords)
+
+
+def regular():
+    return on_map(y=LAT, x=LON).rename(y="lat", x="lon")
+
+
+def curvilinear():
+    lon, lat = np.meshgrid((LON + 180) % 360 - 180, LAT)
+    return on_map(lat=(("y", "x"), lat), lon=(("y", "x"), lon))
+
+
+def rotated():
+    stored = xr.Dataset({"v": (("y", "x"), MAP.T[::-1])})
+    return stored.rio.write_crs(32618).rio.write_transform(Affine(1, -10, 500, -10, -1, 900))
+
+
+BACK = slice(None, None, -1)
+STORAGES = {
+    "north first": regular,
+    "south first": lambda: regular().isel(lat=BACK),
+    "east first": lambda: regular().isel(lon=BACK),
+    "longitude first": lambda: regular().isel(lat=BACK).transpose(),
+    "across the date line": lambda: regular().assign_coords(lon=(LON + 180) % 360 - 180),
+    "in metres": lambda: on_map(y=("y", LAT, {"units": "m"}), x=LON).isel(y=BACK),
+    "curvilinear": lambda: curvilinear().isel(y=BACK, x=BACK),
+    "curvilinear and turned": lambda: curvilinear().rename(y="i", x="j").isel(j=BACK),
+    "rotated": rotated,
+    "an image": lambda: on_map(y=("y", np.arange(4.0), {"units": "micrometer"})),
+}
+
+
+@pytest.mark.parametrize("storage", STORAGES)
+def test_north_is_up_and_east_is_right(run, storage):
+    preview = run(STORAGES[storage](), window=2)()
+    assert_shows(preview.source, MAP)
+    assert_shows(preview.result, MAP.reshape(2, 2, 3, 2).mean((1, 3)))
+    assert (preview.source.shape, preview.result.shape) == ((4, 6), (2, 3))
+
+
+@pytest.mark.parametrize("format", ["zarr", "netcdf", "geotiff"])
+def test_each_format_shows_the_chosen_variable_and_slice(run, format):
+    sea = ocean().assign(deep=xr.concat([ocean(seed=n).sst for n in (1, 2)], "depth"))
+    sea = sea.transpose("lon", "depth", "lat", "time").assign_coords(depth=[5.0, 7.5])
+    preview = run(sea, format=format, window=2, variables=["deep", "sst"])("deep", [1, 2])
+    plane = sea.deep.isel(depth=1, time=2).transpose("lat", "lon")
+    assert_shows(preview.source, plane[::-1])
+    assert_shows(preview.result, plane.coarsen(lat=2, lon=2).mean()[::-1])
+    assert [(one.dim, one.label) for one in preview.slice] == [
+        ("depth", "7.5"),
+        ("time", "2020-01-03"),
+    ]
+    assert preview.shared_scale
+    assert preview.source.bar == preview.result.bar
+
+
+@pytest.mark.parametrize("format", ["zarr", "netcdf", "geotiff"])
+def test_packed_values_are_unpacked(run, format):
+    sea = ocean(times=1)
+    sea.sst.encoding = {"dtype": "int16", "scale_factor": 0.01, "add_offset": 9, "_FillValue": -1e4}
+    preview = run(sea, format=format, window=2, reduction="max")()
+    assert_shows(preview.result, sea.sst[0].coarsen(lat=2, lon=2).max()[::-1])
+    assert preview.result.bar.high == pytest.approx(sea.sst.max().item(), abs=0.01)
+    assert preview.result.units == "degC"
+
+
+def test_the_job_s_nodata_is_missing_and_a_sum_has_its_own_scale(run):
+    preview = run(on_map().astype("int16"), window=2, reduction="sum", nodata=23)()
+    values = np.where(MAP == 23, np.nan, MAP)
+    assert_shows(preview.source, values)
+    assert_shows(preview.result, np.nansum(values.reshape(2, 2, 3, 2), (1, 3)))
+    assert (preview.shared_scale, preview.source.bar.high) == (False, 22)
+
+
+def test_a_gradient_s_scale_is_even_about_zero(run, tmp_path):
+    grad = np.array([[-4.0, 0, 8], [4, 4, 4]])
+    xr.Dataset({"v": (("y", "x"), grad)}).to_netcdf(tmp_path / "grad.nc")
+    preview = run(on_map(), "backward", window=2, grad=str(tmp_path / "grad.nc"))()
+    assert (preview.result.bar.low, preview.result.bar.high) == (-2, 2)
+    assert_shows(preview.result, np.kron(grad, np.ones((2, 2))) / 4)
+
+
+@pytest.mark.parametrize("format", ["zarr", "ome-zarr", "geotiff"])
+def test_each_level_of_a_pyramid(run, format):
+    sea = ocean(rows=16, columns=32)
+    preview = run(sea, "pyramid", format, levels=3)
+    assert (preview().level, preview().levels) == (2, 3)
+    for level in range(3):
+        expected = sea.sst[1].coarsen(lat=2**level, lon=2**level).mean()[::-1]
+        shown = preview(indexes=[1], level=level)
+        assert_shows(shown.source, sea.sst[1, ::-1])
+        assert_shows(shown.result, expected)
+    with pytest.raises(PoolingError, match="has 3 levels"):
+        preview(level=3)
+
+
+def test_bad_choices_are_refused(run):
+    preview = run(ocean(), window=2)
+    for choice, message in [
+        ({"variable": "lat"}, "Set variable to one of 'sst'"),
+        ({"indexes": [3]}, "'time' has size 3"),
+        ({"indexes": [0, 0]}, "at most one index"),
+        ({"level": 0}, "Only a pyramid"),
+    ]:
+        with pytest.raises(PoolingError, match=message):
+            preview(**choice)
+
+
+def test_a_result_outlasts_its_source(run, tmp_path):
+    preview = run(regular().isel(lat=BACK), window=2)
+    ocean().to_netcdf(tmp_path / "source.nc")
+    assert preview().notes == ["The source cannot be shown. It has changed since the job ran."]
+    (tmp_path / "source.nc").unlink()
+    assert preview().source is None
+    assert_shows(preview().result, MAP.reshape(2, 2, 3, 2).mean((1, 3)))
+
+
+def test_a_large_plane_shows_its_middle_and_a_large_chunk_nothing(run):
+    sea = ocean(times=1, rows=640, columns=384)
+    sea.sst.encoding = {"chunksizes": (1, 128, 128)}
+    preview = run(sea, window=8)
+    # Room for four chunks of 64 KiB.
+    shown = preview(memory=MIB)
+    assert (shown.source.rows, shown.source.columns) == ((256, 512), (0, 256))
+    assert_shows(shown.source, sea.sst[0, ::-1][256:512, :256])
+    assert (shown.result.rows, shown.result.columns) == ((0, 80), (0, 48))
+    shown = preview(memory=MIB // 8)
+    assert shown.source is None
+    assert "stored in chunks of 64.00 kiB" in shown.notes[0]
+    assert shown.result is not None
+
+
+def counted(shape, chunks, reads):
+    """A plane of any size, whose cells hold their own place."""
+
+    def read(box):
+        reads.append(box)
+        _, rows, columns = np.ogrid[box]
+        return rows * 1e7 + columns
+
+    variable = on_demand(read, ("t", "y", "x"), (50, *shape), np.dtype("f8"), {}, chunks)
+    return Plane("v", variable, ("y", "x"), {"t": 7})
+
+
+_SIDES = st.integers(1, 3000) | st.integers(1, 10**7)
+
+
+@settings(max_examples=40)
+@given(st.tuples(_SIDES, _SIDES), st.tuples(st.integers(1, 50), *[st.integers(1, 600)] * 2))
+def test_the_decoded_bytes_are_bounded_whatever_the_size_and_chunks(shape, chunks):
+    reads, budget = [], 20 * MIB
+    plane = counted(shape, chunks, reads)
+    if (part := affordable_part(plane, budget)) is None:
+        assert np.prod(chunks) * 8 > budget
+        return
+    values = sample(plane, part)
+    touched = sum(
+        np.prod(
+            [
+                (s.stop - 1) // size - s.start // size + 1
+                for s, size in zip(box, chunks, strict=True)
+            ]
+        )
+        for box in reads
+    )
+    assert touched * max(np.prod(chunks) * 8, 2**15) <= budget
+    assert max(values.shape) <= PIXELS
+    for cells, places in zip(part, (values[:, 0] // 1e7, values[0] % 1e7), strict=True):
+        assert cells.start <= places[0] <= places[-1] < cells.stop
+        assert len(set(np.diff(places))) <= 1
+
+
+@pytest.mark.parametrize("chunks", [None, (1, 512, 512), (1, 1, 100_000)])
+def test_memory_stays_far_below_the_decoded_bytes(chunks):
+    plane = replace(counted((100_000, 100_000), chunks, []), nodata=0)
+    tracemalloc.start()
+    try:
+        sample(plane, affordable_part(plane, 256 * MIB))
+        assert tracemalloc.get_traced_memory()[1] < 64 * MIB
+    finally:
+        tracemalloc.stop()
+
+
+@pytest.mark.filterwarnings("error::RuntimeWarning")
+def test_odd_values_get_colours():
+    def painted(*values):
+        values = np.array([values])
+        return pixels(find_scale([values], {}).paint(values))[0].tolist()
+
+    low, middle, high = painted(0.0, 0.5, 1.0)
+    assert painted(-1.7e308, 0, 1.7e308) == [low, middle, high]
+    assert painted(-np.inf, 1, 2, np.inf) == [low, low, high, high]
+    assert painted(5.0, 5.0) == [middle, middle]
+    assert painted(np.inf) == [high]
+    assert find_scale([np.full((2, 2), np.nan)], {}) is None
+
+
+def test_classes_keep_their_palette(run, test_data):
+    path = test_data / "data" / "lc.tif"
+    preview = run(path, format="geotiff", window=1, reduction="mode")()
+    classes = Sources(Anywhere()).open(str(path))["data"][0]
+    colours = classes.attrs["palette"].reshape(-1, 4)[classes.to_numpy(), :3]
+    np.testing.assert_array_equal(pixels(preview.result.image)[..., :3], colours)

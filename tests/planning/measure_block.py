@@ -1,0 +1,40 @@
+"""Prints the planned and the real peak memory of one block of each job on standard input."""
+
+import ctypes
+import json
+import re
+import sys
+from pathlib import Path
+
+from xpool.planning.plan import make_plan
+from xpool.results.staging import staged
+from xpool.schema.capacity import Capacity
+from xpool.schema.request import JobSpec
+from xpool.sources.opening import Anywhere
+from xpool.storage.stamps import Stamp
+
+
+def resident(kind):
+    return 1024 * int(re.search(rf"{kind}:\s*(\d+)", Path("/proc/self/status").read_text())[1])
+
+
+def measure(spec):
+    plan = make_plan(spec, Anywhere(), Capacity.of_process(1, 2**30))
+    with staged(plan.target, None) as staging:
+        staging.start_afresh(plan.basis(Stamp()), plan.work.output.name, plan.work.create)
+        with staging.space.in_use() as space:
+            stage = plan.work.stages(space)[0]
+            stage.run(stage.count // 2)  # Imports and compiles.
+            ctypes.CDLL(None).malloc_trim(0)
+            Path("/proc/self/clear_refs").write_text("5")  # Resets the peak.
+            before = resident("VmRSS")
+            stage.run(stage.count // 2)
+            real = resident("VmHWM") - before
+        staging.clear()
+    (variable,) = plan.document().variables.values()
+    return variable.memory_per_block, real
+
+
+if __name__ == "__main__":
+    for line in sys.stdin:
+        print(json.dumps(measure(JobSpec.model_validate_json(line))), flush=True)

@@ -1,0 +1,246 @@
+"""The form, in Chromium: its errors, what it makes of typed text, and who can use it."""
+
+import re
+
+import numpy as np
+import pytest
+import xarray as xr
+from playwright.sync_api import expect
+
+from tests.samples import ocean
+from tests.server.page.visitor import TOKEN
+from xpool.schema.request import Inputs
+
+MARKUP = '<img src=x onerror="window.ran=1"><b>bold'
+
+
+def error_of(visitor, label):
+    field = visitor.field(label)
+    expect(field).to_have_attribute("aria-invalid", "true")
+    return visitor.page.locator(f"#{field.get_attribute('aria-describedby').split()[0]}")
+
+
+@pytest.mark.slow
+def test_errors_stand_beside_their_fields(visitor):
+    visitor.press("Run job")
+    expect(error_of(visitor, "Source")).to_contain_text("Choose data first")
+    visitor.choose("absent.nc")
+    expect(error_of(visitor, "Source")).to_contain_text("There is no file 'absent.nc'")
+    visitor.choose("sst.nc")
+    visitor.unfold("Edges and padding", "Output")
+    visitor.set(Window="0", Padding="wide")
+    expect(error_of(visitor, "Window")).to_contain_text("window cannot be 0")
+    expect(visitor.plan).to_contain_text("Padding: padding cannot be")
+    expect(error_of(visitor, "Padding")).to_contain_text("padding cannot be 'wide'")
+
+    # These are found only from the data, and the service names no field.
+    visitor.set(Window="500", Padding="")
+    expect(error_of(visitor, "Window")).to_contain_text("500")
+    visitor.unfold("Missing data and weights")
+    visitor.set(Window="2", Reduction_per_variable="salt=max")
+    expect(error_of(visitor, "Reduction per variable")).to_contain_text("no such variable")
+    visitor.set(Reduction_per_variable="", Target="sst.zarr")
+    expect(error_of(visitor, "Target")).to_contain_text("exists")
+    visitor.press("Run job")
+    expect(visitor.field("Target")).to_be_focused()
+    visitor.press("Reset")
+    expect(visitor.plan).to_contain_text("Blocks")
+    expect(visitor.page.locator("[aria-invalid]")).to_have_count(0)
+
+
+def test_a_name_is_given_once(visitor):
+    visitor.choose("sst.nc")
+    visitor.unfold("Missing data and weights", "Performance")
+    visitor.set(Block_size="lat=4, lat=8", Reduction="sum", Reduction_per_variable="*=max")
+    expect(error_of(visitor, "Block size")).to_contain_text("'lat' is named more than once")
+    expect(error_of(visitor, "Reduction per variable")).to_contain_text("but Reduction is sum")
+    visitor.set(Block_size="lat=4.0", Reduction_per_variable="sst=max, sst=min")
+    visitor.press("Run job")
+    expect(visitor.field("Reduction per variable")).to_be_focused()
+    visitor.set(Reduction_per_variable="sst=MAX")
+    expect(visitor.plan).to_contain_text("Blocks")
+
+
+def test_the_reduction_of_each_variable_is_shown(visitor):
+    sea = ocean().assign(wind=lambda one: one.sst.assign_attrs(standard_name="wind_from_direction"))
+    sea.to_netcdf(visitor.service.data / "wind.nc")
+    visitor.choose("wind.nc")
+    expect(visitor.field("Reduction")).to_have_value("auto")
+    expect(visitor.page.get_by_role("cell", name="circmean")).to_be_visible()
+    expect(visitor.plan).to_contain_text("wind circmean")
+    visitor.set(Reduction="max")
+    expect(visitor.plan).to_contain_text("wind max")
+
+
+def test_a_channels_last_array_asks_for_its_dimensions(visitor):
+    np.save(visitor.service.data / "photo.npy", np.ones((20, 30, 3), "float32"))
+    visitor.choose("photo.npy")
+    expect(visitor.field("Rows")).to_have_value("")
+    visitor.field("Rows").select_option(index=1)
+    visitor.field("Columns").select_option(index=2)
+    expect(visitor.plan).to_contain_text("10 \u00d7 15 \u00d7 3")
+
+
+def test_markup_in_names_and_attributes_stays_text(visitor):
+    page, attrs = visitor.page, {"units": MARKUP, "long_name": MARKUP, MARKUP: MARKUP}
+    sea = ocean().assign(**{f"{MARKUP} left": lambda one: one.sst.mean("lon")})
+    sea = sea.assign_coords(time=[MARKUP, "b", "c"]).assign_attrs(attrs)
+    sea.sst.attrs = attrs
+    sea.rename(sst=MARKUP, time=f"{MARKUP} time").to_zarr(visitor.service.data / f"{MARKUP}.zarr")
+
+    visitor.press("Browse…")
+    page.get_by_role("dialog").get_by_role("button", name=MARKUP).click()
+    expect(page.get_by_role("rowheader").first).to_contain_text(MARKUP)
+    expect(visitor.plan).to_contain_text(f"{MARKUP} left")
+    visitor.unfold("Attributes", "Performance")
+    expect(page.get_by_role("term").get_by_text(MARKUP).first).to_be_visible()
+    visitor.set(Engine="numpy")
+    visitor.run()
+    expect(page.get_by_role("heading", level=1)).to_have_text(f"{MARKUP}.zarr")
+    expect(visitor.pictures.locator("output")).to_have_text(MARKUP)
+    expect(page.locator("img[src=x], b:text-matches('^bold')")).to_have_count(0)
+    assert page.evaluate("window.ran") is None
+
+
+def test_a_plan_names_its_target_and_a_new_job_has_none(visitor):
+    def assert_new_job_has_no_target():
+        visitor.page.get_by_role("link", name="New job").click()
+        expect(visitor.plan).to_contain_text("Kept by the service")
+        expect(visitor.field("Target")).to_be_empty()
+        expect(replace).not_to_be_checked()
+
+    visitor.choose("sst.nc")
+    visitor.unfold("Output", "Performance")
+    visitor.set(Target="once.zarr", Engine="numpy")
+    (replace := visitor.field("Replace the target if it exists")).check()
+    expect(visitor.plan).to_contain_text("once.zarr (new)")
+    visitor.run()
+    assert_new_job_has_no_target()
+
+    visitor.page.go_back()
+    visitor.press("Edit as new job")
+    expect(visitor.field("Target")).to_have_value("once.zarr")
+    expect(replace).not_to_be_checked()
+    replace.check()
+    expect(visitor.plan).to_contain_text("This job replaces")
+    assert_new_job_has_no_target()
+
+
+@pytest.mark.slow
+def test_every_input_survives_editing_a_job(visitor):
+    inputs = {
+        "source": ["more/mixed.nc"],
+        "grad": None,
+        "target": "edited.zarr",
+        "reduction": {"*": "sum", "ice": "max"},
+        "window": [3, 2],
+        "stride": 2,
+        "dilation": [1, 2],
+        "padding": [[1, 0], [2, 1]],
+        "padding_mode": ["edge", "wrap"],
+        "padding_value": None,
+        "ceil_mode": True,
+        "levels": None,
+        "skipna": False,
+        "min_count": 2,
+        "nodata": -999,
+        "decode": False,
+        "weights": {"source": "ones.nc", "variable": "sst"},
+        "dtype": "float64",
+        "dims": ["lon", "lat"],
+        "variables": ["sst", "ice"],
+        "group": "/",
+        "engine": "numpy",
+        "format": "zarr",
+        "chunks": {"time": 2},
+        "target_chunks": {"time": 1, "lat": 4},
+        "codec": "zstd",
+        "zarr_format": 2,
+        "overwrite": True,
+    }
+    # The tests of gradients and pyramids have the others. Weights rule out a constant.
+    # A new input needs a field.
+    assert {*inputs, "factor"} == {*Inputs.model_fields}
+    inputs = {name: value for name, value in inputs.items() if value is not None}
+    xr.ones_like(ocean()).to_netcdf(visitor.service.data / "ones.nc")
+    visitor.visit(visitor.service.run(**inputs))
+    visitor.press("Edit as new job")
+    visitor.field("Replace the target if it exists").check()
+    assert visitor.run()["inputs"] == inputs
+
+
+@pytest.mark.slow
+def test_text_is_read_as_people_type_it(visitor):
+    def sent(kind, text):
+        script = """async ([kind, text]) => {
+            const kinds = await import("./static/typed.js");
+            return JSON.stringify(kinds[kind].read(text));
+        }"""
+        return visitor.page.evaluate(script, [kind, text]).replace('"', "'")
+
+    for text in (
+        "2x3",
+        "2 X 3",
+        "2\u00d73",
+        "2,3",
+        "2; 3",
+        "[2, 3]",
+        "(2 3)",
+        "2\u00a03",
+        "\uff12\uff58\uff13",
+    ):
+        assert sent("sizes", text) == "[2,3]", text
+    assert sent("sizes", "1 0 2 1") == "[[1,0],[2,1]]"
+    assert sent("sizes", "same") == "'same'"
+    assert sent("number", "\u22129999") == "-9999"
+    assert sent("number", "1e20") == "100000000000000000000"
+    assert sent("number", "-9223372036854775807") == "-9223372036854775807"
+    assert sent("number", "1,5") == "'1,5'"
+    assert sent("mapping", "time = 1; lat:512,") == "{'time':1,'lat':512}"
+    assert sent("location", '"my sea.nc"') == "'my sea.nc'"
+    assert sent("location", "[ab]*.nc") == "'[ab]*.nc'"
+
+
+@pytest.mark.slow
+def test_a_group_and_other_dimensions_can_be_chosen(visitor):
+    tree = xr.DataTree.from_dict({"a": ocean(), "b": ocean(times=4)})
+    tree.to_netcdf(visitor.service.data / "groups.nc")
+    visitor.choose("groups.nc")
+    expect(error_of(visitor, "Group")).to_contain_text("Set group to one of 'a', 'b'")
+    visitor.set(Group="b")
+    visitor.field("Group").press("Enter")
+    visitor.set(Rows="time")
+    expect(visitor.plan).to_contain_text("2 \u00d7 20 \u00d7 18")
+    inputs = visitor.run()["inputs"]
+    assert (inputs["group"], inputs["dims"]) == ("b", ["time", "lon"])
+    assert visitor.picture("Result of sst").shape[:2] == (2, 18)
+
+
+@pytest.mark.slow
+def test_by_keyboard_alone_on_a_phone_s_width(stranger):
+    page, keys = stranger.page, stranger.page.keyboard
+    page.set_viewport_size({"width": 320, "height": 640})
+
+    def reach(locator):
+        expect(locator).to_be_visible()
+        assert page.evaluate("document.documentElement.scrollWidth") <= 320
+        for _ in range(60):
+            if locator.evaluate("element => element === document.activeElement"):
+                return
+            keys.press("Tab")
+        pytest.fail(f"Tab never reaches {locator}")
+
+    expect(stranger.field("Token")).to_be_focused()
+    keys.type(f"{TOKEN}\n")
+    for name in ("Browse…", "more", "mixed.nc"):
+        reach(page.get_by_role("button", name=re.compile(f"^{name}")))
+        keys.press("Enter")
+    reach(stranger.field("ice"))
+    keys.press("Space")
+    reach(stranger.field("Window"))
+    keys.type("4\n")
+    expect(stranger.pictures).to_contain_text("5 \u00d7 9 cells")
+    reach(stranger.field("time"))
+    keys.press("ArrowRight")
+    expect(stranger.pictures).to_contain_text("2020-01-02")
+    reach(page.get_by_role("link", name="Download"))
