@@ -17,8 +17,8 @@ import xarray as xr
 import zarr
 
 from xpool.formats.detect import open_file
-from xpool.formats.netcdf import writer as netcdf
-from xpool.formats.tiff import writer as geotiff
+from xpool.formats.netcdf.writer import NetcdfWriter
+from xpool.formats.tiff.writer import GeoTiffWriter
 from xpool.sources.series import join_files
 
 DIMS = ("band", "y", "x")
@@ -83,13 +83,13 @@ def file_cases(folder: Path, values: np.ndarray) -> None:
     encoding = {"data": {"zlib": True, "complevel": 1, "chunksizes": (1, 1024, 1024)}}
     report(
         "Write NetCDF4",
-        partial(netcdf.write, dataset, DIMS[1:], folder / "ours.nc"),
+        partial(NetcdfWriter([dataset], DIMS[1:]).write, folder / "ours.nc", 2),
         partial(dataset.compute().to_netcdf, folder / "theirs.nc", encoding=encoding),
     )
     report_reading("NetCDF4", folder / "theirs.nc", xr.load_dataset)
     report(
         "Write GeoTIFF",
-        partial(geotiff.write, dataset, DIMS[1:], folder / "ours.tif"),
+        partial(GeoTiffWriter([dataset], DIMS[1:]).write, folder / "ours.tif", 2),
         partial(write_by_gdal, folder / "theirs.tif", values),
     )
     report_reading("GeoTIFF", folder / "theirs.tif", by_gdal)

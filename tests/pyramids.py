@@ -1,5 +1,7 @@
 """Awkward sources, and the comparison of a pyramid with direct pooling."""
 
+from itertools import count
+
 import numpy as np
 import xarray as xr
 
@@ -57,7 +59,9 @@ def open_tree(path):
 
 def check_levels(tree, source, reduction="mean", *, factor=2, levels=None, **options):
     """``source`` is a DataArray."""
-    assert list(tree.children) == [str(n) for n in range(levels or len(tree.children))]
+    if levels is None:
+        levels = 1 + next(n for n in count() if max(source.shape[-2:]) <= 256 * factor**n)
+    assert list(tree.children) == [str(n) for n in range(levels)]
     if reduction in ("mean", "median") and source.dtype.kind in "iu":
         options.setdefault("dtype", "same")
     for number, level in tree.children.items():

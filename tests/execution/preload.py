@@ -4,20 +4,22 @@ import os
 import signal
 import time
 
-from xpool.results.chunked import Chunked
+from xpool.planning.blocks import numbered
+from xpool.planning.sweeps import Sweep
 
 
 def dask_setup(worker):
-    write = Chunked.write
+    run = Sweep.run
 
-    def watched(self, region, values):
-        step = next(iter(region.values())).start
-        if self.place.name == "deadly" and step == 1:
+    def watched(self, number, *arguments):
+        name = next(iter(self.outputs)).name
+        step = next(iter(numbered(self.tiling.grid, self.tiling.block, number).values())).start
+        if name == "deadly" and step == 1:
             os.kill(os.getpid(), signal.SIGKILL)
-        if self.place.name == "slow":
+        if name == "slow":
             time.sleep(0.1)
-        write(self, region, values)
+        run(self, number, *arguments)
         with open(os.environ["BLOCK_LOG"], "a") as log:  # noqa: PTH123
-            print(self.place.name, step, os.getpid(), file=log)
+            print(name, step, os.getpid(), file=log)
 
-    Chunked.write = watched
+    Sweep.run = watched

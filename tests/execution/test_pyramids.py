@@ -154,7 +154,7 @@ def test_a_window_that_no_block_can_hold_is_refused(tmp_path):
     path = empty(tmp_path / "in.zarr", (40000, 40000), (512, 512))
     assert len(plan(path, levels=17).variables) == 17
     with pytest.raises(
-        PoolingError, match=r"windows of 65536x65536 .* needs about .* fewer levels"
+        PoolingError, match=r"needs about .* windows of 65536x65536 .* fewer levels"
     ):
         plan(path, levels=17, reduction="median")
 

@@ -22,7 +22,7 @@ from xpool.cli.running import run_here
 from xpool.execution.run import run_job
 from xpool.execution.stages import StoppedError, Watcher
 from xpool.execution.threads import Threads
-from xpool.formats.tiff import cog
+from xpool.formats.tiff.cog import CogWriter
 from xpool.formats.watching import Watched
 from xpool.graph import expr as expr
 from xpool.operations import merging as exprs
@@ -101,7 +101,7 @@ def test_gdal_gives_up_copying_a_cog(tmp_path, monkeypatch):
     monkeypatch.setattr(rasterio.shutil, "copy", copy_after_stop)
     levels = [xr.Dataset({"a": (DIMS, noise(1, side, side))}) for side in (64, 32)]
     with stop.obeyed(), pytest.raises(PoolingError, match="stopped"):
-        cog.write(levels, DIMS[1:], 2, tmp_path / "out", None, 1)
+        CogWriter(levels, DIMS[1:], factor=2).write(tmp_path / "out", 1)
     assert failures
 
 

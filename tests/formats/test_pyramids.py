@@ -18,7 +18,7 @@ import xpool
 import xpool_kernels
 from tests.pyramids import field, open_tree, plan, run
 from xpool import PoolingError
-from xpool.formats.tiff import cog
+from xpool.formats.tiff.cog import CogWriter
 
 SLOW = pytest.mark.slow
 GRIDDED = [
@@ -207,7 +207,7 @@ def test_bands_of_a_cog_are_no_colours_and_its_top_can_be_one_cell(tmp_path, ban
 def test_a_cog_that_is_cut_short_is_an_error(tmp_path, monkeypatch, lost):
     pixels = np.random.default_rng(0).integers(0, 255, (600, 600), "uint8")
     levels = [xr.Dataset({"v": (("y", "x"), pixels[::step, ::step])}) for step in (1, 2)]
-    cog.write(levels, ("y", "x"), 2, tmp_path / "whole.tif", None, 2)
+    CogWriter(levels, ("y", "x"), factor=2).write(tmp_path / "whole.tif", 2)
     room, copy = (tmp_path / "whole.tif").stat().st_size - lost, rasterio.shutil.copy
 
     def cramped(*arguments, **options):
@@ -221,7 +221,7 @@ def test_a_cog_that_is_cut_short_is_an_error(tmp_path, monkeypatch, lost):
     monkeypatch.setattr(rasterio.shutil, "copy", cramped)
     (tmp_path / "other").mkdir()
     with pytest.raises(PoolingError, match="could not be written whole"):
-        cog.write(levels, ("y", "x"), 2, tmp_path / "other/short.tif", None, 2)
+        CogWriter(levels, ("y", "x"), factor=2).write(tmp_path / "other/short.tif", 2)
 
 
 @pytest.mark.parametrize(

@@ -9,7 +9,6 @@ import sys
 import time
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import suppress
-from importlib import import_module
 from pathlib import Path
 
 import dask.array as da
@@ -20,6 +19,7 @@ import xarray as xr
 
 from tests.formats.helpers import opened, upload
 from tests.formats.layouts import DIMS, LAYOUTS, noise
+from xpool.formats.outputs import OUTPUTS
 from xpool.sources.series import join_files
 
 MIB = 2**20
@@ -87,8 +87,8 @@ def test_a_box_across_files(tmp_path, layout):
 
 def write(writer, path, shape, chunks, codec=None):
     values = da.random.default_rng(0).random(shape, "float32", chunks=chunks)
-    module = import_module(f"xpool.formats.{writer.removeprefix('geo')}.writer")
-    module.write(xr.Dataset({"data": (DIMS, values)}), DIMS[1:], path, codec)
+    dataset = xr.Dataset({"data": (DIMS, values)})
+    OUTPUTS[writer].writer("pool")([dataset], DIMS[1:], codec=codec).write(path, 1)
 
 
 def memory_of_writing(writer, path, *layout):

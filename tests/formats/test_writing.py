@@ -10,8 +10,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 from tests.formats.helpers import OUTPUTS, UTM, load, pooled, run, write_netcdf, write_tiff
 from tests.labelled.helpers import by_two, curvilinear, globe, ramp
 from xpool import PoolingError
-from xpool.formats.netcdf import writer as netcdf
-from xpool.formats.tiff import writer as geotiff
+from xpool.formats.netcdf.writer import NetcdfWriter
+from xpool.formats.tiff.writer import GeoTiffWriter
 
 BANDS = ramp("uint8", band=1, y=4, x=6).values
 EVERY_OUTPUT = pytest.mark.parametrize("output", OUTPUTS)
@@ -109,8 +109,8 @@ def test_a_crs_that_a_geotiff_cannot_express_is_refused():
         for mapping in (pole | {"grid_mapping_name": "rotated_latitude_longitude"}, CONIC)
     )
     with pytest.raises(PoolingError, match=r"cannot express this CRS\. Use format zarr or netcdf"):
-        geotiff.check(rotated, ("y", "x"))
-    geotiff.check(conic, ("y", "x"))
+        GeoTiffWriter([rotated], ("y", "x")).check()
+    GeoTiffWriter([conic], ("y", "x")).check()
 
 
 def test_pooling_across_bands_moves_only_one_axis_of_the_map(tmp_path):
@@ -201,8 +201,8 @@ def test_what_a_format_cannot_hold_is_refused_before_work(tmp_path, source, targ
 def test_each_codec_is_read_by_the_usual_library(tmp_path, codec):
     values = ramp("float32", band=3, y=300, x=500)
     dataset, dims = values.chunk(band=2, y=130, x=300).to_dataset(name="v"), ("y", "x")
-    netcdf.write(dataset, dims, tmp_path / "out.nc", codec)
-    geotiff.write(dataset, dims, tmp_path / "out.tif", codec)
+    NetcdfWriter([dataset], dims, codec=codec).write(tmp_path / "out.nc", 1)
+    GeoTiffWriter([dataset], dims, codec=codec).write(tmp_path / "out.tif", 1)
     with rasterio.open(tmp_path / "out.tif") as raster:
         assert_array_equal(raster.read(), values)
         assert raster.profile.get("compress", "none") == (codec or "deflate")
@@ -213,10 +213,10 @@ def test_each_codec_is_read_by_the_usual_library(tmp_path, codec):
     assert used == {"zstd": ["zstd"], "none": []}.get(codec, ["zlib"])
 
 
-@pytest.mark.parametrize("writer", [netcdf, geotiff])
+@pytest.mark.parametrize("writer", [NetcdfWriter, GeoTiffWriter])
 def test_a_codec_that_the_format_lacks(writer):
     with pytest.raises(PoolingError, match="no codec lz4"):
-        writer.check(globe().to_dataset(), ("lat", "lon"), "lz4")
+        writer([globe().to_dataset()], ("lat", "lon"), codec="lz4").check()
 
 
 def test_netcdf_holds_any_dask_backed_variable(tmp_path):
@@ -230,5 +230,5 @@ def test_netcdf_holds_any_dask_backed_variable(tmp_path):
             "empty": (("t", "x"), np.zeros((0, 6))),
         }
     )
-    netcdf.write(dataset.chunk(x=4), ("y", "x"), tmp_path / "out.nc")
+    NetcdfWriter([dataset.chunk(x=4)], ("y", "x")).write(tmp_path / "out.nc", 1)
     xr.testing.assert_equal(load(tmp_path / "out.nc"), dataset)

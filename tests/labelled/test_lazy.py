@@ -1,14 +1,18 @@
 """Dask-backed input: nothing is computed, and chunking never shows."""
 
+import pickle
+import tracemalloc
 from itertools import pairwise
 
 import dask
+import dask.array as da
 import numpy as np
 import pytest
 import xarray as xr
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+import xpool
 from tests.labelled.helpers import curvilinear, globe, pool, pool_backward
 
 MODES = st.sampled_from(["clipped", "edge", "reflect", "symmetric", "wrap"])
@@ -98,3 +102,18 @@ def test_an_uneven_chunking_gives_a_result_that_zarr_takes(tmp_path):
     result = pool(globe().chunk(lon=(1, 4, 1)), window=2)
     result.to_zarr(tmp_path / "out.zarr", zarr_format=2)
     assert xr.open_zarr(tmp_path / "out.zarr").sst[0, 0] == 3.5
+
+
+def test_a_huge_pyramid_builds_only_the_tasks_that_are_computed():
+    ones = da.ones((2000, 2000, 2400), chunks=(1, 500, 600), dtype="float32")
+    source = xr.DataArray(ones, dims=("time", "y", "x"), name="v")
+    xpool.pyramid(source[:1], "sum", engine="numpy")  # Imports.
+    tracemalloc.start()
+    try:
+        top = xpool.pyramid(source, "sum", engine="numpy")["4/v"]
+        _, peak = tracemalloc.get_traced_memory()
+    finally:
+        tracemalloc.stop()
+    assert peak < 100 * ones.npartitions
+    sent = pickle.loads(pickle.dumps(top[7]))
+    assert (sent.compute(scheduler="synchronous") == 256).all()

@@ -21,9 +21,9 @@ def resident(kind):
 def measure(spec):
     plan = make_plan(spec, Anywhere(), Capacity.of_process(1, 2**30))
     with staged(plan.target, None) as staging:
-        staging.start_afresh(plan.basis(Stamp()), plan.work.output.name, plan.work.create)
+        staging.start_afresh(plan.basis(Stamp()), plan.tasks.output.name, plan.tasks.create)
         with staging.space.in_use() as space:
-            stage = plan.work.stages(space)[0]
+            stage = plan.tasks.stages(space)[0]
             stage.run(stage.count // 2)  # Imports and compiles.
             ctypes.CDLL(None).malloc_trim(0)
             Path("/proc/self/clear_refs").write_text("5")  # Resets the peak.

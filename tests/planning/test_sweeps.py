@@ -8,8 +8,9 @@ from hypothesis import strategies as st
 
 from tests.pyramids import spec_of
 from xpool import PoolingError
-from xpool.operations import Request
-from xpool.planning.pyramid_job import plan_pyramid
+from xpool.formats.outputs import OUTPUTS
+from xpool.operations.levels import PyramidRequest, pyramid
+from xpool.planning.tasks import plan_tasks
 from xpool.schema.capacity import Capacity
 
 DIMS = ("time", "y", "x")
@@ -36,20 +37,22 @@ def test_any_plan(shape, stored, memory, inputs):
     encoding = {"preferred_chunks": dict(zip(DIMS, map(min, stored, shape), strict=True))}
     source = xr.Variable(DIMS, da.empty(shape, dtype="float32", chunks=-1), {}, encoding)
     spec, capacity = spec_of("in.zarr", **inputs), Capacity(2, memory)
+    dataset = xr.Dataset({"v": source})
+    levels = pyramid(dataset, PyramidRequest.among(dict(spec.inputs)))
     try:
-        work = plan_pyramid(spec, xr.Dataset({"v": source}), Request(window=1), capacity)
+        tasks = plan_tasks(spec, dataset, levels, OUTPUTS["zarr"], capacity)
     except PoolingError as error:
         assert "needs about" in str(error)
         reject()
     written, finals = set(), []
-    for stage in work.sweeps:
+    for stage in tasks.sweeps:
         for sweep in stage:
             assert sweep.tiling.memory <= memory
-            assert written.issuperset(sweep.staged)
-            for slot, windows in sweep.slots.items():
+            assert sweep.staged in (None, *written)
+            for output, windows in sweep.outputs.items():
                 for dim, size in sweep.tiling.block.items():
-                    unit = slot.chunk[dim] * windows.get(dim, 1)
-                    assert size % unit == 0 or size == sweep.tiling.expr.sizes[dim]
-                finals += [slot.level] * slot.is_final
-        written.update(slot for sweep in stage for slot in sweep.slots)
-    assert sorted(finals) == list(range(len(work.container.levels)))
+                    unit = output.chunk[dim] * windows.get(dim, 1)
+                    assert size % unit == 0 or size == sweep.tiling.grid.sizes[dim]
+                finals += [output.level] * output.is_final
+        written.update(output for sweep in stage for output in sweep.outputs)
+    assert sorted(finals) == list(range(len(tasks.layouts)))

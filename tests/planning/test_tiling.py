@@ -9,7 +9,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from xpool import PoolingError, operations
-from xpool.planning.tiling import tile
+from xpool.planning.blocks import numbered
+from xpool.planning.document import halo
+from xpool.planning.planner import Planner
 from xpool.schema.capacity import Capacity
 
 GIB = 2**30
@@ -31,13 +33,13 @@ def tiling(
     if grad:
         incoming = xr.Dataset({"a": variable(expr.shape, grad, dims)})
         expr = operations.backward(source, incoming, request).computed["a"].expr
-    return tile(expr, ("y", "x"), Capacity(2, memory), blocks or {}, chunks or {})
+    return Planner(Capacity(2, memory), ("y", "x"), blocks or {}, chunks or {}).tile(expr)
 
 
 def test_batch_and_channel_are_cut_first():
     found = tiling((16, 4, 2048, 2048), (1, 1, 256, 256))
     assert list(found.block.values()) == [1, 2, 1024, 1024]
-    assert (found.count, found.halo("y"), found.halo("x")) == (32, 0, 0)
+    assert (found.count, halo(found, "y"), halo(found, "x")) == (32, 0, 0)
 
 
 @pytest.mark.parametrize("grad", [None, (1, 1, 1024, 1024)])
@@ -47,7 +49,7 @@ def test_a_huge_plane_fits_a_small_worker_and_is_decoded_little_more_than_once(s
     found = tiling((1, 1, 25000, 25000), stored and (1, 1, *stored), memory=memory, grad=grad)
     assert found.memory <= memory
     assert found.stored < found.decoded <= 1.5 * found.stored
-    assert found.halo("y") > 0
+    assert halo(found, "y") > 0
 
 
 def test_tiles_without_a_halo_end_where_stored_chunks_end():
@@ -67,7 +69,7 @@ def test_the_decoded_bytes_are_those_of_the_chunks_that_blocks_touch():
     found = tiling((3, 1, 100, 90), (2, 1, 30, 40), blocks={"batch": 1, "y": 20, "x": 40})
     total = 0
     for number in range(found.count):
-        ((_, footprint),) = found.expr.reads(found.region(number))
+        ((_, footprint),) = found.grid.reads(numbered(found.grid, found.block, number))
         touched = np.zeros((3, 1, 100, 90), bool)
         touched[np.ix_(*(cells for (cells,) in footprint.values()))] = True
         for t, y, x in product(range(0, 3, 2), range(0, 100, 30), range(0, 90, 40)):
@@ -82,8 +84,8 @@ def test_a_source_in_one_huge_chunk_is_refused_with_the_cause():
 
 
 def test_a_large_cluster_gets_larger_blocks():
-    expr = tiling((4096, 4, 2048, 2048), (1, 1, 2048, 2048)).expr
-    found = tile(expr, ("y", "x"), Capacity(100, GIB), {}, {})
+    expr = tiling((4096, 4, 2048, 2048), (1, 1, 2048, 2048)).grid
+    found = Planner(Capacity(100, GIB), ("y", "x"), {}, {}).tile(expr)
     assert found.stored // found.count == 128 * 2**20
 
 
@@ -116,7 +118,7 @@ sizes = st.dictionaries(st.sampled_from(DIMS), st.integers(1, 3000))
 @given(st.tuples(st.integers(1, 9), st.integers(1, 3), *[st.integers(2, 5000)] * 2), sizes, sizes)
 def test_blocks_are_whole_chunks(shape, blocks, chunks):
     found = tiling(shape, blocks=blocks, chunks=chunks)
-    for dim, size in found.expr.sizes.items():
+    for dim, size in found.grid.sizes.items():
         assert found.block[dim] % found.chunk[dim] == 0 or found.block[dim] == size
         if dim in chunks:
             assert found.chunk[dim] == min(chunks[dim], size)

@@ -17,8 +17,9 @@ from tests.samples import assert_same_bits, ocean
 from xpool.errors import ConflictError
 from xpool.execution.stages import StoppedError, Watcher
 from xpool.formats.zarr.reader import is_store
+from xpool.planning.blocks import numbered
+from xpool.planning.sweeps import Sweep
 from xpool.results import locks
-from xpool.results.chunked import Chunked
 from xpool.results.journal import Journal
 from xpool.results.staging import discard_staging, staged, staging_folder
 from xpool.storage import places
@@ -37,13 +38,13 @@ def source(tmp_path):
 @pytest.fixture
 def written(monkeypatch):
     """The time step of each block that is written."""
-    steps, write = [], Chunked.write
+    steps, run = [], Sweep.run
 
-    def logged(self, region, values):
-        write(self, region, values)
-        steps.append(region["time"].start)
+    def logged(self, number, *arguments):
+        run(self, number, *arguments)
+        steps.append(numbered(self.tiling.grid, self.tiling.block, number)["time"].start)
 
-    monkeypatch.setattr(Chunked, "write", logged)
+    monkeypatch.setattr(Sweep, "run", logged)
     return steps
 
 
@@ -249,15 +250,15 @@ def test_a_lease_that_has_run_out_is_taken_and_its_old_holder_cannot_publish(s3,
 
 
 def test_a_straggler_brings_nothing_back(source, folder, monkeypatch):
-    target, put, late = folder / "out.zarr", Chunked.write, []
+    target, run, late = folder / "out.zarr", Sweep.run, []
 
-    def cancel_then_write(self, region, values):
+    def cancel_then_write(self, number, space, arrays):
         if not late:
-            late.append(region)
-            self.space.remove()
-        put(self, region, values)
+            late.append(number)
+            space.remove()
+        run(self, number, space, arrays)
 
-    monkeypatch.setattr(Chunked, "write", cancel_then_write)
+    monkeypatch.setattr(Sweep, "run", cancel_then_write)
     with pytest.raises(xpool.PoolingError, match="was removed"):
         run_once(job(source, target))
     assert [key.rpartition("/")[2] for key in places.files(folder)] == ["journal"]

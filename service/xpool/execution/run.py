@@ -123,8 +123,8 @@ def _resume_or_start(
     if plan.capacity != capacity:
         plan = plan_for(capacity)
     staging.clear()
-    check_target(staging.target, plan.work.output, overwrite=spec.inputs.overwrite)
-    staging.start_afresh(plan.basis(stamp), plan.work.output.name, plan.work.create)
+    check_target(staging.target, plan.tasks.output, overwrite=spec.inputs.overwrite)
+    staging.start_afresh(plan.basis(stamp), plan.tasks.output.name, plan.tasks.create)
     return plan, before
 
 

@@ -9,7 +9,7 @@ from typing import Protocol
 
 from xpool.execution.tasks import KILLS_ITS_WORKER, Tasks
 from xpool.planning.plan import Plan
-from xpool.planning.work import Stage
+from xpool.planning.tasks import Stage
 from xpool.results.staging import Staging
 from xpool.schema.capacity import Capacity
 from xpool_kernels import PoolingError
@@ -67,7 +67,7 @@ def fill(plan: Plan, staging: Staging, workers: Workers, watcher: Watcher) -> No
     """Run the tasks that the journal does not have yet."""
     with staging.space.in_use() as space:
         filling, first = _Filling(plan, staging, workers, watcher), 0
-        for stage in plan.work.stages(space):
+        for stage in plan.tasks.stages(space):
             filling.run(stage, range(first, first + stage.count))
             first += stage.count
 
@@ -138,6 +138,6 @@ class _Filling:
         return True
 
     def _report(self, stage: Stage, threads: int) -> None:
-        done, total = self._blocks, self._plan.work.blocks
+        done, total = self._blocks, self._plan.tasks.blocks
         message = stage.message or f"{done} of {total} blocks done"
         self._watcher.report(done, total, message if threads else NO_WORKER)

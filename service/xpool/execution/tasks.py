@@ -11,7 +11,7 @@ from hashlib import sha256
 from typing import Self
 from uuid import uuid4
 
-from xpool.planning.work import Stage
+from xpool.planning.tasks import Stage
 from xpool.results.workspace import Workspace
 from xpool.sources.opening import SourceStamp
 from xpool.storage import places

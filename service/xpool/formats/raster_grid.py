@@ -13,7 +13,7 @@ from rasterio.crs import CRS
 from rasterio.errors import CRSError
 from rasterio.rpc import RPC
 
-from xpool.graph.expr import evaluate
+from xpool.graph.evaluator import evaluate
 from xpool.labels.decoding import as_floats
 from xpool.labels.dims import RasterDims
 from xpool.labels.fills import numbers

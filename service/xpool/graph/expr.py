@@ -6,7 +6,6 @@ In memory, in a Dask graph and in a job the same expressions run; only the regio
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from itertools import product
 from math import prod
 from typing import Any, ClassVar, TypeAlias
 
@@ -18,7 +17,7 @@ from xpool.storage.faults import storage_faults
 from xpool_kernels import PoolingError
 from xpool_kernels.blocks import Ranges
 from xpool_kernels.dtypes import Array, DType
-from xpool_kernels.stopping import cell_by_cell, current_stop, in_steps
+from xpool_kernels.stopping import cell_by_cell
 
 Sizes: TypeAlias = Mapping[Hashable, int]
 Region: TypeAlias = Mapping[Hashable, range]
@@ -29,11 +28,13 @@ _CONTIGUOUS_RUN = 2**18
 # What a reader may hold beside its values and three decoded chunks.
 _READER_BUFFERS = 32 * 2**20
 # NumPy cannot be interrupted, so more than this is done in steps. Only ``chunks`` asks for as much.
-_MOST_MAPPED_CELLS, _MOST_WORKING_BYTES = 2**25, 2**29
+_MOST_MAPPED_CELLS = 2**25
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Expr:
+    """A variable whose regions are computed on demand, from regions of its inputs."""
+
     sizes: Mapping[Hashable, int]
     dtype: DType
     inputs: tuple["Expr", ...] = ()
@@ -187,41 +188,12 @@ def mapped(
     )
 
 
-def evaluate(expr: Expr, region: Region) -> Array:
-    """Read what the region needs and compute it, here and now."""
-    return compute_from(evaluate, expr, region)
-
-
-def compute_from(read: Callable[[Expr, Region], Array], expr: Expr, region: Region) -> Array:
-    """The region's values, given a function that has those of the expression's inputs."""
-
-    def gather(source: Expr, footprint: Footprint) -> xr.Variable:
-        parts = product(*footprint.values())
-        pieces = [read(source, dict(zip(footprint, one, strict=True))) for one in parts]
-        return xr.Variable(source.dims, join(pieces, list(map(len, footprint.values()))))
-
-    def compute(box: tuple[slice, ...]) -> Array:
-        part = {dim: region[dim][cells] for dim, cells in zip(region, box, strict=True)}
-        cells = [
-            None if needed is None else gather(one, needed) for one, needed in expr.reads(part)
-        ]
-        current_stop().check()
-        return expr.compute(part, cells)
-
-    shape = list(map(len, region.values()))
-    return in_steps(compute, shape, prod(shape) // _steps(expr, region))
-
-
-def _steps(expr: Expr, region: Region) -> int:
-    if expr.checks_for_stop:
-        return 1
-    inputs = [sizes_of(footprint) for _, footprint in expr.reads(region)]
-    own = {dim: len(cells) for dim, cells in region.items()}
-    return expr.working_bytes(own, inputs) // _MOST_WORKING_BYTES + 1
-
-
 def sizes_of(footprint: Footprint | None) -> Sizes:
     return {dim: sum(map(len, ranges)) for dim, ranges in (footprint or {}).items()}
+
+
+def region_sizes(region: Region) -> Sizes:
+    return {dim: len(cells) for dim, cells in region.items()}
 
 
 def as_slices(region: Region) -> tuple[slice, ...]:

@@ -1,16 +1,17 @@
 """An expression as a Dask array: one task per block, which joins the source chunks it needs."""
 
 from bisect import bisect_right
-from collections.abc import Hashable, Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence, Set
 from dataclasses import replace
 from functools import partial
-from itertools import accumulate, pairwise, product
+from itertools import accumulate, product
+from math import prod
 from typing import Any, TypeAlias
 
 import dask.array as da
 import numpy as np
 import xarray as xr
-from dask.highlevelgraph import HighLevelGraph
+from dask.highlevelgraph import HighLevelGraph, Layer, MaterializedLayer
 from dask.task_spec import Task, TaskRef
 from dask.tokenize import tokenize
 
@@ -38,30 +39,67 @@ def _build(expr: Expr, guide: Chunks) -> da.Array:
         return array
 
     sources: list[Any] = [_build(source, guide) for source in expr.inputs]
-    edges = [[_edges(along) for along in source.chunks] for source in sources]
-    step = replace(expr, inputs=())
-    name = f"{type(expr).__name__.lower()}-{tokenize(step, chunks, [s.name for s in sources])}"
-    layer: dict[Any, Task] = {}
-    blocks = [enumerate(range(*ends) for ends in pairwise(_edges(one))) for one in chunks.values()]
-    for block in product(*blocks):
-        region = {dim: part for dim, (_, part) in zip(chunks, block, strict=True)}
+    layer = _Blocks(expr, chunks, sources)
+    graph = HighLevelGraph.from_collections(layer.name, layer, dependencies=sources)
+    meta = np.empty((0,) * len(chunks), expr.dtype)
+    return da.Array(graph, layer.name, tuple(chunks.values()), meta=meta)
+
+
+class _Blocks(Layer):
+    """The tasks of one expression. Each is built only when Dask asks for it."""
+
+    has_legacy_tasks = False
+
+    def __init__(self, expr: Expr, chunks: Chunks, sources: Sequence[da.Array]) -> None:
+        super().__init__()
+        self._step = replace(expr, inputs=())
+        # The layer may travel to a scheduler, so it knows of its inputs only their sizes.
+        outlines = tuple(Expr(sizes=one.sizes, dtype=one.dtype) for one in expr.inputs)
+        self._expr = replace(expr, inputs=outlines)
+        self._edges = [_edges(along) for along in chunks.values()]
+        self._sources = [(one.name, [_edges(along) for along in one.chunks]) for one in sources]
+        token = tokenize(self._step, chunks, [one.name for one in sources])
+        self.name = f"{type(expr).__name__.lower()}-{token}"
+
+    def __len__(self) -> int:
+        return prod(len(edges) - 1 for edges in self._edges)
+
+    def __iter__(self) -> Iterator[Any]:
+        return product([self.name], *(range(len(edges) - 1) for edges in self._edges))
+
+    def __contains__(self, key: object) -> bool:
+        return isinstance(key, tuple) and key[0] == self.name
+
+    def __getitem__(self, key: Any) -> Task:
+        if key not in self:
+            raise KeyError(key)
+        along = zip(self._expr.dims, self._edges, key[1:], strict=True)
+        region = {dim: range(edges[n], edges[n + 1]) for dim, edges, n in along}
         layouts: list[Pieces | None] = []
         needed = []
-        for source, along, (_, footprint) in zip(sources, edges, expr.reads(region), strict=True):
+        reads = zip(self._sources, self._expr.reads(region), strict=True)
+        for (name, edges), (_, footprint) in reads:
             if footprint is None:
                 layouts.append(None)
                 continue
             found = {
-                d: list(_locate(footprint[d], e)) for d, e in zip(footprint, along, strict=True)
+                d: list(_locate(footprint[d], e)) for d, e in zip(footprint, edges, strict=True)
             }
             layouts.append({dim: [part for _, part in pieces] for dim, pieces in found.items()})
             numbers = product(*([number for number, _ in pieces] for pieces in found.values()))
-            needed += [TaskRef((source.name, *number)) for number in numbers]
-        key = (name, *(number for number, _ in block))
-        layer[key] = Task(key, partial(_compute, step, region, layouts), *needed)
-    graph = HighLevelGraph.from_collections(name, layer, dependencies=sources)
-    meta = np.empty((0,) * len(chunks), expr.dtype)
-    return da.Array(graph, name, tuple(chunks.values()), meta=meta)
+            needed += [TaskRef((name, *number)) for number in numbers]
+        return Task(key, partial(_compute, self._step, region, layouts), *needed)
+
+    def is_materialized(self) -> bool:
+        return False
+
+    def get_output_keys(self) -> Set[Any]:
+        return self.keys()
+
+    def cull(self, keys: set[Any], all_hlg_keys: object) -> tuple[Layer, dict[Any, set[Any]]]:
+        tasks = {key: self[key] for key in keys if key in self}
+        needs = {key: set(task.dependencies) for key, task in tasks.items()}
+        return MaterializedLayer(tasks, self.annotations), needs
 
 
 def _chunks_along(expr: Expr, dim: Hashable, guide: Chunks) -> tuple[int, ...]:

@@ -9,7 +9,8 @@ import xarray as xr
 from numpy.typing import ArrayLike, DTypeLike
 
 from xpool import operations
-from xpool.graph.expr import Expr, Region, evaluate
+from xpool.graph.evaluator import evaluate
+from xpool.graph.expr import Expr, Region
 from xpool.labelled.objects import as_dataset, name_of
 from xpool.operations import Request, ResultLayout
 from xpool_kernels.dtypes import Array

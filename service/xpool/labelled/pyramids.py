@@ -11,7 +11,8 @@ from xpool.graph.evaluator import CachingEvaluator
 from xpool.graph.expr import Expr, Stored
 from xpool.labelled.objects import as_dataset
 from xpool.labelled.pooling import Reductions, values_of, with_plain_weights
-from xpool.operations.levels import PyramidRequest, design
+from xpool.operations import levels as operations
+from xpool.operations.levels import PyramidRequest
 from xpool_kernels.pooling import EngineName
 
 
@@ -64,25 +65,29 @@ def pyramid(
     >>> [level["sst"].values for level in pyramid(sst, levels=3).children.values()]
     [array([[ 1., nan,  4.,  7.]]), array([[1. , 5.5]]), array([[4.]])]
     """
-    plan = design(as_dataset(obj, decode), with_plain_weights(PyramidRequest.among(locals())))
-    for warning in plan.warnings:
+    request = with_plain_weights(PyramidRequest.among(locals()))
+    result = operations.pyramid(as_dataset(obj, decode), request)
+    layouts, finest = result.layouts, result.layouts[0]
+    for warning in finest.warnings:
         warnings.warn(warning, stacklevel=2)
-    values: list[dict[Hashable, Any]] = [{} for _ in plan.levels]
-    for name in plan.levels[0].computed:
-        together = CachingEvaluator(plan.ladders[name].shared if name in plan.ladders else ())
-        for level, found in zip(plan.levels, values, strict=True):
-            found[name] = _own_values(level.computed[name].expr, together)
-    datasets = [level.assemble(found) for level, found in zip(plan.levels, values, strict=True)]
+    values: list[dict[Hashable, Any]] = [{} for _ in layouts]
+    for name in finest.computed:
+        evaluator = CachingEvaluator(
+            result.variables[name].shared if name in result.variables else ()
+        )
+        for layout, found in zip(layouts, values, strict=True):
+            found[name] = _own_values(layout.computed[name].expr, evaluator)
+    datasets = [layout.assemble(found) for layout, found in zip(layouts, values, strict=True)]
     # Imported on demand, since it loads GDAL.
     from xpool.formats.zarr.multiscales import describe
 
     # The levels stay as ``pool`` gives them: NetCDF could not hold the conventions' attributes.
-    attrs, _ = describe(datasets, plan.raster, plan.reductions, plan.factor)
+    attrs, _ = describe(datasets, finest.raster, finest.reductions, result.factor)
     children = {str(number): xr.DataTree(level) for number, level in enumerate(datasets)}
     return xr.DataTree(xr.Dataset(attrs=attrs), children)
 
 
-def _own_values(expr: Expr, together: CachingEvaluator) -> Any:
+def _own_values(expr: Expr, evaluator: CachingEvaluator) -> Any:
     """Writing to level 0 must not change the source."""
-    values = values_of(expr, together.evaluate)
+    values = values_of(expr, evaluator.evaluate)
     return values.copy() if isinstance(expr, Stored) else values

@@ -7,7 +7,8 @@ from functools import partial
 import numpy as np
 import xarray as xr
 
-from xpool.graph.expr import Expr, evaluate, mapped
+from xpool.graph.evaluator import evaluate
+from xpool.graph.expr import Expr, mapped
 from xpool.labels.centres import short_way
 from xpool.labels.decoding import as_floats
 from xpool.labels.dims import with_dims

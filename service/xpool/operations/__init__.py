@@ -2,6 +2,7 @@
 
 from xpool.operations.backward import backward
 from xpool.operations.forward import forward
-from xpool.operations.model import Computed, Request, ResultLayout
+from xpool.operations.layout import Computed, ResultLayout
+from xpool.operations.request import Request
 
 __all__ = ["Computed", "Request", "ResultLayout", "backward", "forward"]

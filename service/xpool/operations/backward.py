@@ -6,9 +6,10 @@ from xpool.errors import about
 from xpool.labels import attributes
 from xpool.labels.references import references
 from xpool.operations.incoming import find_incoming
-from xpool.operations.model import Computed, Request, ResultLayout
+from xpool.operations.layout import Computed, ResultLayout
 from xpool.operations.pooled import Gradient
 from xpool.operations.preparing import prepare
+from xpool.operations.request import Request
 from xpool.operations.selection import labels_of, only, select
 from xpool.operations.weights import find_weights
 
@@ -48,4 +49,4 @@ def backward(dataset: xr.Dataset, grad: xr.Dataset, request: Request) -> ResultL
 
     ready = only(dataset, labels_of(dataset, list(computed)))
     ready.attrs = attributes.with_history(ready.attrs, request.describe("pool_backward"))
-    return ResultLayout.like(dataset, selection.grid, ready, computed, selection.warnings)
+    return ResultLayout.like(dataset, selection, ready, computed, selection.warnings)

@@ -8,7 +8,7 @@ import xarray as xr
 from xpool.errors import listed
 from xpool.labels.kinds import MEASURES, MIXED, Kind
 from xpool.labels.roles import find_data
-from xpool.operations.model import Request
+from xpool.operations.request import Request
 from xpool_kernels import PoolingError, checks
 from xpool_kernels.reductions import REDUCTIONS
 

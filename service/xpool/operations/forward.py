@@ -6,7 +6,8 @@ from dataclasses import replace
 import xarray as xr
 
 from xpool.errors import about
-from xpool.graph.expr import Expr, evaluate
+from xpool.graph.evaluator import evaluate
+from xpool.graph.expr import Expr
 from xpool.labels import attributes
 from xpool.labels.bounds import bounds
 from xpool.labels.centres import pooled_layout
@@ -19,9 +20,10 @@ from xpool.labels.references import named_by, references
 from xpool.labels.roles import angle, find_bounds, find_grid_mappings, is_position
 from xpool.labels.sizes import cell_sizes
 from xpool.operations.choosing import suited
-from xpool.operations.model import Computed, Request, ResultLayout
+from xpool.operations.layout import Computed, ResultLayout
 from xpool.operations.pooled import Pooled
 from xpool.operations.preparing import Prepared, prepare
+from xpool.operations.request import Request
 from xpool.operations.selection import Selection, only, select
 from xpool.operations.storing import rounding_warnings
 from xpool.operations.weights import Weights, find_weights
@@ -64,7 +66,7 @@ def forward(dataset: xr.Dataset, request: Request) -> ResultLayout:
             computed[name] = label
     measures = {n for one in dataset.variables.values() for n in named_by(one, "cell_measures")}
     stale = [n for n in measures if n not in computed or computed[n].reduction != "sum"]
-    return ResultLayout.like(dataset, selection.grid, ready, computed, warnings, stale)
+    return ResultLayout.like(dataset, selection, ready, computed, warnings, stale)
 
 
 def _raster(dataset: xr.Dataset, selection: Selection) -> RasterAxes:

@@ -9,7 +9,8 @@ import numpy as np
 import xarray as xr
 
 from xpool.errors import listed
-from xpool.graph.expr import Expr, Footprint, Region, evaluate
+from xpool.graph.evaluator import evaluate
+from xpool.graph.expr import Expr, Footprint, Region
 from xpool.labels import attributes
 from xpool.labels.alignment import check_coordinates, check_places, curved
 from xpool.labels.centres import centres

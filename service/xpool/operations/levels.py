@@ -1,15 +1,16 @@
 """From a dataset and a request to the layouts of all levels, which share their reads."""
 
 from collections.abc import Hashable, Mapping, Sequence
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, field, fields, replace
 from itertools import count
 from math import prod
 from typing import Any, ClassVar, Self
 
 import xarray as xr
 
+from xpool.errors import listed
 from xpool.graph.expr import Expr
-from xpool.labels.dims import PooledDims, RasterDims
+from xpool.labels.dims import PooledDims
 from xpool.operations import Computed, Request, ResultLayout, forward
 from xpool.operations.merging import Merged, finished, merged
 from xpool.operations.partials import can_merge
@@ -75,19 +76,27 @@ class VariableLevels:
 
 
 @dataclass(frozen=True)
-class Pyramid:
-    factor: int
-    raster: RasterDims
-    levels: Sequence[ResultLayout]
-    ladders: Mapping[Hashable, VariableLevels]
-    warnings: Sequence[str]
+class Levels:
+    """The layouts of a result, finest first. Only a pyramid has more than one."""
+
+    layouts: Sequence[ResultLayout]
+    factor: int = 1
+    variables: Mapping[Hashable, VariableLevels] = field(default_factory=dict)
+    """A pyramid's pooled ones."""
 
     @property
-    def reductions(self) -> dict[Hashable, str]:
-        return {name: one.pooling.reduction.name for name, one in self.ladders.items()}
+    def warnings(self) -> list[str]:
+        """Those that only a job, which cuts blocks, has cause for."""
+        names = [name for name, one in self.variables.items() if not can_merge(one.pooling)]
+        if not names or (window := self.factor ** (len(self.layouts) - 1)) == 1:
+            return []
+        return [
+            f"A median or a mode cannot be merged, so each block of {listed(names)} holds whole "
+            f"windows of {window}x{window} cells, and every level is pooled from all of its cells."
+        ]
 
 
-def design(dataset: xr.Dataset, request: PyramidRequest) -> Pyramid:
+def pyramid(dataset: xr.Dataset, request: PyramidRequest) -> Levels:
     factor = checks.whole_number("factor", request.factor, 2)
     selection = select(dataset, request)
     sizes = [dataset.sizes[dim] for dim in selection.dims]
@@ -98,13 +107,13 @@ def design(dataset: xr.Dataset, request: PyramidRequest) -> Pyramid:
             f"{windows[-1] ** 2} cells. Lower it, or ask for more levels."
         )
     levels = [forward(dataset, replace(request, window=window)) for window in windows]
-    computed, ladders = [dict(level.computed) for level in levels], {}
+    computed, pooled = [dict(level.computed) for level in levels], {}
     for name in selection.reductions:
-        ladders[name], shared = _ladder([one[name] for one in computed], factor)
+        pooled[name], shared = _sharing_inputs([one[name] for one in computed], factor)
         for variables, variable in zip(computed, shared, strict=True):
             variables[name] = variable
     levels = [replace(level, computed=one) for level, one in zip(levels, computed, strict=True)]
-    return Pyramid(factor, selection.raster, levels, ladders, levels[0].warnings)
+    return Levels(levels, factor, pooled)
 
 
 def first_merged_level(factor: int) -> int:
@@ -126,7 +135,9 @@ def _count_levels(sizes: Sequence[int], factor: int, wanted: int | None) -> int:
     return levels
 
 
-def _ladder(levels: Sequence[Computed], factor: int) -> tuple[VariableLevels, list[Computed]]:
+def _sharing_inputs(
+    levels: Sequence[Computed], factor: int
+) -> tuple[VariableLevels, list[Computed]]:
     """The levels with new expressions, which all go back to the same inputs."""
     pooled = [_kernel_of(one.expr) for one in levels]
     inputs, pooling = pooled[0].inputs, pooled[0].pooling

@@ -8,13 +8,14 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from xpool.graph.expr import Expr, evaluate, mapped, stored
+from xpool.graph.evaluator import evaluate
+from xpool.graph.expr import Expr, mapped, stored
 from xpool.labels import bands
 from xpool.labels.decoding import Decoding, find_decoding, own_marker
 from xpool.labels.dims import PooledDims
 from xpool.labels.kinds import Kind, is_in_radians
 from xpool.labels.times import NOT_A_TIME, as_ticks, holds_times
-from xpool.operations.model import Request
+from xpool.operations.request import Request
 from xpool.operations.storing import Storage, asked_dtype, find_storage
 from xpool_kernels import PoolingError, checks
 from xpool_kernels.dtypes import FLOAT64, INT64, Array, as_cell, is_integer, mean_type

@@ -1,6 +1,6 @@
 """Which variables are pooled, and which are copied or left out."""
 
-from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 import xarray as xr
@@ -14,7 +14,7 @@ from xpool.labels.references import claims, formula_terms
 from xpool.labels.roles import angle, find_bounds, find_data, find_grid_mappings
 from xpool.labels.times import holds_times, lacks_reduction
 from xpool.operations.choosing import check_exists, choose_reductions
-from xpool.operations.model import Request
+from xpool.operations.request import Request
 from xpool_kernels import PoolingError
 from xpool_kernels.dtypes import is_poolable
 from xpool_kernels.reductions import REDUCTIONS
@@ -23,6 +23,8 @@ from xpool_kernels.window import Axis
 
 @dataclass(frozen=True)
 class Selection:
+    """What becomes of each variable of a dataset."""
+
     dims: PooledDims
     """Those of the largest pooled variable. Only in a file that names none have others theirs."""
     raster: RasterDims
@@ -37,10 +39,6 @@ class Selection:
     labels: Sequence[Hashable]
     """Coordinates, bounds and grid mappings that belong with those."""
     warnings: Sequence[str]
-
-    @property
-    def grid(self) -> tuple[PooledDims, RasterDims, Collection[Hashable]]:
-        return self.dims, self.raster, list(self.axes)
 
     def request_for(self, name: Hashable, request: Request) -> Request:
         return request.for_the_grid() if self.assumed.get(name) is MEASURES else request

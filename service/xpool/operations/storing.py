@@ -16,7 +16,8 @@ from xpool.labels.fills import declared
 from xpool.labels.kinds import has_grey_ramp
 from xpool.labels.packing import ATTRIBUTES as PACKING
 from xpool.labels.packing import Packing, find_packing
-from xpool.operations.model import Computed, Request
+from xpool.operations.layout import Computed
+from xpool.operations.request import Request
 from xpool_kernels import PoolingError
 from xpool_kernels.dtypes import Array, DType, as_cell, limits, to_integer
 from xpool_kernels.reductions import REDUCTIONS

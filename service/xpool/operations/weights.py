@@ -8,13 +8,14 @@ import numpy as np
 import xarray as xr
 
 from xpool.errors import listed
-from xpool.graph.expr import Expr, evaluate, mapped, stored
+from xpool.graph.evaluator import evaluate
+from xpool.graph.expr import Expr, mapped, stored
 from xpool.labels.alignment import check_coordinates, check_places, curved
 from xpool.labels.areas import cell_areas
 from xpool.labels.decoding import as_floats, own_marker
 from xpool.labels.dims import axis_of
 from xpool.labels.kinds import MEASURES
-from xpool.operations.model import Request
+from xpool.operations.request import Request
 from xpool.operations.selection import Selection
 from xpool_kernels import PoolingError
 from xpool_kernels.dtypes import Array

@@ -1,12 +1,13 @@
-"""What it costs to compute a variable in blocks of some size: memory, and bytes to decode."""
+"""What a sweep costs in blocks of some size: memory, bytes to decode, and time."""
 
-from collections.abc import Hashable, Iterator, Mapping
+from collections.abc import Callable, Collection, Hashable, Iterator, Mapping
 from itertools import product
 from math import prod
 
 import numpy as np
 
-from xpool.graph.expr import Expr, Region, Sizes, Stored, sizes_of
+from xpool.graph.expr import Expr, Region, Sizes, region_sizes, sizes_of
+from xpool.planning.blocks import coarser_block, coarser_region, middle
 from xpool_kernels.dtypes import Array
 
 _SAMPLES = 8
@@ -16,14 +17,35 @@ _GOLDEN = 0.6180339887
 
 
 class Costs:
-    """Both follow from the footprints that the tasks will really read."""
+    """The cost model of one sweep. It follows the footprints that the tasks will really read."""
 
-    def __init__(self, expr: Expr) -> None:
-        self.expr = expr
-        self._units = {leaf: leaf.read_unit for leaf in expr.leaves()}
-        self._corner = dict.fromkeys(expr.dims, range(1))
+    def __init__(
+        self,
+        grid: Expr,
+        chunk_for: Callable[[Sizes], Sizes],
+        coarser: Mapping[Expr, Sizes] | None = None,
+        shared: Collection[Expr] = (),
+        staged: Sizes | None = None,
+    ) -> None:
+        """Blocks are cut from ``grid``, and written in the chunks that ``chunk_for`` gives them.
+
+        ``coarser`` are further outputs, with their windows, which read only what is ``shared``.
+        If an earlier sweep has stored the grid's values, ``staged`` is the size of their chunks.
+        """
+        self.grid, self.chunk_for, self._shared, self._staged = grid, chunk_for, shared, staged
+        self._outputs: Mapping[Expr, Sizes] = {grid: {}, **(coarser or {})}
+        self._units: Mapping[Expr, Sizes] = (
+            {grid: staged} if staged else {leaf: leaf.read_unit for leaf in grid.leaves()}
+        )
+        self._corner = dict.fromkeys(grid.dims, range(1))
         self._of_corner = self._decoded_for(self._corner)
         self._factors: dict[tuple[Hashable, int], Array] = {}
+        self._memories: dict[tuple[int, ...], int] = {}
+
+    @property
+    def read_unit(self) -> Sizes:
+        """That of the first input."""
+        return next(iter(self._units.values()))
 
     @property
     def stored(self) -> int:
@@ -32,11 +54,55 @@ class Costs:
             one.nbytes for one, read in zip(self._units, self._of_corner, strict=True) if read
         )
 
+    def seconds(self, block: Sizes) -> float:
+        """Of one block's arithmetic."""
+        return sum(one.seconds(coarser_block(block, by)) for one, by in self._outputs.items())
+
     def memory(self, block: Sizes) -> int:
         """A block at an edge may read the far side too, and one in the middle has two halos."""
-        first = {dim: range(size) for dim, size in block.items()}
-        peak = max(_peak(self.expr, first), _peak(self.expr, middle(self.expr, block)))
-        return peak + min(peak // 4, _KEPT_BY_MALLOC)
+        if (key := tuple(block.values())) not in self._memories:
+            first, inner = {dim: range(n) for dim, n in block.items()}, middle(self.grid, block)
+            regions = [first] if first == inner else [first, inner]
+            self._memories[key] = max(self._memory_of(region) for region in regions)
+        return self._memories[key]
+
+    def _memory_of(self, region: Region) -> int:
+        kept: dict[Expr, int] = {}
+        peak = max(
+            self._peak(one, coarser_region(region, by), kept) for one, by in self._outputs.items()
+        )
+        block = region_sizes(region)
+        # Writing holds the values, a chunk, its shuffled bytes and what they compress to.
+        cells = prod(block.values()) + 3 * prod(self.chunk_for(block).values())
+        writing = sum(kept.values()) + cells * self.grid.dtype.itemsize
+        return max(peak + min(peak // 4, _KEPT_BY_MALLOC), writing)
+
+    def _peak(self, expr: Expr, region: Region, kept: dict[Expr, int]) -> int:
+        """As the evaluator does it: inputs are worked out one after another, and held until the
+        expression is done with them. Shared ones go into ``kept``."""
+        if expr in kept:
+            return sum(kept.values())
+        own, held, peak = region_sizes(region), 0, 0
+        inputs: list[Sizes] = []
+        for source, footprint in () if expr in self._units else expr.reads(region):
+            inputs.append(sizes_of(footprint))
+            if footprint is None:
+                continue
+            part = {dim: range(cells) for dim, cells in inputs[-1].items()}
+            peak = max(peak, held + self._peak(source, part, kept))
+            size = prod(inputs[-1].values()) * source.dtype.itemsize
+            held += 0 if source in kept else size
+            joins = sum(len(ranges) > 1 for ranges in footprint.values())
+            peak = max(peak, sum(kept.values()) + held + joins * size)
+        if self._staged and expr is self.grid:
+            # Its values, and a chunk before and after decoding.
+            working = (prod(own.values()) + 2 * prod(self._staged.values())) * expr.dtype.itemsize
+        else:
+            working = expr.working_bytes(own, inputs)
+        peak = max(peak, sum(kept.values()) + held + working)
+        if expr in self._shared:
+            kept[expr] = prod(own.values()) * expr.dtype.itemsize
+        return peak
 
     def decoded(self, block: Sizes) -> int:
         """By all blocks together. They form a grid, so each dimension adds a factor."""
@@ -45,7 +111,7 @@ class Costs:
 
     def _factor(self, dim: Hashable, size: int) -> Array:
         if (dim, size) not in self._factors:
-            cells = range(self.expr.sizes[dim])
+            cells = range(self.grid.sizes[dim])
             total = sum(
                 share * self._decoded_for(self._corner | {dim: cells[number * size :][:size]})
                 for number, share in _sample(-(-len(cells) // size))
@@ -56,7 +122,7 @@ class Costs:
     def _decoded_for(self, region: Region) -> Array:
         """For each stored input."""
         totals = dict.fromkeys(self._units, 0.0)
-        for leaf, cells in _reads(self.expr, region):
+        for leaf, cells in self._reads(self.grid, region):
             totals[leaf] += leaf.dtype.itemsize * prod(
                 min(-(-cells[dim].stop // unit) * unit, leaf.sizes[dim])
                 - cells[dim].start // unit * unit
@@ -64,11 +130,13 @@ class Costs:
             )
         return np.array(list(totals.values()))
 
-
-def middle(expr: Expr, block: Sizes) -> Region:
-    """A full block that is as far from the edges as any."""
-    starts = {dim: size // block[dim] // 2 * block[dim] for dim, size in expr.sizes.items()}
-    return {dim: range(start, start + block[dim]) for dim, start in starts.items()}
+    def _reads(self, expr: Expr, region: Region) -> Iterator[tuple[Expr, Region]]:
+        if expr in self._units:
+            yield expr, region
+            return
+        for source, footprint in expr.reads(region):
+            for parts in product(*footprint.values()) if footprint is not None else ():
+                yield from self._reads(source, dict(zip(source.dims, parts, strict=True)))
 
 
 def _sample(count: int) -> Iterator[tuple[int, float]]:
@@ -79,28 +147,3 @@ def _sample(count: int) -> Iterator[tuple[int, float]]:
     yield from ((0, 1), (count - 1, 1))
     for step in range(1, _SAMPLES + 1):
         yield 1 + int(step * _GOLDEN % 1 * (count - 2)), (count - 2) / _SAMPLES
-
-
-def _reads(expr: Expr, region: Region) -> Iterator[tuple[Stored, Region]]:
-    if isinstance(expr, Stored):
-        yield expr, region
-    for source, footprint in expr.reads(region):
-        for parts in product(*footprint.values()) if footprint is not None else ():
-            yield from _reads(source, dict(zip(source.dims, parts, strict=True)))
-
-
-def _peak(expr: Expr, region: Region) -> int:
-    """Inputs are worked out one after another, and held until the expression is done with them."""
-    held, peak = 0, 0
-    inputs: list[Mapping[Hashable, int]] = []
-    for source, footprint in expr.reads(region):
-        inputs.append(sizes_of(footprint))
-        if footprint is None:
-            continue
-        size = prod(inputs[-1].values()) * source.dtype.itemsize
-        joins = sum(len(ranges) > 1 for ranges in footprint.values())
-        reading = _peak(source, {dim: range(cells) for dim, cells in inputs[-1].items()})
-        peak = max(peak, held + reading, held + (1 + joins) * size)
-        held += size
-    own = {dim: len(cells) for dim, cells in region.items()}
-    return max(peak, held + expr.working_bytes(own, inputs))

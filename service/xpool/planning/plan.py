@@ -2,17 +2,13 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from math import prod
 
-import numpy as np
-from dask.utils import format_bytes
-
+from xpool.formats.outputs import choose_output_for
 from xpool.labelled.objects import undecoded_data
-from xpool.operations import Request
-from xpool.planning.pooling import plan_pooling
-from xpool.planning.pyramid_job import plan_pyramid
-from xpool.planning.search import DECODED_PER_SECOND
-from xpool.planning.work import TaskPlan
+from xpool.operations import Request, backward, forward
+from xpool.operations.levels import Levels, PyramidRequest, pyramid
+from xpool.planning.document import describe
+from xpool.planning.tasks import TaskPlan, plan_tasks
 from xpool.results.journal import Basis
 from xpool.results.lookalikes import check_no_input
 from xpool.results.staging import basis_of
@@ -25,13 +21,13 @@ from xpool.storage.paths import StoragePath
 from xpool.storage.places import holds_anything
 from xpool.storage.stamps import Stamp
 
-_WASTEFUL_RATIO, _WASTEFUL_BYTES = 2, 2**28
-
 
 @dataclass(frozen=True)
 class Plan:
+    """A job that has passed every check but those of its target, and is ready to run."""
+
     spec: JobSpec
-    work: TaskPlan
+    tasks: TaskPlan
     sources: Sources
     capacity: Capacity
     target: StoragePath | None
@@ -57,32 +53,7 @@ class Plan:
 
     @cached_property
     def _document(self) -> PlanDocument:
-        variables = self.work.variables()
-        stored = sum(one.stored_bytes for one in variables.values())
-        decoded = sum(one.decoded_bytes for one in variables.values())
-        warnings = [*self.sources.warnings, *self.work.warnings]
-        unnoticed = self.work.seconds * DECODED_PER_SECOND / 2
-        if decoded > max(_WASTEFUL_RATIO * stored, _WASTEFUL_BYTES, unnoticed):
-            warnings.append(
-                f"The blocks decode {format_bytes(decoded)} of inputs that hold "
-                f"{format_bytes(stored)}. Larger blocks, from more memory or other chunks, "
-                "would decode less."
-            )
-        return PlanDocument(
-            process=self.spec.process,
-            dims=(str(self.work.dims[0]), str(self.work.dims[1])),
-            format=self.work.output.name,
-            blocks=self.work.blocks,
-            stored_bytes=stored,
-            decoded_bytes=decoded,
-            read_ratio=round(decoded / stored, 3) if stored else 1,
-            result_bytes=sum(
-                prod(one.sizes.values()) * np.dtype(one.dtype).itemsize
-                for one in variables.values()
-            ),
-            variables=variables,
-            warnings=warnings,
-        )
+        return describe(self.tasks, self.sources.warnings)
 
 
 @storage_faults()
@@ -90,7 +61,7 @@ def make_plan(spec: JobSpec, places: Places, capacity: Capacity) -> Plan:
     inputs, sources = spec.inputs, Sources(places, spec.inputs)
     target = None if inputs.target is None else places.target(inputs.target)
     dataset = sources.open(inputs.source, inputs.group)
-    request = Request.among(dict(inputs))
+    request = (PyramidRequest if spec.process == "pyramid" else Request).among(dict(inputs))
     if request.decode is False:
         dataset = undecoded_data(dataset)
     if isinstance(inputs.weights, WeightsSource):
@@ -98,9 +69,13 @@ def make_plan(spec: JobSpec, places: Places, capacity: Capacity) -> Plan:
     grad = None if inputs.grad is None else sources.open(inputs.grad)
     if target is not None:
         check_no_input(target, sources, places.bounds(target))
-    work: TaskPlan
-    if spec.process == "pyramid":
-        work = plan_pyramid(spec, dataset, request, capacity)
+    output = choose_output_for(spec, dataset)
+    request = replace(request, format=output.name)
+    if isinstance(request, PyramidRequest):
+        levels = pyramid(dataset, request)
     else:
-        work = plan_pooling(spec, dataset, grad, request, capacity)
-    return Plan(spec, work, sources, capacity, target)
+        layout = forward(dataset, request) if grad is None else backward(dataset, grad, request)
+        levels = Levels([layout])
+    return Plan(
+        spec, plan_tasks(spec, dataset, levels, output, capacity), sources, capacity, target
+    )

@@ -1,9 +1,11 @@
 """The search for a block size. It starts from the whole variable, and makes the cheapest cuts."""
 
-from collections.abc import Callable, Collection, Hashable, Iterator
-from math import gcd, log, prod
+from collections.abc import Collection, Hashable, Iterator
+from itertools import count, takewhile
+from math import gcd, log
 
-from xpool.graph.expr import Expr, Sizes
+from xpool.graph.expr import Sizes
+from xpool.planning.blocks import count_blocks
 from xpool.planning.costs import Costs
 from xpool.schema.capacity import Capacity
 
@@ -13,7 +15,7 @@ _SMALL_BLOCK, _USUAL_BLOCK = 8 * _MIB, 64 * _MIB
 # A scheduler passes only some hundred tasks a second, however many workers wait for them.
 _BLOCK_PER_THREAD = 3 * _MIB
 # In memory. Larger blocks are no faster, and make progress coarse.
-_LARGE_BLOCK = 256 * _MIB
+LARGE_BLOCK = 256 * _MIB
 # In seconds of arithmetic: progress moves this often, and less is not worth sharing out.
 _LONG_BLOCK, _SHORT_BLOCK = 2, 0.5
 DECODED_PER_SECOND = 400 * _MIB
@@ -24,21 +26,27 @@ _ROUND = 64
 
 
 class Search:
+    """Finds the block of one sweep, for any process."""
+
     def __init__(
         self,
         costs: Costs,
-        memory: Callable[[Sizes], int],
-        plane: Collection[Hashable],
         capacity: Capacity,
+        plane: Collection[Hashable],
         fixed: Sizes,
         multiples: Sizes,
+        factor: int | None = None,
     ) -> None:
-        """A block keeps its ``fixed`` sizes, and is made of whole ``multiples``."""
-        self._costs, self._memory, self._capacity = costs, memory, capacity
-        self._expr = expr = costs.expr
+        """A block keeps its ``fixed`` sizes, and is made of whole ``multiples``.
+
+        A pyramid's ``factor`` makes its sides powers of that times the multiples, and nearly
+        square, so that it holds whole chunks of as many levels as it can.
+        """
+        self._costs, self._memory, self._capacity = costs, costs.memory, capacity
+        self._expr, self._factor = costs.grid, factor
+        expr, stored = costs.grid, costs.read_unit
         self._multiples, self._plane = multiples, [dim for dim in expr.dims if dim in plane]
         self._free = [dim for dim in expr.dims if dim not in fixed]
-        stored = next(expr.leaves()).read_unit
         # The fewest cells of the result that end where a stored chunk ends.
         self._aligned = {
             dim: stored.get(dim, 1) // gcd(stored.get(dim, 1), expr.strides.get(dim, 1))
@@ -51,14 +59,15 @@ class Search:
         total = least + self._expr.nbytes
         most = max(_USUAL_BLOCK, capacity.threads * _BLOCK_PER_THREAD)
         usual = min(max(total // (8 * capacity.threads or 1), _SMALL_BLOCK), most)
-        leading = [dim for dim in self._free if dim not in self._plane]
+        # A pyramid's larger blocks finish more levels at once.
+        usual, large = (2 * usual, 2 * LARGE_BLOCK) if self._factor else (usual, LARGE_BLOCK)
+        without_halo = [dim for dim in self._free if self._factor or dim not in self._plane]
 
-        # Whole planes need no halo.
-        while total / self._count() > usual and self._cut(leading, 1.1 * least):
+        while total / self._count() > usual and self._cut(without_halo, 1.1 * least):
             pass
         while self._memory(self._block) > capacity.memory and self._cut(self._free, None):
             pass
-        while self._memory(self._block) > _LARGE_BLOCK and self._cut(self._free, 1.2 * least):
+        while self._memory(self._block) > large and self._cut(self._free, 1.2 * least):
             pass
         # Idle threads may as well decode some chunks twice.
         while self._count() < capacity.threads and total / self._count() > 2 * _SMALL_BLOCK:
@@ -71,21 +80,23 @@ class Search:
 
     def _is_slow(self) -> bool:
         has_idle_threads = self._count() < self._capacity.threads
-        return self._expr.seconds(self._block) > (_SHORT_BLOCK if has_idle_threads else _LONG_BLOCK)
+        return self._costs.seconds(self._block) > (
+            _SHORT_BLOCK if has_idle_threads else _LONG_BLOCK
+        )
 
     def _total_seconds(self, block: Sizes) -> float:
-        computing = count_blocks(self._expr, block) * self._expr.seconds(block)
+        computing = count_blocks(self._expr, block) * self._costs.seconds(block)
         return computing + self._costs.decoded(block) / DECODED_PER_SECOND
 
     def _share_out(self, most_seconds: float) -> bool:
         """Make the cut that adds least to the time of all blocks together, if there is one."""
-        seconds, total = self._expr.seconds(self._block), self._total_seconds(self._block)
+        seconds, total = self._costs.seconds(self._block), self._total_seconds(self._block)
         ranked = []
         for dim in self._free:
             for preference, size in enumerate(self._smaller(dim, gentle=False)):
                 block = self._block | {dim: size}
                 more = self._total_seconds(block)
-                if self._expr.seconds(block) < 0.9 * seconds and more <= most_seconds:
+                if self._costs.seconds(block) < 0.9 * seconds and more <= most_seconds:
                     price = max(round(more / total, 1), 1)
                     # Batch and channel first. Then the longer side, for the least halo.
                     order = (True, -self._block[dim]) if dim in self._plane else self._order(dim)
@@ -118,12 +129,16 @@ class Search:
         """Batch and channel first. Then rows, which files store together, until a tile is flat."""
         if dim not in self._plane:
             return False, self._expr.dims.index(dim)
-        return True, -self._block[dim] / 16 ** self._plane.index(dim)
+        return True, -self._block[dim] / (1 if self._factor else 16) ** self._plane.index(dim)
 
     def _smaller(self, dim: Hashable, gentle: bool) -> Iterator[int]:
         """A boundary between stored chunks is free without a halo. With a halo on both sides it
         shares two chunks, and a boundary inside a chunk only one."""
         size, now = self._expr.sizes[dim], self._block[dim]
+        if self._factor and dim in self._plane:
+            sides = (self._multiples[dim] * self._factor**power for power in count())
+            yield from list(takewhile(lambda side: side < now, sides))[-1:]
+            return
         parts = -(-size // now)
         for more in (parts + 1 + parts // 8, 2 * parts) if gentle else (2 * parts,):
             even = -(-size // more)
@@ -141,10 +156,6 @@ class Search:
 
     def _allowed(self, dim: Hashable, size: int) -> int:
         return min(_round_up(size, self._multiples.get(dim, 1)), self._expr.sizes[dim])
-
-
-def count_blocks(expr: Expr, block: Sizes) -> int:
-    return prod(-(-size // block[dim]) for dim, size in expr.sizes.items())
 
 
 def _round_up(size: int, unit: int) -> int:

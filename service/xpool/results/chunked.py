@@ -42,11 +42,8 @@ class Chunked:
     codec: Codec | None = None
     zarr_format: int = 3
 
-    def write(self, region: Region, values: Array) -> None:
-        """The region must be whole chunks."""
-        self.space.put(self.encoded(region, values))
-
     def encoded(self, region: Region, values: Array) -> Iterator[tuple[StoragePath, bytes]]:
+        """The region must be whole chunks."""
         codec = zarr_result.chunk_codec(self.codec)
         needs_note = is_inside(self.place, self.space.result)
         for place, in_box, in_chunk in self._pieces(as_slices(region)):

@@ -13,7 +13,8 @@ import xarray as xr
 
 from xpool.boxes import MIB, Box, shape_of, slabs, within
 from xpool.formats.variables import on_demand
-from xpool.graph.expr import Expr, Stored, evaluate, stored
+from xpool.graph.evaluator import evaluate
+from xpool.graph.expr import Expr, Stored, stored
 from xpool.labels import decoding
 from xpool.labels.attributes import without
 from xpool.labels.kinds import gap_flags

@@ -15,7 +15,8 @@ import xarray as xr
 from xpool.boxes import MIB, Box, slabs, whole
 from xpool.errors import TooLargeError, listed
 from xpool.formats.variables import check_labels, loaded_bytes
-from xpool.graph.expr import Expr, evaluate, stored
+from xpool.graph.evaluator import evaluate
+from xpool.graph.expr import Expr, stored
 from xpool.labels import decoding
 from xpool.labels.attributes import without
 from xpool.labels.roles import find_bounds, find_data, find_grid_mappings

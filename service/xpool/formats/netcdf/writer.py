@@ -24,6 +24,7 @@ from xpool.formats.netcdf.additions import mark
 from xpool.formats.netcdf.groups import NOT_A_COORDINATE, is_reserved
 from xpool.formats.pieces import pieces
 from xpool.formats.watching import DeferredIOError, Watched
+from xpool.formats.writer import FileWriter
 from xpool.schema.request import Codec
 from xpool_kernels import PoolingError
 
@@ -35,35 +36,43 @@ _LOCK = threading.RLock()
 _METHODS = {None: "zlib", "deflate": "zlib", "zstd": "zstd", "none": None}
 
 
-def check(dataset: xr.Dataset, raster: object, codec: Codec | None = None) -> None:
-    if codec == "lz4":
-        raise PoolingError("NetCDF has no codec lz4. Use deflate, zstd or none, or format zarr.")
-    if codec == "zstd" and not netCDF4.__has_zstandard_support__:
-        raise PoolingError("This build of netCDF4 lacks the codec zstd. Use deflate or none.")
-    for name, variable in dataset.variables.items():
-        if kind := {"c": "complex", "V": "structured"}.get(variable.dtype.kind):
-            raise PoolingError(f"NetCDF cannot hold the {kind} variable {name!r}. Use format zarr.")
-    for name in (*dataset.variables, *dataset.dims):
-        if _legal(name) != name:
-            raise PoolingError(f"NetCDF does not allow the name {name!r}. Use format zarr.")
+class NetcdfWriter(FileWriter):
+    def check(self) -> list[str]:
+        (dataset,) = self.levels
+        if self.codec == "lz4":
+            raise PoolingError(
+                "NetCDF has no codec lz4. Use deflate, zstd or none, or format zarr."
+            )
+        if self.codec == "zstd" and not netCDF4.__has_zstandard_support__:
+            raise PoolingError("This build of netCDF4 lacks the codec zstd. Use deflate or none.")
+        for name, variable in dataset.variables.items():
+            if kind := {"c": "complex", "V": "structured"}.get(variable.dtype.kind):
+                raise PoolingError(
+                    f"NetCDF cannot hold the {kind} variable {name!r}. Use format zarr."
+                )
+        for name in (*dataset.variables, *dataset.dims):
+            if _legal(name) != name:
+                raise PoolingError(f"NetCDF does not allow the name {name!r}. Use format zarr.")
+        return []
 
-
-def write(dataset: xr.Dataset, raster: object, path: Path, codec: Codec | None = None) -> None:
-    """Dask-backed variables are written a few chunks at a time."""
-    numbers = _Numbers()
-    with _LOCK, _blaming_the_disk(path), closing(NetCDF4DataStore.open(path, "w")) as store:
-        # Otherwise readers take an integer that equals NetCDF's default fill for missing.
-        store.ds.set_fill_off()
-        unlimited = dataset.encoding.get("unlimited_dims")
-        _prepared(dataset, codec).dump_to_store(store, writer=numbers, unlimited_dims=unlimited)
-    with (
-        path.open("r+b") as stream,
-        DeferredIOError() as watch,
-        h5py.File(Watched(stream, watch), "r+") as root,
-    ):
-        for name, data in numbers.left.items():
-            _add_chunks(root.get(NOT_A_COORDINATE + name) or root[name], data, watch)
-        mark(root)
+    def write(self, path: Path, threads: int) -> None:
+        """Dask-backed variables are written a few chunks at a time."""
+        (dataset,), numbers = self.levels, _Numbers()
+        with _LOCK, _blaming_the_disk(path), closing(NetCDF4DataStore.open(path, "w")) as store:
+            # Otherwise readers take an integer that equals NetCDF's default fill for missing.
+            store.ds.set_fill_off()
+            unlimited = dataset.encoding.get("unlimited_dims")
+            _prepared(dataset, self.codec).dump_to_store(
+                store, writer=numbers, unlimited_dims=unlimited
+            )
+        with (
+            path.open("r+b") as stream,
+            DeferredIOError() as watch,
+            h5py.File(Watched(stream, watch), "r+") as root,
+        ):
+            for name, data in numbers.left.items():
+                _add_chunks(root.get(NOT_A_COORDINATE + name) or root[name], data, watch)
+            mark(root)
 
 
 def _prepared(dataset: xr.Dataset, codec: Codec | None) -> xr.Dataset:

@@ -1,7 +1,7 @@
 """A pyramid as a Cloud Optimized GeoTIFF, whose overviews are its levels."""
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from functools import partial
 from itertools import product
@@ -12,7 +12,6 @@ from xml.etree import ElementTree
 import numpy as np
 import rasterio
 import rasterio.shutil
-import xarray as xr
 from rasterio._err import CPLE_BaseError
 from rasterio.errors import RasterioError
 from rasterio.session import DummySession
@@ -20,10 +19,9 @@ from rasterio.session import DummySession
 from xpool.errors import explain
 from xpool.formats.outputs import sidecar_of
 from xpool.formats.raster_grid import find_grid
-from xpool.formats.tiff import writer as geotiff
 from xpool.formats.tiff.tags import colour_options
+from xpool.formats.tiff.writer import GeoTiffWriter, find_layers, write_layers
 from xpool.labels.bands import has_alpha
-from xpool.labels.dims import RasterDims
 from xpool.schema.request import Codec
 from xpool_kernels import PoolingError
 from xpool_kernels.stopping import current_stop
@@ -38,56 +36,52 @@ _SETTINGS = {
 }
 
 
-def check(
-    dataset: xr.Dataset, raster: RasterDims, top_window: int, codec: Codec | None
-) -> list[str]:
-    """``dataset`` is level 0. Returns warnings."""
-    geotiff.check(dataset, raster, codec)
-    warnings = []
-    overhangs = {str(dim): -dataset.sizes[dim] % top_window for dim in raster}
-    if added := [f"{cells} along {dim!r}" for dim, cells in overhangs.items() if cells]:
-        warnings.append(
+class CogWriter(GeoTiffWriter):
+    def holds(self, name: Hashable) -> bool:
+        return name in self.reductions
+
+    def check(self) -> list[str]:
+        super().check()
+        sizes, top = self.levels[0].sizes, self.factor ** (len(self.levels) - 1)
+        overhangs = {str(dim): -sizes[dim] % top for dim in self.raster}
+        if not (added := [f"{cells} along {dim!r}" for dim, cells in overhangs.items() if cells]):
+            return []
+        return [
             f"A GeoTIFF's overviews share its extent, so it is filled up to a multiple of "
-            f"{top_window} with missing cells: {' and '.join(added)}."
-        )
-    return warnings
+            f"{top} with missing cells: {' and '.join(added)}."
+        ]
 
-
-def write(
-    levels: Sequence[xr.Dataset],
-    raster: RasterDims,
-    factor: int,
-    path: Path,
-    codec: Codec | None,
-    threads: int,
-) -> None:
-    """Each level becomes a plain file beside ``path``, and GDAL copies them tile by tile."""
-    parts = [path.with_name(f"level-{number}.tif") for number in range(len(levels))]
-    layers = [geotiff.find_layers(level, raster) for level in levels]
-    first, top = layers[0][0], layers[-1][0].shape[-2:]
-    shapes = [tuple(size * factor**n for size in top) for n in reversed(range(len(levels)))]
-    is_marked = first.dtype.kind == "f" or "_FillValue" in first.attrs
-    masks = shapes[0] != first.shape[-2:] and not (is_marked or has_alpha(first.attrs))
-    for number, level in enumerate(levels):
-        # An overview has no place of its own, and the labels of a single cell would be no grid.
-        grid = {} if number else find_grid(level, first)
-        geotiff.write_layers(
-            level, layers[number], grid, parts[number], "none", shapes[number], masks=masks
-        )
-    try:
-        with rasterio.Env(session=DummySession(), **_SETTINGS):
-            _join(parts, joined := path.with_name("levels.vrt"))
-            options = _options(parts[0], codec or "deflate", threads)
-            options |= colour_options(layers[0]) if "palette" not in first.attrs else {}
-            with _emptied_on_stop(parts):
-                rasterio.shutil.copy(joined, path, "GTiff", copy_src_overviews=True, **options)
-            is_whole = all(_has_all_tiles(path, level) for level in range(len(levels)))
-    except (CPLE_BaseError, RasterioError, ElementTree.ParseError) as error:
-        raise _cut_short(explain(error)) from error
-    if not is_whole:
-        raise _cut_short("some tiles are missing")
-    if sidecar_of(parts[0]).exists():
-        sidecar_of(parts[0]).replace(sidecar_of(path))
+    def write(self, path: Path, threads: int) -> None:
+        """Each level becomes a plain file beside ``path``, and GDAL copies them tile by tile."""
+        levels = self.levels
+        parts = [path.with_name(f"level-{number}.tif") for number in range(len(levels))]
+        layers = [find_layers(level, self.raster) for level in levels]
+        first, top = layers[0][0], layers[-1][0].shape[-2:]
+        shapes = [
+            tuple(size * self.factor**n for size in top) for n in reversed(range(len(levels)))
+        ]
+        is_marked = first.dtype.kind == "f" or "_FillValue" in first.attrs
+        masks = shapes[0] != first.shape[-2:] and not (is_marked or has_alpha(first.attrs))
+        for number, level in enumerate(levels):
+            # An overview has no place of its own, and the labels of a single cell would be no grid.
+            grid = {} if number else find_grid(level, first)
+            write_layers(
+                level, layers[number], grid, parts[number], "none", shapes[number], masks=masks
+            )
+        try:
+            with rasterio.Env(session=DummySession(), **_SETTINGS):
+                _join(parts, joined := path.with_name("levels.vrt"))
+                options = _options(parts[0], self.codec or "deflate", threads)
+                options |= colour_options(layers[0]) if "palette" not in first.attrs else {}
+                with _emptied_on_stop(parts):
+                    rasterio.shutil.copy(joined, path, "GTiff", copy_src_overviews=True, **options)
+                is_whole = all(_has_all_tiles(path, level) for level in range(len(levels)))
+        except (CPLE_BaseError, RasterioError, ElementTree.ParseError) as error:
+            raise _cut_short(explain(error)) from error
+        if not is_whole:
+            raise _cut_short("some tiles are missing")
+        if sidecar_of(parts[0]).exists():
+            sidecar_of(parts[0]).replace(sidecar_of(path))
 
 
 @contextmanager

@@ -20,6 +20,7 @@ from xpool.formats.raster_grid import find_grid
 from xpool.formats.tiff import attribute_tables
 from xpool.formats.tiff import tags as geotiff_tags
 from xpool.formats.tiff.gdal_files import HANDLERS, writing
+from xpool.formats.writer import FileWriter
 from xpool.labels.dims import RasterDims
 from xpool.labels.roles import find_data
 from xpool.schema.request import Codec
@@ -38,34 +39,44 @@ _WIDER = {"bool": "uint8", "float16": "float32"}
 _LARGEST_NODATA = 2**53
 
 
-def check(dataset: xr.Dataset, raster: RasterDims, codec: Codec | None = None) -> None:
-    if codec == "lz4":
-        raise PoolingError("GeoTIFF has no codec lz4. Use deflate, zstd or none, or format zarr.")
-    layers = find_layers(dataset, raster)
-    if (crs := find_grid(dataset, layers[0])["crs"]) and not _holds(crs):
-        raise PoolingError("A GeoTIFF cannot express this CRS. Use format zarr or netcdf.")
-    nodata = layers[0].attrs.get("_FillValue", 0)
-    if layers[0].dtype.kind in "iu" and abs(int(nodata)) > _LARGEST_NODATA:
-        raise PoolingError(
-            f"A GeoTIFF cannot be given the nodata {nodata}. Set a smaller nodata or a float "
-            "dtype, or use format zarr or netcdf."
-        )
-    kinds = {(one.dtype, str(one.attrs.get("_FillValue"))) for one in layers}
-    if len(kinds) > 1 and any(one.dtype.kind != "f" for one in layers):
-        raise PoolingError(
-            f"{listed(one.name for one in layers)} differ in type or nodata, which a GeoTIFF's "
-            "bands cannot. Choose some with variables, set a float dtype, or use format zarr."
-        )
-    if not 0 < (bands := sum(map(_band_count, layers))) <= _MOST_BANDS:
-        raise PoolingError(
-            f"A GeoTIFF holds 1 to {_MOST_BANDS} planes, not {bands}. Use format zarr."
-        )
-    others = [name for name in find_data(dataset) if not {*raster} <= {*dataset[name].dims}]
-    if others:
-        raise PoolingError(
-            f"A GeoTIFF holds one grid, and {listed(others)} would need another. "
-            "Choose some with variables, or use format zarr or netcdf."
-        )
+class GeoTiffWriter(FileWriter):
+    def check(self) -> list[str]:
+        dataset, raster = self.levels[0], self.raster
+        if self.codec == "lz4":
+            raise PoolingError(
+                "GeoTIFF has no codec lz4. Use deflate, zstd or none, or format zarr."
+            )
+        layers = find_layers(dataset, raster)
+        if (crs := find_grid(dataset, layers[0])["crs"]) and not _holds(crs):
+            raise PoolingError("A GeoTIFF cannot express this CRS. Use format zarr or netcdf.")
+        nodata = layers[0].attrs.get("_FillValue", 0)
+        if layers[0].dtype.kind in "iu" and abs(int(nodata)) > _LARGEST_NODATA:
+            raise PoolingError(
+                f"A GeoTIFF cannot be given the nodata {nodata}. Set a smaller nodata or a float "
+                "dtype, or use format zarr or netcdf."
+            )
+        kinds = {(one.dtype, str(one.attrs.get("_FillValue"))) for one in layers}
+        if len(kinds) > 1 and any(one.dtype.kind != "f" for one in layers):
+            raise PoolingError(
+                f"{listed(one.name for one in layers)} differ in type or nodata, which a GeoTIFF's "
+                "bands cannot. Choose some with variables, set a float dtype, or use format zarr."
+            )
+        if not 0 < (bands := sum(map(_band_count, layers))) <= _MOST_BANDS:
+            raise PoolingError(
+                f"A GeoTIFF holds 1 to {_MOST_BANDS} planes, not {bands}. Use format zarr."
+            )
+        others = [name for name in find_data(dataset) if not {*raster} <= {*dataset[name].dims}]
+        if others:
+            raise PoolingError(
+                f"A GeoTIFF holds one grid, and {listed(others)} would need another. "
+                "Choose some with variables, or use format zarr or netcdf."
+            )
+        return []
+
+    def write(self, path: Path, threads: int) -> None:
+        (dataset,) = self.levels
+        layers = find_layers(dataset, self.raster)
+        write_layers(dataset, layers, find_grid(dataset, layers[0]), path, self.codec or "deflate")
 
 
 def _holds(crs: Any) -> bool:
@@ -74,11 +85,6 @@ def _holds(crs: Any) -> bool:
         file.open("GTiff", width=1, height=1, count=1, dtype="uint8", crs=crs).close()
         with file.open("GTiff") as raster:
             return bool(raster.crs)
-
-
-def write(dataset: xr.Dataset, raster: RasterDims, path: Path, codec: Codec | None = None) -> None:
-    layers = find_layers(dataset, raster)
-    write_layers(dataset, layers, find_grid(dataset, layers[0]), path, codec or "deflate")
 
 
 def write_layers(

@@ -4,14 +4,33 @@ from collections.abc import Hashable, Mapping, Sequence
 from typing import Any
 
 import xarray as xr
+import zarr
 from affine import Affine
 
 from xpool.formats.raster_grid import find_place
+from xpool.formats.writer import ChunkSizes
 from xpool.formats.zarr.conventions import declared, place_attributes
+from xpool.formats.zarr.reader import store_at
+from xpool.formats.zarr.writer import ZarrWriter
 from xpool.labels.attributes import Attributes
 from xpool.labels.dims import RasterDims
+from xpool.storage.paths import StoragePath
 
 _METHODS = {"mean": "average", "median": "med"}
+
+
+class MultiscalesWriter(ZarrWriter):
+    """A Zarr group for each level."""
+
+    def create(self, place: StoragePath, chunks: Sequence[ChunkSizes]) -> None:
+        attrs, levels = describe(self.levels, self.raster, self.reductions, self.factor)
+        self.create_group(xr.Dataset(attrs=attrs), {}, place)
+        for number, (level, own) in enumerate(zip(levels, chunks, strict=True)):
+            self.create_group(level, own, place / str(number))
+        zarr.consolidate_metadata(store_at(place, read_only=False), zarr_format=self.zarr_format)
+
+    def key(self, level: int, name: Hashable) -> str:
+        return f"{level}/{name}"
 
 
 def describe(
@@ -20,7 +39,7 @@ def describe(
     reductions: Mapping[Hashable, str],
     factor: int,
 ) -> tuple[Attributes, list[xr.Dataset]]:
-    """The root's attributes, and the levels with theirs. ``raster`` is (y, x)."""
+    """The root's attributes, and the levels with theirs."""
     first = next(levels[0][name] for name in reductions if {*raster} <= {*levels[0][name].dims})
     crs, transform = find_place(levels[0], first.transpose(..., *raster))
     places = [

@@ -3,7 +3,6 @@
 import json
 import re
 from collections.abc import Hashable, Mapping, Sequence
-from dataclasses import dataclass
 from functools import cached_property
 from math import prod
 from typing import Any, NamedTuple
@@ -14,16 +13,16 @@ import zarr
 
 from xpool.errors import listed
 from xpool.formats.raster_grid import find_place
+from xpool.formats.writer import ChunkSizes, StoreWriter
 from xpool.formats.zarr import ome
-from xpool.formats.zarr import writer as zarr_result
 from xpool.formats.zarr.conventions import declared
 from xpool.formats.zarr.multiscales import level_place
 from xpool.formats.zarr.reader import store_at
+from xpool.formats.zarr.writer import compressors, storable
 from xpool.labels.alignment import curved
 from xpool.labels.attributes import without
-from xpool.labels.dims import RasterDims, axis_of
+from xpool.labels.dims import axis_of
 from xpool.labels.roles import find_grid_mappings, text
-from xpool.schema.request import Codec
 from xpool.storage.paths import StoragePath
 from xpool_kernels import PoolingError
 
@@ -44,30 +43,42 @@ _UNITS = {
 _SPELLED_OUT = r"\w*(meter|second)|micron|angstrom|foot|inch|yard|mile|parsec|minute|hour|day"
 _SAME_RANGE = ("mean", "max", "min", "median", "mode", "dbmean")
 
-Shape = tuple[int, ...]
-
 
 class _Spacing(NamedTuple):
     first: float
     step: float
 
 
-@dataclass(frozen=True)
-class Image:
-    dataset: xr.Dataset
-    """Level 0."""
-    name: Hashable
-    raster: RasterDims
-    reduction: str
-    factor: int
-    source: Mapping[str, Any]
-    """What the source said of itself, if it is an OME-Zarr."""
+class OmeWriter(StoreWriter):
+    @property
+    def dataset(self) -> xr.Dataset:
+        return self.levels[0]
 
     @property
-    def dims(self) -> list[Hashable]:
-        return list(self._types)
+    def name(self) -> Hashable:
+        return next(iter(self.reductions))
 
-    def check(self) -> None:
+    @property
+    def dims(self) -> tuple[Hashable, ...]:
+        return tuple(self._types)
+
+    def holds(self, name: Hashable) -> bool:
+        return name in self.reductions
+
+    def key(self, level: int, name: Hashable) -> str:
+        return str(level)
+
+    def order(self, dims: tuple[Hashable, ...]) -> tuple[Hashable, ...]:
+        return self.dims
+
+    def check(self) -> list[str]:
+        if self.zarr_format != 3:
+            raise PoolingError("OME-Zarr 0.5 is Zarr 3. Leave zarr_format out, or use format zarr.")
+        if len(self.reductions) > 1:
+            raise PoolingError(
+                f"An OME-Zarr holds one variable, not {listed(self.reductions)}. "
+                "Choose one with variables, or use format zarr."
+            )
         dataset, (_, transform) = self.dataset, self._place
         uneven = [dim for dim in self.raster if dim in dataset.indexes and not self._spacing(dim)]
         lost = [name for name in curved(dataset) if {*self.raster} <= {*dataset[name].dims}]
@@ -78,45 +89,43 @@ class Image:
                 f"An OME-Zarr holds only an even grid, and {listed(uneven or lost)} of this one "
                 "would be lost. Use format zarr."
             )
+        return []
 
-    def create(
-        self, levels: Sequence[tuple[Shape, Shape]], place: StoragePath, codec: Codec | None
-    ) -> None:
-        """Write the metadata, given each level's shape and chunks."""
+    def create(self, place: StoragePath, chunks: Sequence[ChunkSizes]) -> None:
         layer, store = self.dataset[self.name], store_at(place, read_only=False)
-        attrs = {"ome": self._describe(len(levels)), "history": self.dataset.attrs["history"]}
+        attrs = {"ome": self._describe(), "history": self.dataset.attrs["history"]}
         if labels := self._axis_labels():
             attrs[ome.AXIS_LABELS] = labels
-        shapes = [dict(zip(self.dims, shape, strict=True)) for shape, _ in levels]
-        places = [self._placed(number, sizes) for number, sizes in enumerate(shapes)]
+        places = [self._placed(number, level.sizes) for number, level in enumerate(self.levels)]
         root = zarr.create_group(store, zarr_format=3, attributes=attrs | places[0])
-        own = zarr_result.storable(without(layer.attrs, "grid_mapping", "image-label"))
+        own = storable(without(layer.attrs, "grid_mapping", "image-label"))
         marked = (
             {"_FillValue": int(layer.attrs["_FillValue"])} if "_FillValue" in layer.attrs else {}
         )
-        for number, (shape, chunks) in enumerate(levels):
+        for number, level in enumerate(self.levels):
             root.create_array(
                 str(number),
-                shape=shape,
+                shape=tuple(level.sizes[dim] for dim in self.dims),
                 dtype=layer.dtype,
-                chunks=chunks,
-                compressors=zarr_result.compressors(codec, 3, layer.dtype),
+                chunks=tuple(chunks[number][self.name][dim] for dim in self.dims),
+                compressors=compressors(self.codec, 3, layer.dtype),
                 fill_value=np.nan if layer.dtype.kind == "f" else marked.get("_FillValue", 0),
                 dimension_names=[str(dim) for dim in self.dims],
                 attributes=own | marked | places[number],
             )
         zarr.consolidate_metadata(store)
 
-    def _describe(self, levels: int) -> dict[str, Any]:
+    def _describe(self) -> dict[str, Any]:
+        reduction = self.reductions[self.name]
         image = {
             "name": str(self.dataset.attrs.get("title") or self.name),
-            "type": self.reduction,
+            "type": reduction,
             "metadata": {"method": "xpool.pyramid", "kwargs": {"factor": self.factor}},
             "axes": [self._axis(dim) for dim in self.dims],
-            "datasets": [self._level(number) for number in range(levels)],
+            "datasets": [self._level(number) for number in range(len(self.levels))],
         }
         described: dict[str, Any] = {"version": "0.5", "multiscales": [image]}
-        if (colours := self.source.get("omero")) and self.reduction in _SAME_RANGE:
+        if (colours := self._own.get("omero")) and reduction in _SAME_RANGE:
             described["omero"] = {key: one for key, one in colours.items() if key != "version"}
         if stated := self.dataset[self.name].attrs.get("image-label"):
             labels = json.loads(stated)
@@ -143,7 +152,7 @@ class Image:
                 values = labels.to_numpy()
                 values = values.astype(str) if values.dtype.kind in "mMS" else values
                 found[str(dim)] = {"data": values, "attrs": labels.attrs}
-        return zarr_result.storable(dict(sorted(found.items())))
+        return storable(dict(sorted(found.items())))
 
     @cached_property
     def _place(self) -> tuple[Any, Any]:
@@ -185,16 +194,21 @@ class Image:
         """Unlike the labels, it is not rounded, and is known for an axis of one cell."""
         if dim not in self._own_axes:
             return None
-        image, place = self.source["image"], list(self._own_axes).index(dim)
+        image, place = self._own["image"], list(self._own_axes).index(dim)
         first, *_ = image["datasets"]
         steps = [
             step for one in (first, image) for step in one.get("coordinateTransformations", [])
         ]
         return float(prod(step["scale"][place] for step in steps if "scale" in step))
 
+    @property
+    def _own(self) -> Mapping[str, Any]:
+        """What the source said of itself, if it is an OME-Zarr."""
+        return self.source.get("ome") or {}
+
     @cached_property
     def _own_axes(self) -> dict[Hashable, dict[str, Any]]:
-        axes = self.source.get("image", {}).get("axes", [])
+        axes = self._own.get("image", {}).get("axes", [])
         return {axis["name"]: axis for axis in axes if isinstance(axis, dict)}
 
     @cached_property

@@ -1,7 +1,7 @@
 """A result as a Zarr store: its metadata, and how its chunks are named and compressed."""
 
 import json
-from collections.abc import Hashable, Iterable, Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from typing import Any
 
 import numcodecs
@@ -9,6 +9,8 @@ import numpy as np
 import xarray as xr
 from zarr.codecs import BloscCodec
 
+from xpool.formats.outputs import is_named_ome
+from xpool.formats.writer import ChunkSizes, StoreWriter
 from xpool.formats.zarr.conventions import declared, place_attributes
 from xpool.formats.zarr.reader import store_at
 from xpool.labels.attributes import without
@@ -29,42 +31,57 @@ _BLOSC: dict[Codec, tuple[Any, int]] = {
 }
 
 
-def create(
-    template: xr.Dataset,
-    chunks: Mapping[Any, tuple[int, ...]],
-    place: StoragePath,
-    version: int,
-    codec: Codec | None,
-) -> None:
-    """Write the metadata and the variables in memory. Those in ``chunks`` are left empty."""
-    check_names(template.variables)
-    template = template.copy()
-    template.attrs = storable(template.attrs)
-    crs = [template[name].attrs.get("crs_wkt") for name in find_grid_mappings(template)]
-    for one in template.variables.values():
-        one.attrs = storable(one.attrs)
-    for name, sizes in chunks.items():
-        one = template.variables[name]
-        one.encoding.update(chunks=sizes, compressors=compressors(codec, version, one.dtype))
-        if version == 3 and "_FillValue" in one.attrs:
-            one.encoding["fill_value"] = one.attrs["_FillValue"]
-        elif version == 3 and one.dtype.kind in "iu":
-            # Zarr 3 must have one, and GDAL takes it for nodata. 0 would hide many cells there.
-            one.encoding["fill_value"] = min(np.iinfo(one.dtype).max, 2**63 - 1)
-        if len(crs) == 1 and crs[0] and name in find_data(template):
-            one.attrs.setdefault("_CRS", {"wkt": crs[0]})  # Where GDAL looks for it.
-    template.to_zarr(
-        store_at(place, read_only=False),
-        zarr_format=version,
-        consolidated=True,
-        compute=False,
-        safe_chunks=False,
-        # With every chunk stored, a missing one is a fault and never just missing data.
-        write_empty_chunks=True,
-    )
+class ZarrWriter(StoreWriter):
+    def check(self) -> list[str]:
+        """A variable's name becomes its folder's."""
+        for name in map(str, self.levels[0].variables):
+            if name in (*METADATA, ".zattrs", ".", "..") or {"/", "\\"} & {*name}:
+                raise PoolingError(
+                    f"Zarr does not allow the name {name!r}. Rename it, or use format netcdf."
+                )
+        if self.factor == 1 and is_named_ome(self.target):
+            return ["The result is plain Zarr, whatever its name. Only a pyramid is OME-Zarr."]
+        return []
+
+    def create(self, place: StoragePath, chunks: Sequence[ChunkSizes]) -> None:
+        self.create_group(_placed_for_gdal(self.levels[0], self.raster), chunks[0], place)
+
+    def key(self, level: int, name: Hashable) -> str:
+        return str(name)
+
+    def create_group(self, template: xr.Dataset, chunks: ChunkSizes, place: StoragePath) -> None:
+        """Write the metadata and the variables in memory. Those in ``chunks`` are left empty."""
+        version = self.zarr_format
+        template = template.copy()
+        template.attrs = storable(template.attrs)
+        crs = [template[name].attrs.get("crs_wkt") for name in find_grid_mappings(template)]
+        for one in template.variables.values():
+            one.attrs = storable(one.attrs)
+        for name, sizes in chunks.items():
+            one = template.variables[name]
+            one.encoding.update(
+                chunks=tuple(sizes[dim] for dim in one.dims),
+                compressors=compressors(self.codec, version, one.dtype),
+            )
+            if version == 3 and "_FillValue" in one.attrs:
+                one.encoding["fill_value"] = one.attrs["_FillValue"]
+            elif version == 3 and one.dtype.kind in "iu":
+                # Zarr 3 must have one, and GDAL takes it for nodata. 0 would hide many cells there.
+                one.encoding["fill_value"] = min(np.iinfo(one.dtype).max, 2**63 - 1)
+            if len(crs) == 1 and crs[0] and name in find_data(template):
+                one.attrs.setdefault("_CRS", {"wkt": crs[0]})  # Where GDAL looks for it.
+        template.to_zarr(
+            store_at(place, read_only=False),
+            zarr_format=version,
+            consolidated=True,
+            compute=False,
+            safe_chunks=False,
+            # With every chunk stored, a missing one is a fault and never just missing data.
+            write_empty_chunks=True,
+        )
 
 
-def placed_for_gdal(result: xr.Dataset, raster: RasterDims) -> xr.Dataset:
+def _placed_for_gdal(result: xr.Dataset, raster: RasterDims) -> xr.Dataset:
     """GDAL takes neither a rotated transform nor the coordinates' unit from a grid mapping."""
     mappings = [result[name].attrs for name in find_grid_mappings(result)]
     is_rotated = any(any(numbers(attrs, "GeoTransform")[2:5:2]) for attrs in mappings)
@@ -86,15 +103,6 @@ def placed_for_gdal(result: xr.Dataset, raster: RasterDims) -> xr.Dataset:
             terms = without(crs.to_dict(), "units") | {"to_meter": metres}
             variable.attrs["_CRS"] = {"wkt": crs.from_dict(terms).to_wkt()}
     return result
-
-
-def check_names(names: Iterable[Hashable]) -> None:
-    """A variable's name becomes its folder's."""
-    for name in map(str, names):
-        if name in (*METADATA, ".zattrs", ".", "..") or {"/", "\\"} & {*name}:
-            raise PoolingError(
-                f"Zarr does not allow the name {name!r}. Rename it, or use format netcdf."
-            )
 
 
 def chunk_key(index: Sequence[int], version: int) -> str:

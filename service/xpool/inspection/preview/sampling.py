@@ -8,7 +8,8 @@ from math import prod, sqrt
 import numpy as np
 import xarray as xr
 
-from xpool.graph.expr import evaluate, stored
+from xpool.graph.evaluator import evaluate
+from xpool.graph.expr import stored
 from xpool.labels.decoding import find_decoding
 from xpool.labels.dims import RasterDims
 from xpool_kernels.dtypes import Array, as_cell

@@ -1,8 +1,9 @@
-"""What is asked for, and the layout of what will be made."""
+"""The layout of a result: all that is known of it before any value is computed."""
 
 from collections.abc import Collection, Hashable, Mapping, Sequence
-from dataclasses import dataclass, field, fields, replace
-from typing import Any, ClassVar, Self
+from dataclasses import dataclass, field, replace
+from functools import cache, partial
+from typing import Any, Self
 
 import xarray as xr
 
@@ -11,49 +12,7 @@ from xpool.labels.attributes import Attributes
 from xpool.labels.dims import PooledDims, RasterDims
 from xpool.labels.references import claims, without_dangling
 from xpool.labels.roles import find_bounds
-from xpool_kernels.padding import parse_modes
-from xpool_kernels.pooling import Options
-
-
-@dataclass(frozen=True, kw_only=True)
-class Request(Options):
-    reduction: str | Mapping[str, str] = "auto"
-    weights: Any = None
-    dims: Sequence[Hashable] | None = None
-    variables: str | Sequence[Hashable] | None = None
-    decode: bool | None = None
-    format: str | None = None
-    """That of the result's file, which limits what it can hold. None in memory."""
-    has_levels: ClassVar[bool] = False
-
-    @classmethod
-    def among(cls, arguments: Mapping[str, Any]) -> Self:
-        return cls(
-            **{one.name: arguments[one.name] for one in fields(cls) if one.name in arguments}
-        )
-
-    @property
-    def pads_with_constant(self) -> bool:
-        return "constant" in parse_modes(self.padding_mode)
-
-    def for_the_grid(self) -> Self:
-        """Options that speak of the data's values do not hold for cell areas or orography."""
-        modes = [one.replace("constant", "clipped") for one in parse_modes(self.padding_mode)]
-        plain = {"padding_value": 0, "skipna": True, "min_count": 1, "nodata": None}
-        return replace(self, padding_mode=modes, **plain)  # type: ignore[arg-type]
-
-    def describe(self, function: str) -> str:
-        """The call that gives this result, for its history."""
-        arguments = []
-        for option in fields(self):
-            value = getattr(self, option.name)
-            if option.name == "format" or (option.name == "decode" and value):
-                continue
-            if option.name == "weights" and not isinstance(value, str | None):
-                arguments.append(f"weights=<{getattr(value, 'name', None) or 'array'}>")
-            elif option.name == "reduction" or repr(value) != repr(option.default):
-                arguments.append(f"{option.name}={value!r}")
-        return f"xpool.{function}({', '.join(arguments)})"
+from xpool.operations.selection import Selection
 
 
 @dataclass(frozen=True)
@@ -69,10 +28,14 @@ class Computed:
 
 @dataclass(frozen=True)
 class ResultLayout:
+    """A result's variables, labels and attributes, with expressions in place of its values."""
+
     dims: PooledDims
     raster: RasterDims
     pooled_dims: Collection[Hashable]
-    """Those two, and those of any array that is pooled along its own."""
+    """``dims``, and those of any array that is pooled along its own."""
+    reductions: Mapping[Hashable, str]
+    """Of the pooled variables, without coordinates that are pooled like data."""
     ready: xr.Dataset
     """The result's attributes, and the variables that need no work."""
     computed: Mapping[Hashable, Computed]
@@ -85,7 +48,7 @@ class ResultLayout:
     def like(
         cls,
         source: xr.Dataset,
-        grid: tuple[PooledDims, RasterDims, Collection[Hashable]],
+        selection: Selection,
         ready: xr.Dataset,
         computed: Mapping[Hashable, Computed],
         warnings: Sequence[str],
@@ -112,7 +75,21 @@ class ResultLayout:
             name: replace(one, **relabelled(name, one.attrs, one.encoding))
             for name, one in computed.items()
         }
-        return cls(*grid, ready, computed, order, frozenset(source.coords), warnings)
+        grid = selection.dims, selection.raster, list(selection.axes)
+        return cls(
+            *grid, selection.reductions, ready, computed, order, frozenset(source.coords), warnings
+        )
+
+    def with_placeholders(self) -> xr.Dataset:
+        """The result with empty Dask arrays for what is still to be computed."""
+        # Imported on demand, since it doubles the time that importing xpool takes.
+        import dask.array as da
+
+        empty = cache(partial(da.empty, chunks=-1))
+        exprs = {name: one.expr for name, one in self.computed.items()}
+        return self.assemble(
+            {name: empty(one.shape, dtype=one.dtype) for name, one in exprs.items()}
+        )
 
     def assemble(self, values: Mapping[Hashable, Any]) -> xr.Dataset:
         """The result, given an array for each computed variable."""

@@ -1,0 +1,64 @@
+"""What a job needs of a format, to write a result in it."""
+
+from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Literal, TypeAlias
+
+import xarray as xr
+
+from xpool.graph.expr import Sizes
+from xpool.labels.dims import RasterDims
+from xpool.schema.request import Codec
+from xpool.storage.paths import StoragePath
+
+ChunkSizes: TypeAlias = Mapping[Hashable, Sizes]
+"""By the name of the variable."""
+
+
+@dataclass(frozen=True)
+class Writer:
+    """One result, as a format holds it."""
+
+    levels: Sequence[xr.Dataset]
+    """Finest first, with Dask arrays for what the tasks compute. A plain result has one."""
+    raster: RasterDims
+    reductions: Mapping[Hashable, str] = field(default_factory=dict)
+    """Of the pooled variables."""
+    factor: int = 1
+    """How many times coarser each level is than the one before."""
+    codec: Codec | None = None
+    zarr_format: Literal[2, 3] = 3
+    target: str | None = None
+    source: Mapping[Any, Any] = field(default_factory=dict)
+    """The encoding of the source, where its reader notes what attributes cannot hold."""
+
+    def holds(self, name: Hashable) -> bool:
+        return True
+
+    def check(self) -> list[str]:
+        """Refuses what the format cannot hold, before any work. Returns warnings."""
+        return []
+
+
+class StoreWriter(Writer):
+    """For a Zarr store, whose chunks the tasks write in place."""
+
+    def create(self, place: StoragePath, chunks: Sequence[ChunkSizes]) -> None:
+        """Writes all but the chunks of these variables, which are given for each level."""
+        raise NotImplementedError
+
+    def key(self, level: int, name: Hashable) -> str:
+        """Of a variable's array."""
+        raise NotImplementedError
+
+    def order(self, dims: tuple[Hashable, ...]) -> tuple[Hashable, ...]:
+        """In which an array with these dimensions is stored."""
+        return dims
+
+
+class FileWriter(Writer):
+    """For one file, which one last task writes from the blocks that the others have staged."""
+
+    def write(self, path: Path, threads: int) -> None:
+        raise NotImplementedError

@@ -1,0 +1,51 @@
+"""What is asked for."""
+
+from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import dataclass, fields, replace
+from typing import Any, ClassVar, Self
+
+from xpool_kernels.padding import parse_modes
+from xpool_kernels.pooling import Options
+
+
+@dataclass(frozen=True, kw_only=True)
+class Request(Options):
+    """The options of one call, on labelled data."""
+
+    reduction: str | Mapping[str, str] = "auto"
+    weights: Any = None
+    dims: Sequence[Hashable] | None = None
+    variables: str | Sequence[Hashable] | None = None
+    decode: bool | None = None
+    format: str | None = None
+    """That of the result's file, which limits what it can hold. None in memory."""
+    has_levels: ClassVar[bool] = False
+
+    @classmethod
+    def among(cls, arguments: Mapping[str, Any]) -> Self:
+        return cls(
+            **{one.name: arguments[one.name] for one in fields(cls) if one.name in arguments}
+        )
+
+    @property
+    def pads_with_constant(self) -> bool:
+        return "constant" in parse_modes(self.padding_mode)
+
+    def for_the_grid(self) -> Self:
+        """Options that speak of the data's values do not hold for cell areas or orography."""
+        modes = [one.replace("constant", "clipped") for one in parse_modes(self.padding_mode)]
+        plain = {"padding_value": 0, "skipna": True, "min_count": 1, "nodata": None}
+        return replace(self, padding_mode=modes, **plain)  # type: ignore[arg-type]
+
+    def describe(self, function: str) -> str:
+        """The call that gives this result, for its history."""
+        arguments = []
+        for option in fields(self):
+            value = getattr(self, option.name)
+            if option.name == "format" or (option.name == "decode" and value):
+                continue
+            if option.name == "weights" and not isinstance(value, str | None):
+                arguments.append(f"weights=<{getattr(value, 'name', None) or 'array'}>")
+            elif option.name == "reduction" or repr(value) != repr(option.default):
+                arguments.append(f"{option.name}={value!r}")
+        return f"xpool.{function}({', '.join(arguments)})"

@@ -1,0 +1,87 @@
+"""A plan as users see it."""
+
+from collections.abc import Hashable, Sequence
+
+from dask.utils import format_bytes
+
+from xpool.graph.expr import Sizes
+from xpool.planning.blocks import coarser_block, count_blocks, middle, numbered
+from xpool.planning.search import DECODED_PER_SECOND
+from xpool.planning.sweeps import OutputArray, Sweep, Tiling
+from xpool.planning.tasks import TaskPlan
+from xpool.schema.documents import PlanDocument, VariablePlan
+
+_WASTEFUL_RATIO, _WASTEFUL_BYTES = 2, 2**28
+
+
+def describe(tasks: TaskPlan, of_sources: Sequence[str]) -> PlanDocument:
+    """``of_sources`` are the warnings from opening them."""
+    # A level has the blocks of the sweep that first computes it.
+    first = {(one.level, one.name): (one, sweep) for one, sweep in reversed(tasks.outputs)}
+    finals = sorted((one for one, _ in tasks.outputs if one.is_final), key=lambda one: one.level)
+    is_pyramid = tasks.process == "pyramid"
+    variables = {
+        f"{one.level}/{one.name}" if is_pyramid else str(one.name): _variable(
+            tasks, one, *first[one.level, one.name]
+        )
+        for one in finals
+    }
+    stored = sum(one.stored_bytes for one in variables.values())
+    decoded = sum(one.decoded_bytes for one in variables.values())
+    seconds = sum(sweep.tiling.seconds for stage in tasks.sweeps for sweep in stage)
+    warnings = [*of_sources, *tasks.warnings]
+    if decoded > max(_WASTEFUL_RATIO * stored, _WASTEFUL_BYTES, seconds * DECODED_PER_SECOND / 2):
+        warnings.append(
+            f"The blocks decode {format_bytes(decoded)} of inputs that hold "
+            f"{format_bytes(stored)}. Larger blocks, from more memory or other chunks, "
+            "would decode less."
+        )
+    rows, columns = map(str, tasks.layouts[0].dims)
+    return PlanDocument(
+        process=tasks.process,
+        dims=(rows, columns),
+        format=tasks.output.name,
+        blocks=tasks.blocks,
+        stored_bytes=stored,
+        decoded_bytes=decoded,
+        read_ratio=round(decoded / stored, 3) if stored else 1,
+        result_bytes=sum(one.expr.nbytes for one in finals),
+        variables=variables,
+        warnings=warnings,
+    )
+
+
+def _variable(
+    tasks: TaskPlan, final: OutputArray, first: OutputArray, sweep: Sweep
+) -> VariablePlan:
+    """What the source holds counts once, and what is decoded counts once for each sweep."""
+    tiling, layout = sweep.tiling, tasks.layouts[final.level]
+    block = coarser_block(tiling.block, sweep.outputs[first])
+    is_cut = tiling.count and tasks.process != "pyramid"
+    return VariablePlan(
+        reduction=layout.computed[final.name].reduction,
+        sizes=_named(final.expr.sizes),
+        dtype=str(final.expr.dtype),
+        blocks=count_blocks(final.expr, block),
+        block=_named(block),
+        halo={str(d): halo(tiling, d) for d in layout.pooled_dims if is_cut and d in block},
+        chunks=_named(final.chunk),
+        memory_per_block=tiling.memory,
+        stored_bytes=tiling.stored if final.level == 0 else 0,
+        decoded_bytes=tiling.decoded if first is next(iter(sweep.outputs)) else 0,
+    )
+
+
+def halo(tiling: Tiling, dim: Hashable) -> int:
+    """The source cells that a block reads beyond its own."""
+    grid, block = tiling.grid, tiling.block
+    if not grid.inputs or block[dim] == grid.sizes[dim]:
+        return 0
+    own = block[dim] * grid.strides.get(dim, 1)
+    regions = numbered(grid, block, 0), middle(grid, block)
+    footprints = [next(grid.reads(region))[1] for region in regions]
+    return max([0, *(sum(map(len, one[dim])) - own for one in footprints if one)])
+
+
+def _named(sizes: Sizes) -> dict[str, int]:
+    return {str(dim): size for dim, size in sizes.items()}

@@ -1,0 +1,110 @@
+"""The sweeps that make every level of one variable from one read of the source.
+
+The first sweep writes each level of which its blocks hold whole chunks. For the coarser ones it
+stages partial results, which the next sweep takes for its source. A level that has none is staged
+itself, in pieces, which the next sweep joins into chunks.
+"""
+
+from collections.abc import Hashable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+
+from xpool.graph.expr import Expr, Sizes
+from xpool.operations.levels import VariableLevels
+from xpool.planning.blocks import coarser_block
+from xpool.planning.chunks import common_multiples, pyramid_tiles, split_into_tiles
+from xpool.planning.costs import Costs
+from xpool.planning.planner import Planner
+from xpool.planning.sweeps import OutputArray, Sweep, Tiling
+
+
+@dataclass(frozen=True)
+class PyramidPlanner:
+    """Decides which sweep writes which level. The planner sizes each sweep's blocks."""
+
+    planner: Planner
+    name: Hashable
+    variable: VariableLevels
+    levels: Sequence[Expr]
+    factor: int
+
+    def sweeps(self) -> Iterator[tuple[int, Sweep]]:
+        """Each with the number of the stage that runs it."""
+        source, plane, planner = self.levels[0], self.variable.plane, self.planner
+        # The last level that is pooled from the source's own cells.
+        deepest = min(self.variable.partials, default=len(self.levels) - 1)
+        coarser = {self.levels[n]: self._windows(n) for n in range(1, deepest + 1)}
+        window, shared = self.factor**deepest, self.variable.shared
+        tiles = pyramid_tiles(source, plane, window, planner.blocks, planner.wished(source))
+        options = (
+            (
+                Costs(source, partial(split_into_tiles, source, plane, tile=tile), coarser, shared),
+                of,
+            )
+            for tile, of in tiles
+        )
+        tiling = planner.best(options, _fix(window), self.factor)
+        return self._from(0, tiling, range(len(self.levels)), None)
+
+    def _from(
+        self, stage: int, tiling: Tiling, pending: range, staged: OutputArray | None
+    ) -> Iterator[tuple[int, Sweep]]:
+        base = staged.level if staged else 0
+        handover = self._handover(tiling, base, pending)
+        now = [n for n in pending if n < handover or self._fills_chunks(tiling, n - base)]
+        outputs = [self._level(tiling, base, level) for level in now]
+        if later := pending[len(now) :]:
+            outputs.append(self._pieces(tiling, base, handover, self.variable.partials[handover]))
+        windows = {one: self._windows(one.level - base) for one in outputs}
+        yield stage, Sweep(tiling, windows, self.variable.shared, staged)
+        for pieces in (one for one in outputs[: len(now)] if not one.is_final):
+            joined: dict[OutputArray, Sizes] = {self._final(pieces.level, tiling.chunk): {}}
+            yield stage + 1, Sweep(self._tile(pieces, tiling.chunk, 0), joined, staged=pieces)
+        if later:
+            tiling = self._tile(outputs[-1], tiling.chunk, 1)
+            yield from self._from(stage + 1, tiling, later, outputs[-1])
+
+    def _tile(self, staged: OutputArray, chunk: Sizes, steps: int) -> Tiling:
+        """For a sweep that makes the staged array's level, and at least so many more."""
+        levels = self.levels[staged.level :][: steps + 1]
+        coarser = {expr: self._windows(step) for step, expr in enumerate(levels)}
+        costs = Costs(staged.expr, lambda _: chunk, coarser, self.variable.shared, staged.chunk)
+        option = costs, common_multiples(self._windows(steps), chunk)
+        planner = replace(self.planner, blocks={})
+        tiling = planner.best([option], _fix(self.factor**steps), self.factor)
+        # A plan's figures are those of the sources.
+        return replace(tiling, stored=0, decoded=0)
+
+    def _handover(self, tiling: Tiling, base: int, pending: range) -> int:
+        """The level whose partial results are staged; past the last if there are none."""
+        partials = self.variable.partials
+        usable = [n for n in partials if n > base and tiling.fills(self._windows(n - base))]
+        unfinished = (n for n in usable if not self._fills_chunks(tiling, n - base))
+        return next(unfinished, max(usable, default=pending.stop))
+
+    def _fills_chunks(self, tiling: Tiling, steps: int) -> bool:
+        return tiling.fills({dim: n * tiling.chunk[dim] for dim, n in self._windows(steps).items()})
+
+    def _level(self, tiling: Tiling, base: int, level: int) -> OutputArray:
+        if self._fills_chunks(tiling, level - base):
+            return self._final(level, tiling.chunk)
+        return self._pieces(tiling, base, level, self.levels[level])
+
+    def _final(self, level: int, chunk: Sizes) -> OutputArray:
+        expr = self.levels[level]
+        chunk = {dim: min(chunk[dim], size) for dim, size in expr.sizes.items()}
+        return OutputArray(self.name, level, expr, chunk)
+
+    def _pieces(self, tiling: Tiling, base: int, level: int, expr: Expr) -> OutputArray:
+        piece = coarser_block(tiling.block, self._windows(level - base))
+        return OutputArray(self.name, level, expr, piece, is_final=False)
+
+    def _windows(self, steps: int) -> Sizes:
+        return dict.fromkeys(self.variable.plane, self.factor**steps)
+
+
+def _fix(window: int) -> str:
+    return (
+        f"It is made of whole windows of {window}x{window} cells. "
+        "Use fewer levels, smaller chunks or target_chunks"
+    )

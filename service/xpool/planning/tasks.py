@@ -1,0 +1,171 @@
+"""A job's sweeps as stages of numbered tasks. Every process makes this one kind of job."""
+
+from bisect import bisect_right
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from itertools import accumulate
+from typing import Any
+
+import xarray as xr
+
+from xpool.errors import about, listed
+from xpool.formats.outputs import Output
+from xpool.formats.writer import FileWriter, StoreWriter
+from xpool.graph.expr import Sizes
+from xpool.operations import ResultLayout
+from xpool.operations.levels import Levels
+from xpool.planning.planner import Planner
+from xpool.planning.pyramids import PyramidPlanner
+from xpool.planning.small_variables import with_small_variables_read
+from xpool.planning.sweeps import OutputArray, StoredArray, Sweep
+from xpool.results.chunked import Chunked
+from xpool.results.workspace import Workspace
+from xpool.schema.capacity import Capacity
+from xpool.schema.request import JobSpec
+from xpool_kernels import PoolingError
+
+
+@dataclass(frozen=True)
+class Stage:
+    """Tasks that can run in any order, and more than once. The next stage waits for them all."""
+
+    name: str
+    """The tasks' name on the dashboard."""
+    count: int
+    run: Callable[[int], None]
+    """Is given a task's number. It is pickled once, and each worker loads it once."""
+    message: str | None = None
+    """Shown in place of the count of blocks, to which such a stage adds none."""
+
+
+@dataclass(frozen=True)
+class TaskPlan:
+    """What a job has to do. The same request, files and capacity give the same tasks, so that a
+    job can resume."""
+
+    process: str
+    output: Output
+    writer: StoreWriter | FileWriter
+    layouts: Sequence[ResultLayout]
+    """For each level."""
+    sweeps: Sequence[Sequence[Sweep]]
+    """For each stage."""
+    warnings: Sequence[str]
+    threads: int
+
+    @cached_property
+    def blocks(self) -> int:
+        """The tasks of all stages that have no message."""
+        return sum(sweep.tiling.count for stage in self.sweeps for sweep in stage)
+
+    @property
+    def outputs(self) -> list[tuple[OutputArray, Sweep]]:
+        """In the order in which they are written."""
+        return [(one, sweep) for stage in self.sweeps for sweep in stage for one in sweep.outputs]
+
+    def create(self, space: Workspace) -> None:
+        """Write all of a store that the tasks do not. A resumed job skips this."""
+        if isinstance(self.writer, StoreWriter):
+            chunks = [{one.name: one.chunk for one in level} for level in self._finals()]
+            self.writer.create(space.result, chunks)
+
+    def stages(self, space: Workspace) -> list[Stage]:
+        arrays = {one: self._stored(space, one, n) for n, (one, _) in enumerate(self.outputs)}
+        stages = []
+        for number, sweeps in enumerate(self.sweeps):
+            firsts = list(accumulate((sweep.tiling.count for sweep in sweeps), initial=0))
+            name = f"{self.process}_{'top' if number else 'block'}"
+            stages.append(Stage(name, firsts[-1], partial(_run, sweeps, firsts, space, arrays)))
+        if isinstance(self.writer, FileWriter):
+            finals = [{one.name: arrays[one].array for one in level} for level in self._finals()]
+            write = partial(_write_file, self.writer, space, finals, self.threads)
+            stages.append(Stage(f"write_{self.output.name}", 1, write, "Writing the file"))
+        return stages
+
+    def _finals(self) -> list[list[OutputArray]]:
+        finals = [one for one, _ in self.outputs if one.is_final]
+        return [[one for one in finals if one.level == n] for n in range(len(self.layouts))]
+
+    def _stored(self, space: Workspace, output: OutputArray, number: int) -> StoredArray:
+        expr, writer = output.expr, self.writer
+        place, dims = space.scratch(str(number)), expr.dims
+        encoding: dict[str, Any] = {}
+        if output.is_final and isinstance(writer, StoreWriter):
+            place, dims = space.result / writer.key(output.level, output.name), writer.order(dims)
+            encoding = {"codec": writer.codec, "zarr_format": writer.zarr_format}
+        shape, chunk = (tuple(sizes[dim] for dim in dims) for sizes in (expr.sizes, output.chunk))
+        return StoredArray(Chunked(space, place, shape, chunk, expr.dtype, **encoding), dims)
+
+
+def plan_tasks(
+    spec: JobSpec, source: xr.Dataset, levels: Levels, output: Output, capacity: Capacity
+) -> TaskPlan:
+    inputs, layouts = spec.inputs, [with_small_variables_read(one) for one in levels.layouts]
+    writer = output.writer(spec.process)(
+        levels=[one.with_placeholders() for one in layouts],
+        raster=layouts[0].raster,
+        reductions=layouts[0].reductions,
+        factor=levels.factor,
+        codec=inputs.codec,
+        zarr_format=inputs.zarr_format,
+        target=inputs.target,
+        source=source.encoding,
+    )
+    warnings = [*layouts[0].warnings, *writer.check(), *levels.warnings]
+    blocks = _by_dim("chunks", inputs.chunks, source)
+    chunks = _by_dim("target_chunks", inputs.target_chunks, source)
+    planner = Planner(capacity, layouts[0].pooled_dims, blocks, chunks)
+    stages = defaultdict(list)
+    for name in filter(writer.holds, layouts[0].computed):
+        with about(name):
+            for stage, sweep in _sweeps(planner, replace(levels, layouts=layouts), name):
+                stages[stage].append(sweep)
+    sweeps = [stages[number] for number in sorted(stages)]
+    return TaskPlan(spec.process, output, writer, layouts, sweeps, warnings, capacity.threads)
+
+
+def _sweeps(planner: Planner, levels: Levels, name: Hashable) -> Iterator[tuple[int, Sweep]]:
+    """Each with the number of the stage that runs it."""
+    exprs = [layout.computed[name].expr for layout in levels.layouts]
+    if (variable := levels.variables.get(name)) and 0 not in exprs[0].shape:
+        planner = replace(planner, plane=variable.plane)
+        yield from PyramidPlanner(planner, name, variable, exprs, levels.factor).sweeps()
+        return
+    for level, expr in enumerate(exprs):
+        yield 0, (replace(planner, blocks={}) if level else planner).sweep(name, level, expr)
+
+
+def _by_dim(option: str, sizes: Mapping[str, int], dataset: xr.Dataset) -> Sizes:
+    if unknown := [dim for dim in sizes if dim not in dataset.dims]:
+        raise PoolingError(
+            f"{option} names {listed(unknown)}, but the dimensions are {listed(dataset.dims)}."
+        )
+    return dict(sizes.items())
+
+
+def _run(
+    sweeps: Sequence[Sweep],
+    firsts: Sequence[int],
+    space: Workspace,
+    arrays: Mapping[OutputArray, StoredArray],
+    number: int,
+) -> None:
+    which = bisect_right(firsts, number) - 1
+    sweeps[which].run(number - firsts[which], space, arrays)
+
+
+def _write_file(
+    writer: FileWriter,
+    space: Workspace,
+    arrays: Sequence[Mapping[Hashable, Chunked]],
+    threads: int,
+    _: int,
+) -> None:
+    levels = [level.copy() for level in writer.levels]
+    for level, staged in zip(levels, arrays, strict=True):
+        for name, array in staged.items():
+            level.variables[name].data = array.as_dask()
+    with space.new_file() as path:
+        replace(writer, levels=levels).write(path, threads)
