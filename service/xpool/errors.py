@@ -8,6 +8,10 @@ from xpool_kernels import PoolingError
 _MOST_NAMES = 40
 
 
+class VariableError(PoolingError):
+    """A refusal that names the variable that it is about."""
+
+
 class NotAllowedError(PoolingError):
     """A path lies outside the data roots."""
 
@@ -43,10 +47,11 @@ def about(variable: object) -> Iterator[None]:
     """Name the variable in any refusal."""
     try:
         yield
+    except VariableError:
+        raise
     except PoolingError as error:
-        if str(error).startswith("Variable "):
-            raise
-        raise type(error)(f"Variable {str(variable)!r}: {error}") from error
+        kind = VariableError if type(error) is PoolingError else type(error)
+        raise kind(f"Variable {str(variable)!r}: {error}") from error
 
 
 def explain(error: BaseException) -> str:

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
+from xpool.errors import VariableError
 from xpool.formats.zarr.conventions import with_stated_place
 from xpool.labels import fills, packing
 from xpool.labels.attributes import without
@@ -116,7 +117,7 @@ def _complete(
     if band is not None and band.dtype.kind in "iu":
         variable.attrs = _of_bands(variable.attrs, band.to_numpy())
     if decodes and "band" not in variable.dims and fills.numbers(variable.attrs, "scales")[1:]:
-        raise PoolingError(
+        raise VariableError(
             f"Variable {str(name)!r} has a scale for each band, but no band coordinate to say "
             "which it is. Keep that coordinate, or pass decode=False."
         )

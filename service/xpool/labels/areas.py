@@ -22,7 +22,7 @@ _RADIUS = 6_371_000.0
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class GridAreas(Expr):
-    """From latitudes along one dimension and longitudes along the other, or their bounds."""
+    """Cell areas, from 1-D latitudes and longitudes, or their bounds."""
 
     def needs(self, region: Region) -> Sequence[Footprint]:
         return [{dim: (range(size),) for dim, size in self.sizes.items()}] * 2
@@ -45,7 +45,7 @@ class GridAreas(Expr):
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class CurvedAreas(Expr):
-    """From 2-D latitudes and longitudes, or their four-vertex bounds."""
+    """Cell areas, from 2-D latitudes and longitudes, or their four-vertex bounds."""
 
     plane: PooledDims
 

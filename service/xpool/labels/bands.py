@@ -16,6 +16,8 @@ WHITE_IS_ZERO, PREMULTIPLIED = "white_is_zero", "premultiplied_alpha"
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class _WithAlpha(Expr):
+    """An expression of an image that has an alpha band."""
+
     alpha: int
     """The index of the alpha band, which hides nothing of itself."""
 
@@ -27,6 +29,8 @@ class _WithAlpha(Expr):
 
 
 class _Visible(_WithAlpha):
+    """The image, with the colours of transparent pixels missing."""
+
     def needs(self, region: Region) -> Sequence[Footprint]:
         # In one range, since a file that interleaves its bands decodes them together.
         bands = region["band"]
@@ -42,6 +46,8 @@ class _Visible(_WithAlpha):
 
 
 class _Opacity(_WithAlpha):
+    """The weight of each cell: its pixel's alpha for a colour, and 1 for the alpha itself."""
+
     def needs(self, region: Region) -> Sequence[Footprint]:
         return [{"band": (range(self.alpha, self.alpha + 1),)}]
 

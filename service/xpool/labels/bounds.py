@@ -19,7 +19,10 @@ _SAMPLE = 9
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class CellBounds(Expr):
-    """Its inputs are the source's bounds, then those that show how the vertices are ordered."""
+    """The bounds of each window.
+
+    Its inputs are the source's bounds, then those that show how the vertices are ordered.
+    """
 
     axes: Axes
     vertex: Hashable

@@ -17,6 +17,8 @@ Axes: TypeAlias = Mapping[Hashable, Axis]
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Centres(Expr):
+    """A coordinate, interpolated to the centre of each window."""
+
     axes: Axes
     angle: Angle | None
 

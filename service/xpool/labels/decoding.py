@@ -28,11 +28,11 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
+from xpool.errors import VariableError
 from xpool.graph.expr import Expr, mapped, stored
 from xpool.labels import fills, packing
 from xpool.labels.fills import numbers
 from xpool.labels.packing import Packing, find_packing
-from xpool_kernels import PoolingError
 from xpool_kernels.dtypes import Array, DType, as_cell, is_integer, limits, mean_type
 
 RANGES = ("valid_range", "valid_min", "valid_max")
@@ -42,7 +42,10 @@ _UNBOUNDED = (-np.inf, np.inf)
 
 @dataclass(frozen=True)
 class Decoding:
-    """Unpacked integers stay integers, with every missing cell set to ``nodata``."""
+    """The way from a variable's stored numbers to its values.
+
+    Unpacked integers stay integers, with every missing cell set to ``nodata``.
+    """
 
     raw_type: DType
     """As stored, but with the sign that ``_Unsigned`` gives it."""
@@ -89,7 +92,7 @@ class Decoding:
         raw = stored_values.astype(self.raw_type, copy=False)
         missing = _outside(raw, *self.valid_range)
         if self.doubt_of_range and missing.any() and (missing | np.isnan(raw)).all():
-            raise PoolingError(self.doubt_of_range)
+            raise VariableError(self.doubt_of_range)
         for fill in self.fills:
             missing |= fills.matches(raw, fill, like_gdal=self.like_gdal)
         values = raw.astype(self.dtype)
@@ -99,7 +102,7 @@ class Decoding:
         missing |= _outside(values, *self.unpacked_range)
         if missing.any():
             if self.doubt:
-                raise PoolingError(self.doubt)
+                raise VariableError(self.doubt)
             values[missing] = self.nodata if is_integer(self.dtype) else np.nan
         return values
 
@@ -113,7 +116,7 @@ def find_decoding(variable: xr.Variable) -> Decoding:
         return Decoding(raw_type, raw_type)
     packed = find_packing(attrs, variable.sizes.get("band"))
     if (doubt := variable.encoding.get("doubt")) and packed:
-        raise PoolingError(doubt)
+        raise VariableError(doubt)
     # Classes are never packed, so these flags mark cells that have no value.
     flags = numbers(attrs, "flag_values") if packed else []
     markers = [

@@ -21,7 +21,10 @@ ATTRIBUTES = (*_SHARED, *_BY_BAND)
 
 @dataclass(frozen=True, eq=False)
 class Packing:
-    """A value is ``stored * scale + offset``. Each is a number, or an array along ``band``."""
+    """A scale and an offset, such that a value is ``stored * scale + offset``.
+
+    Each is a number, or an array along ``band``.
+    """
 
     scale: Any
     offset: Any

@@ -12,6 +12,8 @@ Angle: TypeAlias = Literal["latitude", "longitude"]
 
 
 class _Spellings(NamedTuple):
+    """Patterns for what files call one of the two angles."""
+
     units: str
     names: str
     names_in_degrees: str

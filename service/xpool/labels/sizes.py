@@ -14,6 +14,8 @@ from xpool_kernels.window import Axis
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class _CellSizes(Expr):
+    """The size of each cell of the result, from the sizes of the source's."""
+
     axes: Axes
     growth: float
 

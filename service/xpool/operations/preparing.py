@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
+from xpool.errors import VariableError
 from xpool.graph.evaluator import evaluate
 from xpool.graph.expr import Expr, mapped, stored
 from xpool.labels import bands
@@ -113,7 +114,7 @@ def _of_its_kind(
 ) -> Array:
     assert kind.belied_by is not None
     if kind.belied_by(attrs, values[(values == values) & (values != nodata)]):
-        raise PoolingError(
+        raise VariableError(
             f"Variable {str(name)!r}: its attributes say that it holds {kind.name}, but its values "
             "do not, and xarray keeps attributes through arithmetic. Name a reduction, such as "
             f"'mean' or {kind.reduction!r}."

@@ -26,6 +26,8 @@ _SAMPLE = 512
 
 @dataclass(frozen=True)
 class Weights:
+    """The weights of one variable. Their units are "" if unknown."""
+
     expr: Expr
     units: str
 
