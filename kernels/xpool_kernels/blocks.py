@@ -3,24 +3,32 @@
 A block is one cut of the rows and one of the columns. Its input is the cut's ``sources``,
 joined end to end, and its ``taps`` say which of those cells each padded position stands for.
 So an engine never needs to know whether a block's edge is the image's edge.
+
+Planning needs only a cut's ranges, whose cost does not grow with the axis or its padding.
 """
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
 from xpool_kernels.dtypes import Array
-from xpool_kernels.padding import CLIPPED
-from xpool_kernels.window import Axis
+from xpool_kernels.padding import CLIPPED, REPEATING
+from xpool_kernels.window import Axis, as_indices
 
 Ranges: TypeAlias = tuple[range, ...]
 
+# Where the padding repeats an axis more often than this, every block reads the whole axis.
+_MOST_REPEATS = 64
+
 
 class Taps(NamedTuple):
-    """Tap ``t`` of window ``j`` reads the block's cell ``cells[j * stride + t * dilation]``."""
+    """A table of the cells that windows read along one axis. A tap is one cell of a window.
+
+    Tap ``t`` of window ``j`` reads the block's cell ``cells[j * stride + t * dilation]``.
+    """
 
     cells: Array
     """An index into the block, CLIPPED or CONSTANT."""
@@ -42,37 +50,64 @@ class Taps(NamedTuple):
 
 @dataclass(frozen=True)
 class Cut:
+    """A block along one axis: some windows, and the cells that they read."""
+
+    axis: Axis
     windows: Ranges
     """In the whole result. Only a backward cut near a padded edge has more than one range."""
     sources: Ranges
     """In the whole input. Only ``wrap`` and backward cuts have more than one range."""
-    taps: Taps
-    slots: Array
-    """Each window's number in ``taps``, which has idle windows between two ranges."""
+
+    @cached_property
+    def slots(self) -> Array:
+        """Each window's number in ``taps``, which has idle windows between two ranges."""
+        slots, first = [], 0
+        for part in self.windows:
+            slots.append(first + np.arange(len(part)))
+            first += -(-len(self.axis.extent(part)) // self.axis.stride)
+        return np.concatenate(slots)
+
+    @cached_property
+    def taps(self) -> Taps:
+        axis, cells = self.axis, np.empty(0, np.int64)
+        for part in self.windows:
+            # Each range begins on the stride, so that the engines see one regular row of windows.
+            idle = np.full(-len(cells) % axis.stride, CLIPPED)
+            copied = axis.source_index(as_indices(axis.extent(part)))
+            cells = np.r_[cells, idle, np.where(copied < 0, copied, locate(copied, self.sources))]
+        present = np.zeros(self.slots[-1] + 1)
+        present[self.slots] = axis.cells_present(as_indices(*self.windows))
+
+        start, stop = _longest_run(cells)
+        outside = np.r_[0:start, stop : len(cells)]
+        border = outside[cells[outside] != CLIPPED]
+        first = int(cells[start]) if stop > start else 0
+        geometry = axis.window, axis.stride, axis.dilation
+        origin = self.windows[0].start * axis.stride
+        return Taps(cells, present, *geometry, start, stop, first, border, origin)
 
 
 @lru_cache(maxsize=64)
 def whole_cut(axis: Axis) -> Cut:
     """All windows, over an input that is passed as it is."""
-    return _cut(axis, (range(axis.count),), (range(axis.size),))
+    return Cut(axis, (range(axis.count),), (range(axis.size),))
 
 
 @lru_cache(maxsize=256)
 def forward_cut(axis: Axis, windows: range) -> Cut:
     """These windows, and the cells that they read."""
-    return _cut(axis, (windows,), _footprint(axis, (windows,)))
+    return Cut(axis, (windows,), _footprint(axis, (windows,)))
 
 
 @lru_cache(maxsize=256)
 def backward_cut(axis: Axis, cells: range) -> Cut:
     """Every window that reads these cells or a padded copy of them, and all that they read."""
-    candidates = np.r_[
-        -axis.before : 0, cells.start : cells.stop, axis.size : axis.size + axis.after
+    if _repeats_often(axis):
+        return whole_cut(axis)
+    touching = [
+        _hull(_touching(axis, range(axis.count), positions))
+        for positions in _merge(axis.copies(cells))
     ]
-    copied = axis.source_index(candidates)
-    positions = candidates[(copied >= cells.start) & (copied < cells.stop)]
-    stretches = np.split(positions, np.flatnonzero(np.diff(positions) > 1) + 1)
-    touching = [_windows_touching(axis, int(one[0]), int(one[-1]) + 1) for one in stretches]
     # Windows that overlap must share a range: a position then has one place in the taps,
     # and its gradient is summed in the same order in every block.
     windows = _merge(touching, gap=(axis.span - 1) // axis.stride)
@@ -80,7 +115,7 @@ def backward_cut(axis: Axis, cells: range) -> Cut:
         # No reader need handle an empty block: a window that misses the cells adds nothing.
         nearest = min((cells.start + axis.before) // axis.stride, axis.count - 1)
         windows = (range(nearest, nearest + 1),)
-    return _cut(axis, windows, _footprint(axis, windows))
+    return Cut(axis, windows, _footprint(axis, windows))
 
 
 def locate(indices: Array, ranges: Ranges) -> Array:
@@ -94,40 +129,41 @@ def locate(indices: Array, ranges: Ranges) -> Array:
     return places
 
 
-def _extent(axis: Axis, windows: range) -> Array:
-    return np.arange(axis.start(windows[0]), axis.start(windows[-1]) + axis.span)
+def _repeats_often(axis: Axis) -> bool:
+    return axis.mode in REPEATING and axis.before + axis.after > _MOST_REPEATS * axis.size
 
 
 def _footprint(axis: Axis, windows: Ranges) -> Ranges:
+    if _repeats_often(axis):
+        return (range(axis.size),)
     hulls = []
     for part in windows:
-        positions = _extent(axis, part)[_is_tapped(axis, len(part))]
-        laps = positions // axis.size * (axis.mode == "wrap")
-        for lap in np.split(axis.source_index(positions), np.flatnonzero(np.diff(laps)) + 1):
-            if (cells := lap[lap >= 0]).size:
-                hulls.append(range(int(cells.min()), int(cells.max()) + 1))
+        ends = [_outer_cells(axis, part, run) for run in axis.copies(range(axis.size)) if run]
+        hulls += map(_hull, ends if axis.mode == "wrap" else [np.concatenate(ends)])
     # Windows wholly in the padding read one idle cell, so that no block is empty.
     return _merge(hulls) or (range(1),)
 
 
-def _is_tapped(axis: Axis, count: int) -> Array:
-    tapped = np.zeros((count - 1) * axis.stride + axis.span, bool)
-    (few, outer_step), (many, inner_step) = sorted(
-        [(count, axis.stride), (axis.window, axis.dilation)]
-    )
-    for index in range(few):
-        tapped[index * outer_step :: inner_step][:many] = True
-    return tapped
+def _outer_cells(axis: Axis, windows: range, positions: range) -> Array:
+    """Some cells that the windows read at these positions, the first and the last among them."""
+    starts = _touching(axis, windows, positions) * axis.stride - axis.before
+    taps = axis.taps_before(starts, positions.start), axis.taps_before(starts, positions.stop) - 1
+    return axis.source_index((starts + np.array(taps) * axis.dilation).ravel())
 
 
-def _windows_touching(axis: Axis, start: int, stop: int) -> range:
-    first = max((start + axis.before - axis.span) // axis.stride + 1, 0)
-    last = min((stop - 1 + axis.before) // axis.stride, axis.count - 1)
-    windows = np.arange(first, last + 1)
-    starts = windows * axis.stride - axis.before
+def _touching(axis: Axis, windows: range, positions: range) -> Array:
+    """The outermost of these windows that have a tap at one of the positions."""
+    first = max((positions.start + axis.before - axis.span) // axis.stride + 1, windows.start)
+    last = min((positions.stop - 1 + axis.before) // axis.stride, windows.stop - 1)
+    near = axis.outermost(range(first, last + 1))
+    starts = near * axis.stride - axis.before
     # A dilated window can straddle the positions without a tap on them.
-    windows = windows[axis.taps_before(starts, stop) > axis.taps_before(starts, start)]
-    return range(int(windows[0]), int(windows[-1]) + 1) if windows.size else range(0)
+    taps = axis.taps_before(starts, positions.stop) - axis.taps_before(starts, positions.start)
+    return np.asarray(near[taps > 0])
+
+
+def _hull(indices: Array) -> range:
+    return range(int(indices.min()), int(indices.max()) + 1) if indices.size else range(0)
 
 
 def _merge(ranges: Iterable[range], gap: int = 0) -> Ranges:
@@ -138,30 +174,6 @@ def _merge(ranges: Iterable[range], gap: int = 0) -> Ranges:
         else:
             merged.append(part)
     return tuple(merged)
-
-
-def _cut(axis: Axis, windows: Ranges, sources: Ranges) -> Cut:
-    cells = np.empty(0, np.int64)
-    slots = []
-    for part in windows:
-        # Each range begins on the stride, so that the engines see one regular row of windows.
-        cells = np.r_[cells, np.full(-len(cells) % axis.stride, CLIPPED)]
-        slots.append(len(cells) // axis.stride + np.arange(len(part)))
-        copied = axis.source_index(_extent(axis, part))
-        cells = np.r_[cells, np.where(copied < 0, copied, locate(copied, sources))]
-    slot = np.concatenate(slots)
-    present = np.zeros(slot[-1] + 1)
-    present[slot] = axis.cells_present(
-        np.concatenate([np.arange(w.start, w.stop) for w in windows])
-    )
-
-    start, stop = _longest_run(cells)
-    outside = np.r_[0:start, stop : len(cells)]
-    border = outside[cells[outside] != CLIPPED]
-    first = int(cells[start]) if stop > start else 0
-    geometry, origin = (axis.window, axis.stride, axis.dilation), windows[0].start * axis.stride
-    taps = Taps(cells, present, *geometry, start, stop, first, border, origin)
-    return Cut(windows, sources, taps, slot)
 
 
 def _longest_run(cells: Array) -> tuple[int, int]:

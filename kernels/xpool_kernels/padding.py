@@ -21,6 +21,12 @@ Widths: TypeAlias = tuple[int, int]
 # What stands in for an index where a position copies no cell.
 CLIPPED = -1
 CONSTANT = -2
+REPEATING = ("reflect", "symmetric", "wrap")
+
+
+def period(size: int, mode: str) -> int:
+    """After how many positions padding of a repeating mode repeats."""
+    return {"wrap": size, "reflect": max(2 * size - 2, 1), "symmetric": 2 * size}[mode]
 
 
 def source_index(positions: Array, size: int, mode: str) -> Array:
@@ -29,16 +35,11 @@ def source_index(positions: Array, size: int, mode: str) -> Array:
     >>> source_index(np.arange(-2, 5), 3, "reflect").tolist()
     [2, 1, 0, 1, 2, 1, 0]
     """
-    if mode == "wrap":
-        return positions % size
     if mode == "edge":
         return positions.clip(0, size - 1)
-    if mode == "reflect":
-        period = max(2 * size - 2, 1)
-        return np.where(positions % period < size, positions, -positions) % period
-    if mode == "symmetric":
-        period = 2 * size
-        return np.where(positions % period < size, positions, -1 - positions) % period
+    if mode in REPEATING:
+        repeat, mirrored = period(size, mode), -positions - (mode == "symmetric")
+        return np.where(positions % repeat < size, positions, mirrored) % repeat
     inside = (positions >= 0) & (positions < size)
     return np.where(inside, positions, CLIPPED if mode == "clipped" else CONSTANT)
 

@@ -54,9 +54,7 @@ class Pooling:
     @property
     def has_sparse_windows(self) -> bool:
         """Whether some window has too few cells for a result, whatever they hold."""
-        axes = (self.rows, self.columns)
-        rows, columns = (int(axis.cells_present(np.arange(axis.count)).min()) for axis in axes)
-        return rows * columns < self.rules.min_count
+        return self.rows.fewest_cells * self.columns.fewest_cells < self.rules.min_count
 
     @property
     def engine_rounds(self) -> bool:

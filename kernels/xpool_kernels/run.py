@@ -1,7 +1,6 @@
 """Run one block on an engine: all the conversions that the engines have in common."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 from functools import partial
 from importlib import import_module
 from math import prod
@@ -10,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from xpool_kernels import dtypes
-from xpool_kernels.blocks import Cut, locate
+from xpool_kernels.blocks import Cut, Taps, locate
 from xpool_kernels.dtypes import FLOAT32, FLOAT64, INT64, Array, DType, is_integer
 from xpool_kernels.errors import PoolingError
 from xpool_kernels.pooling import Pooling
@@ -27,7 +26,7 @@ def pool_block(
     """Fill ``out`` with the cuts' windows. ``x`` holds the cuts' sources."""
     engine_type = _engine_type(pooling)
     direct = _writes_result(pooling, engine_type) and _is_plain(out, engine_type)
-    for index, slab in _slabs(pooling, x, weights, rows, columns, direct=direct):
+    for index, slab in _slabs(pooling, x, weights, rows.taps, columns.taps, direct=direct):
         target = out[index]
         if direct:
             slab.forward(pooling.reduction.name, target.reshape(slab.result_shape))
@@ -47,9 +46,9 @@ def backward_block(
 ) -> None:
     """Fill ``out``, shaped like ``x``, with the gradient that the cuts' windows send it."""
     name, engine_type = pooling.reduction.name, _float_type(pooling)
-    rows = replace(rows, taps=rows.taps._replace(origin=None))
+    row_taps = rows.taps._replace(origin=None)
     direct = _is_plain(out, engine_type) and _is_plain(grad, engine_type)
-    for index, slab in _slabs(pooling, x, weights, rows, columns, direct=direct):
+    for index, slab in _slabs(pooling, x, weights, row_taps, columns.taps, direct=direct):
         target = out[index]
         slotted = _slotted(_planes(grad[index], engine_type), rows, columns, slab.result_shape)
         if _is_plain(target, engine_type):
@@ -81,7 +80,7 @@ def _forward(pooling: Pooling, slab: Slab, engine_type: DType) -> Array:
 
 
 def _slabs(
-    pooling: Pooling, x: Array, weights: Array | None, rows: Cut, columns: Cut, *, direct: bool
+    pooling: Pooling, x: Array, weights: Array | None, rows: Taps, columns: Taps, *, direct: bool
 ) -> Iterator[tuple[Any, Slab]]:
     """``direct`` says that nothing but the input and the weights could need a copy."""
     # Imported on demand: loading Numba takes longer than most jobs' planning.
@@ -100,7 +99,7 @@ def _slabs(
         if weights is not None and weights_vary:
             planes = _weight_planes(weights, x.shape, index)
         cells = _planes(x[index], pooling.cell_type)
-        yield index, Slab(engine, cells, planes, rows.taps, columns.taps, pooling.rules)
+        yield index, Slab(engine, cells, planes, rows, columns, pooling.rules)
 
 
 def _weight_planes(weights: Array, shape: tuple[int, ...], index: Any) -> Array:

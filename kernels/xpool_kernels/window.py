@@ -11,16 +11,22 @@ from xpool_kernels.dtypes import Array
 from xpool_kernels.errors import PoolingError
 from xpool_kernels.padding import (
     CLIPPED,
+    REPEATING,
     ModeLike,
     PaddingLike,
     Same,
     Widths,
     parse_modes,
     parse_widths,
+    period,
     source_index,
 )
 
 PairLike: TypeAlias = int | Sequence[int]
+
+
+def as_indices(*ranges: range) -> Array:
+    return np.concatenate([np.arange(part.start, part.stop) for part in ranges])
 
 
 @dataclass(frozen=True)
@@ -47,8 +53,34 @@ class Axis:
         starts_inside = count * self.stride < self.before + self.size
         return count + (self.ceil_mode and slack % self.stride != 0 and starts_inside)
 
+    @property
+    def padded(self) -> range:
+        """The positions of the cells and of the padding."""
+        return range(-self.before, self.size + self.after)
+
     def start(self, window: int) -> int:
         return window * self.stride - self.before
+
+    def extent(self, windows: range) -> range:
+        """The positions from these windows' first tap to their last."""
+        return range(self.start(windows[0]), self.start(windows[-1]) + self.span)
+
+    def copies(self, cells: range) -> list[range]:
+        """The positions that stand for these cells, in runs that each go one way through them."""
+        lowest, stop = self.padded.start, self.padded.stop
+        if self.mode == "edge":
+            start = lowest if cells.start == 0 else cells.start
+            return [range(start, stop if cells.stop == self.size else cells.stop)]
+        if self.mode not in REPEATING:
+            return [cells]
+        starts, repeat = [cells.start], period(self.size, self.mode)
+        if self.mode != "wrap":
+            starts.append((self.mode == "reflect") - cells.stop)
+        return [
+            range(max(start + shift, lowest), min(start + shift + len(cells), stop))
+            for shift in range(lowest // repeat * repeat, stop + repeat, repeat)
+            for start in starts
+        ]
 
     def source_index(self, positions: Array) -> Array:
         """A cell's index, CLIPPED or CONSTANT for each position. An overhang is always clipped."""
@@ -57,10 +89,22 @@ class Axis:
 
     def cells_present(self, windows: Array) -> Array:
         """How many of each window's cells exist, padding included unless it is clipped."""
+        present = range(self.size) if self.mode == "clipped" else self.padded
         starts = windows * self.stride - self.before
-        clipped = self.mode == "clipped"
-        first, stop = (0, self.size) if clipped else (-self.before, self.size + self.after)
-        return np.asarray(self.taps_before(starts, stop) - self.taps_before(starts, first))
+        taps = self.taps_before(starts, present.stop) - self.taps_before(starts, present.start)
+        return np.asarray(taps)
+
+    @property
+    def fewest_cells(self) -> int:
+        """The least of ``cells_present``. It is 0 if some window lies wholly in clipped padding."""
+        return int(self.cells_present(self.outermost(range(self.count))).min())
+
+    def outermost(self, windows: range) -> Array:
+        """Enough of the first and last of these windows to find any extreme among them all.
+
+        Windows that are ``dilation`` apart have their taps on the same lattice.
+        """
+        return as_indices(windows[: self.dilation], windows[-self.dilation :])
 
     def taps_before(self, starts: Array, position: int) -> Array:
         """For windows that begin at ``starts``, how many taps lie before ``position``."""

@@ -1,13 +1,17 @@
 """A cut asks for the halo that its block needs, and no more."""
 
+import tracemalloc
 from itertools import pairwise
 
+import numpy as np
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tests.kernels import oracle
-from tests.kernels.cases import examples, geometries
-from xpool_kernels.blocks import backward_cut, forward_cut
+from tests.kernels import blockwise, oracle
+from tests.kernels.cases import MODES, examples, geometries
+from xpool_kernels import pool, pool_backward
+from xpool_kernels.blocks import backward_cut, forward_cut, whole_cut
 from xpool_kernels.window import Geometry
 
 
@@ -77,6 +81,42 @@ def test_a_backward_cut_takes_the_windows_that_read_its_cells(data):
     cut = backward_cut(axis, cells)
     check_ranges(cut.windows, {j for j, taps in enumerate(reads) if set(taps) & set(cells)})
     check_sources(cut, axis, reads)
+
+
+@examples(200)
+@given(st.data())
+def test_an_axis_knows_its_emptiest_window(data):
+    axis, reads = draw_axis(data)
+    assert axis.fewest_cells == min(len(taps) - taps.count(oracle.CLIPPED) for taps in reads)
+
+
+@pytest.mark.parametrize("mode", MODES)
+@pytest.mark.parametrize(("size", "padding"), [(10**9, 1), (16, 10**9), (10**9, 10**9)])
+def test_ranges_cost_no_memory_by_the_cell(size, padding, mode):
+    axis = axis_of(size, window=3, stride=2, dilation=3, padding=padding, padding_mode=mode)
+    tracemalloc.start()
+    try:
+        assert 0 <= axis.fewest_cells <= 3
+        assert whole_cut(axis).sources == (range(size),)
+        assert forward_cut(axis, range(1, axis.count)).sources
+        assert backward_cut(axis, range(1, size)).windows
+        assert tracemalloc.get_traced_memory()[1] < 100_000
+    finally:
+        tracemalloc.stop()
+
+
+@pytest.mark.parametrize("mode", ["reflect", "symmetric", "wrap"])
+def test_padding_that_repeats_the_axis_very_often(engine, mode):
+    options = {"window": 2, "padding": (150, 0), "padding_mode": mode, "engine": engine}
+    x = np.random.default_rng(0).normal(size=(4, 2))
+    whole = pool(x, **options)
+    parts = [range(1), range(1, len(whole))], [range(1)]
+    blockwise.assert_same_bits(blockwise.pool(x, "mean", *parts, **options), whole)
+    parts = [range(1), range(1, 4)], [range(2)]
+    blockwise.assert_same_bits(
+        blockwise.pool_backward(x, whole, "mean", *parts, **options),
+        pool_backward(x, whole, **options),
+    )
 
 
 def test_windows_that_do_not_overlap_need_no_halo():

@@ -75,9 +75,7 @@ def prepare(
             reduction,
             request,
             has_alpha=alpha is not None,
-            has_sparse_windows=not all(
-                axis.cells_present(np.arange(axis.count)).all() for axis in request.axes(shape)
-            ),
+            has_sparse_windows=not all(axis.fewest_cells for axis in request.axes(shape)),
         )
     if storage:
         request = replace(request, dtype=None if storage.selects else FLOAT64)
