@@ -7,6 +7,8 @@ import numpy as np
 from xpool_kernels.dtypes import Array, DType
 
 CACHE_LINE = 64
+# The numbers in one vector of a compiled kernel.
+LANES = 16
 # A result of this many bytes would not stay in a core's cache anyway.
 LARGE_RESULT = 1 << 23
 

@@ -47,8 +47,7 @@ def pool(
     x : array_like
         Shaped ``(..., rows, columns)``. The masked cells of a masked array are missing.
     reduction : str
-        "mean", "sum", "max", "min", "count", "var", "std", "median", "mode", "circmean" (of
-        directions in degrees) or "dbmean" (of decibels, by their powers).
+        A name in `xpool_kernels.reductions.REDUCTIONS`, such as "mean", "max", "std" or "median".
     window : int or pair
         Cells per window.
     stride : int or pair, default: ``window``
@@ -128,8 +127,8 @@ def pool_backward(
         The input of the forward pass.
     grad : array_like
         Shaped like the result of the forward pass.
-    reduction : {"mean", "sum", "max", "min", "var", "std", "dbmean"}
-        This and the other options are those given to `pool`.
+    reduction : str
+        One that has a gradient. This and the other options are those given to `pool`.
 
     Returns
     -------

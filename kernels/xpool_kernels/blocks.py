@@ -136,7 +136,7 @@ def _repeats_often(axis: Axis) -> bool:
 def _footprint(axis: Axis, windows: Ranges) -> Ranges:
     if _repeats_often(axis):
         return (range(axis.size),)
-    hulls = []
+    hulls: list[range] = []
     for part in windows:
         ends = [_outer_cells(axis, part, run) for run in axis.copies(range(axis.size)) if run]
         hulls += map(_hull, ends if axis.mode == "wrap" else [np.concatenate(ends)])

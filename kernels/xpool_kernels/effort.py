@@ -2,24 +2,25 @@
 
 from math import log2, prod
 
+from xpool_kernels.allocation import LANES
 from xpool_kernels.pooling import Pooling
+from xpool_kernels.reductions import MAX, MEDIAN, MIN, MODE, VARIANCE
 
-_LANES = 16
 # In nanoseconds for each cell of each window, where NumPy cannot go by rows and then columns.
-_NUMPY_FORWARD = {"median": 8, "mode": 24, "var": 9, "std": 9}
-_NUMPY_BACKWARD = {"max": 1, "min": 1, "var": 14, "std": 14}
+_NUMPY_FORWARD = {MEDIAN: 8, MODE: 24, VARIANCE: 9}
+_NUMPY_BACKWARD = {MAX: 1, MIN: 1, VARIANCE: 14}
 
 
 def seconds(pooling: Pooling, windows: tuple[int, ...], *, backward: bool) -> float:
     """``windows`` is how many there are along each axis, with the plane last."""
-    rows, columns, name = pooling.rows, pooling.columns, pooling.reduction.name
+    rows, columns, reduction = pooling.rows, pooling.columns, pooling.reduction
     taps, lines, width = rows.window * columns.window, prod(windows[:-1]), windows[-1]
     if pooling.engine == "numpy":
-        per_tap = (_NUMPY_BACKWARD if backward else _NUMPY_FORWARD).get(name, 0)
+        per_tap = (_NUMPY_BACKWARD if backward else _NUMPY_FORWARD).get(reduction.statistic, 0)
         separable = rows.window * columns.stride + columns.window
         return lines * width * (per_tap * taps + 0.7 * separable) / 1e9
-    if name not in ("median", "mode"):
+    if reduction.merges:
         return 0  # The other kernels take a few nanoseconds for a cell, whatever the window.
     # A sorting network works on whole vectors of windows.
     per_tap_sorted = 0.035 * min(pooling.cell_type.itemsize, 4) * log2(taps) ** 2
-    return lines * -(-width // _LANES) * _LANES * taps * per_tap_sorted / 1e9
+    return lines * -(-width // LANES) * LANES * taps * per_tap_sorted / 1e9

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from xpool_kernels import checks, dtypes
-from xpool_kernels.dtypes import FLOAT32, FLOAT64, DType, as_cell, is_integer
+from xpool_kernels.dtypes import FLOAT32, FLOAT64, Array, DType, as_cell, is_integer
 from xpool_kernels.errors import PoolingError
 from xpool_kernels.padding import ValueLike, parse_value
 from xpool_kernels.reductions import Reduction, find_reduction, names_with
@@ -28,6 +28,14 @@ class Rules(NamedTuple):
     skipna: bool
     min_count: int
 
+    def is_valid(self, cells: Any) -> Array:
+        valid = cells == cells
+        return np.asarray(valid & (cells != self.nodata) if self.has_nodata else valid)
+
+    def has_result(self, valid: Array, present: Any) -> Array:
+        """For windows with so many valid cells, and so many that are not clipped."""
+        return np.asarray(valid >= np.maximum(0 if self.skipna else present, self.min_count))
+
     def missing(self, dtype: DType) -> Any:
         """What an engine writes for a missing result of this type."""
         if not is_integer(dtype):
@@ -37,6 +45,8 @@ class Rules(NamedTuple):
 
 @dataclass(frozen=True)
 class Pooling:
+    """A reduction and its windows, checked against one input's shape and type."""
+
     reduction: Reduction
     rows: Axis
     columns: Axis
@@ -59,10 +69,21 @@ class Pooling:
     @property
     def engine_rounds(self) -> bool:
         """An average of integers fits their own type, if float64 holds that type exactly."""
-        averages = self.reduction.name in ("mean", "median") and not self.weighted
+        averages = self.reduction.is_average and not self.weighted
         cell = self.cell_type
         fits = cell == self.result_type and is_integer(cell) and cell.itemsize <= 4
         return averages and fits and (self.nodata is None or self.rules.has_nodata)
+
+    def as_result(self, values: Array, missing: Array | None) -> Array:
+        """Rounded once to the result's type, with the missing windows marked."""
+        dtype, nodata = self.result_type, self.nodata
+        if self.reduction.counts:
+            missing = nodata = None
+        if not is_integer(dtype):
+            return dtypes.to_float(values, missing, dtype, strict=self.converts)
+        if missing is not None and not is_integer(values.dtype):
+            values = np.where(missing, np.nan, values)
+        return dtypes.to_integer(values, missing, dtype, nodata)
 
     def check_grad_type(self, dtype: DType) -> None:
         if not dtypes.is_poolable(dtype) or (dtype.kind == "c" and self.cell_type.kind != "c"):
@@ -199,7 +220,7 @@ def _cell_type(
     dtype: DType, result_type: DType, reduction: Reduction, padding_value: complex
 ) -> tuple[DType, Any]:
     """The first type that holds both the input and the padding, and the padding as its cell."""
-    exact = reduction.selects or (reduction.name == "sum" and is_integer(result_type))
+    exact = reduction.selects or (reduction.sums and is_integer(result_type))
     wider = result_type if exact and result_type.kind != "c" else FLOAT64
     for candidate in (dtype, np.result_type(dtype, wider)):
         if (cell := as_cell(padding_value, candidate)) is not None:
@@ -213,7 +234,7 @@ def _cell_type(
 
 
 def _check_missing_can_be_marked(pooling: Pooling) -> None:
-    if not is_integer(pooling.result_type) or pooling.reduction.name == "count":
+    if not is_integer(pooling.result_type) or pooling.reduction.counts:
         return
     if as_cell(pooling.nodata, pooling.result_type) is not None:
         return

@@ -1,55 +1,153 @@
-"""The reductions, and what each accepts and returns."""
+"""The table of reductions. What differs between two reductions is decided here, and only here."""
 
 from dataclasses import dataclass
-from typing import Literal, TypeAlias
+from typing import Any, Literal, NamedTuple, TypeAlias
+
+import numpy as np
 
 from xpool_kernels import checks
 from xpool_kernels.dtypes import FLOAT64, INT64, DType, is_integer, mean_type, sum_type
 from xpool_kernels.transforms import DECIBELS, DIRECTIONS, Transform
 
+# For type checkers, which cannot read the table. A test holds the two together.
 ReductionName: TypeAlias = Literal[
     "mean", "sum", "max", "min", "count", "var", "std", "median", "mode", "circmean", "dbmean"
 ]
 
 
+class Statistic(NamedTuple):
+    """What the engines have kernels for. Several reductions can share one."""
+
+    name: str
+    tally: Literal["weight", "total", "squares", "best"] | None
+    """The partial result that it is finished from. Two weights or two totals merge by adding, two
+    sums of squared deviations by way of their means, and of two extremes the better one stays.
+    None if a window's cells must be sorted."""
+    gradient: Literal["linear", "slope", "winner"] | None = None
+    """A cell's share of it is a constant, is linear in the cell, or is all for the best cell."""
+    degree: int = 1
+    """Doubling the cells doubles it so many times."""
+    averages: bool = False
+    """The tally is divided by the window's weight."""
+    in_range: bool = False
+    """It lies between the window's least and greatest cell."""
+    selects: bool = False
+    """It is one of the window's own cells."""
+
+
+COUNT = Statistic("count", "weight", degree=0)
+SUM = Statistic("sum", "total", "linear")
+MEAN = Statistic("mean", "total", "linear", averages=True, in_range=True)
+VARIANCE = Statistic("variance", "squares", "slope", degree=2, averages=True)
+MAX = Statistic("max", "best", "winner", in_range=True, selects=True)
+MIN = Statistic("min", "best", "winner", in_range=True, selects=True)
+MEDIAN = Statistic("median", None, in_range=True)
+MODE = Statistic("mode", None, in_range=True, selects=True)
+
+
 @dataclass(frozen=True)
 class Reduction:
+    """A way to make one value of a window: a statistic, and any step before and after it."""
+
     name: str
-    takes_weights: bool = False
-    takes_complex: bool = False
-    has_gradient: bool = False
-    is_linear: bool = False
-    selects: bool = False
-    """The result is one of the window's own values."""
+    summary: str
+    statistic: Statistic
+    cf_method: str
+    cf_comment: str = ""
+    """For ``cell_methods``: the nearest of CF's methods, and what that leaves unsaid."""
     transform: Transform | None = None
     """The result is the mean of the transformed cells, transformed back."""
+    root: bool = False
+    """The result is the square root of the statistic."""
+
+    def finish(self, tally: Any, weight: Any) -> Any:
+        """From a tally to the result, for NumPy's arrays and the compiled kernels' vectors."""
+        value = tally / weight if self.statistic.averages else tally
+        return np.sqrt(value) if self.root else value
 
     def result_type(self, dtype: DType, *, weighted: bool, has_nodata: bool) -> DType:
         if self.selects:
             return dtype
-        if self.name == "count":
+        if self.counts:
             return mean_type(dtype.type(0).real.dtype) if weighted else INT64
-        if self.name == "sum" and not weighted:
+        if self.sums and not weighted:
             return FLOAT64 if has_nodata and is_integer(dtype) else sum_type(dtype)
         return mean_type(dtype)
+
+    @property
+    def degree(self) -> int:
+        """The result has the cells' units to this power."""
+        return self.statistic.degree // 2 if self.root else self.statistic.degree
+
+    @property
+    def counts(self) -> bool:
+        """A count has no units of the cells', and is never missing."""
+        return self.statistic == COUNT
+
+    @property
+    def sums(self) -> bool:
+        return self.statistic == SUM
+
+    @property
+    def selects(self) -> bool:
+        return self.statistic.selects
+
+    @property
+    def merges(self) -> bool:
+        """Whether a window's result follows from partial results of its parts."""
+        return self.statistic.tally is not None
+
+    @property
+    def is_average(self) -> bool:
+        """A plain value between the cells, which can be rounded to their own type."""
+        return self.statistic.in_range and not (self.selects or self.transform)
+
+    @property
+    def is_circular(self) -> bool:
+        return self.transform == DIRECTIONS
+
+    @property
+    def is_linear(self) -> bool:
+        return self.statistic.gradient == "linear" and not self.transform
+
+    @property
+    def keeps_lone_cell(self) -> bool:
+        """Whether the result for a window of one cell is that cell."""
+        return self.sums or (self.statistic.in_range and not self.is_circular)
+
+    @property
+    def has_gradient(self) -> bool:
+        return self.statistic.gradient is not None and self.transform in (None, DECIBELS)
+
+    @property
+    def takes_weights(self) -> bool:
+        return self.statistic.tally in ("weight", "total", "squares")
+
+    @property
+    def takes_complex(self) -> bool:
+        return self.counts or self.is_linear
+
+    @property
+    def takes_dates(self) -> bool:
+        """Dates have no zero, so the result must be a date, a duration or a count."""
+        is_duration = self.statistic == VARIANCE and self.root
+        return self.selects or self.is_average or is_duration or self.counts
 
 
 REDUCTIONS = {
     reduction.name: reduction
     for reduction in (
-        Reduction(
-            "mean", takes_weights=True, takes_complex=True, has_gradient=True, is_linear=True
-        ),
-        Reduction("sum", takes_weights=True, takes_complex=True, has_gradient=True, is_linear=True),
-        Reduction("max", has_gradient=True, selects=True),
-        Reduction("min", has_gradient=True, selects=True),
-        Reduction("count", takes_weights=True, takes_complex=True),
-        Reduction("var", takes_weights=True, has_gradient=True),
-        Reduction("std", takes_weights=True, has_gradient=True),
-        Reduction("median"),
-        Reduction("mode", selects=True),
-        Reduction("circmean", takes_weights=True, transform=DIRECTIONS),
-        Reduction("dbmean", takes_weights=True, has_gradient=True, transform=DECIBELS),
+        Reduction("mean", "Mean", MEAN, "mean"),
+        Reduction("sum", "Sum", SUM, "sum"),
+        Reduction("max", "Maximum", MAX, "maximum"),
+        Reduction("min", "Minimum", MIN, "minimum"),
+        Reduction("count", "Count of valid cells", COUNT, "sum", "of valid cells"),
+        Reduction("var", "Variance", VARIANCE, "variance"),
+        Reduction("std", "Standard deviation", VARIANCE, "standard_deviation", root=True),
+        Reduction("median", "Median", MEDIAN, "median"),
+        Reduction("mode", "Mode (commonest)", MODE, "mode"),
+        Reduction("circmean", "Mean of directions", MEAN, "mean", "circmean", DIRECTIONS),
+        Reduction("dbmean", "Mean of decibels", MEAN, "mean", "dbmean of the powers", DECIBELS),
     )
 }
 

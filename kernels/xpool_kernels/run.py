@@ -1,7 +1,6 @@
 """Run one block on an engine: all the conversions that the engines have in common."""
 
 from collections.abc import Iterator
-from functools import partial
 from importlib import import_module
 from math import prod
 from typing import Any
@@ -17,7 +16,7 @@ from xpool_kernels.slab import Slab
 from xpool_kernels.stopping import cell_by_cell
 
 # Planes are converted this many cells at a time, so that no copy of the whole input is made.
-_SLAB_CELLS = 1 << 22
+SLAB_CELLS = 1 << 22
 
 
 def pool_block(
@@ -29,7 +28,7 @@ def pool_block(
     for index, slab in _slabs(pooling, x, weights, rows.taps, columns.taps, direct=direct):
         target = out[index]
         if direct:
-            slab.forward(pooling.reduction.name, target.reshape(slab.result_shape))
+            slab.forward(pooling.reduction, target.reshape(slab.result_shape))
         else:
             values = _forward(pooling, slab, engine_type)
             target[...] = _convert(pooling, slab, values).reshape(target.shape)
@@ -45,17 +44,17 @@ def backward_block(
     out: Array,
 ) -> None:
     """Fill ``out``, shaped like ``x``, with the gradient that the cuts' windows send it."""
-    name, engine_type = pooling.reduction.name, _float_type(pooling)
+    reduction, engine_type = pooling.reduction, _float_type(pooling)
     row_taps = rows.taps._replace(origin=None)
     direct = _is_plain(out, engine_type) and _is_plain(grad, engine_type)
     for index, slab in _slabs(pooling, x, weights, row_taps, columns.taps, direct=direct):
         target = out[index]
         slotted = _slotted(_planes(grad[index], engine_type), rows, columns, slab.result_shape)
         if _is_plain(target, engine_type):
-            slab.backward(name, slotted, target.reshape(slab.x.shape))
+            slab.backward(reduction, slotted, target.reshape(slab.x.shape))
         else:
             values = np.empty(slab.x.shape, engine_type)
-            slab.backward(name, slotted, values)
+            slab.backward(reduction, slotted, values)
             target[...] = _convert(pooling, slab, values).reshape(target.shape)
 
 
@@ -71,9 +70,8 @@ def crop(gradient: Array, cut: Cut, cells: range, axis: int) -> Array:
 
 def _forward(pooling: Pooling, slab: Slab, engine_type: DType) -> Array:
     if (transform := pooling.reduction.transform) is None:
-        return slab.forward(pooling.reduction.name, np.empty(slab.result_shape, engine_type))
-    means = np.empty(slab.result_shape, transform.dtype)
-    slab.mapped(transform.apply).forward("mean", means)
+        return slab.forward(pooling.reduction, np.empty(slab.result_shape, engine_type))
+    means = slab.mapped(transform.apply).means(transform.dtype)
     return cell_by_cell(
         lambda one: transform.invert(one, pooling.result_type, pooling.nodata), means
     )
@@ -111,8 +109,8 @@ def _weight_planes(weights: Array, shape: tuple[int, ...], index: Any) -> Array:
 def _slab_indices(shape: tuple[int, ...]) -> Iterator[Any]:
     if len(shape) == 2:
         yield (...,)
-    elif len(shape) == 3 or prod(shape[1:]) <= _SLAB_CELLS:
-        step = max(_SLAB_CELLS // prod(shape[1:]), 1)
+    elif len(shape) == 3 or prod(shape[1:]) <= SLAB_CELLS:
+        step = max(SLAB_CELLS // prod(shape[1:]), 1)
         yield from ((slice(start, start + step),) for start in range(0, shape[0], step))
     else:
         yield from ((one, *rest) for one in range(shape[0]) for rest in _slab_indices(shape[1:]))
@@ -157,20 +155,19 @@ def _slotted(grad: Array, rows: Cut, columns: Cut, shape: tuple[int, ...]) -> Ar
 def _float_type(pooling: Pooling) -> DType:
     narrow = pooling.result_type == FLOAT32 and not pooling.converts
     narrow = narrow and not pooling.reduction.transform
-    if pooling.cell_type.kind == "c" and pooling.reduction.name != "count":
+    if pooling.cell_type.kind == "c" and not pooling.reduction.counts:
         return np.dtype("complex128")
     return FLOAT32 if narrow else FLOAT64
 
 
 def _engine_type(pooling: Pooling) -> DType:
     """What the engine writes: the result itself if it can, else a type that loses nothing."""
-    name = pooling.reduction.name
     if pooling.reduction.selects or pooling.engine_rounds:
         return pooling.cell_type
     if is_integer(pooling.result_type) and not pooling.weighted:
-        if name == "count":
+        if pooling.reduction.counts:
             return INT64
-        if name == "sum" and is_integer(pooling.cell_type):
+        if pooling.reduction.sums and is_integer(pooling.cell_type):
             return dtypes.sum_type(pooling.cell_type)
     return _float_type(pooling)
 
@@ -178,11 +175,6 @@ def _engine_type(pooling: Pooling) -> DType:
 def _convert(pooling: Pooling, slab: Slab, values: Array) -> Array:
     if pooling.engine_rounds:
         return values
-    counts = pooling.reduction.name == "count"
-    missing = slab.missing() if is_integer(values.dtype) and not counts else None
-    if is_integer(pooling.result_type):
-        nodata = None if counts else pooling.nodata
-        convert = partial(dtypes.to_integer, dtype=pooling.result_type, nodata=nodata)
-    else:
-        convert = partial(dtypes.to_float, dtype=pooling.result_type, strict=pooling.converts)
-    return cell_by_cell(convert, values, missing)
+    # Among floats, the engine has marked the missing windows with NaN.
+    is_unmarked = is_integer(values.dtype) and not pooling.reduction.counts
+    return cell_by_cell(pooling.as_result, values, slab.missing() if is_unmarked else None)

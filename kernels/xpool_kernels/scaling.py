@@ -51,10 +51,10 @@ def scaled_weights(weights: Array, exponent: Array | int) -> Array:
     return np.where(weights > 0, np.maximum(scaled, _LIMITS.smallest_subnormal), scaled)
 
 
-def unscaled(name: str, results: Array, halvings: Array | int) -> Array:
-    """The mean, var or std of the values as they were."""
-    restored = times_power_of_two(results, halvings * (2 if name == "var" else 1))
-    if name != "var":
+def unscaled(results: Array, halvings: Array | int, degree: int) -> Array:
+    """The results for the values as they were. ``degree`` is the reduction's."""
+    restored = times_power_of_two(results, halvings * degree)
+    if degree == 1:
         # These never exceed the largest cell, except by rounding.
         for part in (np.real, np.imag) if results.dtype.kind == "c" else (np.real,):
             own, was_finite = part(restored), np.isfinite(part(results))

@@ -36,7 +36,7 @@ def check_blocks(x, grad, reduction, options):
 @pytest.mark.parametrize("reduction", ["mean", "max", "var", "median"])
 def test_several_bands(engine, reduction):
     x = field((401, 500))
-    assert x.size > 3 * bands._BAND_CELLS
+    assert x.size > 3 * bands.BAND_CELLS
     options = {"window": (5, 3), "stride": (2, 3), "padding": 2, "padding_mode": "reflect"}
     options["engine"] = engine
     windows = sliding_window_view(np.pad(x, 2, "reflect"), (5, 3))[::2, ::3]
@@ -58,13 +58,13 @@ def test_the_size_of_a_band_never_shows(monkeypatch, reduction, band_cells):
             yield pool_backward(x, grad, reduction, **options)
 
     expected = np.stack(list(results()))
-    monkeypatch.setattr(bands, "_BAND_CELLS", band_cells)
+    monkeypatch.setattr(bands, "BAND_CELLS", band_cells)
     assert_same_bits(np.stack(list(results())), expected)
 
 
 def test_several_slabs(engine):
     x = np.random.default_rng(0).random((5, 1000, 1000))
-    assert x.size > run._SLAB_CELLS
+    assert x.size > run.SLAB_CELLS
     result = pool(x, window=10, engine=engine)
     np.testing.assert_allclose(result, x.reshape(5, 100, 10, 100, 10).mean((2, 4)), 1e-13)
     gradient = pool_backward(x, result, "sum", window=10, engine=engine)
@@ -74,7 +74,7 @@ def test_several_slabs(engine):
 @pytest.mark.parametrize("slab_cells", [1, 70, 200, 400])
 @pytest.mark.parametrize("layout", [(5, 6), (3, 1, 1), (2, 1, 1, 5, 1), (2, 2, 3, 5, 6)])
 def test_every_slab_gets_its_own_weights_and_grad(monkeypatch, engine, layout, slab_cells):
-    monkeypatch.setattr(run, "_SLAB_CELLS", slab_cells)
+    monkeypatch.setattr(run, "SLAB_CELLS", slab_cells)
     x, grad = field((2, 2, 3, 5, 6), 0.1), field((2, 2, 3, 2, 3), 0)
     options = {"window": 2, "weights": abs(field(layout, 0))}
     np.testing.assert_allclose(pool(x, engine=engine, **options), oracle.pool(x, **options), 1e-12)

@@ -5,8 +5,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from xpool_kernels.allocation import LANES
 from xpool_kernels.numba_engine.lines import Lines, Space
-from xpool_kernels.numba_engine.simd import LANES, Strip, Value, loop, strips
+from xpool_kernels.numba_engine.simd.control import loop
+from xpool_kernels.numba_engine.simd.memory import Strip, strips
+from xpool_kernels.numba_engine.simd.values import Value
 from xpool_kernels.numba_engine.tallies import State
 from xpool_kernels.numba_engine.trees import Stage, Tree
 

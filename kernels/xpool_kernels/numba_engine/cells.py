@@ -6,28 +6,18 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from xpool_kernels.allocation import LANES
 from xpool_kernels.blocks import Taps
 from xpool_kernels.dtypes import FLOAT64, Array
 from xpool_kernels.numba_engine.down import ReadRow
 from xpool_kernels.numba_engine.lines import Lines, Space
-from xpool_kernels.numba_engine.simd import (
-    LANES,
-    Pointer,
-    Strip,
-    Value,
-    Variable,
-    constant,
-    either,
-    leave,
-    loop,
-    strips,
-    when,
-    where,
-)
+from xpool_kernels.numba_engine.simd.control import Variable, either, leave, loop, when
+from xpool_kernels.numba_engine.simd.memory import Pointer, Strip, strips
+from xpool_kernels.numba_engine.simd.values import Value, constant, where
 from xpool_kernels.numba_engine.tallies import Cell, State, Tally, empty_state
 from xpool_kernels.numba_engine.variants import Variant
 from xpool_kernels.padding import CLIPPED, CONSTANT
-from xpool_kernels.pooling import Rules
+from xpool_kernels.slab import Slab
 from xpool_kernels.stopping import current_stop
 
 
@@ -46,9 +36,9 @@ class Input(NamedTuple):
     """A flag that tells the kernel to end, and leave its result unfinished."""
 
 
-def new_input(x: Array, weights: Array | None, rules: Rules, first: int) -> Input:
+def new_input(slab: Slab, first: int) -> Input:
     """The planes from ``first`` on."""
-    x, step = x[first:], 0
+    x, weights, rules, step = slab.x[first:], slab.weights, slab.rules, 0
     if weights is not None and len(weights) > 1:
         weights, step = weights[first:], weights[0].size
     constant_row = np.full(x.shape[-1], rules.padding_value)
@@ -222,7 +212,7 @@ class Cells:
         cell = Cell(value, weight, position << self._plan.place_shift)
         state = {name: one for tally in self._tallies for name, one in tally.of(cell).items()}
         # A winner must be a valid cell even where no other state is masked.
-        masks = not variant.hopeful or "place" in state
+        masks = not variant.dense or "place" in state
         if not masks or (valid := is_valid(variant, value, data.rules)) is None:
             return state
         return {

@@ -9,7 +9,9 @@ import numpy as np
 
 from xpool_kernels.blocks import Taps
 from xpool_kernels.numba_engine.lines import Lines, Space
-from xpool_kernels.numba_engine.simd import Strip, Value, Variable, loop, when
+from xpool_kernels.numba_engine.simd.control import Variable, loop, when
+from xpool_kernels.numba_engine.simd.memory import Strip
+from xpool_kernels.numba_engine.simd.values import Value
 from xpool_kernels.numba_engine.tallies import State
 from xpool_kernels.numba_engine.trees import Stage, Tree, stages
 

@@ -6,17 +6,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from xpool_kernels.allocation import aligned_empty
-from xpool_kernels.numba_engine.simd import (
-    LANES,
-    Pointer,
-    Strip,
-    Value,
-    Variable,
-    constant,
-    loop,
-    minimum,
-)
+from xpool_kernels.allocation import LANES, aligned_empty
+from xpool_kernels.numba_engine.simd.control import Variable, loop
+from xpool_kernels.numba_engine.simd.memory import Pointer, Strip
+from xpool_kernels.numba_engine.simd.values import Value, constant, minimum
 from xpool_kernels.numba_engine.tallies import State, Tally, empty_state, merged
 
 # In a long merge, taps are gathered in groups, and groups in groups, to keep rounding errors small.

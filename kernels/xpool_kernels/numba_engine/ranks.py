@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from xpool_kernels.allocation import LANES
 from xpool_kernels.blocks import Taps
 from xpool_kernels.dtypes import FLOAT64
 from xpool_kernels.numba_engine.cells import (
@@ -17,21 +18,12 @@ from xpool_kernels.numba_engine.cells import (
 )
 from xpool_kernels.numba_engine.lines import Lines, Scratch, Space, new_scratch
 from xpool_kernels.numba_engine.results import as_result
-from xpool_kernels.numba_engine.simd import (
-    LANES,
-    Pointer,
-    Value,
-    Variable,
-    constant,
-    loop,
-    maximum,
-    minimum,
-    repeat_while,
-    strips,
-    where,
-)
+from xpool_kernels.numba_engine.simd.control import Variable, loop, repeat_while
+from xpool_kernels.numba_engine.simd.memory import Pointer, strips
+from xpool_kernels.numba_engine.simd.values import Value, constant, maximum, minimum, where
 from xpool_kernels.numba_engine.variants import Variant
 from xpool_kernels.numba_engine.windows import Grid, line_geometry, new_grid, window
+from xpool_kernels.reductions import MEDIAN, MODE
 
 
 class RanksPlan(NamedTuple):
@@ -101,7 +93,7 @@ def rank_windows(
                     count.set(count.get() + state["count"])
                 _sort(plan, data)
                 one = window(variant, data, grid, row, strip, {"count": count.get()})
-                pick = _median if variant.reduction == "median" else _mode
+                pick = {MEDIAN: _median, MODE: _mode}[variant.reduction.statistic]
                 result = as_result(variant, pick(plan, one.cells.astype(np.int32)), missing)
                 line = out + (plane * grid.rows + row) * grid.columns
                 strip.store(line, one.or_else(result, missing))

@@ -4,17 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from xpool_kernels.dtypes import infinities
 from xpool_kernels.numba_engine.cells import Input
-from xpool_kernels.numba_engine.simd import (
-    Pointer,
-    Value,
-    leave,
-    loop,
-    minimum,
-    when,
-    where,
-)
+from xpool_kernels.numba_engine.simd.control import leave, loop, when
+from xpool_kernels.numba_engine.simd.memory import Pointer
+from xpool_kernels.numba_engine.simd.values import Value, minimum, where
 from xpool_kernels.numba_engine.variants import Variant
 from xpool_kernels.numba_engine.windows import Window, Windows, WindowsPlan
 
@@ -24,7 +17,7 @@ _WRITE_AHEAD = 1024
 def reduce_windows(
     variant: Variant, data: Input, plan: WindowsPlan, missing: Any, out: Pointer, sure: Pointer
 ) -> None:
-    """``sure[0]`` falls to the first plane whose result a more careful kernel must check."""
+    """``sure[0]`` falls to the first plane whose result another kernel must work out again."""
     windows, grid = Windows(variant, data, plan), plan.grid
     band = plan.band if variant.goes_by_bands else grid.rows
     for top in loop(grid.rows, step=band):
@@ -37,13 +30,13 @@ def reduce_windows(
                         with when(window.strip.any(doubt)):
                             # The planes before this one are whole only in the last band.
                             sure[0] = minimum(sure[0], where(top + band < grid.rows, 0, plane))
-                            if variant.hopeful:
+                            if variant.dense:
                                 leave()
 
 
 def _write(variant: Variant, window: Window, missing: Value, line: Pointer) -> None:
-    result, strip = as_result(variant, _result(variant, window), missing), window.strip
-    if variant.reduction != "count":
+    result, strip = as_result(variant, finished(variant, window), missing), window.strip
+    if not variant.reduction.counts:
         result = window.or_else(result, missing)
     if variant.streams and strip.mask is None:
         (line + strip.start).stream(result)
@@ -61,24 +54,11 @@ def as_result(variant: Variant, value: Value, nodata: Value) -> Value:
     return value.astype(variant.result)
 
 
-def variance(window: Window) -> Value:
-    return window.state["squares"] / window.state["weight"]
-
-
-def _result(variant: Variant, window: Window) -> Value:
-    state = window.state
-    match variant.reduction:
-        case "count":
-            return state.get("weight", window.cells)
-        case "sum":
-            return state["total"]
-        case "mean":
-            return state["total"] / state.get("weight", window.cells)
-        case "var":
-            return variance(window)
-        case "std":
-            return variance(window).sqrt()
-    return state["best"]
+def finished(variant: Variant, window: Window) -> Value:
+    tallies = {**window.state, "weight": window.weight}
+    tally = tallies[str(variant.reduction.statistic.tally)]
+    result: Value = variant.reduction.finish(tally, window.weight)
+    return result
 
 
 def overflowed(variant: Variant, window: Window) -> Value:
@@ -100,9 +80,9 @@ def _doubt(variant: Variant, window: Window) -> Value | None:
         return ~state["total"].is_finite()
     if variant.may_overflow_float64:
         return overflowed(variant, window)
-    if not (variant.hopeful and variant.masks_nan):
+    if not (variant.dense and variant.masks_nan):
         return None
     if "total" in state:
         return state["total"].is_nan()
-    unbeaten: Value = state["best"] == infinities(variant.cell)[variant.reduction == "min"]
+    unbeaten: Value = state["best"] == variant.tallies[0].empty["best"]
     return unbeaten

@@ -12,7 +12,9 @@ from typing import Any, NamedTuple
 from xpool_kernels.blocks import Taps
 from xpool_kernels.numba_engine.down import RowSource
 from xpool_kernels.numba_engine.lines import Lines, Scratch, Space, new_scratch
-from xpool_kernels.numba_engine.simd import Strip, Value, Variable, constant, either, loop, when
+from xpool_kernels.numba_engine.simd.control import Variable, either, loop, when
+from xpool_kernels.numba_engine.simd.memory import Strip
+from xpool_kernels.numba_engine.simd.values import Value, constant
 from xpool_kernels.numba_engine.tallies import State, Tally
 
 

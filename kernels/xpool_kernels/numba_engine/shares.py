@@ -1,4 +1,4 @@
-"""The backward kernel of sum, mean, var and std: the forward pass, transposed.
+"""The backward kernel of sums, means and spreads: the forward pass, transposed.
 
 Each window's share stands at the window's last position, with empty states in between. Merging
 as many taps as a window has, at stride 1, then gives each position the shares of all windows
@@ -10,28 +10,19 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from xpool_kernels.blocks import Taps
 from xpool_kernels.dtypes import FLOAT64
 from xpool_kernels.numba_engine.cells import Input, is_valid, leave_if_stopped, read_weights
 from xpool_kernels.numba_engine.down import Down, DownPlan, plan_down
 from xpool_kernels.numba_engine.lines import Lines, Scratch, Space, new_scratch
-from xpool_kernels.numba_engine.results import overflowed, variance
-from xpool_kernels.numba_engine.simd import (
-    Pointer,
-    Strip,
-    Value,
-    Variable,
-    leave,
-    loop,
-    minimum,
-    strips,
-    when,
-    where,
-)
+from xpool_kernels.numba_engine.results import finished, overflowed
+from xpool_kernels.numba_engine.simd.control import Variable, leave, loop, when
+from xpool_kernels.numba_engine.simd.memory import Pointer, Strip, strips
+from xpool_kernels.numba_engine.simd.values import Value, minimum, where
 from xpool_kernels.numba_engine.spreading import Spreader, SpreadPlan, plan_spread
 from xpool_kernels.numba_engine.tallies import Slopes, State, Sum, Tally
 from xpool_kernels.numba_engine.variants import Variant
 from xpool_kernels.numba_engine.windows import Window, Windows, WindowsPlan, plan_windows
+from xpool_kernels.slab import Slab
 
 
 class SharesPlan(NamedTuple):
@@ -45,8 +36,8 @@ class SharesPlan(NamedTuple):
     """Room for a flag per row of the block."""
 
 
-def plan_shares(variant: Variant, rows: Taps, columns: Taps, height: int, width: int) -> SharesPlan:
-    space = Space()
+def plan_shares(variant: Variant, slab: Slab) -> SharesPlan:
+    rows, columns, (height, width), space = slab.rows, slab.columns, slab.x.shape[1:], Space()
     spread, down = plan_spread(variant, rows, columns, width, space), plan_down(rows, width, space)
     scratch = new_scratch(space.length, _tallies(variant))
     windows = plan_windows(variant, rows, columns)
@@ -74,7 +65,7 @@ def share_out(
                     if variant.may_overflow_float64:
                         with when(one.strip.any(overflowed(variant, one))):
                             sure[0] = minimum(sure[0], plane)
-                            if variant.hopeful:
+                            if variant.dense:
                                 leave()
                     spreader.put(one.strip, *_share(variant, one, one.strip.load(incoming)))
                 spreader.spread(position)
@@ -92,22 +83,22 @@ def share_out(
 
 
 def _tallies(variant: Variant) -> tuple[Tally]:
-    return (Slopes(),) if variant.reduction in ("var", "std") else (Sum("total", variant.work),)
+    return (Sum("total", variant.work),) if variant.reduction.is_linear else (Slopes(),)
 
 
 def _share(variant: Variant, window: Window, grad: Value) -> tuple[State, Value | None]:
     """What each window passes on, and which of them pass on anything (None if all)."""
     share, live, state = grad.astype(variant.work), window.has_result, window.state
-    if variant.reduction == "sum":
+    if variant.reduction.sums:
         return {"total": share}, live
-    share /= state.get("weight", window.cells)
+    share /= window.weight
     if "weight" in state:
         live = state["weight"] > 0 if live is None else live & (state["weight"] > 0)
-    if variant.reduction == "mean":
+    if variant.reduction.is_linear:
         return {"total": share}, live
     live &= share != 0
-    if variant.reduction == "std":
-        slope, live = share / variance(window).sqrt(), live & (state["squares"] != 0)
+    if variant.reduction.root:
+        slope, live = share / finished(variant, window), live & (state["squares"] != 0)
     else:
         slope = share * 2
     return {"slope": slope, "pivot": state["pivot"], "rest": slope * state["offset"] * -1}, live
@@ -140,7 +131,7 @@ def _write_row(
         if data.weights is not None:
             weight = read_weights(variant, data, plane, row, 0, strip)
             gradient = where(weight > 0, gradient * weight, 0)
-        if valid is not None and variant.hopeful:
+        if valid is not None and variant.dense:
             with when(strip.any(~valid)):
                 sure[0] = plane
                 leave()

@@ -9,16 +9,9 @@ from xpool_kernels.blocks import Taps
 from xpool_kernels.numba_engine.along import AlongPlan, Geometry, along, plan_along
 from xpool_kernels.numba_engine.down import ReadRow
 from xpool_kernels.numba_engine.lines import Lines, Space
-from xpool_kernels.numba_engine.simd import (
-    Strip,
-    Value,
-    Variable,
-    either,
-    loop,
-    strips,
-    when,
-    where,
-)
+from xpool_kernels.numba_engine.simd.control import Variable, either, loop, when
+from xpool_kernels.numba_engine.simd.memory import Strip, strips
+from xpool_kernels.numba_engine.simd.values import Value, where
 from xpool_kernels.numba_engine.tallies import State
 from xpool_kernels.numba_engine.trees import stages
 from xpool_kernels.numba_engine.variants import Variant

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple, Protocol, TypeAlias
 import numpy as np
 
 from xpool_kernels.dtypes import FLOAT64, DType, infinities
-from xpool_kernels.numba_engine.simd import Value, constant, maximum, minimum, where
+from xpool_kernels.numba_engine.simd.values import Value, constant, maximum, minimum, where
 
 State: TypeAlias = Mapping[str, Value]
 

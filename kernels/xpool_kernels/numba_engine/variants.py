@@ -4,13 +4,13 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from xpool_kernels.allocation import CACHE_LINE, LARGE_RESULT
+from xpool_kernels.allocation import CACHE_LINE, LANES, LARGE_RESULT
 from xpool_kernels.blocks import Taps
 from xpool_kernels.dtypes import FLOAT32, FLOAT64, INT64, Array, DType, is_integer, limits
-from xpool_kernels.numba_engine.simd import LANES
 from xpool_kernels.numba_engine.tallies import Extreme, Spread, Sum, Tally, Winner
 from xpool_kernels.numba_engine.trees import Tree, roundings, stages
-from xpool_kernels.pooling import Rules
+from xpool_kernels.reductions import COUNT, MAX, MEAN, MEDIAN, MIN, MODE, SUM, VARIANCE, Reduction
+from xpool_kernels.slab import Slab
 
 # Each rounding is off by at most 2**-24 in float32, and a mean may be off by 2e-6.
 _FLOAT32_ROUNDINGS = 32
@@ -29,9 +29,12 @@ _HUGE_BLOCK = 1 << 20
 
 @dataclass(frozen=True)
 class Variant:
-    """All that can affect a result's bits follows from the options, and never from the block."""
+    """The choices that are compiled into one kernel.
 
-    reduction: str
+    All that can affect a result's bits follows from the options, and never from the block.
+    """
+
+    reduction: Reduction
     backward: bool
     cell: DType
     weight: DType | None
@@ -42,8 +45,9 @@ class Variant:
     place: DType
     masks_nan: bool
     masks_nodata: bool
-    hopeful: bool
-    """Takes every cell for valid, counts nothing, and stops at the first sign that it is wrong."""
+    dense: bool
+    """Assumes that no cell is missing, and stops at the first sign of one. Otherwise the kernel
+    is masked: it tests and counts the cells."""
     stride: int | None
     down: Tree | None
     along: Tree | None
@@ -59,19 +63,21 @@ class Variant:
 
     @property
     def tallies(self) -> tuple[Tally, ...]:
-        name = self.reduction
-        count = () if self.hopeful else (Sum("count", self.work),)
-        if name in ("max", "min") and self.backward:
-            return Winner(self.cell, name == "max", self.place), *count
-        if name in ("max", "min", "median", "mode"):
-            return Extreme(self.cell, name == "max"), *count
-        if name in ("var", "std"):
+        statistic = self.reduction.statistic
+        count = () if self.dense else (Sum("count", self.work),)
+        if statistic in (MAX, MIN) and self.backward:
+            return Winner(self.cell, statistic == MAX, self.place), *count
+        if statistic in (MAX, MIN, MEDIAN, MODE):
+            return Extreme(self.cell, statistic == MAX), *count
+        if statistic == VARIANCE:
             return Spread(), *count
-        weight = () if self.weight is None or name == "sum" else (Sum("weight", FLOAT64),)
-        if name == "count" or self.backward:
+        if statistic not in (COUNT, SUM, MEAN):
+            raise KeyError(statistic)
+        weight = () if self.weight is None or statistic == SUM else (Sum("weight", FLOAT64),)
+        if statistic == COUNT or self.backward:
             return *weight, *count
-        exact = name == "sum" and is_integer(self.result)
-        return Sum("total", self.result if exact else self.work, not self.hopeful), *weight, *count
+        exact = statistic == SUM and is_integer(self.result)
+        return Sum("total", self.result if exact else self.work, not self.dense), *weight, *count
 
     @property
     def wide_tallies(self) -> tuple[Tally, ...]:
@@ -88,44 +94,34 @@ class Variant:
 
     @property
     def rounds(self) -> bool:
-        return self.reduction in ("mean", "median") and is_integer(self.result)
+        return self.reduction.is_average and is_integer(self.result)
 
     @property
     def may_overflow(self) -> bool:
         """Whether a sum can be infinite where a float64 sum would not be."""
-        sums = self.reduction in ("mean", "sum") and not self.backward
+        sums = self.reduction.is_linear and not self.backward
         return sums and self.work == self.cell == FLOAT32
 
     @property
     def may_overflow_float64(self) -> bool:
         """Whether a float64 sum can be infinite though the result is not."""
-        if self.reduction == "mean" and self.backward:
-            return self.weight is not None and self.weight == FLOAT64
-        is_wide = self.cell == FLOAT64 or (self.weight is not None and self.weight == FLOAT64)
-        return is_wide and self.reduction in ("mean", "var", "std")
+        wide_weights = self.weight is not None and self.weight == FLOAT64
+        wide_cells = self.cell == FLOAT64 and not (self.backward and self.reduction.is_linear)
+        return self.reduction.statistic.averages and (wide_weights or wide_cells)
 
     @property
-    def careful(self) -> "Variant":
-        return replace(self, hopeful=False)
+    def masked(self) -> "Variant":
+        return replace(self, dense=False)
 
     @property
     def wide(self) -> "Variant":
-        return replace(self, hopeful=False, work=FLOAT64, streams=False)
+        return replace(self, dense=False, work=FLOAT64, streams=False)
 
 
-def choose(
-    reduction: str,
-    x: Array,
-    weights: Array | None,
-    rows: Taps,
-    columns: Taps,
-    rules: Rules,
-    out: Array,
-    *,
-    backward: bool,
-) -> Variant:
+def choose(reduction: Reduction, slab: Slab, out: Array, *, backward: bool) -> Variant:
     """The quickest kernel that may give the result."""
-    large, sorts = x.size >= _LARGE_BLOCK, reduction in ("median", "mode")
+    x, weights, rows, columns, rules = slab.x, slab.weights, slab.rows, slab.columns, slab.rules
+    large, sorts = x.size >= _LARGE_BLOCK, not reduction.merges
     trees = [stages(taps.window, taps.stride) for taps in (rows, columns)]
     scans = _scans(rows) and not sorts
     stride = 1 if len(columns.present) == 1 else columns.stride
@@ -142,13 +138,11 @@ def choose(
         weight=None if weights is None else weights.dtype,
         weighs_rows=weights is not None and weights.shape[-1] == 1,
         result=out.dtype,
-        work=_work_type(
-            reduction, x.dtype, weights is not None, rows, columns, out.dtype, backward
-        ),
+        work=_work_type(reduction, slab, out.dtype, backward),
         place=np.dtype("int32") if places < 2**31 - 1 else INT64,
         masks_nan=rules.masked and not is_integer(x.dtype),
         masks_nodata=rules.masked and rules.has_nodata,
-        hopeful=_can_hope(reduction, rows, columns, rules, backward),
+        dense=_may_be_dense(reduction, slab, backward),
         stride=stride if large and stride <= _MOST_COMPILED else None,
         down=None if scans else compiled_in(trees[0]),
         along=compiled_in(trees[1]),
@@ -176,34 +170,28 @@ def _can_stream(out: Array) -> bool:
     return aligned and out.nbytes >= LARGE_RESULT
 
 
-def _can_hope(reduction: str, rows: Taps, columns: Taps, rules: Rules, backward: bool) -> bool:
+def _may_be_dense(reduction: Reduction, slab: Slab, backward: bool) -> bool:
+    rules, is_extreme = slab.rules, reduction.statistic.tally == "best"
     any_cell_will_do = rules.min_count == 1 and (rules.skipna or not rules.masked)
-    if reduction in ("max", "min") and backward:
+    if is_extreme and backward:
         return any_cell_will_do
     if rules.masked and (rules.has_nodata or np.isnan(rules.padding_value)):
         return False
-    if rows.present.min() * columns.present.min() < rules.min_count:
+    if slab.rows.present.min() * slab.columns.present.min() < rules.min_count:
         return False
-    if reduction in ("max", "min"):
+    if is_extreme:
         return any_cell_will_do or not rules.masked
-    return reduction in ("mean", "sum")
+    return reduction.is_linear
 
 
-def _work_type(
-    reduction: str,
-    cell: DType,
-    weighted: bool,
-    rows: Taps,
-    columns: Taps,
-    result: DType,
-    backward: bool,
-) -> DType:
+def _work_type(reduction: Reduction, slab: Slab, result: DType, backward: bool) -> DType:
+    rows, columns, cell = slab.rows, slab.columns, slab.x.dtype
     cells = rows.window * columns.window
-    if weighted or cells >= _FLOAT32_EXACT or reduction in ("var", "std"):
+    if slab.weights is not None or cells >= _FLOAT32_EXACT or reduction.statistic.degree > 1:
         return FLOAT64
-    if reduction not in ("mean", "sum"):
+    if not reduction.is_linear:
         return FLOAT32
-    if reduction == "mean" and is_integer(result):
+    if reduction.is_average and is_integer(result):
         # With a bit to spare, a quotient is on the same side of every half as the exact one.
         return FLOAT32 if 2 * cells * max(map(abs, limits(cell))) < _FLOAT32_EXACT else FLOAT64
     if is_integer(cell) and not backward:

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from math import log2
 from typing import Any, NamedTuple
 
+from xpool_kernels.allocation import LANES
 from xpool_kernels.blocks import Taps
 from xpool_kernels.numba_engine.along import AlongPlan, Geometry, along, plan_along
 from xpool_kernels.numba_engine.cells import (
@@ -17,17 +18,14 @@ from xpool_kernels.numba_engine.cells import (
 from xpool_kernels.numba_engine.down import Down, plan_down
 from xpool_kernels.numba_engine.lines import Lines, Scratch, Space, new_scratch
 from xpool_kernels.numba_engine.scan import Scan, plan_scan
-from xpool_kernels.numba_engine.simd import (
-    LANES,
-    Strip,
+from xpool_kernels.numba_engine.simd.control import loop, when
+from xpool_kernels.numba_engine.simd.memory import Strip, strips
+from xpool_kernels.numba_engine.simd.values import (
     Value,
     constant,
     lane_numbers,
-    loop,
     maximum,
     minimum,
-    strips,
-    when,
     where,
 )
 from xpool_kernels.numba_engine.tallies import State
@@ -105,6 +103,10 @@ class Window(NamedTuple):
     has_result: Value | None
     """None if all have."""
 
+    @property
+    def weight(self) -> Value:
+        return self.state.get("weight", self.cells)
+
     def or_else(self, result: Value, missing: Any) -> Value:
         return result if self.has_result is None else where(self.has_result, result, missing)
 
@@ -113,7 +115,7 @@ def window(
     variant: Variant, data: Input, grid: Grid, row: Value, strip: Strip, state: State
 ) -> Window:
     present = strip.load(grid.widths, 1) * grid.heights[row]
-    if variant.hopeful:
+    if variant.dense:
         return Window(strip, state, present, None)
     needed = maximum(
         where(data.rules.skipna, 0, present), data.rules.min_count.astype(variant.work)

@@ -4,21 +4,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from xpool_kernels.blocks import Taps
 from xpool_kernels.dtypes import infinities
 from xpool_kernels.numba_engine.cells import Input
-from xpool_kernels.numba_engine.simd import (
-    Pointer,
-    Value,
-    Variable,
-    constant,
-    loop,
-    maximum,
-    strips,
-    when,
-)
+from xpool_kernels.numba_engine.simd.control import Variable, loop, when
+from xpool_kernels.numba_engine.simd.memory import Pointer, strips
+from xpool_kernels.numba_engine.simd.values import Value, constant, maximum
 from xpool_kernels.numba_engine.variants import Variant
 from xpool_kernels.numba_engine.windows import Windows, WindowsPlan, plan_windows
+from xpool_kernels.slab import Slab
 
 
 class WinnersPlan(NamedTuple):
@@ -30,7 +23,8 @@ class WinnersPlan(NamedTuple):
     """Room for the winners of one row of windows."""
 
 
-def plan_winners(variant: Variant, rows: Taps, columns: Taps) -> WinnersPlan:
+def plan_winners(variant: Variant, slab: Slab) -> WinnersPlan:
+    rows, columns = slab.rows, slab.columns
     reached = (
         np.maximum.accumulate(rows.cells)[(rows.window - 1) * rows.dilation :: rows.stride] + 1
     )
@@ -41,11 +35,8 @@ def plan_winners(variant: Variant, rows: Taps, columns: Taps) -> WinnersPlan:
 def send_to_winners(
     variant: Variant, data: Input, plan: WinnersPlan, grad: Pointer, out: Pointer, sure: Pointer
 ) -> None:
-    windows, grid, cells = (
-        Windows(variant, data, plan.windows),
-        plan.windows.grid,
-        plan.windows.cells,
-    )
+    windows = Windows(variant, data, plan.windows)
+    grid, cells = plan.windows.grid, plan.windows.cells
     nowhere = infinities(variant.place)[1]
     for plane in windows.planes():
         target = out + plane * data.height * data.width

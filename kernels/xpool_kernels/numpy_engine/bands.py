@@ -11,14 +11,17 @@ from xpool_kernels.blocks import Taps
 from xpool_kernels.dtypes import FLOAT64, Array, DType
 from xpool_kernels.padding import CLIPPED, CONSTANT
 from xpool_kernels.pooling import Rules
+from xpool_kernels.slab import Slab
 from xpool_kernels.stopping import current_stop, until_stopped
 
-_BAND_CELLS = 1 << 16
+BAND_CELLS = 1 << 16
 # Longer sums are split in halves, which keeps their rounding error from growing with the window.
 _LONGEST_SUM = 64
 
 
 class RowTap(NamedTuple):
+    """The rows that a band's windows read with one of their taps."""
+
     rows: slice
     """Of the band's values."""
     source: slice | None
@@ -27,6 +30,8 @@ class RowTap(NamedTuple):
 
 @dataclass
 class Band:
+    """A few rows of windows in a few planes, with the cells that they read."""
+
     index: tuple[slice, slice]
     """The band's planes and rows in the result."""
     values: Array
@@ -61,8 +66,7 @@ class Band:
 
     @cached_property
     def has_result(self) -> Array:
-        needed = 0 if self.rules.skipna else self.columns.present * len(self.row_taps)
-        return np.asarray(self.counts >= np.maximum(needed, self.rules.min_count))
+        return self.rules.has_result(self.counts, self.columns.present * len(self.row_taps))
 
     def fold(self, ufunc: np.ufunc, terms: Array, padding: Any, empty: Any, dtype: DType) -> Array:
         """Combine the terms of each window's valid cells: down the rows, then along them."""
@@ -106,19 +110,15 @@ class Band:
         ]
 
     def _is_valid(self, values: Any) -> Array:
-        if not self.rules.masked:
-            return np.ones((), bool)
-        valid = values == values
-        return np.asarray(valid & (values != self.rules.nodata) if self.rules.has_nodata else valid)
+        return self.rules.is_valid(values) if self.rules.masked else np.ones((), bool)
 
 
-def bands(
-    x: Array, weights: Array | None, rows: Taps, columns: Taps, rules: Rules, scratch: int = 1
-) -> Iterator[Band]:
+def bands(slab: Slab, scratch: int = 1) -> Iterator[Band]:
     """Bands in row order. ``scratch`` is how many cells the reduction holds for each window."""
+    x, weights, rows, columns, rules = slab.x, slab.weights, slab.rows, slab.columns, slab.rules
     width = max(x.shape[2], len(columns.cells))
     row_cells = max(width * min(rows.stride, x.shape[1]), scratch * len(columns.present))
-    height = max(_BAND_CELLS // row_cells, 1)
+    height = max(BAND_CELLS // row_cells, 1)
     depth = max(height // len(rows.present), 1)
     if weights is not None:
         weights = np.broadcast_to(weights, x.shape)

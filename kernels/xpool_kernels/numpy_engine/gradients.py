@@ -5,7 +5,6 @@ that of the windows. Within a band, going through the row taps in reverse gives 
 """
 
 from collections.abc import Callable
-from functools import partial
 
 import numpy as np
 
@@ -13,31 +12,24 @@ from xpool_kernels.blocks import Taps
 from xpool_kernels.dtypes import FLOAT64, Array
 from xpool_kernels.numpy_engine.bands import Band, bands
 from xpool_kernels.numpy_engine.results import extreme, noting_overflows, spread
-from xpool_kernels.pooling import Rules
+from xpool_kernels.reductions import MAX, MEAN, MIN, SUM, VARIANCE, Reduction, Statistic
+from xpool_kernels.slab import Slab
 from xpool_kernels.stopping import until_stopped
 
 
-def backward(
-    reduction: str,
-    x: Array,
-    weights: Array | None,
-    grad: Array,
-    rows: Taps,
-    columns: Taps,
-    rules: Rules,
-    out: Array,
-) -> bool:
+def backward(reduction: Reduction, slab: Slab, grad: Array, out: Array) -> bool:
+    gradient = _GRADIENTS[reduction.statistic]
     out[...] = 0
     with noting_overflows() as overflows:
-        for band in bands(x, weights, rows, columns, rules):
+        for band in bands(slab):
             if band.row_taps:
                 live = np.where(band.has_result, grad[band.index], 0)
-                _GRADIENTS[reduction](band, live, out[band.index[0]])
+                gradient(reduction, band, live, out[band.index[0]])
     return bool(overflows)
 
 
-def _linear(band: Band, grad: Array, out: Array, *, averages: bool) -> None:
-    shares = _per_weight(band, grad) if averages else grad
+def _linear(reduction: Reduction, band: Band, grad: Array, out: Array) -> None:
+    shares = _per_weight(band, grad) if reduction.statistic.averages else grad
     padded = np.zeros((*grad.shape[:-1], len(band.columns.cells)))
     for columns in until_stopped(band.column_taps):
         padded[..., columns] += shares
@@ -54,8 +46,8 @@ def _linear(band: Band, grad: Array, out: Array, *, averages: bool) -> None:
         )
 
 
-def _to_winners(band: Band, grad: Array, out: Array, *, largest: bool) -> None:
-    best = extreme(band, band.values.dtype, largest=largest)
+def _to_winners(reduction: Reduction, band: Band, grad: Array, out: Array) -> None:
+    best = extreme(band, band.values.dtype, largest=reduction.statistic == MAX)
     values, valid = band.padded_cells()
     taps = band.columns
     winning_row = np.full(best.shape, -1)
@@ -72,10 +64,10 @@ def _to_winners(band: Band, grad: Array, out: Array, *, largest: bool) -> None:
     np.add.at(out.reshape(-1), winners[inside], grad[inside])
 
 
-def _of_spread(band: Band, grad: Array, out: Array, *, root: bool) -> None:
+def _of_spread(reduction: Reduction, band: Band, grad: Array, out: Array) -> None:
     values, weights, centre, shift, variance = spread(band)
     shares = _per_weight(band, grad)
-    slope = np.where(variance == 0, 0, shares / np.sqrt(variance)) if root else 2 * shares
+    slope = np.where(variance == 0, 0, shares / np.sqrt(variance)) if reduction.root else 2 * shares
     for tap in reversed(band.row_taps):
         if tap.source is None:
             continue
@@ -105,11 +97,10 @@ def _unpad(padded: Array, taps: Taps, width: int) -> Array:
     return line
 
 
-_GRADIENTS: dict[str, Callable[[Band, Array, Array], None]] = {
-    "mean": partial(_linear, averages=True),
-    "sum": partial(_linear, averages=False),
-    "max": partial(_to_winners, largest=True),
-    "min": partial(_to_winners, largest=False),
-    "var": partial(_of_spread, root=False),
-    "std": partial(_of_spread, root=True),
+_GRADIENTS: dict[Statistic, Callable[[Reduction, Band, Array, Array], None]] = {
+    SUM: _linear,
+    MEAN: _linear,
+    VARIANCE: _of_spread,
+    MAX: _to_winners,
+    MIN: _to_winners,
 }

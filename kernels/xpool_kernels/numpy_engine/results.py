@@ -8,34 +8,29 @@ from typing import NamedTuple
 
 import numpy as np
 
-from xpool_kernels.blocks import Taps
+from xpool_kernels import reductions
 from xpool_kernels.dtypes import FLOAT64, Array, DType, infinities, is_integer, to_integer
 from xpool_kernels.numpy_engine.bands import Band, bands
-from xpool_kernels.pooling import Rules
+from xpool_kernels.reductions import Reduction, Statistic
+from xpool_kernels.slab import Slab
 from xpool_kernels.stopping import STEP_CELLS, in_steps, until_stopped
 
 
-def forward(
-    reduction: str,
-    x: Array,
-    weights: Array | None,
-    rows: Taps,
-    columns: Taps,
-    rules: Rules,
-    out: Array,
-) -> bool:
-    missing = 0 if reduction == "count" else rules.missing(out.dtype)
-    scratch = rows.window * columns.window if reduction in ("median", "mode") else 1
-    rounds = reduction in ("mean", "median") and is_integer(out.dtype)
+def forward(reduction: Reduction, slab: Slab, out: Array) -> bool:
+    statistic = _STATISTICS[reduction.statistic]
+    missing = 0 if reduction.counts else slab.rules.missing(out.dtype)
+    scratch = 1 if reduction.merges else slab.rows.window * slab.columns.window
+    rounds = reduction.is_average and is_integer(out.dtype)
     with noting_overflows() as overflows:
-        for band in bands(x, weights, rows, columns, rules, scratch):
+        for band in bands(slab, scratch):
             target = out[band.index]
             if not band.row_taps:
                 target[...] = missing
                 continue
-            values = _RESULTS[reduction](band, FLOAT64 if rounds else out.dtype)
+            values = statistic(band, FLOAT64 if rounds else out.dtype)
+            values = np.sqrt(values) if reduction.root else values
             target[...] = _rounded(values, band, out.dtype) if rounds else values
-            if reduction != "count" and not band.has_result.all():
+            if not reduction.counts and not band.has_result.all():
                 np.copyto(target, missing, where=~band.has_result)
     return bool(overflows)
 
@@ -71,7 +66,10 @@ def extreme(band: Band, dtype: DType, *, largest: bool) -> Array:
 
 
 class Spread(NamedTuple):
-    """A window's mean is ``centre + shift``, which one float could not hold as precisely."""
+    """The windows' variances, and what their gradient needs.
+
+    A window's mean is ``centre + shift``, which one float could not hold as precisely.
+    """
 
     values: Array
     weights: Array
@@ -139,14 +137,13 @@ def _mode(cells: Array, counts: Array) -> Array:
     return np.take_along_axis(cells, repeats.argmax(-1, keepdims=True), -1)[..., 0]
 
 
-_RESULTS: dict[str, Callable[[Band, DType], Array]] = {
-    "mean": _mean,
-    "sum": _sum,
-    "max": partial(extreme, largest=True),
-    "min": partial(extreme, largest=False),
-    "count": lambda band, _: band.total_weight,
-    "var": lambda band, _: spread(band).variance,
-    "std": lambda band, _: np.sqrt(spread(band).variance),
-    "median": partial(_ranked, _median),
-    "mode": partial(_ranked, _mode),
+_STATISTICS: dict[Statistic, Callable[[Band, DType], Array]] = {
+    reductions.COUNT: lambda band, _: band.total_weight,
+    reductions.SUM: _sum,
+    reductions.MEAN: _mean,
+    reductions.VARIANCE: lambda band, _: spread(band).variance,
+    reductions.MAX: partial(extreme, largest=True),
+    reductions.MIN: partial(extreme, largest=False),
+    reductions.MEDIAN: partial(_ranked, _median),
+    reductions.MODE: partial(_ranked, _mode),
 }

@@ -7,6 +7,7 @@ from typing import Any, TypeAlias
 
 from xpool.labels import decoding
 from xpool.labels.kinds import CLASS_ATTRIBUTES
+from xpool_kernels.reductions import Reduction
 
 Attributes: TypeAlias = dict[Any, Any]
 
@@ -20,16 +21,6 @@ _STALE = re.compile(
     re.VERBOSE | re.IGNORECASE,
 )
 _QUANTITY = ("units", "band_units", "band_tags", "standard_name", "cell_methods")
-# CF's method, and a comment for what it cannot say.
-_CF_METHODS = {
-    "max": ("maximum", ""),
-    "min": ("minimum", ""),
-    "var": ("variance", ""),
-    "std": ("standard_deviation", ""),
-    "count": ("sum", "of valid cells"),
-    "circmean": ("mean", "circmean"),
-    "dbmean": ("mean", "dbmean of the powers"),
-}
 
 
 def without(attrs: Mapping[Any, Any], *keys: str) -> Attributes:
@@ -44,7 +35,7 @@ def still_true(attrs: Mapping[Any, Any]) -> Attributes:
 
 def of_result(
     attrs: Mapping[Any, Any],
-    reduction: str,
+    reduction: Reduction,
     dims: Sequence[Hashable],
     *,
     kept: Collection[str],
@@ -55,26 +46,26 @@ def of_result(
     ``weight_units`` is None without weights, and "" if theirs are unknown.
     """
     gone = [key for key in CLASS_ATTRIBUTES if key not in kept]
-    gone += ["standard_name"] * (reduction == "count")
+    gone += ["standard_name"] * reduction.counts
     result = still_true(without(attrs, *gone))
     if "band_tags" in result:
         result["band_tags"] = json.dumps(
             [without(one, *gone) for one in json.loads(result["band_tags"])]
         )
-    if reduction == "count":
+    if reduction.counts:
         result = without(result, "units", "band_units", "calendar")
         if weight_units != "":
             result["units"] = weight_units or "1"
-    elif reduction == "sum" and weight_units not in (None, "", "1"):
+    elif reduction.sums and weight_units not in (None, "", "1"):
         result = _with_units(without(result, "standard_name"), f"({{}}) {weight_units}")
-    elif reduction in ("var", "std"):
+    elif reduction.statistic.degree == 2:
         if " since " in str(result.get("units")):  # Dates spread by a duration.
             result = without(result, "calendar") | {"units": result["units"].split()[0]}
-        result = _with_units(result, "({})^2" if reduction == "var" else "{}")
-    if reduction in ("count", "sum", "var", "std"):  # These are no colours, and no opacity.
+        result = _with_units(result, "{}" if reduction.root else "({})^2")
+    if not reduction.statistic.in_range:  # These are no colours, and no opacity.
         result = without(result, "color_interpretation")
-    method, comment = _CF_METHODS.get(reduction, (reduction, ""))
-    is_weighted = weight_units is not None and reduction != "count"
+    method, comment = reduction.cf_method, reduction.cf_comment
+    is_weighted = weight_units is not None and not reduction.counts
     if comments := ", ".join(filter(None, [comment, "weighted" * is_weighted])):
         method += f" (comment: {comments})"
     step = "".join(f"{dim}: " for dim in dims) + method

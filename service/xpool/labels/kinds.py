@@ -13,6 +13,7 @@ from xpool.labels.packing import find_packing
 from xpool.labels.references import named_by
 from xpool.labels.roles import angle, text
 from xpool_kernels.dtypes import Array, DType
+from xpool_kernels.reductions import REDUCTIONS
 
 FLAGS = ("flag_values", "flag_masks", "flag_meanings")
 CLASS_ATTRIBUTES = (*FLAGS, "palette", "attribute_table", "image-label", "LAYER_TYPE")
@@ -146,12 +147,14 @@ def _holds_measures(name: Hashable, variable: xr.Variable) -> bool:
     return bool(is_size and any(map(_MEASURE_IN_WORDS.fullmatch, names)))
 
 
-_NUMERIC = ("mean", "sum", "var", "std", "median")
+_ARITHMETIC = tuple(name for name, one in REDUCTIONS.items() if not (one.selects or one.counts))
+_NUMERIC = tuple(name for name in _ARITHMETIC if not REDUCTIONS[name].transform)
+_LINEAR = tuple(name for name in _NUMERIC if REDUCTIONS[name].is_linear)
 MEASURES = Kind("cell areas or volumes", "sum", (), _holds_measures)
 _KINDS = (
-    Kind("classes", "mode", (*_NUMERIC, "circmean", "dbmean"), _holds_classes, _are_no_classes),
+    Kind("classes", "mode", _ARITHMETIC, _holds_classes, _are_no_classes),
     Kind("directions", "circmean", _NUMERIC, _holds_directions, _are_no_directions),
-    Kind("decibels", "dbmean", ("mean", "sum"), _holds_decibels, _are_no_decibels),
+    Kind("decibels", "dbmean", _LINEAR, _holds_decibels, _are_no_decibels),
     MEASURES,
 )
 MIXED = Kind("bands of several kinds", "mean", (), lambda *_: False)

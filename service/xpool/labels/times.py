@@ -11,10 +11,10 @@ import xarray as xr
 from xpool.graph.expr import Expr, mapped, stored
 from xpool_kernels import PoolingError
 from xpool_kernels.dtypes import INT64, Array, DType
+from xpool_kernels.reductions import REDUCTIONS
 
 NOT_A_TIME = np.iinfo(INT64).min
 
-_OF_DATES = ("mean", "median", "max", "min", "mode", "std", "count")
 _MICROSECONDS = "microseconds since 1970-01-01"
 
 
@@ -41,13 +41,15 @@ def as_ticks(name: Hashable, variable: xr.Variable, reduction: str) -> Ticks:
             "or leave it out with variables."
         )
     unit = "us" if calendar else np.datetime_data(dtype)[0]
-    result = {"count": INT64, "std": np.dtype(f"m8[{unit}]")}.get(reduction, dtype)
+    record = REDUCTIONS[reduction]
+    result = INT64 if record.counts else np.dtype(f"m8[{unit}]") if record.root else dtype
     ticks = mapped(partial(_to_ticks, calendar), stored(name, variable), INT64)
     return Ticks(ticks, partial(mapped, partial(_from_ticks, calendar, result), dtype=result))
 
 
 def _reductions(dtype: DType) -> tuple[str, ...]:
-    return (*_OF_DATES, "sum") if dtype.kind == "m" else _OF_DATES
+    adds = dtype.kind == "m"
+    return tuple(n for n, one in REDUCTIONS.items() if one.takes_dates or (adds and one.sums))
 
 
 def _calendar(variable: xr.Variable) -> str | None:

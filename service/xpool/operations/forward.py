@@ -26,6 +26,7 @@ from xpool.operations.selection import Selection, only, select
 from xpool.operations.storing import rounding_warnings
 from xpool.operations.weights import Weights, find_weights
 from xpool_kernels.dtypes import as_cell
+from xpool_kernels.reductions import REDUCTIONS
 from xpool_kernels.window import Geometry
 
 
@@ -104,11 +105,11 @@ def _pooled(
     )
     expr, pooling, storage = _expr(name, plane, prepared), prepared.pooling, prepared.storage
     kept = {*CLASS_ATTRIBUTES} - {*gap_flags(variable)} if pooling.reduction.selects else set()
-    if reduction in ("mean", "median") and expr.dtype.kind in "iu" and has_grey_ramp(variable):
+    if pooling.reduction.is_average and expr.dtype.kind in "iu" and has_grey_ramp(variable):
         kept.add("palette")
     attrs = attributes.of_result(
         with_unsigned_flags(variable),
-        reduction,
+        pooling.reduction,
         plane,
         kept=kept,
         weight_units=weights.units if weights else None,
@@ -118,7 +119,7 @@ def _pooled(
         attrs |= storage.attrs
         if storage.held_as != storage.dtype and variable.encoding.get("has_one_mask"):
             encoding["masked_type"] = storage.dtype
-    elif expr.dtype.kind in "iu" and reduction != "count":
+    elif expr.dtype.kind in "iu" and not pooling.reduction.counts:
         marker = as_cell(pooling.nodata, expr.dtype)
         attrs |= {} if marker is None else {"_FillValue": marker}
     return Computed(expr, attrs, encoding, reduction)
@@ -184,7 +185,7 @@ def _field(
 ) -> Computed:
     """A coordinate such as orography is pooled like data, and with the data's weights."""
     kind, dims = selection.kinds.get(name), {*dataset.variables[name].dims}
-    takes_weights = suited(kind) != "mode" and kind is not MEASURES
+    takes_weights = REDUCTIONS[suited(kind)].takes_weights and kind is not MEASURES
     is_weights = isinstance(request.weights, str) and request.weights == name
     fitting = (one for one in weights.values() if {*one.expr.dims} <= dims)
     shared = next(fitting, None) if takes_weights and not is_weights else None

@@ -25,7 +25,6 @@ _TOP_SIZE = 256
 # Partial results are several wide numbers each. For smaller windows they would cost more than
 # pooling the source again.
 _FIRST_MERGED_WINDOW = 8
-_NOT_ITSELF = ("count", "var", "std", "circmean")
 _FIXED = [*(option.name for option in fields(Geometry)), "padding_value"]
 
 
@@ -150,7 +149,7 @@ def _ladder(levels: Sequence[Computed], factor: int) -> tuple[VariableLevels, li
 def _changes_nothing(level: Pooled) -> bool:
     """Whether windows of one cell give the source back."""
     pooling = level.pooling
-    keeps_value = pooling.reduction.name not in _NOT_ITSELF and not pooling.weighted
+    keeps_value = pooling.reduction.keeps_lone_cell and not pooling.weighted
     keeps_gaps = is_integer(level.dtype) or not pooling.rules.has_nodata
     same_type = level.dtype == level.inputs[0].dtype
     return keeps_value and keeps_gaps and same_type and pooling.rules.min_count == 1

@@ -100,7 +100,9 @@ class Partials:
     def result(self, partials: Array) -> Array:
         values = self._values(partials)
         if self._may_overflow and partials["scale"].any():
-            values = unscaled(self._name, values, _HALVINGS[partials["scale"], 1])
+            values = unscaled(
+                values, _HALVINGS[partials["scale"], 1], self.pooling.reduction.degree
+            )
         if transform := self.pooling.reduction.transform:
             values = transform.invert(values, self.pooling.result_type, self.pooling.nodata)
         cells = None if self.pooling.rules.skipna else partials["cells"]

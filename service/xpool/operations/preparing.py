@@ -22,7 +22,6 @@ from xpool_kernels.padding import parse_value
 from xpool_kernels.pooling import Pooling
 from xpool_kernels.reductions import REDUCTIONS
 
-_BY_OPACITY = ("mean", "var", "std")
 # Planning may read so many cells, to see if any was never written.
 _SEARCHED_CELLS = 2**20
 
@@ -52,7 +51,7 @@ def prepare(
 ) -> Prepared:
     """``assumed`` is the kind of values for which ``"auto"`` chose the reduction."""
     shape = [variable.sizes[dim] for dim in plane]
-    others = [weights] if weights else []
+    others, record = [weights] if weights else [], REDUCTIONS[reduction]
 
     def bound(source: Expr, **options: Any) -> Pooling:
         changed = replace(request, **options)
@@ -90,13 +89,13 @@ def prepare(
     afterwards: list[Callable[[Expr], Expr]] = [storage.apply] if storage else []
 
     if alpha is not None:
-        if reduction in _BY_OPACITY:
+        if record.statistic.averages and not record.transform:
             if request.pads_with_constant:
                 raise PoolingError("Constant padding has no opacity. Use another padding_mode.")
             opacity = bands.opacity(source, alpha)
             others = [mapped(np.multiply, opacity, FLOAT64, others=others) if weights else opacity]
         source = bands.visible(source, alpha)
-    if reduction == "circmean" and is_in_radians(variable):
+    if record.is_circular and is_in_radians(variable):
         source = mapped(
             np.degrees, decoding.as_float().apply(name, variable), mean_type(source.dtype)
         )
@@ -132,7 +131,7 @@ def _without_unused_fill(
 ) -> xr.Variable:
     """A marker changes an integer result's type in xarray, so it is dropped if no cell has it."""
     fill, source = variable.encoding.get("default_fill"), stored(name, variable)
-    shows = REDUCTIONS[reduction].selects or reduction == "sum" or request.has_levels
+    shows = REDUCTIONS[reduction].selects or REDUCTIONS[reduction].sums or request.has_levels
     if fill is None or variable.dtype.kind == "f" or not (shows or request.dtype is not None):
         return variable
     if (

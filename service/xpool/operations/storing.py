@@ -73,7 +73,7 @@ def asked_dtype(variable: xr.Variable, decoding: Decoding, reduction: str, reque
     is_shaded = has_grey_ramp(variable) or WHITE_IS_ZERO in colours(variable.attrs)
     stays_an_image = request.has_levels or (is_shaded and request.format == "geotiff")
     is_plain = stored_type(variable, decoding).kind in "iu" and not decoding.packing
-    keeps_type = stays_an_image and is_plain and reduction in ("mean", "median")
+    keeps_type = stays_an_image and is_plain and REDUCTIONS[reduction].is_average
     return "same" if request.dtype is None and keeps_type else request.dtype
 
 
@@ -87,7 +87,8 @@ def find_storage(
     has_sparse_windows: bool,
 ) -> Storage | None:
     """None where the kernels' own result serves."""
-    asked, selects = request.dtype, REDUCTIONS[reduction].selects and not request.pads_with_constant
+    record = REDUCTIONS[reduction]
+    asked, selects = request.dtype, record.selects and not request.pads_with_constant
     dtype, packing = stored_type(variable, decoding), decoding.packing
     marker = decoding.marker(dtype) if dtype.kind in "iu" else None
     if dtype.kind == "f" and (packing := find_packing(encoding := variable.encoding)):
@@ -98,7 +99,7 @@ def find_storage(
     is_masked = "masked_type" in variable.encoding
     if dtype.kind not in "iu" or not (packing or is_masked or has_alpha):
         return None
-    packing = None if reduction == "count" else packing
+    packing = None if record.counts else packing
     can_hold = _can_hold(request, packing)
     if asked is not None and not (_is_same(asked) or _names(asked, dtype)):
         return None
@@ -115,14 +116,14 @@ def find_storage(
     has_gaps = (
         has_gaps or is_masked or decoding.masks_unpacked or (has_alpha and not request.skipna)
     )
-    if reduction == "count":
+    if record.counts:
         marker = None
     elif marker is None and has_gaps:
         if dtype.itemsize == 8 or (packing and asked is None):
             return None
         marker = np.dtype(f"i{2 * dtype.itemsize}").type(-(256 ** (2 * dtype.itemsize) // 2))
     return Storage(
-        dtype, packing, marker, has_alpha and marker is None, selects, reduction == "circmean"
+        dtype, packing, marker, has_alpha and marker is None, selects, record.is_circular
     )
 
 
@@ -131,7 +132,7 @@ def rounding_warnings(source: xr.Dataset, results: Mapping[Hashable, Computed]) 
     rounded = [
         name
         for name, one in results.items()
-        if one.expr.dtype.kind in "iu" and one.reduction != "count"
+        if one.expr.dtype.kind in "iu" and not (one.reduction and REDUCTIONS[one.reduction].counts)
         if find_decoding(source.variables[name]).packing and one.attrs.keys().isdisjoint(PACKING)
     ]
     fix = "Use dtype 'same' to keep the packing."

@@ -6,12 +6,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from llvmlite import ir
 
-from xpool_kernels.allocation import CACHE_LINE
+from xpool_kernels.allocation import CACHE_LINE, LANES
 from xpool_kernels.dtypes import INT64, DType
 from xpool_kernels.numba_engine.simd.control import loop, when
 from xpool_kernels.numba_engine.simd.values import (
     BUILDER,
-    LANES,
     Value,
     call,
     constant,

@@ -8,9 +8,9 @@ import numpy as np
 from llvmlite import ir
 from numba.core import cgutils
 
+from xpool_kernels.allocation import LANES
 from xpool_kernels.dtypes import INT64, DType
 
-LANES = 16
 BOOL: DType = np.dtype(bool)
 BUILDER: ContextVar[Any] = ContextVar("builder")
 

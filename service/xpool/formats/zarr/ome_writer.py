@@ -26,6 +26,7 @@ from xpool.labels.roles import find_grid_mappings, text
 from xpool.schema.request import Codec
 from xpool.storage.paths import StoragePath
 from xpool_kernels import PoolingError
+from xpool_kernels.reductions import REDUCTIONS
 
 # The axes that may come before y and x, in their order, with the names that they usually have.
 _LEADING = {
@@ -42,7 +43,7 @@ _UNITS = {
     **{"sec": "second", "msec": "millisecond", "min": "minute", "h": "hour", "hr": "hour"},
 }
 _SPELLED_OUT = r"\w*(meter|second)|micron|angstrom|foot|inch|yard|mile|parsec|minute|hour|day"
-_SAME_RANGE = ("mean", "max", "min", "median", "mode", "dbmean")
+_SAME_RANGE = [n for n, one in REDUCTIONS.items() if one.statistic.in_range and not one.is_circular]
 
 Shape = tuple[int, ...]
 

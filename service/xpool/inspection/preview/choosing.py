@@ -25,8 +25,7 @@ from xpool.operations import Request
 from xpool.operations.selection import Selection, select
 from xpool.schema.request import FormatName, JobSpec
 from xpool_kernels import PoolingError
-
-_LIKE_THE_SOURCE = ("mean", "max", "min", "median", "mode", "circmean", "dbmean")
+from xpool_kernels.reductions import REDUCTIONS
 
 
 @dataclass(frozen=True)
@@ -86,8 +85,8 @@ def _planes(
     )
     selection = select(source, request, backward=spec.process == "backward")
     plane, preview = _chosen(source, selection, choice)
-    reduction = selection.reductions[plane.name]
-    preview.shared_scale = spec.process != "backward" and reduction in _LIKE_THE_SOURCE
+    reduction = REDUCTIONS[selection.reductions[plane.name]]
+    preview.shared_scale = spec.process != "backward" and reduction.statistic.in_range
     if written_as == "geotiff":
         pooled = _band(source, selection, plane, result)
     else:
