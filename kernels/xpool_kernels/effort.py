@@ -5,16 +5,21 @@ from math import log2, prod
 from xpool_kernels.allocation import LANES
 from xpool_kernels.pooling import Pooling
 from xpool_kernels.reductions import MAX, MEDIAN, MIN, MODE, VARIANCE
+from xpool_kernels.sorting import sorts_singly
 
 # In nanoseconds for each cell of each window, where NumPy cannot go by rows and then columns.
 _NUMPY_FORWARD = {MEDIAN: 8, MODE: 24, VARIANCE: 9}
 _NUMPY_BACKWARD = {MAX: 1, MIN: 1, VARIANCE: 14}
+# Likewise, where windows are sorted one at a time.
+_SORTED_SINGLY = 10
 
 
 def seconds(pooling: Pooling, windows: tuple[int, ...], *, backward: bool) -> float:
     """``windows`` is how many there are along each axis, with the plane last."""
     rows, columns, reduction = pooling.rows, pooling.columns, pooling.reduction
     taps, lines, width = rows.window * columns.window, prod(windows[:-1]), windows[-1]
+    if sorts_singly(pooling):
+        return lines * width * taps * _SORTED_SINGLY / 1e9
     if pooling.engine == "numpy":
         per_tap = (_NUMPY_BACKWARD if backward else _NUMPY_FORWARD).get(reduction.statistic, 0)
         separable = rows.window * columns.stride + columns.window

@@ -13,6 +13,7 @@ from xpool_kernels.dtypes import FLOAT32, FLOAT64, INT64, Array, DType, is_integ
 from xpool_kernels.errors import PoolingError
 from xpool_kernels.pooling import Pooling
 from xpool_kernels.slab import Slab
+from xpool_kernels.sorting import sort_windows, sorts_singly
 from xpool_kernels.stopping import cell_by_cell
 
 # Planes are converted this many cells at a time, so that no copy of the whole input is made.
@@ -23,6 +24,9 @@ def pool_block(
     pooling: Pooling, x: Array, weights: Array | None, rows: Cut, columns: Cut, out: Array
 ) -> None:
     """Fill ``out`` with the cuts' windows. ``x`` holds the cuts' sources."""
+    if x.size and sorts_singly(pooling):
+        out[...] = sort_windows(pooling, x, out.shape)
+        return
     engine_type = _engine_type(pooling)
     direct = _writes_result(pooling, engine_type) and _is_plain(out, engine_type)
     for index, slab in _slabs(pooling, x, weights, rows.taps, columns.taps, direct=direct):

@@ -54,6 +54,11 @@ class Axis:
         return count + (self.ceil_mode and slack % self.stride != 0 and starts_inside)
 
     @property
+    def tiles(self) -> bool:
+        """Whether the windows are runs of cells that lie end to end from the first cell on."""
+        return self.stride == self.window == self.span and not (self.before or self.after)
+
+    @property
     def padded(self) -> range:
         """The positions of the cells and of the padding."""
         return range(-self.before, self.size + self.after)

@@ -12,9 +12,7 @@ from xpool.graph.expr import Expr
 from xpool.labels.dims import PooledDims, RasterDims
 from xpool.operations import Computed, Request, ResultLayout, forward
 from xpool.operations.merging import Merged, finished, merged
-from xpool.operations.partials import can_merge
 from xpool.operations.pooled import Pooled
-from xpool.operations.ranks import ranked
 from xpool.operations.selection import select
 from xpool_kernels import PoolingError, checks
 from xpool_kernels.dtypes import DType, is_integer
@@ -129,13 +127,12 @@ def _ladder(levels: Sequence[Computed], factor: int) -> tuple[VariableLevels, li
     """The levels with new expressions, which all go back to the same inputs."""
     pooled = [_kernel_of(one.expr) for one in levels]
     inputs, pooling = pooled[0].inputs, pooled[0].pooling
-    direct = (replace(one, inputs=inputs) for one in pooled)
-    exprs: list[Expr] = [one if can_merge(pooling) else ranked(one) for one in direct]
+    exprs: list[Expr] = [replace(one, inputs=inputs) for one in pooled]
     if _changes_nothing(pooled[0]):
         exprs[0] = inputs[0]
     partials: dict[int, Merged] = {}
     window = factor ** (first := first_merged_level(factor))
-    for level in range(first, len(levels)) if can_merge(pooling) else ():
+    for level in range(first, len(levels)) if pooling.reduction.merges else ():
         partials[level] = merged(pooled[level], inputs, window)
         exprs[level] = finished(partials[level])
         inputs, window = (partials[level],), factor

@@ -11,21 +11,40 @@ import xarray as xr
 from xpool.errors import about
 from xpool.graph.expr import Expr, Footprint, Region, Sizes
 from xpool.labels.dims import PooledDims
-from xpool.operations.scratch import kernel_scratch
 from xpool_kernels.blocks import Cut, backward_cut, forward_cut, whole_cut
 from xpool_kernels.dtypes import Array
 from xpool_kernels.effort import seconds
+from xpool_kernels.memory import scratch_bytes
 from xpool_kernels.pooling import Pooling
 from xpool_kernels.run import backward_block, crop, pool_block
 from xpool_kernels.window import Axis
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
-class _Kernel(Expr):
+class KernelCall(Expr):
+    """An expression that the kernels compute, which want the pooled dimensions last."""
+
     name: Hashable
-    pooling: Pooling
     plane: PooledDims
     checks_for_stop = True
+
+    @property
+    def _kernel_order(self) -> tuple[Hashable, ...]:
+        return (*(dim for dim in self.dims if dim not in self.plane), *self.plane)
+
+    def _for_kernel(self, cells: xr.Variable) -> Any:
+        """With the plane last, and an axis of length 1 for each dimension that it lacks."""
+        return cells.set_dims(self._kernel_order).data
+
+    def _from_kernel(self, values: Array) -> Array:
+        return values.transpose([self._kernel_order.index(dim) for dim in self.dims])
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class _Pass(KernelCall):
+    """The forward or the backward pass of a pooling."""
+
+    pooling: Pooling
 
     def _cut(self, axis: Axis, part: range) -> Cut:
         raise NotImplementedError
@@ -37,10 +56,6 @@ class _Kernel(Expr):
             for dim, axis in axes
         }
 
-    @property
-    def _kernel_order(self) -> tuple[Hashable, ...]:
-        return (*(dim for dim in self.dims if dim not in self.plane), *self.plane)
-
     def _scratch(
         self, cells: Sizes, windows: Sizes, weights: Sequence[Sizes], *, backward: bool
     ) -> int:
@@ -49,19 +64,12 @@ class _Kernel(Expr):
         ]
         reordered = any(one.dims[-2:] != self.plane for one in (self, *self.inputs[: 1 + backward]))
         types = [one.dtype for one in self.inputs]
-        return kernel_scratch(self.pooling, shapes, types, reordered=reordered, backward=backward)
-
-    def _for_kernel(self, cells: xr.Variable) -> Any:
-        """With the plane last, and an axis of length 1 for each dimension that it lacks."""
-        return cells.set_dims(self._kernel_order).data
-
-    def _from_kernel(self, values: Array) -> Array:
-        return values.transpose([self._kernel_order.index(dim) for dim in self.dims])
+        return scratch_bytes(self.pooling, shapes, types, reordered=reordered, backward=backward)
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
-class Pooled(_Kernel):
-    """Its inputs are the source, and the weights if there are any."""
+class Pooled(_Pass):
+    """A pooled variable. Its inputs are the source, and the weights if there are any."""
 
     def _cut(self, axis: Axis, part: range) -> Cut:
         return forward_cut(axis, part)
@@ -86,8 +94,8 @@ class Pooled(_Kernel):
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
-class Gradient(_Kernel):
-    """Its inputs are the source, the result's gradient, and the weights if there are any."""
+class Gradient(_Pass):
+    """The source's gradient. Its inputs are the source, the result's gradient, and any weights."""
 
     def _cut(self, axis: Axis, part: range) -> Cut:
         return backward_cut(axis, part)

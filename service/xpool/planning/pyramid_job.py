@@ -15,7 +15,6 @@ from xpool.graph.expr import Sizes
 from xpool.labels.dims import PooledDims
 from xpool.operations import Request
 from xpool.operations.levels import Pyramid, PyramidRequest, design
-from xpool.operations.partials import can_merge
 from xpool.planning.climb import PyramidPlanner
 from xpool.planning.layouts import LAYOUTS, Container, Finals, choose_pyramid_output, chunk_shape
 from xpool.planning.sweeps import OutputArray, Placed, Sweep, coarser_block
@@ -121,7 +120,7 @@ def _sweeps(
 
 
 def _unmerged(pyramid: Pyramid) -> list[str]:
-    names = [name for name, ladder in pyramid.ladders.items() if not can_merge(ladder.pooling)]
+    names = [name for name, one in pyramid.ladders.items() if not one.pooling.reduction.merges]
     if not names or (window := pyramid.factor ** (len(pyramid.levels) - 1)) == 1:
         return []
     return [

@@ -1,0 +1,52 @@
+"""The median and the mode of large windows, which are sorted one at a time.
+
+The engines sort many windows side by side. That is quicker for small ones, but at 1024x1024 it
+takes a hundred times as long.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from xpool_kernels.dtypes import FLOAT64, INT64, Array
+from xpool_kernels.pooling import Pooling
+from xpool_kernels.reductions import MEDIAN, MODE
+from xpool_kernels.stopping import until_stopped
+
+_LARGE_WINDOW = 64 * 64
+
+
+def sorts_singly(pooling: Pooling) -> bool:
+    is_large = pooling.rows.window * pooling.columns.window > _LARGE_WINDOW
+    return (
+        is_large and not pooling.reduction.merges and pooling.rows.tiles and pooling.columns.tiles
+    )
+
+
+def sort_windows(pooling: Pooling, x: Array, shape: tuple[int, ...]) -> Array:
+    """A result of this shape. ``x`` begins where a window begins."""
+    rules, height, width = pooling.rules, pooling.rows.window, pooling.columns.window
+    pick = {MEDIAN: _median, MODE: _mode}[pooling.reduction.statistic]
+    dtype = pooling.cell_type if pooling.reduction.selects else FLOAT64
+    values, valid, present = (np.zeros(shape, one) for one in (dtype, INT64, INT64))
+    for index in until_stopped(np.ndindex(*shape)):
+        top, left = index[-2] * height, index[-1] * width
+        window = x[index[:-2]][top : top + height, left : left + width]
+        window = window.astype(pooling.cell_type, order="C").ravel()
+        found = window[rules.is_valid(window)] if rules.masked else window
+        valid[index], present[index] = found.size, window.size
+        if found.size:
+            # For narrow integers, that is a radix sort.
+            found.sort(kind="stable" if found.itemsize <= 2 else None)
+            values[index] = pick(found)
+    return pooling.as_result(values, ~rules.has_result(valid, present))
+
+
+def _median(rising: Array) -> float:
+    low, high = float(rising[(rising.size - 1) // 2]), float(rising[rising.size // 2])
+    return low if low == high else low / 2 + high / 2
+
+
+def _mode(rising: Array) -> Any:
+    edges = np.concatenate([[True], rising[1:] != rising[:-1], [True]]).nonzero()[0]
+    return rising[edges[(edges[1:] - edges[:-1]).argmax()]]
