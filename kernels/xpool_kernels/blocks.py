@@ -60,7 +60,7 @@ class Cut:
 
     @cached_property
     def slots(self) -> Array:
-        """Each window's number in ``taps``, which has idle windows between two ranges."""
+        """Each window's number in ``taps``, where unused windows fill the gap between ranges."""
         slots, first = [], 0
         for part in self.windows:
             slots.append(first + np.arange(len(part)))
@@ -72,9 +72,9 @@ class Cut:
         axis, cells = self.axis, np.empty(0, np.int64)
         for part in self.windows:
             # Each range begins on the stride, so that the engines see one regular row of windows.
-            idle = np.full(-len(cells) % axis.stride, CLIPPED)
+            gap = np.full(-len(cells) % axis.stride, CLIPPED)
             copied = axis.source_index(as_indices(axis.extent(part)))
-            cells = np.r_[cells, idle, np.where(copied < 0, copied, locate(copied, self.sources))]
+            cells = np.r_[cells, gap, np.where(copied < 0, copied, locate(copied, self.sources))]
         present = np.zeros(self.slots[-1] + 1)
         present[self.slots] = axis.cells_present(as_indices(*self.windows))
 
@@ -112,7 +112,7 @@ def backward_cut(axis: Axis, cells: range) -> Cut:
     # and its gradient is summed in the same order in every block.
     windows = _merge(touching, gap=(axis.span - 1) // axis.stride)
     if not windows:
-        # No reader need handle an empty block: a window that misses the cells adds nothing.
+        # So that no block is empty, take a window that misses the cells, and so adds nothing.
         nearest = min((cells.start + axis.before) // axis.stride, axis.count - 1)
         windows = (range(nearest, nearest + 1),)
     return Cut(axis, windows, _footprint(axis, windows))
@@ -140,7 +140,7 @@ def _footprint(axis: Axis, windows: Ranges) -> Ranges:
     for part in windows:
         ends = [_outer_cells(axis, part, run) for run in axis.copies(range(axis.size)) if run]
         hulls += map(_hull, ends if axis.mode == "wrap" else [np.concatenate(ends)])
-    # Windows wholly in the padding read one idle cell, so that no block is empty.
+    # Windows wholly in the padding read one unused cell, so that no block is empty.
     return _merge(hulls) or (range(1),)
 
 

@@ -1,5 +1,6 @@
 """Roughly how long a block takes on one core of about 3 GHz. It is for sizing blocks."""
 
+from collections.abc import Sequence
 from math import log2, prod
 
 from xpool_kernels.allocation import LANES
@@ -14,7 +15,7 @@ _NUMPY_BACKWARD = {MAX: 1, MIN: 1, VARIANCE: 14}
 _SORTED_SINGLY = 10
 
 
-def seconds(pooling: Pooling, windows: tuple[int, ...], *, backward: bool) -> float:
+def seconds(pooling: Pooling, windows: Sequence[int], *, backward: bool) -> float:
     """``windows`` is how many there are along each axis, with the plane last."""
     rows, columns, reduction = pooling.rows, pooling.columns, pooling.reduction
     taps, lines, width = rows.window * columns.window, prod(windows[:-1]), windows[-1]

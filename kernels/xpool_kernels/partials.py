@@ -8,30 +8,22 @@ A record does not depend on where its window lies, so records merge along any ax
 last. Each tally is summed by the pooling's own engine.
 """
 
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable
 from math import prod
 from typing import Any, TypeAlias
 
 import numpy as np
 
+from xpool_kernels import scaling
 from xpool_kernels.arrays import pool
 from xpool_kernels.dtypes import FLOAT64, INT64, Array, DType, is_integer, sum_type
 from xpool_kernels.pooling import Pooling
-from xpool_kernels.reductions import Statistic
-from xpool_kernels.scaling import (
-    SCALES,
-    Scale,
-    can_overflow,
-    scaled_weights,
-    times_power_of_two,
-    unscaled,
-)
-from xpool_kernels.stopping import STEP_CELLS, in_steps, part_of
+from xpool_kernels.scaling import SCALES, Scale
+from xpool_kernels.stopping import STEP_CELLS, Box, in_steps, part_of
 from xpool_kernels.transforms import DECIBELS
+from xpool_kernels.window import Geometry
 
 Pair: TypeAlias = tuple[int, int]
-Box: TypeAlias = tuple[slice, ...]
 Fields: TypeAlias = dict[str, Any]
 
 _HALVINGS = np.array(SCALES)
@@ -39,32 +31,31 @@ _HALVINGS = np.array(SCALES)
 _MOST_CELLS = 2**24
 
 
-@dataclass(frozen=True)
 class Partials:
     """Makes, merges and finishes the partial results of one variable.
 
     Windows tile the last two axes from their first cell on, and the last ones may overhang.
     """
 
-    pooling: Pooling
-    source_type: DType
+    def __init__(self, pooling: Pooling, source_type: DType) -> None:
+        self.pooling, self.source_type = pooling, source_type
+        reduction = pooling.reduction
+        self._statistic = statistic = reduction.statistic
+        is_wide = pooling.cell_type.char in "dD" or reduction.transform == DECIBELS
+        self._may_overflow = (is_wide or pooling.weighted) and statistic.averages
 
-    @property
-    def dtype(self) -> DType:
-        fields, tally = {"valid": INT64}, self._statistic.tally
-        if not self.pooling.rules.skipna:
-            fields["cells"] = INT64
-        if tally == "squares" or (self.pooling.weighted and not self.pooling.reduction.sums):
+        fields = {"valid": INT64} if pooling.rules.skipna else {"valid": INT64, "cells": INT64}
+        if statistic.tally == "squares" or (pooling.weighted and not reduction.sums):
             fields["weight"] = FLOAT64
-        fields |= {
+        tallies: dict[str | None, dict[str, DType]] = {
             "weight": {},
-            "total": {"total": self._total_type},
+            "total": {"total": _total_type(pooling)},
             "squares": dict.fromkeys(("pivot", "offset", "squares"), FLOAT64),
-            "best": {"best": self.source_type.newbyteorder("=")},
-        }[str(tally)]
-        if self._may_overflow:
-            fields["scale"] = np.dtype("uint8")
-        return np.dtype(list(fields.items()), align=True)
+            "best": {"best": source_type.newbyteorder("=")},
+        }
+        self._fields = fields | tallies[statistic.tally]
+        scale = [("scale", np.dtype("uint8"))] if self._may_overflow else []
+        self.dtype = np.dtype([*self._fields.items(), *scale], align=True)
 
     def partial(self, x: Array, weights: Array | None, window: Pair) -> Array:
         """The records of windows of cells."""
@@ -76,14 +67,21 @@ class Partials:
 
     def merge(self, records: Array, window: Pair) -> Array:
         """The records of windows of records."""
-        return _by_windows(lambda box: self._merge(records[box], window), records.shape, window)
+
+        def step(box: Box) -> Array:
+            def at(scale: Scale) -> Array:
+                return self._of_records(self._rescaled(records[box], scale), window)
+
+            return self._try_scales(at(SCALES[0]), at)
+
+        return _by_windows(step, records.shape, window)
 
     def finish(self, records: Array) -> Array:
         pooling, values = self.pooling, self._values(records)
         if self._may_overflow and records["scale"].any():
-            values = unscaled(values, _HALVINGS[records["scale"], 1], pooling.reduction.degree)
-        if transform := pooling.reduction.transform:
-            values = transform.invert(values, pooling.result_type, pooling.nodata)
+            halvings = _HALVINGS[records["scale"], 1]
+            values = scaling.unscaled(values, halvings, pooling.reduction.degree)
+        values = pooling.transformed_back(values)
         cells = None if pooling.rules.skipna else records["cells"]
         return pooling.as_result(values, ~pooling.rules.has_result(records["valid"], cells))
 
@@ -94,42 +92,34 @@ class Partials:
 
         def at(scale: Scale) -> Array:
             cells = x if nodata is None else np.where(is_valid(x), x, np.nan)
-            own = None if weights is None else scaled_weights(weights, -scale.weights)
-            return self._of_cells(times_power_of_two(cells, -scale.values), own, window, None)
+            own = None if weights is None else scaling.scaled_weights(weights, -scale.weights)
+            cells = scaling.times_power_of_two(cells, -scale.values)
+            return self._of_cells(cells, own, window, None)
 
         records = self._of_cells(x, weights, window, nodata)
-        if self._has_overflowed(records) and can_overflow(x, weights, nodata):
-            self._try_scales(records, at)
-        return records
-
-    def _merge(self, parts: Array, window: Pair) -> Array:
-        def at(scale: Scale) -> Array:
-            return self._of_records(self._rescaled(parts, scale), window)
-
-        records = at(SCALES[0])
-        if self._has_overflowed(records):
-            self._try_scales(records, at)
-        return records
+        can_mend = self._overflowed(records).any() and scaling.can_overflow(x, weights, nodata)
+        return self._try_scales(records, at) if can_mend else records
 
     def _of_cells(self, x: Array, weights: Array | None, window: Pair, nodata: Any) -> Array:
         rules, tally = self.pooling.rules, self._statistic.tally
-        cells = _cells_present(x.shape, window)
+        axes = Geometry(window=window, ceil_mode=True).axes(x.shape)
+        cells = np.outer(*(axis.cells_present(np.arange(axis.count)) for axis in axes))
         valid = self._pool(x, "count", window, nodata=nodata) if rules.masked else cells
-        fields = {"cells": cells, "valid": valid}
+        fields = {"cells": cells, "valid": np.broadcast_to(valid, x.shape[:-2] + cells.shape)}
         weighted = {"nodata": nodata, "weights": weights}
         if tally == "squares":
             counts = x == x if nodata is None else rules.is_valid(x)
             weight = counts if weights is None else np.where(counts, weights, 0)
             fields |= self._spread(weight.astype(FLOAT64), x, 0, None, window)
-        elif "weight" in self._names:
+        elif "weight" in self._fields:
             fields["weight"] = self._pool(x, "count", window, dtype=FLOAT64, **weighted)
         if tally == "best":
             fields["best"] = self._pool(x, self._statistic.name, window, nodata=nodata)
-        elif tally == "total" and is_integer(self._total_type):
+        elif tally == "total" and is_integer(self.dtype["total"]):
             # With a nodata, the kernels would move a total that happens to equal it.
             fields["total"] = self._add(np.where(rules.is_valid(x), x, x.dtype.type(0)), window)
         elif tally == "total":
-            total = self._pool(x, "sum", window, dtype=self._total_type, **weighted)
+            total = self._pool(x, "sum", window, dtype=self.dtype["total"], **weighted)
             fields["total"] = np.where(valid > 0, total, 0)
         return self._records(fields)
 
@@ -141,7 +131,7 @@ class Partials:
         elif self._statistic.tally == "best":
             name, nodata = self._statistic.name, self.pooling.nodata
             fields["best"] = self._pool(parts["best"], name, window, nodata=nodata)
-        sums = {name: self._add(parts[name], window) for name in self._names if name not in fields}
+        sums = {name: self._add(parts[name], window) for name in self._fields if name not in fields}
         return self._records(fields | sums)
 
     def _spread(
@@ -177,66 +167,41 @@ class Partials:
         values.real, values.imag = finish(tally.real, weight), finish(tally.imag, weight)
         return values
 
-    def _has_overflowed(self, records: Array) -> bool:
-        return self._may_overflow and not self._is_finite(records).all()
+    def _overflowed(self, records: Array) -> Array:
+        if not self._may_overflow:
+            return np.zeros((), bool)
+        weight, values = self._weight(records), self._values(records)
+        return np.asarray(~np.isfinite(weight) | (~np.isfinite(values) & (weight != 0)))
 
-    def _try_scales(self, records: Array, at: Callable[[Scale], Array]) -> None:
+    def _try_scales(self, records: Array, at: Callable[[Scale], Array]) -> Array:
         """Give each record the first scale at which it is finite. Infinite cells have none."""
-        left = ~self._is_finite(records)
+        left = self._overflowed(records)
         for number, scale in enumerate(SCALES[1:], 1):
             if left.any() and (self.pooling.weighted or not scale.weights):
                 scaled = at(scale)
                 scaled["scale"] = number
-                found = left & self._is_finite(scaled)
+                found = left & ~self._overflowed(scaled)
                 records[found] = scaled[found]
                 left &= ~found
-
-    def _is_finite(self, records: Array) -> Array:
-        weight, values = self._weight(records), self._values(records)
-        return np.asarray(np.isfinite(weight) & (np.isfinite(values) | (weight == 0)))
+        return records
 
     def _rescaled(self, records: Array, scale: Scale) -> Array:
         if not self._may_overflow or not (any(scale) or records["scale"].any()):
             return records
         weights, values = np.moveaxis(_HALVINGS[records["scale"]] - scale, -1, 0)
         records = records.copy()
-        for name in self._names:
+        for name in self._fields:
             if name == "weight":
-                records[name] = scaled_weights(records[name], weights)
+                records[name] = scaling.scaled_weights(records[name], weights)
             elif name == self._statistic.tally:
                 exponent = weights + self._statistic.degree * values
-                records[name] = times_power_of_two(records[name], exponent)
+                records[name] = scaling.times_power_of_two(records[name], exponent)
             elif name in ("pivot", "offset"):
-                records[name] = times_power_of_two(records[name], values)
+                records[name] = scaling.times_power_of_two(records[name], values)
         return records
 
-    @property
-    def _statistic(self) -> Statistic:
-        return self.pooling.reduction.statistic
-
-    @property
-    def _names(self) -> list[str]:
-        """Of the fields that are tallied."""
-        return [name for name in self.dtype.names or () if name != "scale"]
-
-    @property
-    def _may_overflow(self) -> bool:
-        pooling = self.pooling
-        is_wide = pooling.cell_type.char in "dD" or pooling.reduction.transform == DECIBELS
-        return (is_wide or pooling.weighted) and self._statistic.averages
-
-    @property
-    def _total_type(self) -> DType:
-        pooling = self.pooling
-        if pooling.reduction.transform:
-            return pooling.reduction.transform.dtype
-        whole = is_integer(pooling.cell_type) and is_integer(pooling.result_type)
-        if whole and pooling.reduction.sums and not pooling.weighted:
-            return sum_type(pooling.cell_type)
-        return np.result_type(pooling.cell_type, FLOAT64)
-
     def _weight(self, records: Array) -> Array:
-        return records["weight" if "weight" in self._names else "valid"]
+        return records["weight" if "weight" in self._fields else "valid"]
 
     def _add(self, values: Array, window: Pair) -> Array:
         """NaN stands for infinities of both signs here, and must not be skipped."""
@@ -246,11 +211,20 @@ class Partials:
         options["engine"] = self.pooling.engine
         return pool(x, reduction, window=window, ceil_mode=True, **options)
 
-    def _records(self, fields: Mapping[str, Array]) -> Array:
+    def _records(self, fields: Fields) -> Array:
         records = np.zeros(fields["valid"].shape, self.dtype)
-        for name in self._names:
+        for name in self._fields:
             records[name] = fields[name]
         return records
+
+
+def _total_type(pooling: Pooling) -> DType:
+    if pooling.reduction.transform:
+        return pooling.reduction.transform.dtype
+    whole = is_integer(pooling.cell_type) and is_integer(pooling.result_type)
+    if whole and pooling.reduction.sums and not pooling.weighted:
+        return sum_type(pooling.cell_type)
+    return np.result_type(pooling.cell_type, FLOAT64)
 
 
 def _by_windows(compute: Callable[[Box], Array], shape: tuple[int, ...], window: Pair) -> Array:
@@ -264,14 +238,6 @@ def _by_windows(compute: Callable[[Box], Array], shape: tuple[int, ...], window:
     counts = [-(-size // side) for size, side in zip(shape, sides, strict=True)]
     step = STEP_CELLS // prod(window) if prod(shape) > _MOST_CELLS else _MOST_CELLS
     return in_steps(of_windows, counts, step)
-
-
-def _cells_present(shape: tuple[int, ...], window: Pair) -> Array:
-    rows, columns = (
-        np.minimum(size - np.arange(0, size, side), side)
-        for size, side in zip(shape[-2:], window, strict=True)
-    )
-    return np.broadcast_to(np.outer(rows, columns), (*shape[:-2], len(rows), len(columns)))
 
 
 def _at_each_cell(values: Array, window: Pair, shape: tuple[int, ...]) -> Array:

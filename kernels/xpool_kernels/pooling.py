@@ -1,4 +1,4 @@
-"""A pooling: the caller's options, checked against one input's shape and type."""
+"""The caller's options, and their checks against one input."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -62,17 +62,16 @@ class Pooling:
     """The caller asked for a type other than the reduction's own."""
 
     @property
-    def has_sparse_windows(self) -> bool:
-        """Whether some window has too few cells for a result, whatever they hold."""
-        return self.rows.fewest_cells * self.columns.fewest_cells < self.rules.min_count
-
-    @property
     def engine_rounds(self) -> bool:
         """An average of integers fits their own type, if float64 holds that type exactly."""
         averages = self.reduction.is_average and not self.weighted
         cell = self.cell_type
         fits = cell == self.result_type and is_integer(cell) and cell.itemsize <= 4
         return averages and fits and (self.nodata is None or self.rules.has_nodata)
+
+    def transformed_back(self, means: Array) -> Array:
+        transform = self.reduction.transform
+        return transform.invert(means, self.result_type, self.nodata) if transform else means
 
     def as_result(self, values: Array, missing: Array | None) -> Array:
         """Rounded once to the result's type, with the missing windows marked."""
@@ -238,5 +237,6 @@ def _check_missing_can_be_marked(pooling: Pooling) -> None:
         return
     if as_cell(pooling.nodata, pooling.result_type) is not None:
         return
-    if pooling.rules.has_nodata or pooling.has_sparse_windows:
+    fewest = pooling.rows.fewest_cells * pooling.columns.fewest_cells
+    if pooling.rules.has_nodata or fewest < pooling.rules.min_count:
         raise dtypes.cannot_mark_missing(pooling.result_type, pooling.nodata)

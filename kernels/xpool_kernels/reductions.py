@@ -1,4 +1,4 @@
-"""The table of reductions. What differs between two reductions is decided here, and only here."""
+"""The table of reductions. The engines and the service read from it how reductions differ."""
 
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple, TypeAlias

@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from importlib import import_module
 from math import prod
-from typing import Any
 
 import numpy as np
 
@@ -14,7 +13,7 @@ from xpool_kernels.errors import PoolingError
 from xpool_kernels.pooling import Pooling
 from xpool_kernels.slab import Slab
 from xpool_kernels.sorting import sort_windows, sorts_singly
-from xpool_kernels.stopping import cell_by_cell
+from xpool_kernels.stopping import Box, boxes, cell_by_cell
 
 # Planes are converted this many cells at a time, so that no copy of the whole input is made.
 SLAB_CELLS = 1 << 22
@@ -28,7 +27,9 @@ def pool_block(
         out[...] = sort_windows(pooling, x, out.shape)
         return
     engine_type = _engine_type(pooling)
-    direct = _writes_result(pooling, engine_type) and _is_plain(out, engine_type)
+    # Integers that are converted have yet to get their nodata.
+    is_final = pooling.engine_rounds or not (pooling.converts and is_integer(engine_type))
+    direct = is_final and not pooling.reduction.transform and _is_plain(out, engine_type)
     for index, slab in _slabs(pooling, x, weights, rows.taps, columns.taps, direct=direct):
         target = out[index]
         if direct:
@@ -65,7 +66,7 @@ def backward_block(
 def crop(gradient: Array, cut: Cut, cells: range, axis: int) -> Array:
     """These cells of a block's gradient. The rest is halo, which lacks other blocks' windows."""
     places = locate(np.arange(cells.start, cells.stop), cut.sources)
-    if places[0] >= 0 and np.array_equal(places, places[0] + np.arange(len(cells))):
+    if places[0] >= 0 and (np.diff(places) == 1).all():
         return gradient.swapaxes(0, axis)[places[0] : places[-1] + 1].swapaxes(0, axis)
     cropped = gradient.take(places, axis)
     cropped.swapaxes(0, axis)[places < 0] = 0
@@ -73,18 +74,16 @@ def crop(gradient: Array, cut: Cut, cells: range, axis: int) -> Array:
 
 
 def _forward(pooling: Pooling, slab: Slab, engine_type: DType) -> Array:
-    if (transform := pooling.reduction.transform) is None:
-        return slab.forward(pooling.reduction, np.empty(slab.result_shape, engine_type))
-    means = slab.mapped(transform.apply).means(transform.dtype)
-    return cell_by_cell(
-        lambda one: transform.invert(one, pooling.result_type, pooling.nodata), means
-    )
+    if transform := pooling.reduction.transform:
+        means = slab.mapped(transform.apply).means(transform.dtype)
+        return cell_by_cell(pooling.transformed_back, means)
+    return slab.forward(pooling.reduction, np.empty(slab.result_shape, engine_type))
 
 
 def _slabs(
     pooling: Pooling, x: Array, weights: Array | None, rows: Taps, columns: Taps, *, direct: bool
-) -> Iterator[tuple[Any, Slab]]:
-    """``direct`` says that nothing but the input and the weights could need a copy."""
+) -> Iterator[tuple[Box, Slab]]:
+    """Each slab, with its index in ``x``. ``direct``: the engine writes the result in place."""
     # Imported on demand: loading Numba takes longer than most jobs' planning.
     engine = import_module(f"xpool_kernels.{pooling.engine}_engine")
     planes, weights_vary = None, False
@@ -92,32 +91,23 @@ def _slabs(
         _check_weights(weights)
         weights_vary = prod(weights.shape[:-2]) != 1
         if not weights_vary:
-            planes = _weight_planes(weights, (*weights.shape[:-2], *x.shape[-2:]), ...)
+            planes = _weight_planes(weights, (*weights.shape[:-2], *x.shape[-2:]), ())
     if not x.size:
         return
     copies_input = x.dtype.kind == "c" or not _is_plain(x, pooling.cell_type)
-    at_once = direct and not (copies_input or pooling.reduction.transform) and not weights_vary
-    for index in [...] if at_once else _slab_indices(x.shape):
+    at_once = direct and not (copies_input or pooling.reduction.transform or weights_vary)
+    most_planes = x.size if at_once else SLAB_CELLS // prod(x.shape[-2:])
+    for index in boxes(x.shape[:-2], most_planes):
         if weights is not None and weights_vary:
             planes = _weight_planes(weights, x.shape, index)
         cells = _planes(x[index], pooling.cell_type)
         yield index, Slab(engine, cells, planes, rows, columns, pooling.rules)
 
 
-def _weight_planes(weights: Array, shape: tuple[int, ...], index: Any) -> Array:
+def _weight_planes(weights: Array, shape: tuple[int, ...], index: Box) -> Array:
     width = 1 if weights.shape[-1:] in ((), (1,)) else shape[-1]
     dtype = FLOAT32 if np.can_cast(weights.dtype, FLOAT32) else FLOAT64
     return _planes(np.broadcast_to(weights, (*shape[:-1], width))[index], dtype)
-
-
-def _slab_indices(shape: tuple[int, ...]) -> Iterator[Any]:
-    if len(shape) == 2:
-        yield (...,)
-    elif len(shape) == 3 or prod(shape[1:]) <= SLAB_CELLS:
-        step = max(SLAB_CELLS // prod(shape[1:]), 1)
-        yield from ((slice(start, start + step),) for start in range(0, shape[0], step))
-    else:
-        yield from ((one, *rest) for one in range(shape[0]) for rest in _slab_indices(shape[1:]))
 
 
 def _planes(values: Array, dtype: DType) -> Array:
@@ -131,13 +121,6 @@ def _is_plain(values: Array, dtype: DType) -> bool:
     return values.dtype == dtype and values.flags.c_contiguous and values.flags.aligned
 
 
-def _writes_result(pooling: Pooling, engine_type: DType) -> bool:
-    """A converted integer result has yet to get its nodata, and to be moved off it."""
-    if pooling.reduction.transform:
-        return False
-    return pooling.engine_rounds or not (pooling.converts and is_integer(engine_type))
-
-
 def _check_weights(weights: Array) -> None:
     if weights.size and not (weights.min() >= 0 and weights.max() < np.inf):
         bad = weights[~((weights >= 0) & (weights < np.inf))][0]
@@ -148,7 +131,7 @@ def _check_weights(weights: Array) -> None:
 
 
 def _slotted(grad: Array, rows: Cut, columns: Cut, shape: tuple[int, ...]) -> Array:
-    """The gradient of each window in the taps; the idle ones get none."""
+    """The gradient of each window in the taps, with 0 for those that only fill a gap."""
     if grad.shape == shape:
         return grad
     slotted = np.zeros(shape, grad.dtype)

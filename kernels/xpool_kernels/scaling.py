@@ -46,7 +46,7 @@ def times_power_of_two(values: Array, exponent: Array | int) -> Array:
 
 
 def scaled_weights(weights: Array, exponent: Array | int) -> Array:
-    """None becomes 0, which would hide an infinite cell."""
+    """No weight underflows to 0, which would hide an infinite cell."""
     scaled = times_power_of_two(weights, exponent)
     return np.where(weights > 0, np.maximum(scaled, _LIMITS.smallest_subnormal), scaled)
 

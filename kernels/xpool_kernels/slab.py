@@ -15,21 +15,14 @@ from typing import Any
 
 import numpy as np
 
-from xpool_kernels import dtypes
+from xpool_kernels import dtypes, scaling
 from xpool_kernels.blocks import Taps
 from xpool_kernels.dtypes import FLOAT64, INT64, Array, DType, is_integer
 from xpool_kernels.errors import PoolingError
 from xpool_kernels.pooling import Rules
 from xpool_kernels.reductions import REDUCTIONS, Reduction
-from xpool_kernels.scaling import (
-    SCALES,
-    Scale,
-    can_overflow,
-    scaled_weights,
-    times_power_of_two,
-    unscaled,
-)
-from xpool_kernels.stopping import cell_by_cell
+from xpool_kernels.scaling import SCALES, Scale
+from xpool_kernels.stopping import boxes, cell_by_cell
 from xpool_kernels.transforms import DECIBELS
 
 _RESCALED_CELLS = 1 << 16
@@ -103,20 +96,21 @@ class Slab:
 
     def _huge_planes(self) -> Iterator[tuple[slice, "Slab"]]:
         """Groups of planes with numbers that can overflow."""
-        step = max(_RESCALED_CELLS // self.x[0].size, 1)
-        for start in range(0, len(self.x), step):
-            planes, weights = slice(start, start + step), self.weights
+        for (planes,) in boxes(self.x.shape[:1], _RESCALED_CELLS // self.x[0].size):
+            weights = self.weights
             if weights is not None and len(weights) > 1:
                 weights = weights[planes]
             tested = self.x[planes], np.array([self.rules.padding_value])
-            if any(can_overflow(values, weights, self.rules.nodata) for values in tested):
+            if any(scaling.can_overflow(values, weights, self.rules.nodata) for values in tested):
                 yield planes, replace(self, x=self.x[planes], weights=weights)
 
     def _forward_rescaled(self, reduction: Reduction, out: Array) -> None:
         for scale, _, windows, results in self._by_scale(reduction):
             if any(scale):
                 with np.errstate(over="ignore"):
-                    out[windows] = unscaled(results[windows], scale.values, reduction.degree)
+                    out[windows] = scaling.unscaled(
+                        results[windows], scale.values, reduction.degree
+                    )
 
     def _backward_rescaled(self, reduction: Reduction, grad: Array, out: Array) -> None:
         for scale, slab, windows, _ in self._by_scale(_COUNT if reduction.is_linear else reduction):
@@ -125,7 +119,7 @@ class Slab:
                 self.engine.backward(reduction, slab, own, out)
                 continue
             self.engine.backward(reduction, slab, own.astype(FLOAT64), share := np.empty(out.shape))
-            share = times_power_of_two(share, scale.values * (reduction.degree - 1))
+            share = scaling.times_power_of_two(share, scale.values * (reduction.degree - 1))
             with np.errstate(all="ignore"):
                 np.add(out, share, out=out, where=share != 0)
 
@@ -145,8 +139,10 @@ class Slab:
                 return
 
     def _scaled(self, scale: Scale) -> "Slab":
-        weights = None if self.weights is None else scaled_weights(self.weights, -scale.weights)
-        slab = self.mapped(lambda values: times_power_of_two(values, -scale.values))
+        weights = (
+            None if self.weights is None else scaling.scaled_weights(self.weights, -scale.weights)
+        )
+        slab = self.mapped(lambda values: scaling.times_power_of_two(values, -scale.values))
         return replace(slab, weights=weights)
 
     def _backward_decibels(self, grad: Array, out: Array) -> Array:

@@ -6,13 +6,14 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from itertools import product
 from math import prod
-from typing import TypeVar
+from typing import TypeAlias, TypeVar
 
 import numpy as np
 
 from xpool_kernels.dtypes import Array
 from xpool_kernels.errors import PoolingError
 
+Box: TypeAlias = tuple[slice, ...]
 _T = TypeVar("_T")
 # NumPy cannot be interrupted, and its slowest functions here take 0.3 s for this many cells.
 STEP_CELLS = 1 << 22
@@ -75,18 +76,21 @@ def until_stopped(items: Iterable[_T]) -> Iterator[_T]:
         yield item
 
 
-def in_steps(
-    compute: Callable[[tuple[slice, ...]], Array], shape: Sequence[int], cells: int
-) -> Array:
-    """An array, from a function that gives any box of it. A box has at most so many cells."""
-    if prod(shape) <= max(cells, 1) or current_stop() is _NEVER:
-        return compute(tuple(slice(0, size) for size in shape))
+def boxes(shape: Sequence[int], cells: int) -> Iterator[Box]:
+    """Cut an array of this shape into contiguous boxes of at most so many cells, in order."""
     parts = []
     for axis, size in enumerate(shape):
         step = max(cells // prod(shape[axis + 1 :]), 1)
         parts.append([slice(start, min(start + step, size)) for start in range(0, size, step)])
+    return product(*parts)
+
+
+def in_steps(compute: Callable[[Box], Array], shape: Sequence[int], cells: int) -> Array:
+    """An array, from a function that gives any box of it. A box has at most so many cells."""
+    if prod(shape) <= max(cells, 1) or current_stop() is _NEVER:
+        return compute(tuple(slice(0, size) for size in shape))
     out = None
-    for box in until_stopped(product(*parts)):
+    for box in until_stopped(boxes(shape, cells)):
         values = compute(box)
         out = np.empty(shape, values.dtype) if out is None else out
         out[box] = values
@@ -101,13 +105,13 @@ def cell_by_cell(
     if first.size <= cells:
         return function(first, *others)
 
-    def compute(box: tuple[slice, ...]) -> Array:
+    def compute(box: Box) -> Array:
         return function(first[box], *(one if one is None else part_of(one, box) for one in others))
 
     return in_steps(compute, first.shape, cells)
 
 
-def part_of(values: Array, box: tuple[slice, ...]) -> Array:
+def part_of(values: Array, box: Box) -> Array:
     """Along an axis of length 1, the values stand for every cell."""
     pairs = zip(box, values.shape, strict=True)
     return values[tuple(part if size > 1 else slice(None) for part, size in pairs)]

@@ -14,7 +14,7 @@ from xpool_kernels.numba_engine.tallies import State
 from xpool_kernels.numba_engine.trees import Stage, Tree
 
 
-class Geometry(NamedTuple):
+class LineWindows(NamedTuple):
     windows: Any
     window: Any
     stride: Any
@@ -28,12 +28,14 @@ class Geometry(NamedTuple):
 
 
 class AlongPlan(NamedTuple):
-    geometry: Geometry
+    """The windows and the scratch of ``along``."""
+
+    geometry: LineWindows
     shared_lines: Any
     """One for each stage but the last."""
 
 
-def plan_along(geometry: Geometry, tree: Tree | None, space: Space) -> AlongPlan:
+def plan_along(geometry: LineWindows, tree: Tree | None, space: Space) -> AlongPlan:
     lines = [space.take(geometry.reach) for _ in (tree or ())[:-1]]
     return AlongPlan(geometry, np.array(lines, np.int64))
 

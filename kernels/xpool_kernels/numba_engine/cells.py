@@ -22,6 +22,8 @@ from xpool_kernels.stopping import current_stop
 
 
 class Input(NamedTuple):
+    """A slab's cells, weights and rules, as every kernel takes them."""
+
     x: Any
     planes: Any
     height: Any
@@ -54,7 +56,7 @@ def leave_if_stopped(data: Input) -> None:
 
 
 def frozen(values: Array) -> Array:
-    """Numba would compile read-only and writable inputs apart."""
+    """A read-only view. Numba would compile a kernel again for a writable input."""
     view = values.view()
     view.flags.writeable = False
     return view
@@ -81,8 +83,11 @@ def read_weights(
 
 
 class CellsPlan(NamedTuple):
-    """The columns that are read land side by side on a line of padded positions, the interior
-    in its place. A column of constant padding follows them. Then the border is copied by index."""
+    """Where a row's cells go on a line of padded positions.
+
+    The columns that are read are stored side by side from ``landing`` on, so that the interior is
+    in its place. A column of constant padding follows them. Then the border is copied by index.
+    """
 
     row_cells: Any
     row_start: Any
@@ -138,7 +143,7 @@ def plan_cells(rows: Taps, columns: Taps, reach: int, shift: int, space: Space) 
 
 
 class Cells:
-    """The rows of one plane, as a source for ``Down``."""
+    """The rows of one plane, as a source for ``RowMerger``."""
 
     def __init__(
         self, variant: Variant, data: Input, plan: CellsPlan, tallies: Sequence[Tally], ahead: Value
@@ -173,8 +178,8 @@ class Cells:
         return strips(self._plan.width, self._plan.has_constant)
 
     def fetch_last_row(self, position: Value, windows: Strip) -> None:
-        """The share of prefetching that is left for the pass along the line, which keeps the
-        memory busy meanwhile. ``position`` is that of the windows' last row."""
+        """Prefetch a later row while the line is merged, when the memory would be idle.
+        ``position`` is that of the windows' last row."""
         stride = self._variant.stride or 0
         row = self._values(position - self._plan.row_start + self._plan.first_row) + self._ahead
         for vector in range(stride):
@@ -211,7 +216,7 @@ class Cells:
             weight = read_weights(variant, data, self.plane.get(), row, self._plan.left, strip)
         cell = Cell(value, weight, position << self._plan.place_shift)
         state = {name: one for tally in self._tallies for name, one in tally.of(cell).items()}
-        # A winner must be a valid cell even where no other state is masked.
+        # The extreme that gets a gradient must be a valid cell, even in the dense kernel.
         masks = not variant.dense or "place" in state
         if not masks or (valid := is_valid(variant, value, data.rules)) is None:
             return state
@@ -223,7 +228,7 @@ class Cells:
 
 def copy_border(plan: CellsPlan, lines: Lines, shift: Value) -> None:
     """``shift`` moves the whole layout to another part of the scratch."""
-    # In two steps: a column can land where another one's copy is to go.
+    # In two steps, since one copy's target can be another copy's source.
     for index in loop(plan.border):
         lines[plan.spare + index] = lines[plan.border_from[index] + shift]
     for index in loop(plan.border):

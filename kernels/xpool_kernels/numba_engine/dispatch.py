@@ -1,11 +1,12 @@
 """Running a slab: on the dense kernel, then on the masked one from the first plane in doubt."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from xpool_kernels.dtypes import Array
+from xpool_kernels.dtypes import FLOAT64, Array
 from xpool_kernels.numba_engine.cells import frozen, new_input
 from xpool_kernels.numba_engine.ranks import plan_ranks, rank_windows
 from xpool_kernels.numba_engine.results import reduce_windows
@@ -28,11 +29,11 @@ def forward(reduction: Reduction, slab: Slab, out: Array) -> bool:
     variant = choose(reduction, slab, out, backward=False)
     done = run(variant, 0, out) if variant.dense else 0
     if done < len(out):
-        done = run(variant.masked, done, out[done:])
+        done = run(replace(variant, dense=False), done, out[done:])
     if done < len(out) and variant.may_overflow:
         # Window by window, so that an infinity in one window changes no bit of another.
         wide = np.empty_like(out[done:])
-        run(variant.wide, done, wide)
+        run(replace(variant, dense=False, work=FLOAT64, streams=False), done, wide)
         np.copyto(out[done:], wide, where=~np.isfinite(out[done:]))
     return done < len(out) and variant.may_overflow_float64
 
@@ -47,7 +48,7 @@ def backward(reduction: Reduction, slab: Slab, grad: Array, out: Array) -> bool:
     variant = choose(reduction, slab, out, backward=True)
     done = run(variant, 0) if variant.dense else 0
     if done < len(out):
-        done = run(variant.masked, done)
+        done = run(replace(variant, dense=False), done)
     return done < len(out)
 
 

@@ -19,6 +19,8 @@ ReadRow: TypeAlias = Callable[[Strip, Any], State]
 
 
 class RowSource(Protocol):
+    """What is merged down a window: rows of cells, or in the backward pass rows of shares."""
+
     def rows(self, first: Value, count: Any, step: Value) -> Iterator[tuple[Any, ReadRow]]:
         """How many rows exist at these positions, and how to read the one with an index.
 
@@ -29,7 +31,7 @@ class RowSource(Protocol):
 
 
 class DownPlan(NamedTuple):
-    """Each stage but the last keeps its latest lines in a ring."""
+    """The scratch of a ``RowMerger``: each stage but the last keeps its latest lines in a ring."""
 
     window: Any
     dilation: Any
@@ -49,7 +51,9 @@ def plan_down(rows: Taps, width: int, space: Space) -> DownPlan:
     return DownPlan(rows.window, rows.dilation, pitch, *np.array([rings, capacities], np.int64))
 
 
-class Down:
+class RowMerger:
+    """Merges the rows under each row of windows into one line, along a tree of stages."""
+
     def __init__(
         self, plan: DownPlan, tree: Tree | None, lines: Lines, source: RowSource, *, long: bool
     ) -> None:

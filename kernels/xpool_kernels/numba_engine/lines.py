@@ -10,13 +10,15 @@ from xpool_kernels.allocation import LANES, aligned_empty
 from xpool_kernels.numba_engine.simd.control import Variable, loop
 from xpool_kernels.numba_engine.simd.memory import Pointer, Strip
 from xpool_kernels.numba_engine.simd.values import Value, constant, minimum
-from xpool_kernels.numba_engine.tallies import State, Tally, empty_state, merged
+from xpool_kernels.numba_engine.tallies import State, Tally, empty_state
 
 # In a long merge, taps are gathered in groups, and groups in groups, to keep rounding errors small.
 _GROUP = 128
 
 
 class Scratch(NamedTuple):
+    """Memory for lines of states, allocated before the kernel runs."""
+
     memory: Any
     length: Any
     """States. Each field has an array of this length, one after the other."""
@@ -76,7 +78,7 @@ class Lines:
             strip.store(field + line, state[name])
 
     def merge(self, first: State, second: State) -> State:
-        return merged(self.tallies, first, second)
+        return {n: one for tally in self.tallies for n, one in tally.merge(first, second).items()}
 
     def fold(
         self,

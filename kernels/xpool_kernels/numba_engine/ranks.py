@@ -22,11 +22,13 @@ from xpool_kernels.numba_engine.simd.control import Variable, loop, repeat_while
 from xpool_kernels.numba_engine.simd.memory import Pointer, strips
 from xpool_kernels.numba_engine.simd.values import Value, constant, maximum, minimum, where
 from xpool_kernels.numba_engine.variants import Variant
-from xpool_kernels.numba_engine.windows import Grid, line_geometry, new_grid, window
+from xpool_kernels.numba_engine.windows import Grid, line_windows, new_grid, window
 from xpool_kernels.reductions import MEDIAN, MODE
 
 
 class RanksPlan(NamedTuple):
+    """The sizes, the scratch and the sorting network of ``rank_windows``."""
+
     grid: Grid
     cells: CellsPlan
     scratch: Scratch
@@ -45,7 +47,7 @@ class RanksPlan(NamedTuple):
 
 
 def plan_ranks(variant: Variant, rows: Taps, columns: Taps) -> RanksPlan:
-    space, geometry = Space(), line_geometry(columns)
+    space, geometry = Space(), line_windows(columns)
     cells = plan_cells(rows, columns, geometry.reach, 0, space)
     lines = cells.line + space.length * np.arange(rows.window)
     places = (lines[:, None] + columns.dilation * np.arange(columns.window)).ravel()

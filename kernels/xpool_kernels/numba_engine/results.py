@@ -9,7 +9,7 @@ from xpool_kernels.numba_engine.simd.control import leave, loop, when
 from xpool_kernels.numba_engine.simd.memory import Pointer
 from xpool_kernels.numba_engine.simd.values import Value, minimum, where
 from xpool_kernels.numba_engine.variants import Variant
-from xpool_kernels.numba_engine.windows import Window, Windows, WindowsPlan
+from xpool_kernels.numba_engine.windows import Window, WindowMerger, WindowsPlan
 
 _WRITE_AHEAD = 1024
 
@@ -18,7 +18,7 @@ def reduce_windows(
     variant: Variant, data: Input, plan: WindowsPlan, missing: Any, out: Pointer, sure: Pointer
 ) -> None:
     """``sure[0]`` falls to the first plane whose result another kernel must work out again."""
-    windows, grid = Windows(variant, data, plan), plan.grid
+    windows, grid = WindowMerger(variant, data, plan), plan.grid
     band = plan.band if variant.goes_by_bands else grid.rows
     for top in loop(grid.rows, step=band):
         for plane in windows.planes():

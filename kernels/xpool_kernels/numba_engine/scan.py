@@ -19,6 +19,8 @@ from xpool_kernels.numba_engine.tallies import State, Tally
 
 
 class ScanPlan(NamedTuple):
+    """The scratch of a ``RowScanner``."""
+
     window: Any
     dilation: Any
     phase: Any
@@ -37,9 +39,11 @@ def plan_scan(rows: Taps, width: int, wide: Sequence[Tally], space: Space) -> Sc
     )
 
 
-class Scan:
-    """Takes the place of ``Down``. The source gives ``wide`` states, in which the one running
-    line is kept, since it takes up to a window's worth of roundings."""
+class RowScanner:
+    """Merges the rows of tall windows in place of a ``RowMerger``.
+
+    Its running line takes up to a window's worth of roundings, so the source gives ``wide`` states.
+    """
 
     def __init__(
         self, plan: ScanPlan, wide: Sequence[Tally], lines: Lines, source: RowSource

@@ -12,7 +12,7 @@ import numpy as np
 
 from xpool_kernels.dtypes import FLOAT64
 from xpool_kernels.numba_engine.cells import Input, is_valid, leave_if_stopped, read_weights
-from xpool_kernels.numba_engine.down import Down, DownPlan, plan_down
+from xpool_kernels.numba_engine.down import DownPlan, RowMerger, plan_down
 from xpool_kernels.numba_engine.lines import Lines, Scratch, Space, new_scratch
 from xpool_kernels.numba_engine.results import finished, overflowed
 from xpool_kernels.numba_engine.simd.control import Variable, leave, loop, when
@@ -21,11 +21,13 @@ from xpool_kernels.numba_engine.simd.values import Value, minimum, where
 from xpool_kernels.numba_engine.spreading import Spreader, SpreadPlan, plan_spread
 from xpool_kernels.numba_engine.tallies import Slopes, State, Sum, Tally
 from xpool_kernels.numba_engine.variants import Variant
-from xpool_kernels.numba_engine.windows import Window, Windows, WindowsPlan, plan_windows
+from xpool_kernels.numba_engine.windows import Window, WindowMerger, WindowsPlan, plan_windows
 from xpool_kernels.slab import Slab
 
 
 class SharesPlan(NamedTuple):
+    """The sizes and the scratch of ``share_out``."""
+
     windows: WindowsPlan
     spread: SpreadPlan
     down: DownPlan
@@ -47,10 +49,10 @@ def plan_shares(variant: Variant, slab: Slab) -> SharesPlan:
 def share_out(
     variant: Variant, data: Input, plan: SharesPlan, grad: Pointer, out: Pointer, sure: Pointer
 ) -> None:
-    windows, grid = Windows(variant, data, plan.windows), plan.windows.grid
+    windows, grid = WindowMerger(variant, data, plan.windows), plan.windows.grid
     lines = Lines(plan.scratch, _tallies(variant))
     spreader = Spreader(variant, plan.spread, lines)
-    down = Down(plan.down, variant.down, lines, spreader, long=False)
+    down = RowMerger(plan.down, variant.down, lines, spreader, long=False)
     for plane in windows.planes():
         down.restart()
         row = Variable(0)
@@ -87,7 +89,7 @@ def _tallies(variant: Variant) -> tuple[Tally]:
 
 
 def _share(variant: Variant, window: Window, grad: Value) -> tuple[State, Value | None]:
-    """What each window passes on, and which of them pass on anything (None if all)."""
+    """Each window's share of the gradient, and which windows have one (None if all)."""
     share, live, state = grad.astype(variant.work), window.has_result, window.state
     if variant.reduction.sums:
         return {"total": share}, live
@@ -126,8 +128,8 @@ def _write_row(
         if "total" in state:
             gradient = state["total"]
         else:
-            pull = state["slope"] * (x.astype(FLOAT64) - state["pivot"])
-            gradient = where(state["slope"] != 0, pull, 0) + state["rest"]
+            linear = state["slope"] * (x.astype(FLOAT64) - state["pivot"])
+            gradient = where(state["slope"] != 0, linear, 0) + state["rest"]
         if data.weights is not None:
             weight = read_weights(variant, data, plane, row, 0, strip)
             gradient = where(weight > 0, gradient * weight, 0)

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from xpool_kernels.blocks import Taps
-from xpool_kernels.numba_engine.along import AlongPlan, Geometry, along, plan_along
+from xpool_kernels.numba_engine.along import AlongPlan, LineWindows, along, plan_along
 from xpool_kernels.numba_engine.down import ReadRow
 from xpool_kernels.numba_engine.lines import Lines, Space
 from xpool_kernels.numba_engine.simd.control import Variable, either, loop, when
@@ -15,10 +15,12 @@ from xpool_kernels.numba_engine.simd.values import Value, where
 from xpool_kernels.numba_engine.tallies import State
 from xpool_kernels.numba_engine.trees import stages
 from xpool_kernels.numba_engine.variants import Variant
-from xpool_kernels.numba_engine.windows import line_geometry
+from xpool_kernels.numba_engine.windows import line_windows
 
 
 class SpreadPlan(NamedTuple):
+    """The tables and the scratch of a ``Spreader``."""
+
     shares: Any
     """The place of the first window's share."""
     stride: Any
@@ -44,11 +46,11 @@ class SpreadPlan(NamedTuple):
 def plan_spread(
     variant: Variant, rows: Taps, columns: Taps, width: int, space: Space
 ) -> SpreadPlan:
-    windows, positions = line_geometry(columns), len(columns.cells)
+    windows, positions = line_windows(columns), len(columns.cells)
     copies = columns.border[columns.cells[columns.border] >= 0]
     # Without copies, only the interior is needed, and it goes straight to its columns.
     wanted = range(positions) if copies.size else range(columns.start, columns.stop)
-    every_position = Geometry(len(wanted), windows.window, 1, windows.dilation)
+    every_position = LineWindows(len(wanted), windows.window, 1, windows.dilation)
     line = space.take(max(windows.reach, wanted.start + every_position.reach))
 
     row_extent = (rows.window - 1) * rows.dilation
@@ -78,7 +80,7 @@ def plan_spread(
 
 
 class Spreader:
-    """Also the source of those lines for ``Down``."""
+    """Spreads each row of windows' shares over the columns, as a source for ``RowMerger``."""
 
     def __init__(self, variant: Variant, plan: SpreadPlan, lines: Lines) -> None:
         self._variant, self._plan, self._lines = variant, plan, lines

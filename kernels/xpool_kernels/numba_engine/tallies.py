@@ -1,6 +1,6 @@
 """Tallies: what is known about some cells, and how to merge what is known about two sets.
 
-Every reduction but median and mode is a few tallies and a last step. A state maps the names
+Every statistic but median and mode is a few tallies and a last step. A state maps the names
 of its tallies' fields to their values.
 """
 
@@ -24,6 +24,8 @@ class Cell(NamedTuple):
 
 
 class Tally(Protocol):
+    """A partial result in vectors: how to make it of one cell, and how to merge two."""
+
     @property
     def empty(self) -> dict[str, Any]:
         """The state of no cells, as NumPy scalars. Merging it changes no bit."""
@@ -35,7 +37,7 @@ class Tally(Protocol):
 
 @dataclass(frozen=True)
 class Sum:
-    """Of the cells' values (``total``), of their weights (``weight``) or of 1 (``count``)."""
+    """A sum of the cells' values (``total``), of their weights (``weight``) or of 1 (``count``)."""
 
     name: str
     dtype: DType
@@ -61,7 +63,7 @@ class Sum:
 
 @dataclass(frozen=True)
 class Extreme:
-    """NaN never wins, so that it need not be masked."""
+    """The largest or the smallest cell. NaN never wins, so that it need not be masked."""
 
     dtype: DType
     largest: bool
@@ -130,7 +132,7 @@ class Spread:
 
 @dataclass(frozen=True)
 class Slopes:
-    """The function ``slope * (x - pivot) + rest``: a sum of windows' pulls on a cell ``x``.
+    """The function ``slope * (x - pivot) + rest``: the summed gradient of windows for a cell ``x``.
 
     It merges windows, and is never made of cells.
     """
@@ -155,7 +157,3 @@ class Slopes:
 
 def empty_state(tallies: Sequence[Tally]) -> dict[str, Any]:
     return {name: value for tally in tallies for name, value in tally.empty.items()}
-
-
-def merged(tallies: Sequence[Tally], first: State, second: State) -> State:
-    return {name: one for tally in tallies for name, one in tally.merge(first, second).items()}

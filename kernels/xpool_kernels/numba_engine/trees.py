@@ -15,7 +15,7 @@ _RADICES = range(2, 9)
 
 
 class Stage(NamedTuple):
-    """Merges runs from the stages before it, and then single taps, which come last."""
+    """A level of a tree. It merges runs from the stages before it, and then single taps."""
 
     length: Any
     runs: tuple[tuple[int, int], ...]

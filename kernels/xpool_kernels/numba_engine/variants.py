@@ -1,6 +1,6 @@
 """What is compiled into a kernel, and how it is chosen."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -54,12 +54,13 @@ class Variant:
     spread: Tree | None
     """None where the taps are merged one by one, in a loop for any number of them."""
     scans: bool
-    """The rows are merged by ``Scan``, and not along a tree."""
+    """The rows are merged by ``RowScanner``, and not along a tree."""
     long: bool
+    """So many taps are merged that they are grouped, to keep rounding errors small."""
     streams: bool
-    """The result is written past the cache."""
+    """The result is written with stores that bypass the cache."""
     fixes_shape: bool
-    """The planes are so narrow that their bookkeeping would cost more than their cells."""
+    """The planes' sizes are compiled in: narrow planes spend more on indices than on cells."""
 
     @property
     def tallies(self) -> tuple[Tally, ...]:
@@ -80,17 +81,21 @@ class Variant:
         return Sum("total", self.result if exact else self.work, not self.dense), *weight, *count
 
     @property
-    def wide_tallies(self) -> tuple[Tally, ...]:
-        """The same, but with a float64 total where a float32 one would round."""
-        if not self.may_overflow:
+    def read_tallies(self) -> tuple[Tally, ...]:
+        """What cells are read as. A scan keeps a float64 total where a float32 one would round."""
+        if not (self.scans and self.may_overflow):
             return self.tallies
         return Sum("total", FLOAT64), *self.tallies[1:]
 
     @property
+    def keeps_rows(self) -> bool:
+        """Whether rows of windows share merged rows, so that each row is read only once."""
+        return self.scans or len(self.down or ()) > 1
+
+    @property
     def goes_by_bands(self) -> bool:
         """Whether each band of rows is done in all planes before the next, to reuse its weights."""
-        keeps_rows = self.scans or len(self.down or ()) > 1
-        return self.weight is not None and not self.weighs_rows and not keeps_rows
+        return self.weight is not None and not self.weighs_rows and not self.keeps_rows
 
     @property
     def rounds(self) -> bool:
@@ -108,14 +113,6 @@ class Variant:
         wide_weights = self.weight is not None and self.weight == FLOAT64
         wide_cells = self.cell == FLOAT64 and not (self.backward and self.reduction.is_linear)
         return self.reduction.statistic.averages and (wide_weights or wide_cells)
-
-    @property
-    def masked(self) -> "Variant":
-        return replace(self, dense=False)
-
-    @property
-    def wide(self) -> "Variant":
-        return replace(self, dense=False, work=FLOAT64, streams=False)
 
 
 def choose(reduction: Reduction, slab: Slab, out: Array, *, backward: bool) -> Variant:

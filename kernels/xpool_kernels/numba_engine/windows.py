@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from xpool_kernels.allocation import LANES
 from xpool_kernels.blocks import Taps
-from xpool_kernels.numba_engine.along import AlongPlan, Geometry, along, plan_along
+from xpool_kernels.numba_engine.along import AlongPlan, LineWindows, along, plan_along
 from xpool_kernels.numba_engine.cells import (
     Cells,
     CellsPlan,
@@ -15,19 +15,12 @@ from xpool_kernels.numba_engine.cells import (
     leave_if_stopped,
     plan_cells,
 )
-from xpool_kernels.numba_engine.down import Down, plan_down
+from xpool_kernels.numba_engine.down import RowMerger, plan_down
 from xpool_kernels.numba_engine.lines import Lines, Scratch, Space, new_scratch
-from xpool_kernels.numba_engine.scan import Scan, plan_scan
+from xpool_kernels.numba_engine.scan import RowScanner, plan_scan
 from xpool_kernels.numba_engine.simd.control import loop, when
 from xpool_kernels.numba_engine.simd.memory import Strip, strips
-from xpool_kernels.numba_engine.simd.values import (
-    Value,
-    constant,
-    lane_numbers,
-    maximum,
-    minimum,
-    where,
-)
+from xpool_kernels.numba_engine.simd.values import Value, lane_numbers, maximum, minimum, where
 from xpool_kernels.numba_engine.tallies import State
 from xpool_kernels.numba_engine.variants import Variant, place_shift
 
@@ -50,6 +43,8 @@ class Grid(NamedTuple):
 
 
 class WindowsPlan(NamedTuple):
+    """The sizes and the scratch of a ``WindowMerger``."""
+
     grid: Grid
     cells: CellsPlan
     batch: Any
@@ -68,20 +63,20 @@ def new_grid(variant: Variant, rows: Taps, columns: Taps) -> Grid:
     return Grid(len(heights), len(widths), rows.stride, len(columns.cells), heights, widths)
 
 
-def line_geometry(columns: Taps) -> Geometry:
-    """The stride of a lone window would only waste memory."""
+def line_windows(columns: Taps) -> LineWindows:
+    """A lone window gets stride 1, since its own would only waste memory."""
     count = len(columns.present)
-    return Geometry(count, columns.window, columns.stride if count > 1 else 1, columns.dilation)
+    return LineWindows(count, columns.window, columns.stride if count > 1 else 1, columns.dilation)
 
 
 def plan_windows(variant: Variant, rows: Taps, columns: Taps) -> WindowsPlan:
-    space, geometry = Space(), line_geometry(columns)
+    space, geometry = Space(), line_windows(columns)
     cells = plan_cells(rows, columns, geometry.reach, place_shift(columns), space)
     pitch, batch = space.length, 2 ** int(log2(max(_BATCH_CELLS / len(columns.cells), 1)))
     space.take((batch - 1) * pitch)
     width = cells.width + cells.has_constant
     down = (
-        plan_scan(rows, width, variant.wide_tallies, space)
+        plan_scan(rows, width, variant.read_tallies, space)
         if variant.scans
         else plan_down(rows, width, space)
     )
@@ -123,21 +118,19 @@ def window(
     return Window(strip, state, state["count"], state["count"] >= needed)
 
 
-class Windows:
+class WindowMerger:
+    """Gives the merged state of every window, a row of windows at a time."""
+
     def __init__(self, variant: Variant, data: Input, plan: WindowsPlan) -> None:
         self._variant, self._data, self._plan = variant, data, plan
         self._lines = Lines(plan.scratch, variant.tallies)
-        ahead = (
-            constant(1) if variant.scans or len(variant.down or ()) > 1 else plan.grid.row_stride
+        ahead = plan.batch if variant.keeps_rows else plan.batch * plan.grid.row_stride
+        self._cells = Cells(variant, data, plan.cells, variant.read_tallies, ahead)
+        self._down: RowMerger | RowScanner = (
+            RowScanner(plan.down, variant.read_tallies, self._lines, self._cells)
+            if variant.scans
+            else RowMerger(plan.down, variant.down, self._lines, self._cells, long=variant.long)
         )
-        ahead *= plan.batch
-        self._down: Down | Scan
-        if variant.scans:
-            self._cells = Cells(variant, data, plan.cells, variant.wide_tallies, ahead)
-            self._down = Scan(plan.down, variant.wide_tallies, self._lines, self._cells)
-        else:
-            self._cells = Cells(variant, data, plan.cells, variant.tallies, ahead)
-            self._down = Down(plan.down, variant.down, self._lines, self._cells, long=variant.long)
 
     def planes(self) -> Iterator[Value]:
         for plane in loop(self._data.planes):

@@ -10,11 +10,13 @@ from xpool_kernels.numba_engine.simd.control import Variable, loop, when
 from xpool_kernels.numba_engine.simd.memory import Pointer, strips
 from xpool_kernels.numba_engine.simd.values import Value, constant, maximum
 from xpool_kernels.numba_engine.variants import Variant
-from xpool_kernels.numba_engine.windows import Windows, WindowsPlan, plan_windows
+from xpool_kernels.numba_engine.windows import WindowMerger, WindowsPlan, plan_windows
 from xpool_kernels.slab import Slab
 
 
 class WinnersPlan(NamedTuple):
+    """The tables and the scratch of ``send_to_winners``."""
+
     windows: WindowsPlan
     column_cells: Any
     rows_reached: Any
@@ -35,7 +37,7 @@ def plan_winners(variant: Variant, slab: Slab) -> WinnersPlan:
 def send_to_winners(
     variant: Variant, data: Input, plan: WinnersPlan, grad: Pointer, out: Pointer, sure: Pointer
 ) -> None:
-    windows = Windows(variant, data, plan.windows)
+    windows = WindowMerger(variant, data, plan.windows)
     grid, cells = plan.windows.grid, plan.windows.cells
     nowhere = infinities(variant.place)[1]
     for plane in windows.planes():

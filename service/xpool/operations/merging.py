@@ -30,12 +30,11 @@ class Merged(KernelCall):
         return [covered] * len(self.inputs)
 
     def compute(self, region: Region, cells: Sequence[Any]) -> Array:
-        x, *weights = map(self._for_kernel, cells)
+        x, weights = self._for_kernel(cells[0]), self._weights(cells[1:])
         with about(self.name):
             if x.dtype.names:
                 return self._from_kernel(self.partials.merge(x, self.window))
-            records = self.partials.partial(x, weights[0] if weights else None, self.window)
-            return self._from_kernel(records)
+            return self._from_kernel(self.partials.partial(x, weights, self.window))
 
     def working_bytes(self, own: Sizes, inputs: Sequence[Sizes]) -> int:
         cells, merges = prod(inputs[0].values()), bool(self.inputs[0].dtype.names)

@@ -3,7 +3,7 @@
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from math import prod
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 import xarray as xr
@@ -36,6 +36,9 @@ class KernelCall(Expr):
         """With the plane last, and an axis of length 1 for each dimension that it lacks."""
         return cells.set_dims(self._kernel_order).data
 
+    def _weights(self, cells: Sequence[xr.Variable]) -> Any:
+        return self._for_kernel(cells[0]) if cells else None
+
     def _from_kernel(self, values: Array) -> Array:
         return values.transpose([self._kernel_order.index(dim) for dim in self.dims])
 
@@ -45,23 +48,22 @@ class _Pass(KernelCall):
     """The forward or the backward pass of a pooling."""
 
     pooling: Pooling
+    is_backward: ClassVar[bool]
 
-    def _cut(self, axis: Axis, part: range) -> Cut:
-        raise NotImplementedError
+    @property
+    def _axes(self) -> dict[Hashable, Axis]:
+        return dict(zip(self.plane, (self.pooling.rows, self.pooling.columns), strict=True))
 
     def _cuts(self, region: Region) -> dict[Hashable, Cut]:
-        axes = zip(self.plane, (self.pooling.rows, self.pooling.columns), strict=True)
+        cut = backward_cut if self.is_backward else forward_cut
         return {
-            dim: whole_cut(axis) if region[dim] == self.whole[dim] else self._cut(axis, region[dim])
-            for dim, axis in axes
+            dim: whole_cut(axis) if region[dim] == self.whole[dim] else cut(axis, region[dim])
+            for dim, axis in self._axes.items()
         }
 
-    def _scratch(
-        self, cells: Sizes, windows: Sizes, weights: Sequence[Sizes], *, backward: bool
-    ) -> int:
-        shapes = [
-            [one.get(dim, 1) for dim in self._kernel_order] for one in (cells, windows, *weights)
-        ]
+    def _scratch(self, cells: Sizes, windows: Sizes, weights: Sequence[Sizes]) -> int:
+        backward, order = self.is_backward, self._kernel_order
+        shapes = [[one.get(dim, 1) for dim in order] for one in (cells, windows, *weights)]
         reordered = any(one.dims[-2:] != self.plane for one in (self, *self.inputs[: 1 + backward]))
         types = [one.dtype for one in self.inputs]
         return scratch_bytes(self.pooling, shapes, types, reordered=reordered, backward=backward)
@@ -71,25 +73,24 @@ class _Pass(KernelCall):
 class Pooled(_Pass):
     """A pooled variable. Its inputs are the source, and the weights if there are any."""
 
-    def _cut(self, axis: Axis, part: range) -> Cut:
-        return forward_cut(axis, part)
+    is_backward = False
 
     def needs(self, region: Region) -> Sequence[Footprint]:
         return [{dim: cut.sources for dim, cut in self._cuts(region).items()}] * len(self.inputs)
 
     def working_bytes(self, own: Sizes, inputs: Sequence[Sizes]) -> int:
         result = prod(own.values()) * self.dtype.itemsize
-        return result + self._scratch(inputs[0], own, inputs[1:], backward=False)
+        return result + self._scratch(inputs[0], own, inputs[1:])
 
     def seconds(self, own: Sizes) -> float:
-        return seconds(self.pooling, tuple(own[dim] for dim in self._kernel_order), backward=False)
+        return seconds(self.pooling, [own[dim] for dim in self._kernel_order], backward=False)
 
     def compute(self, region: Region, cells: Sequence[Any]) -> Array:
-        x, *weights = map(self._for_kernel, cells)
+        x, weights = self._for_kernel(cells[0]), self._weights(cells[1:])
         rows, columns = self._cuts(region).values()
         out = np.empty([len(region[dim]) for dim in self._kernel_order], self.dtype)
         with about(self.name):
-            pool_block(self.pooling, x, weights[0] if weights else None, rows, columns, out)
+            pool_block(self.pooling, x, weights, rows, columns, out)
         return self._from_kernel(out)
 
 
@@ -97,8 +98,7 @@ class Pooled(_Pass):
 class Gradient(_Pass):
     """The source's gradient. Its inputs are the source, the result's gradient, and any weights."""
 
-    def _cut(self, axis: Axis, part: range) -> Cut:
-        return backward_cut(axis, part)
+    is_backward = True
 
     def needs(self, region: Region) -> Sequence[Footprint | None]:
         cuts = self._cuts(region)
@@ -108,7 +108,7 @@ class Gradient(_Pass):
         return [None if shape_only else sources, windows, sources][: len(self.inputs)]
 
     def working_bytes(self, own: Sizes, inputs: Sequence[Sizes]) -> int:
-        axes = dict(zip(self.plane, (self.pooling.rows, self.pooling.columns), strict=True))
+        axes = self._axes
         # The gradient is worked out over the halo too, also where the source is not read.
         cells = inputs[0] or {
             dim: min(size + 2 * axes[dim].span, self.sizes[dim]) if dim in axes else size
@@ -117,26 +117,22 @@ class Gradient(_Pass):
         # Cropping copies where some cell lies in no window.
         copies = 1 + 2 * any(axis.stride > axis.span or axis.dilation > 1 for axis in axes.values())
         result = copies * prod(cells.values()) * self.dtype.itemsize
-        return result + self._scratch(cells, inputs[1], inputs[2:], backward=True)
+        return result + self._scratch(cells, inputs[1], inputs[2:])
 
     def seconds(self, own: Sizes) -> float:
-        *planes, height, width = (own[dim] for dim in self._kernel_order)
-        axes = (self.pooling.rows, height), (self.pooling.columns, width)
-        windows = (
-            min((size + axis.span - 1) // axis.stride + 1, axis.count) for axis, size in axes
-        )
-        return seconds(self.pooling, (*planes, *windows), backward=True)
+        windows = dict(own)
+        for dim, axis in self._axes.items():
+            windows[dim] = min((own[dim] + axis.span - 1) // axis.stride + 1, axis.count)
+        return seconds(self.pooling, [windows[dim] for dim in self._kernel_order], backward=True)
 
     def compute(self, region: Region, cells: Sequence[Any]) -> Array:
-        grad, *weights = map(self._for_kernel, cells[1:])
+        grad, weights = self._for_kernel(cells[1]), self._weights(cells[2:])
         rows, columns = self._cuts(region).values()
         shape = (*grad.shape[:-2], *(sum(map(len, cut.sources)) for cut in (rows, columns)))
         unread = cells[0] is None
         x = np.zeros(shape, self.pooling.cell_type) if unread else self._for_kernel(cells[0])
         out = np.empty(shape, self.dtype)
         with about(self.name):
-            backward_block(
-                self.pooling, x, weights[0] if weights else None, grad, rows, columns, out
-            )
+            backward_block(self.pooling, x, weights, grad, rows, columns, out)
         out = crop(crop(out, rows, region[self.plane[0]], -2), columns, region[self.plane[1]], -1)
         return self._from_kernel(out)

@@ -10,7 +10,7 @@ from numba.core.serialize import dumps
 
 
 class _Checksummed(CompileResultCacheImpl):  # type: ignore[misc]
-    """Damaged machine code would crash the process, or give wrong values."""
+    """Cache entries with a checksum: damaged machine code would crash, or give wrong values."""
 
     def reduce(self, result: Any) -> tuple[bytes, bytes]:
         data = dumps(super().reduce(result))

@@ -90,7 +90,7 @@ def _wrap(context: Any, builder: Any, kind: Any, code: Any, fixed: Any) -> Any:
 
 @cache
 def _environment() -> str:
-    """All else that the code depends on. Numba itself would watch only this file."""
+    """All else that machine code depends on. Numba itself would notice changes only here."""
     sources = sorted(Path(__file__).parents[2].rglob("*.py"))
     digest = hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()
     cpu = numba.config.CPU_NAME or llvm.get_host_cpu_name()

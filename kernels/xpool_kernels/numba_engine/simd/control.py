@@ -77,7 +77,7 @@ def leave() -> None:
 
 
 def _as_written(module: Any) -> Any:
-    """Most loops here have two or three turns, and unrolling them only costs time."""
+    """Keeps LLVM from unrolling a loop: most here run two or three times, so it would not pay."""
     hints = [module.add_metadata([ir.MetaDataString(module, "llvm.loop.disable_nonforced")])]
     node = ir.MDValue(module, hints, name=str(len(module.metadata)))
     node.operands = (node, *hints)

@@ -24,7 +24,7 @@ _INT32 = ir.IntType(32)
 
 
 class Pointer:
-    """``pointer + n`` is n cells further on, and ``pointer[n]`` is that cell."""
+    """An address in a kernel. ``pointer + n`` is n cells on, and ``pointer[n]`` is that cell."""
 
     def __init__(self, code: Any, dtype: DType) -> None:
         self._code, self.dtype = BUILDER.get().bitcast(code, llvm_type(dtype).as_pointer()), dtype

@@ -35,7 +35,7 @@ def _comparison(operator: str) -> Callable[..., "Value"]:
 
 
 class Value:
-    """A scalar or a vector. A scalar or a Python number that meets a vector is repeated."""
+    """A scalar or a vector in a kernel. A scalar that meets a vector is repeated."""
 
     def __init__(self, code: Any, dtype: DType) -> None:
         self.code, self.dtype = code, dtype
