@@ -48,7 +48,12 @@ def folder(tmp_path, monkeypatch):
 
 @pytest.mark.parametrize(
     "page",
-    ["docs/recipes.md", "docs/python.md", pytest.param("docs/pyramids.md", marks=pytest.mark.slow)],
+    [
+        "docs/recipes.md",
+        "docs/python.md",
+        "docs/kernels.md",
+        pytest.param("docs/pyramids.md", marks=pytest.mark.slow),
+    ],
 )
 def test_page(page):
     names = {}
