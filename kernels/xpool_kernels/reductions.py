@@ -11,8 +11,9 @@ from xpool_kernels.transforms import DECIBELS, DIRECTIONS, Transform
 
 # For type checkers, which cannot read the table. A test holds the two together.
 ReductionName: TypeAlias = Literal[
-    "mean", "sum", "max", "min", "count", "var", "std", "median", "mode", "circmean", "dbmean"
-]
+    "mean", "sum", "max", "min", "count", "var", "std", "median", "mode",
+    "circmean", "dbmean",
+]  # fmt: skip
 
 
 class Statistic(NamedTuple):

@@ -58,8 +58,7 @@ def backward_block(
         if _is_plain(target, engine_type):
             slab.backward(reduction, slotted, target.reshape(slab.x.shape))
         else:
-            values = np.empty(slab.x.shape, engine_type)
-            slab.backward(reduction, slotted, values)
+            values = slab.backward(reduction, slotted, np.empty(slab.x.shape, engine_type))
             target[...] = _convert(pooling, slab, values).reshape(target.shape)
 
 

@@ -47,9 +47,12 @@ class Slab:
         return len(self.x), len(self.rows.present), len(self.columns.present)
 
     def forward(self, reduction: Reduction, out: Array) -> Array:
-        if self.x.dtype.kind == "c":
-            return self._forward_complex(reduction, out)
-        if self.engine.forward(reduction, self, out) and reduction.statistic.averages:
+        if self.x.dtype.kind == "c" and reduction.counts:
+            self.mapped(np.real).forward(reduction, out)
+        elif self.x.dtype.kind == "c":
+            out.real = self.mapped(np.real).forward(reduction, np.empty_like(out.real))
+            out.imag = self.mapped(np.imag).forward(reduction, np.empty_like(out.real))
+        elif self.engine.forward(reduction, self, out) and reduction.statistic.averages:
             for planes, slab in self._huge_planes():
                 slab._forward_rescaled(reduction, out[planes])
         if reduction.sums and is_integer(out.dtype):
@@ -75,13 +78,6 @@ class Slab:
         counts = self.forward(_COUNT, np.empty(self.result_shape, INT64))
         present = 0 if self.rules.skipna else np.outer(self.rows.present, self.columns.present)
         return ~self.rules.has_result(counts, present)
-
-    def _forward_complex(self, reduction: Reduction, out: Array) -> Array:
-        if reduction.counts:
-            return self.mapped(np.real).forward(reduction, out)
-        out.real = self.mapped(np.real).forward(reduction, np.empty_like(out.real))
-        out.imag = self.mapped(np.imag).forward(reduction, np.empty_like(out.real))
-        return out
 
     def mapped(self, function: Callable[[Array], Array]) -> "Slab":
         """With a function of each cell and of the padding, and NaN for those that are missing."""

@@ -37,6 +37,10 @@ class Input(NamedTuple):
     stop: Any
     """A flag that tells the kernel to end, and leave its result unfinished."""
 
+    def leave_if_stopped(self) -> None:
+        with when(self.stop.poll() != 0, likely=False):
+            leave()
+
 
 def new_input(slab: Slab, first: int) -> Input:
     """The planes from ``first`` on."""
@@ -48,11 +52,6 @@ def new_input(slab: Slab, first: int) -> Input:
     planes, height, width = x.shape
     stop = current_stop().flag
     return Input(frozen(x), planes, height, width, weights, step, constant_row, rules, stop)
-
-
-def leave_if_stopped(data: Input) -> None:
-    with when(data.stop.poll() != 0, likely=False):
-        leave()
 
 
 def frozen(values: Array) -> Array:
@@ -177,6 +176,15 @@ class Cells:
     def strips(self) -> Iterator[Strip]:
         return strips(self._plan.width, self._plan.has_constant)
 
+    def copy_border(self, lines: Lines, shift: Value) -> None:
+        """``shift`` moves the whole layout to another part of the scratch."""
+        plan = self._plan
+        # In two steps, since one copy's target can be another copy's source.
+        for index in loop(plan.border):
+            lines[plan.spare + index] = lines[plan.border_from[index] + shift]
+        for index in loop(plan.border):
+            lines[plan.border_to[index] + shift] = lines[plan.spare + index]
+
     def fetch_last_row(self, position: Value, windows: Strip) -> None:
         """Prefetch a later row while the line is merged, when the memory would be idle.
         ``position`` is that of the windows' last row."""
@@ -224,12 +232,3 @@ class Cells:
             name: where(valid, state[name], empty)
             for name, empty in empty_state(self._tallies).items()
         }
-
-
-def copy_border(plan: CellsPlan, lines: Lines, shift: Value) -> None:
-    """``shift`` moves the whole layout to another part of the scratch."""
-    # In two steps, since one copy's target can be another copy's source.
-    for index in loop(plan.border):
-        lines[plan.spare + index] = lines[plan.border_from[index] + shift]
-    for index in loop(plan.border):
-        lines[plan.border_to[index] + shift] = lines[plan.spare + index]

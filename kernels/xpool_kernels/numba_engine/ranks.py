@@ -8,14 +8,7 @@ import numpy as np
 from xpool_kernels.allocation import LANES
 from xpool_kernels.blocks import Taps
 from xpool_kernels.dtypes import FLOAT64
-from xpool_kernels.numba_engine.cells import (
-    Cells,
-    CellsPlan,
-    Input,
-    copy_border,
-    leave_if_stopped,
-    plan_cells,
-)
+from xpool_kernels.numba_engine.cells import Cells, CellsPlan, Input, plan_cells
 from xpool_kernels.numba_engine.lines import Lines, Scratch, Space, new_scratch
 from xpool_kernels.numba_engine.results import as_result
 from xpool_kernels.numba_engine.simd.control import Variable, loop, repeat_while
@@ -76,7 +69,7 @@ def rank_windows(
     for plane in loop(data.planes):
         cells.plane.set(plane)
         for row in loop(grid.rows):
-            leave_if_stopped(data)
+            data.leave_if_stopped()
             for tap in loop(plan.row_taps):
                 found, read = cells.rows_by_index(
                     row * grid.row_stride + tap * plan.row_dilation, 1, 1
@@ -84,7 +77,7 @@ def rank_windows(
                 for strip in cells.strips():
                     state = lines.fold((), found, partial(read, strip))
                     lines.store(plan.cells.landing + tap * plan.pitch, strip, state)
-                copy_border(plan.cells, lines, tap * plan.pitch)
+                cells.copy_border(lines, tap * plan.pitch)
 
             for strip in strips(grid.columns):
                 # Cells that are missing or clipped hold the highest value, and so come last.
@@ -103,7 +96,7 @@ def rank_windows(
 
 def _sort(plan: RanksPlan, data: Input) -> None:
     for number in loop(plan.passes):
-        leave_if_stopped(data)
+        data.leave_if_stopped()
         distance, block, phase = (plan.network[3 * number + field] for field in range(3))
         tap = Variable(phase)
         with repeat_while(lambda: tap.get() + distance < plan.taps):  # noqa: B023

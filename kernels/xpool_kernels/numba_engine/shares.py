@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from xpool_kernels.dtypes import FLOAT64
-from xpool_kernels.numba_engine.cells import Input, is_valid, leave_if_stopped, read_weights
+from xpool_kernels.numba_engine.cells import Input, is_valid, read_weights
 from xpool_kernels.numba_engine.down import DownPlan, RowMerger, plan_down
 from xpool_kernels.numba_engine.lines import Lines, Scratch, Space, new_scratch
 from xpool_kernels.numba_engine.results import finished, overflowed
@@ -59,7 +59,7 @@ def share_out(
         for source in loop(data.height):
             plan.written[source] = 0
         for position in loop(plan.positions):
-            leave_if_stopped(data)
+            data.leave_if_stopped()
             with when((position == row.get() * grid.row_stride) & (row.get() < grid.rows)):
                 incoming = grad + (plane * grid.rows + row.get()) * grid.columns
                 for one in windows.row(row.get()):

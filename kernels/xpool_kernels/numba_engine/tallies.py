@@ -6,7 +6,7 @@ of its tallies' fields to their values.
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple, Protocol, TypeAlias
+from typing import Any, ClassVar, NamedTuple, Protocol, TypeAlias
 
 import numpy as np
 
@@ -99,7 +99,6 @@ class Winner(Extreme):
         return {name: where(wins, second[name], first[name]) for name in self.empty}
 
 
-@dataclass(frozen=True)
 class Spread:
     """Total weight, mean and sum of squared deviations, merged as by Chan, Golub and LeVeque.
 
@@ -107,9 +106,7 @@ class Spread:
     no precision, and equal cells have no spread at all.
     """
 
-    @property
-    def empty(self) -> dict[str, Any]:
-        return dict.fromkeys(("weight", "pivot", "offset", "squares"), np.float64(0))
+    empty: ClassVar = dict.fromkeys(("weight", "pivot", "offset", "squares"), np.float64(0))
 
     def of(self, cell: Cell) -> State:
         weight = constant(1, FLOAT64) if cell.weight is None else cell.weight
@@ -130,16 +127,13 @@ class Spread:
         return {name: where(first["weight"] > 0, merged[name], second[name]) for name in merged}
 
 
-@dataclass(frozen=True)
 class Slopes:
     """The function ``slope * (x - pivot) + rest``: the summed gradient of windows for a cell ``x``.
 
     It merges windows, and is never made of cells.
     """
 
-    @property
-    def empty(self) -> dict[str, Any]:
-        return dict.fromkeys(("slope", "pivot", "rest"), np.float64(0))
+    empty: ClassVar = dict.fromkeys(("slope", "pivot", "rest"), np.float64(0))
 
     def of(self, cell: Cell) -> State:
         raise NotImplementedError
@@ -148,11 +142,8 @@ class Slopes:
         # Moving the flatter one to the other's pivot loses the least precision.
         pivot = where(abs(first["slope"]) >= abs(second["slope"]), first["pivot"], second["pivot"])
         rests = [one["rest"] + one["slope"] * (pivot - one["pivot"]) for one in (first, second)]
-        return {
-            "slope": first["slope"] + second["slope"],
-            "pivot": pivot,
-            "rest": rests[0] + rests[1],
-        }
+        slope = first["slope"] + second["slope"]
+        return {"slope": slope, "pivot": pivot, "rest": rests[0] + rests[1]}
 
 
 def empty_state(tallies: Sequence[Tally]) -> dict[str, Any]:

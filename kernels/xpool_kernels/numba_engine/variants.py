@@ -9,7 +9,7 @@ from xpool_kernels.blocks import Taps
 from xpool_kernels.dtypes import FLOAT32, FLOAT64, INT64, Array, DType, is_integer, limits
 from xpool_kernels.numba_engine.tallies import Extreme, Spread, Sum, Tally, Winner
 from xpool_kernels.numba_engine.trees import Tree, roundings, stages
-from xpool_kernels.reductions import COUNT, MAX, MEAN, MEDIAN, MIN, MODE, SUM, VARIANCE, Reduction
+from xpool_kernels.reductions import COUNT, MAX, MEAN, MIN, SUM, VARIANCE, Reduction
 from xpool_kernels.slab import Slab
 
 # Each rounding is off by at most 2**-24 in float32, and a mean may be off by 2e-6.
@@ -68,7 +68,7 @@ class Variant:
         count = () if self.dense else (Sum("count", self.work),)
         if statistic in (MAX, MIN) and self.backward:
             return Winner(self.cell, statistic == MAX, self.place), *count
-        if statistic in (MAX, MIN, MEDIAN, MODE):
+        if statistic in (MAX, MIN) or not self.reduction.merges:
             return Extreme(self.cell, statistic == MAX), *count
         if statistic == VARIANCE:
             return Spread(), *count

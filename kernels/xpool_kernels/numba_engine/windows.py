@@ -7,14 +7,7 @@ from typing import Any, NamedTuple
 from xpool_kernels.allocation import LANES
 from xpool_kernels.blocks import Taps
 from xpool_kernels.numba_engine.along import AlongPlan, LineWindows, along, plan_along
-from xpool_kernels.numba_engine.cells import (
-    Cells,
-    CellsPlan,
-    Input,
-    copy_border,
-    leave_if_stopped,
-    plan_cells,
-)
+from xpool_kernels.numba_engine.cells import Cells, CellsPlan, Input, plan_cells
 from xpool_kernels.numba_engine.down import RowMerger, plan_down
 from xpool_kernels.numba_engine.lines import Lines, Scratch, Space, new_scratch
 from xpool_kernels.numba_engine.scan import RowScanner, plan_scan
@@ -145,7 +138,7 @@ class WindowMerger:
             for strip in strips(plan.grid.columns):
                 yield window(variant, self._data, plan.grid, row, strip, {})
             return
-        leave_if_stopped(self._data)
+        self._data.leave_if_stopped()
         slot = row & (plan.batch - 1)
         with when(slot == 0):
             for ahead in loop(minimum(plan.batch, plan.grid.rows - row)):
@@ -164,7 +157,7 @@ class WindowMerger:
         self._down.advance(first)
         for strip, state in self._down.window(first):
             lines.store(plan.cells.landing + shift, strip, state)
-        copy_border(plan.cells, lines, shift)
+        self._cells.copy_border(lines, shift)
         for start in loop(plan.grid.positions, step=LANES) if "place" in lines.fields else ():
             # Each place gets its column. The empty place has all bits set, and so stays empty.
             places = lines.fields["place"] + (plan.cells.line + shift + start)
