@@ -119,6 +119,10 @@ class Partials:
             # With a nodata, the kernels would move a total that happens to equal it.
             fields["total"] = self._add(np.where(rules.is_valid(x), x, x.dtype.type(0)), window)
         elif tally == "total":
+            if self._statistic.degree == 2:
+                with np.errstate(over="ignore"):
+                    x = x if nodata is None else np.where(rules.is_valid(x), x, np.nan)
+                    x, weighted["nodata"] = np.square(x, dtype=FLOAT64), None
             total = self._pool(x, "sum", window, dtype=self.dtype["total"], **weighted)
             fields["total"] = np.where(valid > 0, total, 0)
         return self._records(fields)

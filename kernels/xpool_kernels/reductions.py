@@ -12,7 +12,7 @@ from xpool_kernels.transforms import DECIBELS, DIRECTIONS, Transform
 # For type checkers, which cannot read the table. A test holds the two together.
 ReductionName: TypeAlias = Literal[
     "mean", "sum", "max", "min", "count", "var", "std", "median", "mode",
-    "circmean", "dbmean",
+    "circmean", "dbmean", "rms",
 ]  # fmt: skip
 
 
@@ -40,6 +40,7 @@ COUNT = Statistic("count", "weight", degree=0)
 SUM = Statistic("sum", "total", "linear")
 MEAN = Statistic("mean", "total", "linear", averages=True, in_range=True)
 VARIANCE = Statistic("variance", "squares", "slope", degree=2, averages=True)
+MEAN_SQUARE = Statistic("mean_square", "total", "slope", degree=2, averages=True)
 MAX = Statistic("max", "best", "winner", in_range=True, selects=True)
 MIN = Statistic("min", "best", "winner", in_range=True, selects=True)
 MEDIAN = Statistic("median", None, in_range=True)
@@ -149,6 +150,7 @@ REDUCTIONS = {
         Reduction("mode", "Mode (commonest)", MODE, "mode"),
         Reduction("circmean", "Mean of directions", MEAN, "mean", "circmean", DIRECTIONS),
         Reduction("dbmean", "Mean of decibels", MEAN, "mean", "dbmean of the powers", DECIBELS),
+        Reduction("rms", "Root mean square", MEAN_SQUARE, "root_mean_square", root=True),
     )
 }
 

@@ -22,9 +22,10 @@ REDUCTIONS = [
     "mode",
     "circmean",
     "dbmean",
+    "rms",
 ]
-DIFFERENTIABLE = ["mean", "sum", "max", "min", "var", "std", "dbmean"]
-WEIGHTED = ["mean", "sum", "count", "var", "std", "circmean", "dbmean"]
+DIFFERENTIABLE = ["mean", "sum", "max", "min", "var", "std", "dbmean", "rms"]
+WEIGHTED = ["mean", "sum", "count", "var", "std", "circmean", "dbmean", "rms"]
 NODATA = -9.0
 
 

@@ -142,6 +142,8 @@ def _reduce(cells, reduction):
             return _moments(cells)[2]
         case "std":
             return math.sqrt(_moments(cells)[2])
+        case "rms":
+            return math.sqrt(_mean_of(lambda value: value * value, cells))
         case "circmean":
             if any(math.isinf(cell.value) and cell.weight > 0 for cell in cells):
                 return math.nan
@@ -192,6 +194,11 @@ def _derivatives(cells, reduction):
         if power == math.inf:
             return [(cell, 0.0) for cell in cells]
         return [(cell, cell.weight / weight * _power(cell.value) / power) for cell in cells]
+    if reduction == "rms":
+        root = _reduce(cells, "rms")
+        if root == math.inf:
+            return [(cell, 0.0) for cell in cells]
+        return [(cell, cell.weight / weight * cell.value / root) for cell in cells if root > 0]
     if reduction == "mean":
         return [(cell, cell.weight / weight) for cell in cells]
     if math.isnan(variance):

@@ -127,6 +127,12 @@ def test_std_gradient_is_untouched_by_a_huge_value_in_the_other_window(engine):
     np.testing.assert_allclose(gradient, [[0.5, -1, 0, 0.5]], atol=1e-12)
 
 
+def test_a_window_of_zeros_has_no_rms_gradient(engine):
+    x = np.array([[0.0, 0.0, 1.0, -7.0]])
+    gradient = pool_backward(x, [[1, 10]], "rms", window=(1, 2), engine=engine)
+    np.testing.assert_allclose(gradient, [[0, 0, 1, -7]])
+
+
 def fenced(values, side):
     """A copy that borders on a page which cannot be read or written."""
     page = mmap.PAGESIZE

@@ -23,7 +23,7 @@ def test_linear_backward_is_the_adjoint(engine, reduction, weighted, data):
     assert np.nansum(x * gradient) == pytest.approx(forward, rel=1e-11, abs=1e-11)
 
 
-@each_reduction(["max", "min", "var", "std", "dbmean"])
+@each_reduction(["max", "min", "var", "std", "dbmean", "rms"])
 @examples(25)
 @given(data=st.data())
 def test_backward_matches_finite_differences(engine, reduction, weighted, data):

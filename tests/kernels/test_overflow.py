@@ -33,6 +33,14 @@ MAX = np.finfo("float64").max
         ("var", [0, 200], [1e306, 1e306], 1e4),
         ("std", [MAX, -MAX], None, MAX),
         ("std", [0, 2e200], [1e-200, 1e-200], 1e200),
+        ("rms", [MAX, -MAX, MAX], None, MAX),
+        ("rms", [1e200, np.nan, -7e200], None, 5e200),
+        ("rms", [1e200, 7e200], [1e-200, 1e-200], 5e200),
+        ("rms", [1, 7], [MAX, MAX], 5),
+        ("rms", [3, MAX], [1, 0], 3),
+        ("rms", [MAX, -np.inf], None, np.inf),
+        ("rms", np.float32([2.0**127, -(2.0**127)]), None, 2.0**127),
+        ("rms", np.int64([2**62, -(2**62)]), None, 2.0**62),
     ],
 )
 def test_examples(engine, reduction, values, weights, expected):
@@ -46,7 +54,7 @@ def test_huge_padding(engine):
     assert pool([[0.0]], window=(1, 3), engine=engine, **options) == pytest.approx(-MAX / 3 * 2)
 
 
-@each_reduction(["mean", "var", "std"])
+@each_reduction(["mean", "var", "std", "rms"])
 @examples(25)
 @given(data=st.data())
 def test_a_power_of_two_only_scales_the_result(engine, reduction, weighted, data):
@@ -67,7 +75,7 @@ def test_a_power_of_two_only_scales_the_result(engine, reduction, weighted, data
 
 
 @pytest.mark.slow
-@each_reduction(["mean", "var", "std"])
+@each_reduction(["mean", "var", "std", "rms"])
 @examples(20)
 @given(data=st.data())
 def test_chunking_never_shows(engine, reduction, weighted, data):

@@ -163,7 +163,7 @@ def test_complex_count_and_padding(one_engine):
     assert pool(x, "sum", **options).item() == 1 + 5j
 
 
-@pytest.mark.parametrize("reduction", ["max", "min", "mode", "var", "std", "median"])
+@pytest.mark.parametrize("reduction", ["max", "min", "mode", "var", "std", "median", "rms"])
 def test_complex_numbers_have_no_order_or_spread(reduction):
     with pytest.raises(PoolingError, match=f"Complex numbers have no {reduction}"):
         pool(np.ones((2, 2), complex), reduction, window=2)

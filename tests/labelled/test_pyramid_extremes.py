@@ -19,6 +19,7 @@ from xpool import pool, pyramid
         ("var", "float64", 1e153),
         ("var", "float64", 1),
         ("std", "float64", 2e307),
+        ("rms", "float64", 2e307),
     ],
 )
 def test_sums_beyond_float64(reduction, dtype, size, weight):

@@ -86,7 +86,7 @@ def test_any_order_of_dimensions():
     check(field().transpose("lon", "time", "lat"), weights="area")
 
 
-@pytest.mark.parametrize("reduction", ["sum", "mean", "var", "max"])
+@pytest.mark.parametrize("reduction", ["sum", "mean", "var", "max", "rms"])
 def test_infinities_are_values(reduction):
     source = field("float64")
     source[0, 20, 20], source[0, 30, 30], source[1, 20, 20] = np.inf, -np.inf, -np.inf
@@ -171,6 +171,14 @@ def test_a_crs_that_cannot_be_read_is_only_carried_over(tmp_path):
     assert tree.attrs["spatial:shape"] == [37, 45]
     tree["1"].to_dataset().to_netcdf(tmp_path / "level.nc")
     assert xr.load_dataset(tmp_path / "level.nc").crs.crs_wkt == "unknown"
+
+
+def test_an_rms_keeps_its_units_and_names_its_method():
+    source = field().assign_attrs(units="m s-1")
+    for level in pyramid(-source, "rms", levels=5, engine="numpy").children.values():
+        assert level["v"].min() >= 0
+    level = pyramid(source, "rms", levels=5, engine="numpy")["4/v"]
+    assert (level.units, level.cell_methods) == ("m s-1", "lat: lon: root_mean_square")
 
 
 def test_level_0_is_a_copy():

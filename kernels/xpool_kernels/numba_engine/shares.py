@@ -17,7 +17,7 @@ from xpool_kernels.numba_engine.lines import Lines, Scratch, Space, new_scratch
 from xpool_kernels.numba_engine.results import finished, overflowed
 from xpool_kernels.numba_engine.simd.control import Variable, leave, loop, when
 from xpool_kernels.numba_engine.simd.memory import Pointer, Strip, strips
-from xpool_kernels.numba_engine.simd.values import Value, minimum, where
+from xpool_kernels.numba_engine.simd.values import Value, constant, minimum, where
 from xpool_kernels.numba_engine.spreading import Spreader, SpreadPlan, plan_spread
 from xpool_kernels.numba_engine.tallies import Slopes, State, Sum, Tally
 from xpool_kernels.numba_engine.variants import Variant
@@ -99,11 +99,14 @@ def _share(variant: Variant, window: Window, grad: Value) -> tuple[State, Value 
     if variant.reduction.is_linear:
         return {"total": share}, live
     live &= share != 0
+    tally = state[str(variant.reduction.statistic.tally)]
     if variant.reduction.root:
-        slope, live = share / finished(variant, window), live & (state["squares"] != 0)
+        slope, live = share / finished(variant, window), live & (tally != 0)
     else:
         slope = share * 2
-    return {"slope": slope, "pivot": state["pivot"], "rest": slope * state["offset"] * -1}, live
+    # Squares that have no mean of their own are taken about 0.
+    pivot, offset = (state.get(name, constant(0, FLOAT64)) for name in ("pivot", "offset"))
+    return {"slope": slope, "pivot": pivot, "rest": slope * offset * -1}, live
 
 
 def _write_row(

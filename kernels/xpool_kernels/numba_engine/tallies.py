@@ -43,6 +43,8 @@ class Sum:
     dtype: DType
     skips_weightless: bool = True
     """If not, a missing or infinite cell of weight 0 shows as NaN."""
+    squares: bool = False
+    """The total is of the values' squares."""
 
     @property
     def empty(self) -> dict[str, Any]:
@@ -50,6 +52,7 @@ class Sum:
 
     def of(self, cell: Cell) -> State:
         term = cell.value.astype(self.dtype) if self.name == "total" else constant(1, self.dtype)
+        term = term * term if self.squares else term
         if cell.weight is not None and self.name == "weight":
             term = cell.weight
         elif cell.weight is not None and self.name == "total":

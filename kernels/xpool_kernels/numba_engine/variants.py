@@ -9,7 +9,7 @@ from xpool_kernels.blocks import Taps
 from xpool_kernels.dtypes import FLOAT32, FLOAT64, INT64, Array, DType, is_integer, limits
 from xpool_kernels.numba_engine.tallies import Extreme, Spread, Sum, Tally, Winner
 from xpool_kernels.numba_engine.trees import Tree, roundings, stages
-from xpool_kernels.reductions import COUNT, MAX, MEAN, MIN, SUM, VARIANCE, Reduction
+from xpool_kernels.reductions import COUNT, MAX, MEAN, MEAN_SQUARE, MIN, SUM, VARIANCE, Reduction
 from xpool_kernels.slab import Slab
 
 # Each rounding is off by at most 2**-24 in float32, and a mean may be off by 2e-6.
@@ -72,9 +72,11 @@ class Variant:
             return Extreme(self.cell, statistic == MAX), *count
         if statistic == VARIANCE:
             return Spread(), *count
-        if statistic not in (COUNT, SUM, MEAN):
+        if statistic not in (COUNT, SUM, MEAN, MEAN_SQUARE):
             raise KeyError(statistic)
         weight = () if self.weight is None or statistic == SUM else (Sum("weight", FLOAT64),)
+        if statistic == MEAN_SQUARE:
+            return Sum("total", FLOAT64, not self.dense, squares=True), *weight, *count
         if statistic == COUNT or self.backward:
             return *weight, *count
         exact = statistic == SUM and is_integer(self.result)
@@ -178,7 +180,7 @@ def _may_be_dense(reduction: Reduction, slab: Slab, backward: bool) -> bool:
         return False
     if is_extreme:
         return any_cell_will_do or not rules.masked
-    return reduction.is_linear
+    return reduction.is_linear if backward else reduction.statistic.tally == "total"
 
 
 def _work_type(reduction: Reduction, slab: Slab, result: DType, backward: bool) -> DType:

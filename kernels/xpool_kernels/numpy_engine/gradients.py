@@ -11,8 +11,17 @@ import numpy as np
 from xpool_kernels.blocks import Taps
 from xpool_kernels.dtypes import FLOAT64, Array
 from xpool_kernels.numpy_engine.bands import Band, bands
-from xpool_kernels.numpy_engine.results import extreme, noting_overflows, spread
-from xpool_kernels.reductions import MAX, MEAN, MIN, SUM, VARIANCE, Reduction, Statistic
+from xpool_kernels.numpy_engine.results import extreme, mean_square, noting_overflows, spread
+from xpool_kernels.reductions import (
+    MAX,
+    MEAN,
+    MEAN_SQUARE,
+    MIN,
+    SUM,
+    VARIANCE,
+    Reduction,
+    Statistic,
+)
 from xpool_kernels.slab import Slab
 from xpool_kernels.stopping import until_stopped
 
@@ -28,8 +37,10 @@ def backward(reduction: Reduction, slab: Slab, grad: Array, out: Array) -> bool:
     return bool(overflows)
 
 
-def _linear(reduction: Reduction, band: Band, grad: Array, out: Array) -> None:
+def _of_total(reduction: Reduction, band: Band, grad: Array, out: Array) -> None:
     shares = _per_weight(band, grad) if reduction.statistic.averages else grad
+    if squares := reduction.statistic == MEAN_SQUARE:
+        shares = _slope(reduction, shares, mean_square(band, FLOAT64))
     padded = np.zeros((*grad.shape[:-1], len(band.columns.cells)))
     for columns in until_stopped(band.column_taps):
         padded[..., columns] += shares
@@ -37,7 +48,7 @@ def _linear(reduction: Reduction, band: Band, grad: Array, out: Array) -> None:
     for tap in until_stopped(reversed(band.row_taps)):
         if tap.source is None:
             continue
-        share = line
+        share = np.where(line != 0, line * band.values[:, tap.rows], 0) if squares else line
         if band.weights is not None:
             weights = band.weights[:, tap.rows]
             share = np.where(weights > 0, share * weights, 0)
@@ -67,7 +78,7 @@ def _to_winners(reduction: Reduction, band: Band, grad: Array, out: Array) -> No
 def _of_spread(reduction: Reduction, band: Band, grad: Array, out: Array) -> None:
     values, weights, centre, shift, variance = spread(band)
     shares = _per_weight(band, grad)
-    slope = np.where(variance == 0, 0, shares / np.sqrt(variance)) if reduction.root else 2 * shares
+    slope = _slope(reduction, shares, variance)
     for tap in reversed(band.row_taps):
         if tap.source is None:
             continue
@@ -77,6 +88,13 @@ def _of_spread(reduction: Reduction, band: Band, grad: Array, out: Array) -> Non
             share = slope * weight * (values[:, tap.rows, columns] - centre - shift)
             padded[..., columns] += np.where((weight > 0) & (shares != 0), share, 0)
         out[:, tap.source] += _unpad(padded, band.columns, out.shape[-1])
+
+
+def _slope(reduction: Reduction, shares: Array, squares: Array) -> Array:
+    """How fast a cell's share grows with the cell, given each window's mean of squares."""
+    if not reduction.root:
+        return 2 * shares
+    return np.where((squares == 0) | (shares == 0), 0, shares / np.sqrt(squares))
 
 
 def _per_weight(band: Band, grad: Array) -> Array:
@@ -98,8 +116,9 @@ def _unpad(padded: Array, taps: Taps, width: int) -> Array:
 
 
 _GRADIENTS: dict[Statistic, Callable[[Reduction, Band, Array, Array], None]] = {
-    SUM: _linear,
-    MEAN: _linear,
+    SUM: _of_total,
+    MEAN: _of_total,
+    MEAN_SQUARE: _of_total,
     VARIANCE: _of_spread,
     MAX: _to_winners,
     MIN: _to_winners,

@@ -47,16 +47,22 @@ def _rounded(values: Array, band: Band, dtype: DType) -> Array:
     return to_integer(np.where(band.has_result, values, 0), None, dtype, nodata)
 
 
-def _sum(band: Band, dtype: DType) -> Array:
-    terms = band.values
+def _sum(band: Band, dtype: DType, *, squares: bool = False) -> Array:
+    terms, padding = band.values, band.rules.padding_value
+    if squares:
+        terms, padding = np.square(terms, dtype=FLOAT64), np.square(padding, dtype=FLOAT64)
     if band.weights is not None:
         terms = np.where(band.weights > 0, np.multiply(terms, band.weights, dtype=FLOAT64), 0)
     exact = dtype if is_integer(dtype) else FLOAT64
-    return band.fold(np.add, terms, band.rules.padding_value, 0, exact)
+    return band.fold(np.add, terms, padding, 0, exact)
 
 
 def _mean(band: Band, dtype: DType) -> Array:
     return np.asarray(_sum(band, dtype) / band.total_weight)
+
+
+def mean_square(band: Band, dtype: DType) -> Array:
+    return np.asarray(_sum(band, dtype, squares=True) / band.total_weight)
 
 
 def extreme(band: Band, dtype: DType, *, largest: bool) -> Array:
@@ -142,6 +148,7 @@ _STATISTICS: dict[Statistic, Callable[[Band, DType], Array]] = {
     reductions.SUM: _sum,
     reductions.MEAN: _mean,
     reductions.VARIANCE: lambda band, _: spread(band).variance,
+    reductions.MEAN_SQUARE: mean_square,
     reductions.MAX: partial(extreme, largest=True),
     reductions.MIN: partial(extreme, largest=False),
     reductions.MEDIAN: partial(_ranked, _median),
