@@ -1,36 +1,39 @@
 """Run one block on an engine: all the conversions that the engines have in common."""
 
 from collections.abc import Iterator
-from dataclasses import replace
-from functools import partial
 from importlib import import_module
 from math import prod
-from typing import Any
 
 import numpy as np
 
 from xpool_kernels import dtypes
-from xpool_kernels.blocks import Cut, locate
+from xpool_kernels.blocks import Cut, Taps, locate
 from xpool_kernels.dtypes import FLOAT32, FLOAT64, INT64, Array, DType, is_integer
 from xpool_kernels.errors import PoolingError
 from xpool_kernels.pooling import Pooling
 from xpool_kernels.slab import Slab
-from xpool_kernels.stopping import cell_by_cell
+from xpool_kernels.sorting import sort_windows, sorts_singly
+from xpool_kernels.stopping import Box, boxes, cell_by_cell
 
 # Planes are converted this many cells at a time, so that no copy of the whole input is made.
-_SLAB_CELLS = 1 << 22
+SLAB_CELLS = 1 << 22
 
 
 def pool_block(
     pooling: Pooling, x: Array, weights: Array | None, rows: Cut, columns: Cut, out: Array
 ) -> None:
     """Fill ``out`` with the cuts' windows. ``x`` holds the cuts' sources."""
+    if x.size and sorts_singly(pooling):
+        out[...] = sort_windows(pooling, x, out.shape)
+        return
     engine_type = _engine_type(pooling)
-    direct = _writes_result(pooling, engine_type) and _is_plain(out, engine_type)
-    for index, slab in _slabs(pooling, x, weights, rows, columns, direct=direct):
+    # Integers that are converted have yet to get their nodata.
+    is_final = pooling.engine_rounds or not (pooling.converts and is_integer(engine_type))
+    direct = is_final and not pooling.reduction.transform and _is_plain(out, engine_type)
+    for index, slab in _slabs(pooling, x, weights, rows.taps, columns.taps, direct=direct):
         target = out[index]
         if direct:
-            slab.forward(pooling.reduction.name, target.reshape(slab.result_shape))
+            slab.forward(pooling.reduction, target.reshape(slab.result_shape))
         else:
             values = _forward(pooling, slab, engine_type)
             target[...] = _convert(pooling, slab, values).reshape(target.shape)
@@ -46,24 +49,23 @@ def backward_block(
     out: Array,
 ) -> None:
     """Fill ``out``, shaped like ``x``, with the gradient that the cuts' windows send it."""
-    name, engine_type = pooling.reduction.name, _float_type(pooling)
-    rows = replace(rows, taps=rows.taps._replace(origin=None))
+    reduction, engine_type = pooling.reduction, _float_type(pooling)
+    row_taps = rows.taps._replace(origin=None)
     direct = _is_plain(out, engine_type) and _is_plain(grad, engine_type)
-    for index, slab in _slabs(pooling, x, weights, rows, columns, direct=direct):
+    for index, slab in _slabs(pooling, x, weights, row_taps, columns.taps, direct=direct):
         target = out[index]
         slotted = _slotted(_planes(grad[index], engine_type), rows, columns, slab.result_shape)
         if _is_plain(target, engine_type):
-            slab.backward(name, slotted, target.reshape(slab.x.shape))
+            slab.backward(reduction, slotted, target.reshape(slab.x.shape))
         else:
-            values = np.empty(slab.x.shape, engine_type)
-            slab.backward(name, slotted, values)
+            values = slab.backward(reduction, slotted, np.empty(slab.x.shape, engine_type))
             target[...] = _convert(pooling, slab, values).reshape(target.shape)
 
 
 def crop(gradient: Array, cut: Cut, cells: range, axis: int) -> Array:
     """These cells of a block's gradient. The rest is halo, which lacks other blocks' windows."""
     places = locate(np.arange(cells.start, cells.stop), cut.sources)
-    if places[0] >= 0 and np.array_equal(places, places[0] + np.arange(len(cells))):
+    if places[0] >= 0 and (np.diff(places) == 1).all():
         return gradient.swapaxes(0, axis)[places[0] : places[-1] + 1].swapaxes(0, axis)
     cropped = gradient.take(places, axis)
     cropped.swapaxes(0, axis)[places < 0] = 0
@@ -71,19 +73,16 @@ def crop(gradient: Array, cut: Cut, cells: range, axis: int) -> Array:
 
 
 def _forward(pooling: Pooling, slab: Slab, engine_type: DType) -> Array:
-    if (transform := pooling.reduction.transform) is None:
-        return slab.forward(pooling.reduction.name, np.empty(slab.result_shape, engine_type))
-    means = np.empty(slab.result_shape, transform.dtype)
-    slab.mapped(transform.apply).forward("mean", means)
-    return cell_by_cell(
-        lambda one: transform.invert(one, pooling.result_type, pooling.nodata), means
-    )
+    if transform := pooling.reduction.transform:
+        means = slab.mapped(transform.apply).means(transform.dtype)
+        return cell_by_cell(pooling.transformed_back, means)
+    return slab.forward(pooling.reduction, np.empty(slab.result_shape, engine_type))
 
 
 def _slabs(
-    pooling: Pooling, x: Array, weights: Array | None, rows: Cut, columns: Cut, *, direct: bool
-) -> Iterator[tuple[Any, Slab]]:
-    """``direct`` says that nothing but the input and the weights could need a copy."""
+    pooling: Pooling, x: Array, weights: Array | None, rows: Taps, columns: Taps, *, direct: bool
+) -> Iterator[tuple[Box, Slab]]:
+    """Each slab, with its index in ``x``. ``direct``: the engine writes the result in place."""
     # Imported on demand: loading Numba takes longer than most jobs' planning.
     engine = import_module(f"xpool_kernels.{pooling.engine}_engine")
     planes, weights_vary = None, False
@@ -91,32 +90,23 @@ def _slabs(
         _check_weights(weights)
         weights_vary = prod(weights.shape[:-2]) != 1
         if not weights_vary:
-            planes = _weight_planes(weights, (*weights.shape[:-2], *x.shape[-2:]), ...)
+            planes = _weight_planes(weights, (*weights.shape[:-2], *x.shape[-2:]), ())
     if not x.size:
         return
     copies_input = x.dtype.kind == "c" or not _is_plain(x, pooling.cell_type)
-    at_once = direct and not (copies_input or pooling.reduction.transform) and not weights_vary
-    for index in [...] if at_once else _slab_indices(x.shape):
+    at_once = direct and not (copies_input or pooling.reduction.transform or weights_vary)
+    most_planes = x.size if at_once else SLAB_CELLS // prod(x.shape[-2:])
+    for index in boxes(x.shape[:-2], most_planes):
         if weights is not None and weights_vary:
             planes = _weight_planes(weights, x.shape, index)
         cells = _planes(x[index], pooling.cell_type)
-        yield index, Slab(engine, cells, planes, rows.taps, columns.taps, pooling.rules)
+        yield index, Slab(engine, cells, planes, rows, columns, pooling.rules)
 
 
-def _weight_planes(weights: Array, shape: tuple[int, ...], index: Any) -> Array:
+def _weight_planes(weights: Array, shape: tuple[int, ...], index: Box) -> Array:
     width = 1 if weights.shape[-1:] in ((), (1,)) else shape[-1]
     dtype = FLOAT32 if np.can_cast(weights.dtype, FLOAT32) else FLOAT64
     return _planes(np.broadcast_to(weights, (*shape[:-1], width))[index], dtype)
-
-
-def _slab_indices(shape: tuple[int, ...]) -> Iterator[Any]:
-    if len(shape) == 2:
-        yield (...,)
-    elif len(shape) == 3 or prod(shape[1:]) <= _SLAB_CELLS:
-        step = max(_SLAB_CELLS // prod(shape[1:]), 1)
-        yield from ((slice(start, start + step),) for start in range(0, shape[0], step))
-    else:
-        yield from ((one, *rest) for one in range(shape[0]) for rest in _slab_indices(shape[1:]))
 
 
 def _planes(values: Array, dtype: DType) -> Array:
@@ -130,13 +120,6 @@ def _is_plain(values: Array, dtype: DType) -> bool:
     return values.dtype == dtype and values.flags.c_contiguous and values.flags.aligned
 
 
-def _writes_result(pooling: Pooling, engine_type: DType) -> bool:
-    """A converted integer result has yet to get its nodata, and to be moved off it."""
-    if pooling.reduction.transform:
-        return False
-    return pooling.engine_rounds or not (pooling.converts and is_integer(engine_type))
-
-
 def _check_weights(weights: Array) -> None:
     if weights.size and not (weights.min() >= 0 and weights.max() < np.inf):
         bad = weights[~((weights >= 0) & (weights < np.inf))][0]
@@ -147,7 +130,7 @@ def _check_weights(weights: Array) -> None:
 
 
 def _slotted(grad: Array, rows: Cut, columns: Cut, shape: tuple[int, ...]) -> Array:
-    """The gradient of each window in the taps; the idle ones get none."""
+    """The gradient of each window in the taps, with 0 for those that only fill a gap."""
     if grad.shape == shape:
         return grad
     slotted = np.zeros(shape, grad.dtype)
@@ -158,20 +141,19 @@ def _slotted(grad: Array, rows: Cut, columns: Cut, shape: tuple[int, ...]) -> Ar
 def _float_type(pooling: Pooling) -> DType:
     narrow = pooling.result_type == FLOAT32 and not pooling.converts
     narrow = narrow and not pooling.reduction.transform
-    if pooling.cell_type.kind == "c" and pooling.reduction.name != "count":
+    if pooling.cell_type.kind == "c" and not pooling.reduction.counts:
         return np.dtype("complex128")
     return FLOAT32 if narrow else FLOAT64
 
 
 def _engine_type(pooling: Pooling) -> DType:
     """What the engine writes: the result itself if it can, else a type that loses nothing."""
-    name = pooling.reduction.name
     if pooling.reduction.selects or pooling.engine_rounds:
         return pooling.cell_type
     if is_integer(pooling.result_type) and not pooling.weighted:
-        if name == "count":
+        if pooling.reduction.counts:
             return INT64
-        if name == "sum" and is_integer(pooling.cell_type):
+        if pooling.reduction.sums and is_integer(pooling.cell_type):
             return dtypes.sum_type(pooling.cell_type)
     return _float_type(pooling)
 
@@ -179,11 +161,6 @@ def _engine_type(pooling: Pooling) -> DType:
 def _convert(pooling: Pooling, slab: Slab, values: Array) -> Array:
     if pooling.engine_rounds:
         return values
-    counts = pooling.reduction.name == "count"
-    missing = slab.missing() if is_integer(values.dtype) and not counts else None
-    if is_integer(pooling.result_type):
-        nodata = None if counts else pooling.nodata
-        convert = partial(dtypes.to_integer, dtype=pooling.result_type, nodata=nodata)
-    else:
-        convert = partial(dtypes.to_float, dtype=pooling.result_type, strict=pooling.converts)
-    return cell_by_cell(convert, values, missing)
+    # Among floats, the engine has marked the missing windows with NaN.
+    is_unmarked = is_integer(values.dtype) and not pooling.reduction.counts
+    return cell_by_cell(pooling.as_result, values, slab.missing() if is_unmarked else None)

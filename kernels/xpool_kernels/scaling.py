@@ -46,15 +46,15 @@ def times_power_of_two(values: Array, exponent: Array | int) -> Array:
 
 
 def scaled_weights(weights: Array, exponent: Array | int) -> Array:
-    """None becomes 0, which would hide an infinite cell."""
+    """No weight underflows to 0, which would hide an infinite cell."""
     scaled = times_power_of_two(weights, exponent)
     return np.where(weights > 0, np.maximum(scaled, _LIMITS.smallest_subnormal), scaled)
 
 
-def unscaled(name: str, results: Array, halvings: Array | int) -> Array:
-    """The mean, var or std of the values as they were."""
-    restored = times_power_of_two(results, halvings * (2 if name == "var" else 1))
-    if name != "var":
+def unscaled(results: Array, halvings: Array | int, degree: int) -> Array:
+    """The results for the values as they were. ``degree`` is the reduction's."""
+    restored = times_power_of_two(results, halvings * degree)
+    if degree == 1:
         # These never exceed the largest cell, except by rounding.
         for part in (np.real, np.imag) if results.dtype.kind == "c" else (np.real,):
             own, was_finite = part(restored), np.isfinite(part(results))

@@ -5,13 +5,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from xpool_kernels.allocation import LANES
 from xpool_kernels.numba_engine.lines import Lines, Space
-from xpool_kernels.numba_engine.simd import LANES, Strip, Value, loop, strips
+from xpool_kernels.numba_engine.simd.control import loop
+from xpool_kernels.numba_engine.simd.memory import Strip, strips
+from xpool_kernels.numba_engine.simd.values import Value
 from xpool_kernels.numba_engine.tallies import State
 from xpool_kernels.numba_engine.trees import Stage, Tree
 
 
-class Geometry(NamedTuple):
+class LineWindows(NamedTuple):
     windows: Any
     window: Any
     stride: Any
@@ -25,12 +28,14 @@ class Geometry(NamedTuple):
 
 
 class AlongPlan(NamedTuple):
-    geometry: Geometry
+    """The windows and the scratch of ``along``."""
+
+    geometry: LineWindows
     shared_lines: Any
     """One for each stage but the last."""
 
 
-def plan_along(geometry: Geometry, tree: Tree | None, space: Space) -> AlongPlan:
+def plan_along(geometry: LineWindows, tree: Tree | None, space: Space) -> AlongPlan:
     lines = [space.take(geometry.reach) for _ in (tree or ())[:-1]]
     return AlongPlan(geometry, np.array(lines, np.int64))
 

@@ -6,32 +6,24 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from xpool_kernels.allocation import LANES
 from xpool_kernels.blocks import Taps
 from xpool_kernels.dtypes import FLOAT64, Array
 from xpool_kernels.numba_engine.down import ReadRow
 from xpool_kernels.numba_engine.lines import Lines, Space
-from xpool_kernels.numba_engine.simd import (
-    LANES,
-    Pointer,
-    Strip,
-    Value,
-    Variable,
-    constant,
-    either,
-    leave,
-    loop,
-    strips,
-    when,
-    where,
-)
+from xpool_kernels.numba_engine.simd.control import Variable, either, leave, loop, when
+from xpool_kernels.numba_engine.simd.memory import Pointer, Strip, strips
+from xpool_kernels.numba_engine.simd.values import Value, constant, where
 from xpool_kernels.numba_engine.tallies import Cell, State, Tally, empty_state
 from xpool_kernels.numba_engine.variants import Variant
 from xpool_kernels.padding import CLIPPED, CONSTANT
-from xpool_kernels.pooling import Rules
+from xpool_kernels.slab import Slab
 from xpool_kernels.stopping import current_stop
 
 
 class Input(NamedTuple):
+    """A slab's cells, weights and rules, as every kernel takes them."""
+
     x: Any
     planes: Any
     height: Any
@@ -45,10 +37,14 @@ class Input(NamedTuple):
     stop: Any
     """A flag that tells the kernel to end, and leave its result unfinished."""
 
+    def leave_if_stopped(self) -> None:
+        with when(self.stop.poll() != 0, likely=False):
+            leave()
 
-def new_input(x: Array, weights: Array | None, rules: Rules, first: int) -> Input:
+
+def new_input(slab: Slab, first: int) -> Input:
     """The planes from ``first`` on."""
-    x, step = x[first:], 0
+    x, weights, rules, step = slab.x[first:], slab.weights, slab.rules, 0
     if weights is not None and len(weights) > 1:
         weights, step = weights[first:], weights[0].size
     constant_row = np.full(x.shape[-1], rules.padding_value)
@@ -58,13 +54,8 @@ def new_input(x: Array, weights: Array | None, rules: Rules, first: int) -> Inpu
     return Input(frozen(x), planes, height, width, weights, step, constant_row, rules, stop)
 
 
-def leave_if_stopped(data: Input) -> None:
-    with when(data.stop.poll() != 0, likely=False):
-        leave()
-
-
 def frozen(values: Array) -> Array:
-    """Numba would compile read-only and writable inputs apart."""
+    """A read-only view. Numba would compile a kernel again for a writable input."""
     view = values.view()
     view.flags.writeable = False
     return view
@@ -91,8 +82,11 @@ def read_weights(
 
 
 class CellsPlan(NamedTuple):
-    """The columns that are read land side by side on a line of padded positions, the interior
-    in its place. A column of constant padding follows them. Then the border is copied by index."""
+    """Where a row's cells go on a line of padded positions.
+
+    The columns that are read are stored side by side from ``landing`` on, so that the interior is
+    in its place. A column of constant padding follows them. Then the border is copied by index.
+    """
 
     row_cells: Any
     row_start: Any
@@ -148,7 +142,7 @@ def plan_cells(rows: Taps, columns: Taps, reach: int, shift: int, space: Space) 
 
 
 class Cells:
-    """The rows of one plane, as a source for ``Down``."""
+    """The rows of one plane, as a source for ``RowMerger``."""
 
     def __init__(
         self, variant: Variant, data: Input, plan: CellsPlan, tallies: Sequence[Tally], ahead: Value
@@ -182,9 +176,18 @@ class Cells:
     def strips(self) -> Iterator[Strip]:
         return strips(self._plan.width, self._plan.has_constant)
 
+    def copy_border(self, lines: Lines, shift: Value) -> None:
+        """``shift`` moves the whole layout to another part of the scratch."""
+        plan = self._plan
+        # In two steps, since one copy's target can be another copy's source.
+        for index in loop(plan.border):
+            lines[plan.spare + index] = lines[plan.border_from[index] + shift]
+        for index in loop(plan.border):
+            lines[plan.border_to[index] + shift] = lines[plan.spare + index]
+
     def fetch_last_row(self, position: Value, windows: Strip) -> None:
-        """The share of prefetching that is left for the pass along the line, which keeps the
-        memory busy meanwhile. ``position`` is that of the windows' last row."""
+        """Prefetch a later row while the line is merged, when the memory would be idle.
+        ``position`` is that of the windows' last row."""
         stride = self._variant.stride or 0
         row = self._values(position - self._plan.row_start + self._plan.first_row) + self._ahead
         for vector in range(stride):
@@ -221,20 +224,11 @@ class Cells:
             weight = read_weights(variant, data, self.plane.get(), row, self._plan.left, strip)
         cell = Cell(value, weight, position << self._plan.place_shift)
         state = {name: one for tally in self._tallies for name, one in tally.of(cell).items()}
-        # A winner must be a valid cell even where no other state is masked.
-        masks = not variant.hopeful or "place" in state
+        # The extreme that gets a gradient must be a valid cell, even in the dense kernel.
+        masks = not variant.dense or "place" in state
         if not masks or (valid := is_valid(variant, value, data.rules)) is None:
             return state
         return {
             name: where(valid, state[name], empty)
             for name, empty in empty_state(self._tallies).items()
         }
-
-
-def copy_border(plan: CellsPlan, lines: Lines, shift: Value) -> None:
-    """``shift`` moves the whole layout to another part of the scratch."""
-    # In two steps: a column can land where another one's copy is to go.
-    for index in loop(plan.border):
-        lines[plan.spare + index] = lines[plan.border_from[index] + shift]
-    for index in loop(plan.border):
-        lines[plan.border_to[index] + shift] = lines[plan.spare + index]

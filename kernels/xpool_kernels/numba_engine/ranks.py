@@ -5,36 +5,23 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from xpool_kernels.allocation import LANES
 from xpool_kernels.blocks import Taps
 from xpool_kernels.dtypes import FLOAT64
-from xpool_kernels.numba_engine.cells import (
-    Cells,
-    CellsPlan,
-    Input,
-    copy_border,
-    leave_if_stopped,
-    plan_cells,
-)
+from xpool_kernels.numba_engine.cells import Cells, CellsPlan, Input, plan_cells
 from xpool_kernels.numba_engine.lines import Lines, Scratch, Space, new_scratch
 from xpool_kernels.numba_engine.results import as_result
-from xpool_kernels.numba_engine.simd import (
-    LANES,
-    Pointer,
-    Value,
-    Variable,
-    constant,
-    loop,
-    maximum,
-    minimum,
-    repeat_while,
-    strips,
-    where,
-)
+from xpool_kernels.numba_engine.simd.control import Variable, loop, repeat_while
+from xpool_kernels.numba_engine.simd.memory import Pointer, strips
+from xpool_kernels.numba_engine.simd.values import Value, constant, maximum, minimum, where
 from xpool_kernels.numba_engine.variants import Variant
-from xpool_kernels.numba_engine.windows import Grid, line_geometry, new_grid, window
+from xpool_kernels.numba_engine.windows import Grid, line_windows, new_grid, window
+from xpool_kernels.reductions import MEDIAN, MODE
 
 
 class RanksPlan(NamedTuple):
+    """The sizes, the scratch and the sorting network of ``rank_windows``."""
+
     grid: Grid
     cells: CellsPlan
     scratch: Scratch
@@ -53,7 +40,7 @@ class RanksPlan(NamedTuple):
 
 
 def plan_ranks(variant: Variant, rows: Taps, columns: Taps) -> RanksPlan:
-    space, geometry = Space(), line_geometry(columns)
+    space, geometry = Space(), line_windows(columns)
     cells = plan_cells(rows, columns, geometry.reach, 0, space)
     lines = cells.line + space.length * np.arange(rows.window)
     places = (lines[:, None] + columns.dilation * np.arange(columns.window)).ravel()
@@ -82,7 +69,7 @@ def rank_windows(
     for plane in loop(data.planes):
         cells.plane.set(plane)
         for row in loop(grid.rows):
-            leave_if_stopped(data)
+            data.leave_if_stopped()
             for tap in loop(plan.row_taps):
                 found, read = cells.rows_by_index(
                     row * grid.row_stride + tap * plan.row_dilation, 1, 1
@@ -90,7 +77,7 @@ def rank_windows(
                 for strip in cells.strips():
                     state = lines.fold((), found, partial(read, strip))
                     lines.store(plan.cells.landing + tap * plan.pitch, strip, state)
-                copy_border(plan.cells, lines, tap * plan.pitch)
+                cells.copy_border(lines, tap * plan.pitch)
 
             for strip in strips(grid.columns):
                 # Cells that are missing or clipped hold the highest value, and so come last.
@@ -101,7 +88,7 @@ def rank_windows(
                     count.set(count.get() + state["count"])
                 _sort(plan, data)
                 one = window(variant, data, grid, row, strip, {"count": count.get()})
-                pick = _median if variant.reduction == "median" else _mode
+                pick = {MEDIAN: _median, MODE: _mode}[variant.reduction.statistic]
                 result = as_result(variant, pick(plan, one.cells.astype(np.int32)), missing)
                 line = out + (plane * grid.rows + row) * grid.columns
                 strip.store(line, one.or_else(result, missing))
@@ -109,7 +96,7 @@ def rank_windows(
 
 def _sort(plan: RanksPlan, data: Input) -> None:
     for number in loop(plan.passes):
-        leave_if_stopped(data)
+        data.leave_if_stopped()
         distance, block, phase = (plan.network[3 * number + field] for field in range(3))
         tap = Variable(phase)
         with repeat_while(lambda: tap.get() + distance < plan.taps):  # noqa: B023

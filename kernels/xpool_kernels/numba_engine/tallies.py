@@ -1,17 +1,17 @@
 """Tallies: what is known about some cells, and how to merge what is known about two sets.
 
-Every reduction but median and mode is a few tallies and a last step. A state maps the names
+Every statistic but median and mode is a few tallies and a last step. A state maps the names
 of its tallies' fields to their values.
 """
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple, Protocol, TypeAlias
+from typing import Any, ClassVar, NamedTuple, Protocol, TypeAlias
 
 import numpy as np
 
 from xpool_kernels.dtypes import FLOAT64, DType, infinities
-from xpool_kernels.numba_engine.simd import Value, constant, maximum, minimum, where
+from xpool_kernels.numba_engine.simd.values import Value, constant, maximum, minimum, where
 
 State: TypeAlias = Mapping[str, Value]
 
@@ -24,6 +24,8 @@ class Cell(NamedTuple):
 
 
 class Tally(Protocol):
+    """A partial result in vectors: how to make it of one cell, and how to merge two."""
+
     @property
     def empty(self) -> dict[str, Any]:
         """The state of no cells, as NumPy scalars. Merging it changes no bit."""
@@ -35,12 +37,14 @@ class Tally(Protocol):
 
 @dataclass(frozen=True)
 class Sum:
-    """Of the cells' values (``total``), of their weights (``weight``) or of 1 (``count``)."""
+    """A sum of the cells' values (``total``), of their weights (``weight``) or of 1 (``count``)."""
 
     name: str
     dtype: DType
     skips_weightless: bool = True
     """If not, a missing or infinite cell of weight 0 shows as NaN."""
+    squares: bool = False
+    """The total is of the values' squares."""
 
     @property
     def empty(self) -> dict[str, Any]:
@@ -48,6 +52,7 @@ class Sum:
 
     def of(self, cell: Cell) -> State:
         term = cell.value.astype(self.dtype) if self.name == "total" else constant(1, self.dtype)
+        term = term * term if self.squares else term
         if cell.weight is not None and self.name == "weight":
             term = cell.weight
         elif cell.weight is not None and self.name == "total":
@@ -61,7 +66,7 @@ class Sum:
 
 @dataclass(frozen=True)
 class Extreme:
-    """NaN never wins, so that it need not be masked."""
+    """The largest or the smallest cell. NaN never wins, so that it need not be masked."""
 
     dtype: DType
     largest: bool
@@ -97,7 +102,6 @@ class Winner(Extreme):
         return {name: where(wins, second[name], first[name]) for name in self.empty}
 
 
-@dataclass(frozen=True)
 class Spread:
     """Total weight, mean and sum of squared deviations, merged as by Chan, Golub and LeVeque.
 
@@ -105,9 +109,7 @@ class Spread:
     no precision, and equal cells have no spread at all.
     """
 
-    @property
-    def empty(self) -> dict[str, Any]:
-        return dict.fromkeys(("weight", "pivot", "offset", "squares"), np.float64(0))
+    empty: ClassVar = dict.fromkeys(("weight", "pivot", "offset", "squares"), np.float64(0))
 
     def of(self, cell: Cell) -> State:
         weight = constant(1, FLOAT64) if cell.weight is None else cell.weight
@@ -128,16 +130,13 @@ class Spread:
         return {name: where(first["weight"] > 0, merged[name], second[name]) for name in merged}
 
 
-@dataclass(frozen=True)
 class Slopes:
-    """The function ``slope * (x - pivot) + rest``: a sum of windows' pulls on a cell ``x``.
+    """The function ``slope * (x - pivot) + rest``: the summed gradient of windows for a cell ``x``.
 
     It merges windows, and is never made of cells.
     """
 
-    @property
-    def empty(self) -> dict[str, Any]:
-        return dict.fromkeys(("slope", "pivot", "rest"), np.float64(0))
+    empty: ClassVar = dict.fromkeys(("slope", "pivot", "rest"), np.float64(0))
 
     def of(self, cell: Cell) -> State:
         raise NotImplementedError
@@ -146,16 +145,9 @@ class Slopes:
         # Moving the flatter one to the other's pivot loses the least precision.
         pivot = where(abs(first["slope"]) >= abs(second["slope"]), first["pivot"], second["pivot"])
         rests = [one["rest"] + one["slope"] * (pivot - one["pivot"]) for one in (first, second)]
-        return {
-            "slope": first["slope"] + second["slope"],
-            "pivot": pivot,
-            "rest": rests[0] + rests[1],
-        }
+        slope = first["slope"] + second["slope"]
+        return {"slope": slope, "pivot": pivot, "rest": rests[0] + rests[1]}
 
 
 def empty_state(tallies: Sequence[Tally]) -> dict[str, Any]:
     return {name: value for tally in tallies for name, value in tally.empty.items()}
-
-
-def merged(tallies: Sequence[Tally], first: State, second: State) -> State:
-    return {name: one for tally in tallies for name, one in tally.merge(first, second).items()}

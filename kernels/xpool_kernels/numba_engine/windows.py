@@ -4,32 +4,16 @@ from collections.abc import Iterator
 from math import log2
 from typing import Any, NamedTuple
 
+from xpool_kernels.allocation import LANES
 from xpool_kernels.blocks import Taps
-from xpool_kernels.numba_engine.along import AlongPlan, Geometry, along, plan_along
-from xpool_kernels.numba_engine.cells import (
-    Cells,
-    CellsPlan,
-    Input,
-    copy_border,
-    leave_if_stopped,
-    plan_cells,
-)
-from xpool_kernels.numba_engine.down import Down, plan_down
+from xpool_kernels.numba_engine.along import AlongPlan, LineWindows, along, plan_along
+from xpool_kernels.numba_engine.cells import Cells, CellsPlan, Input, plan_cells
+from xpool_kernels.numba_engine.down import RowMerger, plan_down
 from xpool_kernels.numba_engine.lines import Lines, Scratch, Space, new_scratch
-from xpool_kernels.numba_engine.scan import Scan, plan_scan
-from xpool_kernels.numba_engine.simd import (
-    LANES,
-    Strip,
-    Value,
-    constant,
-    lane_numbers,
-    loop,
-    maximum,
-    minimum,
-    strips,
-    when,
-    where,
-)
+from xpool_kernels.numba_engine.scan import RowScanner, plan_scan
+from xpool_kernels.numba_engine.simd.control import loop, when
+from xpool_kernels.numba_engine.simd.memory import Strip, strips
+from xpool_kernels.numba_engine.simd.values import Value, lane_numbers, maximum, minimum, where
 from xpool_kernels.numba_engine.tallies import State
 from xpool_kernels.numba_engine.variants import Variant, place_shift
 
@@ -52,6 +36,8 @@ class Grid(NamedTuple):
 
 
 class WindowsPlan(NamedTuple):
+    """The sizes and the scratch of a ``WindowMerger``."""
+
     grid: Grid
     cells: CellsPlan
     batch: Any
@@ -70,20 +56,20 @@ def new_grid(variant: Variant, rows: Taps, columns: Taps) -> Grid:
     return Grid(len(heights), len(widths), rows.stride, len(columns.cells), heights, widths)
 
 
-def line_geometry(columns: Taps) -> Geometry:
-    """The stride of a lone window would only waste memory."""
+def line_windows(columns: Taps) -> LineWindows:
+    """A lone window gets stride 1, since its own would only waste memory."""
     count = len(columns.present)
-    return Geometry(count, columns.window, columns.stride if count > 1 else 1, columns.dilation)
+    return LineWindows(count, columns.window, columns.stride if count > 1 else 1, columns.dilation)
 
 
 def plan_windows(variant: Variant, rows: Taps, columns: Taps) -> WindowsPlan:
-    space, geometry = Space(), line_geometry(columns)
+    space, geometry = Space(), line_windows(columns)
     cells = plan_cells(rows, columns, geometry.reach, place_shift(columns), space)
     pitch, batch = space.length, 2 ** int(log2(max(_BATCH_CELLS / len(columns.cells), 1)))
     space.take((batch - 1) * pitch)
     width = cells.width + cells.has_constant
     down = (
-        plan_scan(rows, width, variant.wide_tallies, space)
+        plan_scan(rows, width, variant.read_tallies, space)
         if variant.scans
         else plan_down(rows, width, space)
     )
@@ -105,6 +91,10 @@ class Window(NamedTuple):
     has_result: Value | None
     """None if all have."""
 
+    @property
+    def weight(self) -> Value:
+        return self.state.get("weight", self.cells)
+
     def or_else(self, result: Value, missing: Any) -> Value:
         return result if self.has_result is None else where(self.has_result, result, missing)
 
@@ -113,7 +103,7 @@ def window(
     variant: Variant, data: Input, grid: Grid, row: Value, strip: Strip, state: State
 ) -> Window:
     present = strip.load(grid.widths, 1) * grid.heights[row]
-    if variant.hopeful:
+    if variant.dense:
         return Window(strip, state, present, None)
     needed = maximum(
         where(data.rules.skipna, 0, present), data.rules.min_count.astype(variant.work)
@@ -121,21 +111,19 @@ def window(
     return Window(strip, state, state["count"], state["count"] >= needed)
 
 
-class Windows:
+class WindowMerger:
+    """Gives the merged state of every window, a row of windows at a time."""
+
     def __init__(self, variant: Variant, data: Input, plan: WindowsPlan) -> None:
         self._variant, self._data, self._plan = variant, data, plan
         self._lines = Lines(plan.scratch, variant.tallies)
-        ahead = (
-            constant(1) if variant.scans or len(variant.down or ()) > 1 else plan.grid.row_stride
+        ahead = plan.batch if variant.keeps_rows else plan.batch * plan.grid.row_stride
+        self._cells = Cells(variant, data, plan.cells, variant.read_tallies, ahead)
+        self._down: RowMerger | RowScanner = (
+            RowScanner(plan.down, variant.read_tallies, self._lines, self._cells)
+            if variant.scans
+            else RowMerger(plan.down, variant.down, self._lines, self._cells, long=variant.long)
         )
-        ahead *= plan.batch
-        self._down: Down | Scan
-        if variant.scans:
-            self._cells = Cells(variant, data, plan.cells, variant.wide_tallies, ahead)
-            self._down = Scan(plan.down, variant.wide_tallies, self._lines, self._cells)
-        else:
-            self._cells = Cells(variant, data, plan.cells, variant.tallies, ahead)
-            self._down = Down(plan.down, variant.down, self._lines, self._cells, long=variant.long)
 
     def planes(self) -> Iterator[Value]:
         for plane in loop(self._data.planes):
@@ -150,7 +138,7 @@ class Windows:
             for strip in strips(plan.grid.columns):
                 yield window(variant, self._data, plan.grid, row, strip, {})
             return
-        leave_if_stopped(self._data)
+        self._data.leave_if_stopped()
         slot = row & (plan.batch - 1)
         with when(slot == 0):
             for ahead in loop(minimum(plan.batch, plan.grid.rows - row)):
@@ -169,7 +157,7 @@ class Windows:
         self._down.advance(first)
         for strip, state in self._down.window(first):
             lines.store(plan.cells.landing + shift, strip, state)
-        copy_border(plan.cells, lines, shift)
+        self._cells.copy_border(lines, shift)
         for start in loop(plan.grid.positions, step=LANES) if "place" in lines.fields else ():
             # Each place gets its column. The empty place has all bits set, and so stays empty.
             places = lines.fields["place"] + (plan.cells.line + shift + start)

@@ -5,39 +5,42 @@ that of the windows. Within a band, going through the row taps in reverse gives 
 """
 
 from collections.abc import Callable
-from functools import partial
 
 import numpy as np
 
 from xpool_kernels.blocks import Taps
 from xpool_kernels.dtypes import FLOAT64, Array
 from xpool_kernels.numpy_engine.bands import Band, bands
-from xpool_kernels.numpy_engine.results import extreme, noting_overflows, spread
-from xpool_kernels.pooling import Rules
+from xpool_kernels.numpy_engine.results import extreme, mean_square, noting_overflows, spread
+from xpool_kernels.reductions import (
+    MAX,
+    MEAN,
+    MEAN_SQUARE,
+    MIN,
+    SUM,
+    VARIANCE,
+    Reduction,
+    Statistic,
+)
+from xpool_kernels.slab import Slab
 from xpool_kernels.stopping import until_stopped
 
 
-def backward(
-    reduction: str,
-    x: Array,
-    weights: Array | None,
-    grad: Array,
-    rows: Taps,
-    columns: Taps,
-    rules: Rules,
-    out: Array,
-) -> bool:
+def backward(reduction: Reduction, slab: Slab, grad: Array, out: Array) -> bool:
+    gradient = _GRADIENTS[reduction.statistic]
     out[...] = 0
     with noting_overflows() as overflows:
-        for band in bands(x, weights, rows, columns, rules):
+        for band in bands(slab):
             if band.row_taps:
                 live = np.where(band.has_result, grad[band.index], 0)
-                _GRADIENTS[reduction](band, live, out[band.index[0]])
+                gradient(reduction, band, live, out[band.index[0]])
     return bool(overflows)
 
 
-def _linear(band: Band, grad: Array, out: Array, *, averages: bool) -> None:
-    shares = _per_weight(band, grad) if averages else grad
+def _of_total(reduction: Reduction, band: Band, grad: Array, out: Array) -> None:
+    shares = _per_weight(band, grad) if reduction.statistic.averages else grad
+    if squares := reduction.statistic == MEAN_SQUARE:
+        shares = _slope(reduction, shares, mean_square(band, FLOAT64))
     padded = np.zeros((*grad.shape[:-1], len(band.columns.cells)))
     for columns in until_stopped(band.column_taps):
         padded[..., columns] += shares
@@ -45,7 +48,7 @@ def _linear(band: Band, grad: Array, out: Array, *, averages: bool) -> None:
     for tap in until_stopped(reversed(band.row_taps)):
         if tap.source is None:
             continue
-        share = line
+        share = np.where(line != 0, line * band.values[:, tap.rows], 0) if squares else line
         if band.weights is not None:
             weights = band.weights[:, tap.rows]
             share = np.where(weights > 0, share * weights, 0)
@@ -54,8 +57,8 @@ def _linear(band: Band, grad: Array, out: Array, *, averages: bool) -> None:
         )
 
 
-def _to_winners(band: Band, grad: Array, out: Array, *, largest: bool) -> None:
-    best = extreme(band, band.values.dtype, largest=largest)
+def _to_winners(reduction: Reduction, band: Band, grad: Array, out: Array) -> None:
+    best = extreme(band, band.values.dtype, largest=reduction.statistic == MAX)
     values, valid = band.padded_cells()
     taps = band.columns
     winning_row = np.full(best.shape, -1)
@@ -72,10 +75,10 @@ def _to_winners(band: Band, grad: Array, out: Array, *, largest: bool) -> None:
     np.add.at(out.reshape(-1), winners[inside], grad[inside])
 
 
-def _of_spread(band: Band, grad: Array, out: Array, *, root: bool) -> None:
+def _of_spread(reduction: Reduction, band: Band, grad: Array, out: Array) -> None:
     values, weights, centre, shift, variance = spread(band)
     shares = _per_weight(band, grad)
-    slope = np.where(variance == 0, 0, shares / np.sqrt(variance)) if root else 2 * shares
+    slope = _slope(reduction, shares, variance)
     for tap in reversed(band.row_taps):
         if tap.source is None:
             continue
@@ -85,6 +88,13 @@ def _of_spread(band: Band, grad: Array, out: Array, *, root: bool) -> None:
             share = slope * weight * (values[:, tap.rows, columns] - centre - shift)
             padded[..., columns] += np.where((weight > 0) & (shares != 0), share, 0)
         out[:, tap.source] += _unpad(padded, band.columns, out.shape[-1])
+
+
+def _slope(reduction: Reduction, shares: Array, squares: Array) -> Array:
+    """How fast a cell's share grows with the cell, given each window's mean of squares."""
+    if not reduction.root:
+        return 2 * shares
+    return np.where((squares == 0) | (shares == 0), 0, shares / np.sqrt(squares))
 
 
 def _per_weight(band: Band, grad: Array) -> Array:
@@ -105,11 +115,11 @@ def _unpad(padded: Array, taps: Taps, width: int) -> Array:
     return line
 
 
-_GRADIENTS: dict[str, Callable[[Band, Array, Array], None]] = {
-    "mean": partial(_linear, averages=True),
-    "sum": partial(_linear, averages=False),
-    "max": partial(_to_winners, largest=True),
-    "min": partial(_to_winners, largest=False),
-    "var": partial(_of_spread, root=False),
-    "std": partial(_of_spread, root=True),
+_GRADIENTS: dict[Statistic, Callable[[Reduction, Band, Array, Array], None]] = {
+    SUM: _of_total,
+    MEAN: _of_total,
+    MEAN_SQUARE: _of_total,
+    VARIANCE: _of_spread,
+    MAX: _to_winners,
+    MIN: _to_winners,
 }

@@ -13,9 +13,7 @@ from xpool.graph.expr import Expr
 from xpool.labels.dims import PooledDims
 from xpool.operations import Computed, Request, ResultLayout, forward
 from xpool.operations.merging import Merged, finished, merged
-from xpool.operations.partials import can_merge
 from xpool.operations.pooled import Pooled
-from xpool.operations.ranks import ranked
 from xpool.operations.selection import select
 from xpool_kernels import PoolingError, checks
 from xpool_kernels.dtypes import DType, is_integer
@@ -26,7 +24,6 @@ _TOP_SIZE = 256
 # Partial results are several wide numbers each. For smaller windows they would cost more than
 # pooling the source again.
 _FIRST_MERGED_WINDOW = 8
-_NOT_ITSELF = ("count", "var", "std", "circmean")
 _FIXED = [*(option.name for option in fields(Geometry)), "padding_value"]
 
 
@@ -87,7 +84,7 @@ class Levels:
     @property
     def warnings(self) -> list[str]:
         """Those that only a job, which cuts blocks, has cause for."""
-        names = [name for name, one in self.variables.items() if not can_merge(one.pooling)]
+        names = [name for name, one in self.variables.items() if not one.pooling.reduction.merges]
         if not names or (window := self.factor ** (len(self.layouts) - 1)) == 1:
             return []
         return [
@@ -141,13 +138,12 @@ def _sharing_inputs(
     """The levels with new expressions, which all go back to the same inputs."""
     pooled = [_kernel_of(one.expr) for one in levels]
     inputs, pooling = pooled[0].inputs, pooled[0].pooling
-    direct = (replace(one, inputs=inputs) for one in pooled)
-    exprs: list[Expr] = [one if can_merge(pooling) else ranked(one) for one in direct]
+    exprs: list[Expr] = [replace(one, inputs=inputs) for one in pooled]
     if _changes_nothing(pooled[0]):
         exprs[0] = inputs[0]
     partials: dict[int, Merged] = {}
     window = factor ** (first := first_merged_level(factor))
-    for level in range(first, len(levels)) if can_merge(pooling) else ():
+    for level in range(first, len(levels)) if pooling.reduction.merges else ():
         partials[level] = merged(pooled[level], inputs, window)
         exprs[level] = finished(partials[level])
         inputs, window = (partials[level],), factor
@@ -161,7 +157,7 @@ def _sharing_inputs(
 def _changes_nothing(level: Pooled) -> bool:
     """Whether windows of one cell give the source back."""
     pooling = level.pooling
-    keeps_value = pooling.reduction.name not in _NOT_ITSELF and not pooling.weighted
+    keeps_value = pooling.reduction.keeps_lone_cell and not pooling.weighted
     keeps_gaps = is_integer(level.dtype) or not pooling.rules.has_nodata
     same_type = level.dtype == level.inputs[0].dtype
     return keeps_value and keeps_gaps and same_type and pooling.rules.min_count == 1

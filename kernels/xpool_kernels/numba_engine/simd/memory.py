@@ -6,12 +6,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from llvmlite import ir
 
-from xpool_kernels.allocation import CACHE_LINE
+from xpool_kernels.allocation import CACHE_LINE, LANES
 from xpool_kernels.dtypes import INT64, DType
 from xpool_kernels.numba_engine.simd.control import loop, when
 from xpool_kernels.numba_engine.simd.values import (
     BUILDER,
-    LANES,
     Value,
     call,
     constant,
@@ -25,7 +24,7 @@ _INT32 = ir.IntType(32)
 
 
 class Pointer:
-    """``pointer + n`` is n cells further on, and ``pointer[n]`` is that cell."""
+    """An address in a kernel. ``pointer + n`` is n cells on, and ``pointer[n]`` is that cell."""
 
     def __init__(self, code: Any, dtype: DType) -> None:
         self._code, self.dtype = BUILDER.get().bitcast(code, llvm_type(dtype).as_pointer()), dtype

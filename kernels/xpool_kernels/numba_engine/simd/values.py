@@ -8,9 +8,9 @@ import numpy as np
 from llvmlite import ir
 from numba.core import cgutils
 
+from xpool_kernels.allocation import LANES
 from xpool_kernels.dtypes import INT64, DType
 
-LANES = 16
 BOOL: DType = np.dtype(bool)
 BUILDER: ContextVar[Any] = ContextVar("builder")
 
@@ -35,7 +35,7 @@ def _comparison(operator: str) -> Callable[..., "Value"]:
 
 
 class Value:
-    """A scalar or a vector. A scalar or a Python number that meets a vector is repeated."""
+    """A scalar or a vector in a kernel. A scalar that meets a vector is repeated."""
 
     def __init__(self, code: Any, dtype: DType) -> None:
         self.code, self.dtype = code, dtype
