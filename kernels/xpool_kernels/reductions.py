@@ -15,6 +15,7 @@ ReductionName: TypeAlias = Literal[
 @dataclass(frozen=True)
 class Reduction:
     name: str
+    summary: str = ""
     takes_weights: bool = False
     takes_complex: bool = False
     has_gradient: bool = False

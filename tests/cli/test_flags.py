@@ -1,23 +1,43 @@
 """From flags to the request model."""
 
-from inspect import signature
+import re
 
 import numpy as np
 import pytest
+import typer
 
 from xpool import PoolingError
 from xpool.cli import _app
 from xpool.cli.flags import parse_spec
-from xpool.cli.pooling import backward
-from xpool.schema.request import WeightsSource, inputs_of
+from xpool.schema.request import PROCESSES, WeightsSource, options_of
+from xpool_kernels.reductions import REDUCTIONS
 
 
 def parsed(**flags):
     return parse_spec("pool", {"source": "a.nc"}, {"window": "2"} | flags).inputs
 
 
-def test_every_input_is_an_argument_or_a_flag():
-    assert set(inputs_of("backward")) <= set(signature(backward).parameters)
+def parameters(process):
+    return {one.name: one for one in typer.main.get_command(_app).commands[process].params}
+
+
+@pytest.mark.parametrize("process", PROCESSES)
+def test_the_arguments_and_flags_are_the_inputs_of_the_process(process):
+    own = {"plan", "workers", "scheduler", "server", "upload", "as_json", "weights_source"}
+    assert set(parameters(process)) - own == set(options_of(process))
+    assert all(one.help for one in parameters(process).values())
+
+
+def test_the_help_names_the_reductions_that_can_serve():
+    def named(process, flag):
+        return set(re.findall(r"\w+", parameters(process)[flag].help)) & set(REDUCTIONS)
+
+    def able(ability):
+        return {name for name, one in REDUCTIONS.items() if getattr(one, ability)}
+
+    assert named("pool", "reduction") == named("pyramid", "reduction") == set(REDUCTIONS)
+    assert named("backward", "reduction") == able("has_gradient")
+    assert named("pool", "weights") == able("takes_weights")
 
 
 @pytest.mark.parametrize(

@@ -10,7 +10,7 @@ import xpool
 from tests.harness import LONG_JOB, refusal
 from tests.samples import assert_same_bits, ocean
 from tests.server.guarded import BEARER, JOB
-from xpool.schema.request import inputs_of
+from xpool.schema.request import options_of
 
 EXCEPTIONS = "http://www.opengis.net/def/exceptions/ogcapi-processes-1/1.0"
 
@@ -44,7 +44,7 @@ def test_owslib_with_a_token_behind_a_proxy(guarded, monkeypatch):
 @pytest.mark.parametrize("process", ["pool", "backward", "pyramid"])
 def test_descriptions_follow_the_request_model(service, process):
     response = service.http.get(f"/processes/{process}")
-    assert list(response.json()["inputs"]) == inputs_of(process)
+    assert list(response.json()["inputs"]) == list(options_of(process))
     for newer in ('"$ref"', '"const"', '"prefixItems"', '"null"'):
         assert newer not in response.text
 

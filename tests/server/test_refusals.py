@@ -32,7 +32,7 @@ JOB = {"source": "sst.nc", "window": 2}
         ({"dtype": "text"}, 422, "dtype must be"),
         ({"kernel_size": 2}, 422, "Unknown name 'kernel_size'"),
         ({"grad": "sst.nc"}, 422, "Only a backward job"),
-        ({"process": "backward"}, 422, "needs grad"),
+        ({"process": "backward"}, 422, "grad is required"),
         ({"process": "backward", "grad": "sst.zarr"}, 422, "grad has shape"),
         ({"process": "unpool"}, 422, "process cannot be"),
         ({"target": "~/out.nc"}, 403, "outside the data roots"),

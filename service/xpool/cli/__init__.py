@@ -12,8 +12,7 @@ from xpool import __version__
 from xpool.cli.command import StrictCommand
 from xpool.cli.info import info
 from xpool.cli.jobs import jobs
-from xpool.cli.pooling import backward, pool
-from xpool.cli.pyramids import pyramid
+from xpool.cli.pooling import backward, pool, pyramid
 from xpool.cli.serving import serve
 from xpool.errors import explain
 from xpool_kernels import PoolingError

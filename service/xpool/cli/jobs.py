@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from xpool.cli.command import StrictCommand
-from xpool.cli.execution import AsJson, print_json, print_written
+from xpool.cli.printing import AsJson, print_json, print_table, print_written
 
 if TYPE_CHECKING:
     from xpool.client import Client
@@ -38,7 +38,7 @@ def list_jobs(
         print_json(documents)
     else:
         heads = ("ID", "PROCESS", "STATUS", "DONE", "CREATED", "SOURCE")
-        _print_table([heads, *map(_row, documents)])
+        print_table([heads, *map(_row, documents)])
 
 
 @jobs.command(cls=StrictCommand)
@@ -99,16 +99,8 @@ def _print_job(job: dict[str, Any], as_json: bool) -> None:
     rows += [
         (name, _local(job[name])) for name in ("created", "started", "finished") if name in job
     ]
-    _print_table([*rows, *job["inputs"].items()])
+    print_table([*rows, *job["inputs"].items()])
 
 
 def _local(time: str) -> str:
     return f"{datetime.fromisoformat(time).astimezone():%Y-%m-%d %H:%M:%S}"
-
-
-def _print_table(rows: Sequence[Sequence[Any]]) -> None:
-    # Other people's file names must not drive this terminal.
-    texts = [[str(c) if str(c).isprintable() else repr(c) for c in row] for row in rows]
-    widths = [max(map(len, column)) for column in zip(*texts, strict=True)]
-    for row in texts:
-        typer.echo("  ".join(map(str.ljust, row, widths)).rstrip())

@@ -1,24 +1,97 @@
-"""xpool pool and xpool backward."""
+"""xpool pool, xpool backward and xpool pyramid."""
 
+from collections.abc import Callable
+from inspect import Signature, signature
 from typing import Annotated, Any
 
 import typer
 
-from xpool.cli.execution import Source, Target, execute, with_run_flags
-from xpool.cli.flags import with_job_flags
+from xpool.cli.flags import job_flags, parse_spec
+from xpool.cli.printing import AsJson, print_written
+from xpool.schema.request import JobSpec, Process
+from xpool_kernels import PoolingError
 
+Source = Annotated[
+    list[str], typer.Argument(metavar="SOURCE...", help="A file or store, or several in a series.")
+]
 Grad = Annotated[str, typer.Argument(metavar="GRAD", help="The gradient of the forward result.")]
+Target = Annotated[str, typer.Argument(metavar="TARGET", help="Ends in .zarr, .nc or .tif.")]
+_PyramidTarget = Annotated[
+    str, typer.Argument(metavar="TARGET", help="Ends in .zarr, .ome.zarr or .tif.")
+]
 
 
-@with_job_flags
-@with_run_flags
-def pool(source: Source, target: Target, **flags: Any) -> None:
-    """Pool SOURCE, and write the result to TARGET."""
-    execute("pool", {"source": source, "target": target}, flags)
+def _job_command(process: Process, summary: str, **arguments: Any) -> Callable[..., None]:
+    """A command whose signature has these arguments, the process's inputs and `_run`'s flags."""
+    _, *run_flags = signature(_run).parameters.values()
+
+    def command(**given: Any) -> None:
+        paths = {name: given.pop(name) for name in arguments}
+        how = {one.name: given.pop(one.name) for one in run_flags}
+        _run(parse_spec(process, paths, given), **how)
+
+    flags = job_flags(process)
+    own = [
+        flags.pop(n).replace(annotation=a, default=Signature.empty) for n, a in arguments.items()
+    ]
+    parameters = [*own, *flags.values(), *run_flags]
+    command.__name__, command.__doc__ = process, summary
+    command.__signature__ = Signature(parameters)  # type: ignore[attr-defined]
+    command.__annotations__ = {one.name: one.annotation for one in parameters}
+    return command
 
 
-@with_job_flags
-@with_run_flags
-def backward(source: Source, grad: Grad, target: Target, **flags: Any) -> None:
-    """Write the gradient with respect to SOURCE to TARGET. Give the forward pass's options."""
-    execute("backward", {"source": source, "grad": grad, "target": target}, flags)
+def _run(
+    spec: JobSpec,
+    *,
+    plan: Annotated[
+        bool, typer.Option("--plan", help="Print the plan as JSON, and run nothing.")
+    ] = False,
+    workers: Annotated[
+        int | None, typer.Option(min=1, help="Blocks at a time. Default: one per core.")
+    ] = None,
+    scheduler: Annotated[
+        str | None, typer.Option(metavar="ADDRESS", help="Run on this Dask cluster.")
+    ] = None,
+    server: Annotated[
+        str | None,
+        typer.Option(metavar="URL", help="Run on this service, with paths in its data roots."),
+    ] = None,
+    upload: Annotated[
+        bool,
+        typer.Option("--upload", help="With --server: send local inputs, and fetch the result."),
+    ] = False,
+    as_json: AsJson = False,
+) -> None:
+    if server is None and upload:
+        raise PoolingError("--upload needs a service. Add --server URL.")
+    if server is not None and (scheduler or workers):
+        raise PoolingError("A service has its own workers. Leave out --scheduler and --workers.")
+    # Imported on demand, so that --help and mistyped flags answer sooner.
+    if server is None:
+        from xpool.cli.running import run_here
+
+        outcome = run_here(spec, plan_only=plan, scheduler=scheduler, threads=workers)
+    else:
+        from xpool.cli.remote import run_on_service
+
+        outcome = run_on_service(spec, server, plan_only=plan, upload=upload)
+    print_written(outcome, spec.inputs.target, as_json or plan)
+
+
+pool = _job_command(
+    "pool", "Pool SOURCE, and write the result to TARGET.", source=Source, target=Target
+)
+backward = _job_command(
+    "backward",
+    "Write the gradient with respect to SOURCE to TARGET. Give the forward pass's options.",
+    source=Source,
+    grad=Grad,
+    target=Target,
+)
+pyramid = _job_command(
+    "pyramid",
+    "Write ever coarser levels of SOURCE to TARGET, each pooled from SOURCE itself.",
+    source=Source,
+    target=_PyramidTarget,
+)

@@ -4,6 +4,7 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
+from typing import Any
 
 import typer
 from rich.console import Console
@@ -27,14 +28,17 @@ from xpool_kernels import PoolingError
 _RETRIES = 5
 
 
-def run_here(spec: JobSpec, *, plan_only: bool, scheduler: str | None, threads: int | None) -> Plan:
+def run_here(
+    spec: JobSpec, *, plan_only: bool, scheduler: str | None, threads: int | None
+) -> dict[str, Any]:
+    """The plan, or the finished job."""
     with dask_cluster(scheduler, required=True) if scheduler else local_threads(threads) as workers:
         plan_for = partial(make_plan, spec, Anywhere())
         plan = plan_for(workers.capacity())
         assert plan.target is not None
         if plan_only:
             check_target(plan.target, plan.work.output, overwrite=spec.inputs.overwrite)
-            return plan
+            return plan.document_with_target().model_dump(mode="json")
         for warning in plan.warnings:
             typer.echo(f"Warning: {warning}", err=True)
         try:
@@ -43,7 +47,8 @@ def run_here(spec: JobSpec, *, plan_only: bool, scheduler: str | None, threads: 
             _leave(plan.target, error)
             raise
         discard_staging(plan.target, None)
-    return plan
+    outcome = {"processID": spec.process, "status": "successful", "target": str(plan.target)}
+    return outcome | {"warnings": list(plan.warnings)}
 
 
 def _run_patiently(

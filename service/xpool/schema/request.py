@@ -1,7 +1,7 @@
-"""The one request model, for HTTP and the command line."""
+"""The request model. Each input is declared here alone, for HTTP, the flags and the web page."""
 
-from collections.abc import Callable, Iterable, Mapping
-from typing import Annotated, Any, Literal, Self, TypeAlias
+from collections.abc import Iterable, Mapping
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Self, TypeAlias, get_args
 
 from pydantic import (
     BaseModel,
@@ -10,25 +10,72 @@ from pydantic import (
     StrictBool,
     StrictInt,
     StringConstraints,
+    ValidationInfo,
     field_validator,
     model_validator,
 )
 
 from xpool.errors import listed
-from xpool_kernels.checks import as_keyword, as_type_name, as_whole
+from xpool.schema import syntax
+from xpool.schema.option import Choice, Option, Section, choices_of, takes
+from xpool_kernels.checks import as_keyword
 from xpool_kernels.padding import Extreme, Mode, Same
 from xpool_kernels.pooling import EngineName
-from xpool_kernels.reductions import REDUCTIONS, ReductionName
+from xpool_kernels.reductions import REDUCTIONS
 
 Process: TypeAlias = Literal["pool", "backward", "pyramid"]
 FormatName: TypeAlias = Literal["zarr", "netcdf", "geotiff", "ome-zarr"]
 Codec: TypeAlias = Literal["lz4", "zstd", "deflate", "none"]
+PROCESSES: tuple[Process, ...] = get_args(Process)
 
-_Reduction: TypeAlias = Literal["auto", ReductionName]
+_WINDOWED, _FORWARD, _PYRAMID = ("pool", "backward"), ("pool", "pyramid"), ("pyramid",)
+_REDUCTIONS = {"auto": Choice("Automatic")} | {
+    name: Choice(one.summary or name, () if one.has_gradient else _FORWARD)
+    for name, one in REDUCTIONS.items()
+}
+_WEIGHTED = ", ".join(name for name, one in REDUCTIONS.items() if one.takes_weights)
+_MODES = choices_of(
+    Mode,
+    clipped="Nothing (clipped)",
+    constant="A constant",
+    edge="The edge cell",
+    reflect="A reflection",
+    symmetric="A reflection with the edge",
+    wrap="The far side (wrap)",
+)
+_FORMATS = {
+    "zarr": Choice("Zarr"),
+    "ome-zarr": Choice("OME-Zarr", _PYRAMID),
+    "netcdf": Choice("NetCDF", _WINDOWED),
+    "geotiff": Choice("GeoTIFF"),
+}
+_ENGINES = choices_of(EngineName, numba="Numba", numpy="NumPy")
+_PER_VARIABLE = Option(
+    syntax.KEYWORD_MAP, Section.VALUES, "Reduction per variable", help="For some variables."
+)
+_COLUMNS = Option(
+    syntax.KEYWORD,
+    Section.EDGES,
+    "Pad the columns with",
+    choices=_MODES,
+    placeholder="The same",
+    help="Wrap suits global longitudes.",
+)
+_WEIGHTS_FILE = Option(
+    syntax.PATH, Section.VALUES, "File of the weights", help="The weights' file, if it is another."
+)
+
+if TYPE_CHECKING:
+    _Reduction: TypeAlias = str
+else:
+    _Reduction = Literal[*_REDUCTIONS]
 _Positive: TypeAlias = Annotated[StrictInt, Field(ge=1)]
 _Pair: TypeAlias = _Positive | tuple[_Positive, _Positive]
 _Width: TypeAlias = Annotated[StrictInt, Field(ge=0)]
 _Widths: TypeAlias = _Width | tuple[_Width, _Width]
+_Sizes: TypeAlias = dict[str, _Positive]
+_Dim: TypeAlias = str | StrictInt
+_ZarrFormat: TypeAlias = Literal[2, 3]
 # A stray space after a suffix would change the format.
 _Name: TypeAlias = Annotated[
     str, StringConstraints(strip_whitespace=True, min_length=1, pattern=r"^[^\x00]*$")
@@ -36,166 +83,153 @@ _Name: TypeAlias = Annotated[
 Location: TypeAlias = _Name | Annotated[list[_Name], Field(min_length=1)]
 
 
-def _each(tidy: Callable[[Any], Any], value: Any) -> Any:
-    """Tidy each item of a pair, and each value of a map. A map's names are the source's own."""
-    if isinstance(value, list | tuple):
-        return [_each(tidy, one) for one in value]
-    if isinstance(value, dict):
-        return {name: _each(tidy, one) for name, one in value.items()}
-    return tidy(value)
-
-
-class _Strict(BaseModel):
+class _StrictModel(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, ser_json_inf_nan="strings")
 
 
-class WeightsSource(_Strict):
+class WeightsSource(_StrictModel):
     """Weights from another file."""
 
     source: Location
     variable: str | None = Field(None, description="Needed if the file has several.")
 
 
-class Inputs(_Strict):
+def _add_accepted_values(schema: dict[str, Any]) -> None:
+    for name, one in schema["properties"].items():
+        one["description"] = _description(name)
+
+
+class Inputs(_StrictModel):
     """What to pool, how, and where to put it. A pair is [rows, columns]."""
 
-    source: Location = Field(
-        description="A path or glob in a data root, a list of them, 'upload:ID' or 'job:ID'."
-    )
-    grad: Location | None = Field(
-        None,
-        description="For backward: like source, with the forward result's variables and shapes.",
-    )
-    target: _Name | None = Field(
-        None, description="A path in a data root. Without one, the service keeps the result."
-    )
-    reduction: _Reduction | dict[str, _Reduction] = Field(
-        "auto",
-        description=f"One of auto (what suits each variable), {', '.join(REDUCTIONS)}; "
-        "or one per variable, with '*' for the rest.",
-    )
-    window: _Pair | None = Field(
-        None, description="Cells per window: a whole number from 1, or a pair."
-    )
-    stride: _Pair | None = Field(
-        None, description="Step between windows: a whole number from 1, or a pair. Default: window."
-    )
-    dilation: _Pair = Field(
-        1, description="Step between a window's cells: a whole number from 1, or a pair."
-    )
-    padding: _Width | tuple[_Widths, _Widths] | Same = Field(
-        0,
-        description="A whole number from 0, a pair, [[top, bottom], [left, right]], "
-        "'same' or 'same_lower'.",
-    )
-    padding_mode: Mode | tuple[Mode, Mode] = Field(
-        "clipped",
-        description="One of clipped, constant, edge, reflect, symmetric, wrap; or a pair.",
-    )
-    padding_value: StrictInt | float | Extreme = Field(
-        0, description="For constant padding: a number, 'lowest' or 'highest'."
-    )
-    ceil_mode: StrictBool = Field(False, description="Keep a last, partial window: true or false.")
-    levels: _Positive | None = Field(
-        None,
-        description="A pyramid's levels, counting the source's own resolution: a whole number "
-        "from 1. Default: until one fits in 256x256.",
-    )
-    factor: Annotated[StrictInt, Field(ge=2)] = Field(
-        2, description="How many times coarser each level of a pyramid is: a whole number from 2."
-    )
-    skipna: StrictBool = Field(True, description="Leave missing cells out: true or false.")
-    min_count: _Positive = Field(
-        1, description="The fewest valid cells that give a result: a whole number from 1."
-    )
-    nodata: StrictInt | float | None = Field(
-        None, description="A number that marks missing cells, besides the file's own."
-    )
-    decode: StrictBool = Field(
-        True, description="Apply the source's fill values, valid range and packing: true or false."
-    )
-    weights: str | WeightsSource | None = Field(
-        None, description="A variable's name, 'area', or {'source': ..., 'variable': ...}."
-    )
-    dtype: str | None = Field(None, description="The result's type: a NumPy name, or 'same'.")
-    dims: tuple[str | StrictInt, str | StrictInt] | None = Field(
-        None,
-        description="The two pooled dimensions, as names or axis numbers. "
-        "Default: found from the labels.",
-    )
-    variables: str | list[str] | None = Field(
-        None, description="The names of the variables to keep. Default: all."
-    )
-    group: str | None = Field(None, description="The path of a group inside the source.")
-    engine: EngineName = Field("numba", description="numba or numpy.")
-    format: FormatName | None = Field(
-        None,
-        description="zarr, netcdf or geotiff; for a pyramid, zarr, ome-zarr or geotiff. "
-        "Default: by the target's suffix, else zarr, or ome-zarr for a pyramid of an OME-Zarr.",
-    )
-    chunks: dict[str, _Positive] = Field(
-        {}, description="Block size in source cells: a whole number from 1 per dimension name."
-    )
-    target_chunks: dict[str, _Positive] = Field(
-        {}, description="The result's chunk size: a whole number from 1 per dimension name."
-    )
-    codec: Codec | None = Field(
-        None,
-        description="The result's compression: lz4, zstd, deflate or none. "
-        "Default: lz4 for Zarr, else deflate.",
-    )
-    zarr_format: Literal[2, 3] = Field(3, description="2 or 3.")
-    overwrite: StrictBool = Field(False, description="Replace an existing target: true or false.")
+    model_config = ConfigDict(use_attribute_docstrings=True, json_schema_extra=_add_accepted_values)
 
-    @field_validator(
-        *("reduction", "padding", "padding_mode", "padding_value", "engine", "format", "codec"),
-        mode="before",
-    )
+    source: Annotated[
+        Location,
+        Option(syntax.DATA, None, required=True, placeholder="Browse, upload, or type a path"),
+    ]
+    """NetCDF, Zarr, GeoTIFF or .npy."""
+    grad: Annotated[
+        Location | None,
+        Option(syntax.DATA, label="Gradient of the result", only=("backward",), required=True),
+    ] = None
+    """A gradient with the forward result's variables and shapes."""
+    target: Annotated[
+        _Name | None, Option(syntax.PATH, Section.OUTPUT, placeholder="Kept by the service")
+    ] = None
+    """A path in a data root. Default: the service keeps the result."""
+    reduction: Annotated[
+        _Reduction | dict[str, _Reduction],
+        Option(syntax.KEYWORD_OR_MAP, choices=_REDUCTIONS, parts={"per_variable": _PER_VARIABLE}),
+    ] = "auto"
+    """How cells are combined. Default: auto, which is what suits each variable."""
+    window: Annotated[
+        _Pair | None, Option(syntax.PAIR, only=_WINDOWED, required=True, initial="2")
+    ] = None
+    """Cells per window."""
+    stride: Annotated[
+        _Pair | None, Option(syntax.PAIR, only=_WINDOWED, placeholder="As the window")
+    ] = None
+    """Step between windows. Default: window."""
+    dilation: Annotated[_Pair, Option(syntax.PAIR, Section.EDGES, only=_WINDOWED)] = 1
+    """Step between a window's cells."""
+    padding: Annotated[
+        _Width | tuple[_Widths, _Widths] | Same,
+        Option(syntax.WIDTHS, Section.EDGES, only=_WINDOWED),
+    ] = 0
+    """Cells of padding."""
+    padding_mode: Annotated[
+        Mode | tuple[Mode, Mode],
+        Option(
+            syntax.KEYWORD_OR_PAIR,
+            Section.EDGES,
+            "Pad with",
+            only=_WINDOWED,
+            choices=_MODES,
+            parts={"columns": _COLUMNS},
+        ),
+    ] = "clipped"
+    """What lies beyond the edges."""
+    padding_value: Annotated[
+        StrictInt | float | Extreme,
+        Option(syntax.NUMBER, Section.EDGES, "Constant", only=_WINDOWED),
+    ] = 0
+    """For constant padding: a number, 'lowest' or 'highest'."""
+    ceil_mode: Annotated[StrictBool, Option(syntax.SWITCH, Section.EDGES, only=_WINDOWED)] = False
+    """Keep a last window that only partly fits."""
+    levels: Annotated[_Positive | None, Option(syntax.COUNT, only=_PYRAMID)] = None
+    """A pyramid's levels, counting the source's own. Default: until one fits in 256x256."""
+    factor: Annotated[StrictInt, Field(ge=2), Option(syntax.FACTOR, only=_PYRAMID)] = 2
+    """How many times coarser each level is."""
+    skipna: Annotated[StrictBool, Option(syntax.SWITCH, Section.VALUES)] = True
+    """Leave missing cells out of their windows."""
+    min_count: Annotated[_Positive, Option(syntax.COUNT, Section.VALUES, "Fewest valid cells")] = 1
+    """The fewest valid cells that give a result."""
+    nodata: Annotated[
+        StrictInt | float | None, Option(syntax.NUMBER, Section.VALUES, "Missing marker")
+    ] = None
+    """A number that marks missing cells, besides the file's own."""
+    decode: Annotated[StrictBool, Option(syntax.SWITCH, Section.VALUES)] = True
+    """Apply the file's fill values, valid range and packing."""
+    weights: Annotated[
+        str | WeightsSource | None,
+        Option(
+            syntax.VARIABLE,
+            Section.VALUES,
+            parts={"source": _WEIGHTS_FILE},
+            help=f"For {_WEIGHTED}.",
+        ),
+    ] = None
+    """Each cell's weight."""
+    dtype: Annotated[str | None, Option(syntax.TYPE, Section.OUTPUT, "Type")] = None
+    """The result's type. Default: what suits the reduction."""
+    dims: Annotated[tuple[_Dim, _Dim] | None, Option(syntax.DIMS, None)] = None
+    """The two pooled dimensions, as names or axis numbers. Default: found from the labels."""
+    variables: Annotated[str | list[str] | None, Option(syntax.NAMES, None)] = None
+    """The names of the variables to keep. Default: all."""
+    group: Annotated[str | None, Option(syntax.GROUP, None)] = None
+    """The path of a group inside the source, such as science/grids."""
+    engine: Annotated[EngineName, Option(syntax.KEYWORD, Section.WORK, choices=_ENGINES)] = "numba"
+    """What computes the windows."""
+    format: Annotated[FormatName | None, Option(syntax.KEYWORD, choices=_FORMATS)] = None
+    """The result's format. Default: by the target's suffix, else zarr, or ome-zarr for a pyramid
+    of an OME-Zarr."""
+    chunks: Annotated[_Sizes, Option(syntax.SIZE_PER_DIM, Section.WORK, "Block size")] = {}
+    """Block size in source cells. Default: planned."""
+    target_chunks: Annotated[_Sizes, Option(syntax.SIZE_PER_DIM, Section.OUTPUT, "Chunks")] = {}
+    """The result's chunk size. Default: what suits the blocks."""
+    codec: Annotated[
+        Codec | None,
+        Option(syntax.KEYWORD, Section.OUTPUT, "Compression", choices=choices_of(Codec)),
+    ] = None
+    """The result's compression. Default: lz4 for Zarr, else deflate."""
+    zarr_format: Annotated[
+        _ZarrFormat,
+        Option(syntax.VERSION, Section.OUTPUT, "Zarr version", choices=choices_of(_ZarrFormat)),
+    ] = 3
+    """The version of a Zarr result."""
+    overwrite: Annotated[StrictBool, Option(syntax.SWITCH, Section.OUTPUT)] = False
+    """Replace the target if it exists."""
+
+    @field_validator("*", mode="before")
     @classmethod
-    def _keywords(cls, value: Any) -> Any:
-        return _each(as_keyword, value)
-
-    @field_validator(
-        *("window", "stride", "dilation", "padding", "levels", "factor", "min_count"),
-        *("chunks", "target_chunks", "zarr_format", "dims"),
-        mode="before",
-    )
-    @classmethod
-    def _whole_numbers(cls, value: Any) -> Any:
-        return _each(as_whole, value)
-
-    _type_name = field_validator("dtype", mode="before")(as_type_name)
+    def _normalise(cls, value: Any, info: ValidationInfo) -> Any:
+        return OPTIONS[str(info.field_name)].syntax.normalise(value)
 
 
-_GEOMETRY = (
-    "window",
-    "stride",
-    "dilation",
-    "padding",
-    "padding_mode",
-    "padding_value",
-    "ceil_mode",
-)
-_FOREIGN: dict[Process, tuple[str, ...]] = {
-    "pool": ("grad", "levels", "factor"),
-    "backward": ("levels", "factor"),
-    "pyramid": ("grad", *_GEOMETRY),
+OPTIONS = {
+    name: next(one for one in info.metadata if isinstance(one, Option)).completed(name, info)
+    for name, info in Inputs.model_fields.items()
 }
-REQUIRED: dict[Process, tuple[str, ...]] = {
-    "pool": ("source", "window"),
-    "backward": ("source", "grad", "window"),
-    "pyramid": ("source",),
-}
-FORMATS: dict[Process, tuple[FormatName, ...]] = {
-    "pool": ("zarr", "netcdf", "geotiff"),
-    "backward": ("zarr", "netcdf", "geotiff"),
-    "pyramid": ("zarr", "ome-zarr", "geotiff"),
-}
+FORMATS = {process: OPTIONS["format"].keywords(process) for process in PROCESSES}
 
 
-def inputs_of(process: Process) -> list[str]:
-    """The names of the inputs that a process takes."""
-    return [name for name in Inputs.model_fields if name not in _FOREIGN[process]]
+def options_of(process: Process) -> dict[str, Option]:
+    return {name: option for name, option in OPTIONS.items() if takes(process, option)}
+
+
+def _description(name: str) -> str:
+    return OPTIONS[name].describe(OPTIONS[name].syntax.as_json)
 
 
 class _InputError(ValueError):
@@ -206,7 +240,7 @@ class _InputError(ValueError):
         self.name = name
 
 
-class JobSpec(_Strict):
+class JobSpec(_StrictModel):
     """A job, as it is submitted."""
 
     process: Process = Field("pool", description="pool, backward or pyramid.")
@@ -217,12 +251,13 @@ class JobSpec(_Strict):
     @model_validator(mode="after")
     def _inputs_go_with_process(self) -> Self:
         process, inputs = self.process, self.inputs
-        for name in _FOREIGN[process]:
-            if name in inputs.model_fields_set and getattr(inputs, name) is not None:
-                raise _InputError(name, _why_foreign(name))
-        for name in REQUIRED[process]:
-            if getattr(inputs, name) is None:
-                raise _InputError(name, _why_required(name))
+        given = {name for name in inputs.model_fields_set if getattr(inputs, name) is not None}
+        for name, option in OPTIONS.items():
+            if name in given and not takes(process, option):
+                raise _InputError(name, _why_not_taken(name, option))
+        for name, option in options_of(process).items():
+            if option.required and name not in given:
+                raise _InputError(name, f"{name} is required. {_description(name)}")
         if inputs.format not in (None, *FORMATS[process]):
             raise _InputError(
                 "format",
@@ -232,20 +267,14 @@ class JobSpec(_Strict):
         return self
 
 
-def _why_foreign(name: str) -> str:
-    if name in _GEOMETRY:
+def _why_not_taken(name: str, option: Option) -> str:
+    if option.only == _WINDOWED:
         return (
             f"A pyramid takes no {name}: level n has windows of factor**n cells side by side, "
             "and keeps partial ones. Use factor and levels, or set process to 'pool'."
         )
-    owner = "backward" if name == "grad" else "pyramid"
-    return f"Only a {owner} job takes {name}. Set process to {owner!r}."
-
-
-def _why_required(name: str) -> str:
-    if name == "grad":
-        return "A backward job needs grad: the gradient of the forward result."
-    return f"{name} is required. {Inputs.model_fields[name].description}"
+    owners = " or ".join(option.only)
+    return f"Only a {owners} job takes {name}. Set process to {option.only[0]!r}."
 
 
 def explain_invalid(errors: Iterable[Mapping[str, Any]]) -> dict[str, str]:
@@ -260,11 +289,14 @@ def explain_invalid(errors: Iterable[Mapping[str, Any]]) -> dict[str, str]:
             cause = error.get("ctx", {}).get("error")
             name = cause.name if isinstance(cause, _InputError) else ""
             messages[name] = error["msg"].removeprefix("Value error, ")
-        elif (field := model.model_fields.get(path[0])) is None:
-            messages[path[0]] = f"Unknown name {path[0]!r}. Use {listed(model.model_fields)}."
-        elif error["type"] == "missing" and len(path) == 1:
-            messages[path[0]] = f"{path[0]} is required. {field.description}"
+            continue
+        name = path[0]
+        if name not in model.model_fields:
+            messages[name] = f"Unknown name {name!r}. Use {listed(model.model_fields)}."
+            continue
+        advice = _description(name) if model is Inputs else model.model_fields[name].description
+        if error["type"] == "missing" and len(path) == 1:
+            messages[name] = f"{name} is required. {advice}"
         else:
-            value = f"{error['input']!r:.80}"
-            messages.setdefault(path[0], f"{path[0]} cannot be {value}. {field.description}")
+            messages.setdefault(name, f"{name} cannot be {error['input']!r:.80}. {advice}")
     return messages

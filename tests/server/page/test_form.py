@@ -9,7 +9,8 @@ from playwright.sync_api import expect
 
 from tests.samples import ocean
 from tests.server.page.visitor import TOKEN
-from xpool.schema.request import Inputs
+from xpool.schema.request import OPTIONS, PROCESSES, options_of
+from xpool_kernels.reductions import REDUCTIONS
 
 MARKUP = '<img src=x onerror="window.ran=1"><b>bold'
 
@@ -46,6 +47,44 @@ def test_errors_stand_beside_their_fields(visitor):
     visitor.press("Reset")
     expect(visitor.plan).to_contain_text("Blocks")
     expect(visitor.page.locator("[aria-invalid]")).to_have_count(0)
+
+
+@pytest.mark.parametrize("process", PROCESSES)
+def test_the_form_has_the_inputs_and_reductions_of_the_process(visitor, process):
+    page = visitor.page
+    visitor.choose("sst.nc")
+    page.locator(f"[name=process][value={process}]").check()
+    expect(visitor.field("Rows")).to_be_visible()
+    controls = page.locator(".field:not([hidden]) [id^=field-][name]")
+    names = set(controls.evaluate_all("all => all.map(one => one.name)"))
+    expected = {
+        field
+        for name, option in options_of(process).items()
+        for field in (name, *(f"{name}_{role}" for role in option.parts))
+    }
+    # These two are chosen in the table of variables.
+    assert names == expected - {"dims", "variables"}
+    offered = visitor.field("Reduction").locator("option:enabled")
+    assert offered.evaluate_all("all => all.map(one => one.value)") == [
+        "auto",
+        *(name for name, one in REDUCTIONS.items() if one.has_gradient or process != "backward"),
+    ]
+
+
+def test_the_page_and_the_flags_read_text_alike(visitor):
+    script = """async ([reader, text]) => (await import("./static/typed.js"))[reader].read(text)"""
+    examples = {
+        "plain": ["mean"],
+        "location": ["days/*.nc"],
+        "number": ["2", "-9999", "1e3", "0.5", "lowest"],
+        "sizes": ["3", "2x3", "2 X 3", "(2, 3)", "1,0,2,1", "same"],
+        "mapping": ["time=1, lat=512", "sst=max,*=mean"],
+    }
+    for option in OPTIONS.values():
+        reader = option.syntax.page_reader
+        # The table of variables gives lists, and no text.
+        for text in examples[reader] if option.section is not None else ():
+            assert visitor.page.evaluate(script, [reader, text]) == option.syntax.parse(text)
 
 
 def test_a_name_is_given_once(visitor):
@@ -127,10 +166,9 @@ def test_a_plan_names_its_target_and_a_new_job_has_none(visitor):
 
 
 @pytest.mark.slow
-def test_every_input_survives_editing_a_job(visitor):
+def test_inputs_of_every_syntax_survive_editing_a_job(visitor):
     inputs = {
         "source": ["more/mixed.nc"],
-        "grad": None,
         "target": "edited.zarr",
         "reduction": {"*": "sum", "ice": "max"},
         "window": [3, 2],
@@ -138,9 +176,7 @@ def test_every_input_survives_editing_a_job(visitor):
         "dilation": [1, 2],
         "padding": [[1, 0], [2, 1]],
         "padding_mode": ["edge", "wrap"],
-        "padding_value": None,
         "ceil_mode": True,
-        "levels": None,
         "skipna": False,
         "min_count": 2,
         "nodata": -999,
@@ -158,10 +194,6 @@ def test_every_input_survives_editing_a_job(visitor):
         "zarr_format": 2,
         "overwrite": True,
     }
-    # The tests of gradients and pyramids have the others. Weights rule out a constant.
-    # A new input needs a field.
-    assert {*inputs, "factor"} == {*Inputs.model_fields}
-    inputs = {name: value for name, value in inputs.items() if value is not None}
     xr.ones_like(ocean()).to_netcdf(visitor.service.data / "ones.nc")
     visitor.visit(visitor.service.run(**inputs))
     visitor.press("Edit as new job")

@@ -6,7 +6,7 @@ from typing import Any
 from xpool import __version__
 from xpool.formats.outputs import OUTPUTS
 from xpool.schema.documents import Link
-from xpool.schema.request import FORMATS, REQUIRED, FormatName, Inputs, Process, inputs_of
+from xpool.schema.request import FORMATS, OPTIONS, FormatName, Inputs, Process, options_of
 from xpool.server.jobs import OGC_RELATIONS
 from xpool.server.ogc.documents import (
     InputDescription,
@@ -40,7 +40,7 @@ def describe(process: Process, base: str) -> ProcessDescription:
     )
     return ProcessDescription(
         **dict(summarise(process, base)),
-        inputs={name: _input(process, name) for name in inputs_of(process)},
+        inputs={name: _input(process, name) for name in options_of(process)},
         outputs={"result": result},
     )
 
@@ -54,14 +54,14 @@ def media_types(process: Process) -> dict[str, FormatName]:
 
 
 def _input(process: Process, name: str) -> InputDescription:
-    schema = _as_openapi_30(_model()["properties"][name])
-    if name == "format":
-        schema["enum"] = list(FORMATS[process])
+    option, schema = OPTIONS[name], _as_openapi_30(_model()["properties"][name])
+    if "enum" in schema and option.choices:
+        schema["enum"] = option.keywords(process)
     return InputDescription(
         title=schema.pop("title"),
         description=schema.pop("description"),
         schema_=schema,
-        minOccurs=int(name in REQUIRED[process]),
+        minOccurs=int(option.required),
     )
 
 

@@ -1,13 +1,13 @@
 """Routes that describe the service and its processes, and that execute one."""
 
-from typing import Annotated, Literal, get_args
+from typing import Annotated, Literal
 
 from fastapi import APIRouter, Path, Query, Request, Response
 
 from xpool.errors import listed
 from xpool.jobs.runner import Runner
 from xpool.schema.documents import JobDocument, Link
-from xpool.schema.request import Process
+from xpool.schema.request import PROCESSES, Process
 from xpool.server import page
 from xpool.server.access import wants_page
 from xpool.server.jobs import OGC_RELATIONS, IdempotencyKey, created
@@ -23,9 +23,8 @@ from xpool.server.ogc.processes import describe, summarise
 from xpool.server.problems import OgcError, documented
 from xpool.server.threads import PLANS
 
-_PROCESSES: tuple[Process, ...] = get_args(Process)
 _CLASSES = ("core", "ogc-process-description", "json", "job-list", "dismiss")
-_ProcessId = Annotated[str, Path(json_schema_extra={"enum": list(_PROCESSES)})]
+_ProcessId = Annotated[str, Path(json_schema_extra={"enum": list(PROCESSES)})]
 
 
 def router(runner: Runner) -> APIRouter:
@@ -55,9 +54,9 @@ def router(runner: Runner) -> APIRouter:
     ) -> ProcessList:
         """The kinds of job."""
         end, links = offset + limit, [Link(href=str(request.url), rel="self")]
-        if _PROCESSES[end:]:
+        if PROCESSES[end:]:
             links.append(Link(href=str(request.url.include_query_params(offset=end)), rel="next"))
-        summaries = [summarise(one, str(request.base_url)) for one in _PROCESSES[offset:end]]
+        summaries = [summarise(one, str(request.base_url)) for one in PROCESSES[offset:end]]
         return ProcessList(processes=summaries, links=links)
 
     @routes.get("/processes/{process_id}", responses=documented(404, 422))
@@ -89,11 +88,10 @@ def router(runner: Runner) -> APIRouter:
 
 
 def _find(name: str) -> Process:
-    for process in _PROCESSES:
-        if process == name:
-            return process
+    if name in PROCESSES:
+        return name
     raise OgcError(
-        404, "no-such-process", f"There is no process {name!r}. Use {listed(_PROCESSES)}."
+        404, "no-such-process", f"There is no process {name!r}. Use {listed(PROCESSES)}."
     )
 
 

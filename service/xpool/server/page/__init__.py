@@ -1,8 +1,11 @@
-"""The web page. It is static, and drives the same routes as any other client."""
+"""The web page. It drives the same routes as any other client."""
 
+import json
 from pathlib import Path
 
 from fastapi import APIRouter, HTTPException, Response
+
+from xpool.server.page.form import describe_form
 
 _FOLDER = Path(__file__).parent
 _TYPES = {
@@ -31,6 +34,11 @@ def index() -> Response:
 def router() -> APIRouter:
     routes = APIRouter(include_in_schema=False)
     files = {path.name: path for path in (_FOLDER / "static").iterdir() if path.suffix in _TYPES}
+
+    @routes.get("/static/inputs.js")
+    async def get_inputs() -> Response:
+        script = f"export default {json.dumps(describe_form())};"
+        return Response(script, headers=_HEADERS, media_type=_TYPES[".js"])
 
     @routes.get("/static/{name}")
     def get_page_file(name: str) -> Response:

@@ -35,7 +35,7 @@ export function startComposing(onSubmitted) {
   };
   form.onchange = ({ target }) => {
     if (target === source.control || target === group.control) lookAnew(target === source.control);
-    else if (target.name === "grad") plan();
+    else if (fields.get(target.name)?.option.isData) plan();
   };
   group.control.onkeydown = (event) => {
     if (event.key !== "Enter") return;

@@ -1,57 +1,55 @@
 // One field of the form: its control, its hint, and its error.
 
-import { el, fill } from "./dom.js";
 import { dataControls } from "./choosing.js";
+import { el, fill } from "./dom.js";
+import * as readers from "./typed.js";
 
 export class Field {
+  /** `option` is one of the fields that the service describes in inputs.js. */
   constructor(option) {
     this.option = option;
     this.name = option.name;
-    this.isCheck = "checked" in option;
+    this.reader = readers[option.reader];
+    this.isCheck = typeof option.default === "boolean";
     const id = `field-${option.name}`;
-    this.control = Object.assign(makeControl(option), { id, name: option.name });
-    this.control.setAttribute("aria-describedby", `${id}-error ${id}-hint`);
+    const control = this.isCheck ? el("input", { type: "checkbox" }) : makeControl(option);
+    this.control = Object.assign(control, { id, name: option.name });
+    control.setAttribute("aria-describedby", `${id}-error ${id}-hint`);
     this.error = el("p.field-error", { id: `${id}-error` });
     const label = el("label", { htmlFor: id }, option.label);
     const hint = el("p.hint", { id: `${id}-hint` }, option.hint);
+    const body = option.isData ? dataControls(this) : control;
     this.element = this.isCheck
-      ? el("div.field.check", {}, this.control, label, this.error, hint)
-      : el(
-          "div.field",
-          {},
-          label,
-          option.isData ? dataControls(this) : this.control,
-          this.error,
-          hint,
-        );
-    this.element.classList.toggle("wide", this.isCheck || Boolean(option.isData));
+      ? el("div.field.check.wide", {}, body, label, this.error, hint)
+      : el(option.isData ? "div.field.wide" : "div.field", {}, label, body, this.error, hint);
     this.value = undefined;
   }
 
-  /** Undefined while the service's default holds. */
+  /** Undefined while the service's default holds, which is then not sent. */
   get value() {
-    const { checked, choices, kind } = this.option;
-    if (this.isCheck) return this.control.checked === checked ? undefined : !checked;
+    const { default: usual, choices } = this.option;
+    if (this.isCheck) return this.control.checked === usual ? undefined : !usual;
     const text = this.control.value.trim();
-    return text && text !== choices?.[0][0] ? kind.read(text) : undefined;
+    return text && !(choices.length && text === usual) ? this.reader.read(text) : undefined;
   }
 
   set value(value) {
-    const { checked, choices, initial, kind } = this.option;
-    if (this.isCheck) this.control.checked = value ?? checked;
+    const { default: usual, choices, initial } = this.option;
+    if (this.isCheck) this.control.checked = value ?? usual;
     else if (value === undefined || value === null)
-      this.control.value = initial ?? choices?.[0][0] ?? "";
-    else this.control.value = kind.write(value);
+      this.control.value = choices.length ? usual : initial;
+    else this.control.value = this.reader.write(value);
   }
 
   /** Show only what the process takes. */
   suit(process) {
-    const { only, choicesOnly } = this.option;
-    this.element.hidden = Boolean(only) && !only.includes(process);
-    for (const choice of choicesOnly ? this.control.options : []) {
-      choice.hidden = choice.disabled = choicesOnly[choice.value]?.includes(process) === false;
-      if (choice.selected && choice.disabled) this.value = undefined;
-    }
+    const lacks = ({ only }) => only.length > 0 && !only.includes(process);
+    this.element.hidden = lacks(this.option);
+    this.option.choices.forEach((choice, place) => {
+      const entry = this.control.options[place];
+      entry.hidden = entry.disabled = lacks(choice);
+      if (entry.selected && entry.disabled) this.value = undefined;
+    });
   }
 
   complain(message) {
@@ -62,13 +60,8 @@ export class Field {
   }
 }
 
-function makeControl({ checked, choices, placeholder = "" }) {
-  if (checked !== undefined) return el("input", { type: "checkbox" });
-  if (choices)
-    return el(
-      "select",
-      {},
-      choices.map(([value, text]) => new Option(text, value)),
-    );
+function makeControl({ choices, placeholder }) {
+  const entries = choices.map(({ label, value }) => new Option(label, value));
+  if (entries.length) return el("select", {}, entries);
   return el("input", { type: "text", placeholder, spellcheck: false, autocapitalize: "off" });
 }

@@ -2,22 +2,28 @@
 
 import { byId, el, fill, fold } from "./dom.js";
 import { Field } from "./field.js";
-import { fromInputs, GROUP, SECTIONS, SOURCE, toInputs } from "./options.js";
+import described from "./inputs.js";
+import { joinParts, splitParts } from "./parts.js";
 
 export const form = byId("compose");
 export const fields = new Map();
 
 const build = (options) =>
   options.map((option) => fields.set(option.name, new Field(option)).get(option.name).element);
+const named = (name) => described.fields.filter((one) => one.name === name);
 
-function section({ title, fields: options }) {
-  const grid = el("div.fields", {}, build(options));
+function section(title, options = described.fields.filter((one) => one.section === title)) {
+  // Each checkbox takes a whole row, so they come last.
+  const isCheck = (one) => typeof one.default === "boolean";
+  const grid = el("div.fields", {}, build(options.toSorted((a, b) => isCheck(a) - isCheck(b))));
   return title ? fold([title, el("span.tag")], grid) : grid;
 }
 
-fill(byId("source-field"), build([SOURCE]));
-fill(byId("group-field"), section({ title: "A group inside the file", fields: [GROUP] }));
-fill(byId("option-fields"), SECTIONS.map(section));
+const sections = described.sections.map((title) => section(title));
+fill(byId("source-field"), build(named("source")));
+fill(byId("group-field"), section("A group inside the file", named("group")));
+fill(byId("option-fields"), sections);
+const perVariable = fields.get("reduction_per_variable");
 const folds = [...form.querySelectorAll("details")];
 
 /** `selection` has the inputs that are chosen in the table of variables. */
@@ -27,30 +33,30 @@ export function readRequest(selection) {
   const given = [...values, ...Object.entries(selection)].filter(
     ([, value]) => value !== undefined,
   );
-  return { process: form.elements.process.value, inputs: toInputs(Object.fromEntries(given)) };
+  const inputs = joinParts(Object.fromEntries(given), described.fields);
+  return { process: form.elements.process.value, inputs };
 }
 
-/** A refusal of what a request could not even say, or undefined. */
+/** Mistakes that the service cannot see, since they are lost in making the JSON. */
 export function findMistakes() {
   const found = [...fields.values()]
-    .map(({ name, option, control }) => [name, option.kind?.mistake?.(control.value.trim())])
+    .map(({ name, reader, control }) => [name, reader.mistake?.(control.value.trim())])
     .filter(([, message]) => message);
-  const [chosen, rest] = [fields.get("reduction").value, fields.get("reductions").value?.["*"]];
+  const [chosen, rest] = [fields.get("reduction").value, perVariable.value?.["*"]];
   if (chosen && rest && chosen !== String(rest).toLowerCase()) {
-    found.push(["reductions", `'*' is ${rest} here, but Reduction is ${chosen}. Give one.`]);
+    found.push([perVariable.name, `'*' is ${rest} here, but Reduction is ${chosen}. Give one.`]);
   }
   return found.length ? { fields: Object.fromEntries(found) } : undefined;
 }
 
 export function writeRequest(process, inputs) {
   form.elements.process.value = process;
-  const values = fromInputs(inputs);
+  const values = splitParts(inputs, described.fields);
   for (const field of fields.values()) write(field, values[field.name]);
 }
 
 export function resetOptions() {
-  const options = [...fields.values()].filter((one) => byId("option-fields").contains(one.element));
-  for (const field of options) write(field, undefined);
+  for (const field of fields.values()) if (field.option.section !== null) write(field, undefined);
 }
 
 export function clearTarget() {
@@ -82,8 +88,9 @@ export function clearErrors() {
 }
 
 /** Put a refusal beside the fields that it is about. Returns those fields. */
-export function placeErrors({ fields: named, message }) {
-  const messages = Object.keys(named).length ? Object.entries(named) : [[blamed(message), message]];
+export function placeErrors({ fields: byName, message }) {
+  const messages = Object.entries(byName);
+  if (!messages.length) messages.push([guessInput(message), message]);
   return messages.flatMap(([name, text]) => {
     if (["variables", "dims"].includes(name)) byId("selection-error")?.append(text);
     const field = fieldOf(name);
@@ -94,15 +101,15 @@ export function placeErrors({ fields: named, message }) {
 }
 
 function fieldOf(input) {
-  const perVariable = fields.get("reductions");
   return input === "reduction" && perVariable.value !== undefined ? perVariable : fields.get(input);
 }
 
 /** A refusal that needed the data has no list of fields, but it quotes a path or names an input. */
-function blamed(message) {
-  const paths = ["grad", "target", "weights_source"].filter((name) => fields.get(name).value);
-  const quoted = paths.find((name) => message.includes(`'${fields.get(name).value}'`));
-  if (quoted) return quoted;
+function guessInput(message) {
+  const isQuoted = ({ name, option, value }) =>
+    option.reader === "location" && name !== "source" && message.includes(`'${value}'`);
+  const quoted = [...fields.values()].find(isQuoted);
+  if (quoted) return quoted.name;
   const words =
     message
       .replace(/(?<!\w)'[^']*'/g, "")

@@ -98,7 +98,7 @@ async function offerResult(job, signal) {
   const relative = (url) => url.slice(url.lastIndexOf(path));
   try {
     const { result } = await get(`${path}?response=document`, signal);
-    const href = relative(result.download ?? result.href);
+    const href = relative(result.download);
     actions.prepend(el("a.button.primary", { href, download: "" }, "Download"));
     if (result.type.includes("zarr")) {
       byId("job-details").append(copyable("Open it in Python", python(job)));

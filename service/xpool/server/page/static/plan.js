@@ -1,9 +1,11 @@
 // What a job would do.
 
 import { byId, el, facts, fill, fold, notice } from "./dom.js";
-import { bytes, count, FORMATS, shape } from "./words.js";
+import described from "./inputs.js";
+import { bytes, count, shape } from "./words.js";
 
 const SHOWN = 6;
+const FORMATS = described.fields.find((one) => one.name === "format").choices;
 const panel = byId("plan");
 
 export const markPlanStale = () => (panel.ariaBusy = "true");
@@ -17,6 +19,7 @@ export function showPlan(plan) {
   const variables = Object.entries(plan.variables);
   const memory = Math.max(0, ...variables.map(([, one]) => one.memory_per_block));
   const wasOpen = panel.querySelector("details")?.open ?? false;
+  const format = FORMATS.find((one) => one.value === plan.format).label;
   const others = variables.length - SHOWN;
   showInPlan(
     el(
@@ -25,20 +28,13 @@ export function showPlan(plan) {
       variables.slice(0, SHOWN).map(output),
       others > 0 && el("li.quiet", {}, `and ${others} more`),
     ),
-    facts(
-      [
-        [
-          "Result",
-          [FORMATS[plan.format], plan.result_bytes && bytes(plan.result_bytes)]
-            .filter(Boolean)
-            .join(", "),
-        ],
-        ["Target", target(plan)],
-        ["Decodes", plan.decoded_bytes && reads(plan)],
-        ["Blocks", count(plan.blocks)],
-        ["Memory", memory && `${bytes(memory)} a block`],
-      ].map(([name, value]) => [name, value || ""]),
-    ),
+    facts([
+      ["Result", `${format}, ${bytes(plan.result_bytes)}`],
+      ["Target", target(plan)],
+      ["Decodes", plan.decoded_bytes > 0 && reads(plan)],
+      ["Blocks", count(plan.blocks)],
+      ["Memory", memory > 0 && `${bytes(memory)} a block`],
+    ]),
     plan.replaces && notice("warning", `This job replaces ${plan.target}.`),
     plan.warnings.map((warning) => notice("warning", warning)),
     Object.assign(fold("Blocks and chunks", variables.map(blocks)), { open: wasOpen }),

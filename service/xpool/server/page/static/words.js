@@ -2,12 +2,6 @@
 
 import { recall } from "./memory.js";
 
-export const FORMATS = {
-  zarr: "Zarr",
-  "ome-zarr": "OME-Zarr",
-  netcdf: "NetCDF",
-  geotiff: "GeoTIFF",
-};
 export const STATUSES = {
   accepted: "Queued",
   running: "Running",

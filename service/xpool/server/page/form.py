@@ -1,0 +1,42 @@
+"""The request model's inputs, described as the fields of the page's form."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from xpool.schema.option import Option, Section
+from xpool.schema.request import OPTIONS
+from xpool.schema.syntax import DATA, SWITCH
+
+
+def describe_form() -> dict[str, Any]:
+    return {"sections": list(Section), "fields": list(_fields())}
+
+
+def _fields() -> Iterator[dict[str, Any]]:
+    for name, option in OPTIONS.items():
+        yield _field(name, option)
+        for role, part in option.parts.items():
+            whole = {"role": role, "partOf": name, "only": option.only}
+            yield _field(f"{name}_{role}", part) | whole
+
+
+def _field(name: str, option: Option) -> dict[str, Any]:
+    is_switch = option.syntax is SWITCH
+    usual = "" if option.default in (None, {}) else str(option.default)
+    placeholder = option.placeholder or usual or ("Automatic" if option.unset else "")
+    choices = [{"value": str(key), **one._asdict()} for key, one in option.choices.items()]
+    if choices and not usual:
+        choices.insert(0, {"value": "", "label": placeholder, "only": []})
+    return {
+        "name": name,
+        "section": option.section,
+        "only": option.only,
+        "label": option.help.removesuffix(".") if is_switch else option.label,
+        "hint": "" if is_switch else option.hint(option.syntax.as_text),
+        "reader": option.syntax.page_reader,
+        "isData": option.syntax is DATA,
+        "default": option.default if is_switch else usual,
+        "placeholder": placeholder,
+        "initial": option.initial,
+        "choices": choices,
+    }
