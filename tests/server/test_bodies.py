@@ -2,6 +2,7 @@
 
 import errno
 import json
+import os
 import socket
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -26,7 +27,9 @@ LIMITS = [("/jobs", "--max-body"), ("/login", "--max-body"), ("/uploads", "--max
 
 
 def kept_uploads(service):
-    return {path for path in (service.data / ".xpool/store/uploads").rglob("*") if path.is_file()}
+    """Unlike rglob, os.walk passes over a folder that the service removes meanwhile."""
+    found = os.walk(service.data / ".xpool/store/uploads")
+    return {(folder, name) for folder, _, names in found for name in names}
 
 
 @contextmanager
