@@ -16,8 +16,9 @@ from tests.server.page.visitor import pixels
 from xpool import PoolingError
 from xpool.cli.running import run_here
 from xpool.formats.variables import on_demand
-from xpool.inspection.preview import Choice, choose_planes, draw
+from xpool.inspection.preview.choosing import PreviewChoice, choose_planes
 from xpool.inspection.preview.colours import find_scale
+from xpool.inspection.preview.drawing import draw
 from xpool.inspection.preview.sampling import PIXELS, Plane, affordable_part, sample
 from xpool.schema.request import JobSpec
 from xpool.sources.opening import Anywhere, Sources
@@ -47,7 +48,7 @@ def run(tmp_path):
                 format,
                 lambda: Sources(Anywhere()).open(spec.inputs.source),
                 lambda group: Sources(Anywhere()).open(target, group),
-                Choice(*choice, **named),
+                PreviewChoice(*choice, **named),
             )
             return draw(planes, memory)
 

@@ -10,7 +10,7 @@ import zarr
 from tests.formats.helpers import opened
 from xpool.errors import UnavailableError
 from xpool.formats import detect
-from xpool.server.threads import Lane
+from xpool.server.threads import ThreadLimit
 
 
 def store(path, steps=1, notes=1):
@@ -22,10 +22,10 @@ def store(path, steps=1, notes=1):
 
 def four_at_once(work):
     async def run():
-        lane = Lane(4)
+        limit = ThreadLimit(4)
         async with anyio.create_task_group() as group:
             for _ in range(4):
-                group.start_soon(lane.run, work)
+                group.start_soon(limit.run, work)
 
     anyio.run(run)
 
@@ -58,4 +58,4 @@ def test_a_lack_of_memory_is_not_blamed_on_the_file(tmp_path, monkeypatch):
     with pytest.raises(UnavailableError, match="not enough memory"):
         opened(store(tmp_path))
     with pytest.raises(UnavailableError, match="out of memory"):
-        anyio.run(Lane(1).run, too_much)
+        anyio.run(ThreadLimit(1).run, too_much)

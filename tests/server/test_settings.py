@@ -37,7 +37,7 @@ def settings(monkeypatch, tmp_path):
 def test_every_setting_but_the_token_is_a_flag(settings):
     text = " ".join(settings("--token", "x", COLUMNS="200").split())
     assert "No such option" in text
-    assert set(serve.__annotations__) - {"return"} == set(Settings.model_fields) - {"token"}
+    assert set(serve.__annotations__) == set(Settings.model_fields) - {"token"}
 
 
 @pytest.mark.parametrize("host", ["0.0.0.0", "::", "192.0.2.1", "pool.example"])

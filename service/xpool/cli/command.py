@@ -1,11 +1,35 @@
-"""The class of every command."""
+"""What all commands share: their class, and flags that are made from a model."""
 
+from collections.abc import Callable
 from copy import copy
-from typing import Any
+from inspect import Parameter, Signature
+from typing import Annotated, Any
 
+import typer
 from typer.core import TyperCommand, TyperOption
 
 from xpool_kernels import PoolingError
+
+Command = Callable[..., None]
+
+
+def flag(name: str, kind: Any, text: str, metavar: str, required: bool = False) -> Parameter:
+    """One that is not given is None, and leaves its value to the model."""
+    names = [] if kind is bool else [f"--{name.replace('_', '-')}"]
+    annotation = Annotated[kind | None, typer.Option(*names, metavar=metavar or None, help=text)]
+    default = Parameter.empty if required else None
+    return Parameter(name, Parameter.KEYWORD_ONLY, default=default, annotation=annotation)
+
+
+def with_parameters(parameters: list[Parameter]) -> Callable[[Command], Command]:
+    """Typer sees these, and the command receives them as keyword arguments."""
+
+    def decorate(command: Command) -> Command:
+        command.__signature__ = Signature(parameters)  # type: ignore[attr-defined]
+        command.__annotations__ = {one.name: one.annotation for one in parameters}
+        return command
+
+    return decorate
 
 
 class StrictCommand(TyperCommand):

@@ -1,38 +1,28 @@
 """A job's inputs as flags, all made from the request model."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from inspect import Parameter
-from typing import Annotated, Any
+from typing import Any
 
-import typer
 from pydantic import ValidationError
 
+from xpool.cli.command import flag
 from xpool.schema.option import Option
 from xpool.schema.request import OPTIONS, JobSpec, Process, explain_invalid, options_of
 from xpool.schema.syntax import SWITCH
 from xpool_kernels import PoolingError
 
 
-def job_flags(process: Process) -> dict[str, Parameter]:
-    options = {}
+def job_flags(process: Process) -> Iterator[Parameter]:
     for name, option in options_of(process).items():
-        options[name] = option
-        if "source" in option.parts:
-            options[f"{name}_source"] = option.parts["source"]
-    return {name: _flag(name, option, process) for name, option in options.items()}
+        yield _flag(name, option, process)
+        if source := option.parts.get("source"):
+            yield _flag(f"{name}_source", source, process)
 
 
 def _flag(name: str, option: Option, process: Process) -> Parameter:
-    syntax = option.syntax
-    if syntax is SWITCH:
-        kind: Any = Annotated[bool | None, typer.Option(help=option.describe(""))]
-    else:
-        text = option.describe(syntax.as_text or syntax.as_json, process)
-        flag = typer.Option(f"--{name.replace('_', '-')}", metavar=syntax.metavar, help=text)
-        kind = Annotated[str | None, flag]
-    # A flag that is not given is not sent, so the model's default holds.
-    unset = Parameter.empty if option.required else None
-    return Parameter(name, Parameter.KEYWORD_ONLY, default=unset, annotation=kind)
+    kind, text = bool if option.syntax is SWITCH else str, option.describe(process, typed=True)
+    return flag(name, kind, text, option.syntax.metavar, option.required)
 
 
 def parse_spec(process: Process, paths: Mapping[str, Any], flags: Mapping[str, Any]) -> JobSpec:

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 _HEADINGS = ("Variable", "Role", "Reduction", "Dimensions", "Type", "Chunks", "Size")
 _GROUP, _DIMS = (
-    typer.Option(metavar=OPTIONS[name].syntax.metavar, help=OPTIONS[name].describe(""))
+    typer.Option(metavar=OPTIONS[name].syntax.metavar, help=OPTIONS[name].describe())
     for name in ("group", "dims")
 )
 

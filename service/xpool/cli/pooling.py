@@ -1,11 +1,11 @@
 """xpool pool, xpool backward and xpool pyramid."""
 
-from collections.abc import Callable
-from inspect import Signature, signature
+from inspect import Parameter, signature
 from typing import Annotated, Any
 
 import typer
 
+from xpool.cli.command import Command, with_parameters
 from xpool.cli.flags import job_flags, parse_spec
 from xpool.cli.printing import AsJson, print_written
 from xpool.schema.request import JobSpec, Process
@@ -21,23 +21,19 @@ _PyramidTarget = Annotated[
 ]
 
 
-def _job_command(process: Process, summary: str, **arguments: Any) -> Callable[..., None]:
+def _job_command(process: Process, summary: str, **arguments: Any) -> Command:
     """A command whose signature has these arguments, the process's inputs and `_run`'s flags."""
     _, *run_flags = signature(_run).parameters.values()
+    flags = [one for one in job_flags(process) if one.name not in arguments]
+    own = [Parameter(key, Parameter.KEYWORD_ONLY, annotation=one) for key, one in arguments.items()]
 
+    @with_parameters([*own, *flags, *run_flags])
     def command(**given: Any) -> None:
         paths = {name: given.pop(name) for name in arguments}
         how = {one.name: given.pop(one.name) for one in run_flags}
         _run(parse_spec(process, paths, given), **how)
 
-    flags = job_flags(process)
-    own = [
-        flags.pop(n).replace(annotation=a, default=Signature.empty) for n, a in arguments.items()
-    ]
-    parameters = [*own, *flags.values(), *run_flags]
     command.__name__, command.__doc__ = process, summary
-    command.__signature__ = Signature(parameters)  # type: ignore[attr-defined]
-    command.__annotations__ = {one.name: one.annotation for one in parameters}
     return command
 
 

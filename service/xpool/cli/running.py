@@ -42,20 +42,20 @@ def run_here(
         for warning in plan.warnings:
             typer.echo(f"Warning: {warning}", err=True)
         try:
-            _run_patiently(spec, reusing(plan, plan_for), plan.target, workers)
+            _run_with_retries(spec, reusing(plan, plan_for), plan.target, workers)
         except BaseException as error:
-            _leave(plan.target, error)
+            _discard_or_keep(plan.target, error)
             raise
         discard_staging(plan.target, None)
     outcome = {"processID": spec.process, "status": "successful", "target": str(plan.target)}
     return outcome | {"warnings": list(plan.warnings)}
 
 
-def _run_patiently(
+def _run_with_retries(
     spec: JobSpec, plan_for: Callable[[Capacity], Plan], target: StoragePath, workers: Workers
 ) -> None:
     with Progress(console=Console(stderr=True)) as progress:
-        bar = _Bar(progress)
+        bar = _ProgressBar(progress)
         while True:
             try:
                 return run_job(spec, plan_for, target, None, workers, bar)
@@ -67,20 +67,20 @@ def _run_patiently(
                 time.sleep(seconds)
 
 
-def _leave(target: StoragePath, error: BaseException) -> None:
+def _discard_or_keep(target: StoragePath, error: BaseException) -> None:
     """Finished blocks stay if the command could yet succeed, unless they fill the disk."""
     if isinstance(error, LockedError):
         return
-    is_curable = isinstance(error, UnavailableError | ConflictError)
+    may_pass = isinstance(error, UnavailableError | ConflictError)
     folder = staging_folder(target)
-    if isinstance(error, DiskFullError) or (isinstance(error, Exception) and not is_curable):
+    if isinstance(error, DiskFullError) or (isinstance(error, Exception) and not may_pass):
         with suppress(PoolingError, OSError):
             discard_staging(target, None)
     elif not isinstance(error, ConflictError) or folder.exists():
         typer.echo(f"Run the same command to carry on, or remove {folder} to give up.", err=True)
 
 
-class _Bar(Watcher):
+class _ProgressBar(Watcher):
     def __init__(self, progress: Progress) -> None:
         super().__init__()
         self._progress, self._task = progress, progress.add_task("Starting", total=None)

@@ -41,7 +41,7 @@ def run_job(
 
 
 def reusing(plan: Plan | None, plan_for: Callable[[Capacity], Plan]) -> Callable[[Capacity], Plan]:
-    """The plan at hand serves once. A later one must see the files as they are by then."""
+    """``plan_for``, whose first call may give ``plan``. Later calls see the files anew."""
     unused = [plan] if plan else []
 
     def plan_again(capacity: Capacity) -> Plan:
@@ -67,7 +67,7 @@ def _stage(
     workers: Workers,
     watcher: Watcher,
 ) -> None:
-    """It starts again if an input may have changed, as after a chmod."""
+    """Fill the staging folder, and start again if an input may have changed, as by a chmod."""
     for _ in range(_MOST_STARTS):
         plan, before = _resume_or_start(
             staging, spec, plan_for, _capacity(workers, watcher), watcher

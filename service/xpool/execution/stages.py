@@ -18,22 +18,24 @@ NO_WORKER = "Waiting for a worker. Start one, or check the Dask scheduler for pa
 POLL_SECONDS = 0.1
 # Enough to keep each thread busy; more would hold other jobs up, and grow with the job.
 _TASKS_PER_THREAD = 3
-_MOST_BLAME = 5
+_MOST_DEATHS = 5
 
 
 class StoppedError(Exception):
     """The job was told to stop."""
 
 
-class LostError(Exception):
-    """A task's scheduler is gone."""
+class SchedulerLostError(Exception):
+    """The connection to a task's scheduler was lost."""
 
 
-class BlamedError(Exception):
-    """A task was on a worker that died, several times."""
+class WorkerDiedError(Exception):
+    """Dask gave a task up, because several workers died while they held it."""
 
 
 class Workers(Protocol):
+    """Whatever runs tasks: this process's threads, or a Dask cluster."""
+
     def submit(
         self, name: str, task: Callable[[], None], job: str, *, urgent: bool
     ) -> Future[None]: ...
@@ -43,7 +45,7 @@ class Workers(Protocol):
 
 
 class Watcher:
-    """Is told how a job goes, and can stop it."""
+    """An observer of a job's progress, which can also stop it."""
 
     def __init__(self) -> None:
         self.stop = threading.Event()
@@ -53,7 +55,7 @@ class Watcher:
             raise StoppedError
 
     def report(self, done: int, total: int, message: str) -> None:
-        """The blocks that are done outlast a crash."""
+        """``done`` counts the blocks that a crash would not lose."""
 
     def wrote_block(self, plan: Plan) -> None: ...
 
@@ -66,20 +68,22 @@ class Watcher:
 def fill(plan: Plan, staging: Staging, workers: Workers, watcher: Watcher) -> None:
     """Run the tasks that the journal does not have yet."""
     with staging.space.in_use() as space:
-        filling, first = _Filling(plan, staging, workers, watcher), 0
+        filling, first = _Dispatcher(plan, staging, workers, watcher), 0
         for stage in plan.work.stages(space):
             filling.run(stage, range(first, first + stage.count))
             first += stage.count
 
 
-class _Filling:
+class _Dispatcher:
+    """One run's tasks: it submits them, retries lost ones, and journals the finished."""
+
     def __init__(self, plan: Plan, staging: Staging, workers: Workers, watcher: Watcher) -> None:
         assert staging.journal is not None
         self._plan, self._staging, self._journal = plan, staging, staging.journal
         self._workers, self._watcher = workers, watcher
         self._running: dict[Future[None], int] = {}
         self._again: list[int] = []
-        self._blame: Counter[int] = Counter()
+        self._deaths: Counter[int] = Counter()
         self._blocks = 0
 
     def run(self, stage: Stage, numbers: range) -> None:
@@ -108,7 +112,7 @@ class _Filling:
                 future.cancel()
 
     def _submit(self, stage: Stage, tasks: Tasks, number: int, index: int, threads: int) -> None:
-        task = partial(tasks.run_as_suspect if self._blame[number] else tasks.run, index)
+        task = partial(tasks.run_as_suspect if self._deaths[number] else tasks.run, index)
         # A small job goes ahead of the tasks that large ones have waiting.
         urgent = stage.count <= _TASKS_PER_THREAD * threads
         job = self._staging.job_id or self._journal.folder
@@ -124,9 +128,9 @@ class _Filling:
     def _settle(self, stage: Stage, future: Future[None], number: int) -> bool:
         try:
             future.result()
-        except (LostError, BlamedError) as error:
-            self._blame[number] += isinstance(error, BlamedError)
-            if self._blame[number] > _MOST_BLAME:
+        except (SchedulerLostError, WorkerDiedError) as error:
+            self._deaths[number] += isinstance(error, WorkerDiedError)
+            if self._deaths[number] > _MOST_DEATHS:
                 raise PoolingError(KILLS_ITS_WORKER) from error
             self._again.append(number)
             self._watcher.retries_task()

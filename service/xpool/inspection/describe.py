@@ -47,9 +47,8 @@ def describe(dataset: xr.Dataset, dims: Sequence[str | int] | None = None) -> De
         mixed = [name for name, kind in find_kinds(dataset).items() if kind is MIXED]
         named = {"*": "auto"} | dict.fromkeys(map(str, mixed), "mean")
         selection = select(dataset, Request(window=1, dims=dims, reduction=named))
-        warnings += [f"The bands of {listed(mixed)} differ in kind. Name a reduction."] * bool(
-            mixed
-        )
+        if mixed:
+            warnings.append(f"The bands of {listed(mixed)} differ in kind. Name a reduction.")
         warnings += selection.warnings
     except PoolingError as error:
         if dims is not None:

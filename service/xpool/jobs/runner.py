@@ -1,4 +1,4 @@
-"""Accepting jobs, and the threads that take them through the pipeline."""
+"""Accepting, running and stopping the service's jobs."""
 
 import logging
 import sqlite3
@@ -36,6 +36,8 @@ _PUBLISHING_SECONDS = 3
 
 
 class Runner:
+    """The service's queue: it accepts jobs, and runs each on a thread of its own."""
+
     def __init__(
         self,
         store: JobStore,
@@ -49,7 +51,7 @@ class Runner:
         self.metrics = Metrics()
         self._changed = threading.Condition()
         self._started: dict[str, JobWatcher] = {}
-        # Of jobs that start at once, and so need not be planned twice.
+        # The plans made at submission, kept for jobs that start at once.
         self._fresh_plans: dict[str, Plan] = {}
         self._idle = 0
         self._closing = False
@@ -71,7 +73,7 @@ class Runner:
                 for watcher in self._started.values():
                     watcher.stop.set()
                 self._changed.notify_all()
-            # One that hangs in a read is left: no crash loses a job, so neither does this.
+            # A thread that hangs in a read is abandoned. Its job resumes, as after a crash.
             deadline = time.monotonic() + _CLOSING_SECONDS
             for thread in threads:
                 thread.join(max(deadline - time.monotonic(), 0))
@@ -169,7 +171,7 @@ class Runner:
             )
 
     def _work(self) -> None:
-        while watcher := self._persist(self._next):
+        while watcher := self._retrying(self._next):
             with self._housekeeper.holding(watcher.job):
                 pause = self._run(watcher)
                 with self._changed:
@@ -231,9 +233,9 @@ class Runner:
             if isinstance(error, DiskFullError):  # The database may be on that disk.
                 with suppress(PoolingError, OSError):
                     discard_staging(self._files.result(job), job.id)
-            self._persist(partial(self._store.end, job.id, "failed", explain(error)))
+            self._retrying(partial(self._store.end, job.id, "failed", explain(error)))
         else:
-            self._persist(partial(self._store.end, job.id, "successful", "Done"))
+            self._retrying(partial(self._store.end, job.id, "successful", "Done"))
             _log.info("Successful", extra=extra)
         return None
 
@@ -262,7 +264,7 @@ class Runner:
             error, watcher.failures, None if watcher.is_publishing else self._limits.retries
         )
 
-    def _persist(self, step: Callable[[], _T]) -> _T | None:
+    def _retrying(self, step: Callable[[], _T]) -> _T | None:
         """Wait out a full disk, which would otherwise end the thread and strand its job."""
         while True:
             try:

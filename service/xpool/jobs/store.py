@@ -21,12 +21,12 @@ from xpool_kernels import PoolingError
 
 _JOB = TypeAdapter(Job)
 _ACTIVE = "status IN ('accepted', 'running')"
-# No new job takes this last space, which the others need to end.
+# With less free space no job is accepted, so that the running ones can still record their end.
 _RESERVED_BYTES = 2**17
 
 
 class JobStore:
-    """Each change of status is one statement that names the status it starts from.
+    """The jobs, in SQLite. A change of status is one statement that names the status before it.
 
     SQLite has RETURNING only from 3.35, so a change and the reading of it share a lock instead.
     """
@@ -45,7 +45,8 @@ class JobStore:
             migrate(self._db, path)
             self.service_id: str = self._rows("SELECT id FROM service")[0][0]
         except (sqlite3.Error, OSError) as error:
-            cause = "another service is using it" if "locked" in str(error) else error
+            is_locked = getattr(error, "sqlite_errorcode", None) == sqlite3.SQLITE_BUSY
+            cause = "another service is using it" if is_locked else error
             raise PoolingError(
                 f"Cannot open {path}: {cause}. Choose another state folder."
             ) from error
@@ -151,7 +152,7 @@ class JobStore:
         )
 
     def begin_publishing(self, job: Job) -> bool:
-        """False if it was cancelled. From now on, its target is no earlier job's result."""
+        """False if it was cancelled. Earlier jobs with the same target are marked as replaced."""
         return self._change(
             """UPDATE jobs SET publishing = (id = :id), replaced = (id != :id)
                WHERE (id = :id OR (target = :target AND status = 'successful'))

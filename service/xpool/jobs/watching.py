@@ -14,7 +14,7 @@ _REPORT_SECONDS = 0.1
 
 
 class JobWatcher(Watcher):
-    """It lasts as long as its job, through all of its runs."""
+    """The `Watcher` of a service's job. It lasts through all of the job's runs."""
 
     def __init__(self, job: Job, store: JobStore, metrics: Metrics) -> None:
         super().__init__()

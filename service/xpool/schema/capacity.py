@@ -1,14 +1,16 @@
-"""The threads and the memory that a job is planned for."""
+"""What the workers have to offer."""
 
 from dataclasses import dataclass
 from typing import Self
 
-# Python, the libraries, and the compiler at work.
+# What a worker uses without any block: Python, the libraries, and the compiler.
 _IDLE_WORKER = 340 * 2**20
 
 
 @dataclass(frozen=True)
 class Capacity:
+    """The threads and the memory that a job is planned for."""
+
     threads: int
     memory: int
     """What one thread's block may use, in bytes."""

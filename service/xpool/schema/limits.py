@@ -1,4 +1,4 @@
-"""The most that a service takes on. The defaults are far above real use."""
+"""Refusing jobs that are too large."""
 
 from dataclasses import dataclass
 from math import prod
@@ -15,6 +15,8 @@ _CHUNKS_PER_BLOCK = 10
 
 @dataclass(frozen=True)
 class Limits:
+    """The most that a service takes on. The defaults are far above real use."""
+
     window: int = 100_000
     """The cells that a window or a stride spans along one axis, dilation included."""
     padding: int = 100_000

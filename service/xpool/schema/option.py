@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import KW_ONLY, dataclass, field, replace
 from enum import StrEnum
-from typing import Any, Literal, NamedTuple, Self, get_args
+from typing import Any, Literal, Self, get_args
 
 from pydantic.fields import FieldInfo
 
@@ -20,7 +20,8 @@ class Section(StrEnum):
     WORK = "Performance"
 
 
-class Choice(NamedTuple):
+@dataclass(frozen=True)
+class Choice:
     """One of an option's keywords, with its label and, unless all take it, its processes."""
 
     label: str
@@ -77,8 +78,10 @@ class Option:
         first, dot, rest = self.help.removesuffix(".").partition(". ")
         return f"{first}{accepted and ': '}{accepted}{dot}{rest}."
 
-    def describe(self, accepted: str, process: str = "") -> str:
-        """Likewise, with the keywords that the process takes and with the default."""
+    def describe(self, process: str = "", *, typed: bool = False) -> str:
+        """Likewise, for JSON or typed text, with the process's keywords and with the default."""
+        as_text = self.syntax.as_text
+        accepted = as_text if typed and as_text is not None else self.syntax.as_json
         text = self.hint(accepted.replace("{choices}", ", ".join(map(str, self.keywords(process)))))
         default = self.unset or (self.default is not None and f"{self.default}.".lower())
         return f"{text} Default: {default}" if default else text

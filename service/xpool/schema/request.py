@@ -1,6 +1,7 @@
 """The request model. Each input is declared here alone, for HTTP, the flags and the web page."""
 
 from collections.abc import Iterable, Mapping
+from itertools import islice
 from typing import TYPE_CHECKING, Annotated, Any, Literal, Self, TypeAlias, get_args
 
 from pydantic import (
@@ -14,6 +15,7 @@ from pydantic import (
     field_validator,
     model_validator,
 )
+from pydantic_core import PydanticCustomError
 
 from xpool.errors import listed
 from xpool.schema import syntax
@@ -27,6 +29,7 @@ Process: TypeAlias = Literal["pool", "backward", "pyramid"]
 FormatName: TypeAlias = Literal["zarr", "netcdf", "geotiff", "ome-zarr"]
 Codec: TypeAlias = Literal["lz4", "zstd", "deflate", "none"]
 PROCESSES: tuple[Process, ...] = get_args(Process)
+MOST_ERRORS = 200
 
 _WINDOWED, _FORWARD, _PYRAMID = ("pool", "backward"), ("pool", "pyramid"), ("pyramid",)
 _REDUCTIONS = {"auto": Choice("Automatic")} | {
@@ -96,7 +99,7 @@ class WeightsSource(_StrictModel):
 
 def _add_accepted_values(schema: dict[str, Any]) -> None:
     for name, one in schema["properties"].items():
-        one["description"] = _description(name)
+        one["description"] = OPTIONS[name].describe()
 
 
 class Inputs(_StrictModel):
@@ -228,16 +231,9 @@ def options_of(process: Process) -> dict[str, Option]:
     return {name: option for name, option in OPTIONS.items() if takes(process, option)}
 
 
-def _description(name: str) -> str:
-    return OPTIONS[name].describe(OPTIONS[name].syntax.as_json)
-
-
-class _InputError(ValueError):
-    """An input that is sound in itself, but does not go with the process."""
-
-    def __init__(self, name: str, message: str) -> None:
-        super().__init__(message)
-        self.name = name
+def _refusal(name: str, message: str) -> PydanticCustomError:
+    """For an input that is sound in itself, but does not go with the process."""
+    return PydanticCustomError("input", "{message}", {"name": name, "message": message})
 
 
 class JobSpec(_StrictModel):
@@ -254,12 +250,12 @@ class JobSpec(_StrictModel):
         given = {name for name in inputs.model_fields_set if getattr(inputs, name) is not None}
         for name, option in OPTIONS.items():
             if name in given and not takes(process, option):
-                raise _InputError(name, _why_not_taken(name, option))
+                raise _refusal(name, _why_not_taken(name, option))
         for name, option in options_of(process).items():
             if option.required and name not in given:
-                raise _InputError(name, f"{name} is required. {_description(name)}")
+                raise _refusal(name, f"{name} is required. {option.describe(process)}")
         if inputs.format not in (None, *FORMATS[process]):
-            raise _InputError(
+            raise _refusal(
                 "format",
                 f"A {process} job cannot write {inputs.format}. "
                 f"Set format to one of {listed(FORMATS[process])}.",
@@ -280,21 +276,19 @@ def _why_not_taken(name: str, option: Option) -> str:
 def explain_invalid(errors: Iterable[Mapping[str, Any]]) -> dict[str, str]:
     """One message per field of a JobSpec; pydantic gives one per way to read a value."""
     messages: dict[str, str] = {}
-    for error in errors:
+    for error in islice(errors, MOST_ERRORS):
         path = [str(part) for part in error["loc"]]
         model: type[BaseModel] = JobSpec
         if path[:1] == ["inputs"] and path[1:]:
             model, path = Inputs, path[1:]
         if not path:
-            cause = error.get("ctx", {}).get("error")
-            name = cause.name if isinstance(cause, _InputError) else ""
-            messages[name] = error["msg"].removeprefix("Value error, ")
+            messages[error.get("ctx", {}).get("name", "")] = error["msg"]
             continue
         name = path[0]
-        if name not in model.model_fields:
+        if (field := model.model_fields.get(name)) is None:
             messages[name] = f"Unknown name {name!r}. Use {listed(model.model_fields)}."
             continue
-        advice = _description(name) if model is Inputs else model.model_fields[name].description
+        advice = OPTIONS[name].describe() if model is Inputs else field.description
         if error["type"] == "missing" and len(path) == 1:
             messages[name] = f"{name} is required. {advice}"
         else:

@@ -26,7 +26,7 @@ class Syntax:
     """Applied to each item of a JSON value before it is checked."""
     as_json: str = ""
     """The accepted values, in words. ``{choices}`` stands for the option's own."""
-    as_text: str = ""
+    as_text: str | None = None
     """Likewise for typed text, where that differs."""
 
     def normalise(self, value: Any) -> Any:
@@ -74,7 +74,7 @@ def _mapping(text: str) -> Any:
     return {name.strip(): _number(value.strip()) for name, _, value in entries}
 
 
-SWITCH = Syntax("", as_json="true or false")
+SWITCH = Syntax("", as_json="true or false", as_text="")
 NAMES = Syntax("NAME,...", _names)
 DIMS = Syntax("ROWS,COLUMNS", _dims, normalisers=(as_whole,))
 TYPE = Syntax("TYPE", str, "plain", (as_type_name,), "a NumPy name, or 'same'", "float32, or same")

@@ -31,7 +31,7 @@ _OTHER_ACCOUNT = (
 
 @dataclass(frozen=True)
 class Policy:
-    """The ways in."""
+    """How callers may prove who they are: by their account, by a token, or either."""
 
     is_local: bool
     """No token was chosen, so only loopback names are answered."""
@@ -55,6 +55,8 @@ def wants_page(connection: HTTPConnection) -> bool:
 
 
 class Access:
+    """Middleware that refuses the callers whom the policy does not admit."""
+
     def __init__(self, app: ASGIApp, policy: Policy, tokens: Tokens, sessions: Sessions) -> None:
         self._app, self._policy, self._tokens, self._sessions = app, policy, tokens, sessions
 
@@ -96,7 +98,7 @@ class Access:
         return self._policy.takes_token and self._tokens.matches(given)
 
     async def _stream(self, session: str, scope: Scope, receive: Receive, send: Send) -> None:
-        """An answer that would otherwise outlast its session."""
+        """Run an event stream or a websocket, and end it when its session ends."""
         has_begun = False
 
         async def send_noted(message: Message) -> None:

@@ -11,7 +11,7 @@ def route_path(scope: Scope) -> str:
 
 
 class PublicAddress:
-    """Puts every request under the prefix, whether or not a proxy has taken that off."""
+    """Middleware that puts every request under the prefix, even if a proxy took that off."""
 
     def __init__(self, app: ASGIApp, prefix: str, trusts_proxy: bool) -> None:
         self._app, self._prefix, self._trusts_proxy = app, prefix, trusts_proxy

@@ -25,6 +25,8 @@ _TOO_COMPLEX = (
 
 
 class BodyLimits:
+    """Middleware that refuses a body that is too large or too complex."""
+
     def __init__(self, app: ASGIApp, max_body: int, max_upload: int) -> None:
         self._app, self._max_body, self._max_upload = app, max_body, max_upload
 
@@ -38,6 +40,8 @@ class BodyLimits:
 
 
 class _Body:
+    """One request's body, which is measured and checked as it arrives."""
+
     def __init__(
         self, headers: Headers, receive: Receive, send: Send, limit: int, is_upload: bool
     ) -> None:

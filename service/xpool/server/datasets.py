@@ -3,23 +3,23 @@
 from functools import partial
 from typing import Annotated
 
-import xarray as xr
 from fastapi import APIRouter, HTTPException, Query
 from pydantic import Field, NonNegativeInt
 
 from xpool.execution.cluster.workers import Cluster
 from xpool.inspection.describe import Description, describe
-from xpool.inspection.preview import Choice, Preview, choose_planes, draw
+from xpool.inspection.preview.choosing import PreviewChoice, choose_planes
+from xpool.inspection.preview.document import Preview
+from xpool.inspection.preview.drawing import draw
 from xpool.jobs.files import Files
-from xpool.jobs.model import Job
 from xpool.jobs.store import JobStore
 from xpool.server.folders import Folder, list_folder
 from xpool.server.problems import documented
 from xpool.server.results import finished
-from xpool.server.threads import PLANS, Lane
+from xpool.server.threads import PLANS, ThreadLimit
 from xpool.sources.opening import Sources
 
-_PREVIEWS = Lane(4)
+_PREVIEWS = ThreadLimit(4)
 _PREVIEW_SECONDS = 60
 _NO_NUL = r"^[^\x00]*$"
 _Name = Annotated[str, Field(min_length=1, pattern=_NO_NUL)]
@@ -58,15 +58,15 @@ def router(store: JobStore, files: Files, cluster: Cluster) -> APIRouter:
         level: Annotated[int | None, Query(ge=0, description="Default: a pyramid's last.")] = None,
     ) -> Preview:
         """Pictures of one slice of a successful job's source and result."""
-        return await _PREVIEWS.run(preview, job_id, Choice(variable, index or (), level))
+        return await _PREVIEWS.run(preview, job_id, PreviewChoice(variable, index or (), level))
 
-    def preview(job_id: str, choice: Choice) -> Preview:
+    def preview(job_id: str, choice: PreviewChoice) -> Preview:
         job, _ = finished(store, files, job_id)
         planes = choose_planes(
             job.spec,
             job.format,
             partial(Sources(files).open, job.spec.inputs.source, job.spec.inputs.group),
-            partial(_open_result, files, job),
+            partial(Sources(files).open, f"job:{job.id}"),
             choice,
         )
         capacity = cluster.capacity()
@@ -75,7 +75,3 @@ def router(store: JobStore, files: Files, cluster: Cluster) -> APIRouter:
         return cluster.call("preview", partial(draw, planes, capacity.memory), _PREVIEW_SECONDS)
 
     return routes
-
-
-def _open_result(files: Files, job: Job, group: str | None) -> xr.Dataset:
-    return Sources(files).open(f"job:{job.id}", group)

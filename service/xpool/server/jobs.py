@@ -4,6 +4,7 @@ import json
 from typing import Annotated
 
 from fastapi import APIRouter, Body, Header, Request, Response
+from fastapi.openapi.models import Example
 
 from xpool.jobs.model import Job
 from xpool.jobs.runner import Runner
@@ -14,36 +15,19 @@ from xpool.server.problems import OgcError, documented
 from xpool.server.threads import PLANS, STATUS, STOPS
 
 OGC_RELATIONS = "http://www.opengis.net/def/rel/ogc/1.0"
-_GEOMETRY = {"window": 3, "stride": 2, "padding": 1}
-SpecBody = Annotated[
-    JobSpec,
-    Body(
-        openapi_examples={
-            "pool": {
-                "summary": "A 3x3 mean at stride 2",
-                "value": {"inputs": {"source": "sst.nc", **_GEOMETRY}},
-            },
-            "target": {
-                "summary": "An area-weighted mean, written to a NetCDF file",
-                "value": {
-                    "inputs": {
-                        "source": "sst.nc",
-                        "target": "coarse.nc",
-                        "window": 4,
-                        "weights": "area",
-                    }
-                },
-            },
-            "backward": {
-                "summary": "The gradient, given an earlier job's result as grad",
-                "value": {
-                    "process": "backward",
-                    "inputs": {"source": "sst.nc", "grad": "job:ID", **_GEOMETRY},
-                },
-            },
-        }
-    ),
-]
+_POOL = {"source": "sst.nc", "window": 3, "stride": 2, "padding": 1}
+_EXAMPLES: dict[str, Example] = {
+    "pool": {"summary": "A 3x3 mean at stride 2", "value": {"inputs": _POOL}},
+    "target": {
+        "summary": "The same weighted by area, and written to a NetCDF file",
+        "value": {"inputs": _POOL | {"target": "coarse.nc", "weights": "area"}},
+    },
+    "backward": {
+        "summary": "The gradient, given an earlier job's result as grad",
+        "value": {"process": "backward", "inputs": _POOL | {"grad": "job:ID"}},
+    },
+}
+SpecBody = Annotated[JobSpec, Body(openapi_examples=_EXAMPLES)]
 IdempotencyKey = Annotated[
     str | None,
     Header(min_length=1, max_length=255, description="Sent again, it returns the same job."),

@@ -13,7 +13,7 @@ _BUSY += b"Content-Type: application/problem+json\r\nContent-Length: %d\r\n\r\n%
 
 
 class Listener(socket.socket):
-    """Turns connections away before they take the file descriptors that jobs need."""
+    """A listening socket that leaves enough file descriptors for jobs, by refusing callers."""
 
     def __init__(self, host: str, port: int) -> None:
         try:

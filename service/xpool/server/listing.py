@@ -52,7 +52,7 @@ def _is_period(text: str) -> str:
 _Several: TypeAlias = Annotated[list[_T], BeforeValidator(_split)]
 
 
-class _Filters(BaseModel):
+class _JobFilters(BaseModel):
     status: _Several[Status] = Field([], description="Repeat it, or use commas, for several.")
     processID: _Several[str] = []
     type: _Several[str] = Field([], description="Every job has the type 'process'.")
@@ -87,14 +87,14 @@ def router(store: JobStore) -> APIRouter:
     routes = APIRouter(tags=["jobs"], responses=documented(422))
 
     @routes.get("/jobs", response_model_exclude_none=True)
-    async def list_jobs(request: Request, filters: Annotated[_Filters, Query()]) -> JobList:
+    async def list_jobs(request: Request, filters: Annotated[_JobFilters, Query()]) -> JobList:
         """List jobs, newest first."""
         return await LISTS.run(_page, store, filters, request)
 
     return routes
 
 
-def _page(store: JobStore, filters: _Filters, request: Request) -> JobList:
+def _page(store: JobStore, filters: _JobFilters, request: Request) -> JobList:
     limit = filters.limit
     jobs = list(islice(filter(filters.admits, _candidates(store, filters)), limit + 1))
     links = [Link(href=str(request.url), rel="self")]
@@ -104,7 +104,7 @@ def _page(store: JobStore, filters: _Filters, request: Request) -> JobList:
     return JobList(jobs=[job_document(job, request) for job in jobs[:limit]], links=links)
 
 
-def _candidates(store: JobStore, filters: _Filters) -> Iterator[Job]:
+def _candidates(store: JobStore, filters: _JobFilters) -> Iterator[Job]:
     """A few at a time, so that the database is never held for long."""
     before = filters.before
     while jobs := store.page(filters.status, before, 101):

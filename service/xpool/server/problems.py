@@ -13,14 +13,13 @@ from starlette.routing import Match
 
 from xpool.errors import BusyError, ConflictError, NotAllowedError, UnavailableError
 from xpool.schema.documents import Problem
-from xpool.schema.request import explain_invalid
+from xpool.schema.request import MOST_ERRORS, explain_invalid
 from xpool.server.redaction import redact
 from xpool_kernels import PoolingError
 
 _MEDIA_TYPE = "application/problem+json"
 _STATUS = {NotAllowedError: 403, ConflictError: 409, BusyError: 429, UnavailableError: 503}
 _RETRY = {"Retry-After": "5"}
-_MOST_ERRORS = 200
 _MOST_TEXT = 8000
 _TAKE_A_JOB = ("plan_job", "submit_job")
 
@@ -34,18 +33,10 @@ class OgcError(HTTPException):
 
 
 class InputsError(Exception):
-    """A message for each field that is wrong, and under '' one for the whole."""
+    """An invalid request, with a message for each field that is wrong. That under '' is general."""
 
     def __init__(self, messages: Mapping[str, str]) -> None:
         self.messages = messages
-
-    def response(self) -> Response:
-        by_field = {key: one for key, one in self.messages.items() if key}
-        return problem(422, " ".join(self.messages.values()), by_field)
-
-
-def explain_inputs(errors: Iterable[Mapping[str, Any]]) -> dict[str, str]:
-    return explain_invalid(islice(errors, _MOST_ERRORS))
 
 
 def documented(*statuses: int) -> dict[int | str, dict[str, Any]]:
@@ -76,11 +67,11 @@ def answer_errors_as_problems(app: FastAPI) -> None:
     @app.exception_handler(RequestValidationError)
     async def invalid(request: Request, error: RequestValidationError) -> Response:
         is_job = request.scope["route"].name in _TAKE_A_JOB
-        return InputsError(_messages(error, is_job)).response()
+        return _invalid(_messages(error, is_job))
 
     @app.exception_handler(InputsError)
     async def invalid_inputs(request: Request, error: InputsError) -> Response:
-        return error.response()
+        return _invalid(error.messages)
 
     @app.exception_handler(Exception)
     async def unexpected(request: Request, error: Exception) -> Response:
@@ -105,6 +96,11 @@ def problem(
     )
     body = document.model_dump_json(exclude=None if errors else {"errors"})
     return Response(body, status, headers, _MEDIA_TYPE)
+
+
+def _invalid(messages: Mapping[str, str]) -> Response:
+    by_field = {key: one for key, one in messages.items() if key}
+    return problem(422, " ".join(messages.values()), by_field)
 
 
 def _methods(request: Request) -> str:
@@ -137,13 +133,13 @@ def _messages(error: RequestValidationError, is_job: bool) -> dict[str, str]:
     in_body = [one for one in errors if one["loc"][0] == "body"]
     if not is_job:
         return _by_field(in_body)
-    return explain_inputs({**one, "loc": one["loc"][1:]} for one in in_body)
+    return explain_invalid({**one, "loc": one["loc"][1:]} for one in in_body)
 
 
 def _by_field(errors: Iterable[Mapping[str, Any]]) -> dict[str, str]:
     """No value is repeated: it may be the token."""
     messages: dict[str, str] = {}
-    for error in islice(errors, _MOST_ERRORS):
+    for error in islice(errors, MOST_ERRORS):
         name = "".join(map(str, error["loc"][1:2]))
         text = error["msg"].removeprefix("Value error, ").removesuffix(".")
         messages.setdefault(name, f"{name}: {text}." if name else f"{text}.")

@@ -21,7 +21,7 @@ _SUFFIX = ".session"
 
 
 class Sessions:
-    """Each is an empty file, named by its cookie's signature. A full disk can still remove one."""
+    """The signed-in browsers. Each has an empty file, which even a full disk can remove."""
 
     def __init__(self, tokens: Tokens, folder: Path) -> None:
         self._tokens, self._folder = tokens, folder

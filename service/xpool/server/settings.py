@@ -2,6 +2,7 @@
 
 import os
 import re
+from dataclasses import fields
 from datetime import timedelta
 from ipaddress import ip_address
 from pathlib import Path
@@ -56,6 +57,13 @@ def _root(name: str) -> str:
 
 
 _Size: TypeAlias = Annotated[PositiveInt, BeforeValidator(_bytes)]
+_Roots: TypeAlias = Annotated[list[Annotated[str, AfterValidator(_root)]], Field(min_length=1)]
+
+
+def _setting(default: Any, metavar: str, text: str, unset: str = "") -> Any:
+    """A field, with the help of its flag. ``unset`` is its default in words."""
+    shown = unset or default
+    return Field(default, title=metavar, description=f"{text} Default: {shown}." if shown else text)
 
 
 class Settings(BaseSettings):
@@ -64,28 +72,36 @@ class Settings(BaseSettings):
     )
 
     token: SecretStr | None = None
-    host: str = "127.0.0.1"
-    port: int = Field(8000, ge=0, le=65535)
-    root_path: str = ""
-    data: Annotated[list[Annotated[str, AfterValidator(_root)]], NoDecode, Field(min_length=1)] = [
-        "."
-    ]
-    state: Path = Path(".xpool")
-    store: Annotated[str, AfterValidator(_place)] | None = None
-    retention: timedelta | None = None
-    workers: PositiveInt | None = None
-    memory_limit: str = "auto"
-    scheduler: str | None = None
-    max_jobs: PositiveInt = 4
-    max_body: _Size = 4 * 2**20
-    max_upload: _Size = 2**40
-    max_window: PositiveInt = Limits.window
-    max_padding: NonNegativeInt = Limits.padding
-    max_result: _Size = Limits.result
-    max_blocks: PositiveInt = Limits.blocks
-    max_queue: PositiveInt = Limits.queue
-    max_retries: NonNegativeInt = Limits.retries
-    log_format: Literal["text", "json"] = "text"
+    host: str = _setting("127.0.0.1", "ADDRESS", "Beyond loopback, it needs XPOOL_TOKEN.")
+    port: Annotated[int, Field(ge=0, le=65535)] = _setting(8000, "N", "0 picks a free one.")
+    root_path: str = _setting("", "PREFIX", "The path at which a reverse proxy shows the service.")
+    data: Annotated[_Roots, NoDecode] = _setting(
+        ["."], "PATH|URL", "A folder that jobs may read and write; repeatable.", "this one"
+    )
+    state: Path = _setting(".xpool", "PATH", "Holds the job database.")
+    store: Annotated[str, AfterValidator(_place)] | None = _setting(
+        None, "PATH|URL", "Holds uploads and kept results.", "STATE/store"
+    )
+    retention: timedelta | None = _setting(
+        None, "TIME", "How long those are kept, such as 7d.", "for ever"
+    )
+    workers: PositiveInt | None = _setting(
+        None, "N", "Worker processes.", "one per core, if memory allows"
+    )
+    memory_limit: str = _setting("auto", "SIZE", "Per worker, such as 2GiB.", "an equal share")
+    scheduler: str | None = _setting(None, "ADDRESS", "A Dask scheduler to join, for its workers.")
+    max_jobs: PositiveInt = _setting(4, "N", "How many jobs run at a time.")
+    max_queue: PositiveInt = _setting(Limits.queue, "N", "How many jobs may wait.")
+    max_body: _Size = _setting("4MiB", "SIZE", "The largest JSON body.")
+    max_upload: _Size = _setting("1TiB", "SIZE", "The largest upload.")
+    max_window: PositiveInt = _setting(Limits.window, "N", "The most cells that a window spans.")
+    max_padding: NonNegativeInt = _setting(Limits.padding, "N", "The most padding on a side.")
+    max_result: _Size = _setting("1PiB", "SIZE", "The largest result, before compression.")
+    max_blocks: PositiveInt = _setting(Limits.blocks, "N", "The most blocks in a job.")
+    max_retries: NonNegativeInt = _setting(
+        Limits.retries, "N", "Tries without progress before an outage fails a job."
+    )
+    log_format: Literal["text", "json"] = _setting("text", "text|json", "How entries are written.")
 
     @property
     def store_location(self) -> str:
@@ -93,14 +109,7 @@ class Settings(BaseSettings):
 
     @property
     def limits(self) -> Limits:
-        return Limits(
-            window=self.max_window,
-            padding=self.max_padding,
-            result=self.max_result,
-            blocks=self.max_blocks,
-            queue=self.max_queue,
-            retries=self.max_retries,
-        )
+        return Limits(**{one.name: getattr(self, f"max_{one.name}") for one in fields(Limits)})
 
     @field_validator("token")
     @classmethod

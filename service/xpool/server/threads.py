@@ -13,7 +13,9 @@ _P = ParamSpec("_P")
 _T = TypeVar("_T")
 
 
-class Lane:
+class ThreadLimit:
+    """A limit on the threads that one kind of blocking work may use at once."""
+
     def __init__(self, threads: int) -> None:
         self._limiter = CapacityLimiter(threads)
 
@@ -33,8 +35,8 @@ def _in_budget(work: Callable[[], _T]) -> _T:
         ) from error
 
 
-STATUS = Lane(2)
-LISTS = Lane(2)
-PLANS = Lane(16)
-STOPS = Lane(8)
-UPLOADS = Lane(16)
+STATUS = ThreadLimit(2)
+LISTS = ThreadLimit(2)
+PLANS = ThreadLimit(16)
+STOPS = ThreadLimit(8)
+UPLOADS = ThreadLimit(16)

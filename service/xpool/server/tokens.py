@@ -17,7 +17,7 @@ _PAUSE_PER_MISTAKE, _MOST_MISTAKES, _MISTAKE_SECONDS = 0.1, 50, 60
 
 
 class Tokens:
-    """All that it issues outlasts a restart, but not a change of token."""
+    """The service's token and its signatures, which outlast a restart but not a new token."""
 
     def __init__(self, chosen: SecretStr | None, folder: Path) -> None:
         # With a random key, what is signed gives no way to try guesses at a weak token.

@@ -19,17 +19,17 @@ _ANSWER_SECONDS = 30
 _LOOK_SECONDS, _LOOK_SECONDS_PER_WORKER = 0.25, 0.005
 
 
-def _is_news(record: logging.LogRecord) -> bool:
-    """A client that is replaced while it tries to reconnect has nothing to add."""
+def _is_worth_logging(record: logging.LogRecord) -> bool:
+    """Not the failure to reconnect of a client that `Connection` has replaced meanwhile."""
     was_cancelled = record.exc_info and isinstance(record.exc_info[1], asyncio.CancelledError)
     return not (was_cancelled or str(record.msg).startswith("Failed to reconnect"))
 
 
-logging.getLogger("distributed.client").addFilter(_is_news)
+logging.getLogger("distributed.client").addFilter(_is_worth_logging)
 
 
 class Connection:
-    """Dask's own client gives up for good when its scheduler stays away for long."""
+    """A Dask client that reconnects. Dask's own gives up if its scheduler stays away for long."""
 
     def __init__(self, address: str, security: Security, on_loss: Callable[[], None]) -> None:
         try:
@@ -63,7 +63,7 @@ class Connection:
             try:
                 self._look()
                 self._failure = None
-            except Exception as error:  # Whatever it was, a new client is the cure.
+            except Exception as error:  # After any failure, the next look makes a new client.
                 if self._failure is None and not self._closed.is_set():
                     _log.warning("%s Trying again.", _unreachable(self._address, error))
                 self._failure = error

@@ -26,7 +26,7 @@ from xpool_kernels import PoolingError
 # Workers fill every core, and the service must still answer at once.
 _NICENESS = 5
 _SERVICE_MEMORY = 512 * 2**20
-# A worker has room for blocks in the first. Below the second, the compiler alone may not fit.
+# The usual size leaves room for blocks. Below the smallest, the compiler alone may not fit.
 _USUAL_WORKER, _SMALLEST_WORKER = 512 * 2**20, 384 * 2**20
 _SETTINGS = {
     # By default, a worker that takes over 15 seconds to restart is given up for good.
@@ -56,7 +56,7 @@ def embedded_cluster(workers: int | None, memory_limit: str) -> Iterator[tuple[s
         "nthreads": 1,
         "memory_limit": memory,
         "silence_logs": logging.ERROR,
-        "plugins": [_Prepared()],
+        "plugins": [_WorkerSetup()],
     }
     with ExitStack() as stack:
         scratch = stack.enter_context(_private_scratch())
@@ -108,7 +108,7 @@ def _interrupts_held() -> Iterator[None]:
 
     A terminal sends it to every process, but workers must last until their jobs have stopped.
     """
-    # Its first start would lift the mask.
+    # Started now, since starting it would unblock the signal.
     resource_tracker.ensure_running()
     before = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
     try:
@@ -128,7 +128,7 @@ class _WorkerWithoutHttp(Worker):
         pass
 
 
-class _Prepared(WorkerPlugin):
+class _WorkerSetup(WorkerPlugin):
     def setup(self, worker: Worker) -> None:
         # The first job need not wait for this.
         import_module("xpool.planning.plan")

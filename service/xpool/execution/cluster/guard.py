@@ -28,6 +28,8 @@ def guard_http(node: Any, open_paths: Collection[str] = ()) -> None:
 
 
 class _Guard(Router):
+    """A router that refuses requests without the cluster's password."""
+
     def __init__(self, app: Application, password: str, open_paths: Collection[str]) -> None:
         self._app, self._password, self._open_paths = app, password.encode(), open_paths
 

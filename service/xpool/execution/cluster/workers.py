@@ -16,7 +16,7 @@ from xpool import __version__
 from xpool.errors import UnavailableError
 from xpool.execution.cluster.connection import Connection
 from xpool.execution.cluster.keys import dashboard_password
-from xpool.execution.stages import BlamedError, LostError
+from xpool.execution.stages import SchedulerLostError, WorkerDiedError
 from xpool.results.build import BUILD
 from xpool.schema.capacity import Capacity
 from xpool_kernels import PoolingError
@@ -26,6 +26,8 @@ _URGENT, _AWAITED = 1, 2
 
 
 class Cluster:
+    """The `Workers` of a Dask scheduler."""
+
     def __init__(self, address: str, security: Security) -> None:
         self._pending: set[Future[None]] = set()
         self.connection = Connection(address, security, self._lose_pending)
@@ -40,7 +42,7 @@ class Cluster:
         return f"http://{f'[{host}]' if ':' in host else host}:{port}/status"
 
     def running_workers(self) -> list[dict[str, Any]]:
-        """One that is paused or closing starts no task."""
+        """Without those that are paused or closing, which start no task."""
         return [one for one in self._workers() if one["status"] == "running"]
 
     def capacity(self) -> Capacity:
@@ -61,7 +63,7 @@ class Cluster:
         try:
             with span(f"job-{job}"):
                 remote = self._send(name, task, _URGENT if urgent else 0)
-        except LostError as error:
+        except SchedulerLostError as error:
             _end(future, error)
             return future
         # Dask forgets a task once it is released, and drops it if it has not begun.
@@ -78,7 +80,7 @@ class Cluster:
                 answer: _T = remote.result(seconds)
             except ImportError as error:
                 raise PoolingError(str(error)) from error
-            except (TimeoutError, LostError, KilledWorker, CancelledError) as error:
+            except (TimeoutError, SchedulerLostError, KilledWorker, CancelledError) as error:
                 raise UnavailableError("No worker answered in time. Try again.") from error
         return answer
 
@@ -88,7 +90,7 @@ class Cluster:
 
     def _send(self, name: str, task: Callable[[], Any], priority: int) -> Any:
         if (client := self.connection.client) is None:
-            raise LostError
+            raise SchedulerLostError
         # Dask would answer a key that it has seen with the old result.
         options = {"key": f"{name}-{uuid4().hex}", "pure": False, "priority": priority}
         try:
@@ -96,11 +98,11 @@ class Cluster:
         except Exception as error:
             if self.connection.client is client:
                 raise
-            raise LostError from error
+            raise SchedulerLostError from error
 
     def _lose_pending(self) -> None:
         for future in self._pending.copy():
-            _end(future, LostError())
+            _end(future, SchedulerLostError())
 
 
 @contextmanager
@@ -118,11 +120,11 @@ def _pass_on(future: Future[None], remote: Any) -> None:
     # The work is on disk. Fetching a task's None would block if its worker has since died.
     error: BaseException | None = None
     if not future.done() and remote.status not in ("finished", "lost"):
-        error = LostError()
+        error = SchedulerLostError()
         with suppress(Exception):
             error = (remote.status == "error" and remote.exception()) or error
     if isinstance(error, KilledWorker):
-        error = BlamedError()
+        error = WorkerDiedError()
     _end(future, PoolingError(str(error)) if isinstance(error, ImportError) else error)
 
 
@@ -132,28 +134,27 @@ def _end(future: Future[None], error: BaseException | None) -> None:
 
 
 def _entry() -> Callable[[str, str, bytes], Any]:
-    """A nested function travels whole, so it runs on a worker that has no xpool to import."""
+    """A nested function is pickled with its code, so it runs even on a worker without xpool."""
 
     def run(version: str, build: str, task: bytes) -> Any:
         import pickle
         import socket
 
+        worker = f"A worker on {socket.gethostname()}"
         fix = f"Install xpool {version} on every worker."
         try:
             import xpool
         except ImportError as error:
-            cause = f"cannot import xpool ({error})"
-            raise ImportError(f"A worker on {socket.gethostname()} {cause}. {fix}") from None
+            raise ImportError(f"{worker} cannot import xpool ({error}). {fix}") from None
         if xpool.__version__ != version:
-            cause = f"has xpool {xpool.__version__}"
-            raise ImportError(f"A worker on {socket.gethostname()} {cause}. {fix}")
+            raise ImportError(f"{worker} has xpool {xpool.__version__}. {fix}")
         try:
-            from xpool.results.build import BUILD as own_build
-        except ImportError:
-            own_build = ""
-        if own_build != build:
+            from xpool.results.build import BUILD
+        except ImportError:  # Another build may keep it elsewhere.
+            BUILD = ""
+        if build != BUILD:
             raise ImportError(
-                f"A worker on {socket.gethostname()} has another build of xpool {version}. "
+                f"{worker} has another build of xpool {version}. "
                 "Install the service's on every worker, and start them again."
             )
         return pickle.loads(task)()

@@ -24,13 +24,13 @@ from xpool.labels.roles import text
 from xpool.operations import Request
 from xpool.operations.selection import Selection, select
 from xpool.schema.request import FormatName, JobSpec
-from xpool_kernels import PoolingError
-
-_LIKE_THE_SOURCE = ("mean", "max", "min", "median", "mode", "circmean", "dbmean")
+from xpool_kernels import PoolingError, pool
 
 
 @dataclass(frozen=True)
-class Choice:
+class PreviewChoice:
+    """The variable, slice and level that a caller wants to see."""
+
     variable: str | None = None
     indexes: Sequence[int] = ()
     """Along the dimensions that are not pooled, in order. The rest are 0."""
@@ -39,8 +39,10 @@ class Choice:
 
 @dataclass(frozen=True)
 class Planes:
+    """What a worker needs to draw a preview."""
+
     preview: Preview
-    """All but its pictures."""
+    """The answer, still without its pictures."""
     source: Plane | None
     result: Plane
     compass: Compass
@@ -52,7 +54,7 @@ def choose_planes(
     written_as: FormatName,
     open_source: Callable[[], xr.Dataset],
     open_result: Callable[[str | None], xr.Dataset],
-    choice: Choice,
+    choice: PreviewChoice,
 ) -> Planes:
     """``open_result`` takes a group. A result is shown alone if its source is gone."""
     level, levels = _level(spec, open_result, choice.level)
@@ -70,11 +72,15 @@ def choose_planes(
 
 
 class _BadChoiceError(PoolingError):
-    """The request is at fault, and not the files."""
+    """A preview of a variable or slice that does not exist."""
 
 
 def _planes(
-    spec: JobSpec, written_as: FormatName, source: xr.Dataset, result: xr.Dataset, choice: Choice
+    spec: JobSpec,
+    written_as: FormatName,
+    source: xr.Dataset,
+    result: xr.Dataset,
+    choice: PreviewChoice,
 ) -> Planes:
     inputs = spec.inputs
     request = Request(
@@ -87,7 +93,7 @@ def _planes(
     selection = select(source, request, backward=spec.process == "backward")
     plane, preview = _chosen(source, selection, choice)
     reduction = selection.reductions[plane.name]
-    preview.shared_scale = spec.process != "backward" and reduction in _LIKE_THE_SOURCE
+    preview.shared_scale = spec.process != "backward" and _keeps_scale(reduction)
     if written_as == "geotiff":
         pooled = _band(source, selection, plane, result)
     else:
@@ -98,7 +104,12 @@ def _planes(
     return Planes(preview, marked, pooled, compass, spec.process == "backward")
 
 
-def _result_alone(spec: JobSpec, result: xr.Dataset, choice: Choice) -> Planes:
+def _keeps_scale(reduction: Any) -> bool:
+    """Whether a window of equal cells gives their value, as a mean does and a sum does not."""
+    return np.allclose(pool(np.full((2, 2), 3.0), reduction, window=2, engine="numpy"), 3)
+
+
+def _result_alone(spec: JobSpec, result: xr.Dataset, choice: PreviewChoice) -> Planes:
     dims = spec.inputs.dims if {*(spec.inputs.dims or ())} <= {*result.dims} else None
     plane, preview = _chosen(
         result, select(result, Request(window=1, dims=dims, reduction="max")), choice
@@ -107,7 +118,9 @@ def _result_alone(spec: JobSpec, result: xr.Dataset, choice: Choice) -> Planes:
     return Planes(preview, None, plane, compass, spec.process == "backward")
 
 
-def _chosen(dataset: xr.Dataset, selection: Selection, choice: Choice) -> tuple[Plane, Preview]:
+def _chosen(
+    dataset: xr.Dataset, selection: Selection, choice: PreviewChoice
+) -> tuple[Plane, Preview]:
     names = {as_text(name): name for name in selection.reductions}
     shown = next(iter(names)) if choice.variable is None else choice.variable
     if shown not in names:

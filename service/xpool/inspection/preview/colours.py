@@ -17,7 +17,7 @@ _DIVERGING = bytes.fromhex("173f87 4585c4 a6cbe5 f4f1ec f3b58f d45e43 851427")
 
 
 @dataclass(frozen=True)
-class Scale:
+class ColourScale:
     low: float
     high: float
     stops: bytes = _RISING
@@ -47,7 +47,7 @@ class Scale:
 
 def find_scale(
     planes: Sequence[Array], attrs: Mapping[Any, Any], *, about_zero: bool = False
-) -> Scale | None:
+) -> ColourScale | None:
     """One that spans the finite values of all the planes. None if every cell is missing."""
     values = np.concatenate([one[~np.isnan(one)] for one in planes])
     if not values.size:
@@ -56,9 +56,9 @@ def find_scale(
     low, high = (float(finite.min()), float(finite.max())) if finite.size else (-1.0, 1.0)
     palette = np.asarray(attrs.get("palette", []))
     if palette.dtype.kind in "iu" and palette.size % 4 == 0 and 0 <= low <= high < palette.size / 4:
-        return Scale(
+        return ColourScale(
             low, high, palette.reshape(-1, 4)[:, :3].astype(np.uint8).tobytes(), has_classes=True
         )
     if about_zero and low < 0 < high:
-        return Scale(-max(-low, high), max(-low, high), _DIVERGING)
-    return Scale(low, high)
+        return ColourScale(-max(-low, high), max(-low, high), _DIVERGING)
+    return ColourScale(low, high)

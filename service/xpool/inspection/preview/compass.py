@@ -21,14 +21,15 @@ _BUDGET = 32 * 2**20
 
 @dataclass(frozen=True)
 class Turn:
+    """The transposition and the flips, in that order, that put north up."""
+
     transposes: bool = False
-    """Done first."""
     flips: tuple[bool, bool] = (False, False)
 
 
 @dataclass(frozen=True)
 class Compass:
-    """What tells north and east: known steps, or planes of latitudes and longitudes."""
+    """The directions of north and east: known steps, or planes of latitudes and longitudes."""
 
     north: _Steps | Plane
     east: _Steps | Plane

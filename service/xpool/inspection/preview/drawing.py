@@ -6,7 +6,7 @@ from dask.utils import format_bytes
 
 from xpool.inspection.describe import as_text
 from xpool.inspection.preview.choosing import Planes
-from xpool.inspection.preview.colours import Scale, find_scale
+from xpool.inspection.preview.colours import ColourScale, find_scale
 from xpool.inspection.preview.compass import Turn
 from xpool.inspection.preview.document import ColourBar, Picture, Preview
 from xpool.inspection.preview.sampling import Plane, affordable_part, sample
@@ -18,6 +18,8 @@ _MOST_DECODED = 256 * 2**20
 
 @dataclass(frozen=True)
 class _View:
+    """The part of a plane that a picture shows, with the values read from it."""
+
     plane: Plane
     part: tuple[range, range]
     values: Array
@@ -57,7 +59,7 @@ def _view(plane: Plane, budget: int) -> _View:
     return _View(plane, part, sample(plane, part))
 
 
-def _picture(view: _View, scale: Scale | None, turn: Turn) -> Picture:
+def _picture(view: _View, scale: ColourScale | None, turn: Turn) -> Picture:
     order = -1 if turn.transposes else 1
     shape, part = view.plane.shape[::order], view.part[::order]
     values = view.values.T if turn.transposes else view.values
@@ -67,7 +69,7 @@ def _picture(view: _View, scale: Scale | None, turn: Turn) -> Picture:
     )
     upright = values[:: -1 if turn.flips[0] else 1, :: -1 if turn.flips[1] else 1]
     return Picture(
-        image=(scale or Scale(0, 1)).paint(upright),
+        image=(scale or ColourScale(0, 1)).paint(upright),
         shape=(shape[0], shape[1]),
         rows=rows,
         columns=columns,

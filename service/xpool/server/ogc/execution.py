@@ -7,10 +7,11 @@ from pydantic import ValidationError
 
 from xpool.errors import listed
 from xpool.formats.outputs import OUTPUTS
-from xpool.schema.request import FORMATS, JobSpec, Process
+from xpool.schema.request import FORMATS, OPTIONS, JobSpec, Process, explain_invalid
+from xpool.schema.syntax import DATA
 from xpool.server.ogc.documents import Execution
 from xpool.server.ogc.processes import media_types
-from xpool.server.problems import InputsError, explain_inputs
+from xpool.server.problems import InputsError
 from xpool_kernels.checks import as_keyword
 
 # What may stand beside 'value' or 'href'.
@@ -24,7 +25,7 @@ def as_spec(process: Process, execution: Execution, base: str) -> JobSpec:
     try:
         return JobSpec.model_validate({"process": process, "inputs": inputs})
     except ValidationError as error:
-        raise InputsError(explain_inputs(error.errors())) from None
+        raise InputsError(explain_invalid(error.errors())) from None
 
 
 def _plain(name: str, given: Any, base: str) -> Any:
@@ -33,9 +34,11 @@ def _plain(name: str, given: Any, base: str) -> Any:
     keys = given.keys() - _QUALIFIERS if isinstance(given, dict) else None
     if keys == {"value"}:
         return given["value"]
-    if keys == {"href"} and name in ("source", "grad", "weights"):
-        location = _location(given["href"], base)
-        return {"source": location} if name == "weights" else location
+    if keys == {"href"} and (option := OPTIONS.get(name)):
+        if option.syntax is DATA:
+            return _location(given["href"], base)
+        if "source" in option.parts:
+            return {"source": _location(given["href"], base)}
     return given
 
 

@@ -6,7 +6,8 @@ from typing import Any
 from xpool import __version__
 from xpool.formats.outputs import OUTPUTS
 from xpool.schema.documents import Link
-from xpool.schema.request import FORMATS, OPTIONS, FormatName, Inputs, Process, options_of
+from xpool.schema.option import Option
+from xpool.schema.request import FORMATS, FormatName, Inputs, Process, options_of
 from xpool.server.jobs import OGC_RELATIONS
 from xpool.server.ogc.documents import (
     InputDescription,
@@ -40,7 +41,7 @@ def describe(process: Process, base: str) -> ProcessDescription:
     )
     return ProcessDescription(
         **dict(summarise(process, base)),
-        inputs={name: _input(process, name) for name in options_of(process)},
+        inputs={name: _input(process, name, one) for name, one in options_of(process).items()},
         outputs={"result": result},
     )
 
@@ -53,13 +54,14 @@ def media_types(process: Process) -> dict[str, FormatName]:
     return formats
 
 
-def _input(process: Process, name: str) -> InputDescription:
-    option, schema = OPTIONS[name], _as_openapi_30(_model()["properties"][name])
-    if "enum" in schema and option.choices:
+def _input(process: Process, name: str, option: Option) -> InputDescription:
+    schema = _as_openapi_30(_model()["properties"][name])
+    if "enum" in schema:
         schema["enum"] = option.keywords(process)
+    del schema["description"]  # That names the keywords of all processes.
     return InputDescription(
         title=schema.pop("title"),
-        description=schema.pop("description"),
+        description=option.describe(process),
         schema_=schema,
         minOccurs=int(option.required),
     )

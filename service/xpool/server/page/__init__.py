@@ -1,11 +1,10 @@
 """The web page. It drives the same routes as any other client."""
 
-import json
 from pathlib import Path
 
 from fastapi import APIRouter, HTTPException, Response
 
-from xpool.server.page.form import describe_form
+from xpool.server.page.form import inputs_script
 
 _FOLDER = Path(__file__).parent
 _TYPES = {
@@ -37,8 +36,7 @@ def router() -> APIRouter:
 
     @routes.get("/static/inputs.js")
     async def get_inputs() -> Response:
-        script = f"export default {json.dumps(describe_form())};"
-        return Response(script, headers=_HEADERS, media_type=_TYPES[".js"])
+        return Response(inputs_script(), headers=_HEADERS, media_type=_TYPES[".js"])
 
     @routes.get("/static/{name}")
     def get_page_file(name: str) -> Response:

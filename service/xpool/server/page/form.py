@@ -1,6 +1,8 @@
 """The request model's inputs, described as the fields of the page's form."""
 
+import json
 from collections.abc import Iterator
+from dataclasses import asdict
 from typing import Any
 
 from xpool.schema.option import Option, Section
@@ -8,8 +10,11 @@ from xpool.schema.request import OPTIONS
 from xpool.schema.syntax import DATA, SWITCH
 
 
-def describe_form() -> dict[str, Any]:
-    return {"sections": list(Section), "fields": list(_fields())}
+def inputs_script() -> str:
+    """The module that the page imports as inputs.js."""
+    fields = {one["name"]: one for one in _fields()}
+    constants = {"SECTIONS": list(Section), "FIELDS": fields}
+    return "".join(f"export const {key} = {json.dumps(one)};\n" for key, one in constants.items())
 
 
 def _fields() -> Iterator[dict[str, Any]]:
@@ -24,7 +29,7 @@ def _field(name: str, option: Option) -> dict[str, Any]:
     is_switch = option.syntax is SWITCH
     usual = "" if option.default in (None, {}) else str(option.default)
     placeholder = option.placeholder or usual or ("Automatic" if option.unset else "")
-    choices = [{"value": str(key), **one._asdict()} for key, one in option.choices.items()]
+    choices = [{"value": str(key), **asdict(one)} for key, one in option.choices.items()]
     if choices and not usual:
         choices.insert(0, {"value": "", "label": placeholder, "only": []})
     return {
@@ -32,7 +37,7 @@ def _field(name: str, option: Option) -> dict[str, Any]:
         "section": option.section,
         "only": option.only,
         "label": option.help.removesuffix(".") if is_switch else option.label,
-        "hint": "" if is_switch else option.hint(option.syntax.as_text),
+        "hint": "" if is_switch else option.hint(option.syntax.as_text or ""),
         "reader": option.syntax.page_reader,
         "isData": option.syntax is DATA,
         "default": option.default if is_switch else usual,

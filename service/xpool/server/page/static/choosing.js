@@ -54,12 +54,6 @@ export function dataControls(field) {
   };
   control.addEventListener("change", forget);
   control.addEventListener("replaced", forget);
-  // Enter here means "look at this", not "run the job".
-  control.onkeydown = (event) => {
-    if (event.key !== "Enter") return;
-    event.preventDefault();
-    choose(control.value);
-  };
   const row = el(
     "div.chooser",
     {},

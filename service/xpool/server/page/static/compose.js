@@ -5,10 +5,10 @@ import { copyable, curlCommand } from "./curl.js";
 import { clearDataset, showDataset } from "./dataset.js";
 import { byId, el, fill, notice } from "./dom.js";
 import {
+  checkFields,
   clearErrors,
   clearTarget,
   fields,
-  findMistakes,
   form,
   placeErrors,
   readRequest,
@@ -37,10 +37,12 @@ export function startComposing(onSubmitted) {
     if (target === source.control || target === group.control) lookAnew(target === source.control);
     else if (fields.get(target.name)?.option.isData) plan();
   };
-  group.control.onkeydown = (event) => {
-    if (event.key !== "Enter") return;
+  // Enter in a field that names data means "look at this", not "run the job".
+  form.onkeydown = (event) => {
+    const field = fields.get(event.target.name);
+    if (event.key !== "Enter" || !(field === group || field?.option.isData)) return;
     event.preventDefault();
-    lookAnew(false);
+    field.control.dispatchEvent(new Event("change", { bubbles: true }));
   };
   byId("reset-options").onclick = () => {
     resetOptions();
@@ -120,8 +122,7 @@ async function plan(pause = 0) {
   markPlanStale();
   await new Promise((resolve) => setTimeout(resolve, pause));
   try {
-    const mistakes = findMistakes();
-    if (mistakes) throw mistakes;
+    checkFields();
     const planned = await call("POST", "plans", { body: request, signal });
     clearErrors();
     showPlan(planned);
@@ -148,8 +149,7 @@ async function submit(onSubmitted) {
   const body = readRequest(selection);
   run.ariaDisabled = "true";
   try {
-    const mistakes = findMistakes();
-    if (mistakes) throw mistakes;
+    checkFields();
     const job = await call("POST", "jobs", { body, headers: { "Idempotency-Key": keyFor(body) } });
     submission = {};
     // The next job must not replace this one's result unasked.

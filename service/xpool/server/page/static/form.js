@@ -2,7 +2,7 @@
 
 import { byId, el, fill, fold } from "./dom.js";
 import { Field } from "./field.js";
-import described from "./inputs.js";
+import { FIELDS, SECTIONS } from "./inputs.js";
 import { joinParts, splitParts } from "./parts.js";
 
 export const form = byId("compose");
@@ -10,18 +10,17 @@ export const fields = new Map();
 
 const build = (options) =>
   options.map((option) => fields.set(option.name, new Field(option)).get(option.name).element);
-const named = (name) => described.fields.filter((one) => one.name === name);
 
-function section(title, options = described.fields.filter((one) => one.section === title)) {
+function section(title, options = Object.values(FIELDS).filter((one) => one.section === title)) {
   // Each checkbox takes a whole row, so they come last.
   const isCheck = (one) => typeof one.default === "boolean";
   const grid = el("div.fields", {}, build(options.toSorted((a, b) => isCheck(a) - isCheck(b))));
   return title ? fold([title, el("span.tag")], grid) : grid;
 }
 
-const sections = described.sections.map((title) => section(title));
-fill(byId("source-field"), build(named("source")));
-fill(byId("group-field"), section("A group inside the file", named("group")));
+const sections = SECTIONS.map((title) => section(title));
+fill(byId("source-field"), build([FIELDS.source]));
+fill(byId("group-field"), section("A group inside the file", [FIELDS.group]));
 fill(byId("option-fields"), sections);
 const perVariable = fields.get("reduction_per_variable");
 const folds = [...form.querySelectorAll("details")];
@@ -33,12 +32,11 @@ export function readRequest(selection) {
   const given = [...values, ...Object.entries(selection)].filter(
     ([, value]) => value !== undefined,
   );
-  const inputs = joinParts(Object.fromEntries(given), described.fields);
-  return { process: form.elements.process.value, inputs };
+  return { process: form.elements.process.value, inputs: joinParts(Object.fromEntries(given)) };
 }
 
-/** Mistakes that the service cannot see, since they are lost in making the JSON. */
-export function findMistakes() {
+/** Throws a refusal for mistakes that the service cannot see, since the JSON loses them. */
+export function checkFields() {
   const found = [...fields.values()]
     .map(({ name, reader, control }) => [name, reader.mistake?.(control.value.trim())])
     .filter(([, message]) => message);
@@ -46,12 +44,12 @@ export function findMistakes() {
   if (chosen && rest && chosen !== String(rest).toLowerCase()) {
     found.push([perVariable.name, `'*' is ${rest} here, but Reduction is ${chosen}. Give one.`]);
   }
-  return found.length ? { fields: Object.fromEntries(found) } : undefined;
+  if (found.length) throw { fields: Object.fromEntries(found) };
 }
 
 export function writeRequest(process, inputs) {
   form.elements.process.value = process;
-  const values = splitParts(inputs, described.fields);
+  const values = splitParts(inputs);
   for (const field of fields.values()) write(field, values[field.name]);
 }
 

@@ -1,5 +1,8 @@
 // Inputs that have a second field: how the two values make one, and how that is taken apart.
 
+import { FIELDS } from "./inputs.js";
+
+const PARTS = Object.values(FIELDS).filter((one) => one.partOf);
 const ROLES = {
   per_variable: {
     join: (rest, map) => (typeof map === "string" ? map : { "*": rest, ...map }),
@@ -18,17 +21,17 @@ const ROLES = {
   },
 };
 
-export function joinParts({ ...values }, fields) {
-  for (const { name, role, partOf } of fields.filter((one) => one.partOf && values[one.name])) {
-    const first = values[partOf] ?? (fields.find((one) => one.name === partOf).default || undefined);
+export function joinParts({ ...values }) {
+  for (const { name, role, partOf } of PARTS.filter((one) => values[one.name])) {
+    const first = values[partOf] ?? (FIELDS[partOf].default || undefined);
     values[partOf] = ROLES[role].join(first, values[name]);
     delete values[name];
   }
   return values;
 }
 
-export function splitParts({ ...values }, fields) {
-  for (const { name, role, partOf } of fields.filter((one) => one.partOf && values[one.partOf])) {
+export function splitParts({ ...values }) {
+  for (const { name, role, partOf } of PARTS.filter((one) => values[one.partOf])) {
     [values[partOf], values[name]] = ROLES[role].split(values[partOf]) || [values[partOf]];
   }
   return values;

@@ -1,11 +1,10 @@
 // What a job would do.
 
 import { byId, el, facts, fill, fold, notice } from "./dom.js";
-import described from "./inputs.js";
+import { FIELDS } from "./inputs.js";
 import { bytes, count, shape } from "./words.js";
 
 const SHOWN = 6;
-const FORMATS = described.fields.find((one) => one.name === "format").choices;
 const panel = byId("plan");
 
 export const markPlanStale = () => (panel.ariaBusy = "true");
@@ -19,7 +18,7 @@ export function showPlan(plan) {
   const variables = Object.entries(plan.variables);
   const memory = Math.max(0, ...variables.map(([, one]) => one.memory_per_block));
   const wasOpen = panel.querySelector("details")?.open ?? false;
-  const format = FORMATS.find((one) => one.value === plan.format).label;
+  const format = FIELDS.format.choices.find((one) => one.value === plan.format).label;
   const others = variables.length - SHOWN;
   showInPlan(
     el(

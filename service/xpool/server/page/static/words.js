@@ -1,5 +1,6 @@
 // Numbers, times and jobs as people read them.
 
+import { FIELDS } from "./inputs.js";
 import { recall } from "./memory.js";
 
 export const STATUSES = {
@@ -56,11 +57,10 @@ export function sourceName(source) {
 
 export function summary({ processID, inputs }) {
   const pair = (value) => (Array.isArray(value) ? value : [value, value]).join("×");
-  const reduction = Object.values(
-    typeof inputs.reduction === "object" ? inputs.reduction : [inputs.reduction ?? "auto"],
-  );
-  const how = [...new Set(reduction)].join(", ");
-  if (processID === "pyramid") return `Pyramid of ${how}, factor ${inputs.factor ?? 2}`;
+  const { reduction = FIELDS.reduction.default, factor = FIELDS.factor.default } = inputs;
+  const names = typeof reduction === "object" ? Object.values(reduction) : [reduction];
+  const how = [...new Set(names)].join(", ");
+  if (processID === "pyramid") return `Pyramid of ${how}, factor ${factor}`;
   const stride = inputs.stride ? `, stride ${pair(inputs.stride)}` : "";
   return `${processID === "backward" ? "Gradient of " : ""}${pair(inputs.window)} ${how}${stride}`;
 }
