@@ -3,7 +3,7 @@ UV := .tools/bin/uv
 SYNC := $(UV) sync --frozen --inexact --compile-bytecode --quiet --python $(PYTHON)
 BIN := .venv/bin
 
-.PHONY: run test test-slow lint bench install
+.PHONY: run test test-slow lint bench install install-torch
 
 # Flags for the service go in XPOOL_ variables, as in: XPOOL_PORT=8080 make run
 run: $(UV)
@@ -30,6 +30,10 @@ bench: $(UV)
 
 install: $(UV)
 	$(SYNC)
+
+# For the test of the PyTorch recipe. Unlike uv, pip takes a CPU build that its settings offer.
+install-torch: install
+	.tools/bin/pip --python $(BIN)/python install --quiet torch==2.13.0
 
 $(UV):
 	$(PYTHON) -m venv .tools

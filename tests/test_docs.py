@@ -1,5 +1,6 @@
 """The examples in the docs run as they are written."""
 
+import os
 import re
 import runpy
 import shlex
@@ -59,7 +60,10 @@ def test_page(page):
 
 
 def test_torch_recipe():
-    torch = pytest.importorskip("torch", reason="PyTorch is installed only by make bench")
+    if not os.environ.get("XPOOL_TEST_TORCH"):
+        pytest.importorskip("torch", reason="no PyTorch: run `make install-torch`")
+    import torch
+
     (_, imports), *_, (_, layer), (_, wrapper) = blocks("docs/recipes.md")
     run("python", imports + layer + wrapper, names := {})
     x = torch.randn(1, 1, 5, 5, requires_grad=True)
