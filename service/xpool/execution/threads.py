@@ -13,6 +13,8 @@ _STOPPING_SECONDS = 1
 
 
 class Threads:
+    """The `Workers` of a pool of threads."""
+
     def __init__(self, pool: ThreadPoolExecutor, count: int) -> None:
         self._pool, self._count = pool, count
         self.unfinished: set[Future[None]] = set()

@@ -157,7 +157,7 @@ class Inputs(_StrictModel):
         StrictInt | float | Extreme,
         Option(syntax.NUMBER, Section.EDGES, "Constant", only=_WINDOWED),
     ] = 0
-    """For constant padding: a number, 'lowest' or 'highest'."""
+    """For constant padding: a number, lowest or highest."""
     ceil_mode: Annotated[StrictBool, Option(syntax.SWITCH, Section.EDGES, only=_WINDOWED)] = False
     """Keep a last window that only partly fits."""
     levels: Annotated[_Positive | None, Option(syntax.COUNT, only=_PYRAMID)] = None
@@ -198,7 +198,7 @@ class Inputs(_StrictModel):
     """The result's format. Default: by the target's suffix, else zarr, or ome-zarr for a pyramid
     of an OME-Zarr."""
     chunks: Annotated[_Sizes, Option(syntax.SIZE_PER_DIM, Section.WORK, "Block size")] = {}
-    """Block size in source cells. Default: planned."""
+    """Block size in source cells. Default: the planner's choice."""
     target_chunks: Annotated[_Sizes, Option(syntax.SIZE_PER_DIM, Section.OUTPUT, "Chunks")] = {}
     """The result's chunk size. Default: what suits the blocks."""
     codec: Annotated[

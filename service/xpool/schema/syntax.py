@@ -77,7 +77,9 @@ def _mapping(text: str) -> Any:
 SWITCH = Syntax("", as_json="true or false", as_text="")
 NAMES = Syntax("NAME,...", _names)
 DIMS = Syntax("ROWS,COLUMNS", _dims, normalisers=(as_whole,))
-TYPE = Syntax("TYPE", str, "plain", (as_type_name,), "a NumPy name, or 'same'", "float32, or same")
+TYPE = Syntax(
+    "TYPE", str, "plain", (as_type_name,), "a NumPy name, or 'same'", "such as float32, or same"
+)
 GROUP = Syntax("PATH")
 PATH = Syntax("PATH", page_reader="location")
 DATA = replace(
@@ -104,10 +106,15 @@ WIDTHS = Syntax(
     "1, 1x2, same, same_lower, or top, bottom, left, right",
 )
 SIZE_PER_DIM = Syntax(
-    "DIM=N,...", _mapping, "mapping", (as_whole,), "a size from 1 per dimension", "time=1, lat=512"
+    "DIM=N,...",
+    _mapping,
+    "mapping",
+    (as_whole,),
+    "a whole number from 1 per dimension name",
+    "such as time=1, lat=512",
 )
 KEYWORD = Syntax("NAME", normalisers=(as_keyword,), as_json="one of {choices}")
-KEYWORD_MAP = Syntax("VAR=NAME,...", _mapping, "mapping", as_text="ice=max, rain=sum")
+KEYWORD_MAP = Syntax("VAR=NAME,...", _mapping, "mapping", as_text="such as ice=max, rain=sum")
 KEYWORD_OR_PAIR = replace(
     KEYWORD,
     metavar="MODE[,MODE]",

@@ -71,6 +71,18 @@ def test_the_form_has_the_inputs_and_reductions_of_the_process(visitor, process)
     ]
 
 
+def test_a_reduction_without_a_gradient_is_refused_and_not_replaced(visitor):
+    visitor.choose("sst.nc")
+    visitor.set(Reduction="median", Format="netcdf")
+    visitor.page.locator("[name=process][value=pyramid]").check()
+    expect(visitor.field("Format")).to_have_value("")
+    visitor.page.locator("[name=process][value=backward]").check()
+    visitor.field("Gradient of the result").fill("sst.nc")
+    expect(visitor.plan).to_contain_text("median")
+    expect(visitor.plan).not_to_contain_text("Blocks")
+    expect(visitor.field("Reduction")).to_have_value("median")
+
+
 def test_the_page_and_the_flags_read_text_alike(visitor):
     script = """async ([reader, text]) => (await import("./static/typed.js"))[reader].read(text)"""
     examples = {

@@ -20,6 +20,8 @@ class Picture(BaseModel):
 
 
 class Position(BaseModel):
+    """Where the pictured slice lies along one dimension."""
+
     dim: str
     size: int
     index: int

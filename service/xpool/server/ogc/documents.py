@@ -59,6 +59,8 @@ class OutputRequest(BaseModel):
 
 
 class Execution(BaseModel):
+    """A request to execute a process."""
+
     model_config = ConfigDict(extra="forbid")
 
     inputs: dict[str, Any] = Field(

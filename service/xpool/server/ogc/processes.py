@@ -56,7 +56,7 @@ def media_types(process: Process) -> dict[str, FormatName]:
 
 def _input(process: Process, name: str, option: Option) -> InputDescription:
     schema = _as_openapi_30(_model()["properties"][name])
-    if "enum" in schema:
+    if "enum" in schema and option.choices:
         schema["enum"] = option.keywords(process)
     del schema["description"]  # That names the keywords of all processes.
     return InputDescription(

@@ -48,7 +48,8 @@ export class Field {
     this.option.choices.forEach((choice, place) => {
       const entry = this.control.options[place];
       entry.hidden = entry.disabled = lacks(choice);
-      if (entry.selected && entry.disabled) this.value = undefined;
+      // A format gives way, but a reduction stays and is refused: another would change the values.
+      if (entry.selected && entry.disabled && !this.option.default) this.value = undefined;
     });
   }
 
