@@ -122,7 +122,7 @@ def test_jobs(command, client, guarded):
     assert command(f"jobs cancel {long.id} --json")["status"] == "dismissed"
     _, newest, older = map(str.split, command("jobs list --limit 2").splitlines())
     assert newest[:3] == [long.id, "pool", "dismissed"]
-    assert older[-1] == r"'odd\x1b[2J.nc'"
+    assert older[-1] == r"odd\x1b[2J.nc"
 
 
 @pytest.mark.slow
