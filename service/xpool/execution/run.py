@@ -69,9 +69,8 @@ def _stage(
 ) -> None:
     """Fill the staging folder, and start again if an input may have changed, as by a chmod."""
     for _ in range(_MOST_STARTS):
-        plan, before = _resume_or_start(
-            staging, spec, plan_for, _capacity(workers, watcher), watcher
-        )
+        capacity = _wait_for_worker(workers, watcher)
+        plan, before = _resume_or_start(staging, spec, plan_for, capacity, watcher)
         assert staging.journal is not None
         if staging.journal.phase != "filling":
             return
@@ -88,7 +87,7 @@ def _stage(
     raise changed("An input")
 
 
-def _capacity(workers: Workers, watcher: Watcher) -> Capacity:
+def _wait_for_worker(workers: Workers, watcher: Watcher) -> Capacity:
     while not (capacity := workers.capacity()).threads:
         watcher.report(0, 0, NO_WORKER)
         watcher.stop.wait(POLL_SECONDS)

@@ -211,14 +211,8 @@ class Runner:
         try:
             watcher.check()
             _log.info("Running", extra=extra)
-            run_job(
-                job.spec,
-                self._planner(job),
-                self._files.result(job),
-                job.id,
-                self._workers,
-                watcher,
-            )
+            target = self._files.result(job)
+            run_job(job.spec, self._planner(job), target, job.id, self._workers, watcher)
         except Exception as error:
             if watcher.stop.is_set() or isinstance(error, StoppedError):
                 return None

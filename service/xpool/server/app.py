@@ -18,7 +18,6 @@ from xpool.server import (
     jobs,
     listing,
     metrics,
-    ogc,
     page,
     results,
     sessions,
@@ -28,6 +27,7 @@ from xpool.server.access import Access, Policy
 from xpool.server.addresses import PublicAddress
 from xpool.server.bodies import BodyLimits
 from xpool.server.description import describe_guards
+from xpool.server.ogc.routes import ogc_router
 from xpool.server.problems import answer_errors_as_problems
 from xpool.server.settings import Settings
 from xpool.server.tokens import Tokens
@@ -61,7 +61,7 @@ def create_app(
         results.router(store, files, tokens),
         uploads.router(files),
         datasets.router(store, files, cluster),
-        ogc.router(runner),
+        ogc_router(runner),
         sessions.router(tokens, browsers, policy.takes_token),
         health.router(cluster),
         metrics.router(runner, store, cluster),

@@ -36,9 +36,7 @@ def router(store: JobStore, is_stopping: Callable[[], bool]) -> APIRouter:
         yield job_document(job, request)
         while not job.has_ended and not is_stopping():
             await asyncio.sleep(_POLL_SECONDS)
-            latest = await STATUS.run(store.get, job.id)
-            if latest is None:
-                return
+            latest = await existing(job.id)
             if (latest.status, latest.updated) != (job.status, job.updated):
                 job = latest
                 yield job_document(job, request)

@@ -60,8 +60,7 @@ def choose_planes(
     level, levels = _level(spec, open_result, choice.level)
     result = open_result(None if level is None else str(level))
     try:
-        source = open_source()
-        planes = _planes(spec, written_as, source, result, choice)
+        planes = _planes(spec, written_as, open_source(), result, choice)
     except _BadChoiceError:
         raise
     except PoolingError as error:

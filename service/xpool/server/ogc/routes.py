@@ -27,7 +27,7 @@ _CLASSES = ("core", "ogc-process-description", "json", "job-list", "dismiss")
 _ProcessId = Annotated[str, Path(json_schema_extra={"enum": list(PROCESSES)})]
 
 
-def router(runner: Runner) -> APIRouter:
+def ogc_router(runner: Runner) -> APIRouter:
     routes = APIRouter(tags=["OGC API - Processes"])
 
     @routes.get("/", response_model=LandingPage, responses=documented(422))
@@ -35,10 +35,8 @@ def router(runner: Runner) -> APIRouter:
         request: Request, response: Response, f: Literal["json", "html"] | None = None
     ) -> LandingPage | Response:
         """The web page for a client that accepts text/html, and otherwise the landing page."""
-        if wants_page(request):
-            response = page.index()
         response.headers["Vary"] = "Accept"
-        return response if wants_page(request) else _landing_page(request)
+        return page.index() if wants_page(request) else _landing_page(request)
 
     @routes.get("/conformance")
     async def get_conformance() -> Conformance:

@@ -2,7 +2,7 @@
 
 const UNREACHABLE = "The service does not answer. Check that it runs, and try again.";
 
-export class Refusal extends Error {
+class Refusal extends Error {
   constructor(status, problem) {
     super(problem?.detail ?? (status ? `The service answered ${status}. Try again.` : UNREACHABLE));
     this.status = status;

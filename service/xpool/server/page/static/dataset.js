@@ -3,7 +3,7 @@
 import { byId, el, facts, fill, fold, labelled, notice, select } from "./dom.js";
 import { bytes, shape } from "./words.js";
 
-const ROLES = { pooled: "Pooled", copied: "Copied", left_out: "Left out", label: "Label" };
+const TAGS = { copied: "Copied", left_out: "Left out" };
 const panel = byId("dataset");
 
 export const clearDataset = (...children) => fill(panel, children);
@@ -92,7 +92,7 @@ function name({ name, role, attributes }) {
   const meaning = [attributes.long_name ?? attributes.description, attributes.units].filter(
     Boolean,
   );
-  const tag = ["copied", "left_out"].includes(role) && el("span.tag", {}, ROLES[role]);
+  const tag = TAGS[role] && el("span.tag", {}, TAGS[role]);
   return [name, " ", tag, meaning.length > 0 && el("small", {}, meaning.join(", "))];
 }
 

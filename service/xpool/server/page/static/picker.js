@@ -34,10 +34,9 @@ async function show(url, view) {
     fill(byId("picker-note"), note);
     return true;
   } catch (error) {
-    if (signal.aborted) return false;
+    if (signal.aborted) return;
     fill(byId("picker-note"), error.message);
     here = "";
-    return false;
   }
 }
 

@@ -13,7 +13,7 @@ export async function watch(id, onJob, onGone, signal) {
       onJob(job);
       if (!isActive(job) || (!document.hidden && (await follow(id, onJob, signal)))) return;
     } catch (error) {
-      if (error.status === 404) onGone(error);
+      if (error.status === 404) onGone();
       if (error.status === 404 || error.status === 401) return;
     }
     await new Promise((resolve) => setTimeout(resolve, RETRY_PAUSE));
