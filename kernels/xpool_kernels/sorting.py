@@ -38,7 +38,8 @@ def sort_windows(pooling: Pooling, x: Array, shape: tuple[int, ...]) -> Array:
         if found.size:
             # For narrow integers, that is a radix sort.
             found.sort(kind="stable" if found.itemsize <= 2 else None)
-            values[index] = pick(found)
+            # The order of -0.0 and 0.0 depends on the processor, and adding 0 makes them one.
+            values[index] = pick(found) + 0
     return pooling.as_result(values, ~rules.has_result(valid, present))
 
 

@@ -29,7 +29,9 @@ from xpool_kernels.reductions import REDUCTIONS
 
 
 @dataclass(frozen=True)
-class Choice:
+class PreviewChoice:
+    """The variable, slice and level that a caller wants to see."""
+
     variable: str | None = None
     indexes: Sequence[int] = ()
     """Along the dimensions that are not pooled, in order. The rest are 0."""
@@ -38,8 +40,10 @@ class Choice:
 
 @dataclass(frozen=True)
 class Planes:
+    """What a worker needs to draw a preview."""
+
     preview: Preview
-    """All but its pictures."""
+    """The answer, still without its pictures."""
     source: Plane | None
     result: Plane
     compass: Compass
@@ -51,14 +55,13 @@ def choose_planes(
     written_as: FormatName,
     open_source: Callable[[], xr.Dataset],
     open_result: Callable[[str | None], xr.Dataset],
-    choice: Choice,
+    choice: PreviewChoice,
 ) -> Planes:
     """``open_result`` takes a group. A result is shown alone if its source is gone."""
     level, levels = _level(spec, open_result, choice.level)
     result = open_result(None if level is None else str(level))
     try:
-        source = open_source()
-        planes = _planes(spec, written_as, source, result, choice)
+        planes = _planes(spec, written_as, open_source(), result, choice)
     except _BadChoiceError:
         raise
     except PoolingError as error:
@@ -69,11 +72,15 @@ def choose_planes(
 
 
 class _BadChoiceError(PoolingError):
-    """The request is at fault, and not the files."""
+    """A preview of a variable or slice that does not exist."""
 
 
 def _planes(
-    spec: JobSpec, written_as: FormatName, source: xr.Dataset, result: xr.Dataset, choice: Choice
+    spec: JobSpec,
+    written_as: FormatName,
+    source: xr.Dataset,
+    result: xr.Dataset,
+    choice: PreviewChoice,
 ) -> Planes:
     inputs = spec.inputs
     request = Request(
@@ -97,7 +104,7 @@ def _planes(
     return Planes(preview, marked, pooled, compass, spec.process == "backward")
 
 
-def _result_alone(spec: JobSpec, result: xr.Dataset, choice: Choice) -> Planes:
+def _result_alone(spec: JobSpec, result: xr.Dataset, choice: PreviewChoice) -> Planes:
     dims = spec.inputs.dims if {*(spec.inputs.dims or ())} <= {*result.dims} else None
     plane, preview = _chosen(
         result, select(result, Request(window=1, dims=dims, reduction="max")), choice
@@ -106,7 +113,9 @@ def _result_alone(spec: JobSpec, result: xr.Dataset, choice: Choice) -> Planes:
     return Planes(preview, None, plane, compass, spec.process == "backward")
 
 
-def _chosen(dataset: xr.Dataset, selection: Selection, choice: Choice) -> tuple[Plane, Preview]:
+def _chosen(
+    dataset: xr.Dataset, selection: Selection, choice: PreviewChoice
+) -> tuple[Plane, Preview]:
     names = {as_text(name): name for name in selection.reductions}
     shown = next(iter(names)) if choice.variable is None else choice.variable
     if shown not in names:

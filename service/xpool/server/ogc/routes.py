@@ -1,13 +1,13 @@
 """Routes that describe the service and its processes, and that execute one."""
 
-from typing import Annotated, Literal, get_args
+from typing import Annotated, Literal
 
 from fastapi import APIRouter, Path, Query, Request, Response
 
 from xpool.errors import listed
 from xpool.jobs.runner import Runner
 from xpool.schema.documents import JobDocument, Link
-from xpool.schema.request import Process
+from xpool.schema.request import PROCESSES, Process
 from xpool.server import page
 from xpool.server.access import wants_page
 from xpool.server.jobs import OGC_RELATIONS, IdempotencyKey, created
@@ -23,12 +23,11 @@ from xpool.server.ogc.processes import describe, summarise
 from xpool.server.problems import OgcError, documented
 from xpool.server.threads import PLANS
 
-_PROCESSES: tuple[Process, ...] = get_args(Process)
 _CLASSES = ("core", "ogc-process-description", "json", "job-list", "dismiss")
-_ProcessId = Annotated[str, Path(json_schema_extra={"enum": list(_PROCESSES)})]
+_ProcessId = Annotated[str, Path(json_schema_extra={"enum": list(PROCESSES)})]
 
 
-def router(runner: Runner) -> APIRouter:
+def ogc_router(runner: Runner) -> APIRouter:
     routes = APIRouter(tags=["OGC API - Processes"])
 
     @routes.get("/", response_model=LandingPage, responses=documented(422))
@@ -36,10 +35,8 @@ def router(runner: Runner) -> APIRouter:
         request: Request, response: Response, f: Literal["json", "html"] | None = None
     ) -> LandingPage | Response:
         """The web page for a client that accepts text/html, and otherwise the landing page."""
-        if wants_page(request):
-            response = page.index()
         response.headers["Vary"] = "Accept"
-        return response if wants_page(request) else _landing_page(request)
+        return page.index() if wants_page(request) else _landing_page(request)
 
     @routes.get("/conformance")
     async def get_conformance() -> Conformance:
@@ -55,9 +52,9 @@ def router(runner: Runner) -> APIRouter:
     ) -> ProcessList:
         """The kinds of job."""
         end, links = offset + limit, [Link(href=str(request.url), rel="self")]
-        if _PROCESSES[end:]:
+        if PROCESSES[end:]:
             links.append(Link(href=str(request.url.include_query_params(offset=end)), rel="next"))
-        summaries = [summarise(one, str(request.base_url)) for one in _PROCESSES[offset:end]]
+        summaries = [summarise(one, str(request.base_url)) for one in PROCESSES[offset:end]]
         return ProcessList(processes=summaries, links=links)
 
     @routes.get("/processes/{process_id}", responses=documented(404, 422))
@@ -89,11 +86,10 @@ def router(runner: Runner) -> APIRouter:
 
 
 def _find(name: str) -> Process:
-    for process in _PROCESSES:
-        if process == name:
-            return process
+    if name in PROCESSES:
+        return name
     raise OgcError(
-        404, "no-such-process", f"There is no process {name!r}. Use {listed(_PROCESSES)}."
+        404, "no-such-process", f"There is no process {name!r}. Use {listed(PROCESSES)}."
     )
 
 

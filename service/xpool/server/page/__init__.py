@@ -1,8 +1,10 @@
-"""The web page. It is static, and drives the same routes as any other client."""
+"""The web page. It drives the same routes as any other client."""
 
 from pathlib import Path
 
 from fastapi import APIRouter, HTTPException, Response
+
+from xpool.server.page.form import inputs_script
 
 _FOLDER = Path(__file__).parent
 _TYPES = {
@@ -31,6 +33,10 @@ def index() -> Response:
 def router() -> APIRouter:
     routes = APIRouter(include_in_schema=False)
     files = {path.name: path for path in (_FOLDER / "static").iterdir() if path.suffix in _TYPES}
+
+    @routes.get("/static/inputs.js")
+    async def get_inputs() -> Response:
+        return Response(inputs_script(), headers=_HEADERS, media_type=_TYPES[".js"])
 
     @routes.get("/static/{name}")
     def get_page_file(name: str) -> Response:
