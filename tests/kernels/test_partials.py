@@ -54,3 +54,9 @@ def test_large_windows_that_are_sorted_singly(reduction, options):
     blocks = blockwise.pool(x, reduction, *parts, dtype="float32", **options)
     blockwise.assert_same_bits(blocks, result)
     assert pool(x[:0], reduction, **options).size == 0
+
+
+@pytest.mark.parametrize("reduction", ["median", "mode"])
+def test_zeros_of_either_sign_sort_alike_in_a_large_window(reduction):
+    x = np.random.default_rng(0).choice([-0.0, 0.0], (16, 65, 65))
+    assert not np.signbit(pool(x, reduction, window=65)).any()

@@ -1,5 +1,6 @@
 """How the planner cuts, judged on metadata alone."""
 
+import tracemalloc
 from itertools import product
 
 import numpy as np
@@ -81,6 +82,26 @@ def test_the_decoded_bytes_are_those_of_the_chunks_that_blocks_touch():
 def test_a_source_in_one_huge_chunk_is_refused_with_the_cause():
     with pytest.raises(PoolingError, match=r"stored in chunks of 2.33 GiB"):
         tiling((1, 1, 25000, 25000), (1, 1, 25000, 25000), memory=GIB)
+
+
+@pytest.mark.parametrize(
+    ("shape", "options"),
+    [
+        ((1, 1, 10**8, 8), {}),
+        ((1, 1, 10**8, 8), {"grad": (1, 1, 10**5, 4), "padding_mode": "reflect"}),
+        ((1, 1, 16, 16), {"padding": 10**9}),
+        ((1, 1, 16, 16), {"padding": 10**9, "padding_mode": "wrap"}),
+    ],
+)
+def test_planning_takes_no_memory_for_the_cells_of_an_axis(shape, options):
+    tracemalloc.start()
+    try:
+        found = tiling(shape, **options)
+        _, peak = tracemalloc.get_traced_memory()
+    finally:
+        tracemalloc.stop()
+    assert found.count > 1
+    assert peak < 2**22
 
 
 def test_a_large_cluster_gets_larger_blocks():

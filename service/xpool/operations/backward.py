@@ -21,17 +21,9 @@ def backward(dataset: xr.Dataset, grad: xr.Dataset, request: Request) -> ResultL
     computed = {}
     for name, reduction in selection.reductions.items():
         variable, plane = dataset.variables[name], selection.planes[name]
-        own = weights[name].expr if name in weights else None
         with about(name):
             prepared = prepare(
-                name,
-                variable,
-                plane,
-                reduction,
-                selection.request_for(name, request),
-                own,
-                assumed=selection.assumed.get(name),
-                backward=True,
+                dataset, name, reduction, selection, request, weights.get(name), backward=True
             )
             incoming = gradients(name)
             prepared.pooling.check_grad_type(incoming.dtype)

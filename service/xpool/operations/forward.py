@@ -95,16 +95,8 @@ def _pooled(
     request: Request,
     weights: Weights | None,
 ) -> Computed:
-    variable, plane = dataset.variables[name], selection.planes.get(name, selection.dims)
-    prepared = prepare(
-        name,
-        variable,
-        plane,
-        reduction,
-        selection.request_for(name, request),
-        weights.expr if weights else None,
-        assumed=selection.assumed.get(name),
-    )
+    variable, plane = dataset.variables[name], selection.plane_of(name)
+    prepared = prepare(dataset, name, reduction, selection, request, weights)
     expr, pooling, storage = _expr(name, plane, prepared), prepared.pooling, prepared.storage
     kept = {*CLASS_ATTRIBUTES} - {*gap_flags(variable)} if pooling.reduction.selects else set()
     if pooling.reduction.is_average and expr.dtype.kind in "iu" and has_grey_ramp(variable):

@@ -13,11 +13,12 @@ from xpool.graph.evaluator import evaluate
 from xpool.graph.expr import Expr, mapped, stored
 from xpool.labels import bands
 from xpool.labels.decoding import Decoding, find_decoding, own_marker
-from xpool.labels.dims import PooledDims
-from xpool.labels.kinds import Kind, is_in_radians
+from xpool.labels.kinds import MEASURES, Kind, is_in_radians
 from xpool.labels.times import NOT_A_TIME, as_ticks, holds_times
 from xpool.operations.request import Request
+from xpool.operations.selection import Selection
 from xpool.operations.storing import Storage, asked_dtype, find_storage
+from xpool.operations.weights import Weights
 from xpool_kernels import PoolingError, checks
 from xpool_kernels.dtypes import FLOAT64, INT64, Array, as_cell, is_integer, mean_type
 from xpool_kernels.padding import parse_value
@@ -41,17 +42,18 @@ class Prepared:
 
 
 def prepare(
+    dataset: xr.Dataset,
     name: Hashable,
-    variable: xr.Variable,
-    plane: PooledDims,
     reduction: str,
+    selection: Selection,
     request: Request,
-    weights: Expr | None,
+    weighting: Weights | None,
     *,
-    assumed: Kind | None = None,
     backward: bool = False,
 ) -> Prepared:
-    """``assumed`` is the kind of values for which ``"auto"`` chose the reduction."""
+    variable, plane = dataset.variables[name], selection.plane_of(name)
+    assumed, weights = selection.assumed.get(name), weighting.expr if weighting else None
+    request = request.for_the_grid() if assumed is MEASURES else request
     shape = [variable.sizes[dim] for dim in plane]
     others, record = [weights] if weights else [], REDUCTIONS[reduction]
 

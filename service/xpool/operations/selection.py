@@ -9,7 +9,7 @@ from xpool.errors import listed
 from xpool.labels.centres import Axes
 from xpool.labels.dims import PooledDims, RasterDims, find_planes, is_on_another_grid
 from xpool.labels.georeferencing import raster_order
-from xpool.labels.kinds import MEASURES, Kind, find_kinds
+from xpool.labels.kinds import Kind, find_kinds
 from xpool.labels.references import claims, formula_terms
 from xpool.labels.roles import angle, find_bounds, find_data, find_grid_mappings
 from xpool.labels.times import holds_times, lacks_reduction
@@ -40,8 +40,9 @@ class Selection:
     """Coordinates, bounds and grid mappings that belong with those."""
     warnings: Sequence[str]
 
-    def request_for(self, name: Hashable, request: Request) -> Request:
-        return request.for_the_grid() if self.assumed.get(name) is MEASURES else request
+    def plane_of(self, name: Hashable) -> PooledDims:
+        """Also for a coordinate that is pooled like data."""
+        return self.planes.get(name, self.dims)
 
 
 def select(dataset: xr.Dataset, request: Request, *, backward: bool = False) -> Selection:

@@ -19,7 +19,7 @@ LARGE_BLOCK = 256 * _MIB
 # In seconds of arithmetic: progress moves this often, and less is not worth sharing out.
 _LONG_BLOCK, _SHORT_BLOCK = 2, 0.5
 DECODED_PER_SECOND = 400 * _MIB
-# The tables of a tile's taps grow with its edge, and planning builds many.
+# A far longer edge is cut to this at once: a task's tables of taps grow with it.
 _LONGEST_EDGE = 16384
 # A tile that is a multiple of this can be split into equal chunks.
 _ROUND = 64
