@@ -8,7 +8,7 @@ from xpool.cli.running import run_here
 from xpool.planning.plan import make_plan
 from xpool.schema.capacity import Capacity
 from xpool.schema.request import JobSpec
-from xpool.sources.opening import Anywhere
+from xpool.sources.opening import UnconfinedResolver
 
 EXACT = ("max", "min", "count", "mode", "median")
 
@@ -47,7 +47,9 @@ def run(source, target, **inputs):
 
 
 def plan(source, target=None, memory=2**30, **inputs):
-    return make_plan(spec_of(source, target, **inputs), Anywhere(), Capacity(2, memory)).document()
+    return make_plan(
+        spec_of(source, target, **inputs), UnconfinedResolver(), Capacity(2, memory)
+    ).document()
 
 
 def open_tree(path):

@@ -11,7 +11,7 @@ from xpool.execution.threads import local_threads
 from xpool.formats.zarr.reader import store_at
 from xpool.planning.plan import make_plan
 from xpool.schema.request import JobSpec
-from xpool.sources.opening import Anywhere
+from xpool.sources.opening import UnconfinedResolver
 from xpool.storage.paths import locate
 
 
@@ -35,7 +35,10 @@ def run(source, target, process="pool", **options):
 def run_once(spec, watcher=None, job_id="job", threads=1):
     """As a service does, but the staging folder stays."""
     with local_threads(threads) as workers:
-        plan_for, target = partial(make_plan, spec, Anywhere()), locate(spec.inputs.target)
+        plan_for, target = (
+            partial(make_plan, spec, UnconfinedResolver()),
+            locate(spec.inputs.target),
+        )
         run_job(spec, plan_for, target, job_id, workers, watcher or Watcher())
 
 

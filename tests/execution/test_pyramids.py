@@ -25,7 +25,7 @@ from xpool.cli.running import run_here
 from xpool.graph.expr import Stored
 from xpool.labels.roles import find_data
 from xpool.planning.sweeps import Sweep
-from xpool.sources.opening import Anywhere, Sources
+from xpool.sources.opening import Sources, UnconfinedResolver
 
 SHAPE = (2, 75, 101)
 
@@ -198,7 +198,7 @@ def test_into_an_object_store(tmp_path, s3, name):
     for reduction in ("min", "mean"):
         options = {"reduction": reduction, "chunks": {"lat": 32}, "overwrite": True}
         run(path, f"{s3}/{name}", levels=7, **options)
-    level = Sources(Anywhere()).open(f"{s3}/{name}", "5")
+    level = Sources(UnconfinedResolver()).open(f"{s3}/{name}", "5")
     expected = pyramid(field("uint8", SHAPE), levels=7, engine="numpy")["5/v"]
     # A COG is filled up with missing cells.
     own = tuple(map(slice, expected.shape)) if name == "out.tif" else ...

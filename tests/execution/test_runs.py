@@ -16,7 +16,7 @@ from xpool.cli.running import run_here
 from xpool.errors import ConflictError
 from xpool.formats.zarr.reader import store_at
 from xpool.results import workspace
-from xpool.storage import objects, places
+from xpool.storage import objects, open_store
 from xpool.storage.paths import locate
 
 SOURCE = ocean(times=2, rows=9, columns=11)
@@ -122,7 +122,7 @@ def test_a_denial_halfway_through_publishing_loses_nothing(source, s3, monkeypat
 
     run(source, s3 / "out.zarr", reduction="max")
     with monkeypatch.context() as patch, pytest.raises(PermissionError):
-        patch.setattr(objects, "copy", denied)
+        patch.setattr(objects.ObjectStore, "copy", denied)
         run(source, s3 / "out.zarr", overwrite=True)
     monkeypatch.setattr(workspace.Workspace, "put", denied)
     found = run(source, s3 / "out.zarr", overwrite=True)
@@ -156,7 +156,7 @@ def test_from_s3_to_s3_and_over_an_earlier_result(s3, name, monkeypatch):
         run(s3 / "in.zarr", s3 / name)
     found = run(s3 / "in.zarr", s3 / name, overwrite=True)
     assert_same_bits(found.sst, xpool.pool(SOURCE, window=2, engine="numpy").sst)
-    keys = list(places.files(s3))
+    keys = list(open_store(s3).files())
     assert {key.split("/")[0] for key in keys} == {"in.zarr", name}
     assert sum(key.startswith(f"{name}/sst/c/") for key in keys) == name.endswith(".zarr")
 

@@ -12,6 +12,7 @@ import numpy as np
 import pytest
 import rasterio.shutil
 import xarray as xr
+from xpool.formats.watching import Watched
 
 from tests.formats.helpers import opened
 from tests.formats.layouts import DIMS, LAYOUTS, noise
@@ -23,13 +24,12 @@ from xpool.execution.run import run_job
 from xpool.execution.stages import StoppedError, Watcher
 from xpool.execution.threads import Threads
 from xpool.formats.tiff import cog
-from xpool.formats.watching import Watched
 from xpool.graph import expr as expr
 from xpool.operations import merging as exprs
 from xpool.planning.plan import make_plan
 from xpool.results.workspace import Workspace
 from xpool.schema.request import JobSpec
-from xpool.sources.opening import Anywhere
+from xpool.sources.opening import UnconfinedResolver
 from xpool.storage.paths import locate
 from xpool_kernels.stopping import Stop
 
@@ -57,7 +57,7 @@ def test_a_stopped_job_frees_its_thread(plane, folder, process):
             if any(one.running() for one in workers.unfinished.copy()):
                 threading.Timer(0.3, watcher.stop.set).start()
 
-        watcher.report, plan_for = report, partial(make_plan, spec, Anywhere())
+        watcher.report, plan_for = report, partial(make_plan, spec, UnconfinedResolver())
         with pytest.raises(StoppedError):
             run_job(spec, plan_for, locate(spec.inputs.target), "job", workers, watcher)
         assert pool.submit(int).result(30) == 0

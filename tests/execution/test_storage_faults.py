@@ -15,7 +15,7 @@ from tests.running import load
 from tests.s3 import SECRET
 from tests.samples import assert_same_bits, ocean
 from xpool.formats.zarr.reader import store_at
-from xpool.storage import places
+from xpool.storage import open_store
 
 POOLED = xpool.pool(ocean(), window=2, engine="numpy").sst
 
@@ -101,7 +101,7 @@ def test_a_service_with_its_data_and_store_on_s3(data, s3):
 
         for route in (f"/jobs/{kept}", f"/jobs/{file}", f"/uploads/{upload}"):
             http.delete(route).raise_for_status()
-        until(lambda: not list(places.files(s3 / "data/store")))
+        until(lambda: not list(open_store(s3 / "data/store").files()))
 
 
 @pytest.mark.slow
@@ -132,5 +132,9 @@ def test_an_s3_outage_is_waited_out_or_ends_the_job_and_others_go_on(data, block
         ended = service.wait(job)
         assert (ended["status"], "out of reach" in ended["message"]) == ("failed", True)
         link.is_up = True
-        until(lambda: {key.split("/")[0] for key in places.files(s3)} == {"slow.zarr", "out.zarr"})
+        until(
+            lambda: (
+                {key.split("/")[0] for key in open_store(s3).files()} == {"slow.zarr", "out.zarr"}
+            )
+        )
     assert SECRET not in (data / "log").read_text()

@@ -14,9 +14,8 @@ from xpool.cli.running import run_here
 from xpool.formats.zarr.completeness import HAS_FILL_CHUNKS, check_complete
 from xpool.formats.zarr.marker import MARKER
 from xpool.schema.request import JobSpec
-from xpool.storage import places
+from xpool.storage import open_store
 from xpool.storage.paths import DataRoots
-from xpool.storage.stores import keys_at
 
 LOST = "has lost a chunk"
 
@@ -60,7 +59,7 @@ def lose_chunk(array):
 
 
 def assert_whole(store, group=None):
-    check_complete(keys_at(store, None), places.files(store))
+    check_complete(open_store(store), open_store(store).files())
     opened(store, group).load()
 
 
@@ -68,7 +67,7 @@ def assert_lost(store, group=None):
     with pytest.raises(PoolingError, match=LOST):
         opened(store, group).load()
     with pytest.raises(PoolingError, match=LOST):
-        check_complete(keys_at(store, None), places.files(store))
+        check_complete(open_store(store), open_store(store).files())
 
 
 @pytest.mark.parametrize("name", ["sst", "time", "ice"])

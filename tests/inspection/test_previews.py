@@ -20,7 +20,7 @@ from xpool.inspection.preview import Choice, choose_planes, draw
 from xpool.inspection.preview.colours import find_scale
 from xpool.inspection.preview.sampling import PIXELS, Plane, affordable_part, sample
 from xpool.schema.request import JobSpec
-from xpool.sources.opening import Anywhere, Sources
+from xpool.sources.opening import Sources, UnconfinedResolver
 
 MIB = 2**20
 SUFFIXES = {"zarr": ".zarr", "netcdf": ".nc", "geotiff": ".tif", "ome-zarr": ".ome.zarr"}
@@ -45,8 +45,8 @@ def run(tmp_path):
             planes = choose_planes(
                 spec,
                 format,
-                lambda: Sources(Anywhere()).open(spec.inputs.source),
-                lambda group: Sources(Anywhere()).open(target, group),
+                lambda: Sources(UnconfinedResolver()).open(spec.inputs.source),
+                lambda group: Sources(UnconfinedResolver()).open(target, group),
                 Choice(*choice, **named),
             )
             return draw(planes, memory)
@@ -267,6 +267,6 @@ def test_odd_values_get_colours():
 def test_classes_keep_their_palette(run, test_data):
     path = test_data / "data" / "lc.tif"
     preview = run(path, format="geotiff", window=1, reduction="mode")()
-    classes = Sources(Anywhere()).open(str(path))["data"][0]
+    classes = Sources(UnconfinedResolver()).open(str(path))["data"][0]
     colours = classes.attrs["palette"].reshape(-1, 4)[classes.to_numpy(), :3]
     np.testing.assert_array_equal(pixels(preview.result.image)[..., :3], colours)

@@ -17,7 +17,7 @@ from xpool.jobs.schema import MIGRATIONS
 from xpool.results import journal, publishing
 from xpool.results.staging import staging_folder
 from xpool.results.targets import INCOMPLETE
-from xpool.storage import places
+from xpool.storage import open_store
 
 SOURCE = ocean(times=12, rows=8, columns=10)
 MEANS, MAXIMA = (xpool.pool(SOURCE, one, window=2, engine="numpy").sst for one in ("mean", "max"))
@@ -66,9 +66,9 @@ def test_so_are_those_of_other_code_with_the_same_version(tmp_path, target, monk
 
 @pytest.mark.parametrize("published", [False, True])
 def test_a_whole_result_is_published_without_its_source(tmp_path, target, monkeypatch, published):
-    def crash(result, target, between):
+    def crash(result, target, *_):
         if not isinstance(target, type(tmp_path)):
-            places.write(target / INCOMPLETE, b"")
+            open_store(target / INCOMPLETE).write(b"")
         raise StoppedError
 
     old, new = specs(tmp_path, target)
@@ -82,7 +82,7 @@ def test_a_whole_result_is_published_without_its_source(tmp_path, target, monkey
     (tmp_path / "in.nc").unlink()
     run_once(new)
     assert_same_bits(load(target).sst, MAXIMA)
-    assert places.is_file(target / MARKER)
+    assert open_store(target / MARKER).is_file()
 
 
 def test_the_jobs_of_a_version_2_database_end(data):

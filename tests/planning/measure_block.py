@@ -10,7 +10,7 @@ from xpool.planning.plan import make_plan
 from xpool.results.staging import staged
 from xpool.schema.capacity import Capacity
 from xpool.schema.request import JobSpec
-from xpool.sources.opening import Anywhere
+from xpool.sources.opening import UnconfinedResolver
 from xpool.storage.stamps import Stamp
 
 
@@ -19,7 +19,7 @@ def resident(kind):
 
 
 def measure(spec):
-    plan = make_plan(spec, Anywhere(), Capacity.of_process(1, 2**30))
+    plan = make_plan(spec, UnconfinedResolver(), Capacity.of_process(1, 2**30))
     with staged(plan.target, None) as staging:
         staging.start_afresh(plan.basis(Stamp()), plan.work.output.name, plan.work.create)
         with staging.space.in_use() as space:

@@ -22,7 +22,7 @@ from xpool.formats.zarr.marker import MARKER
 from xpool.formats.zarr.reader import store_at
 from xpool.results.targets import INCOMPLETE
 from xpool.schema.request import JobSpec
-from xpool.storage import places
+from xpool.storage import open_store
 
 SOURCE = ocean(times=3, rows=8, columns=8)
 CLASSES = "<CategoryNames><Category>sea</Category><Category>land</Category></CategoryNames>"
@@ -44,7 +44,7 @@ def write(source, target, process="pool", **options):
 
 def assert_refused(folder, cause, *arguments, **options):
     def contents():
-        return {key: (folder / key).read_bytes() for key in places.files(folder)}
+        return {key: (folder / key).read_bytes() for key in open_store(folder).files()}
 
     before = contents()
     with pytest.raises(PoolingError, match=cause):
@@ -128,7 +128,7 @@ def test_additions_in_an_object_store_stay(source, s3, add):
 
 def test_a_file_in_a_half_published_store_stays(source, s3):
     for name in (INCOMPLETE, "sst/c/0/0/0", "notes.txt"):
-        places.write(s3 / "out.zarr" / name, b"")
+        open_store(s3 / "out.zarr" / name).write(b"")
     assert_refused(s3, "notes.txt", source, s3 / "out.zarr")
 
 

@@ -47,7 +47,8 @@ def test_an_older_staging_folder_becomes_private(source, tmp_path):
 AS_NOBODY = """
 import os
 from pathlib import Path
-from xpool.pipeline import locks, tasks, workspace
+from xpool.execution import tasks
+from xpool.results import locks, workspace
 
 folder = Path(os.environ["FOLDER"])
 os.setgid(65534), os.setuid(65534)

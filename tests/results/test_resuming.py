@@ -21,7 +21,7 @@ from xpool.results import locks
 from xpool.results.chunked import Chunked
 from xpool.results.journal import Journal
 from xpool.results.staging import discard_staging, staged, staging_folder
-from xpool.storage import places
+from xpool.storage import open_store
 
 SOURCE = ocean(times=12, rows=8, columns=10)
 POOLED = xpool.pool(SOURCE, window=2, engine="numpy").sst
@@ -55,7 +55,7 @@ def stopped(spec, blocks=6, **options):
 
 
 def others(folder, target):
-    return [key for key in places.files(folder) if key.split("/")[0] != target.name]
+    return [key for key in open_store(folder).files() if key.split("/")[0] != target.name]
 
 
 @pytest.mark.parametrize("name", ["out.zarr", "out.nc"])
@@ -92,7 +92,7 @@ def test_a_service_job_fails_if_its_source_changed_between_runs(source, tmp_path
 def test_a_result_that_was_removed_before_its_job_ended_is_made_again(source, folder):
     spec = job(source, folder / "out.zarr")
     run_once(spec)
-    places.remove_folder(folder / "out.zarr")
+    open_store(folder / "out.zarr").remove_folder()
     run_once(spec)
     assert_same_bits(load(folder / "out.zarr").sst, POOLED)
 
@@ -183,7 +183,7 @@ def test_a_crash_at_any_step_of_publishing_shows_no_mix_and_loses_nothing(source
                 break
             except (Crash, RuntimeError):
                 pass
-        if places.is_file(target) or is_store(target):
+        if open_store(target).is_file() or is_store(target):
             found = load(target).sst
             assert found.equals(old) or found.equals(POOLED)
         run_once(spec)
@@ -260,7 +260,7 @@ def test_a_straggler_brings_nothing_back(source, folder, monkeypatch):
     monkeypatch.setattr(Chunked, "write", cancel_then_write)
     with pytest.raises(xpool.PoolingError, match="was removed"):
         run_once(job(source, target))
-    assert [key.rpartition("/")[2] for key in places.files(folder)] == ["journal"]
+    assert [key.rpartition("/")[2] for key in open_store(folder).files()] == ["journal"]
 
 
 def test_one_job_does_not_discard_the_work_of_the_next(source, tmp_path):

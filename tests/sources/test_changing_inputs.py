@@ -20,8 +20,9 @@ from xpool.execution.stages import StoppedError, Watcher
 from xpool.execution.threads import local_threads
 from xpool.formats.zarr.reader import store_at
 from xpool.planning.plan import make_plan
-from xpool.sources.opening import Anywhere
+from xpool.sources.opening import UnconfinedResolver
 from xpool.storage import stamps
+from xpool.storage.disk import DiskStore
 
 STEPS = 12
 BY_STEP = {"chunks": {"time": 1}}
@@ -110,7 +111,7 @@ def test_coordinates_that_change_after_planning(tmp_path):
     source, target = write_store(tmp_path / "in.zarr"), tmp_path / "out.zarr"
     spec = job(source, target)
     with local_threads(1) as workers:
-        plan_for = partial(make_plan, spec, Anywhere())
+        plan_for = partial(make_plan, spec, UnconfinedResolver())
         plan = plan_for(workers.capacity())
         assign(source, "time", 0, -5)
         run_job(spec, reusing(plan, plan_for), target, "job", workers, Watcher())
@@ -201,10 +202,10 @@ def test_statistics_that_a_viewer_leaves_fail_no_job(tmp_path):
 
 
 def test_planning_lists_no_chunks(tmp_path, monkeypatch):
-    monkeypatch.delattr(stamps, "of_array")
+    monkeypatch.setattr(DiskStore, "array_stamps", None)
     with local_threads(1) as workers:
         spec = job(write_store(tmp_path / "in.zarr"), tmp_path / "out.zarr")
-        make_plan(spec, Anywhere(), workers.capacity())
+        make_plan(spec, UnconfinedResolver(), workers.capacity())
 
 
 def test_listing_holds_no_names_and_leaves_a_loop_of_links(tmp_path):
@@ -212,7 +213,7 @@ def test_listing_holds_no_names_and_leaves_a_loop_of_links(tmp_path):
         (tmp_path / f"{number}.0").touch()
     (tmp_path / "c").symlink_to(tmp_path)
     tracemalloc.start()
-    stamps.total(stamps.of_array(tmp_path, 2))
+    stamps.total(DiskStore(tmp_path).array_stamps(2))
     _, peak = tracemalloc.get_traced_memory()
     tracemalloc.stop()
     assert peak < 50_000

@@ -15,7 +15,7 @@ from tests.labelled.helpers import by_two, ramp
 from xpool import PoolingError
 from xpool.errors import TooLargeError
 from xpool.sources import series
-from xpool.sources.opening import Anywhere, Sources
+from xpool.sources.opening import Sources, UnconfinedResolver
 from xpool.sources.series import join_files
 
 FIELD = ramp("int16", time=4, lat=2, lon=4)
@@ -147,7 +147,7 @@ def two_months(tmp_path, first, second):
     for part, others in enumerate((first, second)):
         field = others.pop("v", FIELD[2 * part : 2 * part + 2])
         month(tmp_path / f"in_{part}.nc", field, [2 * part, 2 * part + 1], **others)
-    return Sources(Anywhere()).open(str(tmp_path / "in_*.nc"))
+    return Sources(UnconfinedResolver()).open(str(tmp_path / "in_*.nc"))
 
 
 @pytest.mark.parametrize("corner", [0, -1])
@@ -180,14 +180,14 @@ def test_a_huge_declared_field_is_kept_for_each_file_unread(tmp_path):
         store = tmp_path / f"{day}.zarr"
         FIELD[:1].assign_coords(time=[day]).to_dataset(name="v").to_zarr(store, consolidated=False)
         zarr.create_array(store / "ice", shape=(10**7,) * 2, dtype="f4", dimension_names=["a", "b"])
-    assert Sources(Anywhere()).open(str(tmp_path / "*.zarr")).ice.ndim == 3
+    assert Sources(UnconfinedResolver()).open(str(tmp_path / "*.zarr")).ice.ndim == 3
 
 
 def test_files_are_compared_once_until_one_changes(tmp_path, monkeypatch):
     assert two_months(tmp_path, {"ice": FIELD[0]}, {"ice": FIELD[0]}).ice.ndim == 2
     with monkeypatch.context() as patch:
         patch.delattr(series, "_differ")
-        Sources(Anywhere()).open(str(tmp_path / "in_*.nc"))
+        Sources(UnconfinedResolver()).open(str(tmp_path / "in_*.nc"))
     assert two_months(tmp_path, {"ice": FIELD[0]}, {"ice": FIELD[1]}).ice.ndim == 3
 
 

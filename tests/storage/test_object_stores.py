@@ -19,8 +19,8 @@ from xpool import PoolingError
 from xpool.errors import UnavailableError
 from xpool.formats.zarr.reader import is_store
 from xpool.sources.series import join_files
-from xpool.storage import paging
 from xpool.storage.faults import storage_faults
+from xpool.storage.objects import ObjectStore
 
 VALUES = noise(2, 256, 256)
 KINDS = ["zarr3", "zarr2", "shards", "deflated zip", "netcdf4", "netcdf3", "tiles", "npy"]
@@ -161,8 +161,10 @@ def test_requests_overlap(tmp_path, relay, layout):
 def test_tiles_that_lie_apart_are_fetched_together(tmp_path, relay, monkeypatch, layout):
     values = noise(1, 1024, 1024)
     variable = opened(relay.serve(LAYOUTS[layout](tmp_path / "in", values, 256)))["data"]
-    rounds, fetch = [], paging.fetch
-    monkeypatch.setattr(paging, "fetch", lambda *given: rounds.append(1) or fetch(*given))
+    rounds, fetch = [], ObjectStore.read_ranges
+    monkeypatch.setattr(
+        ObjectStore, "read_ranges", lambda *given: rounds.append(1) or fetch(*given)
+    )
     assert_array_equal(variable[:, :, 256:512], values[:, :, 256:512])
     assert len(rounds) <= 2
 

@@ -144,7 +144,7 @@ def test_a_lease_whose_answer_is_lost_or_whose_condition_is_unknown(relay, statu
 
 
 def test_publishing_carries_on_where_it_stopped(source, s3, monkeypatch):
-    copied, copy = [], objects.copy
+    copied, copy = [], objects.ObjectStore.copy
 
     def fail_once(result, target, keys):
         copied.extend(keys := list(keys))
@@ -153,7 +153,7 @@ def test_publishing_carries_on_where_it_stopped(source, s3, monkeypatch):
         copy(result, target, keys)
 
     monkeypatch.setattr(objects, "_PAGE", 3)
-    monkeypatch.setattr(objects, "copy", fail_once)
+    monkeypatch.setattr(objects.ObjectStore, "copy", fail_once)
     spec = job(source, s3 / "out.zarr", chunks={"time": 1})
     with pytest.raises(UnavailableError):
         run_once(spec)

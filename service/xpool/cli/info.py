@@ -49,9 +49,9 @@ def _describe(
 ) -> "Description":
     # Imported on demand, so that --help and mistyped flags answer sooner.
     from xpool.inspection.describe import describe
-    from xpool.sources.opening import Anywhere, Sources
+    from xpool.sources.opening import Sources, UnconfinedResolver
 
-    return describe(Sources(Anywhere()).open(source, group), dims)
+    return describe(Sources(UnconfinedResolver()).open(source, group), dims)
 
 
 def _lines(found: "Description") -> Iterator[str]:

@@ -10,11 +10,11 @@ from typing import Any
 import typer
 
 from xpool.client import Client, Job, ServiceError
-from xpool.client.downloads import check_path, local_path
+from xpool.client.downloads import check_download, local_path
 from xpool.formats.outputs import choose_output
 from xpool.results.targets import check_apart
 from xpool.schema.request import FormatName, JobSpec
-from xpool.storage.places import holds_anything
+from xpool.storage import holds_anything
 from xpool_kernels import PoolingError
 
 
@@ -67,7 +67,7 @@ def _is_local(name: str) -> bool:
 
 
 def _locations(inputs: dict[str, Any]) -> Iterator[tuple[dict[str, Any], str]]:
-    """Each place in the inputs that names files, as a mapping and its key."""
+    """Each field of the inputs that names files, as a mapping and its key."""
     yield from ((inputs, key) for key in ("source", "grad") if key in inputs)
     if isinstance(inputs.get("weights"), dict):
         yield inputs["weights"], "source"
@@ -79,10 +79,10 @@ def _names(location: str | list[str]) -> list[str]:
 
 def _local_files(inputs: dict[str, Any]) -> dict[str, list[Path]]:
     # Imported on demand: the readers take long to load.
-    from xpool.sources.opening import Anywhere, Sources
+    from xpool.sources.opening import Sources, UnconfinedResolver
 
     names = (name for owner, key in _locations(inputs) for name in _names(owner[key]))
-    expand = Sources(Anywhere()).expand
+    expand = Sources(UnconfinedResolver()).expand
     return {name: [Path(str(one)) for _, one in expand(name)] for name in names if _is_local(name)}
 
 
@@ -100,9 +100,10 @@ def _check_target(spec: JobSpec, series: list[list[Path]]) -> Path:
     path = local_path(str(spec.inputs.target)).resolve()
     check_apart(path, chain(*series))
     for files in series[:1] + series[-1:]:
-        check_unlike(path, files[-1], spec.inputs.group, None)
+        check_unlike(path, files[-1], spec.inputs.group)
     suffix = choose_output(spec.inputs.format, spec.inputs.target).suffixes[0]
-    return check_path(path, suffix, spec.inputs.overwrite)
+    check_download(path, suffix, spec.inputs.overwrite)
+    return path
 
 
 def _format(spec: JobSpec) -> FormatName | None:

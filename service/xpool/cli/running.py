@@ -20,7 +20,7 @@ from xpool.results.staging import discard_staging, staging_folder
 from xpool.results.targets import check_target
 from xpool.schema.capacity import Capacity
 from xpool.schema.request import JobSpec
-from xpool.sources.opening import Anywhere
+from xpool.sources.opening import UnconfinedResolver
 from xpool.storage.paths import StoragePath
 from xpool_kernels import PoolingError
 
@@ -29,7 +29,7 @@ _RETRIES = 5
 
 def run_here(spec: JobSpec, *, plan_only: bool, scheduler: str | None, threads: int | None) -> Plan:
     with dask_cluster(scheduler, required=True) if scheduler else local_threads(threads) as workers:
-        plan_for = partial(make_plan, spec, Anywhere())
+        plan_for = partial(make_plan, spec, UnconfinedResolver())
         plan = plan_for(workers.capacity())
         assert plan.target is not None
         if plan_only:

@@ -1,6 +1,7 @@
 """Requests to one service: with its token, and repeated while it is away or busy."""
 
 import logging
+import ssl
 import time
 from collections.abc import Callable
 from contextlib import suppress
@@ -35,15 +36,17 @@ class ServiceError(PoolingError):
         self.status = status
 
 
-class _Setback(ServiceError):
+class _RetryableError(ServiceError):
     """The same request may work later."""
 
     pause = 0.0
 
 
 class Connection:
-    """Takes only paths below the service's URL, and follows no redirect, so that the token goes
-    nowhere else. Any request may arrive twice."""
+    """An HTTP client of one service. Any request may arrive twice.
+
+    It takes only paths below the URL and follows no redirect, so the token goes nowhere else.
+    """
 
     def __init__(self, url: str, token: str, patience: float) -> None:
         if not (token.isascii() and token.isprintable()):
@@ -70,14 +73,14 @@ class Connection:
         return self._parse(model, self.send(method, path, **request))
 
     def send(self, method: str, path: str, **request: Any) -> httpx.Response:
-        return self._persist(lambda: _accepted(self._http.request(method, path, **request)))
+        return self._retried(lambda: _accepted(self._http.request(method, path, **request)))
 
     def send_file(self, model: type[_Model], path: str, file: BinaryIO, **request: Any) -> _Model:
         def attempt() -> httpx.Response:
             file.seek(0)
             return _accepted(self._http.post(path, content=file, **request))
 
-        return self._parse(model, self._persist(attempt))
+        return self._parse(model, self._retried(attempt))
 
     def receive_file(self, path: str, file: BinaryIO) -> None:
         def attempt() -> None:
@@ -86,21 +89,21 @@ class Connection:
             with self._http.stream("GET", path) as response:
                 file.writelines(_accepted(response).iter_bytes())
 
-        self._persist(attempt)
+        self._retried(attempt)
 
-    def _persist(self, attempt: Callable[[], _T]) -> _T:
+    def _retried(self, attempt: Callable[[], _T]) -> _T:
         deadline, pause = None, 0.1
         while True:
             try:
                 return self._once(attempt)
-            except _Setback as setback:
+            except _RetryableError as failure:
                 is_first = deadline is None
                 deadline = deadline or time.monotonic() + self._patience
-                wait, pause = max(setback.pause, pause), min(2 * pause, 2)
+                wait, pause = max(failure.pause, pause), min(2 * pause, 2)
                 if time.monotonic() + wait > deadline:
-                    raise ServiceError(str(setback), setback.status) from setback.__cause__
+                    raise ServiceError(str(failure), failure.status) from failure.__cause__
                 if is_first:
-                    _log.warning("%s Trying again for up to %g s.", setback, self._patience)
+                    _log.warning("%s Trying again for up to %g s.", failure, self._patience)
                 time.sleep(wait)
 
     def _once(self, attempt: Callable[[], _T]) -> _T:
@@ -108,10 +111,10 @@ class Connection:
             return attempt()
         except httpx.RequestError as error:
             cause = f"Cannot reach the service at {self.url} ({str(error) or 'no answer'})."
-            if "[SSL: " in cause and "EOF" not in cause:
+            if _is_refused_by_tls(error):
                 advice = "Check that it speaks HTTPS, and name a private CA in SSL_CERT_FILE."
                 raise ServiceError(f"{cause} {advice}") from error
-            raise _Setback(f"{cause} Check the URL, and that it runs.") from error
+            raise _RetryableError(f"{cause} Check the URL, and that it runs.") from error
 
     def _parse(self, model: type[_Model], response: httpx.Response) -> _Model:
         try:
@@ -120,6 +123,14 @@ class Connection:
             raise ServiceError(
                 f"{self.url} does not answer as an xpool service does. Check the URL."
             ) from error
+
+
+def _is_refused_by_tls(error: BaseException | None) -> bool:
+    """A connection that merely broke off has another errno, or the reason given here."""
+    while error is not None and not isinstance(error, ssl.SSLError):
+        error = error.__cause__ or error.__context__
+    is_tls = error is not None and error.errno == ssl.SSL_ERROR_SSL
+    return is_tls and getattr(error, "reason", None) != "UNEXPECTED_EOF_WHILE_READING"
 
 
 def _checked(url: str) -> str:
@@ -141,9 +152,9 @@ def _accepted(response: httpx.Response) -> httpx.Response:
         return response
     if response.status_code not in _PASSING:
         raise ServiceError(_reason(response), response.status_code)
-    setback = _Setback(_reason(response), response.status_code)
-    setback.pause = _seconds(response.headers.get("Retry-After", ""))
-    raise setback
+    failure = _RetryableError(_reason(response), response.status_code)
+    failure.pause = _seconds(response.headers.get("Retry-After", ""))
+    raise failure
 
 
 def _reason(response: httpx.Response) -> str:

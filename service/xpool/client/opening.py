@@ -18,7 +18,7 @@ def open_result(connection: Connection, path: str, is_pyramid: bool) -> xr.Datas
     head = connection.send("HEAD", path, headers={"Accept-Encoding": "identity"})
     file = RemoteFile(connection, path, int(head.headers["Content-Length"]))
     if path.endswith(".nc"):
-        dataset = xr.open_dataset(file.open(path), engine="h5netcdf", chunks={})
+        dataset = xr.open_dataset(file.open(), engine="h5netcdf", chunks={})
         dataset.encoding["source"] = f"{connection.url}/{path}"
         return dataset
     # Imported on demand: GDAL takes long to load.

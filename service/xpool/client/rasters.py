@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from copy import copy
 from dataclasses import dataclass
 from typing import Any
 
@@ -14,6 +13,8 @@ import xarray as xr
 from rasterio.windows import Window
 
 from xpool.client.remote import RemoteFile
+from xpool.formats.deferred_errors import DeferredIOError
+from xpool.formats.tiff.gdal_files import IMAGE, GdalFolder
 from xpool.graph.lazy import as_dask
 from xpool.labels.attributes import without
 from xpool.labels.decoding import ATTRIBUTES, as_floats
@@ -47,7 +48,7 @@ def open_overviews(file: RemoteFile) -> xr.DataTree:
 
 @dataclass
 class _Cells:
-    """Each read opens the file anew: a handle on Python's bytes cannot change threads."""
+    """A raster's pixels for Dask. Each read opens it anew, as a handle cannot change threads."""
 
     file: RemoteFile
     level: dict[str, int]
@@ -63,21 +64,7 @@ class _Cells:
 
 @contextmanager
 def _opened(open_with: Callable[..., Any], file: RemoteFile, **options: Any) -> Iterator[Any]:
-    """No exception passes through GDAL, which may take a tile that it missed for an empty one."""
-    failures: list[BaseException] = []
-
-    def fetch(*arguments: Any, **span: Any) -> bytes:
-        try:
-            return b"" if failures else file.cat_file(*arguments, **span)
-        except BaseException as error:
-            failures.append(error)
-            return b""
-
-    opener: Any = copy(file)
-    opener.cat_file = fetch
-    try:
-        with open_with(file.path, opener=opener, driver="GTiff", **options) as opened:
+    with DeferredIOError() as errors:
+        folder = GdalFolder({IMAGE: file.size}, lambda *_: file.open(), errors)
+        with open_with(folder.image, opener=folder, driver="GTiff", **options) as opened:
             yield opened
-    finally:
-        if failures:
-            raise failures[0]

@@ -2,52 +2,37 @@
 
 import asyncio
 from collections.abc import AsyncIterator, Iterable
+from dataclasses import dataclass
 from typing import Any, NoReturn
 from urllib.parse import quote
 
-from fsspec.spec import AbstractBufferedFile, AbstractFileSystem
+from zarr.abc.buffer import Buffer, BufferPrototype
 from zarr.abc.store import ByteRequest, OffsetByteRequest, RangeByteRequest, Store
-from zarr.core.buffer import Buffer, BufferPrototype
 
 from xpool.client.connection import Connection, ServiceError
+from xpool.storage.ranged import PageCache, RangedFile
+from xpool.storage.stores import ByteRange, OnBytes
 
 
-class RemoteFile(AbstractFileSystem):  # type: ignore[misc]
-    """A file system that holds one file."""
+@dataclass(frozen=True)
+class RemoteFile:
+    """A result that is one file on a service."""
 
-    cachable = False
-    protocol = "xpool"
+    connection: Connection
+    path: str
+    size: int
 
-    def __init__(self, connection: Connection, path: str, size: int) -> None:
-        super().__init__()
-        self._connection, self.path, self._size = connection, path, size
+    def open(self) -> Any:
+        return RangedFile(PageCache(self._read_ranges, self.size))
 
-    def info(self, path: str, **options: Any) -> dict[str, Any]:
-        if path != self.path:
-            raise FileNotFoundError(path)
-        return {"name": path, "size": self._size, "type": "file"}
-
-    def ls(self, path: str, detail: bool = True, **options: Any) -> list[Any]:
-        return []
-
-    def cat_file(self, path: str, start: int, end: int, **options: Any) -> bytes:
-        if start >= (end := min(end, self._size)):
-            return b""
-        return _read(self._connection, path, RangeByteRequest(start, end))
-
-    def _open(self, path: str, mode: str = "rb", **options: Any) -> Any:
-        # HDF5 and GDAL make many small reads.
-        return _Handle(self, path, mode, block_size=2**18, cache_type="blockcache")
-
-
-class _Handle(AbstractBufferedFile):  # type: ignore[misc]
-    """To fsspec all handles on a file are equal, and then rasterio closes another thread's."""
-
-    __eq__, __hash__ = object.__eq__, object.__hash__
+    def _read_ranges(self, ranges: Iterable[ByteRange], use: OnBytes, size: int) -> None:
+        for one in ranges:
+            part = RangeByteRequest(one.start, one.stop or self.size)
+            use(one, _read(self.connection, self.path, part))
 
 
 class RemoteStore(Store):
-    """It lists nothing, so it needs consolidated metadata."""
+    """A Zarr result on a service. It lists nothing, so it needs consolidated metadata."""
 
     supports_writes = supports_deletes = supports_listing = False
 

@@ -11,15 +11,16 @@ from typing import Any, BinaryIO, TypeAlias
 
 import xarray as xr
 
-from xpool.client.downloads import is_zarr_store, local_path
+from xpool.client.downloads import local_path
 from xpool.errors import about, explain
 from xpool.formats.zarr.completeness import check_complete
+from xpool.formats.zarr.reader import is_store
 from xpool.graph.lazy import as_dask
 from xpool.labelled.objects import as_dataset
 from xpool.labels.attributes import without
 from xpool.labels.decoding import ATTRIBUTES, as_floats
 from xpool.labels.references import references
-from xpool.storage.stores import keys_at
+from xpool.storage import open_store
 from xpool_kernels import PoolingError
 
 Uploadable: TypeAlias = str | os.PathLike[str] | xr.DataArray | xr.Dataset
@@ -39,7 +40,7 @@ def as_file(data: Uploadable, decode: bool | None = None) -> Iterator[tuple[str,
         name = path.name.encode(errors="replace").decode()
         if path.is_file():
             yield name, stack.enter_context(path.open("rb"))
-        elif is_zarr_store(path):
+        elif is_store(path):
             file = stack.enter_context(TemporaryFile())
             _zip(path, file)
             yield f"{name}.zip", file
@@ -56,7 +57,7 @@ def _zip(store: Path, file: BinaryIO) -> None:
             for path in (Path(folder, name) for name in names):
                 archive.write(path, path.relative_to(store))
         # The service could not tell, if the store is only a part of a result.
-        check_complete(keys_at(store.resolve(), None), archive.namelist())
+        check_complete(open_store(store.resolve()), archive.namelist())
 
 
 def _as_dataset(data: object, decode: bool | None) -> xr.Dataset:

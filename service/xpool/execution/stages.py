@@ -87,7 +87,7 @@ class _Filling:
         self._blocks += 0 if stage.message else len(numbers) - left
         if not left:
             return
-        tasks = Tasks.send(stage, self._staging.space, self._plan.sources.witnesses())
+        tasks = Tasks.send(stage, self._staging.space, self._plan.sources.source_stamps())
         remaining, finished = self._journal.remaining(numbers), 0
         try:
             while left:

@@ -14,7 +14,6 @@ from uuid import uuid4
 from xpool.planning.work import Stage
 from xpool.results.workspace import Workspace
 from xpool.sources.opening import SourceStamp
-from xpool.storage import places
 from xpool.storage.faults import storage_faults
 from xpool.storage.paths import StoragePath
 from xpool_kernels import PoolingError
@@ -30,48 +29,48 @@ _WATCH_SECONDS = 0.3
 
 @dataclass(frozen=True)
 class Tasks:
-    """A stage that waits in the workspace, so that a task's size does not grow with its job."""
+    """A handle on a stage that is pickled in the workspace, which keeps Dask's tasks small."""
 
     space: Workspace
     digest: str
     """Only the very bytes that were sent are ever unpickled."""
 
     @classmethod
-    def send(cls, stage: Stage, space: Workspace, witnesses: Sequence[SourceStamp]) -> Self:
-        data = pickle.dumps((stage.run, witnesses))
+    def send(cls, stage: Stage, space: Workspace, sources: Sequence[SourceStamp]) -> Self:
+        data = pickle.dumps((stage.run, sources))
         tasks = cls(space, sha256(data).hexdigest())
-        places.write(space.running / tasks.digest, data)
+        (space.running / tasks.digest).write(data)
         return tasks
 
     @storage_faults()
     def run(self, number: int) -> None:
-        run, witnesses = _load(self)
+        run, sources = _load(self)
         try:
             with _while_wanted(self.space):
                 run(number)
         finally:
-            # These explain a failure, and what was read from a store that is not there is fill.
+            # Also after a success: the chunks of a store that is not there read as fill values.
             self.space.check_wanted()
-            for witness in witnesses:
-                if places.stamp(witness.file) != witness.stamp:
-                    raise _cannot_see(witness.file)
+            for source in sources:
+                if SourceStamp.of(source.file) != source:
+                    raise _cannot_see(source.file)
 
     def run_as_suspect(self, number: int) -> None:
-        """Dask blames a death on every task that the worker held, so the guilty must show."""
-        with storage_faults(), self._leaving_a_trace(f"died-in-{number}-"):
+        """A marker file shows which task killed the worker, since Dask blames all that it held."""
+        with storage_faults(), self._marked(f"died-in-{number}-"):
             self.run(number)
 
     @contextmanager
-    def _leaving_a_trace(self, prefix: str) -> Iterator[None]:
+    def _marked(self, prefix: str) -> Iterator[None]:
         folder = self.space.running
-        if sum(name.startswith(prefix) for name in places.names(folder)) >= _MOST_KILLS:
+        if sum(name.startswith(prefix) for name in folder.names()) >= _MOST_KILLS:
             raise PoolingError(KILLS_ITS_WORKER)
-        trace = folder / f"{prefix}{uuid4().hex}"
-        places.write(trace, b"")
+        marker = folder / f"{prefix}{uuid4().hex}"
+        marker.write(b"")
         try:
             yield
         finally:
-            places.delete(trace)
+            marker.delete()
 
 
 @contextmanager
@@ -99,7 +98,7 @@ def _while_wanted(space: Workspace) -> Iterator[None]:
 def _load(tasks: Tasks) -> tuple[Callable[[int], None], Sequence[SourceStamp]]:
     try:
         with storage_faults():
-            data = places.read(tasks.space.running / tasks.digest)
+            data = (tasks.space.running / tasks.digest).read()
     except PermissionError:
         raise PoolingError(
             f"A worker on {socket.gethostname()} may not open {tasks.space.folder.parent}, which "
@@ -107,12 +106,12 @@ def _load(tasks: Tasks) -> tuple[Callable[[int], None], Sequence[SourceStamp]]:
         ) from None
     if data is None or sha256(data).hexdigest() != tasks.digest:
         raise _cannot_see(tasks.space.folder.parent)
-    run, witnesses = pickle.loads(data)
-    return run, witnesses
+    run, sources = pickle.loads(data)
+    return run, sources
 
 
-def _cannot_see(place: StoragePath) -> PoolingError:
+def _cannot_see(path: StoragePath) -> PoolingError:
     return PoolingError(
-        f"A worker on {socket.gethostname()} cannot see {place}, or sees another file there. "
+        f"A worker on {socket.gethostname()} cannot see {path}, or sees another file there. "
         "Every worker needs the data and the store at the same paths as the service."
     )

@@ -1,38 +1,31 @@
-"""What was added to a result after xpool wrote it, and would be lost if it were replaced.
-
-Each function gives a phrase that names the first such thing, or None.
-"""
+"""What was added to a result after xpool wrote it, and would be lost if it were replaced."""
 
 import zipfile
 
-from xpool.formats.zarr.additions import in_keys, in_store
+from xpool.formats.zarr.additions import in_store
 from xpool.formats.zarr.marker import Marker
-from xpool.storage.files import File, size_of
+from xpool.storage.files import File
 from xpool.storage.paths import StoragePath
-from xpool.storage.zipped import Zipped
-
-__all__ = ["in_file", "in_store"]
+from xpool.storage.zipped import ZipStore
 
 
-def in_file(place: StoragePath, new: StoragePath | None) -> str | None:
-    """``new`` is what would replace it, if that has been computed."""
-    with File(place, size_of(place) or 0, None).remembered() as file, file.open() as stream:
+def in_file(path: StoragePath, new: StoragePath | None) -> str | None:
+    """A phrase for the first addition. ``new`` would replace the file, once it is computed."""
+    with File.at(path).cached() as file, file.open() as stream:
         signature = stream.read(4)
         if signature == b"\x89HDF":
             # Imported on demand: HDF5 and GDAL take long to load.
-            from xpool.formats.netcdf import additions as netcdf
+            from xpool.formats.netcdf.additions import in_netcdf
 
-            return netcdf.in_file(file, new)
+            return in_netcdf(file, new)
         if signature[:2] in (b"II", b"MM"):
-            from xpool.formats.tiff import additions as geotiff
+            from xpool.formats.tiff.additions import in_tiff
 
-            return geotiff.in_file(file)
+            return in_tiff(file)
         if signature == b"PK\x03\x04":
             try:
-                store, names = Zipped.of(file), zipfile.ZipFile(stream).namelist()
+                store = ZipStore.of(file)
             except (zipfile.BadZipFile, ValueError):
                 return None
-            files = (name for name in names if not name.endswith("/"))
-            keys = (name.removeprefix(f"{store.root}/") for name in files)
-            return in_keys(store, marker, keys) if (marker := Marker.read(store)) else None
+            return in_store(store, marker) if (marker := Marker.read(store)) else None
     return None

@@ -8,7 +8,7 @@ import numpy as np
 
 from xpool.boxes import MIB, Box, grid, shape_of, view
 from xpool.storage.files import File
-from xpool.storage.remote import Request, in_full
+from xpool.storage.stores import ByteRange, in_full
 from xpool_kernels.dtypes import Array, DType
 
 # Reading past a gap of this size costs about as much as asking again.
@@ -31,17 +31,17 @@ class Contiguous:
     def __call__(self, box: Box) -> Array:
         values = np.empty(shape_of(box), self.dtype.newbyteorder("="))
 
-        def place(request: Request, data: bytes | None) -> None:
+        def place(request: ByteRange, data: bytes | None) -> None:
             part = view(values, request.purpose)
             part[...] = np.ndarray(part.shape, self.dtype, in_full(request, data), 0, self.strides)
 
         piece = self._piece(values.shape)
-        self.file.read(self._requests(box, piece), place, self._span(piece))
+        self.file.read_ranges(self._requests(box, piece), place, self._span(piece))
         return values
 
     def _piece(self, shape: Sequence[int]) -> list[int]:
         """The shape that one request covers."""
-        gap = _REMOTE_GAP if self.file.is_remote else _LOCAL_GAP
+        gap = _REMOTE_GAP if self.file.store.is_remote else _LOCAL_GAP
         piece = [1] * len(shape)
         for axis in sorted(range(len(shape)), key=lambda axis: self.strides[axis]):
             span, stride = self._span(piece), self.strides[axis]
@@ -51,7 +51,7 @@ class Contiguous:
                 break
         return piece
 
-    def _requests(self, box: Box, piece: Sequence[int]) -> Iterator[Request]:
+    def _requests(self, box: Box, piece: Sequence[int]) -> Iterator[ByteRange]:
         shape, first = shape_of(box), self.offset + self._bytes([part.start for part in box])
         for corner in grid([range(0, *sizes) for sizes in zip(shape, piece, strict=True)]):
             part = tuple(
@@ -59,7 +59,7 @@ class Contiguous:
                 for start, step, size in zip(corner, piece, shape, strict=True)
             )
             start = first + self._bytes(corner)
-            yield Request("", start, start + self._span(shape_of(part)), part)
+            yield ByteRange("", start, start + self._span(shape_of(part)), part)
 
     def _span(self, shape: Sequence[int]) -> int:
         return self._bytes([size - 1 for size in shape]) + self.dtype.itemsize

@@ -7,13 +7,13 @@ import xarray as xr
 
 from xpool.errors import UnavailableError, explain
 from xpool.formats.variables import lacks_codec
-from xpool.formats.zarr import reader as zarr
 from xpool.formats.zarr.conventions import with_stated_place
+from xpool.formats.zarr.reader import read_store
 from xpool.labels.dims import with_own_dims
+from xpool.storage import open_store
 from xpool.storage.faults import storage_faults
-from xpool.storage.files import POINTS_ELSEWHERE, File, size_of
+from xpool.storage.files import POINTS_ELSEWHERE, File
 from xpool.storage.paths import DataRoots, StoragePath
-from xpool.storage.stores import keys_at
 from xpool_kernels import PoolingError
 
 _HDF5 = b"\x89HDF\r\n\x1a\n"
@@ -44,13 +44,13 @@ _LOOKALIKES = {
 
 
 def open_file(
-    path: StoragePath, group: str | None, shown_as: str, bounds: DataRoots | None = None
+    path: StoragePath, group: str | None, shown_as: str, roots: DataRoots | None = None
 ) -> xr.Dataset:
-    if bounds:
-        bounds.check(path, shown_as)
+    if roots:
+        roots.check(path, shown_as)
     try:
         with storage_faults():
-            return with_stated_place(with_own_dims(_open(path, group, bounds)))
+            return with_stated_place(with_own_dims(_open(path, group, roots)))
     except PoolingError as error:
         raise type(error)(f"Cannot read {shown_as!r}: {error}") from error
     except FileNotFoundError as error:
@@ -72,11 +72,12 @@ def open_file(
         ) from error
 
 
-def _open(path: StoragePath, group: str | None, bounds: DataRoots | None) -> xr.Dataset:
-    if (size := size_of(path)) is None:
-        return zarr.read_store(keys_at(path, bounds), group)
-    file = File(path, size, bounds)
-    with file.remembered():
+def _open(path: StoragePath, group: str | None, roots: DataRoots | None) -> xr.Dataset:
+    store = open_store(path, roots)
+    if (size := store.size()) is None:
+        return read_store(store, group)
+    file = File(store, size)
+    with file.cached():
         reader = _reader(file)
         # Imported on demand: GDAL takes long to load.
         dataset: xr.Dataset = import_module(f"xpool.formats.{reader}").read(file, group)

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
-from typing import Any
+from typing import BinaryIO
 from uuid import uuid4
 
 from xpool.errors import ConflictError, NotAllowedError
@@ -15,9 +15,10 @@ from xpool.formats.outputs import OUTPUTS
 from xpool.jobs.model import Job
 from xpool.jobs.store import JobStore
 from xpool.results.staging import PREFIX
-from xpool.storage import disk, objects, places
+from xpool.storage import open_store
 from xpool.storage.faults import storage_faults
-from xpool.storage.paths import DataRoots, StoragePath, is_inside, is_url, locate
+from xpool.storage.paths import DataRoots, StoragePath, is_in_any, is_inside, is_url, locate
+from xpool.storage.stores import WritableStore
 from xpool_kernels import PoolingError
 
 DATABASE, ACCESS_FOLDER = "jobs.sqlite", "access"
@@ -31,19 +32,20 @@ _ABANDONED_AFTER = timedelta(days=7)
 
 
 class Files:
-    """Resolves the names in requests. Nothing outside the data roots can be named by its path."""
+    """The service's path resolver, and the keeper of its uploads and results."""
 
     def __init__(self, roots: Sequence[str], state: Path, store: str, jobs: JobStore) -> None:
         self.roots = [locate(str(root)) for root in roots]
-        self._uploads, self._results = locate(store) / "uploads", locate(store) / "results"
+        kept = locate(store) / "uploads", locate(store) / "results"
+        self._uploads, self._results = map(open_store, kept)
         state = state.resolve()
         # A root may lie inside the state folder, as when both are on one volume.
         is_shared = any(is_inside(root, state) for root in self.roots)
         own = [state / name for name in STATE_NAMES] if is_shared else [state]
-        self._bounds = DataRoots(tuple(self.roots), (*own, self._uploads, self._results))
+        self._data_roots = DataRoots(tuple(self.roots), (*own, *kept))
         self._jobs = jobs
         self._arriving: set[str] = set()
-        self._sweeping = threading.Lock()
+        self._removing = threading.Lock()
         for folder in (self._uploads, self._results):
             _prepare(folder)
 
@@ -63,35 +65,35 @@ class Files:
         if name.startswith(("upload:", "job:")):
             raise PoolingError(f"{name!r} cannot be a target. Give a path, or leave target out.")
         path = self._in_roots(name)
-        if any(is_inside(held, path) for held in (*self.roots, *self._bounds.private)):
+        if any(is_inside(held, path) for held in (*self.roots, *self._data_roots.private)):
             raise NotAllowedError(
                 f"The target {name!r} holds other data. Name a new path inside it."
             )
         return path
 
-    def bounds(self, source: StoragePath) -> DataRoots:
-        is_kept = is_inside(source, self._uploads) or is_inside(source, self._results)
-        return DataRoots((source,)) if is_kept else self._bounds
+    def data_roots(self, source: StoragePath) -> DataRoots:
+        is_kept = is_in_any(source, (self._uploads.path, self._results.path))
+        return DataRoots((source,)) if is_kept else self._data_roots
 
     def result(self, job: Job) -> StoragePath:
         if job.target is None:
-            return self._results / job.id / f"result{OUTPUTS[job.format].suffixes[0]}"
+            return self._results.path / job.id / f"result{OUTPUTS[job.format].suffixes[0]}"
         return locate(job.target) if is_url(job.target) else Path(job.target)
 
     @storage_faults()
     def remove_kept_result(self, job: Job) -> None:
-        with self._sweeping:
-            places.remove_folder(self._results / job.id)
+        with self._removing:
+            (self._results / job.id).remove_folder()
 
     @contextmanager
-    def new_upload(self, name: str, temporary: bool = False) -> Iterator[tuple[str, Any]]:
+    def new_upload(self, name: str, temporary: bool = False) -> Iterator[tuple[str, BinaryIO]]:
         """The upload's source name, and its file. It can be found only once it is whole."""
         identifier = f"{self._jobs.service_id}-{uuid4().hex}{_TEMPORARY * temporary}"
         # The name only helps people to recognise the file: formats are told by content.
         harmless = re.sub(r"[^\w. -]", "_", name)[-50:].lstrip(".") or "upload"
         self._arriving.add(identifier)
         try:
-            with storage_faults(), _appearing_whole(self._uploads / identifier / harmless) as file:
+            with storage_faults(), (self._uploads / identifier).receive(harmless) as file:
                 yield f"upload:{identifier}", file
         finally:
             self._arriving.remove(identifier)
@@ -99,17 +101,17 @@ class Files:
     @storage_faults()
     def remove_upload(self, identifier: str) -> bool:
         """Whether there was one."""
-        if (upload := self._upload(identifier)) is None:
+        if self._upload(identifier) is None:
             return False
         if job := self._jobs.active_reader(f"upload:{identifier}"):
             raise ConflictError(f"Job {job.id} needs this upload. Wait for it, or cancel it.")
-        with self._sweeping:
-            places.remove_folder(upload.parent)
+        with self._removing:
+            (self._uploads / identifier).remove_folder()
         return True
 
     def expired_uploads(self, retention: timedelta | None) -> Iterator[str]:
         """A temporary one expires with its job, or after a week without one."""
-        for identifier in places.names(self._uploads):
+        for identifier in self._uploads.names():
             is_temporary = identifier.endswith(_TEMPORARY)
             ages = [one for one in (retention, is_temporary and _ABANDONED_AFTER) if one]
             if not (ages and self._is_own(identifier) and (upload := self._upload(identifier))):
@@ -120,19 +122,10 @@ class Files:
 
     def remove_debris(self) -> None:
         """What a crash left of an upload, or of a removal."""
-        for folder in (self._uploads, self._results):
-            for path in folder.glob(".*") if isinstance(folder, Path) else ():
-                with self._sweeping, suppress(FileNotFoundError, NotADirectoryError):
-                    age = min(map(_age, (path, *path.iterdir())))
-                    if self._is_debris(path.name[1:].removeprefix("removed-"), age):
-                        disk.remove(path)
-
-        def is_abandoned(key: str, begun: datetime | None) -> bool:
-            now = datetime.now(UTC)
-            return self._is_debris(key.partition("/")[0], now - (begun or now))
-
-        if not isinstance(self._uploads, Path):
-            objects.abort_uploads(self._uploads, is_abandoned)
+        with self._removing:
+            self._uploads.remove_debris(self._is_debris)
+            self._results.remove_debris(self._is_debris)
+        self._uploads.abort_uploads(self._is_debris)
 
     def _is_debris(self, identifier: str, age: timedelta) -> bool:
         if identifier in self._arriving or not _ID.fullmatch(identifier):
@@ -146,7 +139,7 @@ class Files:
     def _in_roots(self, name: str) -> StoragePath:
         is_absolute = is_url(name) or name.startswith(("/", "~/")) or os.path.isabs(name)  # noqa: PTH117
         path = locate(name if is_absolute else f"{self.roots[0]}/{name}")
-        self._bounds.check(path, name)
+        self._data_roots.check(path, name)
         root = max(
             (root for root in self.roots if is_inside(path, root)), key=lambda r: len(str(r))
         )
@@ -156,8 +149,8 @@ class Files:
 
     @storage_faults()
     def _upload(self, identifier: str) -> StoragePath | None:
-        names = places.names(self._uploads / identifier) if _ID.fullmatch(identifier) else []
-        return self._uploads / identifier / names[-1] if names else None
+        names = (self._uploads / identifier).names() if _ID.fullmatch(identifier) else []
+        return self._uploads.path / identifier / names[-1] if names else None
 
     def _finished(self, identifier: str) -> StoragePath:
         job = self._jobs.get(identifier)
@@ -172,40 +165,13 @@ class Files:
         return self.result(job) if job.target is None else self._in_roots(job.target)
 
 
-def _age(place: StoragePath) -> timedelta:
-    return datetime.now(UTC) - datetime.fromtimestamp(place.stat().st_mtime, UTC)
+def _age(path: StoragePath) -> timedelta:
+    return datetime.now(UTC) - datetime.fromtimestamp(path.stat().st_mtime, UTC)
 
 
-def _prepare(folder: StoragePath) -> None:
-    if isinstance(folder, Path):
-        with suppress(OSError):
-            disk.make_private_folder(folder)
-        if not folder.is_dir() or not os.access(folder, os.W_OK | os.X_OK):
-            raise PoolingError(f"Cannot write in {folder}. Choose another --store.")
-
-
-@contextmanager
-def _appearing_whole(path: StoragePath) -> Iterator[Any]:
-    """A file to write, which is synced in a folder of its own by the end."""
-    if not isinstance(path, Path):
-        remote = path.fs.open(path.path, "wb", block_size=2**25)
-        try:
-            yield remote
-            remote.close()
-        except BaseException:
-            with suppress(Exception):
-                remote.discard()
-            remote.closed = True  # Or it would be sent as it is when it is collected.
-            raise
-        return
-    partial = path.parent.with_name(f".{path.parent.name}")
-    disk.make_private_folder(partial.parent)
-    partial.mkdir()
-    try:
-        with (partial / path.name).open("wb") as file:
-            yield file
-        disk.sync_tree(partial)
-        partial.rename(path.parent)
-        disk.sync(partial.parent)
-    finally:
-        disk.remove(partial)
+def _prepare(folder: WritableStore) -> None:
+    with suppress(OSError):
+        folder.make_folder(private=True)
+    # With the separator, access to anything but a folder fails.
+    if not (folder.is_remote or os.access(f"{folder.path}{os.sep}", os.W_OK | os.X_OK)):
+        raise PoolingError(f"Cannot write in {folder.path}. Choose another --store.")

@@ -18,7 +18,7 @@ _MOMENT_SECONDS = 2
 
 
 class Housekeeper:
-    """The database remembers what is left to remove, so a crash or an outage only delays it."""
+    """A thread that removes old files. The database lists them, so a crash only delays it."""
 
     def __init__(self, store: JobStore, files: Files, retention: timedelta | None) -> None:
         self._store, self._files, self._retention = store, files, retention
@@ -36,7 +36,7 @@ class Housekeeper:
 
     @contextmanager
     def holding(self, job: Job) -> Iterator[None]:
-        """A job waits here while the last one on its target stops and is cleared away."""
+        """Locks the job's target, once the previous job on it has stopped and been tidied."""
         name = _held_as(job)
         with self._freed:
             self._freed.wait_for(lambda: name not in self._busy)
@@ -49,7 +49,7 @@ class Housekeeper:
                 self._freed.notify_all()
 
     def tidy(self, job_id: str) -> None:
-        """Of a job that has ended, and is held. A failure is left for the next round."""
+        """Removes an ended job's files, within `holding`. A failure waits for the next round."""
         try:
             if (job := self._store.get(job_id)) and job.has_ended:
                 discard_staging(self._files.result(job), job.id)
@@ -60,7 +60,7 @@ class Housekeeper:
             _log.warning("Cannot remove its files yet. %s", explain(error), extra={"job": job_id})
 
     def tidy_unless_held(self, job: Job) -> None:
-        """A job that has just ended is let go of in a moment."""
+        """It waits a moment, since the runner still holds a job that has only just ended."""
         with self._freed:
             is_free = self._freed.wait_for(lambda: _held_as(job) not in self._busy, _MOMENT_SECONDS)
         if is_free:

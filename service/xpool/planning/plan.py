@@ -19,10 +19,10 @@ from xpool.results.staging import basis_of
 from xpool.schema.capacity import Capacity
 from xpool.schema.documents import PlanDocument
 from xpool.schema.request import JobSpec, WeightsSource
-from xpool.sources.opening import Places, Sources
+from xpool.sources.opening import PathResolver, Sources
+from xpool.storage import holds_anything
 from xpool.storage.faults import storage_faults
 from xpool.storage.paths import StoragePath
-from xpool.storage.places import holds_anything
 from xpool.storage.stamps import Stamp
 
 _WASTEFUL_RATIO, _WASTEFUL_BYTES = 2, 2**28
@@ -86,7 +86,7 @@ class Plan:
 
 
 @storage_faults()
-def make_plan(spec: JobSpec, places: Places, capacity: Capacity) -> Plan:
+def make_plan(spec: JobSpec, places: PathResolver, capacity: Capacity) -> Plan:
     inputs, sources = spec.inputs, Sources(places, spec.inputs)
     target = None if inputs.target is None else places.target(inputs.target)
     dataset = sources.open(inputs.source, inputs.group)
@@ -97,7 +97,7 @@ def make_plan(spec: JobSpec, places: Places, capacity: Capacity) -> Plan:
         request = replace(request, weights=sources.open_weights(inputs.weights))
     grad = None if inputs.grad is None else sources.open(inputs.grad)
     if target is not None:
-        check_no_input(target, sources, places.bounds(target))
+        check_no_input(target, sources, places.data_roots(target))
     work: TaskPlan
     if spec.process == "pyramid":
         work = plan_pyramid(spec, dataset, request, capacity)

@@ -1,1 +1,1 @@
-"""Where a result grows, and how it takes its place."""
+"""Where a result is staged, and how it is published at its target."""

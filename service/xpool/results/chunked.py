@@ -4,37 +4,34 @@ Zarr's own writer does not sync, brings a removed folder back, and leaves half-w
 store when it is killed. Its reader takes a lost chunk for missing values.
 """
 
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import product
-from typing import Any, TypeAlias
+from typing import Any
 
 import dask.array as da
 import numpy as np
-import xarray as xr
 import zarr
 
-from xpool.formats.variables import on_demand
-from xpool.formats.zarr import writer as zarr_result
+from xpool.boxes import Box, grid, overlap, spanned
 from xpool.formats.zarr.completeness import HAS_FILL_CHUNKS
 from xpool.formats.zarr.reader import store_at
+from xpool.formats.zarr.writer import chunk_codec, chunk_key
 from xpool.graph.expr import Region, as_slices
 from xpool.results.workspace import Workspace
 from xpool.schema.request import Codec
-from xpool.storage import places
+from xpool.storage import open_store
 from xpool.storage.paths import StoragePath, is_inside
 from xpool_kernels import PoolingError
 from xpool_kernels.dtypes import Array, DType
-from xpool_kernels.stopping import until_stopped
-
-Box: TypeAlias = tuple[slice, ...]
 
 
 @dataclass(frozen=True, eq=False)
 class Chunked:
+    """An array whose chunks tasks write into a workspace, and later tasks read."""
+
     space: Workspace
-    place: StoragePath
+    path: StoragePath
     """An array of the result's store, or scratch, which needs no metadata."""
     shape: tuple[int, ...]
     chunks: tuple[int, ...]
@@ -47,27 +44,27 @@ class Chunked:
         self.space.put(self.encoded(region, values))
 
     def encoded(self, region: Region, values: Array) -> Iterator[tuple[StoragePath, bytes]]:
-        codec = zarr_result.chunk_codec(self.codec)
-        needs_note = is_inside(self.place, self.space.result)
-        for place, in_box, in_chunk in self._pieces(as_slices(region)):
+        codec = chunk_codec(self.codec)
+        needs_note = is_inside(self.path, self.space.result)
+        for path, in_box, in_chunk in self._pieces(as_slices(region)):
             chunk = piece = np.asarray(values[in_box], self._stored_type, order="C")
             if needs_note and self._is_fill(piece):
-                self.space.put([(self.place / HAS_FILL_CHUNKS, b"")])
+                self.space.put([(self.path / HAS_FILL_CHUNKS, b"")])
                 needs_note = False
             if piece.shape != self.chunks:
                 chunk = np.zeros(self.chunks, self._stored_type)
                 chunk[in_chunk] = piece
             cells = chunk.reshape(-1)
-            yield place, codec.encode(cells) if codec else cells.tobytes()
+            yield path, codec.encode(cells) if codec else cells.tobytes()
 
     def __getitem__(self, box: Box) -> Array:
         self.space.check_wanted()
-        codec = zarr_result.chunk_codec(self.codec)
+        codec = chunk_codec(self.codec)
         box = tuple(slice(*one.indices(size)) for one, size in zip(box, self.shape, strict=True))
         values = np.empty([one.stop - one.start for one in box], self.dtype)
-        for place, in_box, in_chunk in self._pieces(box):
-            if (data := places.read(place)) is None:
-                raise PoolingError(f"The finished block {place} is gone. Run the job again.")
+        for path, in_box, in_chunk in self._pieces(box):
+            if (data := open_store(path).read()) is None:
+                raise PoolingError(f"The finished block {path} is gone. Run the job again.")
             cells = np.frombuffer(codec.decode(data) if codec else data, self._stored_type)
             values[in_box] = cells.reshape(self.chunks)[in_chunk]
         return values
@@ -76,10 +73,6 @@ class Chunked:
         meta = np.empty((0,) * len(self.shape), self.dtype)
         array: da.Array = da.from_array(self, self.chunks, name=False, fancy=False, meta=meta)
         return array
-
-    def as_variable(self, dims: Sequence[Hashable]) -> xr.Variable:
-        """For a later stage's expressions."""
-        return on_demand(self.__getitem__, dims, self.shape, self.dtype, {}, self.chunks)
 
     @property
     def ndim(self) -> int:
@@ -91,7 +84,7 @@ class Chunked:
 
     @cached_property
     def _fill(self) -> Any:
-        return zarr.open_array(store_at(self.place, read_only=True), mode="r").fill_value or 0
+        return zarr.open_array(store_at(self.path, read_only=True), mode="r").fill_value or 0
 
     def _is_fill(self, cells: Array) -> bool:
         """A few cells settle it for most chunks."""
@@ -101,18 +94,5 @@ class Chunked:
 
     def _pieces(self, box: Box) -> Iterator[tuple[StoragePath, Box, Box]]:
         """Each chunk that the box touches, and their overlap in the box and in the chunk."""
-        along = [list(_overlaps(part, size)) for part, size in zip(box, self.chunks, strict=True)]
-        for overlaps in until_stopped(product(*along)):
-            index, in_box, in_chunk = zip(*overlaps, strict=True) if overlaps else ((), (), ())
-            yield self.place / zarr_result.chunk_key(index, self.zarr_format), in_box, in_chunk
-
-
-def _overlaps(part: slice, size: int) -> Iterator[tuple[int, Any, Any]]:
-    for number in range(part.start // size, -(-part.stop // size)):
-        origin = number * size
-        start, stop = max(part.start, origin), min(part.stop, origin + size)
-        yield (
-            number,
-            slice(start - part.start, stop - part.start),
-            slice(start - origin, stop - origin),
-        )
+        for index in grid(spanned(box, self.chunks)):
+            yield self.path / chunk_key(index, self.zarr_format), *overlap(box, self.chunks, index)

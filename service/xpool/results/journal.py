@@ -10,8 +10,6 @@ from pydantic import BaseModel, ValidationError
 from xpool.results.build import BUILD
 from xpool.schema.capacity import Capacity
 from xpool.schema.request import FormatName
-from xpool.storage import places
-from xpool.storage.paths import StoragePath
 from xpool.storage.stamps import Stamp
 
 
@@ -26,43 +24,44 @@ class Basis(BaseModel):
     capacity: Capacity
 
 
-class _Lasting(BaseModel):
-    """What every version must be able to read, to publish a result that another one staged."""
+class _StableFields(BaseModel):
+    """The part of a journal that every version reads, to publish what another one staged."""
 
     job: str | None
     """None at the command line."""
     format: FormatName
     folder: str
-    """A new start takes a new one, which no straggler of the old knows."""
+    """The workspace. Each fresh start takes a new one, so that no earlier task writes into it."""
     phase: Literal["filling", "publishing", "published"] = "filling"
 
 
-class Journal(_Lasting):
+class Journal(_StableFields):
+    """A job's phase and its finished tasks."""
+
     basis: Basis | None = None
     """None if another build of xpool wrote the journal."""
     done: list[tuple[int, int]] = []
     """Ranges of task numbers. Tasks finish nearly in order, so there are few."""
 
     @classmethod
-    def load(cls, place: StoragePath) -> Self | None:
-        data = places.read(place) or b""
+    def parse(cls, data: bytes) -> Self | None:
         with suppress(ValidationError):
             journal = cls.model_validate_json(data)
             if journal.basis and journal.basis.build == BUILD:
                 return journal
         with suppress(ValidationError):
-            return cls(**dict(_Lasting.model_validate_json(data)))
+            return cls(**dict(_StableFields.model_validate_json(data)))
         return None
 
     def mark_done(self, number: int) -> None:
         done, start, stop = self.done, number, number + 1
-        place = bisect_right(done, (start, stop))
-        if place < len(done) and done[place][0] == stop:
-            stop = done.pop(place)[1]
-        if place and done[place - 1][1] == start:
-            place -= 1
-            start = done.pop(place)[0]
-        done.insert(place, (start, stop))
+        index = bisect_right(done, (start, stop))
+        if index < len(done) and done[index][0] == stop:
+            stop = done.pop(index)[1]
+        if index and done[index - 1][1] == start:
+            index -= 1
+            start = done.pop(index)[0]
+        done.insert(index, (start, stop))
 
     def count_done(self, numbers: range) -> int:
         return sum(len(range(max(a, numbers.start), min(b, numbers.stop))) for a, b in self.done)

@@ -11,12 +11,13 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from xpool.errors import ConflictError
-from xpool.storage import disk, places
-from xpool.storage.faults import answer_of
+from xpool.storage import open_store
 from xpool.storage.paths import StoragePath
+from xpool.storage.stores import WritableStore
 
 LOCK = "lock"
 _LEASE_SECONDS = 30
+_BUSY = "Another job is writing {}. Wait for it, or choose another target."
 
 
 class LockedError(ConflictError):
@@ -26,18 +27,12 @@ class LockedError(ConflictError):
 @contextmanager
 def locked(folder: StoragePath, owner: str, target: StoragePath) -> Iterator[Callable[[], None]]:
     """Gives a function that raises if the lock has been lost. An empty folder goes at the end."""
-    busy = f"Another job is writing {target}. Wait for it, or choose another target."
+    store = open_store(folder)
     with ExitStack() as stack:
-        stack.callback(_remove_if_empty, folder)
-        if isinstance(folder, Path) and _is_anothers(folder):
-            raise LockedError(
-                f"Another account has an unfinished job for {target}, in {folder}. "
-                "Choose another target."
-            )
-        if isinstance(folder, Path) and _flock(folder / LOCK, stack, busy):
+        if not store.is_remote and _flock(Path(str(folder)), stack, target):
             yield lambda: None
         else:
-            yield stack.enter_context(_leased(folder / LOCK, owner, busy))
+            yield stack.enter_context(_leased(store / LOCK, owner, target))
 
 
 def _is_anothers(folder: Path) -> bool:
@@ -46,17 +41,24 @@ def _is_anothers(folder: Path) -> bool:
     return False
 
 
-def _flock(path: Path, stack: ExitStack, busy: str) -> bool:
+def _flock(folder: Path, stack: ExitStack, target: StoragePath) -> bool:
     """The system frees it when its process dies. False where there are no such locks."""
+    stack.callback(_remove_if_empty, folder)
+    if _is_anothers(folder):
+        raise LockedError(
+            f"Another account has an unfinished job for {target}, in {folder}. "
+            "Choose another target."
+        )
+    path = folder / LOCK
     while True:
         # The last holder removes the file and its folder, perhaps just now.
         with suppress(FileNotFoundError), ExitStack() as trying:
-            disk.make_private_folder(path.parent)
+            open_store(folder).make_folder(private=True)
             file = trying.enter_context(path.open("ab"))
             try:
                 fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
             except BlockingIOError:
-                raise LockedError(busy) from None
+                raise LockedError(_BUSY.format(target)) from None
             except OSError as error:
                 if error.errno in (errno.ENOSYS, errno.ENOLCK, errno.ENOTSUP):
                     return False
@@ -68,31 +70,24 @@ def _flock(path: Path, stack: ExitStack, busy: str) -> bool:
 
 
 @contextmanager
-def _leased(file: StoragePath, owner: str, busy: str) -> Iterator[Callable[[], None]]:
-    """A file that names its owner, who keeps moving its end into the future."""
+def _leased(file: WritableStore, owner: str, target: StoragePath) -> Iterator[Callable[[], None]]:
+    """A lease is a file with an owner and an expiry, which the owner keeps postponing."""
+    busy = _BUSY.format(target)
 
     def holder() -> str | None:
-        lease = json.loads(places.read(file) or b'{"until": 0}')
+        lease = json.loads(file.read() or b'{"until": 0}')
         return lease["owner"] if lease["until"] > time.time() else None
 
     def renew() -> None:
         if (found := holder()) not in (None, owner):
             raise LockedError(f"{busy} One that was killed lets go in {_LEASE_SECONDS} seconds.")
         lease = json.dumps({"owner": owner, "until": time.time() + _LEASE_SECONDS}).encode()
-        if found or isinstance(file, Path) or places.is_file(file):
-            places.write(file, lease)
+        if found or file.is_file():
+            file.write(lease)
             return
-        try:
-            file.fs.pipe_file(file.path, lease, mode="create")
-        except OSError as error:
-            status, _ = answer_of(error)
-            if status == 501:  # The store has no conditional writes.
-                places.write(file, lease)
-            elif status not in (409, 412) and not isinstance(error, FileExistsError):
-                raise
-            # A request that was repeated collides with its own first try.
-            if holder() != owner:
-                raise LockedError(busy) from None
+        file.write_if_absent(lease)
+        if holder() != owner:
+            raise LockedError(busy)
 
     def keep_renewing() -> None:
         while not ended.wait(_LEASE_SECONDS / 4):
@@ -109,10 +104,9 @@ def _leased(file: StoragePath, owner: str, busy: str) -> Iterator[Callable[[], N
         ended.set()
         with changing, suppress(Exception):  # It runs out by itself.
             if holder() == owner:
-                places.delete(file)
+                file.delete()
 
 
-def _remove_if_empty(folder: StoragePath) -> None:
-    if isinstance(folder, Path):
-        with suppress(OSError):
-            folder.rmdir()
+def _remove_if_empty(folder: Path) -> None:
+    with suppress(OSError):
+        folder.rmdir()

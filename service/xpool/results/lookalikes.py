@@ -11,32 +11,38 @@ from xpool.labels.attributes import own_steps
 from xpool.labels.roles import find_data
 from xpool.results.targets import check_apart, check_writable, explained
 from xpool.sources.opening import Sources
-from xpool.storage import places
-from xpool.storage.files import File, size_of
+from xpool.storage import holds_anything
+from xpool.storage.files import File
 from xpool.storage.paths import DataRoots, StoragePath
 from xpool_kernels import PoolingError
 
 
-def check_no_input(target: StoragePath, sources: Sources, bounds: DataRoots | None) -> None:
+def check_no_input(target: StoragePath, sources: Sources, roots: DataRoots | None) -> None:
     """The target is no input, and does not look like one."""
     check_apart(target, sources.files)
-    for source in sources.first_files:
-        check_unlike(target, source, sources.group, bounds)
+    for source, dataset in sources.last_files:
+        check_unlike(target, source, sources.group, roots, dataset)
 
 
 def check_unlike(
-    target: StoragePath, source: StoragePath, group: str | None, bounds: DataRoots | None
+    target: StoragePath,
+    source: StoragePath,
+    group: str | None,
+    roots: DataRoots | None = None,
+    given: xr.Dataset | None = None,
 ) -> None:
-    """``bounds`` are the target's. The source has been opened within its own."""
+    """``roots`` confine the target. ``given`` is the source, if that has been opened."""
     if target.suffix.lower() != source.suffix.lower():
         return
     check_writable(target)
     with explained(target):
-        if not places.holds_anything(target):
+        if not holds_anything(target):
             return
     is_alike = re.sub(r"\d+", "0", str(target)) == re.sub(r"\d+", "0", str(source))
-    found = _opened(target, group, bounds)
-    if found is not None and (given := _opened(source, group, None)) is not None:
+    found = _opened(target, group, roots)
+    if found is not None and given is None:
+        given = _opened(source, group, None)
+    if found is not None and given is not None:
         # A result may have its source's shape, but it has one more step in its history.
         steps = len(_steps(target, found))
         if steps and steps != len(_steps(source, given)):
@@ -51,10 +57,10 @@ def check_unlike(
         )
 
 
-def _opened(place: StoragePath, group: str | None, bounds: DataRoots | None) -> xr.Dataset | None:
+def _opened(path: StoragePath, group: str | None, roots: DataRoots | None) -> xr.Dataset | None:
     for one in dict.fromkeys([group, None]):
         try:
-            return open_file(place, one, place.name, bounds)
+            return open_file(path, one, path.name, roots)
         except UnavailableError:
             raise
         except PoolingError:
@@ -62,14 +68,14 @@ def _opened(place: StoragePath, group: str | None, bounds: DataRoots | None) -> 
     return None
 
 
-def _steps(place: StoragePath, dataset: xr.Dataset) -> list[str]:
+def _steps(path: StoragePath, dataset: xr.Dataset) -> list[str]:
     if dataset.encoding.get("reader") != "tiff":
         return own_steps(dataset.attrs)
     # Imported on demand: GDAL takes long to load.
     from xpool.formats.tiff.gdal_files import IMAGE, reading
 
     # The first release left the source's history on the bands, where it hides the file's own.
-    with reading({IMAGE: File(place, size_of(place) or 0, None)}) as raster:
+    with reading({IMAGE: File.at(path)}) as raster:
         return own_steps(raster.tags()) + own_steps(raster.tags(1))
 
 

@@ -1,109 +1,112 @@
-"""Putting a whole result in its place. Each way can be cut off at any point, and run again."""
+"""Moving a whole result to its target. It can be cut off at any point, and run again."""
 
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
-from upath import UPath
-
 from xpool.formats.outputs import sidecar_of
 from xpool.formats.zarr.marker import MARKER, marking
 from xpool.results.targets import INCOMPLETE, SIDECARS
-from xpool.storage import disk, objects, places
+from xpool.schema.request import FormatName
+from xpool.storage import open_store
+from xpool.storage.durability import sync
+from xpool.storage.objects import ObjectStore, is_metadata
 from xpool.storage.paths import StoragePath
 from xpool.storage.stores import METADATA
+
+# Beside the result: the root metadata that it lacks so far, and the store that it replaces.
+_HELD, _REPLACED = "metadata", "replaced"
 
 
 def hold_back_metadata(result: StoragePath) -> None:
     """A half-written store would open like a whole one."""
-    places.make_folder(_held(result))
-    places.write(_held(result) / MARKER, marking(result))
+    store, held = open_store(result), open_store(result.with_name(_HELD))
+    held.make_folder()
+    (held / MARKER).write(marking(store))
     for name in METADATA:
-        if (data := places.read(result / name)) is not None:
-            places.write(_held(result) / name, data)
-            places.delete(result / name)
+        if (data := (store / name).read()) is not None:
+            (held / name).write(data)
+            (store / name).delete()
 
 
-def publish(result: StoragePath, target: StoragePath, between: Callable[[], None]) -> None:
-    """``between`` is called now and then, and raises to stop."""
-    if isinstance(result, Path) and isinstance(target, Path):
-        _rename(result, target)
-        return
-    assert isinstance(result, UPath)
-    assert isinstance(target, UPath)
-    try:
-        if places.is_file(result):
-            result.fs.cp_file(result.path, target.path)
-        else:
-            _copy_store(result, target, between)
-    except BaseException:
-        with suppress(Exception):  # The next try does it again.
-            objects.abort_uploads(target)
-        raise
-
-
-def replace_sidecars(result: StoragePath, target: StoragePath) -> None:
-    """GDAL would show the old GeoTIFF's overviews and statistics with the new one."""
-    if not places.is_file(result):
-        return
-    for ending in SIDECARS:
-        if places.is_file(sidecar := target.with_name(target.name + ending)):
-            places.delete(sidecar)
-    if (own := places.read(sidecar_of(result))) is None:
-        return
-    if isinstance(result, Path):
-        # A copy is moved, so that the next try finds the original.
-        disk.replace(copy := result.with_name("sidecar"), own, durably=True)
-        copy.replace(str(sidecar_of(target)))
-    else:
-        places.write(sidecar_of(target), own)
+def publish(
+    result: StoragePath,
+    target: StoragePath,
+    format: FormatName,
+    between: Callable[[], None] = lambda: None,
+) -> None:
+    """``result`` has a folder to itself. ``between`` is called now and then, and raises to stop."""
+    if format == "geotiff":
+        _replace_sidecars(result, target)
+    match open_store(result), open_store(target):
+        case ObjectStore() as staged, ObjectStore() as final:
+            _copy(staged, final, between)
+        case _:
+            _rename(Path(str(result)), Path(str(target)))
 
 
 def restore_replaced(result: StoragePath, target: StoragePath) -> None:
     """Undo a publication that was cut off between its two renames."""
-    if isinstance(result, Path) and _replaced(result).exists() and not target.exists():
-        _replaced(result).rename(str(target))
+    if (replaced := result.with_name(_REPLACED)).exists() and not target.exists():
+        replaced.rename(str(target))
+
+
+def _replace_sidecars(result: StoragePath, target: StoragePath) -> None:
+    """GDAL would show the old GeoTIFF's overviews and statistics with the new one."""
+    if not open_store(result).is_file():
+        return
+    for ending in SIDECARS:
+        if (sidecar := open_store(target.with_name(target.name + ending))).is_file():
+            sidecar.delete()
+    if (own := open_store(sidecar_of(result)).read()) is not None:
+        # A copy is moved, so that the next try finds the original.
+        (copy := open_store(result.with_name("sidecar"))).write(own, durably=True)
+        copy.replace(sidecar_of(target))
 
 
 def _rename(result: Path, target: Path) -> None:
     if result.is_dir():
-        for name in places.names(_held(result)):
-            Path(str(_held(result)), name).replace(result / name)
-        disk.sync(result)
+        for name in open_store(held := result.with_name(_HELD)).names():
+            (held / name).replace(result / name)
+        sync(result)
         if target.is_dir():
-            target.rename(_replaced(result))
+            target.rename(result.with_name(_REPLACED))
     if result.exists():
         result.replace(target)
-    disk.sync(target.parent)
+    sync(target.parent)
 
 
-def _copy_store(result: UPath, target: UPath, between: Callable[[], None]) -> None:
-    """There is no rename. The target has no metadata from the first change to the last."""
-    # It names the workspace and counts the pages that are copied, so that a next try goes on.
-    name, _, copied = (places.read(target / INCOMPLETE) or b"").decode().partition(" ")
-    if name != result.parent.name:
-        places.write(target / INCOMPLETE, b"")
-        objects.remove(target, keep=INCOMPLETE, between=between)
+def _copy(result: ObjectStore, target: ObjectStore, between: Callable[[], None]) -> None:
+    try:
+        if result.is_file():
+            result.replace(target.path)
+        else:
+            _copy_store(result, target, between)
+    except BaseException:
+        with suppress(Exception):  # The next try does it again.
+            target.abort_uploads()
+        raise
+
+
+def _copy_store(result: ObjectStore, target: ObjectStore, between: Callable[[], None]) -> None:
+    """The target has no metadata from the first change to the last."""
+    # This file names the workspace and counts the copied pages, so that a next try goes on.
+    progress, workspace = target / INCOMPLETE, result.path.parent.name
+    name, _, copied = (progress.read() or b"").decode().partition(" ")
+    if name != workspace:
+        progress.write(b"")
+        target.remove_folder(keep=INCOMPLETE, between=between)
         copied = "0"
-    described: list[str] = []
-    for number, page in enumerate(objects.pages(result)):
+    metadata: list[str] = []
+    for number, page in enumerate(result.pages()):
         between()
-        described += filter(objects.is_metadata, page)
+        metadata += filter(is_metadata, page)
         if number >= int(copied):
-            places.write(target / INCOMPLETE, f"{result.parent.name} {number}".encode())
-            objects.copy(result, target, (key for key in page if not objects.is_metadata(key)))
+            progress.write(f"{workspace} {number}".encode())
+            result.copy(target, (key for key in page if not is_metadata(key)))
     # Deepest first, so that a group appears after its members.
-    for depth in sorted({key.count("/") for key in described}, reverse=True):
-        objects.copy(result, target, (key for key in described if key.count("/") == depth))
-    held = _held(result)
-    assert isinstance(held, UPath)
-    objects.copy(held, target, objects.files(held))
-    places.delete(target / INCOMPLETE)
-
-
-def _held(result: StoragePath) -> StoragePath:
-    return result.with_name("metadata")
-
-
-def _replaced(result: Path) -> Path:
-    return result.with_name("replaced")
+    for depth in sorted({key.count("/") for key in metadata}, reverse=True):
+        result.copy(target, (key for key in metadata if key.count("/") == depth))
+    held = ObjectStore(result.path.with_name(_HELD))
+    held.copy(target, held.files())
+    progress.delete()

@@ -4,7 +4,6 @@ import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from hashlib import sha256
-from pathlib import Path
 from uuid import uuid4
 
 from xpool.formats.outputs import OUTPUTS
@@ -16,7 +15,7 @@ from xpool.results.targets import INCOMPLETE, check_target
 from xpool.results.workspace import Workspace
 from xpool.schema.capacity import Capacity
 from xpool.schema.request import FormatName, JobSpec
-from xpool.storage import disk, places
+from xpool.storage import holds_anything, open_store
 from xpool.storage.faults import storage_faults
 from xpool.storage.paths import StoragePath
 from xpool.storage.stamps import Stamp
@@ -25,17 +24,20 @@ PREFIX = ".xpool-"
 
 
 class Staging:
+    """A locked staging folder, with its journal and its workspace."""
+
     def __init__(
         self, target: StoragePath, job_id: str | None, check_lock: Callable[[], None]
     ) -> None:
         self.target, self.job_id, self._check_lock = target, job_id, check_lock
-        self._folder, self._run = staging_folder(target), uuid4().hex[:12]
-        self.journal = Journal.load(self._folder / "journal")
+        self._folder, self._run = open_store(staging_folder(target)), uuid4().hex[:12]
+        self._journal_file = self._folder / "journal"
+        self.journal = Journal.parse(self._journal_file.read() or b"")
 
     @property
     def space(self) -> Workspace:
         assert self.journal is not None
-        return Workspace(self._folder / self.journal.folder, self._run)
+        return Workspace(self._folder.path / self.journal.folder, self._run)
 
     def earlier(self, spec: JobSpec) -> Journal | None:
         """The journal, if it is this job's."""
@@ -46,9 +48,9 @@ class Staging:
         if not (journal.basis.request == _request(spec) if journal.basis else self.job_id):
             return None
         # Somebody may have removed a result that was published just before a crash.
-        if journal.phase == "filling" or places.holds_anything(self.target):
+        if journal.phase == "filling" or holds_anything(self.target):
             return journal
-        is_staged = journal.phase == "publishing" and places.holds_anything(self.space.result)
+        is_staged = journal.phase == "publishing" and holds_anything(self.space.result)
         return journal if is_staged else None
 
     def can_resume(self, spec: JobSpec, basis: Basis) -> bool:
@@ -68,27 +70,22 @@ class Staging:
         create(space)
         if not OUTPUTS[format].is_one_file:
             publishing.hold_back_metadata(space.result)
-        if isinstance(space.folder, Path):
-            disk.sync_tree(space.folder)
+        open_store(space.folder).sync_tree()
         self.save()
 
-    def save(self, *, durably: bool = False) -> None:
+    def save(self) -> None:
         """Blocks are synced before they count, so an older journal only costs some work."""
         assert self.journal is not None
-        file, data = self._folder / "journal", self.journal.model_dump_json().encode()
-        if isinstance(file, Path) and not durably:
-            disk.update_json(file, data)
-        else:
-            places.write(file, data, durably=durably)
+        self._journal_file.update_json(self.journal.model_dump_json().encode())
 
     def check_target(self, *, overwrite: bool) -> None:
         """Anything may have come there meanwhile, but the job's own result is no obstacle."""
         assert self.journal is not None
-        result, phase = self.space.result, self.journal.phase
-        if phase == "published" or (isinstance(result, Path) and not result.exists()):
+        result, phase, is_copied = self.space.result, self.journal.phase, self._folder.is_remote
+        if phase == "published" or not (is_copied or result.exists()):
             return
         # In an object store, a try that was cut off may have copied the whole result.
-        overwrite = overwrite or (phase == "publishing" and not isinstance(result, Path))
+        overwrite = overwrite or (phase == "publishing" and is_copied)
         check_target(self.target, OUTPUTS[self.journal.format], overwrite=overwrite, new=result)
 
     def publish(self, between: Callable[[], None]) -> None:
@@ -101,10 +98,8 @@ class Staging:
             self._check_lock()
             self._abort_copies()
             self.journal.phase = "publishing"
-            self.save(durably=True)
-            if self.journal.format == "geotiff":
-                publishing.replace_sidecars(self.space.result, self.target)
-            publishing.publish(self.space.result, self.target, check)
+            self._journal_file.write(self.journal.model_dump_json().encode(), durably=True)
+            publishing.publish(self.space.result, self.target, self.journal.format, check)
             self.journal.phase = "published"
             self.save()
 
@@ -113,18 +108,18 @@ class Staging:
             publishing.restore_replaced(self.space.result, self.target)
             self._abort_copies()
         # First, so that what a crash leaves of the rest is never taken for finished work.
-        places.delete(self._folder / "journal")
+        self._journal_file.delete()
         self.journal = None
-        for name in places.names(self._folder):
-            if not places.is_file(self._folder / name):
-                Workspace(self._folder / name, self._run).remove()
+        for name in self._folder.names():
+            if not (entry := self._folder / name).is_file():
+                Workspace(entry.path, self._run).remove()
             elif name != LOCK:
-                places.delete(self._folder / name)
+                entry.delete()
 
     def _abort_copies(self) -> None:
-        """What a try left that was killed while it published."""
+        """A try that was killed while it published leaves multipart uploads."""
         if self.journal is not None and self.journal.phase == "publishing":
-            places.abort_uploads(self.target)
+            open_store(self.target).abort_uploads()
 
 
 def staging_folder(target: StoragePath) -> StoragePath:
@@ -148,7 +143,7 @@ def discard_staging(target: StoragePath, job_id: str | None) -> None:
         journal = staging.journal
         # A store that is half copied to its target has no other whole form.
         is_copying = (
-            journal and journal.phase == "publishing" and places.is_file(target / INCOMPLETE)
+            journal and journal.phase == "publishing" and open_store(target / INCOMPLETE).is_file()
         )
         if journal is None or (journal.job == job_id and not is_copying):
             staging.clear()

@@ -1,23 +1,19 @@
 """Where a result may go, and what it may replace."""
 
-import os
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from itertools import takewhile
-from pathlib import Path
-
-from upath import UPath
 
 from xpool.errors import ConflictError, UnavailableError
-from xpool.formats import additions
+from xpool.formats.additions import in_file
 from xpool.formats.outputs import Output, sidecar_of
-from xpool.formats.zarr.additions import OWN_NAMES, is_zarr_name
+from xpool.formats.zarr.additions import OWN_NAMES, in_folder, is_zarr_name
 from xpool.formats.zarr.marker import Marker
 from xpool.formats.zarr.nodes import Documents
-from xpool.storage import places
+from xpool.storage import holds_anything, open_store
 from xpool.storage.faults import storage_faults
 from xpool.storage.paths import StoragePath, is_inside
-from xpool.storage.stores import keys_at
+from xpool.storage.stores import WritableStore
 from xpool_kernels import PoolingError
 
 # In an object store, a target holds this while a result is being copied into it.
@@ -47,10 +43,7 @@ def check_apart(target: StoragePath, inputs: Iterable[StoragePath]) -> None:
 
 def check_writable(target: StoragePath) -> None:
     with explained(target):
-        if isinstance(target, Path):
-            _check_folder(target)
-        else:
-            _check_bucket(target)
+        open_store(target).check_writable()
 
 
 @contextmanager
@@ -62,28 +55,6 @@ def explained(target: StoragePath) -> Iterator[None]:
         raise PoolingError(
             f"Cannot write {target}: {error.strerror or error}. Choose another target."
         ) from error
-
-
-def _check_bucket(target: UPath) -> None:
-    if not target.name:
-        raise PoolingError(f"The target {target} is a whole bucket. Name a path inside it.")
-    try:
-        with suppress(PermissionError):  # Rights may begin at a prefix.
-            target.fs.info(target.drive)
-    except FileNotFoundError:
-        raise PoolingError(f"There is no bucket {target.drive!r}. Create it first.") from None
-
-
-def _check_folder(target: Path) -> None:
-    if os.path.ismount(target):
-        raise PoolingError(f"The target {target} is a mount point. Name a new path inside it.")
-    folder = next(parent for parent in target.parents if parent.exists())
-    if not folder.is_dir() or not os.access(folder, os.W_OK | os.X_OK):
-        raise PoolingError(
-            f"Cannot write {target}: {folder} is not a writable folder. Choose another target."
-        )
-    if any(len(os.fsencode(name)) > 255 for name in target.parts):
-        raise PoolingError(f"Cannot write {target}: the name is too long. Choose a shorter one.")
 
 
 def _check_outside_arrays(target: StoragePath) -> None:
@@ -101,7 +72,7 @@ def _check_outside_arrays(target: StoragePath) -> None:
 def _is_array(folder: StoragePath) -> bool:
     try:
         with storage_faults():
-            root = Documents(keys_at(folder, None)).root()
+            root = Documents(open_store(folder)).root()
     except UnavailableError:
         raise
     except (OSError, ValueError, AttributeError):  # Rights may begin below it.
@@ -112,12 +83,11 @@ def _is_array(folder: StoragePath) -> bool:
 def _check_replaceable(
     target: StoragePath, output: Output, overwrite: bool, new: StoragePath | None
 ) -> None:
-    is_file = places.is_file(target)
-    if not is_file and not places.holds_anything(target) and _may_fill(target, output):
+    store = open_store(target)
+    is_file = store.is_file()
+    if not is_file and _is_free(store, output):
         return
-    if not is_file and not output.is_one_file and _is_half_published(target):
-        return
-    marker = None if is_file else Marker.read(keys_at(target, None))
+    marker = None if is_file else Marker.read(store)
     if not (is_file if output.is_one_file else marker):
         raise ConflictError(
             f"The target {target} exists and is no {output.name} result as xpool left it, so it is "
@@ -125,37 +95,33 @@ def _check_replaceable(
         )
     if not overwrite:
         raise ConflictError(f"The target {target} exists. Choose another, or set overwrite.")
-    if marker:
-        added = additions.in_store(target, marker, places.files(target))
-    else:
-        added = additions.in_file(target, new)
-    if added:
+    if added := in_folder(store, marker) if marker else in_file(target, new):
         raise _has_gained(target, added)
 
 
-def _may_fill(target: StoragePath, output: Output) -> bool:
-    if not isinstance(target, Path) or not target.exists():
+def _is_free(target: WritableStore, output: Output) -> bool:
+    """Whether a result may go there without overwrite. No file has that very name."""
+    if not target.is_remote:
+        may_be_filled = not output.is_one_file and target.path.is_dir() and not target.names()
+        return may_be_filled or not target.path.exists()
+    if not holds_anything(target.path):
         return True
-    return not output.is_one_file and target.is_dir() and not any(target.iterdir())
-
-
-def _is_half_published(target: StoragePath) -> bool:
-    """Then its marker may be gone, and only a file's name can show that it is a user's."""
-    if isinstance(target, Path) or not places.is_file(target / INCOMPLETE):
+    if output.is_one_file or not (target / INCOMPLETE).is_file():
         return False
-    for key in places.files(target):
+    # Half published, it may lack its marker. Only a file's name can show that it is a user's.
+    for key in target.files():
         if key != INCOMPLETE and not is_zarr_name(key.rpartition("/")[2]):
-            raise _has_gained(target, repr(key))
+            raise _has_gained(target.path, repr(key))
     return True
 
 
 def _check_sidecars(target: StoragePath, new: StoragePath | None) -> None:
     """Those that publishing would remove may hold only what can be computed again."""
-    old = target if places.is_file(target) else None
+    old = target if open_store(target).is_file() else None
     for ending in (".msk", ".vat.dbf"):
-        if places.is_file(sidecar := target.with_name(target.name + ending)):
+        if open_store(sidecar := target.with_name(target.name + ending)).is_file():
             raise _has_gained(target, repr(sidecar.name))
-    if (old or new) and places.is_file(sidecar := sidecar_of(target)):
+    if (old or new) and open_store(sidecar := sidecar_of(target)).is_file():
         # Imported on demand: GDAL takes long to load.
         from xpool.formats.tiff.additions import is_more_than
 

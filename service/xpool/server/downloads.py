@@ -4,27 +4,26 @@ import io
 import re
 import zipfile
 from collections.abc import Callable, Iterator, Mapping
-from pathlib import Path
 from urllib.parse import quote
 
 from fastapi import HTTPException, Request, Response
 from fastapi.responses import FileResponse, StreamingResponse
 
 from xpool.formats.zarr.completeness import check_complete, checked_keys
-from xpool.storage import places
-from xpool.storage.paths import DataRoots, StoragePath
-from xpool.storage.stores import Keys, keys_at
+from xpool.storage import open_store
+from xpool.storage.paths import DataRoots
+from xpool.storage.stores import WritableStore
 
 _PIECE = 8 * 2**20
 
 
 def file_response(
-    file: StoragePath, request: Request, media_type: str, filename: str | None = None
+    file: WritableStore, request: Request, media_type: str, filename: str | None = None
 ) -> Response:
     headers = _attachment(filename) if filename else {}
-    if isinstance(file, Path):
-        return FileResponse(file, media_type=media_type, headers=headers)
-    size = file.stat().st_size
+    if not file.is_remote:
+        return FileResponse(str(file.path), media_type=media_type, headers=headers)
+    size = file.size() or 0
     part = _range(request.headers, size)
     sent = range(size) if part is None else part
     headers |= {"Accept-Ranges": "bytes", "Content-Length": str(len(sent))}
@@ -35,20 +34,21 @@ def file_response(
 
 
 def zip_response(
-    folder: StoragePath, request: Request, filename: str, check: Callable[[], object]
+    folder: WritableStore, request: Request, filename: str, check: Callable[[], object]
 ) -> Response:
     """``check`` raises if the folder has gone meanwhile, which breaks the download off."""
-    check_complete(result_keys(folder), _keys(folder))
+    check_complete(confined(folder), _keys(folder))
     body = () if request.method == "HEAD" else _zipped(folder, check)
     return StreamingResponse(body, media_type="application/zip", headers=_attachment(filename))
 
 
-def result_keys(folder: StoragePath) -> Keys:
-    return keys_at(folder, DataRoots((folder,)))
+def confined(folder: WritableStore) -> WritableStore:
+    """No link in its metadata is followed out of it."""
+    return open_store(folder.path, DataRoots((folder.path,)))
 
 
 class _Pipe(io.RawIOBase):
-    """Holds what was written until it is taken."""
+    """A stream for zipfile, which holds what was written until it is taken."""
 
     def __init__(self) -> None:
         self._parts: list[bytes] = []
@@ -63,14 +63,14 @@ class _Pipe(io.RawIOBase):
         return data
 
 
-def _zipped(folder: StoragePath, check: Callable[[], object]) -> Iterator[bytes]:
+def _zipped(folder: WritableStore, check: Callable[[], object]) -> Iterator[bytes]:
     """The chunks are compressed already."""
     pipe = _Pipe()
     with zipfile.ZipFile(pipe, "w") as archive:
-        for key in checked_keys(result_keys(folder), _keys(folder)):
+        for key in checked_keys(confined(folder), _keys(folder)):
             file = folder / key
             entry = zipfile.ZipInfo(key)
-            entry.file_size, entry.external_attr = file.stat().st_size, 0o644 << 16
+            entry.file_size, entry.external_attr = file.size() or 0, 0o644 << 16
             with archive.open(entry, "w") as member:
                 for piece in _pieces(file, range(entry.file_size)):
                     member.write(piece)
@@ -79,23 +79,22 @@ def _zipped(folder: StoragePath, check: Callable[[], object]) -> Iterator[bytes]
     yield pipe.take()
 
 
-def _keys(folder: StoragePath) -> Iterator[str]:
+def _keys(folder: WritableStore) -> Iterator[str]:
     """A link could lead out of the data roots."""
-    is_local = isinstance(folder, Path)
-    return (key for key in places.files(folder) if not (is_local and (folder / key).is_symlink()))
+    return (
+        key for key in folder.files() if folder.is_remote or not (folder.path / key).is_symlink()
+    )
 
 
-def _pieces(file: StoragePath, part: range) -> Iterator[bytes]:
-    """An object that is replaced meanwhile fails the read, and gives no mix of two."""
-    opened = file.open("rb") if isinstance(file, Path) else file.open("rb", cache_type="none")
-    with opened:
+def _pieces(file: WritableStore, part: range) -> Iterator[bytes]:
+    with file.open() as opened:
         opened.seek(part.start)
         for start in part[::_PIECE]:
             yield opened.read(min(_PIECE, part.stop - start))
 
 
 def _range(headers: Mapping[str, str], size: int) -> range | None:
-    """One range of bytes. HTTP lets a server answer any other wish with the whole."""
+    """One range of bytes. HTTP lets a server answer any other Range with the whole."""
     match = re.fullmatch(r"bytes=(\d{0,18})-(\d{0,18})", headers.get("range", ""))
     if not match or not any(match.groups()) or "if-range" in headers:
         return None

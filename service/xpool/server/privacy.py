@@ -7,6 +7,7 @@ from pathlib import Path
 
 from xpool.jobs.files import DATABASE, STATE_NAMES
 from xpool.server.settings import Settings
+from xpool.storage import durability
 from xpool.storage.paths import is_inside, locate
 
 _log = logging.getLogger("xpool.server")
@@ -28,14 +29,8 @@ def make_private(settings: Settings) -> None:
     if not (state.stat().st_mode & stat.S_ISVTX or any(is_inside(one, state) for one in in_use)):
         own.append(state)
     for path in own:
-        _close(path)
-
-
-def _close(path: Path) -> None:
-    try:
-        if (mode := stat.S_IMODE(path.stat().st_mode)) & 0o077:
-            path.chmod(mode & ~0o077)
-    except FileNotFoundError:
-        pass
-    except OSError as error:  # Some volumes have fixed modes, or belong to root.
-        _log.warning("Cannot make %s private: %s.", path, error.strerror)
+        try:
+            with suppress(FileNotFoundError):
+                durability.make_private(path)
+        except OSError as error:  # Some volumes have fixed modes, or belong to root.
+            _log.warning("Cannot make %s private: %s.", path, error.strerror)

@@ -3,7 +3,6 @@
 import re
 from functools import partial
 from html import escape
-from pathlib import Path
 from typing import Annotated, Any, Literal
 from urllib.parse import quote
 
@@ -17,13 +16,13 @@ from xpool.jobs.files import Files
 from xpool.jobs.model import Job
 from xpool.jobs.store import JobStore
 from xpool.schema.documents import ReadToken, ResultLink, Results
-from xpool.server.downloads import file_response, result_keys, zip_response
+from xpool.server.downloads import confined, file_response, zip_response
 from xpool.server.jobs import OGC_RELATIONS, find_job
 from xpool.server.problems import OgcError, documented
 from xpool.server.tokens import Tokens
-from xpool.storage import places
+from xpool.storage import open_store
 from xpool.storage.faults import storage_faults
-from xpool.storage.paths import StoragePath
+from xpool.storage.paths import StoragePath, real_path
 
 _CONTENT = "/jobs/{job_id}/results/{path:path}"
 _CHUNK = re.compile(r".+/(c(/\d+)*|\d+(\.\d+)*)")
@@ -83,9 +82,10 @@ def router(store: JobStore, files: Files, tokens: Tokens) -> APIRouter:
     @routes.get(_CONTENT, response_class=FileResponse, responses=_PARTS)
     def read_result(job_id: str, path: str, request: Request) -> Response:
         """The result's file, one key of its Zarr store, or that store as a zip."""
-        job, result = finished(store, files, job_id)
+        job, location = finished(store, files, job_id)
+        result = open_store(location)
         output, (name, _, key) = OUTPUTS[job.format], path.partition("/")
-        filename = result.name if job.target else f"{job.id}{result.suffix}"
+        filename = location.name if job.target else f"{job.id}{location.suffix}"
         with storage_faults():
             if output.is_one_file and path == _name(job):
                 return file_response(result, request, output.media_type, filename)
@@ -95,13 +95,13 @@ def router(store: JobStore, files: Files, tokens: Tokens) -> APIRouter:
                     return zip_response(result, request, f"{filename}.zip", check)
                 except LostChunkError as error:
                     raise HTTPException(410, str(error)) from error
-            if name == _name(job) and (found := _inside(result, key.rstrip("/"))):
-                if places.is_file(found):
+            if name == _name(job) and (found := result.member(key.rstrip("/"))):
+                if found.is_file():
                     return file_response(found, request, "application/octet-stream")
-                if not output.is_one_file and places.names(found):
-                    return _listing(found, request.url.path)
+                if not output.is_one_file and found.names():
+                    return _listing(found.path, request.url.path)
             is_chunk = name == _name(job) and _CHUNK.fullmatch(key)
-            if is_chunk and not may_be_absent(result_keys(result), key):
+            if is_chunk and not may_be_absent(confined(result), key):
                 raise _gone()
         finished(store, files, job_id)
         raise HTTPException(404, f"The result has no {path!r}.")
@@ -126,23 +126,9 @@ def _gone() -> HTTPException:
 @storage_faults()
 def _is_whole(job: Job, result: StoragePath) -> bool:
     # The target was resolved when the job was accepted. A link put there since leads elsewhere.
-    if isinstance(result, Path) and result.resolve() != result:
+    if real_path(result) != result:
         return False
-    if OUTPUTS[job.format].is_one_file:
-        return places.is_file(result)
-    return is_store(result)
-
-
-def _inside(result: StoragePath, key: str) -> StoragePath | None:
-    if not isinstance(result, Path):
-        names = key.split("/") if key else []
-        is_plain = len(key) < 200 and key.isprintable() and not {"", ".", ".."} & {*names}
-        return result.joinpath(*names) if is_plain else None
-    try:
-        path = (result / key).resolve(strict=True)
-    except (OSError, RuntimeError, ValueError):
-        return None
-    return path if path.is_relative_to(result) else None
+    return open_store(result).is_file() if OUTPUTS[job.format].is_one_file else is_store(result)
 
 
 def _listing(folder: StoragePath, url: str) -> HTMLResponse:

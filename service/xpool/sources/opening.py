@@ -1,15 +1,12 @@
 """From the names in a request to datasets, and whether their files stay as they were."""
 
 import glob
-import re
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextvars import copy_context
 from dataclasses import dataclass
 from hashlib import sha256
-from itertools import takewhile
-from pathlib import Path
-from typing import Any, Protocol, TypeVar
+from typing import Any, Protocol, Self, TypeVar
 
 import xarray as xr
 
@@ -18,11 +15,10 @@ from xpool.formats.detect import open_file
 from xpool.labels.roles import find_data
 from xpool.schema.request import Inputs, Location, WeightsSource
 from xpool.sources.series import join_files, used_variables
-from xpool.storage import stamps
+from xpool.storage import open_store, stamps
 from xpool.storage.faults import storage_faults
-from xpool.storage.files import File, size_of
-from xpool.storage.paths import DataRoots, StoragePath, locate
-from xpool.storage.places import stamp
+from xpool.storage.files import File
+from xpool.storage.paths import DataRoots, StoragePath, counting_order, locate
 from xpool.storage.stamps import Stamp
 from xpool.storage.stores import METADATA
 from xpool_kernels import PoolingError
@@ -32,25 +28,25 @@ _B = TypeVar("_B")
 _REQUESTS_AT_ONCE = 8
 
 
-class Places(Protocol):
-    """Turns names into places, and refuses those that are out of bounds."""
+class PathResolver(Protocol):
+    """Turns a request's names into paths, and refuses those outside the data roots."""
 
     def source(self, name: str) -> StoragePath: ...
 
     def target(self, name: str) -> StoragePath: ...
 
-    def bounds(self, source: StoragePath) -> DataRoots | None: ...
+    def data_roots(self, source: StoragePath) -> DataRoots | None: ...
 
 
-class Anywhere:
-    """Any path on this machine, and any URL."""
+class UnconfinedResolver:
+    """A resolver that allows any path on this machine, and any URL."""
 
     def source(self, name: str) -> StoragePath:
         return locate(name)
 
     target = source
 
-    def bounds(self, source: StoragePath) -> None:
+    def data_roots(self, source: StoragePath) -> None:
         return None
 
 
@@ -59,11 +55,17 @@ class SourceStamp:
     """A file that changes when its source does: the source itself, or an array's metadata."""
 
     file: StoragePath
-    stamp: str | None
+    contents: int | None
+
+    @classmethod
+    def of(cls, file: StoragePath) -> Self:
+        return cls(file, stamp.contents if (stamp := open_store(file).stamp()) else None)
 
 
 @dataclass(frozen=True)
 class _Opened:
+    """What is remembered of one opened file or Zarr store."""
+
     name: str
     path: StoragePath
     outline: str
@@ -77,12 +79,12 @@ class _Opened:
 class Sources:
     """Opens a job's files, and remembers them."""
 
-    def __init__(self, places: Places, inputs: Inputs | None = None) -> None:
-        self._places = places
+    def __init__(self, resolver: PathResolver, inputs: Inputs | None = None) -> None:
+        self._resolver = resolver
         self._named = _named_variables(inputs) if inputs else []
         self.group = inputs.group if inputs else None
         self._opened: list[_Opened] = []
-        self._watched: list[_Opened] = []
+        self._last_of_inputs: list[tuple[_Opened, xr.Dataset]] = []
         self.warnings: list[str] = []
 
     def open(self, location: Location, group: str | None = None) -> xr.Dataset:
@@ -100,16 +102,16 @@ class Sources:
     @storage_faults()
     def expand(self, name: str) -> Sequence[tuple[str, StoragePath]]:
         """The files that a name or a glob stands for, each with the name to show."""
-        path = self._places.source(name)
+        path = self._resolver.source(name)
         if _exists(path):
             return [(name, path)]
-        base, matches = _matches(path)
+        base, matches = open_store(path).glob()
         if not matches:
             what = "No file matches" if glob.has_magic(name) else "There is no file"
             raise PoolingError(f"{what} {name!r} (looked for {path}). Check the path.")
-        matches.sort(key=_counting_order)
+        matches.sort(key=counting_order)
         try:
-            return [(match, self._places.source(str(base / match))) for match in matches]
+            return [(match, self._resolver.source(str(base / match))) for match in matches]
         except NotAllowedError:
             # The file's name is not the caller's to know.
             raise NotAllowedError(
@@ -128,18 +130,15 @@ class Sources:
         return [one.path for one in self._opened]
 
     @property
-    def first_files(self) -> list[StoragePath]:
+    def last_files(self) -> list[tuple[StoragePath, xr.Dataset]]:
         """One for each input."""
-        return [one.path for one in self._watched]
+        return [(one.path, dataset) for one, dataset in self._last_of_inputs]
 
     @storage_faults()
-    def witnesses(self) -> list[SourceStamp]:
-        """One for each input, which every task can afford to ask."""
-        files = (
-            (SourceStamp(file, stamp(file)) for file in _telling_files(one))
-            for one in self._watched
-        )
-        return [found for each in files if (found := next((w for w in each if w.stamp), None))]
+    def source_stamps(self) -> list[SourceStamp]:
+        """One for each input, which every task can afford to check."""
+        inputs = (map(SourceStamp.of, _stamped_files(one)) for one, _ in self._last_of_inputs)
+        return [found for each in inputs if (found := next((s for s in each if s.contents), None))]
 
     @storage_faults()
     def stamps(self, between: Callable[[], None]) -> dict[str, Stamp]:
@@ -167,22 +166,25 @@ class Sources:
     ) -> xr.Dataset:
         names = [location] if isinstance(location, str) else location
         files = [file for name in names for file in self.expand(name)]
-        opened = _for_each(lambda file: self._open(*file, group, named), files, files[0][1])
-        dataset = join_files((self._remembered(*one) for one in opened), named)
-        self._watched.append(self._opened[-1])
+        latest: list[tuple[_Opened, xr.Dataset]] = []
+
+        def remembered() -> Iterator[tuple[str, xr.Dataset]]:
+            for facts, one in _for_each(lambda f: self._open(*f, group, named), files, files[0][1]):
+                self._opened.append(facts)
+                latest[:] = [(facts, one)]
+                yield facts.name, one
+
+        dataset = join_files(remembered(), named)
+        self._last_of_inputs += latest
         self.warnings += dataset.encoding.get("warnings", [])
         return dataset
-
-    def _remembered(self, facts: _Opened, dataset: xr.Dataset) -> tuple[str, xr.Dataset]:
-        self._opened.append(facts)
-        return facts.name, dataset
 
     def _open(
         self, name: str, path: StoragePath, group: str | None, named: Collection[str]
     ) -> tuple[_Opened, xr.Dataset]:
         with storage_faults():
-            file = stamps.of_file(path)
-        dataset = open_file(path, group, name, self._places.bounds(path))
+            file = open_store(path).stamp()
+        dataset = open_file(path, group, name, self._resolver.data_roots(path))
         used = {name: dataset.variables[name] for name in used_variables(dataset, named)}
         arrays = [
             (one.encoding["array"], one.ndim)
@@ -195,13 +197,14 @@ class Sources:
         return _Opened(name, path, _outline(dataset.attrs, used), file, is_tiff, arrays), dataset
 
     def _parts(self, one: _Opened, between: Callable[[], None]) -> Iterator[Stamp]:
-        yield stamps.of_file(one.path) or Stamp()
+        store = open_store(one.path)
+        yield store.stamp() or Stamp()
         for path, ndim in one.arrays:
-            for part in stamps.of_array(one.path / path if path else one.path, ndim):
+            for part in (store / path).array_stamps(ndim):
                 between()
                 yield part
         if one.is_tiff:
-            yield from _sidecar_stamps(one.path, self._places.bounds(one.path))
+            yield from _sidecar_stamps(one.path, self._resolver.data_roots(one.path))
 
 
 def changed(what: str) -> PoolingError:
@@ -212,7 +215,7 @@ def changed(what: str) -> PoolingError:
 
 def _for_each(action: Callable[[_A], _B], files: Sequence[_A], first: StoragePath) -> Iterator[_B]:
     """In an object store most of the time is waiting, which several threads can do at once."""
-    if isinstance(first, Path):
+    if not open_store(first).is_remote:
         yield from map(action, files)
         return
     with ThreadPoolExecutor(_REQUESTS_AT_ONCE) as pool:
@@ -226,20 +229,21 @@ def _named_variables(inputs: Inputs) -> list[str]:
     return [*names, inputs.weights] if names and isinstance(inputs.weights, str) else names
 
 
-def _telling_files(opened: _Opened) -> list[StoragePath]:
-    """A store's root would not do: writing any other group changes it."""
+def _stamped_files(opened: _Opened) -> list[StoragePath]:
+    """The file, or an array's metadata. A store's root changes with any other group."""
     inside = [opened.path / path / name for path, _ in opened.arrays[:1] for name in METADATA]
     return inside or [opened.path]
 
 
-def _sidecar_stamps(tiff: StoragePath, bounds: DataRoots | None) -> Iterator[Stamp]:
+def _sidecar_stamps(tiff: StoragePath, roots: DataRoots | None) -> Iterator[Stamp]:
     # Imported on demand: GDAL takes long to load.
     from xpool.formats.tiff.sidecars import with_sidecars
 
-    for file in with_sidecars(File(tiff, size_of(tiff) or 0, bounds)).values():
-        found = stamps.of_file(file.place) or Stamp()
+    for file in with_sidecars(File.at(tiff, roots)).values():
+        found = file.store.stamp() or Stamp()
         # GDAL's viewers keep their statistics in it.
-        yield stamps.as_hint(found) if file.place.name.lower().endswith(".aux.xml") else found
+        is_hint = file.store.path.name.lower().endswith(".aux.xml")
+        yield Stamp(hints=sum(found)) if is_hint else found
 
 
 def _outline(attrs: Mapping[Any, Any], variables: Mapping[Any, xr.Variable]) -> str:
@@ -252,26 +256,6 @@ def _outline(attrs: Mapping[Any, Any], variables: Mapping[Any, xr.Variable]) -> 
         if one.dims == (name,) and one.dtype.kind in "iuf":
             digest.update(one.to_numpy().tobytes())
     return digest.hexdigest()
-
-
-def _matches(path: StoragePath) -> tuple[StoragePath, list[str]]:
-    if isinstance(path, Path):
-        # Only the user's part is a pattern: a root may have brackets in its name.
-        base = next(parent for parent in path.parents if _exists(parent))
-        pattern = str(path.relative_to(base))
-        return base, glob.glob(pattern, root_dir=base, recursive=True)  # noqa: PTH207
-    plain = "/".join(takewhile(lambda name: not glob.has_magic(name), path.path.split("/")))
-    if plain in ("", path.path):
-        return path, []
-    keys = [key.removeprefix(f"{plain}/") for key in path.fs.glob(path.path)]
-    shown = [key for key in keys if "/." not in f"/{key}"]  # As on a disk.
-    return locate(f"{path.protocol}://{plain}"), shown
-
-
-def _counting_order(name: str) -> tuple[list[str | int], str]:
-    """Puts frame2 before frame10."""
-    parts = re.split(r"(\d+)", name)
-    return [int(part) if place % 2 else part for place, part in enumerate(parts)], name
 
 
 def _exists(path: StoragePath) -> bool:

@@ -1,6 +1,7 @@
-"""Places: paths on this machine, and URLs in an object store, which behave alike."""
+"""Paths on this machine and URLs in an object store, and the roots that confine them."""
 
 import os
+import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cache
@@ -33,7 +34,7 @@ def is_url(name: str) -> bool:
 
 
 def locate(name: str) -> StoragePath:
-    """The absolute place, with no symbolic link or '..' left in it."""
+    """The absolute path, with no symbolic link or '..' left in it."""
     if is_url(name):
         return _in_object_store(name)
     try:
@@ -43,35 +44,43 @@ def locate(name: str) -> StoragePath:
         raise PoolingError(f"{name!r} is not a usable path: {error}") from error
 
 
-def is_inside(place: StoragePath, folder: StoragePath) -> bool:
+def real_path(path: StoragePath) -> StoragePath:
+    return Path(os.path.realpath(path)) if isinstance(path, Path) else path
+
+
+def is_inside(path: StoragePath, folder: StoragePath) -> bool:
     """The folder counts as inside itself."""
-    return f"{str(place).rstrip(os.sep)}{os.sep}".startswith(
-        f"{str(folder).rstrip(os.sep)}{os.sep}"
-    )
+    return f"{str(path).rstrip(os.sep)}{os.sep}".startswith(f"{str(folder).rstrip(os.sep)}{os.sep}")
+
+
+def counting_order(name: str) -> tuple[list[str | int], str]:
+    """A sort key that puts frame2 before frame10."""
+    parts = re.split(r"(\d+)", name)
+    return [int(part) if index % 2 else part for index, part in enumerate(parts)], name
 
 
 @dataclass(frozen=True)
 class DataRoots:
-    """Where the files of a source may lie, once its links are followed."""
+    """The folders where the files of a source may lie, once its links are followed."""
 
     roots: tuple[StoragePath, ...]
     private: tuple[StoragePath, ...] = ()
 
-    def check(self, place: StoragePath, shown_as: str) -> None:
-        real = Path(os.path.realpath(place)) if isinstance(place, Path) else place
-        if not _in_any(real, self.roots):
+    def check(self, path: StoragePath, shown_as: str) -> None:
+        real = real_path(path)
+        if not is_in_any(real, self.roots):
             raise NotAllowedError(
                 f"{shown_as!r} is outside the data roots ({listed(self.roots)}). "
                 "Upload the file, or start the service with --data for its folder."
             )
-        if _in_any(real, self.private):
+        if is_in_any(real, self.private):
             raise NotAllowedError(
                 f"{shown_as!r} is the service's own. Use 'upload:ID' or 'job:ID'."
             )
 
 
-def _in_any(place: StoragePath, folders: Iterable[StoragePath]) -> bool:
-    return any(is_inside(place, folder) for folder in folders)
+def is_in_any(path: StoragePath, folders: Iterable[StoragePath]) -> bool:
+    return any(is_inside(path, folder) for folder in folders)
 
 
 class _S3Config(dict[str, Any]):
@@ -115,11 +124,11 @@ def _in_object_store(url: str) -> UPath:
     key = "/".join(name for name in names if name not in ("", "."))
     options: dict[str, Any] = {"config_kwargs": _s3_config()} if scheme == "s3" else {}
     # Other processes change what a folder holds, so no listing is remembered.
-    place: UPath = UPath(f"{scheme}://{bucket}/{key}", use_listings_cache=False, **options)
+    path: UPath = UPath(f"{scheme}://{bucket}/{key}", use_listings_cache=False, **options)
     try:
-        _ = place.fs
+        _ = path.fs
     except ImportError as error:
         raise PoolingError(
             f"{scheme}:// needs xpool's extra {_EXTRAS.get(scheme)!r}. Install it everywhere."
         ) from error
-    return place
+    return path

@@ -2,24 +2,16 @@
 
 import os
 import re
-from collections.abc import Iterable, Iterator
-from contextlib import suppress
+from collections.abc import Iterable, Mapping
 from hashlib import blake2b
-from pathlib import Path
-from stat import S_ISDIR
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from upath import UPath
-
-from xpool.storage import objects, places
-from xpool.storage.paths import StoragePath
-
-# The parts of the keys that a Zarr array is read from.
-_KEY_PART = re.compile(r"c|(c\.)?\d+(\.\d+)*|zarr\.json|\.zarray|\.zattrs")
+ARRAY_KEY_PART = re.compile(r"c|(c\.)?\d+(\.\d+)*|zarr\.json|\.zarray|\.zattrs")
+"""A name in one of the keys that a Zarr array is read from."""
 
 
 class Stamp(NamedTuple):
-    """Each field is a sum over files, so it needs neither their order nor memory for them."""
+    """Digests of files' metadata. Each is a sum, which needs neither their order nor memory."""
 
     contents: int = 0
     """Names, sizes, modification times and ETags."""
@@ -43,53 +35,19 @@ def total(stamps: Iterable[Stamp]) -> Stamp:
     return Stamp(*(one % 2**64 for one in sums))
 
 
-def of_file(file: StoragePath) -> Stamp | None:
-    """None if there is no such file."""
-    if not isinstance(file, Path):
-        return Stamp(_digest(str(file), found)) if (found := places.stamp(file)) else None
-    with suppress(FileNotFoundError, NotADirectoryError):
-        status = file.stat()
-        return None if S_ISDIR(status.st_mode) else _of_status(str(file), status)
-    return None
+def of_object(name: str, info: Mapping[str, Any]) -> Stamp:
+    facts = (str(info.get(key)) for key in ("size", "ETag", "etag", "LastModified"))
+    return Stamp(digest(name, *facts))
 
 
-def as_hint(stamp: Stamp) -> Stamp:
-    return Stamp(hints=sum(stamp))
-
-
-def of_array(folder: StoragePath, ndim: int) -> Iterator[Stamp]:
-    """One for each chunk of a Zarr array, and for its metadata."""
-    return _on_disk(str(folder), ndim + 1) if isinstance(folder, Path) else _in_bucket(folder)
-
-
-def _in_bucket(folder: UPath) -> Iterator[Stamp]:
-    for page in objects.described_pages(folder):
-        for key, info in page.items():
-            if all(map(_KEY_PART.fullmatch, key.split("/"))):
-                yield Stamp(_digest(folder.path, key, objects.stamp(info)))
-
-
-def _on_disk(folder: str, depth: int) -> Iterator[Stamp]:
-    """Links are followed, as in reading. The depth ends a loop of them."""
-    with suppress(FileNotFoundError, NotADirectoryError), os.scandir(folder) as entries:
-        # The only trace of a chunk that was added and deleted again.
-        yield Stamp(hints=_digest(folder, os.stat(folder).st_mtime_ns))  # noqa: PTH116
-        for entry in (one for one in entries if _KEY_PART.fullmatch(one.name)):
-            with suppress(FileNotFoundError):
-                if not S_ISDIR((status := entry.stat()).st_mode):
-                    yield _of_status(entry.path, status)
-                elif depth > 1:
-                    yield from _on_disk(entry.path, depth - 1)
-
-
-def _of_status(path: str, status: os.stat_result) -> Stamp:
+def of_status(path: str, status: os.stat_result) -> Stamp:
     """Without the inode's number, which some network disks change by themselves."""
     return Stamp(
-        _digest(path, status.st_size, status.st_mtime_ns),
-        _digest(path, status.st_ctime_ns),
-        _digest(path, status.st_mode, status.st_uid, status.st_gid, status.st_nlink),
+        digest(path, status.st_size, status.st_mtime_ns),
+        digest(path, status.st_ctime_ns),
+        digest(path, status.st_mode, status.st_uid, status.st_gid, status.st_nlink),
     )
 
 
-def _digest(*facts: object) -> int:
+def digest(*facts: object) -> int:
     return int.from_bytes(blake2b(ascii(facts).encode(), digest_size=8).digest())

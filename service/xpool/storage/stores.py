@@ -1,44 +1,164 @@
-"""Where a Zarr store's keys are kept: in a folder, or in an object store."""
+"""The interface to stored bytes. DiskStore, ObjectStore and ZipStore implement it."""
 
-import os
-import stat
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from contextlib import AbstractContextManager, suppress
+from datetime import timedelta
 from pathlib import Path
-from typing import Any, Protocol, Self
-
-import numpy as np
-from upath import UPath
+from typing import Any, BinaryIO, ClassVar, NamedTuple, Protocol, Self, TypeAlias
 
 from xpool.errors import NotAllowedError
 from xpool.storage.paths import DataRoots, StoragePath
-from xpool.storage.remote import Request, Use, fetch
+from xpool.storage.stamps import Stamp
 from xpool_kernels import PoolingError
 
 METADATA = ("zarr.json", ".zgroup", ".zarray", ".zmetadata")
-
-_MOST_FOLDERS_KEPT = 4096
-_LARGE_READ = 4 * 2**20
+ABSENT = (FileNotFoundError, NotADirectoryError)
 
 
-class Keys(Protocol):
-    def below(self, path: str) -> Self: ...
+class ByteRange(NamedTuple):
+    """Bytes of a key, counted as by a slice: fewer may come, and the start may be negative."""
+
+    key: str
+    start: int
+    stop: int | None
+    purpose: Any = None
+
+
+class ListedName(NamedTuple):
+    """A file in a folder's listing, or a folder, which has no size."""
+
+    name: str
+    size: int | None
+
+
+OnBytes: TypeAlias = Callable[[ByteRange, bytes | None], object]
+"""Takes each answer in turn. None stands for a key that is not there, and for nothing else."""
+IsAbandoned: TypeAlias = Callable[[str, timedelta], bool]
+"""Takes the name and the age of something unfinished."""
+
+
+class Store(Protocol):
+    """The keys below one path: all that reading Zarr needs. An outage raises in every method."""
+
+    def __truediv__(self, key: str) -> Self: ...
 
     def parents(self) -> Iterator[tuple[Self, str]]:
-        """The nearest first, each with the path that leads back."""
+        """The nearest first, each with the key that leads back."""
+
+    def folders(self) -> list[str]:
+        """The names of those directly inside."""
+
+    def files(self) -> Iterator[str]:
+        """The keys of all files, at any depth."""
+
+    def read_ranges(self, ranges: Iterable[ByteRange], use: OnBytes, size: int) -> None:
+        """``size``, that of a large answer, limits how many are read ahead."""
+
+
+class WritableStore(Store, Protocol):
+    """The file or the folder at a path, on a disk or in an object store.
+
+    The methods that do nothing here are needed by only one of the two.
+    """
+
+    path: StoragePath
+    roots: DataRoots | None
+    is_remote: ClassVar[bool]
+    """Then each call is a slow request, and there are no renames, file locks or empty folders."""
+
+    def size(self) -> int | None:
+        """None for a folder. It raises if nothing is there."""
+
+    def is_file(self) -> bool:
+        with suppress(*ABSENT, PoolingError):
+            return self.size() is not None
+        return False
+
+    def stamp(self) -> Stamp | None:
+        """None if no file is there."""
+
+    def array_stamps(self, ndim: int) -> Iterator[Stamp]:
+        """One for each chunk of the Zarr array that is here, and for its metadata."""
 
     def names(self) -> list[str]:
-        """Of the folders directly inside."""
+        """Of the files and folders directly inside."""
+        with suppress(*ABSENT):
+            return sorted(one.name for one in self.path.iterdir())
+        return []
 
-    def read(self, requests: Iterable[Request], use: Use, size: int) -> None: ...
+    def scan(self, prefix: str, most: int) -> tuple[list[ListedName], bool]:
+        """Some entries, at a cost that does not grow with the folder, and whether more exist."""
 
+    def present(self, names: Collection[str], prefix: str) -> set[str]:
+        """Those of the names that are directly inside. They all begin with ``prefix``."""
 
-def keys_at(place: StoragePath, bounds: DataRoots | None) -> Keys:
-    return Folder(place, bounds) if isinstance(place, Path) else Prefix(place, bounds)
+    def glob(self) -> tuple[StoragePath, list[str]]:
+        """Takes the path for a pattern: a folder, and the keys in it that match."""
+
+    def member(self, key: str) -> Self | None:
+        """For a key that a client sent. None if it is unusable, or leads out of this folder."""
+
+    def open(self) -> BinaryIO:
+        """For reading in large pieces. A file that is replaced meanwhile gives no mix of two."""
+
+    def read(self) -> bytes | None:
+        """None if no file is there."""
+
+    def check_writable(self) -> None:
+        """Refuses a path that cannot become a job's target."""
+
+    def write(self, data: bytes, *, durably: bool = False) -> None:
+        """A reader finds the old content or the new."""
+
+    def update_json(self, data: bytes) -> None:
+        """A write that is repeated often, and that a power cut may undo."""
+        self.write(data)
+
+    def write_if_absent(self, data: bytes) -> None:
+        """Not every store can tell, so read the file to learn who won."""
+        self.write(data)
+
+    def put(self, files: Iterable[tuple[Any, bytes]], scratch: str) -> int:
+        """Writes paths below this folder, each whole and durably, and counts them.
+
+        Unfinished files may lie in the folder whose key is ``scratch``.
+        """
+
+    def local_scratch(self) -> AbstractContextManager[str]:
+        """A temporary folder on this machine, for files that `put_files` then takes."""
+
+    def put_files(self, files: Mapping[Any, Path]) -> None:
+        """Like `put`, from local files, which it may move."""
+
+    def receive(self, name: str) -> AbstractContextManager[BinaryIO]:
+        """A file to write. This folder appears, with only that file, once it is whole."""
+
+    def replace(self, target: Any) -> None:
+        """Puts this file at another path in one step. The original may stay."""
+
+    def delete(self) -> None:
+        """Removes the file, if there is one."""
+
+    def remove_folder(self) -> None:
+        """What a crash leaves of it does not open as a Zarr store."""
+
+    def make_folder(self, *, private: bool = False) -> None:
+        return
+
+    def sync_tree(self) -> None:
+        return
+
+    def remove_debris(self, is_abandoned: IsAbandoned) -> None:
+        """The hidden folders that a crash in `receive` or `remove_folder` left in this one."""
+        return
+
+    def abort_uploads(self, is_abandoned: IsAbandoned = lambda *_: True) -> None:
+        """The multipart uploads to this path or below it, which are billed but not listed."""
+        return
 
 
 def inner_path(*parts: str) -> str:
-    """A path that a store's own metadata gives."""
+    """A key that a store's own metadata gives."""
     names = [name for part in parts for name in part.split("/") if name not in ("", ".")]
     if ".." in names:
         raise NotAllowedError(
@@ -48,103 +168,9 @@ def inner_path(*parts: str) -> str:
     return "/".join(names)
 
 
-@dataclass(frozen=True)
-class Folder:
-    root: Path
-    bounds: DataRoots | None
-    shown_as: str = ""
-
-    def below(self, path: str) -> Self:
-        return replace(self, root=self.root / path, shown_as=inner_path(self.shown_as, path))
-
-    def parents(self) -> Iterator[tuple[Self, str]]:
-        for parent in self.root.parents:
-            yield replace(self, root=parent), self.root.relative_to(parent).as_posix()
-
-    def names(self) -> list[str]:
-        self._check("")
-        # A link to nothing is among them: it may have been an array.
-        with os.scandir(self.root) as entries:
-            return [one.name for one in entries if not one.is_file()]
-
-    def read(self, requests: Iterable[Request], use: Use, size: int) -> None:
-        self._check("")
-        plain = {""}
-        for request in requests:
-            if len(plain) > _MOST_FOLDERS_KEPT:
-                plain = {""}
-            use(request, self._get(request, plain))
-
-    def _get(self, request: Request, plain: set[str]) -> Any:
-        path = f"{self.root}/{request.key}"
-        try:
-            # Metadata may name any folder, such as the service's own, without a link.
-            if not self._is_plain(request.key, plain) or request.key.endswith(METADATA):
-                self._check(request.key)
-            # Otherwise a named pipe would keep the worker waiting for ever.
-            descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK)
-        except (FileNotFoundError, NotADirectoryError):
-            return None
-        try:
-            return _read(descriptor, request)
-        finally:
-            os.close(descriptor)
-
-    def _is_plain(self, key: str, plain: set[str]) -> bool:
-        """Whether no link is on its way. Resolving each small chunk's path would be slow."""
-        folder, path = key.rpartition("/")[0], f"{self.root}/{key}"
-        is_plain = folder in plain or self._is_plain(folder, plain)
-        mode = os.lstat(path).st_mode
-        if stat.S_ISLNK(mode):
-            self._check(key)
-            if not Path(path).exists():
-                raise PoolingError(
-                    f"{inner_path(self.shown_as, key)!r} is a link to a file that is not there. "
-                    "Fetch or restore that file."
-                )
-            return False
-        if is_plain and stat.S_ISDIR(mode):
-            plain.add(key)
-        return is_plain
-
-    def _check(self, key: str) -> None:
-        if self.bounds:
-            self.bounds.check(self.root / key, inner_path(self.shown_as, key) or self.root.name)
-
-
-def _read(descriptor: int, request: Request) -> bytes | memoryview:
-    status = os.fstat(descriptor)
-    if not stat.S_ISREG(status.st_mode):
-        raise ValueError(f"{request.key!r} is not a regular file")
-    start, stop, _ = slice(request.start, request.stop).indices(status.st_size)
-    if stop - start < _LARGE_READ:
-        return os.pread(descriptor, max(stop - start, 0), start)
-    # NumPy asks for huge pages, which halves the time of a read into fresh memory.
-    data, filled = memoryview(np.empty(stop - start, np.uint8).data), 0
-    # One call reads at most 2 GiB.
-    while filled < len(data) and (count := os.preadv(descriptor, [data[filled:]], start + filled)):
-        filled += count
-    return bytes(data[:filled]) if request.purpose is None else data[:filled]
-
-
-@dataclass(frozen=True)
-class Prefix:
-    root: UPath
-    bounds: DataRoots | None
-
-    def below(self, path: str) -> Self:
-        return replace(self, root=self.root / path) if path else self
-
-    def parents(self) -> Iterator[tuple[Self, str]]:
-        for parent in self.root.parents:
-            yield replace(self, root=parent), inner_path(self.root.path.removeprefix(parent.path))
-
-    def names(self) -> list[str]:
-        found = self.root.fs.ls(self.root.path, detail=True)
-        folders = [one["name"].rstrip("/") for one in found if one["type"] == "directory"]
-        return [name.rpartition("/")[2] for name in folders if name != self.root.path.rstrip("/")]
-
-    def read(self, requests: Iterable[Request], use: Use, size: int) -> None:
-        if self.bounds:
-            self.bounds.check(self.root, self.root.name)
-        fetch(self.root, requests, use, size)
+def in_full(wanted: ByteRange, data: bytes | None) -> bytes:
+    if data is None:
+        raise FileNotFoundError("the file is no longer there")
+    if len(data) < (wanted.stop or 0) - wanted.start:
+        raise EOFError("the file ends too early")
+    return data

@@ -13,8 +13,7 @@ from uuid import uuid4
 
 from xpool.boxes import MIB
 from xpool.storage.files import File
-from xpool.storage.remote import Request, Use
-from xpool.storage.stores import METADATA, inner_path
+from xpool.storage.stores import METADATA, ByteRange, OnBytes, inner_path
 from xpool_kernels import PoolingError
 
 _NAME_LENGTHS = struct.Struct("<26xHH")
@@ -23,20 +22,22 @@ _ANNOUNCED = 32
 
 
 class _Index(NamedTuple):
+    """A zip file's entries by name, and the sizes of those over 1 MiB."""
+
     entries: Mapping[str, zipfile.ZipInfo]
     large: Mapping[str, int]
 
 
 @dataclass(frozen=True)
 class _Archive:
-    """Equal after pickling, so that a worker lists the entries once, and not for each block."""
+    """A cache key for a zip file. It outlasts pickling, so a worker lists the entries once."""
 
-    opening: str
+    identity: str
     file: File = field(compare=False)
 
 
 @dataclass(frozen=True)
-class Zipped:
+class ZipStore:
     archive: _Archive
     root: str = ""
 
@@ -50,20 +51,24 @@ class Zipped:
             raise PoolingError("it is a zip file with no Zarr store inside. Unpack it first.")
         return cls(archive, min(roots, key=lambda root: root.count("/") + bool(root)))
 
-    def below(self, path: str) -> Self:
-        return replace(self, root=inner_path(self.root, path))
+    def __truediv__(self, key: str) -> Self:
+        return replace(self, root=inner_path(self.root, key))
 
     def parents(self) -> Iterator[tuple[Self, str]]:
         """The outermost store of a zip file is the one that is opened."""
         return iter(())
 
-    def names(self) -> list[str]:
+    def folders(self) -> list[str]:
         start, entries = self._prefix, _index(self.archive).entries
         paths = (name[len(start) :].partition("/") for name in entries if name.startswith(start))
         return list({folder for folder, slash, _ in paths if slash})
 
+    def files(self) -> Iterator[str]:
+        """Entries beside the store are among them, since they share its file."""
+        return (name.removeprefix(self._prefix) for name in _index(self.archive).entries)
+
     def check_sizes(self, most: int) -> None:
-        """An entry is bounded by what it stands for. A ratio would refuse a store of zeros."""
+        """``most`` is a chunk's largest size. A limit on the ratio would refuse stores of zeros."""
         for name, size in _index(self.archive).large.items():
             is_metadata = name.endswith((*METADATA, ".zattrs"))
             if name.startswith(self._prefix) and size > most and not is_metadata:
@@ -72,24 +77,24 @@ class Zipped:
                     "array can hold. Zip the store again."
                 )
 
-    def read(self, requests: Iterable[Request], use: Use, size: int) -> None:
+    def read_ranges(self, ranges: Iterable[ByteRange], use: OnBytes, size: int) -> None:
         entries = _index(self.archive).entries
-        with replace(self.archive.file).remembered() as file, file.open() as stream:
-            for key, parts in groupby(self._announced(requests, file), lambda one: one.key):
+        with replace(self.archive.file).cached() as file, file.open() as stream:
+            for key, parts in groupby(self._announced(ranges, file), lambda one: one.key):
                 info = entries.get(self._prefix + key)
                 entry = info and _Entry(stream, info)
-                for request in parts:
-                    use(request, entry.read(request) if entry else None)
+                for wanted in parts:
+                    use(wanted, entry.read(wanted) if entry else None)
 
-    def _announced(self, requests: Iterable[Request], file: File) -> Iterator[Request]:
+    def _announced(self, ranges: Iterable[ByteRange], file: File) -> Iterator[ByteRange]:
         """Entries are in no useful order, so reading ahead needs to be told of them."""
-        entries, requests = _index(self.archive).entries, iter(requests)
-        while batch := list(islice(requests, _ANNOUNCED)):
+        entries, ranges = _index(self.archive).entries, iter(ranges)
+        while batch := list(islice(ranges, _ANNOUNCED)):
             found = ((one, entries.get(self._prefix + one.key)) for one in batch)
             file.expect(
                 (info.header_offset, _NAME_LENGTHS.size + len(info.filename) + info.compress_size)
-                for request, info in found
-                if info and (request.stop or 0) - request.start >= info.file_size
+                for wanted, info in found
+                if info and (wanted.stop or 0) - wanted.start >= info.file_size
             )
             yield from batch
 
@@ -99,6 +104,8 @@ class Zipped:
 
 
 class _Entry:
+    """A reader of ranges in one entry of a zip file."""
+
     def __init__(self, stream: Any, info: zipfile.ZipInfo) -> None:
         stream.seek(info.header_offset)
         lengths = _NAME_LENGTHS.unpack(stream.read(_NAME_LENGTHS.size))
@@ -106,9 +113,9 @@ class _Entry:
         self._start = stream.seek(sum(lengths), io.SEEK_CUR)
         self._inflated = zipfile.ZipExtFile(stream, "r", info)
 
-    def read(self, request: Request) -> bytes:
+    def read(self, wanted: ByteRange) -> bytes:
         size = self._info.file_size
-        start, stop, _ = slice(request.start, request.stop).indices(size)
+        start, stop, _ = slice(wanted.start, wanted.stop).indices(size)
         if self._info.compress_type == zipfile.ZIP_STORED and stop - start < size:
             self._stream.seek(self._start + start)
             return bytes(self._stream.read(stop - start))

@@ -15,7 +15,7 @@ import numpy as np
 from xpool.formats.netcdf.hdf5 import opened
 from xpool.labels.attributes import own_steps
 from xpool.storage.faults import storage_faults
-from xpool.storage.files import File, size_of
+from xpool.storage.files import File
 from xpool.storage.paths import StoragePath
 
 _PREFIX = b"written-by-xpool "
@@ -26,7 +26,7 @@ def mark(root: Any) -> None:
     root.id.set_comment(b".", _outline(root))
 
 
-def in_file(file: File, new: StoragePath | None) -> str | None:
+def in_netcdf(file: File, new: StoragePath | None) -> str | None:
     # A damaged file may be replaced, but not one that is only out of reach.
     with suppress(OSError, RuntimeError, KeyError), storage_faults(), opened(file) as (root, _):
         if (comment := root.id.get_comment(b".")).startswith(_PREFIX):
@@ -63,7 +63,7 @@ def _shapes(root: Any) -> dict[str, tuple[int, ...]]:
 
 def _beyond(root: Any, new: StoragePath) -> str | None:
     """For a result that another program wrote anew, which is how xarray appends."""
-    with opened(File(new, size_of(new) or 0, None)) as (new_root, _):
+    with opened(File.at(new)) as (new_root, _):
         held, coming = _shapes(root), _shapes(new_root)
     if not held.keys() >= coming.keys():
         return None

@@ -16,8 +16,8 @@ from xpool.boxes import MIB, Box, grid, overlap, shape_of, slabs, spanned, view,
 from xpool.formats.chunks import Mosaic
 from xpool.formats.compression import InflationError, Step, Unpacker, check_size, most_bytes
 from xpool.formats.contiguous import Contiguous, c_strides
+from xpool.formats.deferred_errors import DeferredIOError, DeferringFile
 from xpool.formats.variables import Reader
-from xpool.formats.watching import DeferredIOError, Watched
 from xpool.storage.files import POINTS_ELSEWHERE, File
 from xpool_kernels import PoolingError
 from xpool_kernels.dtypes import Array, DType
@@ -58,13 +58,13 @@ _WITHOUT_COLLECTION = _WithoutCollection()
 @contextmanager
 def opened(file: File) -> Iterator[tuple[Any, DeferredIOError]]:
     with (
-        _WITHOUT_COLLECTION if file.is_remote else nullcontext(),
+        _WITHOUT_COLLECTION if file.store.is_remote else nullcontext(),
         file.open() as stream,
-        DeferredIOError() as watch,
+        DeferredIOError() as errors,
         # Each chunk is read once, so a cache would only hold memory.
-        h5py.File(Watched(stream, watch), "r", rdcc_nbytes=0) as root,
+        h5py.File(DeferringFile(stream, errors), "r", rdcc_nbytes=0) as root,
     ):
-        yield root, watch
+        yield root, errors
 
 
 def check_own_cells(dataset: Any, name: str) -> None:
@@ -125,7 +125,7 @@ class _Cells:
 
     def __call__(self, box: Box) -> Array:
         values = np.empty(shape_of(box), self.dtype.newbyteorder("="))
-        with opened(self.file) as (root, watch):
+        with opened(self.file) as (root, errors):
             dataset = root[self.path]
             check_own_cells(dataset, self.path)
             there = tuple(
@@ -137,13 +137,18 @@ class _Cells:
             part = view(values, within(there, box))
             filters = steps(dataset) if self.is_raw and dataset.chunks else None
             if part.size and filters is not None:
-                self._unpack(dataset, filters, there, part, watch)
+                self._unpack(dataset, filters, there, part, errors)
             elif part.size:
                 _read_by_library(dataset, there, part)
         return values
 
     def _unpack(
-        self, dataset: Any, filters: Sequence[Step], box: Box, values: Array, watch: DeferredIOError
+        self,
+        dataset: Any,
+        filters: Sequence[Step],
+        box: Box,
+        values: Array,
+        errors: DeferredIOError,
     ) -> None:
         chunk, size = dataset.chunks, prod(dataset.chunks) * self.dtype.itemsize
         most = most_bytes(size)
@@ -166,7 +171,7 @@ class _Cells:
                 values[in_box] = dataset[tuple(slice(at + n.start, at + n.stop) for at, n in ends)]
             else:
                 mosaic.place(index, data, unpacker(skipped))
-            watch.check()
+            errors.check()
 
 
 def _read_by_library(dataset: Any, box: Box, values: Array) -> None:

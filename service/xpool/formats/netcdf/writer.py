@@ -19,11 +19,11 @@ from xarray.backends import NetCDF4DataStore
 
 from xpool.boxes import MIB, shape_of, slabs, whole, within
 from xpool.formats.compression import packed
+from xpool.formats.deferred_errors import DeferredIOError, DeferringFile
 from xpool.formats.netcdf import hdf5
 from xpool.formats.netcdf.additions import mark
 from xpool.formats.netcdf.groups import NOT_A_COORDINATE, is_reserved
 from xpool.formats.pieces import pieces
-from xpool.formats.watching import DeferredIOError, Watched
 from xpool.schema.request import Codec
 from xpool_kernels import PoolingError
 
@@ -59,7 +59,7 @@ def write(dataset: xr.Dataset, raster: object, path: Path, codec: Codec | None =
     with (
         path.open("r+b") as stream,
         DeferredIOError() as watch,
-        h5py.File(Watched(stream, watch), "r+") as root,
+        h5py.File(DeferringFile(stream, watch), "r+") as root,
     ):
         for name, data in numbers.left.items():
             _add_chunks(root.get(NOT_A_COORDINATE + name) or root[name], data, watch)

@@ -12,7 +12,7 @@ from xpool.errors import UnavailableError
 from xpool.formats.tiff.gdal_files import IMAGE, page_of, reading
 from xpool.formats.tiff.reader import end_of_pixels, find_directories
 from xpool.labels.attributes import own_steps
-from xpool.storage.files import File, size_of
+from xpool.storage.files import File
 from xpool.storage.paths import StoragePath
 from xpool_kernels import PoolingError
 
@@ -21,7 +21,7 @@ _CLASSES = ("GDALRasterAttributeTable", "CategoryNames")
 _COMPUTED = ("STATISTICS_", "PyramidResamplingType")
 
 
-def in_file(file: File) -> str | None:
+def in_tiff(file: File) -> str | None:
     """xpool writes every directory ahead of the pixels, and an editor writes at the end."""
     try:
         with reading({IMAGE: file}) as raster:
@@ -43,7 +43,7 @@ def in_file(file: File) -> str | None:
 
 def is_more_than(sidecar: StoragePath, tiff: StoragePath) -> bool:
     """Whether an .aux.xml holds more than statistics and what the TIFF itself says."""
-    if (size_of(sidecar) or 0) > _MOST_BYTES:
+    if File.at(sidecar).size > _MOST_BYTES:
         return True
     said, table = _contents(tiff)
     try:
@@ -56,7 +56,7 @@ def is_more_than(sidecar: StoragePath, tiff: StoragePath) -> bool:
 
 def _contents(tiff: StoragePath) -> tuple[set[str], str]:
     """Its texts, which GDAL may repeat in the sidecar, and the table that xpool gave it."""
-    with suppress(RasterioError), reading({IMAGE: File(tiff, size_of(tiff) or 0, None)}) as raster:
+    with suppress(RasterioError), reading({IMAGE: File.at(tiff)}) as raster:
         domains = [(band, ns) for band in (0, *raster.indexes) for ns in (None, "IMAGE_STRUCTURE")]
         tags = [text for band, ns in domains for text in raster.tags(band, ns).values()]
         texts = {text.strip() for text in (*tags, *raster.descriptions, *raster.units) if text}

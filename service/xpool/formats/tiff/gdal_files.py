@@ -15,7 +15,7 @@ from rasterio.env import set_gdal_config
 from rasterio.session import DummySession
 
 from xpool.boxes import MIB
-from xpool.formats.watching import DeferredIOError, Watched
+from xpool.formats.deferred_errors import DeferredIOError, DeferringFile
 from xpool.storage.files import POINTS_ELSEWHERE, File
 from xpool_kernels import PoolingError
 
@@ -36,19 +36,23 @@ _OPTIONS = {
 _BLOCK_CACHE = 4 * MIB
 
 
-class _Folder(FileContainer):  # type: ignore[misc]
-    def __init__(
-        self, sizes: dict[str, int], opener: Callable[[str, str], Any], watch: DeferredIOError
-    ) -> None:
-        self._sizes, self._opener, self._watch = sizes, opener, watch
+class GdalFolder(FileContainer):  # type: ignore[misc]
+    """A virtual folder for rasterio's ``opener``, whose files Python opens."""
 
-    def open(self, path: str, mode: str = "rb", **_: Any) -> Watched:
+    image = f"{_FOLDER}/{IMAGE}"
+
+    def __init__(
+        self, sizes: dict[str, int], opener: Callable[[str, str], Any], errors: DeferredIOError
+    ) -> None:
+        self._sizes, self._opener, self._errors = sizes, opener, errors
+
+    def open(self, path: str, mode: str = "rb", **_: Any) -> DeferringFile:
         if "w" in mode:
             self._sizes[Path(path).name] = 0
-        stream = self.isfile(path) and self._watch.attempt(self._opener, Path(path).name, mode)
+        stream = self.isfile(path) and self._errors.attempt(self._opener, Path(path).name, mode)
         if not stream:
             raise FileNotFoundError(path)
-        return Watched(stream, self._watch)
+        return DeferringFile(stream, self._errors)
 
     def isfile(self, path: str) -> bool:
         return Path(path).name in self._sizes
@@ -74,9 +78,9 @@ def reading(files: Files, level: int = 0) -> Iterator[Any]:
     """Level 0 is the full resolution, and the others are the file's own overviews."""
     options = {"overview_level": level - 1} if level else {}
     sizes = {name: file.size for name, file in files.items()}
-    with DeferredIOError() as watch, rasterio.Env(session=DummySession(), **_OPTIONS):
-        folder = _Folder(sizes, lambda name, _: files[name].open(), watch)
-        with _opened(f"{_FOLDER}/{IMAGE}", opener=folder, **options) as raster:
+    with DeferredIOError() as errors, rasterio.Env(session=DummySession(), **_OPTIONS):
+        folder = GdalFolder(sizes, lambda name, _: files[name].open(), errors)
+        with _opened(folder.image, opener=folder, **options) as raster:
             yield raster
 
 
@@ -99,10 +103,10 @@ def writing(path: Path, **profile: Any) -> Iterator[tuple[Any, DeferredIOError]]
         target = path.with_name(path.name + name.removeprefix(IMAGE))
         return target.open(mode.replace("t", "").replace("b", "") + "b")
 
-    with DeferredIOError() as watch:
-        folder = _Folder({}, opener, watch)
-        with _opened(f"{_FOLDER}/{IMAGE}", mode="w", opener=folder, **profile) as raster:
-            yield raster, watch
+    with DeferredIOError() as errors:
+        folder = GdalFolder({}, opener, errors)
+        with _opened(folder.image, mode="w", opener=folder, **profile) as raster:
+            yield raster, errors
 
 
 @contextmanager

@@ -196,7 +196,7 @@ def _read(
     full = box if absent is None else (*box[:absent], slice(0, 1), *box[absent:])
     stack = np.empty(shape_of(full), dtype)
     with (
-        replace(files[IMAGE]).remembered() as image,
+        replace(files[IMAGE]).cached() as image,
         reading({**files, IMAGE: image}, level) as raster,
     ):
         for offset, values in zip(pages[full[0]], stack, strict=True):

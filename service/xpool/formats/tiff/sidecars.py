@@ -1,8 +1,6 @@
 """The files beside a TIFF that hold its mask, its metadata or its place on the ground."""
 
-import os
 from contextlib import ExitStack
-from pathlib import Path
 from typing import Any
 from uuid import uuid4
 
@@ -12,7 +10,8 @@ from rasterio.io import MemoryFile
 from xpool.formats.placing import Placement
 from xpool.formats.tiff.gdal_files import HANDLERS, IMAGE, Files, reading
 from xpool.formats.variables import check_declared
-from xpool.storage.files import File, size_of
+from xpool.storage import open_store
+from xpool.storage.files import File
 from xpool_kernels import PoolingError
 
 _TIFF_SIGNATURES = (b"II*\x00", b"MM\x00*", b"II+\x00", b"MM\x00+")
@@ -50,11 +49,11 @@ def _of_stand_in(texts: Files) -> Placement:
 def with_sidecars(file: File) -> Files:
     files = {IMAGE: file}
     for name, seen_as in _sidecars(file).items():
-        place = file.place.with_name(name)
-        if file.bounds:
-            file.bounds.check(place, name)
-        if size := size_of(place):
-            files[seen_as] = File(place, size, file.bounds)
+        path, roots = file.store.path.with_name(name), file.store.roots
+        if roots:
+            roots.check(path, name)
+        if size := (sidecar := File.at(path, roots)).size:
+            files[seen_as] = sidecar
         if size and seen_as != _MASK:
             check_declared(8 * size, f"{name!r}, once parsed,", "Remove that file.")
     if _MASK in files:
@@ -64,29 +63,26 @@ def with_sidecars(file: File) -> Files:
 
 def _sidecars(file: File) -> dict[str, str]:
     """Their names, and those under which GDAL looks for them. External overviews are not read."""
-    place, suffix = file.place, file.place.suffix
+    path, suffix = file.store.path, file.store.path.suffix
     worlds = [f"{suffix[:2]}{suffix[-1]}w", f"{suffix}w"] if suffix else []
     endings = dict.fromkeys([*worlds, ".wld"], "image.wld")
     endings |= {ending: f"image{ending}" for ending in (".tab", ".rpb", "_rpc.txt")}
     endings |= {suffix + ending: IMAGE + ending for ending in (".aux.xml", ".msk", ".vat.dbf")}
     wanted = {
-        place.stem + spelling: seen_as
+        path.stem + spelling: seen_as
         for ending, seen_as in reversed(endings.items())
         for spelling in (ending.upper(), ending.lower(), ending)
     }
-    if isinstance(place, Path):
-        # Listing the folder for each file of a series would take quadratic time.
-        there = {name for name in wanted if os.path.lexists(place.with_name(name))}
-    else:
-        found = place.fs.find(place.parent.path, maxdepth=1, prefix=place.stem)
-        there = {path.rpartition("/")[2] for path in found}
-    return {name: seen_as for name, seen_as in wanted.items() if name in there - {place.name}}
+    there = open_store(path.parent).present(wanted, path.stem) - {path.name}
+    return {name: seen_as for name, seen_as in wanted.items() if name in there}
 
 
 def _check_mask(mask: File) -> None:
     """GDAL would open it with any driver."""
     with mask.open() as stream:
         if not stream.read(4).startswith(_TIFF_SIGNATURES):
-            raise PoolingError(f"its mask {mask.place.name!r} is not a TIFF. Remove that file.")
+            raise PoolingError(
+                f"its mask {mask.store.path.name!r} is not a TIFF. Remove that file."
+            )
     with reading({IMAGE: mask}):
         pass

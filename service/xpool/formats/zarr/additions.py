@@ -1,14 +1,13 @@
-"""Keys and metadata of a Zarr result that its marker does not account for."""
+"""Store and metadata of a Zarr result that its marker does not account for."""
 
 import json
 import re
-from collections.abc import Callable, Iterable
-from pathlib import Path
+from collections.abc import Callable
+from typing import Any
 
 from xpool.formats.zarr.completeness import HAS_FILL_CHUNKS, array_of, written_grids
 from xpool.formats.zarr.marker import DOCUMENTS, MARKER, Marker, digest, read_documents
-from xpool.storage.paths import StoragePath
-from xpool.storage.stores import Keys, keys_at
+from xpool.storage.stores import Store, WritableStore
 
 # What a file manager, a network disk or GDAL's statistics leave by themselves.
 _LITTER = re.compile(r"\.DS_Store|\._.*|Thumbs\.db|\.nfs[0-9a-f]+|pam\.aux\.xml")
@@ -21,22 +20,19 @@ def is_zarr_name(name: str) -> bool:
     return name in OWN_NAMES or bool(_CHUNK_NAME.fullmatch(name) or _LITTER.fullmatch(name))
 
 
-def in_store(store: StoragePath, marker: Marker, keys: Iterable[str]) -> str | None:
+def in_folder(store: WritableStore, marker: Marker) -> str | None:
     """A marker without digests leaves only the files' times to show what was written again."""
-    written = None if marker.documents else _time_of_marking(store / MARKER)
+    written = None if marker.documents else _time_of_marking(store)
 
     def is_later(key: str) -> bool:
         # The root's metadata is put in place after the marker.
-        return written is not None and "/" in key and (store / key).stat().st_mtime > written
+        return written is not None and "/" in key and (store.path / key).stat().st_mtime > written
 
-    return in_keys(keys_at(store, None), marker, keys, is_later)
+    return in_store(store, marker, is_later)
 
 
-def in_keys(
-    store: Keys,
-    marker: Marker,
-    keys: Iterable[str],
-    is_later: Callable[[str], bool] = lambda _: False,
+def in_store(
+    store: Store, marker: Marker, is_later: Callable[[str], bool] = lambda _: False
 ) -> str | None:
     grids = written_grids(store, marker)
     counts = {
@@ -45,7 +41,7 @@ def in_keys(
     }
     nodes = {"", *grids, *(path.rpartition("/")[0] for path in (*grids, *marker.documents))}
     documents = []
-    for key in keys:
+    for key in store.files():
         path, _, name = key.rpartition("/")
         if path in nodes and name in OWN_NAMES:
             documents += [key] if name in DOCUMENTS else []
@@ -66,9 +62,9 @@ def in_keys(
     return next((f"steps or attributes in {key!r}" for key in found if found[key]), None)
 
 
-def _time_of_marking(marker: StoragePath) -> float | None:
+def _time_of_marking(store: WritableStore) -> float | None:
     """None in a download or a plain copy, whose files have the times of copying."""
+    status: Any = (store.path / MARKER).stat()
     # xpool renames the marker into place, and that moves only its change time.
-    if isinstance(marker, Path) and marker.stat().st_ctime_ns <= marker.stat().st_mtime_ns:
-        return None
-    return float(marker.stat().st_mtime)
+    is_copy = not store.is_remote and status.st_ctime_ns <= status.st_mtime_ns
+    return None if is_copy else float(status.st_mtime)

@@ -9,19 +9,19 @@ import numpy as np
 import xarray as xr
 
 from xpool.formats.variables import check_declared, default_dims, on_demand
-from xpool.formats.zarr import codecs as zarr_codecs
 from xpool.formats.zarr.chunks import Chunks, Shards
+from xpool.formats.zarr.codecs import of_version_2, of_version_3, parsed, sharding
 from xpool.formats.zarr.completeness import required_chunks
 from xpool.formats.zarr.nodes import Node
 from xpool.labels.fills import is_sentinel
-from xpool.storage.zipped import Zipped
+from xpool.storage.zipped import ZipStore
 
 _GDALS = {"_CRS", "COLOR_INTERPRETATION"}
 
 
 def variable(node: Node, unnamed: Sequence[str] = (), *, plain: bool = False) -> xr.Variable:
     """``unnamed`` names the dimensions of an array that does not."""
-    array, attrs = zarr_codecs.parsed(node.metadata), own_attributes(node.attrs)
+    array, attrs = parsed(node.metadata), own_attributes(node.attrs)
     dims = attrs.pop("_ARRAY_DIMENSIONS", None) or _nczarr_dims(node)
     if "_FillValue" in attrs and array.dtype.kind in "fc":
         attrs["_FillValue"] = _decoded_fill(attrs["_FillValue"])
@@ -36,8 +36,8 @@ def variable(node: Node, unnamed: Sequence[str] = (), *, plain: bool = False) ->
     usual = unnamed or default_dims(array.ndim)
     dims = [name or other for name, other in zip(names, usual, strict=True)]
     reader = _reader(node, array)
-    if isinstance(reader.keys, Zipped):
-        reader.keys.check_sizes(reader.most)
+    if isinstance(reader.store, ZipStore):
+        reader.store.check_sizes(reader.most)
     found = on_demand(reader, dims, array.shape, reader.dtype, attrs, reader.encoding.chunk)
     found.encoding["array"] = node.path  # A job watches this folder for changes.
     found.encoding |= {} if any(names) else {"unnamed_dims": True}
@@ -62,17 +62,17 @@ def _reader(node: Node, array: Any) -> Chunks:
     dtype = np.dtype(object) if array.dtype.kind == "T" else array.dtype
     chunk = tuple(max(size, 1) for size in _key_shape(metadata))
     if array.metadata.zarr_format == 2:
-        encoding = zarr_codecs.of_version_2(metadata, chunk, dtype)
-    elif inner := zarr_codecs.sharding(metadata):
+        encoding = of_version_2(metadata, chunk, dtype)
+    elif inner := sharding(metadata):
         shards, chunk = _shards(metadata, inner, chunk), tuple(inner["chunk_shape"])
-        encoding = zarr_codecs.of_version_3(metadata, inner["codecs"], chunk, dtype)
+        encoding = of_version_3(metadata, inner["codecs"], chunk, dtype)
     else:
-        encoding = zarr_codecs.of_version_3(metadata, metadata["codecs"], chunk, dtype)
+        encoding = of_version_3(metadata, metadata["codecs"], chunk, dtype)
     fill = array.fill_value
     return Chunks(
-        keys=node.documents.keys.below(node.path),
+        store=node.documents.store / node.path,
         key_of=array.metadata.encode_chunk_key,
-        witness="zarr.json" if array.metadata.zarr_format == 3 else ".zarray",
+        metadata_key="zarr.json" if array.metadata.zarr_format == 3 else ".zarray",
         dtype=dtype.newbyteorder("="),
         fill=array.metadata.dtype.default_scalar() if fill is None else fill,
         encoding=encoding,
@@ -93,7 +93,7 @@ def _shards(
 ) -> Shards:
     counts = [size // part for size, part in zip(shape, inner["chunk_shape"], strict=True)]
     codecs = inner.get("index_codecs", ["bytes", "crc32c"])
-    index = zarr_codecs.of_version_3(metadata, codecs, (*counts, 2), np.dtype("uint64"))
+    index = of_version_3(metadata, codecs, (*counts, 2), np.dtype("uint64"))
     check_declared(index.size, "a shard's index", "Save it with fewer chunks in a shard.")
     return Shards(shape, index, inner.get("index_location") == "start")
 

@@ -15,8 +15,7 @@ from xpool.boxes import MIB, Box, grid, overlap, shape_of, spanned, whole
 from xpool.formats.compression import check_size
 from xpool.formats.zarr.codecs import Encoding
 from xpool.formats.zarr.completeness import Counts, LostChunkError, is_required
-from xpool.storage.remote import Request, in_full
-from xpool.storage.stores import Keys
+from xpool.storage.stores import ByteRange, Store, in_full
 from xpool_kernels.dtypes import Array, DType
 
 _Index = tuple[int, ...]
@@ -35,17 +34,17 @@ class Shards:
     def index_bytes(self) -> int:
         return self.index.size + 4 * len(self.index.steps)  # Only checksums are allowed there.
 
-    def index_request(self, key: str, shard: _Index) -> Request:
+    def index_request(self, key: str, shard: _Index) -> ByteRange:
         size = self.index_bytes
         start, stop = (0, size) if self.is_index_first else (-size, None)
-        return Request(key, start, stop, shard)
+        return ByteRange(key, start, stop, shard)
 
 
 @dataclass(frozen=True)
 class Chunks:
-    keys: Keys
+    store: Store
     key_of: Callable[[_Index], str]
-    witness: str
+    metadata_key: str
     """A key that is there for as long as the array is."""
     dtype: DType
     fill: Any
@@ -69,7 +68,7 @@ class Chunks:
             reading.read_chunks()
         if reading.has_gaps:
             # A store that has vanished must not read as one whose chunks were never written.
-            self.keys.read([Request(self.witness, 0, 1)], in_full, 1)
+            self.store.read_ranges([ByteRange(self.metadata_key, 0, 1)], in_full, 1)
         return reading.values
 
 
@@ -84,8 +83,8 @@ class _Reading:
     def read_chunks(self) -> None:
         array = self._array
         indices = grid(spanned(self._box, array.encoding.chunk))
-        requests = (Request(array.key_of(index), 0, self._most + 1, index) for index in indices)
-        array.keys.read(requests, self._place_chunk, array.encoding.size)
+        requests = (ByteRange(array.key_of(index), 0, self._most + 1, index) for index in indices)
+        array.store.read_ranges(requests, self._place_chunk, array.encoding.size)
 
     def read_shards(self, shards: Shards) -> None:
         array, touched = self._array, grid(spanned(self._box, shards.shape))
@@ -93,9 +92,9 @@ class _Reading:
         while batch := list(islice(touched, count)):
             tables = self._tables(shards, batch)
             runs = (run for shard, table in tables.items() for run in self._runs(shard, table))
-            array.keys.read(runs, self._place_run, max(array.encoding.size, MIB))
+            array.store.read_ranges(runs, self._place_run, max(array.encoding.size, MIB))
 
-    def _place_chunk(self, request: Request, data: bytes | None) -> None:
+    def _place_chunk(self, request: ByteRange, data: bytes | None) -> None:
         if data is None:
             if is_required(request.purpose, self._array.required):
                 raise LostChunkError.of(self._array.path)
@@ -109,7 +108,7 @@ class _Reading:
         """For each shard that is there, the offset and the length of each of its chunks."""
         tables, index = {}, shards.index
 
-        def keep(request: Request, data: bytes | None) -> None:
+        def keep(request: ByteRange, data: bytes | None) -> None:
             if data is None:
                 self.has_gaps = True
                 in_box, _ = overlap(self._box, shards.shape, request.purpose)
@@ -120,21 +119,21 @@ class _Reading:
             mosaic.place((0,) * table.ndim, in_full(request, data), index.unpacker())
 
         requests = (shards.index_request(self._array.key_of(one), one) for one in batch)
-        self._array.keys.read(requests, keep, shards.index_bytes)
+        self._array.store.read_ranges(requests, keep, shards.index_bytes)
         return tables
 
-    def _runs(self, shard: _Index, table: Array) -> Iterator[Request]:
+    def _runs(self, shard: _Index, table: Array) -> Iterator[ByteRange]:
         """One request for chunks that lie side by side."""
         key, first, end = self._array.key_of(shard), 0, 0
         run: list[tuple[_Index, int, int]] = []
         for index, start, stop in self._stored(shard, table):
             if run and (start - end > _GAP or stop - first > MIB or len(run) == _MOST_IN_A_RUN):
-                yield Request(key, first, end, run)
+                yield ByteRange(key, first, end, run)
                 run = []
             first, end = (first, max(end, stop)) if run else (start, stop)
             run.append((index, start - first, stop - first))
         if run:
-            yield Request(key, first, end, run)
+            yield ByteRange(key, first, end, run)
 
     def _stored(self, shard: _Index, table: Array) -> Iterator[tuple[_Index, int, int]]:
         """The shard's chunks in the box, in the order of their bytes. Absent ones are filled."""
@@ -155,7 +154,7 @@ class _Reading:
                     check_size(length, self._most)
                     yield index, start, start + length
 
-    def _place_run(self, request: Request, data: bytes | None) -> None:
+    def _place_run(self, request: ByteRange, data: bytes | None) -> None:
         run = memoryview(in_full(request, data))
         for index, start, stop in request.purpose:
             self._mosaic.place(index, run[start:stop], self._unpack)

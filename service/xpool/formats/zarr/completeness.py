@@ -17,8 +17,7 @@ from weakref import WeakKeyDictionary
 from xpool.errors import NotAllowedError
 from xpool.formats.zarr.marker import MARKER, Grid, Marker
 from xpool.formats.zarr.nodes import Documents, Node
-from xpool.storage.remote import Request
-from xpool.storage.stores import Keys, inner_path
+from xpool.storage.stores import ByteRange, Store, inner_path
 from xpool_kernels import PoolingError
 
 HAS_FILL_CHUNKS = ".has-fill-chunks"
@@ -55,12 +54,12 @@ def is_required(index: Sequence[int], counts: Counts | None) -> bool:
     return counts is not None and all(map(lt, index, counts))
 
 
-def may_be_absent(store: Keys, key: str) -> bool:
+def may_be_absent(store: Store, key: str) -> bool:
     """Whether a chunk of a result is one that a later writer may have omitted."""
     return bool(Marker.read(store)) and array_of(key, _survey(Documents(store))) is None
 
 
-def checked_keys(store: Keys, keys: Iterable[str]) -> Iterator[str]:
+def checked_keys(store: Store, keys: Iterable[str]) -> Iterator[str]:
     """Passes a store's keys on, and raises after the last if a required chunk was not there."""
     required = _survey(Documents(store))
     found: Counter[str | None] = Counter()
@@ -72,7 +71,7 @@ def checked_keys(store: Keys, keys: Iterable[str]) -> Iterator[str]:
             raise LostChunkError.of(path)
 
 
-def check_complete(store: Keys, keys: Iterable[str]) -> None:
+def check_complete(store: Store, keys: Iterable[str]) -> None:
     for _ in checked_keys(store, keys):
         pass
 
@@ -88,13 +87,13 @@ def array_of(key: str, required: Mapping[str, Counts]) -> str | None:
 
 def _survey(documents: Documents) -> dict[str, Counts]:
     """For each array that xpool wrote. The store is a result, or a level or an array of one."""
-    if not (found := _enclosing_result(documents.keys)) or not (root := documents.root()):
+    if not (found := _enclosing_result(documents.store)) or not (root := documents.root()):
         return {}
     result, inside, marker = found
     written = written_grids(result, marker)
     if root.is_array:
         level, _, name = inside.rpartition("/")
-        group = Documents(result.below(level)).root()
+        group = Documents(result / level).root()
         required = _survey_group(group, level, written, marker.computed) if group else {}
         return {"": required[name]} if name in required else {}
     levels = [] if inside else [one for one in marker.members if one in root.members]
@@ -107,13 +106,13 @@ def _survey(documents: Documents) -> dict[str, Counts]:
     }
 
 
-def _enclosing_result(keys: Keys) -> tuple[Keys, str, Marker] | None:
-    """The result, the path of the keys in it, and its marker."""
-    if marker := Marker.read(keys):
-        return keys, "", marker
+def _enclosing_result(store: Store) -> tuple[Store, str, Marker] | None:
+    """The result, the store's path in it, and its marker."""
+    if marker := Marker.read(store):
+        return store, "", marker
     # Rights may begin at the source.
     with suppress(NotAllowedError, PermissionError):
-        for parent, inside in islice(keys.parents(), 2):
+        for parent, inside in islice(store.parents(), 2):
             if marker := Marker.read(parent):
                 is_member = inside.partition("/")[0] in marker.members
                 return (parent, inside, marker) if is_member else None
@@ -139,8 +138,10 @@ def _survey_group(
 
 def _without_fill_chunks(group: Node, names: Sequence[str]) -> set[str]:
     notes: dict[str, bytes | None] = {}
-    requests = (Request(inner_path(group.path, one, HAS_FILL_CHUNKS), 0, 1, one) for one in names)
-    group.documents.keys.read(requests, lambda one, data: notes.update({one.purpose: data}), 1)
+    requests = (ByteRange(inner_path(group.path, one, HAS_FILL_CHUNKS), 0, 1, one) for one in names)
+    group.documents.store.read_ranges(
+        requests, lambda one, data: notes.update({one.purpose: data}), 1
+    )
     return {name for name, note in notes.items() if note is None}
 
 
@@ -152,7 +153,7 @@ def _counts(written: Grid, shape: Sequence[int]) -> Counts:
     )
 
 
-def written_grids(result: Keys, marker: Marker) -> dict[str, Grid]:
+def written_grids(result: Store, marker: Marker) -> dict[str, Grid]:
     """Inferred if the marker lists no arrays: those of a pyramid are in each of its levels."""
     if marker.arrays is not None:
         return marker.arrays

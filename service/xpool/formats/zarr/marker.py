@@ -13,9 +13,7 @@ from pydantic import BaseModel
 
 from xpool.boxes import MIB
 from xpool.formats.zarr.nodes import Documents, Node
-from xpool.storage.paths import StoragePath
-from xpool.storage.remote import Request
-from xpool.storage.stores import METADATA, Keys, inner_path, keys_at
+from xpool.storage.stores import METADATA, ByteRange, Store, WritableStore, inner_path
 
 MARKER = ".written-by-xpool"
 DOCUMENTS = ("zarr.json", ".zgroup", ".zarray", ".zattrs")
@@ -45,45 +43,42 @@ class Marker(BaseModel):
     """By key, a digest of each group's and array's metadata. The first release left them out."""
 
     @classmethod
-    def read(cls, keys: Keys) -> Self | None:
+    def read(cls, store: Store) -> Self | None:
         found: list[bytes | None] = []
         with suppress(ValueError):
-            keys.read([Request(MARKER, 0, _MOST_BYTES)], lambda _, data: found.append(data), MIB)
+            store.read_ranges(
+                [ByteRange(MARKER, 0, _MOST_BYTES)], lambda _, data: found.append(data), MIB
+            )
             return cls.model_validate_json(found[0] or b"")
         return None
 
 
-def marking(store: StoragePath) -> bytes:
+def marking(store: WritableStore) -> bytes:
     """For a store that has all its metadata, and whose tasks have yet to run."""
-    keys = keys_at(store, None)
-    root = Documents(keys).root()
+    root = Documents(store).root()
     assert root is not None
     nodes = list(_with_descendants(root))
     arrays = {one.path: Grid.of(one) for one in nodes if one.is_array}
-    computed = [
-        path
-        for path in arrays
-        if all(one.name in (*METADATA, ".zattrs") for one in (store / path).iterdir())
-    ]
-    members = sorted(one.name for one in store.iterdir())
+    computed = [path for path in arrays if {*(store / path).names()} <= {*METADATA, ".zattrs"}]
+    members = store.names()
     names = DOCUMENTS[:1] if root.metadata["zarr_format"] == 3 else DOCUMENTS[1:]
     wanted = (inner_path(one.path, name) for one in nodes for name in names)
-    documents = read_documents(keys, wanted, lambda _, data: digest(data))
+    documents = read_documents(store, wanted, lambda _, data: digest(data))
     marker = Marker(members=members, arrays=arrays, computed=computed, documents=documents)
     return marker.model_dump_json().encode()
 
 
 def read_documents(
-    store: Keys, keys: Iterable[str], summarise: Callable[[str, bytes], _T]
+    store: Store, keys: Iterable[str], summarise: Callable[[str, bytes], _T]
 ) -> dict[str, _T]:
     """Those that are there, as they are stored: a consolidated copy may be out of date."""
     found = {}
 
-    def use(request: Request, data: bytes | None) -> None:
+    def use(request: ByteRange, data: bytes | None) -> None:
         if data is not None:
             found[request.key] = summarise(request.key, data)
 
-    store.read((Request(key, 0, _MOST_BYTES) for key in keys), use, MIB)
+    store.read_ranges((ByteRange(key, 0, _MOST_BYTES) for key in keys), use, MIB)
     return found
 
 

@@ -10,8 +10,7 @@ from xpool.boxes import MIB
 from xpool.errors import TooLargeError
 from xpool.formats.budget import reserve
 from xpool.storage.files import POINTS_ELSEWHERE
-from xpool.storage.remote import Request
-from xpool.storage.stores import Keys, inner_path
+from xpool.storage.stores import ByteRange, Store, inner_path
 from xpool_kernels import PoolingError
 
 _NAMES = {3: ("zarr.json",), 2: (".zarray", ".zgroup", ".zattrs")}
@@ -52,8 +51,8 @@ class Node:
 class Documents:
     """A store's JSON, which is read only as far as it is needed, and within limits."""
 
-    def __init__(self, keys: Keys) -> None:
-        self.keys = keys
+    def __init__(self, store: Store) -> None:
+        self.store = store
         self._found: dict[str, Any] = {}
         self._folders: dict[str, set[str]] | None = None
         self._bytes = self._values = 0
@@ -66,7 +65,7 @@ class Documents:
 
     def names(self, path: str) -> Iterable[str]:
         if self._folders is None:
-            return self.keys.below(path).names()
+            return (self.store / path).folders()
         return self._folders.get(path, ())
 
     def nodes(self, paths: list[str]) -> list[Node | None]:
@@ -109,15 +108,15 @@ class Documents:
         if keys and self._folders is None:
             # Many at once are asked for in part, so that large ones cannot pile up.
             stop = _USUAL_BYTES if keys[1:] else _LARGE_BYTES
-            self.keys.read((Request(key, 0, stop) for key in keys), self._parse, stop)
+            self.store.read_ranges((ByteRange(key, 0, stop) for key in keys), self._parse, stop)
 
-    def _parse(self, request: Request, data: bytes | None) -> None:
+    def _parse(self, request: ByteRange, data: bytes | None) -> None:
         if data is None:
             return
         if len(data) == request.stop and request.stop <= _MOST_BYTES:
             reserve(_MOST_BYTES if request.stop == _LARGE_BYTES else 0)
             stop = _MOST_BYTES + 1 if request.stop == _LARGE_BYTES else _LARGE_BYTES
-            self.keys.read([request._replace(stop=stop)], self._parse, stop)
+            self.store.read_ranges([request._replace(stop=stop)], self._parse, stop)
             return
         self._bytes += len(data)
         self._values += sum(map(data.count, (b",", b"[", b"{")))

@@ -5,11 +5,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from math import prod
-from pathlib import Path
 from typing import Any
 
 import xarray as xr
-from zarr.abc.store import Store
 from zarr.storage import FsspecStore, LocalStore
 
 from xpool.formats.groups import descend
@@ -20,10 +18,11 @@ from xpool.formats.zarr.arrays import own_attributes, variable
 from xpool.formats.zarr.conventions import of_place
 from xpool.formats.zarr.nodes import Documents, Node
 from xpool.labels.roles import find_grid_mappings
-from xpool.storage.files import File, size_of
+from xpool.storage import open_store
+from xpool.storage.files import File
 from xpool.storage.paths import StoragePath
-from xpool.storage.stores import METADATA, Keys
-from xpool.storage.zipped import Zipped
+from xpool.storage.stores import METADATA, Store
+from xpool.storage.zipped import ZipStore
 from xpool_kernels import PoolingError
 
 # Without consolidated metadata a store opens empty over HTTP, and text must be kept somehow.
@@ -33,28 +32,22 @@ warnings.filterwarnings("ignore", "Numcodecs codecs are not in the Zarr version 
 
 
 def is_store(path: StoragePath) -> bool:
-    return any(_is_file(path / name) for name in METADATA)
+    return any(open_store(path / name).is_file() for name in METADATA)
 
 
-def store_at(path: StoragePath, *, read_only: bool) -> Store:
-    if isinstance(path, Path):
-        return LocalStore(path, read_only=read_only)
-    return FsspecStore.from_url(str(path), dict(path.storage_options), read_only=read_only)
-
-
-def _is_file(path: StoragePath) -> bool:
-    try:
-        return size_of(path) is not None
-    except (FileNotFoundError, NotADirectoryError):
-        return False
+def store_at(path: Any, *, read_only: bool) -> LocalStore | FsspecStore:
+    """For the zarr library, which has stores of its own."""
+    if open_store(path).is_remote:
+        return FsspecStore.from_url(str(path), dict(path.storage_options), read_only=read_only)
+    return LocalStore(path, read_only=read_only)
 
 
 def read(file: File, group: str | None) -> xr.Dataset:
-    return read_store(Zipped.of(file), group)
+    return read_store(ZipStore.of(file), group)
 
 
-def read_store(keys: Keys, group: str | None) -> xr.Dataset:
-    if (root := Documents(keys).root()) is None:
+def read_store(store: Store, group: str | None) -> xr.Dataset:
+    if (root := Documents(store).root()) is None:
         raise PoolingError(
             "it is a folder, but no Zarr store. For the files in it, use a glob such as '*.nc'."
         )

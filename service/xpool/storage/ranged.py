@@ -1,23 +1,26 @@
-"""An object as a file, for libraries that read one range after another."""
+"""Remote bytes as a cached file, for libraries that read one range after another."""
 
 import io
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import groupby
 from typing import Any
 
-from upath import UPath
-
-from xpool.storage.remote import Request, fetch, in_full
+from xpool.storage.stores import ByteRange, OnBytes, in_full
 
 _PAGE = 2**16
 _IN_A_REQUEST, _AT_ONCE, _KEPT = 16, 80, 96
 
 
-class Pages:
-    """Fetches ahead what is expected; otherwise further, the longer it is read in order."""
+class PageCache:
+    """The latest pages of one file. It reads ahead what is expected, or what is read in order.
 
-    def __init__(self, place: UPath, size: int) -> None:
-        self._place, self.size = place, size
+    fsspec's block cache makes one request for each block, and only one at a time.
+    """
+
+    def __init__(
+        self, read_ranges: Callable[[Iterable[ByteRange], OnBytes, int], None], size: int
+    ) -> None:
+        self.read_ranges, self.size = read_ranges, size
         self._held: dict[int, bytes] = {}
         self.expect([])
 
@@ -41,6 +44,7 @@ class Pages:
         first = needed.start
         if first in self._turns:
             return self._expected[self._turns[first] : self._turns[first] + _AT_ONCE]
+        # As far ahead as the pages behind were read in order.
         behind = next(n for n in range(_KEPT + 1) if first - n - 1 not in self._held)
         return _numbers(first * _PAGE, self.size)[: min(max(len(needed), behind), _AT_ONCE)]
 
@@ -49,28 +53,33 @@ class Pages:
         missing = sorted({*numbers} - {*self._held})
         while len(self._held) + len(missing) > _KEPT:
             del self._held[next(iter(self._held))]
-        fetch(self._place, self._requests(missing), self._keep, _PAGE)
+        self.read_ranges(self._ranges(missing), self._keep, _PAGE)
 
-    def _requests(self, numbers: Sequence[int]) -> Iterator[Request]:
+    def _ranges(self, numbers: Sequence[int]) -> Iterator[ByteRange]:
         for _, pairs in groupby(enumerate(numbers), lambda pair: pair[1] - pair[0]):
             run = [number for _, number in pairs]
             for first in run[::_IN_A_REQUEST]:
                 end = min(first + _IN_A_REQUEST, run[-1] + 1)
-                yield Request("", first * _PAGE, min(end * _PAGE, self.size))
+                yield ByteRange("", first * _PAGE, min(end * _PAGE, self.size))
 
-    def _keep(self, request: Request, data: bytes | None) -> None:
-        data = in_full(request, data)
+    def _keep(self, wanted: ByteRange, data: bytes | None) -> None:
+        data = in_full(wanted, data)
         for at in range(0, len(data), _PAGE):
-            self._held[(request.start + at) // _PAGE] = data[at : at + _PAGE]
+            self._held[(wanted.start + at) // _PAGE] = data[at : at + _PAGE]
 
 
 def _numbers(start: int, stop: int) -> range:
     return range(start // _PAGE, -(-stop // _PAGE))
 
 
-class RemoteFile(io.RawIOBase):
-    def __init__(self, pages: Pages) -> None:
-        self.pages, self._size, self._position = pages, pages.size, 0
+class RangedFile(io.RawIOBase):
+    """A binary file that reads through a page cache."""
+
+    def __init__(self, cache: PageCache) -> None:
+        self._cache, self._position = cache, 0
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return RangedFile, (PageCache(self._cache.read_ranges, self._cache.size),)
 
     def readable(self) -> bool:
         return True
@@ -79,27 +88,24 @@ class RemoteFile(io.RawIOBase):
         return True
 
     def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
-        self._position = offset + (0, self._position, self._size)[whence]
+        self._position = offset + (0, self._position, self._cache.size)[whence]
         return self._position
 
     def read(self, size: int = -1) -> bytes:
-        left = max(self._size - self._position, 0)
         buffer = io.BytesIO()
-        self._copy(left if size < 0 else min(size, left), buffer.write)
+        buffer.writelines(self._pieces(self._cache.size if size < 0 else size))
         return buffer.getvalue()
 
     def readinto(self, buffer: Any) -> int:
-        view, start = memoryview(buffer).cast("B"), self._position
+        view, count = memoryview(buffer).cast("B"), 0
+        for piece in self._pieces(len(view)):
+            view[count : count + len(piece)] = piece
+            count += len(piece)
+        return count
 
-        def write(data: memoryview) -> None:
-            view[self._position - start :][: len(data)] = data
-
-        self._copy(min(len(view), self._size - start), write)
-        return self._position - start
-
-    def _copy(self, count: int, write: Callable[[memoryview], object]) -> None:
-        end = self._position + count
+    def _pieces(self, count: int) -> Iterator[memoryview]:
+        end = min(self._position + count, self._cache.size)
         while self._position < end:
-            data = self.pages.at(self._position, end)
-            write(data)
-            self._position += len(data)
+            piece = self._cache.at(self._position, end)
+            self._position += len(piece)
+            yield piece

@@ -7,10 +7,10 @@ from xpool_kernels.stopping import current_stop
 
 
 class DeferredIOError:
-    """Keeps the first error of its files from the library, and raises it on leaving."""
+    """A context that keeps its files' first error from the library, and raises it on leaving."""
 
     def __init__(self) -> None:
-        self._error: Exception | None = None
+        self._error: BaseException | None = None
 
     def __enter__(self) -> Self:
         return self
@@ -29,7 +29,7 @@ class DeferredIOError:
     def attempt(self, action: Callable[..., Any], *arguments: Any, otherwise: Any = None) -> Any:
         try:
             return action(*arguments)
-        except Exception as error:
+        except BaseException as error:  # GDAL would lose a Ctrl-C too.
             self._error = self._error or error
             return otherwise
 
@@ -39,9 +39,11 @@ class DeferredIOError:
         return otherwise if self._error else self.attempt(action, argument, otherwise=otherwise)
 
 
-class Watched:
-    def __init__(self, stream: Any, watch: DeferredIOError) -> None:
-        self._stream, self._watch = stream, watch
+class DeferringFile:
+    """A file that hands its errors to a DeferredIOError, and gives the library a dummy answer."""
+
+    def __init__(self, stream: Any, errors: DeferredIOError) -> None:
+        self._stream, self._errors = stream, errors
 
     def __enter__(self) -> Self:
         return self
@@ -50,29 +52,29 @@ class Watched:
         self.close()
 
     def read(self, size: int = -1) -> Any:
-        return self._watch.read(self._stream.read, size, b"")
+        return self._errors.read(self._stream.read, size, b"")
 
     def readinto(self, buffer: Any) -> Any:
-        count = self._watch.read(self._stream.readinto, buffer, 0)
+        count = self._errors.read(self._stream.readinto, buffer, 0)
         # HDF5 ignores the count, and would parse whatever the buffer held.
         if missing := len(buffer) - count:
             memoryview(buffer).cast("B")[count:] = bytes(missing)
         return count
 
     def write(self, data: Any) -> Any:
-        return self._watch.attempt(self._stream.write, data, otherwise=len(data))
+        return self._errors.attempt(self._stream.write, data, otherwise=len(data))
 
     def seek(self, offset: int, whence: int = 0) -> Any:
-        return self._watch.attempt(self._stream.seek, offset, whence, otherwise=offset)
+        return self._errors.attempt(self._stream.seek, offset, whence, otherwise=offset)
 
     def tell(self) -> Any:
-        return self._watch.attempt(self._stream.tell, otherwise=0)
+        return self._errors.attempt(self._stream.tell, otherwise=0)
 
     def truncate(self, size: int) -> Any:
-        return self._watch.attempt(self._stream.truncate, size, otherwise=size)
+        return self._errors.attempt(self._stream.truncate, size, otherwise=size)
 
     def flush(self) -> None:
-        self._watch.attempt(self._stream.flush)
+        self._errors.attempt(self._stream.flush)
 
     def close(self) -> None:
-        self._watch.attempt(self._stream.close)
+        self._errors.attempt(self._stream.close)
