@@ -9,12 +9,12 @@ import xarray as xr
 import zarr
 
 from xpool.client.connection import Connection
-from xpool.client.remote import RemoteFile, RemoteStore
+from xpool.client.remote import RemoteFile, remote_store
 
 
 def open_result(connection: Connection, path: str, is_pyramid: bool) -> xr.Dataset | xr.DataTree:
     if path.endswith(".zarr"):
-        return _zarr(RemoteStore(connection, path), is_pyramid)
+        return _zarr(remote_store(connection, path), is_pyramid)
     head = connection.send("HEAD", path, headers={"Accept-Encoding": "identity"})
     file = RemoteFile(connection, path, int(head.headers["Content-Length"]))
     if path.endswith(".nc"):

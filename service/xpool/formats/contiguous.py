@@ -21,7 +21,7 @@ def c_strides(shape: Sequence[int], dtype: DType) -> tuple[int, ...]:
 
 @dataclass(frozen=True)
 class Contiguous:
-    """Reads in small pieces: the pages of a memory map would count against a worker's limit."""
+    """A reader of boxes, in small pieces: a memory map would count against a worker's limit."""
 
     file: File
     offset: int

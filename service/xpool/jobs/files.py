@@ -137,13 +137,11 @@ class Files:
         return found is not None and found["service"] in (None, self._jobs.service_id)
 
     def _in_roots(self, name: str) -> StoragePath:
-        is_absolute = is_url(name) or name.startswith(("/", "~/")) or os.path.isabs(name)  # noqa: PTH117
+        is_absolute = is_url(name) or name.startswith(("/", "~/"))
         path = locate(name if is_absolute else f"{self.roots[0]}/{name}")
         self._data_roots.check(path, name)
-        root = max(
-            (root for root in self.roots if is_inside(path, root)), key=lambda r: len(str(r))
-        )
-        if any(part.startswith(PREFIX) for part in path.parts[len(root.parts) :]):
+        depth = max(len(root.parts) for root in self.roots if is_inside(path, root))
+        if any(part.startswith(PREFIX) for part in path.parts[depth:]):
             raise NotAllowedError(f"{name!r} is a job's unfinished work. Choose another path.")
         return path
 

@@ -9,7 +9,7 @@ from xpool.errors import ConflictError, UnavailableError
 from xpool.formats.detect import open_file
 from xpool.labels.attributes import own_steps
 from xpool.labels.roles import find_data
-from xpool.results.targets import check_apart, check_writable, explained
+from xpool.results.targets import check_apart, check_writable, write_errors_explained
 from xpool.sources.opening import Sources
 from xpool.storage import holds_anything
 from xpool.storage.files import File
@@ -35,7 +35,7 @@ def check_unlike(
     if target.suffix.lower() != source.suffix.lower():
         return
     check_writable(target)
-    with explained(target):
+    with write_errors_explained(target):
         if not holds_anything(target):
             return
     is_alike = re.sub(r"\d+", "0", str(target)) == re.sub(r"\d+", "0", str(source))

@@ -61,7 +61,7 @@ def _replace_sidecars(result: StoragePath, target: StoragePath) -> None:
     if (own := open_store(sidecar_of(result)).read()) is not None:
         # A copy is moved, so that the next try finds the original.
         (copy := open_store(result.with_name("sidecar"))).write(own, durably=True)
-        copy.replace(sidecar_of(target))
+        copy.put_at(sidecar_of(target))
 
 
 def _rename(result: Path, target: Path) -> None:
@@ -79,7 +79,7 @@ def _rename(result: Path, target: Path) -> None:
 def _copy(result: ObjectStore, target: ObjectStore, between: Callable[[], None]) -> None:
     try:
         if result.is_file():
-            result.replace(target.path)
+            result.put_at(target.path)
         else:
             _copy_store(result, target, between)
     except BaseException:

@@ -27,7 +27,7 @@ def check_target(
 ) -> None:
     """``new`` is the result, once it is staged."""
     check_writable(target)
-    with explained(target):
+    with write_errors_explained(target):
         _check_outside_arrays(target)
         _check_replaceable(target, output, overwrite, new)
         if output.name == "geotiff":
@@ -42,12 +42,12 @@ def check_apart(target: StoragePath, inputs: Iterable[StoragePath]) -> None:
 
 
 def check_writable(target: StoragePath) -> None:
-    with explained(target):
+    with write_errors_explained(target):
         open_store(target).check_writable()
 
 
 @contextmanager
-def explained(target: StoragePath) -> Iterator[None]:
+def write_errors_explained(target: StoragePath) -> Iterator[None]:
     try:
         with storage_faults():
             yield

@@ -1,4 +1,4 @@
-"""Closing the service's own files to the machine's other accounts."""
+"""Making the service's own files private to its account."""
 
 import logging
 import stat

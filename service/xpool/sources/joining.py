@@ -68,6 +68,8 @@ def repeated(name: Hashable, variable: xr.Variable, dim: Hashable, count: int) -
 
 @dataclass(frozen=True)
 class _Joined:
+    """A reader of boxes from files that follow one another along an axis."""
+
     files: Sequence[bytes]
     """Each one's expression and chunk, pickled apart so that a block rebuilds only its own."""
     edges: Sequence[int]
@@ -85,9 +87,9 @@ class _Joined:
             wanted = self._with(box, along.start - start, along.stop - start)
             there = self._with(box, max(along.start - start, 0), min(along.stop, stop) - start)
             if there == wanted and isinstance(expr, Stored) and expr.dtype == self.dtype:
-                return _read_box(expr, there)
+                return read_box(expr, there)
             for part in slabs(there, unit, _SLAB // self.dtype.itemsize):
-                values[within(part, wanted)] = _read_box(expr, part)
+                values[within(part, wanted)] = read_box(expr, part)
         return values
 
     def _with(self, box: Box, start: int, stop: int) -> Box:
@@ -119,9 +121,9 @@ def _layout(parts: Sequence[xr.Variable]) -> dict[Any, Any]:
 
 
 def _read_repeated(expr: Expr, box: Box) -> Array:
-    values = _read_box(expr, box[1:])[None]
+    values = read_box(expr, box[1:])[None]
     return values if shape_of(box)[0] == 1 else values.repeat(shape_of(box)[0], 0)
 
 
-def _read_box(expr: Expr, box: Box) -> Array:
+def read_box(expr: Expr, box: Box) -> Array:
     return evaluate(expr, {d: range(s.start, s.stop) for d, s in zip(expr.dims, box, strict=True)})

@@ -166,18 +166,16 @@ class Sources:
     ) -> xr.Dataset:
         names = [location] if isinstance(location, str) else location
         files = [file for name in names for file in self.expand(name)]
-        latest: list[tuple[_Opened, xr.Dataset]] = []
-
-        def remembered() -> Iterator[tuple[str, xr.Dataset]]:
-            for facts, one in _for_each(lambda f: self._open(*f, group, named), files, files[0][1]):
-                self._opened.append(facts)
-                latest[:] = [(facts, one)]
-                yield facts.name, one
-
-        dataset = join_files(remembered(), named)
-        self._last_of_inputs += latest
+        opened = _for_each(lambda file: self._open(*file, group, named), files, files[0][1])
+        number = len(self._last_of_inputs)
+        dataset = join_files((self._remembered(number, *one) for one in opened), named)
         self.warnings += dataset.encoding.get("warnings", [])
         return dataset
+
+    def _remembered(self, number: int, file: _Opened, data: xr.Dataset) -> tuple[str, xr.Dataset]:
+        self._opened.append(file)
+        self._last_of_inputs[number:] = [(file, data)]
+        return file.name, data
 
     def _open(
         self, name: str, path: StoragePath, group: str | None, named: Collection[str]

@@ -12,15 +12,15 @@ import cftime
 import numpy as np
 import xarray as xr
 
-from xpool.boxes import MIB, Box, slabs, whole
+from xpool.boxes import MIB, slabs, whole
 from xpool.errors import TooLargeError, listed
 from xpool.formats.variables import check_labels, loaded_bytes
-from xpool.graph.expr import Expr, evaluate, stored
+from xpool.graph.expr import evaluate, stored
 from xpool.labels import decoding
 from xpool.labels.attributes import without
 from xpool.labels.roles import find_bounds, find_data, find_grid_mappings
 from xpool.sources import series_labels
-from xpool.sources.joining import joined, repeated
+from xpool.sources.joining import joined, read_box, repeated
 from xpool_kernels import PoolingError
 from xpool_kernels.dtypes import Array
 
@@ -198,8 +198,8 @@ def _differ(name: Hashable, parts: Sequence[xr.Variable]) -> bool:
     if parts[0].size > _MOST_CELLS or coarsest.unit_bytes > _MOST_CHUNK_BYTES:
         return True
     for box in slabs(whole(first.shape), tuple(coarsest.read_unit.values()), _SLAB_CELLS):
-        ours = _read(first, box)
-        if not all(_are_equal(ours, _read(other, box)) for other in others):
+        ours = read_box(first, box)
+        if not all(_are_equal(ours, read_box(other, box)) for other in others):
             return True
     return False
 
@@ -211,11 +211,6 @@ def _are_stored_alike(parts: Sequence[xr.Variable]) -> bool:
         and not series_labels.differing(first.attrs, one.attrs) & {*decoding.ATTRIBUTES}
         for one in parts
     )
-
-
-def _read(expr: Expr, box: Box) -> Array:
-    cells = (range(part.start, part.stop) for part in box)
-    return evaluate(expr, dict(zip(expr.dims, cells, strict=True)))
 
 
 def _are_equal(ours: Array, theirs: Array) -> bool:

@@ -9,7 +9,7 @@ from xpool.storage.stores import WritableStore
 
 
 def open_store(path: StoragePath, roots: DataRoots | None = None) -> WritableStore:
-    """It makes no request, and nothing needs to be there yet. ``roots`` confine its reads."""
+    """Nothing needs to be there yet. ``roots`` confine a `File` and the reading of Zarr keys."""
     return DiskStore(path, roots) if isinstance(path, Path) else ObjectStore(path, roots)
 
 

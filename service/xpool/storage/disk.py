@@ -187,7 +187,7 @@ class DiskStore(WritableStore):
         finally:
             partial.remove_folder()
 
-    def replace(self, target: Path) -> None:
+    def put_at(self, target: Path) -> None:
         self.path.replace(target)
 
     def delete(self) -> None:

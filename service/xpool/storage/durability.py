@@ -23,7 +23,8 @@ def sync(path: Path) -> None:
 def make_folder(folder: Path, mode: int = 0o777) -> None:
     if not folder.is_dir():
         make_folder(folder.parent)
-        folder.mkdir(mode, exist_ok=True)
+        with suppress(FileExistsError):  # Another process may make it, and remove it again.
+            folder.mkdir(mode)
         sync(folder.parent)
 
 

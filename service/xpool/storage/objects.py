@@ -88,13 +88,16 @@ class ObjectStore(WritableStore):
             wanted, answer = pending.popleft()
             use(wanted, answer.result())
 
-        with ThreadPoolExecutor(ahead + 1) as threads:
+        threads = ThreadPoolExecutor(ahead + 1)
+        try:
             for wanted in ranges:
                 pending.append((wanted, threads.submit(self._read_range, wanted)))
                 if len(pending) > ahead:
                     use_oldest()
             while pending:
                 use_oldest()
+        finally:
+            threads.shutdown(wait=False)  # Neither an error nor Ctrl-C waits for the others.
 
     def size(self) -> int | None:
         return _size(self._fs.info(self._name))
@@ -210,7 +213,7 @@ class ObjectStore(WritableStore):
             file.closed = True  # Or it would be sent as it is when it is collected.
             raise
 
-    def replace(self, target: UPath) -> None:
+    def put_at(self, target: UPath) -> None:
         self._fs.cp_file(self._name, target.path)
 
     def copy(self, target: Self, keys: Iterable[str]) -> None:

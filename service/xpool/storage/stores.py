@@ -133,7 +133,7 @@ class WritableStore(Store, Protocol):
     def receive(self, name: str) -> AbstractContextManager[BinaryIO]:
         """A file to write. This folder appears, with only that file, once it is whole."""
 
-    def replace(self, target: Any) -> None:
+    def put_at(self, target: Any) -> None:
         """Puts this file at another path in one step. The original may stay."""
 
     def delete(self) -> None:

@@ -11,7 +11,7 @@ from rasterio.enums import ColorInterp
 from rasterio.io import MemoryFile
 
 from xpool.formats.tiff import attribute_tables
-from xpool.formats.tiff.gdal_files import HANDLERS, Files
+from xpool.formats.tiff.gdal_files import HANDLERS, TiffFiles
 from xpool.formats.tiff.sidecars import DBASE
 from xpool.labels import fills, packing
 from xpool.labels.attributes import Attributes, still_true, without
@@ -27,7 +27,7 @@ _DESCRIPTION = "TIFFTAG_IMAGEDESCRIPTION"
 _OF_THE_LAYOUT = re.compile(r'\{"shape"|shape=|<\?xml|<OME')
 
 
-def attributes(raster: Any, files: Files, *, is_premultiplied: bool) -> Attributes:
+def attributes(raster: Any, files: TiffFiles, *, is_premultiplied: bool) -> Attributes:
     bands = [raster.tags(index) for index in raster.indexes]
     if "int" in raster.dtypes[0] and raster.count <= _MOST_WITH_TABLES:
         for tags, table in zip(bands, _tables(raster, files), strict=True):
@@ -110,7 +110,7 @@ def _colours(raster: Any, is_premultiplied: bool) -> Attributes:
     return attrs
 
 
-def _tables(raster: Any, files: Files) -> list[str | None]:
+def _tables(raster: Any, files: TiffFiles) -> list[str | None]:
     dbase = None
     if DBASE in files:
         with files[DBASE].open() as stream:

@@ -19,8 +19,8 @@ from xpool.formats.deferred_errors import DeferredIOError, DeferringFile
 from xpool.storage.files import POINTS_ELSEWHERE, File
 from xpool_kernels import PoolingError
 
-Files: TypeAlias = Mapping[str, File]
-"""By the names under which GDAL sees them."""
+TiffFiles: TypeAlias = Mapping[str, File]
+"""A TIFF and its sidecars, by the names under which GDAL sees them."""
 
 IMAGE = "image.tif"
 
@@ -74,7 +74,7 @@ class GdalFolder(FileContainer):  # type: ignore[misc]
 
 
 @contextmanager
-def reading(files: Files, level: int = 0) -> Iterator[Any]:
+def reading(files: TiffFiles, level: int = 0) -> Iterator[Any]:
     """Level 0 is the full resolution, and the others are the file's own overviews."""
     options = {"overview_level": level - 1} if level else {}
     sizes = {name: file.size for name, file in files.items()}

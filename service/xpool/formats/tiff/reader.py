@@ -18,7 +18,7 @@ from xpool.boxes import MIB, Box, grid, shape_of, slabs, spanned, within
 from xpool.errors import listed
 from xpool.formats.placing import Placement, georeferenced
 from xpool.formats.tiff.attributes import attributes, nodata_values
-from xpool.formats.tiff.gdal_files import IMAGE, Files, page_of, reading
+from xpool.formats.tiff.gdal_files import IMAGE, TiffFiles, page_of, reading
 from xpool.formats.tiff.sidecars import placement, with_sidecars
 from xpool.formats.variables import UNNAMED, on_demand
 from xpool.labels import fills
@@ -72,7 +72,7 @@ def read(file: File, group: str | None) -> xr.Dataset:
         return georeferenced(dataset, [UNNAMED], "y", "x", place)
 
 
-def _place(files: Files, overview: Any) -> Placement:
+def _place(files: TiffFiles, overview: Any) -> Placement:
     """Sidecars count in cells of the full resolution."""
     own = placement(overview, {})
     with reading(files) as image:
@@ -83,7 +83,7 @@ def _place(files: Files, overview: Any) -> Placement:
     return own._replace(crs=whole.crs, transform=whole.transform * scale)
 
 
-def _level(files: Files, group: str) -> int:
+def _level(files: TiffFiles, group: str) -> int:
     """A pyramid's levels are its groups, in this format as in the others."""
     if group == "0":
         return 0
@@ -157,7 +157,7 @@ def _check_complete(raster: Any, size: int) -> None:
 
 
 def _pixels(
-    raster: Any, files: Files, level: int, pages: Sequence[int | None], attrs: dict[str, Any]
+    raster: Any, files: TiffFiles, level: int, pages: Sequence[int | None], attrs: dict[str, Any]
 ) -> xr.Variable:
     dtype = np.dtype("complex64" if raster.dtypes[0] == "complex_int16" else raster.dtypes[0])
     flags, nodata = raster.mask_flag_enums[0], nodata_values(raster)
@@ -185,7 +185,7 @@ def _pixels(
 
 
 def _read(
-    files: Files,
+    files: TiffFiles,
     level: int,
     pages: Sequence[int | None],
     absent: int | None,

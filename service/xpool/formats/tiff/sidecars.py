@@ -8,7 +8,7 @@ import rasterio
 from rasterio.io import MemoryFile
 
 from xpool.formats.placing import Placement
-from xpool.formats.tiff.gdal_files import HANDLERS, IMAGE, Files, reading
+from xpool.formats.tiff.gdal_files import HANDLERS, IMAGE, TiffFiles, reading
 from xpool.formats.variables import check_declared
 from xpool.storage import open_store
 from xpool.storage.files import File
@@ -18,7 +18,7 @@ _TIFF_SIGNATURES = (b"II*\x00", b"MM\x00*", b"II+\x00", b"MM\x00+")
 _MASK, DBASE = f"{IMAGE}.msk", f"{IMAGE}.vat.dbf"
 
 
-def placement(raster: Any, files: Files) -> Placement:
+def placement(raster: Any, files: TiffFiles) -> Placement:
     """What the TIFF says, and where it is silent, what a world, TAB or RPC file says."""
     own = _placement(raster)
     texts = {name: file for name, file in files.items() if not name.startswith(IMAGE)}
@@ -34,7 +34,7 @@ def _placement(raster: Any) -> Placement:
     return Placement(raster.crs, raster.transform, raster.gcps, raster.rpcs)
 
 
-def _of_stand_in(texts: Files) -> Placement:
+def _of_stand_in(texts: TiffFiles) -> Placement:
     """Through rasterio's opener GDAL finds a text file empty, so these are read from memory."""
     folder = uuid4().hex
     with HANDLERS, rasterio.Env(GDAL_DISABLE_READDIR_ON_OPEN="NO"), ExitStack() as stack:
@@ -46,7 +46,7 @@ def _of_stand_in(texts: Files) -> Placement:
         return _placement(stack.enter_context(image.open("GTiff")))
 
 
-def with_sidecars(file: File) -> Files:
+def with_sidecars(file: File) -> TiffFiles:
     files = {IMAGE: file}
     for name, seen_as in _sidecars(file).items():
         path, roots = file.store.path.with_name(name), file.store.roots

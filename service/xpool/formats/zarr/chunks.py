@@ -42,6 +42,8 @@ class Shards:
 
 @dataclass(frozen=True)
 class Chunks:
+    """A reader of boxes from one Zarr array."""
+
     store: Store
     key_of: Callable[[_Index], str]
     metadata_key: str
@@ -73,6 +75,8 @@ class Chunks:
 
 
 class _Reading:
+    """One read of one box, with the values that have arrived so far."""
+
     def __init__(self, array: Chunks, box: Box) -> None:
         self._array, self._box, self._most = array, box, array.encoding.most
         self.values = np.empty(shape_of(box), array.dtype)

@@ -15,9 +15,9 @@ from typing import TypeAlias
 from weakref import WeakKeyDictionary
 
 from xpool.errors import NotAllowedError
-from xpool.formats.zarr.marker import MARKER, Grid, Marker
+from xpool.formats.zarr.marker import MARKER, Grid, Marker, read_documents
 from xpool.formats.zarr.nodes import Documents, Node
-from xpool.storage.stores import ByteRange, Store, inner_path
+from xpool.storage.stores import Store, inner_path
 from xpool_kernels import PoolingError
 
 HAS_FILL_CHUNKS = ".has-fill-chunks"
@@ -137,12 +137,9 @@ def _survey_group(
 
 
 def _without_fill_chunks(group: Node, names: Sequence[str]) -> set[str]:
-    notes: dict[str, bytes | None] = {}
-    requests = (ByteRange(inner_path(group.path, one, HAS_FILL_CHUNKS), 0, 1, one) for one in names)
-    group.documents.store.read_ranges(
-        requests, lambda one, data: notes.update({one.purpose: data}), 1
-    )
-    return {name for name, note in notes.items() if note is None}
+    keys = {inner_path(group.path, name, HAS_FILL_CHUNKS): name for name in names}
+    found = read_documents(group.documents.store, keys, lambda *_: True)
+    return {name for key, name in keys.items() if key not in found}
 
 
 def _counts(written: Grid, shape: Sequence[int]) -> Counts:

@@ -23,6 +23,8 @@ _MOST_BYTES = 64 * MIB
 
 
 class Grid(NamedTuple):
+    """An array's shape, and that of the cells under one key."""
+
     shape: tuple[int, ...]
     chunk: tuple[int, ...]
 
@@ -44,12 +46,9 @@ class Marker(BaseModel):
 
     @classmethod
     def read(cls, store: Store) -> Self | None:
-        found: list[bytes | None] = []
         with suppress(ValueError):
-            store.read_ranges(
-                [ByteRange(MARKER, 0, _MOST_BYTES)], lambda _, data: found.append(data), MIB
-            )
-            return cls.model_validate_json(found[0] or b"")
+            found = read_documents(store, [MARKER], lambda _, data: cls.model_validate_json(data))
+            return found.get(MARKER)
         return None
 
 
