@@ -40,6 +40,8 @@ _T = TypeVar("_T")
 _READS_AT_ONCE, _WRITES_AT_ONCE = 32, 16
 _BYTES_AHEAD, _LARGEST_AHEAD, _HELD_BYTES = 10 * MIB, 16 * MIB, 8 * MIB
 _PAGE = 1000
+# They only wait for fsspec's event loop. Starting threads for each read would slow small ones.
+_READERS = ThreadPoolExecutor(2 * _READS_AT_ONCE, "xpool-read")
 
 
 @dataclass(frozen=True)
@@ -88,16 +90,16 @@ class ObjectStore(WritableStore):
             wanted, answer = pending.popleft()
             use(wanted, answer.result())
 
-        threads = ThreadPoolExecutor(ahead + 1)
         try:
             for wanted in ranges:
-                pending.append((wanted, threads.submit(self._read_range, wanted)))
+                pending.append((wanted, _READERS.submit(self._read_range, wanted)))
                 if len(pending) > ahead:
                     use_oldest()
             while pending:
                 use_oldest()
         finally:
-            threads.shutdown(wait=False)  # Neither an error nor Ctrl-C waits for the others.
+            for _, answer in pending:
+                answer.cancel()
 
     def size(self) -> int | None:
         return _size(self._fs.info(self._name))
