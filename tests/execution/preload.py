@@ -12,12 +12,12 @@ def dask_setup(worker):
 
     def watched(self, region, values):
         step = next(iter(region.values())).start
-        if self.place.name == "deadly" and step == 1:
+        if self.path.name == "deadly" and step == 1:
             os.kill(os.getpid(), signal.SIGKILL)
-        if self.place.name == "slow":
+        if self.path.name == "slow":
             time.sleep(0.1)
         write(self, region, values)
         with open(os.environ["BLOCK_LOG"], "a") as log:  # noqa: PTH123
-            print(self.place.name, step, os.getpid(), file=log)
+            print(self.path.name, step, os.getpid(), file=log)
 
     Chunked.write = watched

@@ -94,7 +94,7 @@ def test_an_interrupted_command_carries_on(tmp_path, number):
     command = ("-m", "xpool", "pool", "in.zarr", "out.zarr", *flags)
 
     def done():
-        journals = [Journal.load(path) for path in tmp_path.glob(".xpool-*/journal")]
+        journals = [Journal.parse(path.read_bytes()) for path in tmp_path.glob(".xpool-*/journal")]
         return sum(one.count_done(range(400)) for one in journals if one)
 
     def as_in_a_terminal():

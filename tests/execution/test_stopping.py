@@ -12,7 +12,6 @@ import numpy as np
 import pytest
 import rasterio.shutil
 import xarray as xr
-from xpool.formats.watching import Watched
 
 from tests.formats.helpers import opened
 from tests.formats.layouts import DIMS, LAYOUTS, noise
@@ -23,6 +22,7 @@ from xpool.cli.running import run_here
 from xpool.execution.run import run_job
 from xpool.execution.stages import StoppedError, Watcher
 from xpool.execution.threads import Threads
+from xpool.formats.deferred_errors import DeferringFile
 from xpool.formats.tiff import cog
 from xpool.graph import expr as expr
 from xpool.operations import merging as exprs
@@ -73,7 +73,7 @@ def test_every_reader_stops(tmp_path, layout):
 
 def open_streams():
     gc.collect()
-    return sum(type(one) is Watched for one in gc.get_objects())
+    return sum(type(one) is DeferringFile for one in gc.get_objects())
 
 
 def test_a_failed_read_of_hdf5_leaves_nothing_behind(tmp_path):
