@@ -22,14 +22,14 @@ from xpool.cli.running import run_here
 from xpool.execution.run import run_job
 from xpool.execution.stages import StoppedError, Watcher
 from xpool.execution.threads import Threads
+from xpool.formats.deferred_errors import DeferringFile
 from xpool.formats.tiff.cog import CogWriter
-from xpool.formats.watching import Watched
 from xpool.graph import expr as expr
 from xpool.operations import merging as exprs
 from xpool.planning.plan import make_plan
 from xpool.results.workspace import Workspace
 from xpool.schema.request import JobSpec
-from xpool.sources.opening import Anywhere
+from xpool.sources.opening import UnconfinedResolver
 from xpool.storage.paths import locate
 from xpool_kernels.stopping import Stop
 
@@ -57,7 +57,7 @@ def test_a_stopped_job_frees_its_thread(plane, folder, process):
             if any(one.running() for one in workers.unfinished.copy()):
                 threading.Timer(0.3, watcher.stop.set).start()
 
-        watcher.report, plan_for = report, partial(make_plan, spec, Anywhere())
+        watcher.report, plan_for = report, partial(make_plan, spec, UnconfinedResolver())
         with pytest.raises(StoppedError):
             run_job(spec, plan_for, locate(spec.inputs.target), "job", workers, watcher)
         assert pool.submit(int).result(30) == 0
@@ -73,7 +73,7 @@ def test_every_reader_stops(tmp_path, layout):
 
 def open_streams():
     gc.collect()
-    return sum(type(one) is Watched for one in gc.get_objects())
+    return sum(type(one) is DeferringFile for one in gc.get_objects())
 
 
 def test_a_failed_read_of_hdf5_leaves_nothing_behind(tmp_path):

@@ -29,9 +29,9 @@ def info(
     """Show what SOURCE holds, and what would be pooled along which dimensions."""
     # Imported on demand, so that --help and mistyped flags answer sooner.
     from xpool.inspection.describe import describe
-    from xpool.sources.opening import Anywhere, Sources
+    from xpool.sources.opening import Sources, UnconfinedResolver
 
-    dataset = Sources(Anywhere()).open([one.strip() for one in source], group)
+    dataset = Sources(UnconfinedResolver()).open([one.strip() for one in source], group)
     found = describe(dataset, None if dims is None else OPTIONS["dims"].syntax.parse(dims))
     if as_json:
         typer.echo(found.model_dump_json(indent=2))

@@ -15,10 +15,10 @@ from xpool.results.staging import basis_of
 from xpool.schema.capacity import Capacity
 from xpool.schema.documents import PlanDocument
 from xpool.schema.request import JobSpec, WeightsSource
-from xpool.sources.opening import Places, Sources
+from xpool.sources.opening import PathResolver, Sources
+from xpool.storage import holds_anything
 from xpool.storage.faults import storage_faults
 from xpool.storage.paths import StoragePath
-from xpool.storage.places import holds_anything
 from xpool.storage.stamps import Stamp
 
 
@@ -57,9 +57,9 @@ class Plan:
 
 
 @storage_faults()
-def make_plan(spec: JobSpec, places: Places, capacity: Capacity) -> Plan:
-    inputs, sources = spec.inputs, Sources(places, spec.inputs)
-    target = None if inputs.target is None else places.target(inputs.target)
+def make_plan(spec: JobSpec, resolver: PathResolver, capacity: Capacity) -> Plan:
+    inputs, sources = spec.inputs, Sources(resolver, spec.inputs)
+    target = None if inputs.target is None else resolver.target(inputs.target)
     dataset = sources.open(inputs.source, inputs.group)
     request = (PyramidRequest if spec.process == "pyramid" else Request).among(dict(inputs))
     if request.decode is False:
@@ -68,7 +68,7 @@ def make_plan(spec: JobSpec, places: Places, capacity: Capacity) -> Plan:
         request = replace(request, weights=sources.open_weights(inputs.weights))
     grad = None if inputs.grad is None else sources.open(inputs.grad)
     if target is not None:
-        check_no_input(target, sources, places.bounds(target))
+        check_no_input(target, sources, resolver.data_roots(target))
     output = choose_output_for(spec, dataset)
     request = replace(request, format=output.name)
     if isinstance(request, PyramidRequest):
