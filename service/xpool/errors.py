@@ -42,6 +42,11 @@ def listed(names: Iterable[object]) -> str:
     return ", ".join(quoted[:_MOST_NAMES]) + more or "none"
 
 
+def either(words: Iterable[str]) -> str:
+    *others, last = dict.fromkeys(words)
+    return f"{', '.join(others)} or {last}"
+
+
 @contextmanager
 def about(variable: object) -> Iterator[None]:
     """Name the variable in any refusal."""

@@ -19,7 +19,7 @@ import xarray as xr
 
 from tests.formats.helpers import opened, upload
 from tests.formats.layouts import DIMS, LAYOUTS, noise
-from xpool.formats.outputs import OUTPUTS
+from xpool.schema.formats import FORMATS, load
 from xpool.sources.series import join_files
 
 MIB = 2**20
@@ -88,7 +88,7 @@ def test_a_box_across_files(tmp_path, layout):
 def write(writer, path, shape, chunks, codec=None):
     values = da.random.default_rng(0).random(shape, "float32", chunks=chunks)
     dataset = xr.Dataset({"data": (DIMS, values)})
-    OUTPUTS[writer].writer("pool")([dataset], DIMS[1:], codec=codec).write(path, 1)
+    load(FORMATS[writer].writer)([dataset], DIMS[1:], codec=codec).write(path, 1)
 
 
 def memory_of_writing(writer, path, *layout):

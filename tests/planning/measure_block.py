@@ -21,7 +21,7 @@ def resident(kind):
 def measure(spec):
     plan = make_plan(spec, UnconfinedResolver(), Capacity.of_process(1, 2**30))
     with staged(plan.target, None) as staging:
-        staging.start_afresh(plan.basis(Stamp()), plan.tasks.output.name, plan.tasks.create)
+        staging.start_afresh(plan.basis(Stamp()), plan.tasks.format.name, plan.tasks.create)
         with staging.space.in_use() as space:
             stage = plan.tasks.stages(space)[0]
             stage.run(stage.count // 2)  # Imports and compiles.

@@ -8,10 +8,10 @@ from hypothesis import strategies as st
 
 from tests.pyramids import spec_of
 from xpool import PoolingError
-from xpool.formats.outputs import OUTPUTS
 from xpool.operations.levels import PyramidRequest, pyramid
 from xpool.planning.tasks import plan_tasks
 from xpool.schema.capacity import Capacity
+from xpool.schema.formats import FORMATS
 
 DIMS = ("time", "y", "x")
 SIZES = st.sampled_from([1, 3, 7, 64, 100, 500, 512, 1021, 4096, 30001])
@@ -40,7 +40,7 @@ def test_any_plan(shape, stored, memory, inputs):
     dataset = xr.Dataset({"v": source})
     levels = pyramid(dataset, PyramidRequest.among(dict(spec.inputs)))
     try:
-        tasks = plan_tasks(spec, dataset, levels, OUTPUTS["zarr"], capacity)
+        tasks = plan_tasks(spec, dataset, levels, FORMATS["zarr"], capacity)
     except PoolingError as error:
         assert "needs about" in str(error)
         reject()

@@ -8,6 +8,7 @@ import typer
 from xpool.cli.command import Command, with_parameters
 from xpool.cli.flags import job_flags, parse_spec
 from xpool.cli.printing import AsJson, print_written
+from xpool.schema.formats import endings
 from xpool.schema.request import JobSpec, Process
 from xpool_kernels import PoolingError
 
@@ -15,9 +16,9 @@ Source = Annotated[
     list[str], typer.Argument(metavar="SOURCE...", help="A file or store, or several in a series.")
 ]
 Grad = Annotated[str, typer.Argument(metavar="GRAD", help="The gradient of the forward result.")]
-Target = Annotated[str, typer.Argument(metavar="TARGET", help="Ends in .zarr, .nc or .tif.")]
+Target = Annotated[str, typer.Argument(metavar="TARGET", help=f"Ends in {endings('pool')}.")]
 _PyramidTarget = Annotated[
-    str, typer.Argument(metavar="TARGET", help="Ends in .zarr, .ome.zarr or .tif.")
+    str, typer.Argument(metavar="TARGET", help=f"Ends in .ome.zarr, {endings('pyramid')}.")
 ]
 
 

@@ -11,8 +11,8 @@ import typer
 
 from xpool.client import Client, Job, ServiceError
 from xpool.client.downloads import check_download, local_path
-from xpool.formats.outputs import choose_output
 from xpool.results.targets import check_apart
+from xpool.schema.formats import choose_format, is_named_ome
 from xpool.schema.request import FormatName, JobSpec
 from xpool.storage import holds_anything
 from xpool_kernels import PoolingError
@@ -101,18 +101,18 @@ def _check_target(spec: JobSpec, series: list[list[Path]]) -> Path:
     check_apart(path, chain(*series))
     for files in series[:1] + series[-1:]:
         check_unlike(path, files[-1], spec.inputs.group)
-    suffix = choose_output(spec.inputs.format, spec.inputs.target).suffixes[0]
+    suffix = choose_format(spec.inputs.format, spec.inputs.target).suffixes[0]
     check_download(path, suffix, spec.inputs.overwrite)
     return path
 
 
 def _format(spec: JobSpec) -> FormatName | None:
     """What the target's name implies, since the service does not see it."""
-    output = choose_output(spec.inputs.format, spec.inputs.target)
-    if output.is_one_file or spec.inputs.format:
-        return output.name
-    named_so = Path(str(spec.inputs.target)).name.lower().endswith(".ome.zarr")
-    return "ome-zarr" if named_so and spec.process == "pyramid" else None
+    inputs = spec.inputs
+    is_ome = spec.process == "pyramid" and is_named_ome(inputs.target)
+    name = choose_format(inputs.format, inputs.target, prefers_ome=is_ome).name
+    # Plain Zarr is left open, since the service knows if the source is an OME-Zarr.
+    return inputs.format if name == "zarr" else name
 
 
 def _remove_kept_result(job: Job) -> None:

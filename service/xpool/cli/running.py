@@ -33,7 +33,7 @@ def run_here(spec: JobSpec, *, plan_only: bool, scheduler: str | None, threads: 
         plan = plan_for(workers.capacity())
         assert plan.target is not None
         if plan_only:
-            check_target(plan.target, plan.tasks.output, overwrite=spec.inputs.overwrite)
+            check_target(plan.target, plan.tasks.format, overwrite=spec.inputs.overwrite)
             return plan
         for warning in plan.warnings:
             typer.echo(f"Warning: {warning}", err=True)

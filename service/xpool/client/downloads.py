@@ -6,17 +6,17 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from xpool.client.connection import Connection
-from xpool.formats.outputs import OUTPUTS, Output, choose_output
 from xpool.formats.zarr.completeness import check_complete
 from xpool.results.publishing import publish, restore_replaced
 from xpool.results.targets import check_target
+from xpool.schema.formats import FORMATS, Format, choose_format
 from xpool.storage.durability import sync
 from xpool.storage.files import File
 from xpool.storage.paths import is_url
 from xpool.storage.zipped import ZipStore
 from xpool_kernels import PoolingError
 
-_ZIP = Output("zarr", (".zip",), "application/zip")
+_ZIP = Format("zarr", "Zipped Zarr", suffixes=(".zip",))
 
 
 def save(
@@ -24,36 +24,36 @@ def save(
 ) -> Path:
     """``suffix`` tells the result's format. A Zarr store arrives as a zip file."""
     target = local_path(path).resolve()
-    output = check_download(target, suffix, overwrite)
+    format = check_download(target, suffix, overwrite)
     target.parent.mkdir(parents=True, exist_ok=True)
     with TemporaryDirectory(prefix=".xpool-", dir=target.parent) as scratch:
         with (result := Path(scratch, "download")).open("wb") as file:
             connection.receive_file(link, file)
         sync(result)
         if suffix == ".zarr":
-            result = _checked_store(result, unpack=output is not _ZIP)
+            result = _checked_store(result, unpack=format is not _ZIP)
         # Something may have appeared there meanwhile.
-        check_target(target, output, overwrite=overwrite, new=result)
+        check_target(target, format, overwrite=overwrite, new=result)
         try:
-            publish(result, target, output.name)
+            publish(result, target, format)
         finally:
             restore_replaced(result, target)
     return target
 
 
-def check_download(target: Path, suffix: str, overwrite: bool) -> Output:
+def check_download(target: Path, suffix: str, overwrite: bool) -> Format:
     """Refuses a target as for a job, or gives the form in which the result is saved there."""
-    output, named = choose_output(None, f"result{suffix}"), target.suffix.lower()
+    format, named = choose_format(None, f"result{suffix}"), target.suffix.lower()
     if suffix == ".zarr" and named == ".zip":
-        output = _ZIP
-    is_a_format = any(named in one.suffixes for one in (*OUTPUTS.values(), _ZIP))
-    if is_a_format and named not in output.suffixes:
+        format = _ZIP
+    is_a_format = any(named in one.suffixes for one in (*FORMATS.values(), _ZIP))
+    if is_a_format and named not in format.suffixes:
         raise PoolingError(
             f"The result is {suffix}, not {target.suffix}. End the path in {suffix}, "
             "or submit the job with another format."
         )
-    check_target(target, output, overwrite=overwrite)
-    return output
+    check_target(target, format, overwrite=overwrite)
+    return format
 
 
 def local_path(path: str | os.PathLike[str]) -> Path:

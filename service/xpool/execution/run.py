@@ -122,8 +122,8 @@ def _resume_or_start(
     if plan.capacity != capacity:
         plan = plan_for(capacity)
     staging.clear()
-    check_target(staging.target, plan.tasks.output, overwrite=spec.inputs.overwrite)
-    staging.start_afresh(plan.basis(stamp), plan.tasks.output.name, plan.tasks.create)
+    check_target(staging.target, plan.tasks.format, overwrite=spec.inputs.overwrite)
+    staging.start_afresh(plan.basis(stamp), plan.tasks.format.name, plan.tasks.create)
     return plan, before
 
 

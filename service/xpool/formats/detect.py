@@ -1,29 +1,21 @@
 """Opening a file by what it holds, whatever it is called."""
 
 import re
-from importlib import import_module
 
 import xarray as xr
 
-from xpool.errors import UnavailableError, explain
+from xpool.errors import UnavailableError, either, explain
 from xpool.formats.variables import lacks_codec
 from xpool.formats.zarr.conventions import with_stated_place
 from xpool.formats.zarr.reader import read_store
 from xpool.labels.dims import with_own_dims
+from xpool.schema.formats import FORMATS, HDF5, Format, find_reader, load
 from xpool.storage import open_store
 from xpool.storage.faults import storage_faults
 from xpool.storage.files import POINTS_ELSEWHERE, File
 from xpool.storage.paths import DataRoots, StoragePath
 from xpool_kernels import PoolingError
 
-_HDF5 = b"\x89HDF\r\n\x1a\n"
-_READERS = {
-    (b"CDF\x01", b"CDF\x02", b"CDF\x05"): "netcdf.netcdf3",
-    (_HDF5,): "netcdf.netcdf4",
-    (b"II*\x00", b"MM\x00*", b"II+\x00", b"MM\x00+"): "tiff.reader",
-    (b"\x93NUMPY",): "npy",
-    (b"PK\x03\x04",): "zarr.reader",
-}
 _AGAIN = "Copy or download it again."
 _CONVERT = "Convert it to NetCDF, Zarr or GeoTIFF."
 _LOOKALIKES = {
@@ -78,10 +70,9 @@ def _open(path: StoragePath, group: str | None, roots: DataRoots | None) -> xr.D
         return read_store(store, group)
     file = File(store, size)
     with file.cached():
-        reader = _reader(file)
-        # Imported on demand: GDAL takes long to load.
-        dataset: xr.Dataset = import_module(f"xpool.formats.{reader}").read(file, group)
-        dataset.encoding["reader"] = reader.partition(".")[0]
+        format, reader = _recognise(file)
+        dataset: xr.Dataset = load(reader)(file, group)
+        dataset.encoding["has_sidecars"] = bool(format.sidecars)
         return dataset
 
 
@@ -90,23 +81,21 @@ def _has_user_block(file: File) -> bool:
     with file.open() as stream:
         for power in range(9, (file.size - 1).bit_length()):
             stream.seek(2**power)
-            if stream.read(len(_HDF5)) == _HDF5:
+            if stream.read(8) in HDF5:
                 return True
     return False
 
 
-def _reader(file: File) -> str:
+def _recognise(file: File) -> tuple[Format, str]:
     with file.open() as stream:
         head = stream.read(4096)
     if not head:
         raise PoolingError(f"it is empty. {_AGAIN}")
-    for signatures, reader in _READERS.items():
-        if head.startswith(signatures):
-            return reader
-    if _has_user_block(file):
-        return "netcdf.netcdf4"
+    if found := find_reader(head) or (_has_user_block(file) and find_reader(HDF5[0])):
+        return found
     start = head.removeprefix(b"\xef\xbb\xbf").lstrip().lower()
     for signatures, reason in _LOOKALIKES.items():
         if start.startswith(signatures):
             raise PoolingError(reason)
-    raise PoolingError(f"it is not Zarr, NetCDF, TIFF or .npy. {_CONVERT}")
+    known = either(one.title for one in FORMATS.values() if one.readers)
+    raise PoolingError(f"it is not {known}. {_CONVERT}")

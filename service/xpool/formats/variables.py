@@ -114,7 +114,6 @@ def with_coordinates(variables: Mapping[str, xr.Variable], attrs: Mapping[str, A
         if variable.dtype.kind in "SUO":
             # It marks single characters, and Zarr cannot store it.
             variable.attrs.pop("_FillValue", None)
-    text = xr.coding.strings.CharacterArrayCoder()
     # A dimension that anything else lies along does not count letters.
     shared = {*variables} | {
         dim for one in variables.values() for dim in one.dims[: -1 if one.dtype == "S1" else None]
@@ -123,8 +122,15 @@ def with_coordinates(variables: Mapping[str, xr.Variable], attrs: Mapping[str, A
     check_labels(sum(loaded_bytes(name, one) for name, one in variables.items()))
     for name, variable in variables.items():
         check_chunk(name, variable)
-    joined = {**variables, **{name: text.decode(variables[name]).load() for name in texts}}
+    joined = {**variables, **{name: _as_words(variables[name]) for name in texts}}
     return xr.Dataset(joined, attrs=attrs).set_coords([name for name in named if name in joined])
+
+
+def _as_words(letters: xr.Variable) -> xr.Variable:
+    *dims, along = letters.dims
+    values, length = np.ascontiguousarray(letters.to_numpy()), letters.shape[-1]
+    words = values.view(f"S{length}")[..., 0] if length else np.zeros(values.shape[:-1], "S1")
+    return xr.Variable(dims, words, letters.attrs, letters.encoding | {"char_dim_name": along})
 
 
 def default_dims(ndim: int) -> tuple[str, ...]:

@@ -3,7 +3,7 @@
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal, TypeAlias, TypeVar, cast
 
 import xarray as xr
 
@@ -12,8 +12,14 @@ from xpool.labels.dims import RasterDims
 from xpool.schema.request import Codec
 from xpool.storage.paths import StoragePath
 
+_Path = TypeVar("_Path", bound=StoragePath)
 ChunkSizes: TypeAlias = Mapping[Hashable, Sizes]
 """By the name of the variable."""
+
+
+def sidecar_of(file: _Path) -> _Path:
+    """Where a writer puts what its file cannot hold. It is published with the file."""
+    return cast(_Path, file.with_name(f"{file.name}.aux.xml"))
 
 
 @dataclass(frozen=True)

@@ -11,10 +11,10 @@ from typing import BinaryIO
 from uuid import uuid4
 
 from xpool.errors import ConflictError, NotAllowedError
-from xpool.formats.outputs import OUTPUTS
 from xpool.jobs.model import Job
 from xpool.jobs.store import JobStore
 from xpool.results.staging import PREFIX
+from xpool.schema.formats import FORMATS
 from xpool.storage import open_store
 from xpool.storage.faults import storage_faults
 from xpool.storage.paths import DataRoots, StoragePath, is_in_any, is_inside, is_url, locate
@@ -77,7 +77,7 @@ class Files:
 
     def result(self, job: Job) -> StoragePath:
         if job.target is None:
-            return self._results.path / job.id / f"result{OUTPUTS[job.format].suffixes[0]}"
+            return self._results.path / job.id / f"result{FORMATS[job.format].suffixes[0]}"
         return locate(job.target) if is_url(job.target) else Path(job.target)
 
     @storage_faults()

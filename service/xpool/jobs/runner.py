@@ -82,7 +82,7 @@ class Runner:
         plan = self._plan_for(spec, self._workers.capacity())
         if plan.target is not None:
             self._check_unclaimed(plan)
-            check_target(plan.target, plan.tasks.output, overwrite=spec.inputs.overwrite)
+            check_target(plan.target, plan.tasks.format, overwrite=spec.inputs.overwrite)
         return plan
 
     def submit(self, spec: JobSpec, idempotency_key: str | None, raw: bool = False) -> Job:
@@ -145,7 +145,7 @@ class Runner:
             self._check_unclaimed(plan)
             target = None if plan.target is None else str(plan.target)
             job = self._store.add(
-                spec, plan.tasks.output.name, target, plan.warnings, idempotency_key, raw
+                spec, plan.tasks.format.name, target, plan.warnings, idempotency_key, raw
             )
             if (
                 self._idle > len(self._fresh_plans)

@@ -4,6 +4,7 @@ from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, fields, replace
 from typing import Any, ClassVar, Self
 
+from xpool.schema.formats import Format
 from xpool_kernels.padding import parse_modes
 from xpool_kernels.pooling import Options
 
@@ -17,7 +18,7 @@ class Request(Options):
     dims: Sequence[Hashable] | None = None
     variables: str | Sequence[Hashable] | None = None
     decode: bool | None = None
-    format: str | None = None
+    format: Format | None = None
     """That of the result's file, which limits what it can hold. None in memory."""
     has_levels: ClassVar[bool] = False
 

@@ -48,9 +48,9 @@ class Selection:
 def select(dataset: xr.Dataset, request: Request, *, backward: bool = False) -> Selection:
     asked = find_data(dataset) if request.variables is None else _asked(dataset, request.variables)
     planes = find_planes(dataset, asked, request.dims)
-    is_image = request.format in ("geotiff", "ome-zarr")
+    image = request.format if request.format and request.format.is_image else None
     # An image has no room for the terms, and a gradient no use for them.
-    takes_terms = not (backward or is_image)
+    takes_terms = not (backward or image)
     terms = formula_terms(dataset, labels_of(dataset, asked)) if takes_terms else []
     terms = [name for name in terms if name in dataset.data_vars and name not in asked]
 
@@ -65,8 +65,8 @@ def select(dataset: xr.Dataset, request: Request, *, backward: bool = False) -> 
     for name in (*asked, *terms):
         variable, plane = dataset.variables[name], planes.get(name, dims)
         if {*plane}.isdisjoint(variable.dims) and variable.dims not in maps:
-            if is_image and not backward:
-                left_out[name] = f"format {request.format} holds only planes, unlike zarr"
+            if image and not backward:
+                left_out[name] = f"format {image.name} holds only planes, unlike zarr"
             else:
                 copied.append(name)
         elif reason := _obstacle(variable, plane, backward) or _misfit(

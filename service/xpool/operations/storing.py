@@ -72,7 +72,9 @@ def stored_type(variable: xr.Variable, decoding: Decoding) -> DType:
 def asked_dtype(variable: xr.Variable, decoding: Decoding, reduction: str, request: Request) -> Any:
     """Images stay images: in a pyramid, and in a GeoTIFF that needs whole numbers for its greys."""
     is_shaded = has_grey_ramp(variable) or WHITE_IS_ZERO in colours(variable.attrs)
-    stays_an_image = request.has_levels or (is_shaded and request.format == "geotiff")
+    stays_an_image = request.has_levels or (
+        is_shaded and request.format and request.format.is_image
+    )
     is_plain = stored_type(variable, decoding).kind in "iu" and not decoding.packing
     keeps_type = stays_an_image and is_plain and REDUCTIONS[reduction].is_average
     return "same" if request.dtype is None and keeps_type else request.dtype
@@ -106,10 +108,10 @@ def find_storage(
         return None
     if asked is None and not (selects and can_hold and (request.format or not packing)):
         return None
-    if not can_hold:
+    if request.format and not can_hold:
         raise PoolingError(
-            f"Format {request.format} cannot hold its packing. Set a float dtype, or use format "
-            f"{'geotiff' if packing and packing.is_by_band else 'zarr'}."
+            f"Format {request.format.name} cannot hold its packing. Set a float dtype, or use "
+            f"format {'geotiff' if packing and packing.is_by_band else 'zarr'}."
         )
 
     marker = as_cell(request.nodata, dtype) if marker is None and not packing else marker
@@ -141,9 +143,8 @@ def rounding_warnings(source: xr.Dataset, results: Mapping[Hashable, Computed]) 
 
 
 def _can_hold(request: Request, packing: Packing | None) -> bool:
-    if packing is None or request.format in (None, "geotiff"):
-        return True
-    return request.format != "ome-zarr" and not packing.is_by_band
+    held = request.format.packing if request.format else "by band"
+    return packing is None or held == "by band" or (held != "none" and not packing.is_by_band)
 
 
 def _is_same(asked: Any) -> bool:

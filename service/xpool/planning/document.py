@@ -40,7 +40,7 @@ def describe(tasks: TaskPlan, of_sources: Sequence[str]) -> PlanDocument:
     return PlanDocument(
         process=tasks.process,
         dims=(rows, columns),
-        format=tasks.output.name,
+        format=tasks.format.name,
         blocks=tasks.blocks,
         stored_bytes=stored,
         decoded_bytes=decoded,

@@ -3,7 +3,8 @@
 from dataclasses import dataclass, replace
 from functools import cached_property
 
-from xpool.formats.outputs import choose_output_for
+import xarray as xr
+
 from xpool.labelled.objects import undecoded_data
 from xpool.operations import Request, backward, forward
 from xpool.operations.levels import Levels, PyramidRequest, pyramid
@@ -14,12 +15,14 @@ from xpool.results.lookalikes import check_no_input
 from xpool.results.staging import basis_of
 from xpool.schema.capacity import Capacity
 from xpool.schema.documents import PlanDocument
+from xpool.schema.formats import Format, choose_format, endings, is_named_ome
 from xpool.schema.request import JobSpec, WeightsSource
 from xpool.sources.opening import PathResolver, Sources
 from xpool.storage import holds_anything
 from xpool.storage.faults import storage_faults
 from xpool.storage.paths import StoragePath
 from xpool.storage.stamps import Stamp
+from xpool_kernels import PoolingError
 
 
 @dataclass(frozen=True)
@@ -69,13 +72,28 @@ def make_plan(spec: JobSpec, resolver: PathResolver, capacity: Capacity) -> Plan
     grad = None if inputs.grad is None else sources.open(inputs.grad)
     if target is not None:
         check_no_input(target, sources, resolver.data_roots(target))
-    output = choose_output_for(spec, dataset)
-    request = replace(request, format=output.name)
+    format = _choose_format(spec, dataset)
+    request = replace(request, format=format)
     if isinstance(request, PyramidRequest):
         levels = pyramid(dataset, request)
     else:
         layout = forward(dataset, request) if grad is None else backward(dataset, grad, request)
         levels = Levels([layout])
     return Plan(
-        spec, plan_tasks(spec, dataset, levels, output, capacity), sources, capacity, target
+        spec, plan_tasks(spec, dataset, levels, format, capacity), sources, capacity, target
     )
+
+
+def _choose_format(spec: JobSpec, source: xr.Dataset) -> Format:
+    inputs, process = spec.inputs, spec.process
+    is_ome = is_named_ome(inputs.target) or (
+        bool(source.encoding.get("ome")) and inputs.zarr_format == 3
+    )
+    format = choose_format(
+        inputs.format, inputs.target, prefers_ome=is_ome and process == "pyramid"
+    )
+    if not format.writer_for(process):
+        raise PoolingError(
+            f"A {process} cannot be {format.name}. End the target in {endings(process)}."
+        )
+    return format

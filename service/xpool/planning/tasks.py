@@ -11,7 +11,6 @@ from typing import Any
 import xarray as xr
 
 from xpool.errors import about, listed
-from xpool.formats.outputs import Output
 from xpool.formats.writer import FileWriter, StoreWriter
 from xpool.graph.expr import Sizes
 from xpool.operations import ResultLayout
@@ -23,6 +22,7 @@ from xpool.planning.sweeps import OutputArray, StoredArray, Sweep
 from xpool.results.chunked import Chunked
 from xpool.results.workspace import Workspace
 from xpool.schema.capacity import Capacity
+from xpool.schema.formats import Format, load
 from xpool.schema.request import JobSpec
 from xpool_kernels import PoolingError
 
@@ -46,7 +46,7 @@ class TaskPlan:
     job can resume."""
 
     process: str
-    output: Output
+    format: Format
     writer: StoreWriter | FileWriter
     layouts: Sequence[ResultLayout]
     """For each level."""
@@ -81,7 +81,7 @@ class TaskPlan:
         if isinstance(self.writer, FileWriter):
             finals = [{one.name: arrays[one].array for one in level} for level in self._finals()]
             write = partial(_write_file, self.writer, space, finals, self.threads)
-            stages.append(Stage(f"write_{self.output.name}", 1, write, "Writing the file"))
+            stages.append(Stage(f"write_{self.format.name}", 1, write, "Writing the file"))
         return stages
 
     def _finals(self) -> list[list[OutputArray]]:
@@ -100,10 +100,10 @@ class TaskPlan:
 
 
 def plan_tasks(
-    spec: JobSpec, source: xr.Dataset, levels: Levels, output: Output, capacity: Capacity
+    spec: JobSpec, source: xr.Dataset, levels: Levels, format: Format, capacity: Capacity
 ) -> TaskPlan:
     inputs, layouts = spec.inputs, [with_small_variables_read(one) for one in levels.layouts]
-    writer = output.writer(spec.process)(
+    writer = load(str(format.writer_for(spec.process)))(
         levels=[one.with_placeholders() for one in layouts],
         raster=layouts[0].raster,
         reductions=layouts[0].reductions,
@@ -123,7 +123,7 @@ def plan_tasks(
             for stage, sweep in _sweeps(planner, replace(levels, layouts=layouts), name):
                 stages[stage].append(sweep)
     sweeps = [stages[number] for number in sorted(stages)]
-    return TaskPlan(spec.process, output, writer, layouts, sweeps, warnings, capacity.threads)
+    return TaskPlan(spec.process, format, writer, layouts, sweeps, warnings, capacity.threads)
 
 
 def _sweeps(planner: Planner, levels: Levels, name: Hashable) -> Iterator[tuple[int, Sweep]]:

@@ -12,7 +12,6 @@ from xpool.labels.roles import find_data
 from xpool.results.targets import check_apart, check_writable, write_errors_explained
 from xpool.sources.opening import Sources
 from xpool.storage import holds_anything
-from xpool.storage.files import File
 from xpool.storage.paths import DataRoots, StoragePath
 from xpool_kernels import PoolingError
 
@@ -44,8 +43,8 @@ def check_unlike(
         given = _opened(source, group, None)
     if found is not None and given is not None:
         # A result may have its source's shape, but it has one more step in its history.
-        steps = len(_steps(target, found))
-        if steps and steps != len(_steps(source, given)):
+        steps = len(_steps(found))
+        if steps and steps != len(_steps(given)):
             return
         twins = product(find_data(given), find_data(found))
         is_alike |= any(_are_twins(given[ours], found[theirs]) for ours, theirs in twins)
@@ -68,15 +67,8 @@ def _opened(path: StoragePath, group: str | None, roots: DataRoots | None) -> xr
     return None
 
 
-def _steps(path: StoragePath, dataset: xr.Dataset) -> list[str]:
-    if dataset.encoding.get("reader") != "tiff":
-        return own_steps(dataset.attrs)
-    # Imported on demand: GDAL takes long to load.
-    from xpool.formats.tiff.gdal_files import IMAGE, reading
-
-    # The first release left the source's history on the bands, where it hides the file's own.
-    with reading({IMAGE: File.at(path)}) as raster:
-        return own_steps(raster.tags()) + own_steps(raster.tags(1))
+def _steps(dataset: xr.Dataset) -> list[str]:
+    return own_steps(dataset.attrs | dataset.encoding)
 
 
 def _are_siblings(target: StoragePath, source: StoragePath) -> bool:

@@ -4,10 +4,10 @@ from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
-from xpool.formats.outputs import sidecar_of
+from xpool.formats.writer import sidecar_of
 from xpool.formats.zarr.marker import MARKER, marking
-from xpool.results.targets import INCOMPLETE, SIDECARS
-from xpool.schema.request import FormatName
+from xpool.results.targets import INCOMPLETE, found_sidecars
+from xpool.schema.formats import Format
 from xpool.storage import open_store
 from xpool.storage.durability import sync
 from xpool.storage.objects import ObjectStore, is_metadata
@@ -32,12 +32,12 @@ def hold_back_metadata(result: StoragePath) -> None:
 def publish(
     result: StoragePath,
     target: StoragePath,
-    format: FormatName,
+    format: Format,
     between: Callable[[], None] = lambda: None,
 ) -> None:
     """``result`` has a folder to itself. ``between`` is called now and then, and raises to stop."""
-    if format == "geotiff":
-        _replace_sidecars(result, target)
+    if format.sidecars and open_store(result).is_file():
+        _replace_sidecars(result, target, format)
     match open_store(result), open_store(target):
         case ObjectStore() as staged, ObjectStore() as final:
             _copy(staged, final, between)
@@ -51,13 +51,10 @@ def restore_replaced(result: StoragePath, target: StoragePath) -> None:
         replaced.rename(str(target))
 
 
-def _replace_sidecars(result: StoragePath, target: StoragePath) -> None:
+def _replace_sidecars(result: StoragePath, target: StoragePath, format: Format) -> None:
     """GDAL would show the old GeoTIFF's overviews and statistics with the new one."""
-    if not open_store(result).is_file():
-        return
-    for ending in SIDECARS:
-        if (sidecar := open_store(target.with_name(target.name + ending))).is_file():
-            sidecar.delete()
+    for sidecar in found_sidecars(target, format):
+        sidecar.delete()
     if (own := open_store(sidecar_of(result)).read()) is not None:
         # A copy is moved, so that the next try finds the original.
         (copy := open_store(result.with_name("sidecar"))).write(own, durably=True)

@@ -6,7 +6,6 @@ from contextlib import contextmanager
 from hashlib import sha256
 from uuid import uuid4
 
-from xpool.formats.outputs import OUTPUTS
 from xpool.results import publishing
 from xpool.results.build import BUILD
 from xpool.results.journal import Basis, Journal
@@ -14,6 +13,7 @@ from xpool.results.locks import LOCK, locked
 from xpool.results.targets import INCOMPLETE, check_target
 from xpool.results.workspace import Workspace
 from xpool.schema.capacity import Capacity
+from xpool.schema.formats import FORMATS
 from xpool.schema.request import FormatName, JobSpec
 from xpool.storage import holds_anything, open_store
 from xpool.storage.faults import storage_faults
@@ -68,7 +68,7 @@ class Staging:
         space = self.space
         space.create()
         create(space)
-        if not OUTPUTS[format].is_one_file:
+        if not FORMATS[format].is_one_file:
             publishing.hold_back_metadata(space.result)
         open_store(space.folder).sync_tree()
         self.save()
@@ -86,7 +86,7 @@ class Staging:
             return
         # In an object store, a try that was cut off may have copied the whole result.
         overwrite = overwrite or (phase == "publishing" and is_copied)
-        check_target(self.target, OUTPUTS[self.journal.format], overwrite=overwrite, new=result)
+        check_target(self.target, FORMATS[self.journal.format], overwrite=overwrite, new=result)
 
     def publish(self, between: Callable[[], None]) -> None:
         def check() -> None:
@@ -99,7 +99,7 @@ class Staging:
             self._abort_copies()
             self.journal.phase = "publishing"
             self._journal_file.write(self.journal.model_dump_json().encode(), durably=True)
-            publishing.publish(self.space.result, self.target, self.journal.format, check)
+            publishing.publish(self.space.result, self.target, FORMATS[self.journal.format], check)
             self.journal.phase = "published"
             self.save()
 

@@ -7,7 +7,7 @@ from itertools import islice
 from pathlib import Path
 from typing import Self
 
-from xpool.formats.outputs import sidecar_of
+from xpool.formats.writer import sidecar_of
 from xpool.storage import open_store
 from xpool.storage.paths import StoragePath
 from xpool.storage.stores import WritableStore

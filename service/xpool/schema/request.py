@@ -19,6 +19,7 @@ from pydantic_core import PydanticCustomError
 
 from xpool.errors import listed
 from xpool.schema import syntax
+from xpool.schema.formats import WRITTEN
 from xpool.schema.option import Choice, Option, Section, choices_of, takes
 from xpool_kernels.checks import as_keyword
 from xpool_kernels.padding import Extreme, Mode, Same
@@ -26,7 +27,6 @@ from xpool_kernels.pooling import EngineName
 from xpool_kernels.reductions import REDUCTIONS
 
 Process: TypeAlias = Literal["pool", "backward", "pyramid"]
-FormatName: TypeAlias = Literal["zarr", "netcdf", "geotiff", "ome-zarr"]
 Codec: TypeAlias = Literal["lz4", "zstd", "deflate", "none"]
 PROCESSES: tuple[Process, ...] = get_args(Process)
 MOST_ERRORS = 200
@@ -47,10 +47,8 @@ _MODES = choices_of(
     wrap="The far side (wrap)",
 )
 _FORMATS = {
-    "zarr": Choice("Zarr"),
-    "ome-zarr": Choice("OME-Zarr", _PYRAMID),
-    "netcdf": Choice("NetCDF", _WINDOWED),
-    "geotiff": Choice("GeoTIFF"),
+    name: Choice(one.title, tuple(filter(one.writer_for, PROCESSES)))
+    for name, one in WRITTEN.items()
 }
 _ENGINES = choices_of(EngineName, numba="Numba", numpy="NumPy")
 _PER_VARIABLE = Option(
@@ -70,8 +68,10 @@ _WEIGHTS_FILE = Option(
 
 if TYPE_CHECKING:
     _Reduction: TypeAlias = str
+    FormatName: TypeAlias = str
 else:
     _Reduction = Literal[*_REDUCTIONS]
+    FormatName = Literal[*WRITTEN]
 _Positive: TypeAlias = Annotated[StrictInt, Field(ge=1)]
 _Pair: TypeAlias = _Positive | tuple[_Positive, _Positive]
 _Width: TypeAlias = Annotated[StrictInt, Field(ge=0)]
@@ -224,7 +224,6 @@ OPTIONS = {
     name: next(one for one in info.metadata if isinstance(one, Option)).completed(name, info)
     for name, info in Inputs.model_fields.items()
 }
-FORMATS = {process: OPTIONS["format"].keywords(process) for process in PROCESSES}
 
 
 def options_of(process: Process) -> dict[str, Option]:
@@ -254,11 +253,11 @@ class JobSpec(_StrictModel):
         for name, option in options_of(process).items():
             if option.required and name not in given:
                 raise _refusal(name, f"{name} is required. {option.describe(process)}")
-        if inputs.format not in (None, *FORMATS[process]):
+        if inputs.format not in (None, *(formats := OPTIONS["format"].keywords(process))):
             raise _refusal(
                 "format",
                 f"A {process} job cannot write {inputs.format}. "
-                f"Set format to one of {listed(FORMATS[process])}.",
+                f"Set format to one of {listed(formats)}.",
             )
         return self
 

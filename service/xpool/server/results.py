@@ -9,13 +9,13 @@ from urllib.parse import quote
 from fastapi import APIRouter, HTTPException, Query, Request, Response
 from fastapi.responses import FileResponse, HTMLResponse
 
-from xpool.formats.outputs import OUTPUTS
 from xpool.formats.zarr.completeness import LostChunkError, may_be_absent
 from xpool.formats.zarr.reader import is_store
 from xpool.jobs.files import Files
 from xpool.jobs.model import Job
 from xpool.jobs.store import JobStore
 from xpool.schema.documents import ReadToken, ResultLink, Results
+from xpool.schema.formats import FORMATS
 from xpool.server.downloads import confined, file_response, zip_response
 from xpool.server.jobs import OGC_RELATIONS, find_job
 from xpool.server.problems import OgcError, documented
@@ -63,13 +63,13 @@ def router(store: JobStore, files: Files, tokens: Tokens) -> APIRouter:
         if not (job := find_job(store, job_id)).has_ended:
             raise OgcError(404, "result-not-ready", _no_result(job))
         finished(store, files, job_id)
-        output = OUTPUTS[job.format]
+        format = FORMATS[job.format]
         href = str(request.url_for("read_result", job_id=job.id, path=_name(job)))
         if job.raw and response is None:
-            link = f'<{href}>; rel="{OGC_RELATIONS}/results"; type="{output.media_type}"'
+            link = f'<{href}>; rel="{OGC_RELATIONS}/results"; type="{format.media_type}"'
             return Response(status_code=204, headers={"Link": link})
-        download = href if output.is_one_file else f"{href}.zip"
-        result = ResultLink(href=href, type=output.media_type, download=download)
+        download = href if format.is_one_file else f"{href}.zip"
+        result = ResultLink(href=href, type=format.media_type, download=download)
         return Results(result=result, target=job.target)
 
     @routes.get("/jobs/{job_id}/read-token")
@@ -84,12 +84,12 @@ def router(store: JobStore, files: Files, tokens: Tokens) -> APIRouter:
         """The result's file, one key of its Zarr store, or that store as a zip."""
         job, location = finished(store, files, job_id)
         result = open_store(location)
-        output, (name, _, key) = OUTPUTS[job.format], path.partition("/")
+        format, (name, _, key) = FORMATS[job.format], path.partition("/")
         filename = location.name if job.target else f"{job.id}{location.suffix}"
         with storage_faults():
-            if output.is_one_file and path == _name(job):
-                return file_response(result, request, output.media_type, filename)
-            if not output.is_one_file and path == f"{_name(job)}.zip":
+            if format.is_one_file and path == _name(job):
+                return file_response(result, request, format.media_type, filename)
+            if not format.is_one_file and path == f"{_name(job)}.zip":
                 check = partial(finished, store, files, job_id)
                 try:
                     return zip_response(result, request, f"{filename}.zip", check)
@@ -98,7 +98,7 @@ def router(store: JobStore, files: Files, tokens: Tokens) -> APIRouter:
             if name == _name(job) and (found := result.member(key.rstrip("/"))):
                 if found.is_file():
                     return file_response(found, request, "application/octet-stream")
-                if not output.is_one_file and found.names():
+                if not format.is_one_file and found.names():
                     return _listing(found.path, request.url.path)
             is_chunk = name == _name(job) and _CHUNK.fullmatch(key)
             if is_chunk and not may_be_absent(confined(result), key):
@@ -110,7 +110,7 @@ def router(store: JobStore, files: Files, tokens: Tokens) -> APIRouter:
 
 
 def _name(job: Job) -> str:
-    return f"result{OUTPUTS[job.format].suffixes[0]}"
+    return f"result{FORMATS[job.format].suffixes[0]}"
 
 
 def _no_result(job: Job) -> str:
@@ -128,7 +128,7 @@ def _is_whole(job: Job, result: StoragePath) -> bool:
     # The target was resolved when the job was accepted. A link put there since leads elsewhere.
     if real_path(result) != result:
         return False
-    return open_store(result).is_file() if OUTPUTS[job.format].is_one_file else is_store(result)
+    return open_store(result).is_file() if FORMATS[job.format].is_one_file else is_store(result)
 
 
 def _listing(folder: StoragePath, url: str) -> HTMLResponse:

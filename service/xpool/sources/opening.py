@@ -71,7 +71,7 @@ class _Opened:
     outline: str
     file: Stamp | None
     """From just before it was opened; None for a folder."""
-    is_tiff: bool
+    has_sidecars: bool
     arrays: Sequence[tuple[str, int]]
     """In a folder, the path and the rank of each array that is read, the largest first."""
 
@@ -159,7 +159,7 @@ class Sources:
 
     def were_opened_as(self, now: Mapping[str, Stamp]) -> bool:
         """Unknown for stores and sidecars, which planning reads but does not list."""
-        return all(one.file == now[one.name] and not one.is_tiff for one in self._opened)
+        return all(one.file == now[one.name] and not one.has_sidecars for one in self._opened)
 
     def _open_all(
         self, location: Location, group: str | None, named: Collection[str]
@@ -189,10 +189,12 @@ class Sources:
             for one in sorted(used.values(), key=lambda one: -one.size)
             if file is None and "array" in one.encoding
         ]
-        is_tiff = dataset.encoding.get("reader") == "tiff"
-        if file and not is_tiff:
+        has_sidecars = bool(dataset.encoding.get("has_sidecars"))
+        if file and not has_sidecars:
             dataset.encoding["identity"] = (file, group)
-        return _Opened(name, path, _outline(dataset.attrs, used), file, is_tiff, arrays), dataset
+        return _Opened(
+            name, path, _outline(dataset.attrs, used), file, has_sidecars, arrays
+        ), dataset
 
     def _parts(self, one: _Opened, between: Callable[[], None]) -> Iterator[Stamp]:
         store = open_store(one.path)
@@ -201,7 +203,7 @@ class Sources:
             for part in (store / path).array_stamps(ndim):
                 between()
                 yield part
-        if one.is_tiff:
+        if one.has_sidecars:
             yield from _sidecar_stamps(one.path, self._resolver.data_roots(one.path))
 
 

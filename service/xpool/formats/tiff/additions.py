@@ -11,7 +11,9 @@ from xpool.boxes import MIB
 from xpool.errors import UnavailableError
 from xpool.formats.tiff.gdal_files import IMAGE, page_of, reading
 from xpool.formats.tiff.reader import end_of_pixels, find_directories
+from xpool.formats.writer import sidecar_of
 from xpool.labels.attributes import own_steps
+from xpool.storage import open_store
 from xpool.storage.files import File
 from xpool.storage.paths import StoragePath
 from xpool_kernels import PoolingError
@@ -21,7 +23,7 @@ _CLASSES = ("GDALRasterAttributeTable", "CategoryNames")
 _COMPUTED = ("STATISTICS_", "PyramidResamplingType")
 
 
-def in_tiff(file: File) -> str | None:
+def in_tiff(file: File, new: StoragePath | None) -> str | None:
     """xpool writes every directory ahead of the pixels, and an editor writes at the end."""
     try:
         with reading({IMAGE: file}) as raster:
@@ -41,7 +43,20 @@ def in_tiff(file: File) -> str | None:
     return None
 
 
-def is_more_than(sidecar: StoragePath, tiff: StoragePath) -> bool:
+def in_sidecars(target: StoragePath, new: StoragePath | None) -> str | None:
+    """Publishing removes them, so they may hold only what can be computed again."""
+    for ending in (".msk", ".vat.dbf"):
+        if open_store(sidecar := target.with_name(target.name + ending)).is_file():
+            return repr(sidecar.name)
+    # The new result's own is there if publishing was cut off.
+    tiffs = [target] * open_store(target).is_file() + ([new] if new else [])
+    has_labels = tiffs and open_store(sidecar := sidecar_of(target)).is_file()
+    if has_labels and all(_is_more_than(sidecar, tiff) for tiff in tiffs):
+        return f"labels in {sidecar.name!r}"
+    return None
+
+
+def _is_more_than(sidecar: StoragePath, tiff: StoragePath) -> bool:
     """Whether an .aux.xml holds more than statistics and what the TIFF itself says."""
     if File.at(sidecar).size > _MOST_BYTES:
         return True

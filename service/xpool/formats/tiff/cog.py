@@ -12,15 +12,13 @@ from xml.etree import ElementTree
 import numpy as np
 import rasterio
 import rasterio.shutil
-from rasterio._err import CPLE_BaseError
-from rasterio.errors import RasterioError
 from rasterio.session import DummySession
 
 from xpool.errors import explain
-from xpool.formats.outputs import sidecar_of
 from xpool.formats.raster_grid import find_grid
 from xpool.formats.tiff.tags import colour_options
 from xpool.formats.tiff.writer import GeoTiffWriter, find_layers, write_layers
+from xpool.formats.writer import sidecar_of
 from xpool.labels.bands import has_alpha
 from xpool.schema.request import Codec
 from xpool_kernels import PoolingError
@@ -76,7 +74,8 @@ class CogWriter(GeoTiffWriter):
                 with _emptied_on_stop(parts):
                     rasterio.shutil.copy(joined, path, "GTiff", copy_src_overviews=True, **options)
                 is_whole = all(_has_all_tiles(path, level) for level in range(len(levels)))
-        except (CPLE_BaseError, RasterioError, ElementTree.ParseError) as error:
+        except Exception as error:  # GDAL's errors have no public base class.
+            current_stop().check()
             raise _cut_short(explain(error)) from error
         if not is_whole:
             raise _cut_short("some tiles are missing")

@@ -65,6 +65,8 @@ def read(file: File, group: str | None) -> xr.Dataset:
         history = {"history": attrs.pop("history")} if "history" in attrs else {}
         dataset = xr.Dataset({UNNAMED: _pixels(raster, files, level, pages, attrs)}, attrs=history)
         dataset.coords["band"] = np.arange(1, dataset.sizes["band"] + 1)
+        # Results of the first release have the source's on the bands, which hides the file's own.
+        dataset.encoding["history"] = "\n".join(raster.tags(n).get("history", "") for n in (0, 1))
         if others := total - len(pages):
             warning = f"Left out {others} of {total} pages (not of the first one's size)."
             dataset.encoding["warnings"] = [warning]

@@ -10,11 +10,11 @@ from rasterio.io import MemoryFile
 from xpool.formats.placing import Placement
 from xpool.formats.tiff.gdal_files import HANDLERS, IMAGE, TiffFiles, reading
 from xpool.formats.variables import check_declared
+from xpool.schema.formats import TIFF
 from xpool.storage import open_store
 from xpool.storage.files import File
 from xpool_kernels import PoolingError
 
-_TIFF_SIGNATURES = (b"II*\x00", b"MM\x00*", b"II+\x00", b"MM\x00+")
 _MASK, DBASE = f"{IMAGE}.msk", f"{IMAGE}.vat.dbf"
 
 
@@ -80,7 +80,7 @@ def _sidecars(file: File) -> dict[str, str]:
 def _check_mask(mask: File) -> None:
     """GDAL would open it with any driver."""
     with mask.open() as stream:
-        if not stream.read(4).startswith(_TIFF_SIGNATURES):
+        if not stream.read(4).startswith(TIFF):
             raise PoolingError(
                 f"its mask {mask.store.path.name!r} is not a TIFF. Remove that file."
             )

@@ -14,13 +14,12 @@ from rasterio.io import MemoryFile
 from rasterio.windows import Window
 
 from xpool.errors import listed
-from xpool.formats.outputs import sidecar_of
 from xpool.formats.pieces import pieces
 from xpool.formats.raster_grid import find_grid
 from xpool.formats.tiff import attribute_tables
 from xpool.formats.tiff import tags as geotiff_tags
 from xpool.formats.tiff.gdal_files import HANDLERS, writing
-from xpool.formats.writer import FileWriter
+from xpool.formats.writer import FileWriter, sidecar_of
 from xpool.labels.dims import RasterDims
 from xpool.labels.roles import find_data
 from xpool.schema.request import Codec

@@ -1,13 +1,17 @@
-"""Store and metadata of a Zarr result that its marker does not account for."""
+"""Keys and metadata of a Zarr result that its marker does not account for."""
 
 import json
 import re
+import zipfile
 from collections.abc import Callable
 from typing import Any
 
 from xpool.formats.zarr.completeness import HAS_FILL_CHUNKS, array_of, written_grids
 from xpool.formats.zarr.marker import DOCUMENTS, MARKER, Marker, digest, read_documents
+from xpool.storage.files import File
+from xpool.storage.paths import StoragePath
 from xpool.storage.stores import Store, WritableStore
+from xpool.storage.zipped import ZipStore
 
 # What a file manager, a network disk or GDAL's statistics leave by themselves.
 _LITTER = re.compile(r"\.DS_Store|\._.*|Thumbs\.db|\.nfs[0-9a-f]+|pam\.aux\.xml")
@@ -18,6 +22,14 @@ _CHUNK_NAME = re.compile(r"c|\d+(\.\d+)*")
 def is_zarr_name(name: str) -> bool:
     """Whether a result could have a file of this name."""
     return name in OWN_NAMES or bool(_CHUNK_NAME.fullmatch(name) or _LITTER.fullmatch(name))
+
+
+def in_zip(file: File, new: StoragePath | None) -> str | None:
+    try:
+        store = ZipStore.of(file)
+    except (zipfile.BadZipFile, ValueError):
+        return None
+    return in_store(store, marker) if (marker := Marker.read(store)) else None
 
 
 def in_folder(store: WritableStore, marker: Marker) -> str | None:

@@ -9,7 +9,6 @@ import numpy as np
 import xarray as xr
 from zarr.codecs import BloscCodec
 
-from xpool.formats.outputs import is_named_ome
 from xpool.formats.writer import ChunkSizes, StoreWriter
 from xpool.formats.zarr.conventions import declared, place_attributes
 from xpool.formats.zarr.reader import store_at
@@ -18,6 +17,7 @@ from xpool.labels.dims import RasterDims
 from xpool.labels.fills import numbers
 from xpool.labels.georeferencing import metres_per_unit
 from xpool.labels.roles import find_data, find_grid_mappings
+from xpool.schema.formats import is_named_ome
 from xpool.schema.request import Codec
 from xpool.storage.paths import StoragePath
 from xpool.storage.stores import METADATA

@@ -23,6 +23,7 @@ from xpool.labels.georeferencing import raster_order
 from xpool.labels.roles import text
 from xpool.operations import Request
 from xpool.operations.selection import Selection, select
+from xpool.schema.formats import FORMATS
 from xpool.schema.request import FormatName, JobSpec
 from xpool_kernels import PoolingError
 from xpool_kernels.reductions import REDUCTIONS
@@ -88,7 +89,7 @@ def _planes(
         dims=inputs.dims,
         variables=inputs.variables,
         reduction=inputs.reduction,
-        format=written_as,
+        format=FORMATS[written_as],
     )
     selection = select(source, request, backward=spec.process == "backward")
     plane, preview = _chosen(source, selection, choice)

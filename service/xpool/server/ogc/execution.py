@@ -6,8 +6,8 @@ from typing import Any
 from pydantic import ValidationError
 
 from xpool.errors import listed
-from xpool.formats.outputs import OUTPUTS
-from xpool.schema.request import FORMATS, OPTIONS, JobSpec, Process, explain_invalid
+from xpool.schema.formats import FORMATS
+from xpool.schema.request import OPTIONS, JobSpec, Process, explain_invalid
 from xpool.schema.syntax import DATA
 from xpool.server.ogc.documents import Execution
 from xpool.server.ogc.processes import media_types
@@ -53,7 +53,7 @@ def _choose_format(process: Process, media_type: str, inputs: dict[str, Any]) ->
     if media_type not in formats:
         raise InputsError({"outputs": f"mediaType must be one of {listed(formats)}."})
     name = as_keyword(inputs.setdefault("format", formats[media_type]))
-    if name in FORMATS[process] and OUTPUTS[name].media_type != media_type:
+    if name in OPTIONS["format"].keywords(process) and FORMATS[name].media_type != media_type:
         raise InputsError(
             {"outputs": f"mediaType is {media_type}, but format is {name}. Give one."}
         )

@@ -4,10 +4,10 @@ from functools import cache
 from typing import Any
 
 from xpool import __version__
-from xpool.formats.outputs import OUTPUTS
 from xpool.schema.documents import Link
+from xpool.schema.formats import FORMATS
 from xpool.schema.option import Option
-from xpool.schema.request import FORMATS, FormatName, Inputs, Process, options_of
+from xpool.schema.request import OPTIONS, FormatName, Inputs, Process, options_of
 from xpool.server.jobs import OGC_RELATIONS
 from xpool.server.ogc.documents import (
     InputDescription,
@@ -49,8 +49,8 @@ def describe(process: Process, base: str) -> ProcessDescription:
 def media_types(process: Process) -> dict[str, FormatName]:
     """The default is first. Of two formats with one media type, the earlier has it."""
     formats: dict[str, FormatName] = {}
-    for name in FORMATS[process]:
-        formats.setdefault(OUTPUTS[name].media_type, name)
+    for name in OPTIONS["format"].keywords(process):
+        formats.setdefault(FORMATS[name].media_type, name)
     return formats
 
 
