@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from tests.pyramids import spec_of
 from xpool import PoolingError
-from xpool.operations.levels import PyramidRequest, pyramid
+from xpool.operations.levels import PyramidRequest, pyramid_levels
 from xpool.planning.tasks import plan_tasks
 from xpool.schema.capacity import Capacity
 from xpool.schema.formats import FORMATS
@@ -38,7 +38,7 @@ def test_any_plan(shape, stored, memory, inputs):
     source = xr.Variable(DIMS, da.empty(shape, dtype="float32", chunks=-1), {}, encoding)
     spec, capacity = spec_of("in.zarr", **inputs), Capacity(2, memory)
     dataset = xr.Dataset({"v": source})
-    levels = pyramid(dataset, PyramidRequest.among(dict(spec.inputs)))
+    levels = pyramid_levels(dataset, PyramidRequest.among(dict(spec.inputs)))
     try:
         tasks = plan_tasks(spec, dataset, levels, FORMATS["zarr"], capacity)
     except PoolingError as error:

@@ -11,8 +11,7 @@ from xpool.graph.evaluator import CachingEvaluator
 from xpool.graph.expr import Expr, Stored
 from xpool.labelled.objects import as_dataset
 from xpool.labelled.pooling import Reductions, values_of, with_plain_weights
-from xpool.operations import levels as operations
-from xpool.operations.levels import PyramidRequest
+from xpool.operations.levels import PyramidRequest, pyramid_levels
 from xpool_kernels.pooling import EngineName
 
 
@@ -66,7 +65,7 @@ def pyramid(
     [array([[ 1., nan,  4.,  7.]]), array([[1. , 5.5]]), array([[4.]])]
     """
     request = with_plain_weights(PyramidRequest.among(locals()))
-    result = operations.pyramid(as_dataset(obj, decode), request)
+    result = pyramid_levels(as_dataset(obj, decode), request)
     layouts, finest = result.layouts, result.layouts[0]
     for warning in finest.warnings:
         warnings.warn(warning, stacklevel=2)

@@ -93,7 +93,7 @@ class Levels:
         ]
 
 
-def pyramid(dataset: xr.Dataset, request: PyramidRequest) -> Levels:
+def pyramid_levels(dataset: xr.Dataset, request: PyramidRequest) -> Levels:
     factor = checks.whole_number("factor", request.factor, 2)
     selection = select(dataset, request)
     sizes = [dataset.sizes[dim] for dim in selection.dims]

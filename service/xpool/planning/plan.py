@@ -7,7 +7,7 @@ import xarray as xr
 
 from xpool.labelled.objects import undecoded_data
 from xpool.operations import Request, backward, forward
-from xpool.operations.levels import Levels, PyramidRequest, pyramid
+from xpool.operations.levels import Levels, PyramidRequest, pyramid_levels
 from xpool.planning.document import describe
 from xpool.planning.tasks import TaskPlan, plan_tasks
 from xpool.results.journal import Basis
@@ -75,25 +75,20 @@ def make_plan(spec: JobSpec, resolver: PathResolver, capacity: Capacity) -> Plan
     format = _choose_format(spec, dataset)
     request = replace(request, format=format)
     if isinstance(request, PyramidRequest):
-        levels = pyramid(dataset, request)
+        levels = pyramid_levels(dataset, request)
     else:
         layout = forward(dataset, request) if grad is None else backward(dataset, grad, request)
         levels = Levels([layout])
-    return Plan(
-        spec, plan_tasks(spec, dataset, levels, format, capacity), sources, capacity, target
-    )
+    tasks = plan_tasks(spec, dataset, levels, format, capacity)
+    return Plan(spec, tasks, sources, capacity, target)
 
 
 def _choose_format(spec: JobSpec, source: xr.Dataset) -> Format:
     inputs, process = spec.inputs, spec.process
-    is_ome = is_named_ome(inputs.target) or (
-        bool(source.encoding.get("ome")) and inputs.zarr_format == 3
-    )
-    format = choose_format(
-        inputs.format, inputs.target, prefers_ome=is_ome and process == "pyramid"
-    )
+    stays_ome = bool(source.encoding.get("ome")) and inputs.zarr_format == 3
+    prefers_ome = process == "pyramid" and (stays_ome or is_named_ome(inputs.target))
+    format = choose_format(inputs.format, inputs.target, prefers_ome=prefers_ome)
     if not format.writer_for(process):
-        raise PoolingError(
-            f"A {process} cannot be {format.name}. End the target in {endings(process)}."
-        )
+        fix = f"End the target in {endings(process)}."
+        raise PoolingError(f"A {process} cannot be {format.name}. {fix}")
     return format
