@@ -21,6 +21,8 @@ def partial_bytes(partials: Partials, cells: int, windows: int, *, merges: bool)
     # Cells may be masked or reordered, each in a copy. Squares take float64 copies as well.
     squares = pooling.reduction.statistic.degree > 1
     per_cell = _FLOAT64_STEP if squares else 2 * partials.source_type.itemsize + 2
+    if partials.source_type == FLOAT64:  # Cells whose sums overflow are copied at another scale.
+        per_cell += 2 * FLOAT64.itemsize
     # Each field is copied out, and records that overflow are copied at another scale.
     per_cell += record + _FLOAT64_STEP if merges else _transform_bytes(pooling)
     return per_cell * cells + 4 * record * windows

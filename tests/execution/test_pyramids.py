@@ -150,6 +150,18 @@ def test_no_stored_chunk_is_decoded_twice(tmp_path, shape, chunks, options):
     assert planned.blocks < 5000
 
 
+@pytest.mark.parametrize("shape", [(8193, 8193), (32769, 32769), (66000, 66000), (16500, 20000)])
+def test_a_side_just_over_a_power_of_the_factor_is_cut(tmp_path, shape):
+    finest = plan(empty(tmp_path / "in.zarr", shape, (512, 512))).variables["0/data"]
+    assert max(finest.block.values()) <= 4096
+
+
+def test_smaller_chunks_serve_where_a_later_sweep_would_not_fit(tmp_path):
+    path = empty(tmp_path / "in.zarr", (20000, 20000), (512, 512))
+    planned = plan(path, memory=2**25, engine="numba")
+    assert max(level.memory_per_block for level in planned.variables.values()) <= 2**25
+
+
 def test_a_window_that_no_block_can_hold_is_refused(tmp_path):
     path = empty(tmp_path / "in.zarr", (40000, 40000), (512, 512))
     assert len(plan(path, levels=17).variables) == 17
@@ -165,13 +177,16 @@ def test_a_window_that_no_block_can_hold_is_refused(tmp_path):
     [
         ("float32", {}),
         ("float32", {"reduction": "std", "weights": "area"}),
+        ("float64", {"reduction": "std", "scale": 1e300}),
         ("uint8", {}),
         ("uint8", {"reduction": "sum", "dtype": "uint32"}),
         ("uint8", {"reduction": "mode", "levels": 10}),
     ],
 )
 def test_memory_stays_within_the_plan(tmp_path, dtype, options):
-    path = saved(field(dtype, (1, 4000, 4100)), tmp_path / "in.zarr", (1, 512, 512))
+    source, options = field(dtype, (1, 4000, 4100)), dict(options)
+    source.data *= options.pop("scale", 1)
+    path = saved(source, tmp_path / "in.zarr", (1, 512, 512))
     spec = spec_of(path, tmp_path / "out.zarr", engine="numba", overwrite=True, **options)
     run_here(spec, plan_only=False, scheduler=None, threads=1)  # Compiles the kernels.
     tracemalloc.start()

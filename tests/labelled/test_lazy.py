@@ -115,5 +115,7 @@ def test_a_huge_pyramid_builds_only_the_tasks_that_are_computed():
     finally:
         tracemalloc.stop()
     assert peak < 100 * ones.npartitions
+    assert (top.data.name, 0, 0, 0) in top.data.dask
+    assert (top.data.name, 2000, 0, 0) not in top.data.dask
     sent = pickle.loads(pickle.dumps(top[7]))
     assert (sent.compute(scheduler="synchronous") == 256).all()

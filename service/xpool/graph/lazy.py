@@ -68,7 +68,15 @@ class _Blocks(Layer):
         return product([self.name], *(range(len(edges) - 1) for edges in self._edges))
 
     def __contains__(self, key: object) -> bool:
-        return isinstance(key, tuple) and key[0] == self.name
+        if (
+            not isinstance(key, tuple)
+            or key[:1] != (self.name,)
+            or len(key) != 1 + len(self._edges)
+        ):
+            return False
+        return all(
+            n in range(len(edges) - 1) for n, edges in zip(key[1:], self._edges, strict=True)
+        )
 
     def __getitem__(self, key: Any) -> Task:
         if key not in self:

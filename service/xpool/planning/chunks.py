@@ -1,6 +1,7 @@
 """The size of a result's chunks. A block is whole chunks, so no two tasks write to one."""
 
 from collections.abc import Collection, Hashable, Iterator
+from itertools import product
 from math import lcm, prod
 
 from xpool.graph.expr import Expr, Sizes
@@ -64,11 +65,14 @@ def pyramid_tiles(
         divisors = [one for one in range(-(-side // 2), 4 * side) if common % one == 0]
         return min(min(divisors, key=lambda one: max(one / side, side / one), default=side), size)
 
-    for side, stored in [*((one, uncut) for one in (usual, *_SMALL_SIDES)), (usual, {})]:
-        tile = {dim: side_along(dim, side, stored.get(dim, 1)) for dim in plane} | dict(wished)
+    def tile_near(side: int, stored: Sizes) -> Sizes:
+        return {dim: side_along(dim, side, stored.get(dim, 1)) for dim in plane} | dict(wished)
+
+    for stored, side in product([uncut, {}], [usual, *_SMALL_SIDES]):
+        tile = tile_near(side, stored)
         yield tile, common_multiples(windows, tile, stored)
     # With blocks that cut the result's chunks, even level 0 has to be staged.
-    yield tile, {**wished, **windows}
+    yield tile_near(usual, {}), {**wished, **windows}
 
 
 def common_multiples(*sizes: Sizes) -> Sizes:

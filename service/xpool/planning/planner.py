@@ -1,6 +1,6 @@
 """From the expressions of one variable to the sweeps that compute it."""
 
-from collections.abc import Collection, Hashable, Iterable
+from collections.abc import Collection, Hashable
 from dataclasses import dataclass, field
 from functools import partial
 
@@ -10,7 +10,7 @@ from xpool.graph.expr import Expr, Sizes
 from xpool.planning.blocks import count_blocks
 from xpool.planning.chunks import split_block
 from xpool.planning.costs import Costs
-from xpool.planning.search import LARGE_BLOCK, Search
+from xpool.planning.search import Search
 from xpool.planning.sweeps import OutputArray, Sweep, Tiling
 from xpool.schema.capacity import Capacity
 from xpool_kernels import PoolingError
@@ -38,31 +38,17 @@ class Planner:
             return Tiling(expr, ones, ones)
         wished = self.wished(expr)
         costs = Costs(expr, partial(split_block, expr, self.plane, wished=wished))
-        return self.best([(costs, wished)], "Use smaller chunks, target_chunks or window")
+        tiling = self.search(costs, wished)
+        self.check_fit(tiling, "Use smaller chunks, target_chunks or window")
+        return tiling
 
     def wished(self, expr: Expr) -> Sizes:
         return {
             dim: min(self.chunks[dim], n) for dim, n in expr.sizes.items() if dim in self.chunks
         }
 
-    def best(
-        self, options: Iterable[tuple[Costs, Sizes]], fix: str, factor: int | None = None
-    ) -> Tiling:
-        """The tiling that reads least, of options that say what blocks are multiples of."""
-        tilings = []
-        for costs, multiples in options:
-            tilings.append(tiling := self._search(costs, multiples, factor))
-            if _traffic(tiling) <= tiling.stored and tiling.memory <= self._ample:
-                return tiling
-        if not (fitting := [one for one in tilings if one.memory <= self.capacity.memory]):
-            raise self._cannot_fit(tilings[-1], fix)
-        return min(fitting, key=lambda one: (_traffic(one), one.memory > self._ample))
-
-    @property
-    def _ample(self) -> int:
-        return min(self.capacity.memory, 2 * LARGE_BLOCK)
-
-    def _search(self, costs: Costs, multiples: Sizes, factor: int | None) -> Tiling:
+    def search(self, costs: Costs, multiples: Sizes, factor: int | None = None) -> Tiling:
+        """If no block fits, it has the smallest that was found."""
         grid, blocks = costs.grid, self.blocks
         fixed = {d: -(-blocks[d] // grid.strides.get(d, 1)) for d in grid.dims if d in blocks}
         block = Search(costs, self.capacity, self.plane, fixed, multiples, factor).run()
@@ -70,18 +56,15 @@ class Planner:
         figures = costs.memory(block), costs.stored, costs.decoded(block), seconds
         return Tiling(grid, block, costs.chunk_for(block), *figures)
 
-    def _cannot_fit(self, tiling: Tiling, fix: str) -> PoolingError:
+    def check_fit(self, tiling: Tiling, fix: str) -> None:
+        if tiling.memory <= self.capacity.memory:
+            return
         largest = max(leaf.unit_bytes for leaf in tiling.grid.leaves())
         if 4 * largest > self.capacity.memory:
             stored = format_bytes(largest)
             fix = f"The source is stored in chunks of {stored}: rewrite it in smaller ones"
-        return PoolingError(
+        raise PoolingError(
             f"A block of {dict(tiling.block)} needs about {format_bytes(tiling.memory)}, and a "
             f"worker thread has {format_bytes(self.capacity.memory)} for it. {fix}, or give the "
             "workers more memory."
         )
-
-
-def _traffic(tiling: Tiling) -> int:
-    """Blocks that cut the result's chunks are written and read once more, to be joined."""
-    return tiling.decoded + (0 if tiling.fills(tiling.chunk) else 2 * tiling.grid.nbytes)

@@ -11,11 +11,21 @@ from functools import partial
 
 from xpool.graph.expr import Expr, Sizes
 from xpool.operations.levels import VariableLevels
-from xpool.planning.blocks import coarser_block
+from xpool.planning.blocks import coarser_block, count_blocks
 from xpool.planning.chunks import common_multiples, pyramid_tiles, split_into_tiles
 from xpool.planning.costs import Costs
 from xpool.planning.planner import Planner
+from xpool.planning.search import LARGE_BLOCK
 from xpool.planning.sweeps import OutputArray, Sweep, Tiling
+from xpool_kernels import PoolingError
+
+# In memory. Smaller chunks are better than blocks above this.
+_MODEST = 2 * LARGE_BLOCK
+# One more chunk costs about as much as decoding this.
+_BYTES_PER_FILE = 2**16
+_LARGE_WINDOWS = (
+    "It holds whole windows of {0}x{0} cells. Use fewer levels, smaller chunks or target_chunks"
+)
 
 
 @dataclass(frozen=True)
@@ -28,23 +38,40 @@ class PyramidPlanner:
     levels: Sequence[Expr]
     factor: int
 
-    def sweeps(self) -> Iterator[tuple[int, Sweep]]:
+    def sweeps(self) -> list[tuple[int, Sweep]]:
         """Each with the number of the stage that runs it."""
+        refusals = []
+        for tiling in self._tilings_of_source():
+            try:
+                self.planner.check_fit(tiling, _LARGE_WINDOWS.format(self.factor**self._deepest))
+                return list(self._from(0, tiling, range(len(self.levels)), None))
+            except PoolingError as refusal:  # With smaller chunks, the later sweeps may fit too.
+                refusals.append(refusal)
+        raise refusals[0]
+
+    @property
+    def _deepest(self) -> int:
+        """The last level that is pooled from the source's own cells."""
+        return min(self.variable.partials, default=len(self.levels) - 1)
+
+    def _tilings_of_source(self) -> Iterator[Tiling]:
+        """Best first. One that reads the source once, in modest blocks, needs no rival."""
         source, plane, planner = self.levels[0], self.variable.plane, self.planner
-        # The last level that is pooled from the source's own cells.
-        deepest = min(self.variable.partials, default=len(self.levels) - 1)
-        coarser = {self.levels[n]: self._windows(n) for n in range(1, deepest + 1)}
-        window, shared = self.factor**deepest, self.variable.shared
-        tiles = pyramid_tiles(source, plane, window, planner.blocks, planner.wished(source))
-        options = (
-            (
-                Costs(source, partial(split_into_tiles, source, plane, tile=tile), coarser, shared),
-                of,
-            )
-            for tile, of in tiles
+        coarser = {self.levels[n]: self._windows(n) for n in range(1, self._deepest + 1)}
+        window, wished = self.factor**self._deepest, planner.wished(source)
+        memory, others = planner.capacity.memory, []
+        for tile, multiples in pyramid_tiles(source, plane, window, planner.blocks, wished):
+            chunk_for = partial(split_into_tiles, source, plane, tile=tile)
+            costs = Costs(source, chunk_for, coarser, self.variable.shared)
+            tiling = planner.search(costs, multiples, self.factor)
+            is_direct = tiling.decoded <= tiling.stored and tiling.fills(tiling.chunk)
+            if is_direct and tiling.memory <= min(memory, _MODEST):
+                yield tiling
+            else:
+                others.append(tiling)
+        yield from sorted(
+            others, key=lambda one: (max(one.memory, memory), _traffic(one), one.memory > _MODEST)
         )
-        tiling = planner.best(options, _fix(window), self.factor)
-        return self._from(0, tiling, range(len(self.levels)), None)
 
     def _from(
         self, stage: int, tiling: Tiling, pending: range, staged: OutputArray | None
@@ -69,9 +96,11 @@ class PyramidPlanner:
         levels = self.levels[staged.level :][: steps + 1]
         coarser = {expr: self._windows(step) for step, expr in enumerate(levels)}
         costs = Costs(staged.expr, lambda _: chunk, coarser, self.variable.shared, staged.chunk)
-        option = costs, common_multiples(self._windows(steps), chunk)
         planner = replace(self.planner, blocks={})
-        tiling = planner.best([option], _fix(self.factor**steps), self.factor)
+        tiling = planner.search(costs, common_multiples(self._windows(steps), chunk), self.factor)
+        planner.check_fit(
+            tiling, f"It is a block of level {staged.level}. Use smaller target_chunks"
+        )
         # A plan's figures are those of the sources.
         return replace(tiling, stored=0, decoded=0)
 
@@ -103,8 +132,7 @@ class PyramidPlanner:
         return dict.fromkeys(self.variable.plane, self.factor**steps)
 
 
-def _fix(window: int) -> str:
-    return (
-        f"It is made of whole windows of {window}x{window} cells. "
-        "Use fewer levels, smaller chunks or target_chunks"
-    )
+def _traffic(tiling: Tiling) -> int:
+    """Blocks that cut the result's chunks are written and read once more, to be joined."""
+    joining = 0 if tiling.fills(tiling.chunk) else 2 * tiling.grid.nbytes
+    return tiling.decoded + joining + _BYTES_PER_FILE * count_blocks(tiling.grid, tiling.chunk)

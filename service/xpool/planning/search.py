@@ -137,7 +137,8 @@ class Search:
         size, now = self._expr.sizes[dim], self._block[dim]
         if self._factor and dim in self._plane:
             sides = (self._multiples[dim] * self._factor**power for power in count())
-            yield from list(takewhile(lambda side: side < now, sides))[-1:]
+            # Two of them, since the first saves nothing on a side such as 16385.
+            yield from list(takewhile(lambda side: side < now, sides))[:-3:-1]
             return
         parts = -(-size // now)
         for more in (parts + 1 + parts // 8, 2 * parts) if gentle else (2 * parts,):
