@@ -33,6 +33,10 @@ def view(values: Array, box: Box) -> Array:
     return values[box] if box else values
 
 
+def chunk_counts(shape: Sequence[int], chunk: Sequence[int]) -> tuple[int, ...]:
+    return tuple(-(-size // side) for size, side in zip(shape, chunk, strict=True))
+
+
 def spanned(box: Box, chunk: Sequence[int]) -> list[range]:
     """Along each axis, the numbers of the chunks that the box touches."""
     return [

@@ -17,10 +17,11 @@ _LARGE_TURN = threading.Lock()
 
 
 class _Share:
-    """One request's, whose files may be opened on several threads."""
+    """Whether one request has the turn. Its files may be opened on several threads."""
 
     def __init__(self) -> None:
-        self.lock, self.has_turn = threading.Lock(), False
+        self.lock = threading.Lock()
+        self.has_turn = False
 
 
 _SHARE: ContextVar[_Share | None] = ContextVar("share", default=None)
@@ -29,7 +30,8 @@ _SHARE: ContextVar[_Share | None] = ContextVar("share", default=None)
 @contextmanager
 def sharing_memory() -> Iterator[None]:
     """What is opened within must be let go by the end."""
-    token = _SHARE.set(share := _Share())
+    share = _Share()
+    token = _SHARE.set(share)
     try:
         yield
     finally:
@@ -43,4 +45,5 @@ def reserve(size: int) -> None:
     """Wait until so many bytes may be loaded."""
     if size > _LITTLE and (share := _SHARE.get()):
         with share.lock:
-            share.has_turn = share.has_turn or _LARGE_TURN.acquire()
+            if not share.has_turn:
+                share.has_turn = _LARGE_TURN.acquire()

@@ -15,8 +15,8 @@ from xpool_kernels.stopping import current_stop
 Unpack: TypeAlias = Callable[[Any, Array | None], Any]
 
 
-class Mosaic:
-    """Beside the box it holds one chunk, and none if chunks can be unpacked into their places."""
+class BoxFiller:
+    """Decodes chunks into a box's values: in place if it can, else through a one-chunk buffer."""
 
     def __init__(
         self,

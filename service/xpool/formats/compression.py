@@ -1,4 +1,4 @@
-"""A chunk's compression: on one thread, and never undone past the size that the chunk can have.
+"""Decompressing a chunk: on one thread, and never past the size that the chunk can have.
 
 A step is a codec as numcodecs describes it, whichever format it comes from.
 """
@@ -17,16 +17,16 @@ import zstandard
 from isal import isal_zlib
 from numcodecs.compat import ensure_contiguous_ndarray
 
-from xpool.formats.declared_sizes import decoded_size, least_vlen_size
 from xpool_kernels.dtypes import Array, DType
 
 Step: TypeAlias = Mapping[str, Any]
 _Undo: TypeAlias = Callable[[Any, int, Array | None], Any]
-"""From the data, the most bytes allowed, and bytes that it may fill and return if they fit."""
+"""Takes the data, the most bytes that it may make, and a buffer that it may fill and return."""
 
 numcodecs.blosc.use_threads = False
 
 _BLOSC_HEADER = 16
+_VLEN_COUNT = 4
 _CACHED_CELLS = 2**15
 _CELL_FILTERS = {"astype", "bitround", "categorize", "delta", "fixedscaleoffset", "quantize"}
 
@@ -35,44 +35,28 @@ class InflationError(ValueError):
     """A chunk's data stands for more bytes than its metadata declares."""
 
 
-class Cells(NamedTuple):
-    """A decoded chunk, with its axes in the stored order."""
+class ChunkLayout(NamedTuple):
+    """The shape and type of a decoded chunk, with its axes in the stored order."""
 
     shape: tuple[int, ...]
     dtype: DType
 
 
 class Unpacker:
-    """For one thread."""
+    """Undoes a chunk's steps, none of which may make more than ``most`` bytes. Not thread-safe."""
 
-    def __init__(self, steps: Sequence[Step], most: int, cells: Cells | None = None) -> None:
+    def __init__(self, steps: Sequence[Step], most: int, cells: ChunkLayout | None = None) -> None:
         """``cells`` is what the last step makes."""
         self._most = most
         self._steps: list[_Undo] = []
         for step in reversed(steps):
             self._steps.insert(0, _undoing(step, cells))
-            cells = cells and _filtered(step, cells)
+            cells = cells and _encoded_layout(step, cells)
 
     def __call__(self, data: Any, out: Array | None = None) -> Any:
         for undo in self._steps[:-1]:
             data = undo(data, self._most, None)
         return self._steps[-1](data, self._most, out) if self._steps else data
-
-
-def packed(values: Array, steps: Sequence[Step]) -> Any:
-    """At the lowest level: a higher one takes several times as long to save a few percent."""
-    data: Any = np.ascontiguousarray(values).reshape(-1).view(np.uint8)
-    for step in steps:
-        match step["id"]:
-            case "shuffle":
-                data = np.ascontiguousarray(data.reshape(-1, step["elementsize"]).T).reshape(-1)
-            case "zlib":
-                data = isal_zlib.compress(data, 1)
-            case "zstd":
-                data = zstandard.compress(data, 1)
-            case other:
-                raise NotImplementedError(other)
-    return data
 
 
 def most_bytes(size: int) -> int:
@@ -85,14 +69,22 @@ def check_size(size: int, most: int) -> None:
         raise InflationError("a chunk inflates to more than its shape can hold")
 
 
-def _filtered(step: Step, cells: Cells) -> Cells | None:
+def check_vlen_count(data: memoryview) -> None:
+    """Items of any length begin with their count, and the data must have room for each length."""
+    count = int.from_bytes(data[:_VLEN_COUNT], "little")
+    check_size(_VLEN_COUNT * count, len(data))
+
+
+def _encoded_layout(step: Step, cells: ChunkLayout) -> ChunkLayout | None:
     """What a step makes of the cells when it encodes them, if that is known."""
-    codec = numcodecs.get_codec(dict(step)) if step["id"] in _CELL_FILTERS else None
+    if step["id"] not in _CELL_FILTERS:
+        return None
+    codec = numcodecs.get_codec(dict(step))
     stored = getattr(codec, "encode_dtype", getattr(codec, "astype", cells.dtype))
-    return codec and cells._replace(dtype=stored)
+    return cells._replace(dtype=stored)
 
 
-def _undoing(step: Step, cells: Cells | None) -> _Undo:
+def _undoing(step: Step, cells: ChunkLayout | None) -> _Undo:
     match step["id"]:
         case "zstd":
             return partial(_zstd, zstandard.ZstdDecompressor())
@@ -176,7 +168,7 @@ def _lzf(data: Any, most: int, out: Array | None) -> Array:
     return buffer if size == len(buffer) else buffer[:size]
 
 
-def _pcodec(cells: Cells | None, data: Any, most: int, out: Array | None) -> Array:
+def _pcodec(cells: ChunkLayout | None, data: Any, most: int, out: Array | None) -> Array:
     """numcodecs would either take any size, or not tell whether the cells were all filled."""
     if cells is None:
         raise ValueError("pcodec is applied to something other than the array's cells")
@@ -190,9 +182,36 @@ def _pcodec(cells: Cells | None, data: Any, most: int, out: Array | None) -> Arr
 
 def _other(codec: Any, data: Any, most: int, out: Array | None) -> Any:
     if codec.codec_id.startswith("vlen-"):
-        check_size(least_vlen_size(_bytes(data)), len(_bytes(data)))
-    check_size(decoded_size(codec, _bytes(data)), most)
+        check_vlen_count(_bytes(data))
+    check_size(_decoded_size(codec, _bytes(data)), most)
     return codec.decode(data)
+
+
+def _decoded_size(codec: Any, data: memoryview) -> int:
+    """What a codec that takes no limit would make, in bytes. 0 if it does not enlarge its data."""
+    match codec.codec_id:
+        case "lz4":
+            return int.from_bytes(data[:4], "little")
+        case "astype":
+            return int(len(data) // codec.encode_dtype.itemsize * codec.decode_dtype.itemsize)
+        case "delta" | "fixedscaleoffset" | "quantize" | "categorize":
+            return int(len(data) // codec.astype.itemsize * codec.dtype.itemsize)
+        case "packbits":
+            return 8 * len(data)
+        case "json2" | "msgpack2":
+            # They state a shape of their own, and zarr has no type whose cells they could hold.
+            raise ValueError(f"the codec {codec.codec_id} is for Python objects")
+        case "zfpy":
+            return _zfp_size(data)
+    return 0
+
+
+def _zfp_size(data: memoryview) -> int:
+    """After the signature, two bits hold the type, two the rank, and 48 the lengths."""
+    bits = int.from_bytes(data[4:11], "little")
+    width, rank = (8 if bits & 1 else 4), (bits >> 2 & 3) + 1
+    each = 48 // rank
+    return width * prod((bits >> 4 + axis * each) % (1 << each) + 1 for axis in range(rank))
 
 
 def _bytes(data: Any) -> Any:

@@ -1,40 +1,53 @@
-"""Finding the group to read in a file that has several."""
+"""Groups of variables, in NetCDF and in Zarr, and finding the one to read."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from itertools import count
-from typing import TypeVar
+from typing import Protocol, Self, TypeVar
+
+import xarray as xr
 
 from xpool.errors import TooLargeError, listed
 from xpool_kernels import PoolingError
-
-Node = TypeVar("Node")
 
 # Links between groups can make a small file an endless tree.
 _MOST_VISITS = 20_000
 
 
-def descend(
-    node: Node,
-    group: str | None,
-    children: Callable[[Node], Mapping[str, Node]],
-    has_data: Callable[[Node], bool],
-) -> Node:
-    """The named group; then, while it has no data of its own, the one subgroup that has."""
+class Group(Protocol):
+    """A node in a file's tree of groups."""
 
+    @property
+    def parent(self) -> Self | None: ...
+
+    @property
+    def groups(self) -> Mapping[str, Self]: ...
+
+    @property
+    def variables(self) -> Mapping[str, xr.Variable]: ...
+
+    def has_data(self) -> bool:
+        """Whether it has something to pool, not counting its subgroups."""
+
+
+_G = TypeVar("_G", bound=Group)
+
+
+def descend(node: _G, group: str | None = None) -> _G:
+    """The named group; then, while it has no data of its own, the one subgroup that has."""
     visits = count()
 
-    def holds_data(one: Node) -> bool:
+    def leads_to_data(one: Group) -> bool:
         if next(visits) > _MOST_VISITS:
             raise TooLargeError("it has too many groups to search. Set group to the one to read.")
-        return has_data(one) or any(map(holds_data, children(one).values()))
+        return one.has_data() or any(map(leads_to_data, one.groups.values()))
 
     for name in filter(None, (group or "").split("/")):
-        found = children(node)
+        found = node.groups
         if name not in found:
             raise PoolingError(f"it has no group {name!r}. The groups there are: {listed(found)}.")
         node = found[name]
-    while not has_data(node) and holds_data(node):
-        found = {name: one for name, one in children(node).items() if holds_data(one)}
+    while not node.has_data() and leads_to_data(node):
+        found = {name: one for name, one in node.groups.items() if leads_to_data(one)}
         if len(found) > 1:
             inside = [f"{group.strip('/')}/{name}" if group else name for name in found]
             raise PoolingError(f"its data is in groups. Set group to one of {listed(inside)}.")

@@ -2,26 +2,16 @@
 
 import re
 from collections.abc import Iterator, Mapping
-from typing import Protocol, Self
 
 import xarray as xr
 
+from xpool.formats.groups import Group
 from xpool.labels.dims import is_unnamed, with_dims
 from xpool.labels.references import LABELLING, named_by, reference
 from xpool.labels.roles import angle
 
 _GEOLOCATION = re.compile("geo|navigation|location", re.IGNORECASE)
-
-
-class Group(Protocol):
-    @property
-    def parent(self) -> Self | None: ...
-
-    @property
-    def groups(self) -> Mapping[str, Self]: ...
-
-    @property
-    def variables(self) -> Mapping[str, xr.Variable]: ...
+_REFERENCES = (*LABELLING, "cell_measures")
 
 
 def with_labels(group: Group) -> dict[str, xr.Variable]:
@@ -30,7 +20,7 @@ def with_labels(group: Group) -> dict[str, xr.Variable]:
     pending = [(group, one) for one in found.values()]
     while pending:
         owner, variable = pending.pop()
-        paths = [path for key in (*LABELLING, "cell_measures") for path in named_by(variable, key)]
+        paths = [path for key in _REFERENCES for path in named_by(variable, key)]
         for path in (*map(str, variable.dims), *paths):
             folder, _, name = path.rpartition("/")
             holder = _at(owner, folder) if "/" in path else _nearest(owner, name)
@@ -40,7 +30,8 @@ def with_labels(group: Group) -> dict[str, xr.Variable]:
                 continue
             if "/" in path and found.get(name, label) is not label:
                 name = path.strip("./").replace("/", "_")
-            _rename(variable, path, name)
+            if path != name:
+                _rename(variable, path, name)
             if name not in found:
                 found[name] = label
                 pending.append((holder, label))
@@ -65,9 +56,9 @@ def _at(start: Group, folder: str) -> Group | None:
 
 
 def _rename(variable: xr.Variable, path: str, name: str) -> None:
-    """A result has no groups."""
+    """Refer to a label by its name and not its path, since a result has no groups."""
     names = {path: name, f"{path}:": f"{name}:"}
-    for key in (*LABELLING, "cell_measures") if path != name else ():
+    for key in _REFERENCES:
         if words := reference(variable, key).split():
             variable.attrs[key] = " ".join(names.get(word, word) for word in words)
 
@@ -94,7 +85,8 @@ def _angles_above(group: Group, found: Mapping[str, xr.Variable]) -> dict[str, x
             if name in found or (kind := angle(name, label)) is None or kind in kinds:
                 continue
             if fitted := [one for array in arrays if (one := _along(label, array)) is not None]:
-                angles[name], kinds = fitted[0], {*kinds, kind}
+                angles[name] = fitted[0]
+                kinds.add(kind)
     for array in arrays:
         if named := [name for name, one in angles.items() if {*one.dims} <= {*array.dims}]:
             array.attrs["coordinates"] = " ".join([*named_by(array, "coordinates"), *named])

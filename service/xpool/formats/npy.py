@@ -30,7 +30,8 @@ def read(file: File, group: str | None) -> xr.Dataset:
         raise PoolingError("it holds pickled Python objects. Save an array of numbers.")
     if min(shape, default=0) < 0 or file.size < offset + prod(shape) * dtype.itemsize:
         raise PoolingError(_DAMAGED)
-    dims, step = default_dims(len(shape)), -1 if is_fortran else 1
+    dims = default_dims(len(shape))
+    step = -1 if is_fortran else 1
     reader = Contiguous(file, offset, c_strides(shape[::step], dtype)[::step], dtype)
     variable = on_demand(reader, dims, shape, dtype, {})
     variable.encoding["unnamed_dims"] = True

@@ -15,6 +15,8 @@ _MAPPING = "spatial_ref"
 
 
 class Placement(NamedTuple):
+    """Where a raster lies on the ground, in rasterio's terms."""
+
     crs: Any
     transform: Any = Affine.identity()
     gcps: Any = ([], None)

@@ -26,6 +26,8 @@ _SMALL_CELLS = 2**17
 
 
 class _OnDemand(BackendArray):
+    """An xarray backend array that gets its values from a reader of boxes."""
+
     def __init__(self, read: Reader, shape: tuple[int, ...], dtype: DType) -> None:
         self.read, self.shape, self.dtype = read, shape, dtype
 
@@ -35,13 +37,16 @@ class _OnDemand(BackendArray):
 
     def _read(self, key: tuple[int | slice, ...]) -> Array:
         """Readers get plain boxes that are not empty."""
-        box, within = [], []
+        box: list[slice] = []
+        within: list[int | slice] = []
         for index, size in zip(key, self.shape, strict=True):
             cells = range(size)[index]
-            single = isinstance(cells, int)
-            cells = range(cells, cells + 1) if isinstance(cells, int) else cells
-            box.append(slice(cells.start, max(cells.stop, cells.start)))
-            within.append(0 if single else slice(None, None, cells.step))
+            if isinstance(cells, int):
+                box.append(slice(cells, cells + 1))
+                within.append(0)
+            else:
+                box.append(slice(cells.start, max(cells.stop, cells.start)))
+                within.append(slice(None, None, cells.step))
         shape = [part.stop - part.start for part in box]
         values = self.read(tuple(box)) if all(shape) else np.empty(shape, self.dtype)
         return np.asarray(values, self.dtype)[*within, ...]

@@ -21,19 +21,27 @@ NOT_A_COORDINATE = "_nc4_non_coord_"
 
 
 @dataclass(eq=False)
-class Group:
+class NetcdfGroup:
+    """A group of a NetCDF file, which its reader fills in."""
+
     attrs: dict[str, Any]
-    parent: "Group | None" = None
+    parent: "NetcdfGroup | None" = None
     variables: dict[str, xr.Variable] = field(default_factory=dict)
-    groups: dict[str, "Group"] = field(default_factory=dict)
+    groups: dict[str, "NetcdfGroup"] = field(default_factory=dict)
     unlimited: set[str] = field(default_factory=set)
     left_out: list[str] = field(default_factory=list)
 
+    def has_data(self) -> bool:
+        bounds = {str(one.attrs.get("bounds", "")) for one in self.variables.values()}
+        return any(
+            one.ndim >= 2 and one.dtype != "S1" and name not in bounds
+            for name, one in self.variables.items()
+        )
 
-def as_dataset(root: Group, group: str | None) -> xr.Dataset:
-    node = descend(root, group, lambda one: one.groups, _has_plane)
-    variables = with_labels(node)
-    dataset = with_coordinates(variables, root.attrs | node.attrs)
+
+def as_dataset(root: NetcdfGroup, group: str | None) -> xr.Dataset:
+    node = descend(root, group)
+    dataset = with_coordinates(with_labels(node), root.attrs | node.attrs)
     dataset.encoding["unlimited_dims"] = node.unlimited & {*dataset.dims}
     if node.left_out:
         warning = f"Left out {listed(node.left_out)} (of a compound or ragged type)."
@@ -69,11 +77,3 @@ def mark_unwritten(variable: xr.Variable, fill: Any) -> None:
         variable.attrs["_FillValue"] = fill  # So that it is marked in a copy too.
     else:
         variable.encoding["default_fill"] = fill
-
-
-def _has_plane(node: Group) -> bool:
-    bounds = {str(one.attrs.get("bounds", "")) for one in node.variables.values()}
-    return any(
-        one.ndim >= 2 and one.dtype != "S1" and name not in bounds
-        for name, one in node.variables.items()
-    )

@@ -7,13 +7,14 @@ from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from functools import cache
 from math import prod
-from typing import Any, NamedTuple
+from operator import mul
+from typing import Any, NamedTuple, TypeVar
 
 import h5py
 import numpy as np
 
 from xpool.boxes import MIB, Box, grid, overlap, shape_of, slabs, spanned, view, within
-from xpool.formats.chunks import Mosaic
+from xpool.formats.chunks import BoxFiller
 from xpool.formats.compression import InflationError, Step, Unpacker, check_size, most_bytes
 from xpool.formats.contiguous import Contiguous, c_strides
 from xpool.formats.deferred_errors import DeferredIOError, DeferringFile
@@ -21,6 +22,8 @@ from xpool.formats.variables import Reader
 from xpool.storage.files import POINTS_ELSEWHERE, File
 from xpool_kernels import PoolingError
 from xpool_kernels.dtypes import Array, DType
+
+_T = TypeVar("_T")
 
 # Undone here: h5py inflates to any size and at half the speed, and lacks the last three.
 _FILTERS = {1: "zlib", 2: "shuffle", 3: "fletcher32", 32000: "h5py-lzf"}
@@ -33,15 +36,21 @@ _VLEN_BYTES = 16
 
 
 class _WithoutCollection:
-    """h5py holds its lock while it waits for fsspec's thread. If that thread then collected an
-    h5py object, it would wait for the lock, and neither would go on."""
+    """A context that turns garbage collection off while any thread is inside it.
+
+    h5py holds its lock while it waits for fsspec's thread. If that thread then collected an h5py
+    object, it would wait for the lock, and neither would go on.
+    """
 
     def __init__(self) -> None:
-        self._lock, self._readers, self._was_on = threading.Lock(), 0, False
+        self._lock = threading.Lock()
+        self._readers = 0
+        self._was_on = False
 
     def __enter__(self) -> None:
         with self._lock:
-            self._was_on = self._was_on if self._readers else gc.isenabled()
+            if not self._readers:
+                self._was_on = gc.isenabled()
             self._readers += 1
             gc.disable()
 
@@ -74,6 +83,8 @@ def check_own_cells(dataset: Any, name: str) -> None:
 
 
 class _Filter(NamedTuple):
+    """One of the HDF5 filters, such as deflate, that a dataset's chunks pass through."""
+
     number: int
     settings: tuple[int, ...]
 
@@ -113,15 +124,18 @@ def reader(file: File, dataset: Any, path: str, shape: Sequence[int], dtype: DTy
         offset = dataset.id.get_offset()  # None, if the cells are in the dataset's header.
         if offset is not None:
             return Contiguous(file, offset, c_strides(shape, dtype), dtype)
-    return _Cells(file, path, dtype, is_raw)
+    return _DatasetReader(file, path, dtype, is_raw)
 
 
 @dataclass(frozen=True)
-class _Cells:
+class _DatasetReader:
+    """A reader of boxes from one HDF5 dataset."""
+
     file: File
     path: str
     dtype: DType
     is_raw: bool
+    """Its cells are stored just as NumPy holds that type."""
 
     def __call__(self, box: Box) -> Array:
         values = np.empty(shape_of(box), self.dtype.newbyteorder("="))
@@ -152,25 +166,27 @@ class _Cells:
     ) -> None:
         chunk, size = dataset.chunks, prod(dataset.chunks) * self.dtype.itemsize
         most = most_bytes(size)
-        mosaic, buffer = Mosaic(values, box, chunk, self.dtype), np.empty(most, np.uint8)
+        filler = BoxFiller(values, box, chunk, self.dtype)
+        buffer = np.empty(most, np.uint8)
 
         @cache
         def unpacker(skipped: int) -> Unpacker:
-            return Unpacker([s for n, s in enumerate(filters) if not skipped >> n & 1][::-1], most)
+            return Unpacker(_applied(filters, skipped)[::-1], most)
 
         for index in grid(spanned(box, chunk)):
-            corner = tuple(number * side for number, side in zip(index, chunk, strict=True))
+            corner = tuple(map(mul, index, chunk))
             skipped, data = _stored_chunk(dataset, corner, buffer)
             if data is None or (
                 filters and len(data) == size and _may_be_raw(dataset, corner, data)
             ):
-                # The library also knows a chunk that was never written from a damaged one.
-                _check_inflation(dataset, [] if data is None else [index])
+                if data is not None:
+                    _check_inflation(dataset, [index])
+                # Only the library can tell a chunk that was never written from a damaged one.
                 in_box, in_chunk = overlap(box, chunk, index)
                 ends = zip(corner, in_chunk, strict=True)
                 values[in_box] = dataset[tuple(slice(at + n.start, at + n.stop) for at, n in ends)]
             else:
-                mosaic.place(index, data, unpacker(skipped))
+                filler.place(index, data, unpacker(skipped))
             errors.check()
 
 
@@ -201,6 +217,10 @@ def _stored_chunk(dataset: Any, corner: tuple[int, ...], buffer: Array) -> tuple
     return skipped, data
 
 
+def _applied(filters: Sequence[_T], skipped: int) -> list[_T]:
+    return [one for bit, one in enumerate(filters) if not skipped >> bit & 1]
+
+
 def _check_inflation(dataset: Any, indices: Iterable[tuple[int, ...]]) -> None:
     """Before the library reads these chunks, since it would inflate them to any size."""
     if not (filters := _filters(dataset)):
@@ -208,10 +228,10 @@ def _check_inflation(dataset: Any, indices: Iterable[tuple[int, ...]]) -> None:
     width = _VLEN_BYTES if dataset.dtype.hasobject else dataset.id.get_type().get_size()
     buffer = np.empty(most_bytes(prod(dataset.chunks) * width), np.uint8)
     for index in indices:
-        corner = tuple(number * side for number, side in zip(index, dataset.chunks, strict=True))
+        corner = tuple(map(mul, index, dataset.chunks))
         skipped, data = _stored_chunk(dataset, corner, buffer)
         if data is not None:
-            applied = [one for n, one in enumerate(filters) if not skipped >> n & 1]
+            applied = _applied(filters, skipped)
             _check_chunk(data, applied, width, len(buffer), _may_be_raw(dataset, corner, data))
 
 

@@ -10,7 +10,7 @@ import numpy as np
 import xarray as xr
 
 from xpool.formats.contiguous import Contiguous, c_strides
-from xpool.formats.netcdf.groups import Group, as_dataset, attribute, mark_unwritten
+from xpool.formats.netcdf.groups import NetcdfGroup, as_dataset, attribute, mark_unwritten
 from xpool.formats.variables import check_declared, on_demand
 from xpool.labels.fills import netcdf_default
 from xpool.storage.files import File
@@ -21,7 +21,9 @@ _CODES = ("i1", "S1", "i2", "i4", "f4", "f8", "u1", "u2", "u4", "i8", "u8")
 _TYPES = {number: np.dtype(f">{code}") for number, code in enumerate(_CODES, start=1)}
 
 
-class _Variable(NamedTuple):
+class _HeaderEntry(NamedTuple):
+    """What the header says of one variable."""
+
     name: str
     dims: list[str]
     shape: list[int]
@@ -48,12 +50,12 @@ def read(file: File, group: str | None) -> xr.Dataset:
             raise PoolingError(
                 "its header is truncated or damaged. Copy or download it again."
             ) from None
-    root = Group(header.attrs, unlimited={name for name, size in header.dims if not size})
+    root = NetcdfGroup(header.attrs, unlimited={name for name, size in header.dims if not size})
     root.variables = {one.name: _variable(file, header, one) for one in header.variables}
     return as_dataset(root, group)
 
 
-def _variable(file: File, header: "_Header", one: _Variable) -> xr.Variable:
+def _variable(file: File, header: "_Header", one: _HeaderEntry) -> xr.Variable:
     shape, strides = one.shape, c_strides(one.shape, one.dtype)
     needed = one.offset + one.size
     if one.has_records:
@@ -72,6 +74,8 @@ def _variable(file: File, header: "_Header", one: _Variable) -> xr.Variable:
 
 
 class _Header:
+    """The parsed header, with dimensions, attributes and the places of the variables."""
+
     def __init__(self, stream: Any, size: int) -> None:
         self._stream, self._size = stream, size
         version = self._bytes(4)[-1]
@@ -88,12 +92,14 @@ class _Header:
         if repeated and self.records == 256**self._count_bytes - 1:  # Written as a stream.
             self.records = max(size - min(one.offset for one in repeated), 0) // self.record_bytes
 
-    def _variable(self) -> _Variable:
-        name, dims = self._name(), [self.dims[self._count()] for _ in range(self._count())]
-        attrs, dtype = self._attributes(), _TYPES[self._number(4)]
-        self._count()
+    def _variable(self) -> _HeaderEntry:
+        name = self._name()
+        dims = [self.dims[self._count()] for _ in range(self._count())]
+        attrs = self._attributes()
+        dtype = _TYPES[self._number(4)]
+        self._count()  # Its size, which overflows for a large variable.
         names, shape = [dim for dim, _ in dims], [size for _, size in dims]
-        return _Variable(name, names, shape, attrs, dtype, self._number(self._offset_bytes))
+        return _HeaderEntry(name, names, shape, attrs, dtype, self._number(self._offset_bytes))
 
     def _attributes(self) -> dict[str, Any]:
         return {self._name(): self._values() for _ in self._entries()}
@@ -109,7 +115,7 @@ class _Header:
         return name.decode(errors="replace")
 
     def _entries(self) -> range:
-        self._number(4)
+        self._number(4)  # The kind of list, which its place already tells.
         return range(self._count())
 
     def _count(self) -> int:

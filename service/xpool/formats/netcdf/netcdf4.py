@@ -10,10 +10,11 @@ import h5py
 import numpy as np
 import xarray as xr
 
+from xpool.boxes import chunk_counts
 from xpool.formats.netcdf import hdf5
 from xpool.formats.netcdf.groups import (
     NOT_A_COORDINATE,
-    Group,
+    NetcdfGroup,
     as_dataset,
     attribute,
     is_reserved,
@@ -31,13 +32,17 @@ _ONLY_A_DIMENSION = "This is a netCDF dimension but not a netCDF variable"
 
 @dataclass(eq=False)
 class _Dimension:
+    """A NetCDF dimension. An unlimited one is as long as its longest variable."""
+
     name: str
     size: int
     is_unlimited: bool
 
 
-class _Stored(NamedTuple):
-    group: Group
+class _Member(NamedTuple):
+    """An HDF5 dataset that is to become a variable of a group."""
+
+    group: NetcdfGroup
     name: str
     path: str
     dataset: Any
@@ -46,9 +51,9 @@ class _Stored(NamedTuple):
 def read(file: File, group: str | None) -> xr.Dataset:
     with hdf5.opened(file) as (root, _):
         _check_links(root)
-        contents = _Contents(file)
-        top = contents.walk(root["/"], "", None)
-        contents.add_variables()
+        builder = _TreeBuilder(file)
+        top = builder.walk(root["/"], "", None)
+        builder.add_variables()
     return as_dataset(top, group)
 
 
@@ -64,23 +69,25 @@ def _check_links(root: Any) -> None:
         )
 
 
-class _Contents:
+class _TreeBuilder:
+    """Makes NetCDF groups of HDF5's. Variables come last, once all dimensions are known."""
+
     def __init__(self, file: File) -> None:
         self._file = file
-        self._stored: list[_Stored] = []
-        self._groups: dict[Any, Group | None] = {}
+        self._members: list[_Member] = []
+        self._groups: dict[Any, NetcdfGroup | None] = {}
         self._scales: dict[Any, _Dimension] = {}
         self._numbered: dict[int, _Dimension] = {}
-        self._in_group: dict[Group, list[_Dimension]] = {}
+        self._in_group: dict[NetcdfGroup, list[_Dimension]] = {}
         self._phony = count()
 
-    def walk(self, node: Any, path: str, parent: Group | None) -> Group:
-        group = Group(_attributes(node), parent)
+    def walk(self, node: Any, path: str, parent: NetcdfGroup | None) -> NetcdfGroup:
+        group = NetcdfGroup(_attributes(node), parent)
         self._groups[node.id] = None  # So that a link back up to it is not followed.
         for name in node:
             member = node.get(name)
             if isinstance(member, h5py.Dataset):
-                self._note(_Stored(group, name, f"{path}/{name}", member))
+                self._note(_Member(group, name, f"{path}/{name}", member))
             elif isinstance(member, h5py.Group):
                 if member.id not in self._groups:
                     self.walk(member, f"{path}/{name}", group)
@@ -90,10 +97,11 @@ class _Contents:
         return group
 
     def add_variables(self) -> None:
-        found = [(one, self._dimensions(one)) for one in self._stored]
+        found = [(one, self._dimensions(one)) for one in self._members]
         for one, dims in found:
             for dim, size in zip(dims, one.dataset.shape, strict=True):
-                dim.size = max(dim.size, size) if dim.is_unlimited else dim.size
+                if dim.is_unlimited:
+                    dim.size = max(dim.size, size)
         for (group, name, path, dataset), dims in found:
             shape = [
                 dim.size if dim.is_unlimited else size
@@ -110,7 +118,7 @@ class _Contents:
             mark_unwritten(variable, _unwritten(dataset, shape))
             group.variables[name.removeprefix(NOT_A_COORDINATE)] = variable
 
-    def _note(self, one: _Stored) -> None:
+    def _note(self, one: _Member) -> None:
         dataset, attrs = one.dataset, one.dataset.attrs
         hdf5.check_own_cells(dataset, one.path)
         if dataset.shape is None:
@@ -123,9 +131,9 @@ class _Contents:
                 self._numbered[int(attribute(attrs["_Netcdf4Dimid"]))] = dim
             if _text(attrs, "NAME").startswith(_ONLY_A_DIMENSION):
                 return
-        self._stored.append(one)
+        self._members.append(one)
 
-    def _dimensions(self, one: _Stored) -> list[_Dimension]:
+    def _dimensions(self, one: _Member) -> list[_Dimension]:
         dims: list[_Dimension] = []
         for axis, named in enumerate(self._named(one.dataset)):
             dims.append(named or self._unnamed(one, axis, dims))
@@ -138,10 +146,11 @@ class _Contents:
                 yield self._scales.get(_target(references, dataset))
         elif dataset.ndim > 1 and "_Netcdf4Coordinates" in attrs:
             yield from map(self._numbered.get, attrs["_Netcdf4Coordinates"].tolist())
-        else:
-            yield from [self._scales.get(dataset.id), *[None] * dataset.ndim][: dataset.ndim]
+        elif dataset.ndim:  # A coordinate is the scale of its own first axis.
+            yield self._scales.get(dataset.id)
+            yield from [None] * (dataset.ndim - 1)
 
-    def _unnamed(self, one: _Stored, axis: int, taken: list[_Dimension]) -> _Dimension:
+    def _unnamed(self, one: _Member, axis: int, taken: list[_Dimension]) -> _Dimension:
         """Like the netCDF library: the group's first free dimension of that size, or a new one."""
         size, dims = one.dataset.shape[axis], self._in_group.setdefault(one.group, [])
         if dim := next((dim for dim in dims if dim.size == size and dim not in taken), None):
@@ -172,8 +181,7 @@ def _unwritten(dataset: Any, shape: Sequence[int]) -> Any:
         return fill if fill == default or is_sentinel(fill) else None
     is_whole = dataset.id.get_space_status() == h5py.h5d.SPACE_STATUS_ALLOCATED
     if dataset.chunks:
-        chunks = prod(-(-size // chunk) for size, chunk in zip(shape, dataset.chunks, strict=True))
-        is_whole = dataset.id.get_num_chunks() >= chunks
+        is_whole = dataset.id.get_num_chunks() >= prod(chunk_counts(shape, dataset.chunks))
     return fill if fill == default and not (is_whole and tuple(shape) == dataset.shape) else None
 
 

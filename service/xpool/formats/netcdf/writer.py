@@ -6,7 +6,7 @@ import os
 import re
 import threading
 import warnings
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any
@@ -15,10 +15,12 @@ import h5py
 import netCDF4
 import numpy as np
 import xarray as xr
+import zstandard
+from isal import isal_zlib
 from xarray.backends import NetCDF4DataStore
 
-from xpool.boxes import MIB, shape_of, slabs, whole, within
-from xpool.formats.compression import packed
+from xpool.boxes import MIB, slabs, whole, within
+from xpool.formats.compression import Step
 from xpool.formats.deferred_errors import DeferredIOError, DeferringFile
 from xpool.formats.netcdf import hdf5
 from xpool.formats.netcdf.additions import mark
@@ -27,6 +29,7 @@ from xpool.formats.pieces import pieces
 from xpool.formats.writer import FileWriter
 from xpool.schema.request import Codec
 from xpool_kernels import PoolingError
+from xpool_kernels.dtypes import Array
 
 # xarray names the byte order of every type that it writes.
 warnings.filterwarnings("ignore", "endian-ness of dtype and endian kwarg do not match")
@@ -37,6 +40,8 @@ _METHODS = {None: "zlib", "deflate": "zlib", "zstd": "zstd", "none": None}
 
 
 class NetcdfWriter(FileWriter):
+    """Writes a result as one NetCDF4 file."""
+
     def check(self) -> list[str]:
         (dataset,) = self.levels
         if self.codec == "lz4":
@@ -57,21 +62,22 @@ class NetcdfWriter(FileWriter):
 
     def write(self, path: Path, threads: int) -> None:
         """Dask-backed variables are written a few chunks at a time."""
-        (dataset,), numbers = self.levels, _Numbers()
-        with _LOCK, _blaming_the_disk(path), closing(NetCDF4DataStore.open(path, "w")) as store:
+        (dataset,) = self.levels
+        deferred = _DeferringWriter()
+        with _LOCK, _revealing_full_disk(path), closing(NetCDF4DataStore.open(path, "w")) as store:
             # Otherwise readers take an integer that equals NetCDF's default fill for missing.
             store.ds.set_fill_off()
             unlimited = dataset.encoding.get("unlimited_dims")
             _prepared(dataset, self.codec).dump_to_store(
-                store, writer=numbers, unlimited_dims=unlimited
+                store, writer=deferred, unlimited_dims=unlimited
             )
         with (
             path.open("r+b") as stream,
-            DeferredIOError() as watch,
-            h5py.File(DeferringFile(stream, watch), "r+") as root,
+            DeferredIOError() as errors,
+            h5py.File(DeferringFile(stream, errors), "r+") as root,
         ):
-            for name, data in numbers.left.items():
-                _add_chunks(root.get(NOT_A_COORDINATE + name) or root[name], data, watch)
+            for name, data in deferred.arrays.items():
+                _add_chunks(root.get(NOT_A_COORDINATE + name) or root[name], data, errors)
             mark(root)
 
 
@@ -88,23 +94,23 @@ def _prepared(dataset: xr.Dataset, codec: Codec | None) -> xr.Dataset:
     return dataset
 
 
-class _Numbers:
+class _DeferringWriter:
     """Stands in for xarray's writer of arrays, and leaves Dask-backed numbers for later."""
 
     def __init__(self) -> None:
-        self.left: dict[str, Any] = {}
+        self.arrays: dict[str, Any] = {}
 
     def add(self, source: Any, target: Any, region: object = None) -> None:
         if not hasattr(source, "dask"):
             target[...] = source
         elif source.ndim and source.size and source.dtype.kind in "iuf":
-            self.left[target.variable_name] = source
+            self.arrays[target.variable_name] = source
         else:
             for box, values in pieces(source, [1] * source.ndim):
                 target[box or ...] = values
 
 
-def _add_chunks(stored: Any, data: Any, watch: DeferredIOError) -> None:
+def _add_chunks(stored: Any, data: Any, errors: DeferredIOError) -> None:
     chunk, steps = stored.chunks, hdf5.steps(stored)
     assert steps is not None
     if stored.shape != data.shape:  # Along an unlimited dimension.
@@ -113,15 +119,32 @@ def _add_chunks(stored: Any, data: Any, watch: DeferredIOError) -> None:
         for part in slabs(box, chunk, 1):
             cells = values[within(part, box)].astype(stored.dtype, copy=False)
             if cells.shape != chunk:  # HDF5 stores a chunk at the edge in full.
-                edge, cells = cells, np.zeros(chunk, cells.dtype)
-                cells[whole(shape_of(part))] = edge
-            stored.id.write_direct_chunk([axis.start for axis in part], packed(cells, steps))
-            watch.check()
+                padded = np.zeros(chunk, cells.dtype)
+                padded[whole(cells.shape)] = cells
+                cells = padded
+            stored.id.write_direct_chunk([axis.start for axis in part], _packed(cells, steps))
+            errors.check()
+
+
+def _packed(values: Array, steps: Sequence[Step]) -> Any:
+    """At the lowest level: a higher one takes several times as long to save a few percent."""
+    data: Any = np.ascontiguousarray(values).reshape(-1).view(np.uint8)
+    for step in steps:
+        match step["id"]:
+            case "shuffle":
+                data = np.ascontiguousarray(data.reshape(-1, step["elementsize"]).T).reshape(-1)
+            case "zlib":
+                data = isal_zlib.compress(data, 1)
+            case "zstd":
+                data = zstandard.compress(data, 1)
+            case other:
+                raise NotImplementedError(other)
+    return data
 
 
 @contextmanager
-def _blaming_the_disk(path: Path) -> Iterator[None]:
-    """The library calls a full disk an "HDF error" or a denial. One more write tells."""
+def _revealing_full_disk(path: Path) -> Iterator[None]:
+    """The library calls a full disk an "HDF error" or a denial. One more write raises ENOSPC."""
     try:
         yield
     except (RuntimeError, PermissionError):

@@ -6,6 +6,7 @@ import zipfile
 from collections.abc import Callable
 from typing import Any
 
+from xpool.boxes import chunk_counts
 from xpool.formats.zarr.completeness import HAS_FILL_CHUNKS, array_of, written_grids
 from xpool.formats.zarr.marker import DOCUMENTS, MARKER, Marker, digest, read_documents
 from xpool.storage.files import File
@@ -29,7 +30,7 @@ def in_zip(file: File, new: StoragePath | None) -> str | None:
         store = ZipStore.of(file)
     except (zipfile.BadZipFile, ValueError):
         return None
-    return in_store(store, marker) if (marker := Marker.read(store)) else None
+    return _in_store(store, marker) if (marker := Marker.read(store)) else None
 
 
 def in_folder(store: WritableStore, marker: Marker) -> str | None:
@@ -40,23 +41,21 @@ def in_folder(store: WritableStore, marker: Marker) -> str | None:
         # The root's metadata is put in place after the marker.
         return written is not None and "/" in key and (store.path / key).stat().st_mtime > written
 
-    return in_store(store, marker, is_later)
+    return _in_store(store, marker, is_later)
 
 
-def in_store(
+def _in_store(
     store: Store, marker: Marker, is_later: Callable[[str], bool] = lambda _: False
 ) -> str | None:
     grids = written_grids(store, marker)
-    counts = {
-        path: tuple(-(-size // chunk) for size, chunk in zip(*grid, strict=True))
-        for path, grid in grids.items()
-    }
+    counts = {path: chunk_counts(*grid) for path, grid in grids.items()}
     nodes = {"", *grids, *(path.rpartition("/")[0] for path in (*grids, *marker.documents))}
     documents = []
     for key in store.files():
         path, _, name = key.rpartition("/")
         if path in nodes and name in OWN_NAMES:
-            documents += [key] if name in DOCUMENTS else []
+            if name in DOCUMENTS:
+                documents.append(key)
         elif array_of(key, counts) is None and not _LITTER.fullmatch(name):
             return repr(key)
 

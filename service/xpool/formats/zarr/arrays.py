@@ -9,10 +9,10 @@ import numpy as np
 import xarray as xr
 
 from xpool.formats.variables import check_declared, default_dims, on_demand
-from xpool.formats.zarr.chunks import Chunks, Shards
+from xpool.formats.zarr.chunks import ChunkReader, ShardLayout
 from xpool.formats.zarr.codecs import of_version_2, of_version_3, parsed, sharding
 from xpool.formats.zarr.completeness import required_chunks
-from xpool.formats.zarr.nodes import Node
+from xpool.formats.zarr.nodes import Node, without_nczarr
 from xpool.labels.fills import is_sentinel
 from xpool.storage.zipped import ZipStore
 
@@ -20,8 +20,8 @@ _GDALS = {"_CRS", "COLOR_INTERPRETATION"}
 
 
 def variable(node: Node, unnamed: Sequence[str] = (), *, plain: bool = False) -> xr.Variable:
-    """``unnamed`` names the dimensions of an array that does not."""
-    array, attrs = parsed(node.metadata), own_attributes(node.attrs)
+    """``unnamed`` is for an array without names of dimensions. If ``plain``, no fill is nodata."""
+    array, attrs = parsed(node.metadata), without_nczarr(node.attrs)
     dims = attrs.pop("_ARRAY_DIMENSIONS", None) or _nczarr_dims(node)
     if "_FillValue" in attrs and array.dtype.kind in "fc":
         attrs["_FillValue"] = _decoded_fill(attrs["_FillValue"])
@@ -40,13 +40,9 @@ def variable(node: Node, unnamed: Sequence[str] = (), *, plain: bool = False) ->
         reader.store.check_sizes(reader.most)
     found = on_demand(reader, dims, array.shape, reader.dtype, attrs, reader.encoding.chunk)
     found.encoding["array"] = node.path  # A job watches this folder for changes.
-    found.encoding |= {} if any(names) else {"unnamed_dims": True}
+    if not any(names):
+        found.encoding["unnamed_dims"] = True
     return found
-
-
-def own_attributes(attrs: Mapping[str, Any]) -> dict[str, Any]:
-    """Without those in which NCZarr describes the store."""
-    return {key: one for key, one in attrs.items() if not key.lower().startswith("_nc")}
 
 
 def _nczarr_dims(node: Node) -> list[str] | None:
@@ -57,19 +53,20 @@ def _nczarr_dims(node: Node) -> list[str] | None:
     return [path.rpartition("/")[2] for path in paths] if paths else None
 
 
-def _reader(node: Node, array: Any) -> Chunks:
+def _reader(node: Node, array: Any) -> ChunkReader:
     metadata, shards = node.metadata, None
     dtype = np.dtype(object) if array.dtype.kind == "T" else array.dtype
-    chunk = tuple(max(size, 1) for size in _key_shape(metadata))
+    chunk = node.key_shape
     if array.metadata.zarr_format == 2:
         encoding = of_version_2(metadata, chunk, dtype)
     elif inner := sharding(metadata):
-        shards, chunk = _shards(metadata, inner, chunk), tuple(inner["chunk_shape"])
+        shards = _shards(metadata, inner, chunk)
+        chunk = tuple(inner["chunk_shape"])
         encoding = of_version_3(metadata, inner["codecs"], chunk, dtype)
     else:
         encoding = of_version_3(metadata, metadata["codecs"], chunk, dtype)
     fill = array.fill_value
-    return Chunks(
+    return ChunkReader(
         store=node.documents.store / node.path,
         key_of=array.metadata.encode_chunk_key,
         metadata_key="zarr.json" if array.metadata.zarr_format == 3 else ".zarray",
@@ -82,20 +79,14 @@ def _reader(node: Node, array: Any) -> Chunks:
     )
 
 
-def _key_shape(metadata: Mapping[str, Any]) -> Sequence[int]:
-    """Of the cells under one key: a chunk, or a shard."""
-    grid = metadata.get("chunk_grid")
-    return list(grid["configuration"]["chunk_shape"] if grid else metadata["chunks"])
-
-
 def _shards(
     metadata: Mapping[str, Any], inner: Mapping[str, Any], shape: tuple[int, ...]
-) -> Shards:
+) -> ShardLayout:
     counts = [size // part for size, part in zip(shape, inner["chunk_shape"], strict=True)]
     codecs = inner.get("index_codecs", ["bytes", "crc32c"])
     index = of_version_3(metadata, codecs, (*counts, 2), np.dtype("uint64"))
     check_declared(index.size, "a shard's index", "Save it with fewer chunks in a shard.")
-    return Shards(shape, index, inner.get("index_location") == "start")
+    return ShardLayout(shape, index, inner.get("index_location") == "start")
 
 
 def _decoded_fill(value: Any) -> Any:

@@ -25,7 +25,9 @@ _GAP, _MOST_IN_A_RUN = 2**14, 1024
 
 
 @dataclass(frozen=True)
-class Shards:
+class ShardLayout:
+    """The shape of an array's shards, and how the index of each one's chunks is stored."""
+
     shape: tuple[int, ...]
     index: Encoding
     is_index_first: bool
@@ -41,7 +43,7 @@ class Shards:
 
 
 @dataclass(frozen=True)
-class Chunks:
+class ChunkReader:
     """A reader of boxes from one Zarr array."""
 
     store: Store
@@ -51,7 +53,7 @@ class Chunks:
     dtype: DType
     fill: Any
     encoding: Encoding
-    shards: Shards | None
+    shards: ShardLayout | None
     path: str
     required: Counts | None
 
@@ -63,7 +65,7 @@ class Chunks:
         return self.shards.index.size // 16 * self.encoding.most + self.shards.index_bytes
 
     def __call__(self, box: Box) -> Array:
-        reading = _Reading(self, box)
+        reading = _BoxRead(self, box)
         if self.shards:
             reading.read_shards(self.shards)
         else:
@@ -74,14 +76,14 @@ class Chunks:
         return reading.values
 
 
-class _Reading:
+class _BoxRead:
     """One read of one box, with the values that have arrived so far."""
 
-    def __init__(self, array: Chunks, box: Box) -> None:
+    def __init__(self, array: ChunkReader, box: Box) -> None:
         self._array, self._box, self._most = array, box, array.encoding.most
         self.values = np.empty(shape_of(box), array.dtype)
         self.has_gaps = False
-        self._mosaic = array.encoding.mosaic(self.values, box)
+        self._filler = array.encoding.filler(self.values, box)
         self._unpack = array.encoding.unpacker()
 
     def read_chunks(self) -> None:
@@ -90,7 +92,7 @@ class _Reading:
         requests = (ByteRange(array.key_of(index), 0, self._most + 1, index) for index in indices)
         array.store.read_ranges(requests, self._place_chunk, array.encoding.size)
 
-    def read_shards(self, shards: Shards) -> None:
+    def read_shards(self, shards: ShardLayout) -> None:
         array, touched = self._array, grid(spanned(self._box, shards.shape))
         count = min(max(4 * MIB // shards.index_bytes, 1), _SHARDS_AT_ONCE)
         while batch := list(islice(touched, count)):
@@ -103,12 +105,12 @@ class _Reading:
             if is_required(request.purpose, self._array.required):
                 raise LostChunkError.of(self._array.path)
             self.has_gaps = True
-            self._mosaic.fill(request.purpose, self._array.fill)
+            self._filler.fill(request.purpose, self._array.fill)
         else:
             check_size(len(data), self._most)
-            self._mosaic.place(request.purpose, data, self._unpack)
+            self._filler.place(request.purpose, data, self._unpack)
 
-    def _tables(self, shards: Shards, batch: Sequence[_Index]) -> Mapping[_Index, Array]:
+    def _tables(self, shards: ShardLayout, batch: Sequence[_Index]) -> Mapping[_Index, Array]:
         """For each shard that is there, the offset and the length of each of its chunks."""
         tables, index = {}, shards.index
 
@@ -119,8 +121,8 @@ class _Reading:
                 self.values[in_box] = self._array.fill
                 return
             table = tables[request.purpose] = np.empty(index.chunk, np.uint64)
-            mosaic = index.mosaic(table, whole(index.chunk))
-            mosaic.place((0,) * table.ndim, in_full(request, data), index.unpacker())
+            filler = index.filler(table, whole(index.chunk))
+            filler.place((0,) * table.ndim, in_full(request, data), index.unpacker())
 
         requests = (shards.index_request(self._array.key_of(one), one) for one in batch)
         self._array.store.read_ranges(requests, keep, shards.index_bytes)
@@ -153,7 +155,7 @@ class _Reading:
             indices = np.transpose(np.unravel_index(some, shape_of(in_shard))) + corner
             for index, (start, length) in zip(indices.tolist(), rows[some].tolist(), strict=True):
                 if start == length == _ABSENT:
-                    self._mosaic.fill(index, self._array.fill)
+                    self._filler.fill(index, self._array.fill)
                 else:
                     check_size(length, self._most)
                     yield index, start, start + length
@@ -161,4 +163,4 @@ class _Reading:
     def _place_run(self, request: ByteRange, data: bytes | None) -> None:
         run = memoryview(in_full(request, data))
         for index, start, stop in request.purpose:
-            self._mosaic.place(index, run[start:stop], self._unpack)
+            self._filler.place(index, run[start:stop], self._unpack)

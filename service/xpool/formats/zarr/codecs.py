@@ -18,10 +18,17 @@ from zarr.registry import get_codec_class, register_codec
 from zarr.storage import MemoryStore, StorePath
 
 from xpool.boxes import MIB, Box
-from xpool.formats.chunks import Mosaic, Unpack
-from xpool.formats.compression import Cells, Step, Unpacker, check_size, most_bytes
-from xpool.formats.declared_sizes import least_vlen_size
+from xpool.formats.chunks import BoxFiller, Unpack
+from xpool.formats.compression import (
+    ChunkLayout,
+    Step,
+    Unpacker,
+    check_size,
+    check_vlen_count,
+    most_bytes,
+)
 from xpool.formats.variables import lacks_codec
+from xpool.formats.zarr.nodes import without_nczarr
 from xpool_kernels.dtypes import Array, DType
 
 _BYTES_TO_BYTES = {"blosc", "zstd", "gzip", "zlib", "bz2", "lzma", "lz4", "shuffle"}
@@ -34,6 +41,8 @@ _BOUNDED = "xpool.bounded"
 
 @dataclass(frozen=True)
 class Encoding:
+    """How one chunk is stored: its shape, type and order of axes, and the steps to undo."""
+
     chunk: tuple[int, ...]
     dtype: DType
     order: tuple[int, ...]
@@ -53,13 +62,13 @@ class Encoding:
             return most_bytes(self.size)
         return _most_filtered(self.chunk, self.dtype)
 
-    def mosaic(self, values: Array, box: Box) -> Mosaic:
-        return Mosaic(values, box, self.chunk, self.dtype, self.order)
+    def filler(self, values: Array, box: Box) -> BoxFiller:
+        return BoxFiller(values, box, self.chunk, self.dtype, self.order)
 
     def unpacker(self) -> Unpack:
         if self.rest:
             return partial(_by_zarr, self.rest, self.dtype, Unpacker(self.steps, self.most))
-        cells = Cells(tuple(self.chunk[axis] for axis in self.order), self.dtype)
+        cells = ChunkLayout(tuple(self.chunk[axis] for axis in self.order), self.dtype)
         return Unpacker(self.steps, self.most, cells)
 
 
@@ -83,10 +92,12 @@ class _Bounded(BytesBytesCodec):
     async def _decode_single(self, data: Any, spec: Any) -> Any:
         raw = data.to_bytes()
         if self.step["id"].startswith("vlen-"):  # It is only checked here, and decoded next.
-            check_size(least_vlen_size(memoryview(raw)), len(raw))
+            check_vlen_count(memoryview(raw))
             return data
         dtype = spec.dtype.to_native_dtype()
-        unpack = Unpacker([self.step], _most_filtered(spec.shape, dtype), Cells(spec.shape, dtype))
+        unpack = Unpacker(
+            [self.step], _most_filtered(spec.shape, dtype), ChunkLayout(spec.shape, dtype)
+        )
         return cpu.Buffer.from_bytes(ensure_bytes(unpack(raw)))
 
     def __hash__(self) -> int:
@@ -97,9 +108,9 @@ register_codec(_BOUNDED, _Bounded)
 
 
 def parsed(metadata: Mapping[str, Any], store: dict[str, Any] | None = None) -> Any:
-    """An array that knows its type, fill value and keys, and is cut off from its chunks."""
+    """A zarr array that parses the type, fill value and keys. It has only ``store``'s chunks."""
     _check_installed([metadata.get("compressor"), *(metadata.get("filters") or [])], metadata)
-    known = {key: one for key, one in metadata.items() if not key.lower().startswith("_nc")}
+    known = without_nczarr(metadata)
     if known.get("zarr_format") == 3 and known.get("fill_value") is None:
         known["fill_value"] = 0  # GDAL writes null for an array without nodata.
     return zarr.Array.from_dict(StorePath(MemoryStore(store)), known | {"attributes": {}})
@@ -130,9 +141,11 @@ def of_version_2(metadata: Mapping[str, Any], chunk: tuple[int, ...], dtype: DTy
 def of_version_3(
     metadata: Mapping[str, Any], codecs: Sequence[Any], chunk: tuple[int, ...], dtype: DType
 ) -> Encoding:
-    codecs, steps = list(codecs), []
+    codecs = list(codecs)
+    steps = []
     while _name(codecs[-1]) in _BYTES_TO_BYTES:
-        steps.append({**settings(codecs[-1]), "id": _name(codecs.pop())})
+        codec = codecs.pop()
+        steps.append({**settings(codec), "id": _name(codec)})
     encoding = Encoding(chunk, dtype, tuple(range(len(chunk))), tuple(steps))
     *leading, last = codecs
     if _name(last) not in ("bytes", "vlen-utf8", "vlen-bytes") or any(

@@ -87,7 +87,9 @@ def array_of(key: str, required: Mapping[str, Counts]) -> str | None:
 
 def _survey(documents: Documents) -> dict[str, Counts]:
     """For each array that xpool wrote. The store is a result, or a level or an array of one."""
-    if not (found := _enclosing_result(documents.store)) or not (root := documents.root()):
+    found = _enclosing_result(documents.store)
+    root = documents.root() if found else None
+    if not found or not root:
         return {}
     result, inside, marker = found
     written = written_grids(result, marker)
@@ -130,7 +132,11 @@ def _survey_group(
     }
     # To add an array, xarray may write all others again; to append, those that do not grow.
     grown = {name for name in own if own[name].shape != now[name].shape}
-    rewritten = {*own} if len(own) < len(now) else {*own} - grown if grown else set()
+    rewritten: set[str] = set()
+    if len(own) < len(now):
+        rewritten = set(own)
+    elif grown:
+        rewritten = set(own) - grown
     candidates = [name for name in rewritten if inner_path(inside, name) in computed]
     exempt = rewritten - _without_fill_chunks(group, candidates)
     return {name: _counts(own[name], now[name].shape) for name in own if name not in exempt}

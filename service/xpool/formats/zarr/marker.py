@@ -30,12 +30,12 @@ class Grid(NamedTuple):
 
     @classmethod
     def of(cls, array: Node) -> Self:
-        grid = array.metadata.get("chunk_grid")
-        chunk = grid["configuration"]["chunk_shape"] if grid else array.metadata["chunks"]
-        return cls(tuple(array.metadata["shape"]), tuple(max(size, 1) for size in chunk))
+        return cls(tuple(array.metadata["shape"]), array.key_shape)
 
 
 class Marker(BaseModel):
+    """The marker file's content: what the store held when xpool wrote it."""
+
     members: list[str]
     arrays: dict[str, Grid] | None = None
     """By path, as xpool wrote them. The first release left them out."""

@@ -1,7 +1,7 @@
 """The groups and arrays of a Zarr store, as its metadata describes them."""
 
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -22,6 +22,8 @@ _USUAL_BYTES, _LARGE_BYTES = 2**16, 8 * MIB
 
 @dataclass(frozen=True, eq=False)
 class Node:
+    """A group or an array."""
+
     documents: "Documents"
     path: str
     metadata: dict[str, Any]
@@ -30,6 +32,13 @@ class Node:
     @property
     def is_array(self) -> bool:
         return "shape" in self.metadata
+
+    @property
+    def key_shape(self) -> tuple[int, ...]:
+        """Of the cells that an array stores under one key: a chunk, or a shard."""
+        grid = self.metadata.get("chunk_grid")
+        sizes = grid["configuration"]["chunk_shape"] if grid else self.metadata["chunks"]
+        return tuple(max(size, 1) for size in sizes)
 
     @cached_property
     def members(self) -> dict[str, "Node"]:
@@ -114,8 +123,10 @@ class Documents:
         if data is None:
             return
         if len(data) == request.stop and request.stop <= _MOST_BYTES:
-            reserve(_MOST_BYTES if request.stop == _LARGE_BYTES else 0)
-            stop = _MOST_BYTES + 1 if request.stop == _LARGE_BYTES else _LARGE_BYTES
+            stop = _LARGE_BYTES  # The answer may be cut off, so ask for more.
+            if request.stop == _LARGE_BYTES:
+                reserve(_MOST_BYTES)
+                stop = _MOST_BYTES + 1
             self.store.read_ranges([request._replace(stop=stop)], self._parse, stop)
             return
         self._bytes += len(data)
@@ -127,6 +138,11 @@ class Documents:
             )
         reserve(self._bytes + _VALUE_BYTES * self._values)
         self._found[request.key] = json.loads(data)
+
+
+def without_nczarr(document: Mapping[str, Any]) -> dict[str, Any]:
+    """Attributes or metadata, without the entries in which NCZarr describes the store."""
+    return {key: one for key, one in document.items() if not key.lower().startswith("_nc")}
 
 
 def _names_pickle(codecs: Any) -> bool:

@@ -46,11 +46,15 @@ _SAME_RANGE = [n for n, one in REDUCTIONS.items() if one.statistic.in_range and 
 
 
 class _Spacing(NamedTuple):
+    """Evenly spaced labels along an axis."""
+
     first: float
     step: float
 
 
 class OmeWriter(StoreWriter):
+    """Writes a pyramid of one variable as an OME-Zarr image, with an array for each level."""
+
     @property
     def dataset(self) -> xr.Dataset:
         return self.levels[0]
@@ -80,7 +84,8 @@ class OmeWriter(StoreWriter):
                 f"An OME-Zarr holds one variable, not {listed(self.reductions)}. "
                 "Choose one with variables, or use format zarr."
             )
-        dataset, (_, transform) = self.dataset, self._place
+        dataset = self.dataset
+        _, transform = self._place
         uneven = [dim for dim in self.raster if dim in dataset.indexes and not self._spacing(dim)]
         lost = [name for name in curved(dataset) if {*self.raster} <= {*dataset[name].dims}]
         mappings = [dataset[name].attrs for name in find_grid_mappings(dataset)]
@@ -100,9 +105,9 @@ class OmeWriter(StoreWriter):
         places = [self._placed(number, level.sizes) for number, level in enumerate(self.levels)]
         root = zarr.create_group(store, zarr_format=3, attributes=attrs | places[0])
         own = storable(without(layer.attrs, "grid_mapping", "image-label"))
-        marked = (
-            {"_FillValue": int(layer.attrs["_FillValue"])} if "_FillValue" in layer.attrs else {}
-        )
+        marked = {}
+        if "_FillValue" in layer.attrs:
+            marked["_FillValue"] = int(layer.attrs["_FillValue"])
         for number, level in enumerate(self.levels):
             root.create_array(
                 str(number),

@@ -14,9 +14,9 @@ from xpool.formats.groups import descend
 from xpool.formats.inheriting import with_labels
 from xpool.formats.variables import UNNAMED, default_dims, with_coordinates
 from xpool.formats.zarr import ome
-from xpool.formats.zarr.arrays import own_attributes, variable
+from xpool.formats.zarr.arrays import variable
 from xpool.formats.zarr.conventions import of_place
-from xpool.formats.zarr.nodes import Documents, Node
+from xpool.formats.zarr.nodes import Documents, Node, without_nczarr
 from xpool.labels.roles import find_grid_mappings
 from xpool.storage import open_store
 from xpool.storage.files import File
@@ -51,16 +51,14 @@ def read_store(store: Store, group: str | None) -> xr.Dataset:
         raise PoolingError(
             "it is a folder, but no Zarr store. For the files in it, use a glob such as '*.nc'."
         )
-    found = descend(_Group(root, None), group, lambda one: one.groups, _Group.has_data)
+    found = descend(_ZarrGroup(root, None), group)
     if level := _first_level(found.node):
-        found = descend(
-            _Group(found.node.at(level), None), None, lambda one: one.groups, _Group.has_data
-        )
+        found = descend(_ZarrGroup(found.node.at(level), None))
     node, parent = found.node, found.parent
     if image := ome.find_image(node.attrs):
         return _image(found, image["datasets"][0]["path"])
     if not node.is_array:
-        return _dataset(with_labels(found), own_attributes(node.attrs))
+        return _dataset(with_labels(found), without_nczarr(node.attrs))
     name = node.path.rpartition("/")[2]
     if parent and name in ome.levels(parent.node.attrs):
         return _image(parent, name)
@@ -69,15 +67,15 @@ def read_store(store: Store, group: str | None) -> xr.Dataset:
 
 
 @dataclass(frozen=True, eq=False)
-class _Group:
+class _ZarrGroup:
     """A node, with the way up to the groups that may hold its labels."""
 
     node: Node
-    parent: "_Group | None"
+    parent: "_ZarrGroup | None"
 
     @cached_property
-    def groups(self) -> dict[str, "_Group"]:
-        return {name: _Group(one, self) for name, one in self.node.members.items()}
+    def groups(self) -> dict[str, "_ZarrGroup"]:
+        return {name: _ZarrGroup(one, self) for name, one in self.node.members.items()}
 
     @cached_property
     def variables(self) -> dict[str, xr.Variable]:
@@ -87,7 +85,7 @@ class _Group:
         return _has_data(self.node)
 
 
-def _image(group: _Group, level: str) -> xr.Dataset:
+def _image(group: _ZarrGroup, level: str) -> xr.Dataset:
     attrs, above = group.node.attrs, group.parent.node.attrs if group.parent else {}
     is_listed = group.node.path.rpartition("/")[2] in above.get("ome", above).get("labels", ())
     return ome.labelled(variable(group.node.at(level), plain=True), attrs, level, is_listed)

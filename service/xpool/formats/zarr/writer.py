@@ -32,6 +32,8 @@ _BLOSC: dict[Codec, tuple[Any, int]] = {
 
 
 class ZarrWriter(StoreWriter):
+    """Writes a result as a Zarr group, as xarray lays one out."""
+
     def check(self) -> list[str]:
         """A variable's name becomes its folder's."""
         for name in map(str, self.levels[0].variables):
