@@ -68,8 +68,7 @@ def _open(path: StoragePath, group: str | None, roots: DataRoots | None) -> xr.D
     store = open_store(path, roots)
     if (size := store.size()) is None:
         return read_store(store, group)
-    file = File(store, size)
-    with file.cached():
+    with File(store, size).cached() as file:
         format, reader = _recognise(file)
         dataset: xr.Dataset = load(reader)(file, group)
         dataset.encoding["has_sidecars"] = bool(format.sidecars)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 from xpool.storage import open_store
@@ -23,7 +23,8 @@ class File:
 
     @classmethod
     def at(cls, path: StoragePath, roots: DataRoots | None = None) -> Self:
-        return cls(store := open_store(path, roots), store.size() or 0)
+        store = open_store(path, roots)
+        return cls(store, store.size() or 0)
 
     def open(self) -> Any:
         cache = self._cache or self._new_cache()
@@ -46,12 +47,13 @@ class File:
 
     @contextmanager
     def cached(self) -> Iterator[Self]:
-        """All openings meanwhile share what is fetched. No other thread may have this object."""
-        self._cache = self._new_cache()
+        """A copy for one thread, whose openings share what is fetched until the context ends."""
+        copy = replace(self)
+        copy._cache = self._new_cache()
         try:
-            yield self
+            yield copy
         finally:
-            self._cache = None
+            copy._cache = None
 
     def _new_cache(self) -> PageCache | None:
         return PageCache(self.store.read_ranges, self.size) if self.store.is_remote else None

@@ -38,6 +38,8 @@ class _Archive:
 
 @dataclass(frozen=True)
 class ZipStore:
+    """The keys below one folder of a zip file."""
+
     archive: _Archive
     root: str = ""
 
@@ -79,7 +81,7 @@ class ZipStore:
 
     def read_ranges(self, ranges: Iterable[ByteRange], use: OnBytes, size: int) -> None:
         entries = _index(self.archive).entries
-        with replace(self.archive.file).cached() as file, file.open() as stream:
+        with self.archive.file.cached() as file, file.open() as stream:
             for key, parts in groupby(self._announced(ranges, file), lambda one: one.key):
                 info = entries.get(self._prefix + key)
                 entry = info and _Entry(stream, info)

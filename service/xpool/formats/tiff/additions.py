@@ -48,10 +48,11 @@ def in_sidecars(target: StoragePath, new: StoragePath | None) -> str | None:
     for ending in (".msk", ".vat.dbf"):
         if open_store(sidecar := target.with_name(target.name + ending)).is_file():
             return repr(sidecar.name)
-    # The new result's own is there if publishing was cut off.
-    tiffs = [target] * open_store(target).is_file() + ([new] if new else [])
-    has_labels = tiffs and open_store(sidecar := sidecar_of(target)).is_file()
-    if has_labels and all(_is_more_than(sidecar, tiff) for tiff in tiffs):
+    tiffs = [target] if open_store(target).is_file() else []
+    if new:  # The sidecar is the new result's own if publishing was cut off.
+        tiffs.append(new)
+    sidecar = sidecar_of(target)
+    if tiffs and open_store(sidecar).is_file() and all(_is_more_than(sidecar, t) for t in tiffs):
         return f"labels in {sidecar.name!r}"
     return None
 

@@ -31,7 +31,8 @@ def attributes(raster: Any, files: TiffFiles, *, is_premultiplied: bool) -> Attr
     bands = [raster.tags(index) for index in raster.indexes]
     if "int" in raster.dtypes[0] and raster.count <= _MOST_WITH_TABLES:
         for tags, table in zip(bands, _tables(raster, files), strict=True):
-            tags |= {"attribute_table": table} if table else {}
+            if table:
+                tags["attribute_table"] = table
     shared = {
         key: text for key, text in bands[0].items() if all(one.get(key) == text for one in bands)
     }

@@ -16,8 +16,9 @@ from rasterio.session import DummySession
 
 from xpool.errors import explain
 from xpool.formats.raster_grid import find_grid
+from xpool.formats.tiff.gdal_files import stored_block
 from xpool.formats.tiff.tags import colour_options
-from xpool.formats.tiff.writer import GeoTiffWriter, find_layers, write_layers
+from xpool.formats.tiff.writer import GeoTiffWriter, find_layers, tile_options, write_layers
 from xpool.formats.writer import sidecar_of
 from xpool.labels.bands import has_alpha
 from xpool.schema.request import Codec
@@ -35,6 +36,8 @@ _SETTINGS = {
 
 
 class CogWriter(GeoTiffWriter):
+    """Writes a pyramid as one Cloud Optimized GeoTIFF."""
+
     def holds(self, name: Hashable) -> bool:
         return name in self.reductions
 
@@ -54,7 +57,8 @@ class CogWriter(GeoTiffWriter):
         levels = self.levels
         parts = [path.with_name(f"level-{number}.tif") for number in range(len(levels))]
         layers = [find_layers(level, self.raster) for level in levels]
-        first, top = layers[0][0], layers[-1][0].shape[-2:]
+        first = layers[0][0]
+        top = layers[-1][0].shape[-2:]
         shapes = [
             tuple(size * self.factor**n for size in top) for n in reversed(range(len(levels)))
         ]
@@ -68,9 +72,11 @@ class CogWriter(GeoTiffWriter):
             )
         try:
             with rasterio.Env(session=DummySession(), **_SETTINGS):
-                _join(parts, joined := path.with_name("levels.vrt"))
+                joined = path.with_name("levels.vrt")
+                _join(parts, joined)
                 options = _options(parts[0], self.codec or "deflate", threads)
-                options |= colour_options(layers[0]) if "palette" not in first.attrs else {}
+                if "palette" not in first.attrs:
+                    options |= colour_options(layers[0])
                 with _emptied_on_stop(parts):
                     rasterio.shutil.copy(joined, path, "GTiff", copy_src_overviews=True, **options)
                 is_whole = all(_has_all_tiles(path, level) for level in range(len(levels)))
@@ -101,10 +107,7 @@ def _has_all_tiles(path: Path, level: int) -> bool:
         # After a tile of all bands, GDAL repeats its last four bytes.
         end = path.stat().st_size - (4 if len(bands) == 1 else 0)
         for band, ((row, column), _) in product(bands, image.block_windows(1)):
-            offset, size = (
-                int(image.get_tag_item(f"BLOCK_{key}_{column}_{row}", "TIFF", band) or 0)
-                for key in ("OFFSET", "SIZE")
-            )
+            offset, size = stored_block(image, band, row, column)
             if not size or offset + size > end:
                 return False
     return True
@@ -131,16 +134,10 @@ def _join(parts: Sequence[Path], path: Path) -> None:
 
 def _options(first: Path, codec: Codec, threads: int) -> dict[str, Any]:
     with rasterio.open(first) as image:
-        bands, kind = image.count, np.dtype(image.dtypes[0]).kind
-    level = "zlevel" if codec == "deflate" else "zstd_level"
-    packing = {"compress": codec, level: 1, "predictor": {"f": 3, "c": 1}.get(kind, 2)}
+        bands, dtype = image.count, np.dtype(image.dtypes[0])
     return {
-        "tiled": True,
-        "blockxsize": _TILE,
-        "blockysize": _TILE,
-        **({} if codec == "none" else packing),
+        **tile_options(_TILE, codec, dtype),
         "interleave": "pixel" if bands <= _MOST_INTERLEAVED else "band",
-        "bigtiff": "if_safer",
         # The job's other threads are idle by now.
         "num_threads": min(max(threads, 1), os.cpu_count() or 1),
     }

@@ -4,6 +4,7 @@ GDAL reads them through Python, so it follows no link unchecked and makes no req
 """
 
 import threading
+import warnings
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
@@ -12,12 +13,15 @@ from typing import Any, TypeAlias
 import rasterio
 from rasterio.abc import FileContainer
 from rasterio.env import set_gdal_config
+from rasterio.errors import NotGeoreferencedWarning
 from rasterio.session import DummySession
 
 from xpool.boxes import MIB
 from xpool.formats.deferred_errors import DeferredIOError, DeferringFile
 from xpool.storage.files import POINTS_ELSEWHERE, File
 from xpool_kernels import PoolingError
+
+warnings.filterwarnings("ignore", category=NotGeoreferencedWarning)
 
 TiffFiles: TypeAlias = Mapping[str, File]
 """A TIFF and its sidecars, by the names under which GDAL sees them."""
@@ -92,6 +96,13 @@ def page_of(raster: Any, offset: int | None) -> Iterator[Any]:
         return
     with _opened(f"GTIFF_DIR:off:{offset}:{raster.name}") as page:
         yield page
+
+
+def stored_block(raster: Any, band: int, row: int, column: int) -> tuple[int, int]:
+    """The offset and the length of a tile or strip, or zeros if it is not stored."""
+    offset = raster.get_tag_item(f"BLOCK_OFFSET_{column}_{row}", "TIFF", bidx=band)
+    size = raster.get_tag_item(f"BLOCK_SIZE_{column}_{row}", "TIFF", bidx=band)
+    return int(offset or 0), int(size or 0)
 
 
 @contextmanager

@@ -1,9 +1,8 @@
 """Reading TIFF, GeoTIFF and COG."""
 
 import re
-import warnings
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
@@ -11,22 +10,19 @@ import numpy as np
 import xarray as xr
 from affine import Affine
 from rasterio.enums import Interleaving, MaskFlags
-from rasterio.errors import NotGeoreferencedWarning
 from rasterio.windows import Window
 
 from xpool.boxes import MIB, Box, grid, shape_of, slabs, spanned, within
 from xpool.errors import listed
 from xpool.formats.placing import Placement, georeferenced
 from xpool.formats.tiff.attributes import attributes, nodata_values
-from xpool.formats.tiff.gdal_files import IMAGE, TiffFiles, page_of, reading
+from xpool.formats.tiff.gdal_files import IMAGE, TiffFiles, page_of, reading, stored_block
 from xpool.formats.tiff.sidecars import placement, with_sidecars
 from xpool.formats.variables import UNNAMED, on_demand
 from xpool.labels import fills
 from xpool.storage.files import File
 from xpool_kernels import PoolingError
 from xpool_kernels.dtypes import Array, DType, as_cell, mean_type
-
-warnings.filterwarnings("ignore", category=NotGeoreferencedWarning)
 
 _EXTRA_SAMPLES, _ASSOCIATED_ALPHA = 338, 1
 
@@ -42,10 +38,8 @@ class _Masking:
     def read(self, raster: Any, box: Box, values: Array) -> None:
         for part in slabs(box, _block(raster), MIB):
             bands, window = part[0], Window.from_slices(*part[1:])
-            stored, cells = (
-                raster.read(raster.indexes[bands], window=window),
-                values[within(part, box)],
-            )
+            stored = raster.read(raster.indexes[bands], window=window)
+            cells = values[within(part, box)]
             cells[...] = stored
             if self.has_mask:
                 cells[:, raster.read_masks(1, window=window) == 0] = np.nan
@@ -55,7 +49,8 @@ class _Masking:
 
 
 def read(file: File, group: str | None) -> xr.Dataset:
-    (directories, is_premultiplied), files = find_directories(file), with_sidecars(file)
+    directories, is_premultiplied = find_directories(file)
+    files = with_sidecars(file)
     level = _level(files, (group or "").strip("/") or "0")
     with reading(files, level) as raster:
         pages, total = _pages(raster, directories)
@@ -100,10 +95,10 @@ def _level(files: TiffFiles, group: str) -> int:
 
 def _pages(raster: Any, directories: Sequence[int]) -> tuple[Sequence[int | None], int]:
     """Where a stack's like-sized images start, and the number of all. GDAL shows only the first."""
-    names = [name for key, name in raster.tags(ns="SUBDATASETS").items() if key.endswith("_NAME")]
+    listing = raster.tags(ns="SUBDATASETS")
+    names = [name for key, name in listing.items() if key.endswith("_NAME")]
+    shapes = [text.partition("(")[2] for key, text in listing.items() if key.endswith("_DESC")]
     pages = [directories[int(name.split(":")[1]) - 1] for name in names]
-    shapes = [text for key, text in raster.tags(ns="SUBDATASETS").items() if key.endswith("_DESC")]
-    shapes = [text.partition("(")[2] for text in shapes]
     pages = [page for page, shape in zip(pages, shapes, strict=True) if shape == shapes[0]]
     promised = re.search(
         r"(?s)^ImageJ=.*\bimages=(\d+)", raster.tags().get("TIFFTAG_IMAGEDESCRIPTION", "")
@@ -137,11 +132,13 @@ def find_directories(source: File) -> tuple[list[int], bool]:
             seen[directory] = None
             file.seek(directory)
             file.seek(entry * number(count), 1)
-        file.seek(first := next(iter(seen)))
+        first = next(iter(seen))
+        file.seek(first)
         for place in range(number(count)):
             file.seek(first + count + place * entry)
             if number(2) == _EXTRA_SAMPLES:
-                _, samples = number(2), number(offset)
+                number(2)  # The entry's type.
+                samples = number(offset)
                 return list(seen), 2 * samples <= offset and number(2) == _ASSOCIATED_ALPHA
     return list(seen), False
 
@@ -197,29 +194,22 @@ def _read(
 ) -> Array:
     full = box if absent is None else (*box[:absent], slice(0, 1), *box[absent:])
     stack = np.empty(shape_of(full), dtype)
-    with (
-        replace(files[IMAGE]).cached() as image,
-        reading({**files, IMAGE: image}, level) as raster,
-    ):
+    with files[IMAGE].cached() as image, reading({**files, IMAGE: image}, level) as raster:
         for offset, values in zip(pages[full[0]], stack, strict=True):
             with page_of(raster, offset) as page:
                 image.expect(_stored_blocks(page, full[1:]))
-                (masking.read if masking else _read_stored)(page, full[1:], values)
+                if masking:
+                    masking.read(page, full[1:], values)
+                else:
+                    window = Window.from_slices(*full[2:])
+                    page.read(page.indexes[full[1]], window=window, out=values)
     return stack if absent is None else stack.squeeze(absent)
-
-
-def _read_stored(raster: Any, box: Box, values: Array) -> None:
-    raster.read(raster.indexes[box[0]], window=Window.from_slices(*box[1:]), out=values)
 
 
 def _stored_blocks(raster: Any, box: Box) -> Iterator[tuple[int, int]]:
     """The offset and the length of each tile or strip that the box touches."""
     for band, row, column in grid(spanned(box, _block(raster))):
-        offset, size = (
-            int(raster.get_tag_item(f"BLOCK_{key}_{column}_{row}", "TIFF", bidx=band + 1) or 0)
-            for key in ("OFFSET", "SIZE")
-        )
-        yield offset, size
+        yield stored_block(raster, band + 1, row, column)
 
 
 def _block(raster: Any) -> tuple[int, ...]:

@@ -52,10 +52,12 @@ def with_sidecars(file: File) -> TiffFiles:
         path, roots = file.store.path.with_name(name), file.store.roots
         if roots:
             roots.check(path, name)
-        if size := (sidecar := File.at(path, roots)).size:
-            files[seen_as] = sidecar
-        if size and seen_as != _MASK:
-            check_declared(8 * size, f"{name!r}, once parsed,", "Remove that file.")
+        sidecar = File.at(path, roots)
+        if not sidecar.size:
+            continue
+        files[seen_as] = sidecar
+        if seen_as != _MASK:
+            check_declared(8 * sidecar.size, f"{name!r}, once parsed,", "Remove that file.")
     if _MASK in files:
         _check_mask(files[_MASK])
     return files

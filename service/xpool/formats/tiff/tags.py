@@ -22,6 +22,8 @@ _NOT_TAGS = (*ATTRIBUTES, *KEYS, *_BY_BAND, "palette", "color_interpretation", "
 
 
 class _Band(NamedTuple):
+    """What a GeoTIFF says of one band."""
+
     name: str
     scale: float
     offset: float

@@ -1,6 +1,5 @@
 """Writing GeoTIFF: one band for each plane of each pooled variable."""
 
-import warnings
 from math import prod
 from pathlib import Path
 from typing import Any
@@ -9,24 +8,20 @@ import numpy as np
 import rasterio
 import xarray as xr
 from dask.system import CPU_COUNT
-from rasterio.errors import NotGeoreferencedWarning
 from rasterio.io import MemoryFile
 from rasterio.windows import Window
 
 from xpool.errors import listed
 from xpool.formats.pieces import pieces
 from xpool.formats.raster_grid import find_grid
-from xpool.formats.tiff import attribute_tables
-from xpool.formats.tiff import tags as geotiff_tags
+from xpool.formats.tiff import attribute_tables, tags
 from xpool.formats.tiff.gdal_files import HANDLERS, writing
 from xpool.formats.writer import FileWriter, sidecar_of
 from xpool.labels.dims import RasterDims
 from xpool.labels.roles import find_data
 from xpool.schema.request import Codec
 from xpool_kernels import PoolingError
-from xpool_kernels.dtypes import Array, mean_type
-
-warnings.filterwarnings("ignore", category=NotGeoreferencedWarning)
+from xpool_kernels.dtypes import Array, DType, mean_type
 
 _TILE = 256
 # The job's other tasks are done by now, so compression may use some more cores.
@@ -39,6 +34,8 @@ _LARGEST_NODATA = 2**53
 
 
 class GeoTiffWriter(FileWriter):
+    """Writes a result as one tiled GeoTIFF."""
+
     def check(self) -> list[str]:
         dataset, raster = self.levels[0], self.raster
         if self.codec == "lz4":
@@ -46,7 +43,7 @@ class GeoTiffWriter(FileWriter):
                 "GeoTIFF has no codec lz4. Use deflate, zstd or none, or format zarr."
             )
         layers = find_layers(dataset, raster)
-        if (crs := find_grid(dataset, layers[0])["crs"]) and not _holds(crs):
+        if (crs := find_grid(dataset, layers[0])["crs"]) and not _can_express(crs):
             raise PoolingError("A GeoTIFF cannot express this CRS. Use format zarr or netcdf.")
         nodata = layers[0].attrs.get("_FillValue", 0)
         if layers[0].dtype.kind in "iu" and abs(int(nodata)) > _LARGEST_NODATA:
@@ -78,7 +75,7 @@ class GeoTiffWriter(FileWriter):
         write_layers(dataset, layers, find_grid(dataset, layers[0]), path, self.codec or "deflate")
 
 
-def _holds(crs: Any) -> bool:
+def _can_express(crs: Any) -> bool:
     """GDAL puts others, such as a rotated pole, in a sidecar, and a result is one file."""
     with HANDLERS, rasterio.Env(GDAL_PAM_ENABLED="NO"), MemoryFile() as file:
         file.open("GTiff", width=1, height=1, count=1, dtype="uint8", crs=crs).close()
@@ -98,31 +95,29 @@ def write_layers(
 ) -> None:
     """Past the layers' own shape, pixels are missing. ``masks`` asks for a mask to say so."""
     profile = _profile(layers, codec, shape or layers[0].shape[-2:]) | grid
-    hidden = layers[0].attrs["_FillValue"] if has_mask(layers) else None
-    with rasterio.Env(GDAL_TIFF_INTERNAL_MASK=True), writing(path, **profile) as (image, watch):
-        geotiff_tags.describe(image, dataset, layers)
+    hidden = layers[0].attrs["_FillValue"] if _has_mask(layers) else None
+    with rasterio.Env(GDAL_TIFF_INTERNAL_MASK=True), writing(path, **profile) as (image, errors):
+        tags.describe(image, dataset, layers)
         band = 1
         for layer in layers:
             numbers = band + np.arange(_band_count(layer)).reshape(layer.shape[:-2])
             # Whole tiles: one that is written twice is stored twice.
             for box, values in pieces(layer.data, (*[1] * numbers.ndim, _TILE, _TILE)):
-                planes, window = (
-                    values.reshape(-1, *values.shape[-2:]),
-                    Window.from_slices(*box[-2:]),
-                )
+                planes = values.reshape(-1, *values.shape[-2:])
+                window = Window.from_slices(*box[-2:])
                 bands = numbers[box[:-2]].ravel().tolist()
                 if (masks or hidden is not None) and bands[0] == 1:
                     image.write_mask(_shown(planes[0], hidden), window=window)
                 planes = planes if hidden is None else np.where(planes == hidden, 0, planes)
                 image.write(planes.astype(profile["dtype"], copy=False), bands, window=window)
-                watch.check()
+                errors.check()
             band += numbers.size
-    if tables := geotiff_tags.tables(layers):
+    if tables := tags.tables(layers):
         sidecar_of(path).write_bytes(attribute_tables.as_sidecar(tables))
 
 
-def has_mask(layers: list[xr.DataArray]) -> bool:
-    """Whether they were widened only to mark the cells that a mask can."""
+def _has_mask(layers: list[xr.DataArray]) -> bool:
+    """Whether the source had a mask, and its integers were widened only to mark those cells."""
     return len(layers) == 1 and "masked_type" in layers[0].encoding
 
 
@@ -134,24 +129,28 @@ def _profile(layers: list[xr.DataArray], codec: Codec, shape: tuple[int, ...]) -
     first = layers[0]
     dtype = np.result_type(*{_WIDER.get(one.dtype.name, one.dtype) for one in layers})
     nodata = np.nan if dtype.kind == "f" else first.attrs.get("_FillValue")
-    if has_mask(layers):
+    if _has_mask(layers):
         dtype, nodata = np.dtype(first.encoding["masked_type"]), None
-    predictor = {"predictor": {"f": 3, "c": 1}.get(dtype.kind, 2)}
     return {
         "height": shape[0],
         "width": shape[1],
         "count": sum(map(_band_count, layers)),
         "dtype": dtype,
         "nodata": nodata,
-        "tiled": True,
-        "blockxsize": _TILE,
-        "blockysize": _TILE,
         "interleave": "band",
         "num_threads": min(CPU_COUNT, _MOST_THREADS),
-        "bigtiff": "if_safer",
-        **geotiff_tags.colour_options(layers),
-        **({} if codec == "none" else {"compress": codec, _LEVELS[codec]: 1, **predictor}),
+        **tags.colour_options(layers),
+        **tile_options(_TILE, codec, dtype),
     }
+
+
+def tile_options(side: int, codec: Codec, dtype: DType) -> dict[str, Any]:
+    """GDAL's creation options for square tiles, compressed at the codec's lowest level."""
+    options = {"tiled": True, "blockxsize": side, "blockysize": side, "bigtiff": "if_safer"}
+    if codec == "none":
+        return options
+    predictor = {"f": 3, "c": 1}.get(dtype.kind, 2)
+    return options | {"compress": codec, _LEVELS[codec]: 1, "predictor": predictor}
 
 
 def find_layers(dataset: xr.Dataset, raster: RasterDims) -> list[xr.DataArray]:
