@@ -193,7 +193,7 @@ def test_files_are_compared_once_until_one_changes(tmp_path, monkeypatch):
 
 def test_a_variable_that_the_job_leaves_out_is_not_compared(tmp_path, monkeypatch):
     two_months(tmp_path, {"ice": FIELD[0]}, {"ice": FIELD[1]})
-    series._verdicts.cache_clear()
+    series._compared_variables.cache_clear()
     monkeypatch.delattr(series, "_differ")
     assert_array_equal(pooled(tmp_path / "in_*.nc", variables="v").v, MEANS)
 

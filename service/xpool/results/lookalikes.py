@@ -46,9 +46,9 @@ def check_unlike(
         steps = len(_steps(found))
         if steps and steps != len(_steps(given)):
             return
-        twins = product(find_data(given), find_data(found))
-        is_alike |= any(_are_twins(given[ours], found[theirs]) for ours, theirs in twins)
-        is_alike |= not steps and _are_siblings(target, source)
+        pairs = product(find_data(given), find_data(found))
+        is_alike |= any(_have_like_shapes(given[ours], found[theirs]) for ours, theirs in pairs)
+        is_alike |= not steps and _have_like_names(target, source)
     if is_alike:
         raise ConflictError(
             f"The target {target} looks like one more of the sources, such as {source.name!r}, "
@@ -71,14 +71,14 @@ def _steps(dataset: xr.Dataset) -> list[str]:
     return own_steps(dataset.attrs | dataset.encoding)
 
 
-def _are_siblings(target: StoragePath, source: StoragePath) -> bool:
+def _have_like_names(target: StoragePath, source: StoragePath) -> bool:
     """As dem_north and dem_south are, but not sst and sst_coarse."""
     ours, theirs = (re.split(r"[-_. ]+", one.stem) for one in (target, source))
     is_as_long = target.parent == source.parent and len(ours) == len(theirs)
     return is_as_long and (ours[0] == theirs[0] or ours[-1] == theirs[-1])
 
 
-def _are_twins(ours: xr.DataArray, theirs: xr.DataArray) -> bool:
+def _have_like_shapes(ours: xr.DataArray, theirs: xr.DataArray) -> bool:
     """The files of a series may differ in length along one dimension."""
     same = sum(theirs.sizes.get(dim) == size for dim, size in ours.sizes.items())
     return ours.dims == theirs.dims and same >= max(ours.ndim - 1, 2)

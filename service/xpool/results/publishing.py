@@ -57,13 +57,15 @@ def _replace_sidecars(result: StoragePath, target: StoragePath, format: Format) 
         sidecar.delete()
     if (own := open_store(sidecar_of(result)).read()) is not None:
         # A copy is moved, so that the next try finds the original.
-        (copy := open_store(result.with_name("sidecar"))).write(own, durably=True)
+        copy = open_store(result.with_name("sidecar"))
+        copy.write(own, durably=True)
         copy.put_at(sidecar_of(target))
 
 
 def _rename(result: Path, target: Path) -> None:
     if result.is_dir():
-        for name in open_store(held := result.with_name(_HELD)).names():
+        held = result.with_name(_HELD)
+        for name in open_store(held).names():
             (held / name).replace(result / name)
         sync(result)
         if target.is_dir():

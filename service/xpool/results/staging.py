@@ -30,7 +30,8 @@ class Staging:
         self, target: StoragePath, job_id: str | None, check_lock: Callable[[], None]
     ) -> None:
         self.target, self.job_id, self._check_lock = target, job_id, check_lock
-        self._folder, self._run = open_store(staging_folder(target)), uuid4().hex[:12]
+        self._folder = open_store(staging_folder(target))
+        self._run = uuid4().hex[:12]
         self._journal_file = self._folder / "journal"
         self.journal = Journal.parse(self._journal_file.read() or b"")
 
@@ -45,7 +46,8 @@ class Staging:
         if not journal or journal.job != self.job_id:
             return None
         # Another build's digests say nothing, but a service's job is known by its id.
-        if not (journal.basis.request == _request(spec) if journal.basis else self.job_id):
+        is_same = journal.basis.request == _request(spec) if journal.basis else bool(self.job_id)
+        if not is_same:
             return None
         # Somebody may have removed a result that was published just before a crash.
         if journal.phase == "filling" or holds_anything(self.target):
@@ -81,7 +83,8 @@ class Staging:
     def check_target(self, *, overwrite: bool) -> None:
         """Anything may have come there meanwhile, but the job's own result is no obstacle."""
         assert self.journal is not None
-        result, phase, is_copied = self.space.result, self.journal.phase, self._folder.is_remote
+        result, phase = self.space.result, self.journal.phase
+        is_copied = self._folder.is_remote
         if phase == "published" or not (is_copied or result.exists()):
             return
         # In an object store, a try that was cut off may have copied the whole result.
@@ -111,7 +114,8 @@ class Staging:
         self._journal_file.delete()
         self.journal = None
         for name in self._folder.names():
-            if not (entry := self._folder / name).is_file():
+            entry = self._folder / name
+            if not entry.is_file():
                 Workspace(entry.path, self._run).remove()
             elif name != LOCK:
                 entry.delete()

@@ -102,7 +102,8 @@ def _check_replaceable(
         )
     if not overwrite:
         raise ConflictError(f"The target {target} exists. Choose another, or set overwrite.")
-    if added := in_folder(store, marker) if marker else _added_to_file(target, new):
+    added = in_folder(store, marker) if marker else _added_to_file(target, new)
+    if added:
         raise _has_gained(target, added)
 
 

@@ -84,7 +84,8 @@ class Workspace:
     def new_file(self) -> Iterator[Path]:
         """A local path, in a folder of its own, whose file and its sidecar become the result."""
         with self.running.local_scratch() as folder:
-            yield (file := Path(folder, "result"))
+            file = Path(folder, "result")
+            yield file
             self.check_wanted()
             made = {sidecar_of(self.result): sidecar_of(file)} if sidecar_of(file).exists() else {}
             self._store.put_files(made | {self.result: file})

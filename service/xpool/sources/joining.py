@@ -26,14 +26,8 @@ _DECODING = ("default_fill", "masked_type", "rasterio_dtype")
 
 def joined(name: Hashable, parts: Sequence[xr.Variable], dim: Hashable) -> xr.Variable:
     first = parts[0]
-    encodings = {
-        repr(
-            [one.dtype, *map(one.attrs.get, decoding.ATTRIBUTES), *map(one.encoding.get, _DECODING)]
-        )
-        for one in parts
-    }
     # Each file may be packed in its own way, and then only decoded values can be joined.
-    alike = len(encodings) == 1
+    alike = len({_packing(one) for one in parts}) == 1
     exprs = [(stored if alike else decoding.as_floats)(name, one) for one in parts]
     axis = first.get_axis_num(dim)
     edges = list(accumulate((one.shape[axis] for one in parts), initial=0))
@@ -95,6 +89,12 @@ class _Joined:
 
     def _with(self, box: Box, start: int, stop: int) -> Box:
         return (*box[: self.axis], slice(start, stop), *box[self.axis + 1 :])
+
+
+def _packing(variable: xr.Variable) -> str:
+    """All that decides how its cells are decoded, as text, in which NaN equals NaN."""
+    attrs = map(variable.attrs.get, decoding.ATTRIBUTES)
+    return repr([variable.dtype, *attrs, *map(variable.encoding.get, _DECODING)])
 
 
 def _unit(variable: xr.Variable) -> tuple[int, ...]:

@@ -59,7 +59,8 @@ class SourceStamp:
 
     @classmethod
     def of(cls, file: StoragePath) -> Self:
-        return cls(file, stamp.contents if (stamp := open_store(file).stamp()) else None)
+        stamp = open_store(file).stamp()
+        return cls(file, stamp.contents if stamp else None)
 
 
 @dataclass(frozen=True)
@@ -91,7 +92,8 @@ class Sources:
         return self._open_all(location, group, self._named)
 
     def open_weights(self, weights: WeightsSource) -> xr.DataArray:
-        dataset = self._open_all(weights.source, None, list(filter(None, [weights.variable])))
+        named = [weights.variable] if weights.variable else []
+        dataset = self._open_all(weights.source, None, named)
         offered = find_data(dataset)
         if weights.variable is None and len(offered) == 1:
             return dataset[offered[0]]
@@ -137,8 +139,14 @@ class Sources:
     @storage_faults()
     def source_stamps(self) -> list[SourceStamp]:
         """One for each input, which every task can afford to check."""
-        inputs = (map(SourceStamp.of, _stamped_files(one)) for one, _ in self._last_of_inputs)
-        return [found for each in inputs if (found := next((s for s in each if s.contents), None))]
+        found = []
+        for opened, _ in self._last_of_inputs:
+            for file in _stamped_files(opened):
+                stamp = SourceStamp.of(file)
+                if stamp.contents:
+                    found.append(stamp)
+                    break
+        return found
 
     @storage_faults()
     def stamps(self, between: Callable[[], None]) -> dict[str, Stamp]:
@@ -192,9 +200,8 @@ class Sources:
         has_sidecars = bool(dataset.encoding.get("has_sidecars"))
         if file and not has_sidecars:
             dataset.encoding["identity"] = (file, group)
-        return _Opened(
-            name, path, _outline(dataset.attrs, used), file, has_sidecars, arrays
-        ), dataset
+        outline = _outline(dataset.attrs, used)
+        return _Opened(name, path, outline, file, has_sidecars, arrays), dataset
 
     def _parts(self, one: _Opened, between: Callable[[], None]) -> Iterator[Stamp]:
         store = open_store(one.path)

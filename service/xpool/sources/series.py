@@ -32,6 +32,8 @@ _FEW_LABELS = 256
 
 
 class _File(NamedTuple):
+    """One opened file of a series, with the name to show for it."""
+
     name: str
     dataset: xr.Dataset
 
@@ -146,13 +148,11 @@ def _in_given_order(files: list[_File]) -> tuple[Hashable, list[_File]]:
         if dim in first.indexes:
             raise _unlike(files[0], files[1], f"they overlap along {dim!r}")
         return dim, files
-    return "file", [
-        _File(
-            name,
-            _with_new_dim(dataset, "file", xr.Variable((), np.array(PurePath(name).name, object))),
-        )
-        for name, dataset in files
-    ]
+    labelled = []
+    for name, dataset in files:
+        label = xr.Variable((), np.array(PurePath(name).name, object))
+        labelled.append(_File(name, _with_new_dim(dataset, "file", label)))
+    return "file", labelled
 
 
 def _with_new_dim(dataset: xr.Dataset, dim: Hashable, label: xr.Variable) -> xr.Dataset:
@@ -170,7 +170,7 @@ def _varying(
     planes = [first.variables[name] for name in data if first.variables[name].ndim >= 2]
     snapshots = not any(dim in one.dims for one in planes)
     identities = tuple(one.encoding.get("identity") for one in datasets)
-    known = _verdicts(identities) if all(identities) else {}
+    known = _compared_variables(identities) if all(identities) else {}
 
     def differs(name: Hashable) -> bool:
         if name not in known:
@@ -186,8 +186,8 @@ def _varying(
 
 
 @lru_cache(maxsize=16)
-def _verdicts(identities: Hashable) -> dict[Hashable, bool]:
-    """Which variables differ. A service plans the same files again at each change of an option."""
+def _compared_variables(identities: Hashable) -> dict[Hashable, bool]:
+    """A cache of which variables differ: a service plans the same files at each new option."""
     return {}
 
 
@@ -283,7 +283,7 @@ def _check_alike(first: _File, other: _File, dim: Hashable, used: Collection[Has
             raise _unlike(
                 first, other, f"{str(name)!r} is {dict(ours.sizes)} and {dict(theirs.sizes)}"
             )
-    for conflict in series_labels.conflicts(first.dataset, other.dataset, dim, used):
+    if conflict := series_labels.find_conflict(first.dataset, other.dataset, dim, used):
         raise _unlike(first, other, conflict)
 
 

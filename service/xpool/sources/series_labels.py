@@ -1,7 +1,7 @@
 """The attributes of a series, which must be true of each of its files."""
 
 import re
-from collections.abc import Collection, Hashable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Hashable, Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -39,18 +39,19 @@ def differing(ours: Mapping[Any, Any], theirs: Mapping[Any, Any]) -> set[Any]:
     return {key for key in {*ours, *theirs} if not _is_same(ours.get(key), theirs.get(key))}
 
 
-def conflicts(
+def find_conflict(
     first: xr.Dataset, other: xr.Dataset, dim: Hashable, names: Collection[Hashable]
-) -> Iterator[str]:
-    """The reasons why one set of attributes cannot describe both files."""
+) -> str | None:
+    """A reason why one set of attributes cannot describe both files."""
     mappings = find_grid_mappings(first)
     for name in names:
         ours, theirs = first.variables[name].attrs, other.variables[name].attrs
-        keys = _conflicting(ours, theirs, dim, is_mapping=name in mappings)
-        keys += ["calendar"] * (calendar(ours) != calendar(theirs))
-        yield from (f"{str(name)!r} has another {key} in each" for key in keys)
-    for key in _conflicting(first.attrs, other.attrs, dim, is_mapping=False):
-        yield f"each has another {key}"
+        if key := _conflicting_key(ours, theirs, dim, is_mapping=name in mappings):
+            return f"{str(name)!r} has another {key} in each"
+        if calendar(ours) != calendar(theirs):
+            return f"{str(name)!r} has another calendar in each"
+    key = _conflicting_key(first.attrs, other.attrs, dim, is_mapping=False)
+    return f"each has another {key}" if key else None
 
 
 def with_shared_labels(
@@ -92,9 +93,9 @@ def _band_names(attrs: Sequence[Attributes], files: Sequence[xr.Dataset], dim: H
     return (dim, "band"), np.repeat(np.array(rows, object), [one.sizes[dim] for one in files], 0)
 
 
-def _conflicting(
+def _conflicting_key(
     ours: Attributes, theirs: Attributes, dim: Hashable, *, is_mapping: bool
-) -> list[str]:
+) -> str | None:
     keys = differing(ours, theirs) - {*_PROSE, *decoding.ATTRIBUTES}
     keys -= {key for key in _OPTIONAL if key not in ours or key not in theirs}
     if len({re.sub(r"\(.*?\)|\s", "", text(one, "cell_methods")) for one in (ours, theirs)}) == 1:
@@ -106,8 +107,10 @@ def _conflicting(
             keys.add("GeoTransform")
     # One file for each colour is usual, but these change what the values mean.
     shown = {*colours(ours)} ^ {*colours(theirs)}
-    odd = ["color_interpretation"] * bool(shown & {"alpha", PREMULTIPLIED, WHITE_IS_ZERO})
-    return odd + sorted(str(key) for key in keys if is_mapping or _MEANING.fullmatch(str(key)))
+    if shown & {"alpha", PREMULTIPLIED, WHITE_IS_ZERO}:
+        return "color_interpretation"
+    names = map(str, keys)
+    return min((name for name in names if is_mapping or _MEANING.fullmatch(name)), default=None)
 
 
 def _cell_size(attrs: Attributes) -> list[str]:

@@ -40,9 +40,12 @@ _MOST_SCANNED = 200_000
 
 @dataclass(frozen=True)
 class DiskStore(WritableStore):
+    """The file or the folder at a local path."""
+
     path: Path
     roots: DataRoots | None = None
     shown_as: str = ""
+    """Its key in the store that was opened, for messages."""
     is_remote = False
 
     def __truediv__(self, key: str) -> Self:
@@ -86,7 +89,8 @@ class DiskStore(WritableStore):
 
     def stamp(self) -> Stamp | None:
         with suppress(*ABSENT):
-            if not stat.S_ISDIR((status := self.path.stat()).st_mode):
+            status = self.path.stat()
+            if not stat.S_ISDIR(status.st_mode):
                 return stamps.of_status(str(self.path), status)
         return None
 
@@ -117,7 +121,8 @@ class DiskStore(WritableStore):
 
     def member(self, key: str) -> Self | None:
         with suppress(OSError, RuntimeError, ValueError):
-            if (path := (self.path / key).resolve(strict=True)).is_relative_to(self.path):
+            path = (self.path / key).resolve(strict=True)
+            if path.is_relative_to(self.path):
                 return replace(self, path=path)
         return None
 
@@ -262,7 +267,8 @@ def _read(descriptor: int, wanted: ByteRange) -> bytes | memoryview:
     if stop - start < _LARGE_READ:
         return os.pread(descriptor, max(stop - start, 0), start)
     # NumPy asks for huge pages, which halves the time of a read into fresh memory.
-    data, filled = memoryview(np.empty(stop - start, np.uint8).data), 0
+    data = memoryview(np.empty(stop - start, np.uint8).data)
+    filled = 0
     # One call reads at most 2 GiB.
     while filled < len(data) and (count := os.preadv(descriptor, [data[filled:]], start + filled)):
         filled += count
@@ -276,7 +282,8 @@ def _stamps_below(folder: str, depth: int) -> Iterator[Stamp]:
         yield Stamp(hints=stamps.digest(folder, os.stat(folder).st_mtime_ns))  # noqa: PTH116
         for entry in (one for one in entries if stamps.ARRAY_KEY_PART.fullmatch(one.name)):
             with suppress(FileNotFoundError):
-                if not stat.S_ISDIR((status := entry.stat()).st_mode):
+                status = entry.stat()
+                if not stat.S_ISDIR(status.st_mode):
                     yield stamps.of_status(entry.path, status)
                 elif depth > 1:
                     yield from _stamps_below(entry.path, depth - 1)

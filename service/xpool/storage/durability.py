@@ -53,7 +53,8 @@ def move_into(root: Path, files: Mapping[Path, Path]) -> None:
         # The root itself is never made, so a late writer cannot bring it back.
         folder = root
         for name in parent.relative_to(root).parts:
-            folders.add(folder := folder / name)
+            folder /= name
+            folders.add(folder)
             folder.mkdir(exist_ok=True)
     # A worker may have another umask than the process that made the root.
     mode = S_IMODE(root.stat().st_mode)

@@ -46,6 +46,8 @@ _READERS = ThreadPoolExecutor(2 * _READS_AT_ONCE, "xpool-read")
 
 @dataclass(frozen=True)
 class ObjectStore(WritableStore):
+    """The object or the prefix at a URL."""
+
     path: UPath
     roots: DataRoots | None = None
     is_remote = True
@@ -83,7 +85,9 @@ class ObjectStore(WritableStore):
     def read_ranges(self, ranges: Iterable[ByteRange], use: OnBytes, size: int) -> None:
         if self.roots:
             self.roots.check(self.path, self.path.name)
-        ahead = min(max(_BYTES_AHEAD // max(size, 1), size <= _LARGEST_AHEAD), _READS_AT_ONCE - 1)
+        ahead = 0
+        if size <= _LARGEST_AHEAD:
+            ahead = min(max(_BYTES_AHEAD // max(size, 1), 1), _READS_AT_ONCE - 1)
         pending: deque[tuple[ByteRange, Future[bytes | None]]] = deque()
 
         def use_oldest() -> None:
@@ -106,7 +110,8 @@ class ObjectStore(WritableStore):
 
     def stamp(self) -> Stamp | None:
         with suppress(*ABSENT):
-            if _size(info := self._fs.info(self._name)) is not None:
+            info = self._fs.info(self._name)
+            if _size(info) is not None:
                 return stamps.of_object(self._name, info)
         return None
 
@@ -160,9 +165,10 @@ class ObjectStore(WritableStore):
     def check_writable(self) -> None:
         if not self.path.name:
             raise PoolingError(f"The target {self.path} is a whole bucket. Name a path inside it.")
+        bucket = self.path.drive
         try:
             with suppress(PermissionError):  # Rights may begin at a prefix.
-                self._fs.info(bucket := self.path.drive)
+                self._fs.info(bucket)
         except FileNotFoundError:
             raise PoolingError(f"There is no bucket {bucket!r}. Create it first.") from None
 
@@ -186,7 +192,8 @@ class ObjectStore(WritableStore):
         waiting, size, count = [], 0, 0
         for file in files:
             waiting.append(file)
-            size, count = size + len(file[1]), count + 1
+            size += len(file[1])
+            count += 1
             if size >= _HELD_BYTES:
                 _for_each(send, waiting)
                 waiting, size = [], 0
@@ -240,8 +247,10 @@ class ObjectStore(WritableStore):
         bucket, _, key = self._name.partition("/")
         try:
             for upload in self._uploads(bucket, key):
-                inside, now = upload["Key"].removeprefix(key), datetime.now(UTC)
-                name, age = inside[1:].partition("/")[0], now - (upload.get("Initiated") or now)
+                inside = upload["Key"].removeprefix(key)
+                name = inside[1:].partition("/")[0]
+                now = datetime.now(UTC)
+                age = now - (upload.get("Initiated") or now)
                 if inside[:1] in ("", "/") and is_abandoned(name, age):
                     with suppress(FileNotFoundError):
                         self._fs.abort_mpu(bucket, upload["Key"], upload["UploadId"])

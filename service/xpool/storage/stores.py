@@ -22,6 +22,7 @@ class ByteRange(NamedTuple):
     start: int
     stop: int | None
     purpose: Any = None
+    """Whatever the caller needs to use the answer, such as a chunk's index."""
 
 
 class ListedName(NamedTuple):
