@@ -34,7 +34,7 @@ class DeferredIOError:
             return otherwise
 
     def read(self, action: Callable[..., Any], argument: Any, otherwise: Any) -> Any:
-        """An object store that is down is not asked again."""
+        """Like `attempt`, but skipped after an error: a store that is down is not asked again."""
         self.attempt(current_stop().check)
         return otherwise if self._error else self.attempt(action, argument, otherwise=otherwise)
 

@@ -14,7 +14,7 @@ _MOST_CHUNKS = 1024
 
 
 def pieces(data: Any, multiples: Sequence[int]) -> Iterator[tuple[Box, Array]]:
-    """Each starts at such a multiple. One graph for all would grow with the variable."""
+    """Boxes that start at ``multiples``, with their values. One graph for all would be large."""
     array = da.asarray(data)
     if not array.size:
         return

@@ -26,8 +26,9 @@ _PLAIN_CRS = ("crs", "epsg", "epsg_code", "proj4", "proj4_params", "proj4string"
 _FARTHEST = 7e7
 
 
-def find_place(dataset: xr.Dataset, layer: xr.DataArray) -> tuple[Any, Any]:
-    """The CRS and the transform. Either is None if the grid has none that can be expressed."""
+def find_place(dataset: xr.Dataset, name: Hashable, raster: RasterDims) -> tuple[Any, Any]:
+    """A variable's CRS and transform. Either is None if it has none that can be expressed."""
+    layer = dataset[name].transpose(..., *raster)
     try:
         grid = find_grid(dataset, layer)
     except PoolingError:
@@ -49,7 +50,7 @@ def find_grid(dataset: xr.Dataset, layer: xr.DataArray) -> dict[str, Any]:
         raise _irregular(f"{str(y)!r} and {str(x)!r} are not its map's two dimensions")
     if transform is not None and (transform.b or transform.d):
         return {"crs": crs, "transform": transform}
-    if points := _reader(mapping).get_gcps():
+    if points := _rio(mapping).get_gcps():
         return {"crs": crs, "gcps": points}
     if not (crs or transform) and any({y, x} <= set(one.dims) for one in angles):
         raise _irregular("its grid is curvilinear")
@@ -75,7 +76,8 @@ def _mapping(dataset: xr.Dataset, layer: xr.DataArray) -> xr.Variable:
     return xr.Variable((), 0, next((dataset[name].attrs for name in names or mappings), {}))
 
 
-def _reader(mapping: xr.Variable) -> Any:
+def _rio(mapping: xr.Variable) -> Any:
+    """rioxarray's accessor, which parses the grid mapping."""
     return xr.DataArray(0, coords={"spatial_ref": mapping}).rio
 
 
@@ -87,7 +89,7 @@ def _crs(dataset: xr.Dataset, layer: xr.DataArray) -> Any:
         if (stated := numbers(mapping.attrs, key)) and abs(stated[0] * metres) < _FARTHEST:
             mapping.attrs[key] = stated[0] * metres
     try:
-        crs = _reader(mapping).crs
+        crs = _rio(mapping).crs
     except (ValueError, RuntimeError, KeyError):
         crs = None
     plain = (_stated_crs(attrs) for attrs in (mapping.attrs, layer.attrs, dataset.attrs))
@@ -126,7 +128,7 @@ def _spacing(
             return edge, step
     raise _irregular(
         f"{str(dim)!r} is not evenly spaced"
-        if centres[1:].size
+        if len(centres) > 1
         else f"{str(dim)!r} has one cell, of unknown size"
     )
 

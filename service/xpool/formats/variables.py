@@ -87,7 +87,7 @@ def check_labels(size: int) -> None:
 
 
 def loaded_bytes(name: Hashable, variable: xr.Variable) -> int:
-    """What planning holds of it: all of what cannot be copied in blocks, or is not worth it."""
+    """The bytes that planning loads: all, if it is small or cannot be copied in blocks."""
     is_whole = (
         variable.dims == (name,)
         or variable.dtype.kind not in "biufc"

@@ -62,7 +62,7 @@ def _shapes(root: Any) -> dict[str, tuple[int, ...]]:
 
 
 def _beyond(root: Any, new: StoragePath) -> str | None:
-    """For a result that another program wrote anew, which is how xarray appends."""
+    """What the file has and the new result lacks. xarray appends by writing a file anew."""
     with opened(File.at(new)) as (new_root, _):
         held, coming = _shapes(root), _shapes(new_root)
     if not held.keys() >= coming.keys():

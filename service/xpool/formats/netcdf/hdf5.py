@@ -12,6 +12,7 @@ from typing import Any, NamedTuple, TypeVar
 
 import h5py
 import numpy as np
+from h5py import h5z
 
 from xpool.boxes import MIB, Box, grid, overlap, shape_of, slabs, spanned, view, within
 from xpool.formats.chunks import BoxFiller
@@ -28,8 +29,8 @@ _T = TypeVar("_T")
 # Undone here: h5py inflates to any size and at half the speed, and lacks the last three.
 _FILTERS = {1: "zlib", 2: "shuffle", 3: "fletcher32", 32000: "h5py-lzf"}
 _FILTERS |= {307: "bz2", 32001: "blosc", 32015: "zstd"}
-_SHUFFLE, _FLETCHER32, _SZIP, _NBIT, _SCALE_OFFSET, _LZ4, _BITSHUFFLE = 2, 3, 4, 5, 6, 32004, 32008
-_NEED_NO_DATA = (_SHUFFLE, _FLETCHER32, _NBIT, _SCALE_OFFSET)
+_LZ4, _BITSHUFFLE = 32004, 32008
+_NEED_NO_DATA = (h5z.FILTER_SHUFFLE, h5z.FILTER_FLETCHER32, h5z.FILTER_NBIT, h5z.FILTER_SCALEOFFSET)
 """What these make is no larger than their input, or than their settings say."""
 # In a file, a cell of variable length is a count and an address.
 _VLEN_BYTES = 16
@@ -89,14 +90,15 @@ class _Filter(NamedTuple):
     settings: tuple[int, ...]
 
     def step(self, width: int) -> Step:
-        name = _FILTERS[self.number]
-        return {"id": name, **({"elementsize": width} if name == "shuffle" else {})}
+        if self.number == h5z.FILTER_SHUFFLE:
+            return {"id": "shuffle", "elementsize": width}
+        return {"id": _FILTERS[self.number]}
 
     def declared_size(self, data: Any) -> int:
         """What a filter that is left to the library would allocate, as far as that is known."""
-        if self.number in (_NBIT, _SCALE_OFFSET):
+        if self.number in (h5z.FILTER_NBIT, h5z.FILTER_SCALEOFFSET):
             return self.settings[2] * self.settings[4]
-        if self.number == _SZIP:
+        if self.number == h5z.FILTER_SZIP:
             return int.from_bytes(data[:4], "little")
         compresses = self.number == _LZ4 or (self.number == _BITSHUFFLE and any(self.settings[4:5]))
         return int.from_bytes(data[:8], "big") if compresses else 0
@@ -192,7 +194,7 @@ class _DatasetReader:
 
 def _read_by_library(dataset: Any, box: Box, values: Array) -> None:
     """In slabs of few chunks: the library takes kilobytes for each chunk of a selection."""
-    if lacking := [n for n, _ in _filters(dataset) if not h5py.h5z.filter_avail(n)]:
+    if lacking := [n for n, _ in _filters(dataset) if not h5z.filter_avail(n)]:
         raise PoolingError(
             f"{dataset.name!r} needs HDF5's filter {lacking[0]}, which is not installed. "
             "Set HDF5_PLUGIN_PATH, or save the file with deflate."

@@ -120,7 +120,7 @@ def _tables(raster: Any, files: TiffFiles) -> list[str | None]:
 
 
 def _described_bands(raster: Any) -> list[ElementTree.Element]:
-    """GDAL tells a VRT what rasterio has no call for."""
+    """The bands as a VRT's XML, which holds what rasterio has no call for."""
     with HANDLERS, MemoryFile(ext=".vrt") as file:
         rasterio.shutil.copy(raster, file.name, driver="VRT")
         return ElementTree.fromstring(file.read().decode(errors="replace")).findall("VRTRasterBand")

@@ -65,11 +65,11 @@ def read(file: File, group: str | None) -> xr.Dataset:
         if others := total - len(pages):
             warning = f"Left out {others} of {total} pages (not of the first one's size)."
             dataset.encoding["warnings"] = [warning]
-        place = _place(files, raster) if level else placement(raster, files)
+        place = _overview_placement(files, raster) if level else placement(raster, files)
         return georeferenced(dataset, [UNNAMED], "y", "x", place)
 
 
-def _place(files: TiffFiles, overview: Any) -> Placement:
+def _overview_placement(files: TiffFiles, overview: Any) -> Placement:
     """Sidecars count in cells of the full resolution."""
     own = placement(overview, {})
     with reading(files) as image:

@@ -32,7 +32,7 @@ class _Band(NamedTuple):
 
 
 def colour_options(layers: Sequence[xr.DataArray]) -> dict[str, str]:
-    """Those that GDAL takes only as it creates a file."""
+    """The colour settings that GDAL takes only as it creates a file."""
     named = colours(layers[0].attrs) if len(layers) == 1 else []
     # Otherwise GDAL takes any three or four planes of bytes for colours and transparency.
     options = {"photometric": "miniswhite" if WHITE_IS_ZERO in named else "minisblack"}
@@ -85,20 +85,25 @@ def _as_text(value: Any) -> Any:
 
 def _bands(layer: xr.DataArray) -> Iterator[_Band]:
     attrs, leading = layer.attrs, layer.dims[:-2]
-    own_tags = json.loads(attrs.get("band_tags", "[]"))
+
+    def by_band(values: Any, otherwise: Any) -> Any:
+        count = layer.sizes.get("band", 1)
+        return values if len(values) == count else [otherwise] * count
+
+    names = by_band(np.ravel(attrs.get("band_names", [])), None)
+    scales = by_band(numbers(attrs, "scales"), attrs.get("scale_factor", 1))
+    offsets = by_band(numbers(attrs, "offsets"), attrs.get("add_offset", 0))
+    units = by_band(np.ravel(attrs.get("band_units", [])), attrs.get("units", ""))
+    tags = by_band(json.loads(attrs.get("band_tags", "[]")), {})
     for index, label in zip(np.ndindex(layer.shape[:-2]), _labels(layer), strict=True):
         band = dict(zip(leading, index, strict=True)).get("band", 0)
-
-        def own(values: Any, otherwise: Any, band: int = band) -> Any:
-            return values[band] if len(values) == layer.sizes.get("band", 1) else otherwise
-
-        name = own(np.ravel(attrs.get("band_names", [])), None)
+        is_named = names[band] is not None and leading in ((), ("band",))
         yield _Band(
-            name=label if name is None or leading not in ((), ("band",)) else str(name),
-            scale=float(own(numbers(attrs, "scales"), attrs.get("scale_factor", 1))),
-            offset=float(own(numbers(attrs, "offsets"), attrs.get("add_offset", 0))),
-            units=str(own(np.ravel(attrs.get("band_units", [])), attrs.get("units", ""))),
-            tags=attrs | own(own_tags, {}),
+            name=str(names[band]) if is_named else label,
+            scale=float(scales[band]),
+            offset=float(offsets[band]),
+            units=str(units[band]),
+            tags=attrs | tags[band],
         )
 
 

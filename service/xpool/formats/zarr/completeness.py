@@ -29,7 +29,7 @@ Counts: TypeAlias = tuple[int, ...]
 # Zarr splits no array of one dimension into shorter chunks than this.
 _SHORTEST_SPLIT = 2**14
 _CHUNK_KEYS = (re.compile(r"(?:(.*)/)?c((?:/\d+)*)"), re.compile(r"(?:(.*)/)?(\d+(?:\.\d+)*)"))
-_surveys: WeakKeyDictionary[Documents, Mapping[str, Counts]] = WeakKeyDictionary()
+_required_cache: WeakKeyDictionary[Documents, Mapping[str, Counts]] = WeakKeyDictionary()
 
 
 class LostChunkError(PoolingError):
@@ -45,9 +45,9 @@ class LostChunkError(PoolingError):
 
 
 def required_chunks(array: Node) -> Counts | None:
-    if array.documents not in _surveys:
-        _surveys[array.documents] = _survey(array.documents)
-    return _surveys[array.documents].get(array.path)
+    if array.documents not in _required_cache:
+        _required_cache[array.documents] = _required_in_store(array.documents)
+    return _required_cache[array.documents].get(array.path)
 
 
 def is_required(index: Sequence[int], counts: Counts | None) -> bool:
@@ -56,12 +56,12 @@ def is_required(index: Sequence[int], counts: Counts | None) -> bool:
 
 def may_be_absent(store: Store, key: str) -> bool:
     """Whether a chunk of a result is one that a later writer may have omitted."""
-    return bool(Marker.read(store)) and array_of(key, _survey(Documents(store))) is None
+    return bool(Marker.read(store)) and array_of(key, _required_in_store(Documents(store))) is None
 
 
 def checked_keys(store: Store, keys: Iterable[str]) -> Iterator[str]:
     """Passes a store's keys on, and raises after the last if a required chunk was not there."""
-    required = _survey(Documents(store))
+    required = _required_in_store(Documents(store))
     found: Counter[str | None] = Counter()
     for key in keys:
         found[array_of(key, required)] += 1
@@ -85,8 +85,8 @@ def array_of(key: str, required: Mapping[str, Counts]) -> str | None:
     return None
 
 
-def _survey(documents: Documents) -> dict[str, Counts]:
-    """For each array that xpool wrote. The store is a result, or a level or an array of one."""
+def _required_in_store(documents: Documents) -> dict[str, Counts]:
+    """The required chunks of each array, in a result or in a level or an array of one."""
     found = _enclosing_result(documents.store)
     root = documents.root() if found else None
     if not found or not root:
@@ -96,13 +96,13 @@ def _survey(documents: Documents) -> dict[str, Counts]:
     if root.is_array:
         level, _, name = inside.rpartition("/")
         group = Documents(result / level).root()
-        required = _survey_group(group, level, written, marker.computed) if group else {}
+        required = _required_in_group(group, level, written, marker.computed) if group else {}
         return {"": required[name]} if name in required else {}
     levels = [] if inside else [one for one in marker.members if one in root.members]
     return {
         inner_path(group.path, name): counts
         for group in (root, *(root.members[one] for one in levels))
-        for name, counts in _survey_group(
+        for name, counts in _required_in_group(
             group, inner_path(inside, group.path), written, marker.computed
         ).items()
     }
@@ -121,7 +121,7 @@ def _enclosing_result(store: Store) -> tuple[Store, str, Marker] | None:
     return None
 
 
-def _survey_group(
+def _required_in_group(
     group: Node, inside: str, written: Mapping[str, Grid], computed: Sequence[str]
 ) -> dict[str, Counts]:
     now = {name: Grid.of(array) for name, array in group.arrays.items()}

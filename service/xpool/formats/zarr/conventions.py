@@ -73,7 +73,7 @@ def place_attributes(
 
 
 def declared(attrs: Mapping[Any, Any], added: Attributes) -> Attributes:
-    """What the source said in these conventions gives way, unless nothing is said in its place."""
+    """The attributes with ``added``, which replaces those of each convention that it uses."""
     used = [name for name in _IDENTIFIERS if any(_convention(key) == name for key in added)]
     kept = {key: value for key, value in attrs.items() if _convention(key) not in used}
     earlier = attrs.get("zarr_conventions")

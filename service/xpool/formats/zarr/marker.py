@@ -53,7 +53,7 @@ class Marker(BaseModel):
 
 
 def marking(store: WritableStore) -> bytes:
-    """For a store that has all its metadata, and whose tasks have yet to run."""
+    """The marker file for a store that has all its metadata, and whose tasks have yet to run."""
     root = Documents(store).root()
     assert root is not None
     nodes = list(_with_descendants(root))
@@ -70,7 +70,7 @@ def marking(store: WritableStore) -> bytes:
 def read_documents(
     store: Store, keys: Iterable[str], summarise: Callable[[str, bytes], _T]
 ) -> dict[str, _T]:
-    """Those that are there, as they are stored: a consolidated copy may be out of date."""
+    """A summary of each key that exists, read from its file: a consolidated copy may be stale."""
     found = {}
 
     def use(request: ByteRange, data: bytes | None) -> None:
@@ -82,7 +82,7 @@ def read_documents(
 
 
 def digest(document: bytes) -> str:
-    """It stays the same when the store is consolidated again."""
+    """A digest of metadata that stays the same when the store is consolidated again."""
     content = json.loads(document) | {"consolidated_metadata": None}
     return sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()[:16]
 

@@ -40,8 +40,8 @@ def describe(
     factor: int,
 ) -> tuple[Attributes, list[xr.Dataset]]:
     """The root's attributes, and the levels with theirs."""
-    first = next(levels[0][name] for name in reductions if {*raster} <= {*levels[0][name].dims})
-    crs, transform = find_place(levels[0], first.transpose(..., *raster))
+    first = next(name for name in reductions if {*raster} <= {*levels[0][name].dims})
+    crs, transform = find_place(levels[0], first, raster)
     places = [
         level_place(crs, transform, raster, [level.sizes[dim] for dim in raster], factor**number)
         for number, level in enumerate(levels)

@@ -102,7 +102,9 @@ class OmeWriter(StoreWriter):
         attrs = {"ome": self._describe(), "history": self.dataset.attrs["history"]}
         if labels := self._axis_labels():
             attrs[ome.AXIS_LABELS] = labels
-        places = [self._placed(number, level.sizes) for number, level in enumerate(self.levels)]
+        places = [
+            self._place_attributes(number, level.sizes) for number, level in enumerate(self.levels)
+        ]
         root = zarr.create_group(store, zarr_format=3, attributes=attrs | places[0])
         own = storable(without(layer.attrs, "grid_mapping", "image-label"))
         marked = {}
@@ -131,7 +133,7 @@ class OmeWriter(StoreWriter):
             "datasets": [self._level(number) for number in range(len(self.levels))],
         }
         described: dict[str, Any] = {"version": "0.5", "multiscales": [image]}
-        if (colours := self._own.get("omero")) and reduction in _SAME_RANGE:
+        if (colours := self._source_ome.get("omero")) and reduction in _SAME_RANGE:
             described["omero"] = {key: one for key, one in colours.items() if key != "version"}
         if stated := self.dataset[self.name].attrs.get("image-label"):
             labels = json.loads(stated)
@@ -140,7 +142,7 @@ class OmeWriter(StoreWriter):
             }
         return described
 
-    def _placed(self, level: int, sizes: Mapping[Hashable, int]) -> dict[str, Any]:
+    def _place_attributes(self, level: int, sizes: Mapping[Hashable, int]) -> dict[str, Any]:
         """Zarr's conventions hold what OME's axes cannot: a CRS, and a grid that falls or turns."""
         crs, transform = self._place
         rises = all(map(self._spacing, self.raster))
@@ -150,7 +152,7 @@ class OmeWriter(StoreWriter):
         return declared({}, level_place(crs, transform, self.raster, shape, self.factor**level))
 
     def _axis_labels(self) -> dict[str, Any]:
-        """Those that a scale and a unit do not give, such as dates and the names of channels."""
+        """Labels that a scale and a unit do not give, such as dates and the names of channels."""
         found = {}
         for dim in self.dataset.indexes.keys() & {*self.dims} - {*self.raster}:
             labels = self.dataset.variables[dim]
@@ -162,7 +164,7 @@ class OmeWriter(StoreWriter):
 
     @cached_property
     def _place(self) -> tuple[Any, Any]:
-        return find_place(self.dataset, self.dataset[self.name].transpose(..., *self.raster))
+        return find_place(self.dataset, self.name, self.raster)
 
     def _level(self, number: int) -> dict[str, Any]:
         """A translation is the centre of the first pixel."""
@@ -180,8 +182,8 @@ class OmeWriter(StoreWriter):
 
     def _axis(self, dim: Hashable) -> dict[str, Any]:
         axis = {"name": str(dim), "type": self._types[dim]}
-        if dim in self._own_axes:
-            return axis | self._own_axes[dim]
+        if dim in self._source_axes:
+            return axis | self._source_axes[dim]
         units = text(self.dataset[dim].attrs, "units") if self._spacing(dim) else ""
         return axis | ({"unit": unit} if (unit := _spelled_out(units)) else {})
 
@@ -192,15 +194,16 @@ class OmeWriter(StoreWriter):
         if unplaced or labels.dtype.kind not in "iuf" or not labels.size:
             return None
         first, last = float(labels[0]), float(labels[-1])
-        step = self._own_step(dim) or ((last - first) / (labels.size - 1) if labels[1:].size else 1)
+        mean_step = (last - first) / (labels.size - 1) if labels.size > 1 else 1
+        step = self._source_step(dim) or mean_step
         even = abs(first + step * np.arange(labels.size) - labels).max() <= step / 100
         return _Spacing(first, float(step)) if step > 0 and even else None
 
-    def _own_step(self, dim: Hashable) -> float | None:
+    def _source_step(self, dim: Hashable) -> float | None:
         """Unlike the labels, it is not rounded, and is known for an axis of one cell."""
-        if dim not in self._own_axes:
+        if dim not in self._source_axes:
             return None
-        image, place = self._own["image"], list(self._own_axes).index(dim)
+        image, place = self._source_ome["image"], list(self._source_axes).index(dim)
         first, *_ = image["datasets"]
         steps = [
             step for one in (first, image) for step in one.get("coordinateTransformations", [])
@@ -208,20 +211,20 @@ class OmeWriter(StoreWriter):
         return float(prod(step["scale"][place] for step in steps if "scale" in step))
 
     @property
-    def _own(self) -> Mapping[str, Any]:
+    def _source_ome(self) -> Mapping[str, Any]:
         """What the source said of itself, if it is an OME-Zarr."""
         return self.source.get("ome") or {}
 
     @cached_property
-    def _own_axes(self) -> dict[Hashable, dict[str, Any]]:
-        axes = self._own.get("image", {}).get("axes", [])
+    def _source_axes(self) -> dict[Hashable, dict[str, Any]]:
+        axes = self._source_ome.get("image", {}).get("axes", [])
         return {axis["name"]: axis for axis in axes if isinstance(axis, dict)}
 
     @cached_property
     def _types(self) -> dict[Hashable, str]:
         """In the order that OME-Zarr demands. A dimension of no known type takes a free one."""
         stored = self.dataset[self.name].dims
-        if [*self._own_axes] == [*stored]:
+        if [*self._source_axes] == [*stored]:
             return {dim: self._type_of(dim) or "channel" for dim in stored}
         leading = [dim for dim in stored if dim not in self.raster]
         if len(leading) > len(_LEADING):
@@ -243,8 +246,8 @@ class OmeWriter(StoreWriter):
         return types
 
     def _type_of(self, dim: Hashable) -> str | None:
-        if dim in self._own_axes:
-            own = self._own_axes[dim].get("type")
+        if dim in self._source_axes:
+            own = self._source_axes[dim].get("type")
             return own if own in _LEADING else "channel"
         name = text(self.dataset[dim].attrs, "axis").lower() or str(dim).lower()
         if axis_of(self.dataset, dim) in ("Y", "X"):
@@ -253,7 +256,7 @@ class OmeWriter(StoreWriter):
 
 
 def _spelled_out(units: str) -> str:
-    """As OME-Zarr names it. It allows other units too, which stay as they are."""
+    """The unit as OME-Zarr names it. It allows other units too, which stay as they are."""
     word = units.split(" since ")[0].replace("metre", "meter")
     word = word[:-1] if re.fullmatch(f"({_SPELLED_OUT})s", word) else word
     return _UNITS.get(word, word)

@@ -95,7 +95,7 @@ def _placed_for_gdal(result: xr.Dataset, raster: RasterDims) -> xr.Dataset:
 
     result, shape = result.copy(), [result.sizes[dim] for dim in raster]
     for name in (name for name in find_data(result) if {*raster} <= {*result[name].dims}):
-        crs, transform = find_place(result, result[name].transpose(..., *raster))
+        crs, transform = find_place(result, name, raster)
         variable = result.variables[name]
         if is_rotated:
             variable.attrs = declared(
