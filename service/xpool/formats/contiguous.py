@@ -6,7 +6,7 @@ from math import prod
 
 import numpy as np
 
-from xpool.boxes import MIB, Box, shape_of, slabs, view, whole
+from xpool.boxes import MIB, Box, grid, shape_of, view
 from xpool.storage.files import File
 from xpool.storage.stores import ByteRange, in_full
 from xpool_kernels.dtypes import Array, DType
@@ -52,9 +52,13 @@ class Contiguous:
         return piece
 
     def _requests(self, box: Box, piece: Sequence[int]) -> Iterator[ByteRange]:
-        for part in slabs(whole(shape_of(box)), piece, 1):
-            corner = [outer.start + inner.start for outer, inner in zip(box, part, strict=True)]
-            start = self.offset + self._bytes(corner)
+        shape, first = shape_of(box), self.offset + self._bytes([part.start for part in box])
+        for corner in grid([range(0, *sizes) for sizes in zip(shape, piece, strict=True)]):
+            part = tuple(
+                slice(start, min(start + step, size))
+                for start, step, size in zip(corner, piece, shape, strict=True)
+            )
+            start = first + self._bytes(corner)
             yield ByteRange("", start, start + self._span(shape_of(part)), part)
 
     def _span(self, shape: Sequence[int]) -> int:
