@@ -31,7 +31,8 @@ def attributes(raster: Any, files: TiffFiles, *, is_premultiplied: bool) -> Attr
     bands = [raster.tags(index) for index in raster.indexes]
     if "int" in raster.dtypes[0] and raster.count <= _MOST_WITH_TABLES:
         for tags, table in zip(bands, _tables(raster, files), strict=True):
-            tags |= {"attribute_table": table} if table else {}
+            if table:
+                tags["attribute_table"] = table
     shared = {
         key: text for key, text in bands[0].items() if all(one.get(key) == text for one in bands)
     }
@@ -119,7 +120,7 @@ def _tables(raster: Any, files: TiffFiles) -> list[str | None]:
 
 
 def _described_bands(raster: Any) -> list[ElementTree.Element]:
-    """GDAL tells a VRT what rasterio has no call for."""
+    """The bands as a VRT's XML, which holds what rasterio has no call for."""
     with HANDLERS, MemoryFile(ext=".vrt") as file:
         rasterio.shutil.copy(raster, file.name, driver="VRT")
         return ElementTree.fromstring(file.read().decode(errors="replace")).findall("VRTRasterBand")

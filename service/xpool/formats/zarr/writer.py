@@ -32,6 +32,8 @@ _BLOSC: dict[Codec, tuple[Any, int]] = {
 
 
 class ZarrWriter(StoreWriter):
+    """Writes a result as a Zarr group, as xarray lays one out."""
+
     def check(self) -> list[str]:
         """A variable's name becomes its folder's."""
         for name in map(str, self.levels[0].variables):
@@ -93,7 +95,7 @@ def _placed_for_gdal(result: xr.Dataset, raster: RasterDims) -> xr.Dataset:
 
     result, shape = result.copy(), [result.sizes[dim] for dim in raster]
     for name in (name for name in find_data(result) if {*raster} <= {*result[name].dims}):
-        crs, transform = find_place(result, result[name].transpose(..., *raster))
+        crs, transform = find_place(result, name, raster)
         variable = result.variables[name]
         if is_rotated:
             variable.attrs = declared(
