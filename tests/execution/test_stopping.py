@@ -25,12 +25,12 @@ from xpool.execution.threads import Threads
 from xpool.formats.deferred_errors import DeferringFile
 from xpool.formats.tiff.cog import CogWriter
 from xpool.graph import evaluator, expr
-from xpool.operations import merging as exprs
 from xpool.planning.plan import make_plan
 from xpool.results.workspace import Workspace
 from xpool.schema.request import JobSpec
 from xpool.sources.opening import UnconfinedResolver
 from xpool.storage.paths import locate
+from xpool_kernels import partials
 from xpool_kernels.stopping import Stop
 
 # One block, which would outlast any test's timeout.
@@ -127,8 +127,8 @@ def test_steps_within_a_block_change_no_bit(tmp_path, monkeypatch, process):
     whole = result("whole.zarr")
     monkeypatch.setattr(expr, "_MOST_MAPPED_CELLS", 500)
     monkeypatch.setattr(evaluator, "_MOST_WORKING_BYTES", 50_000)
-    monkeypatch.setattr(exprs, "_MOST_CELLS", 500)
-    monkeypatch.setattr(exprs, "STEP_CELLS", 500)
+    monkeypatch.setattr(partials, "_MOST_CELLS", 500)
+    monkeypatch.setattr(partials, "STEP_CELLS", 500)
     assert result("steps.zarr").equals(whole)
 
 
