@@ -11,7 +11,7 @@ from rich.progress import Progress
 
 from xpool.errors import ConflictError, DiskFullError, UnavailableError
 from xpool.execution.cluster.workers import dask_cluster
-from xpool.execution.run import pause_after, reusing, run_job
+from xpool.execution.run import reusing, run_job
 from xpool.execution.stages import Watcher, Workers
 from xpool.execution.threads import local_threads
 from xpool.planning.plan import Plan, make_plan
@@ -55,8 +55,7 @@ def _run_with_retries(
             try:
                 return run_job(spec, plan_for, target, None, workers, bar)
             except UnavailableError as error:
-                bar.failures += 1
-                if (seconds := pause_after(error, bar.failures, _RETRIES)) is None:
+                if (seconds := bar.pause_after(error, _RETRIES)) is None:
                     raise
                 typer.echo(f"{error} Trying again in {seconds} s.", err=True)
                 time.sleep(seconds)
@@ -79,10 +78,6 @@ class _ProgressBar(Watcher):
     def __init__(self, progress: Progress) -> None:
         super().__init__()
         self._progress, self._task = progress, progress.add_task("Starting", total=None)
-        self.failures = 0
 
     def report(self, done: int, total: int, message: str) -> None:
         self._progress.update(self._task, completed=done, total=total or None, description=message)
-
-    def wrote_block(self, plan: Plan) -> None:
-        self.failures = 0

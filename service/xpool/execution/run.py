@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 
-from xpool.errors import DiskFullError, UnavailableError
+from xpool.errors import UnavailableError
 from xpool.execution.stages import NO_WORKER, POLL_SECONDS, StoppedError, Watcher, Workers, fill
 from xpool.planning.plan import Plan
 from xpool.results.staging import Staging, staged
@@ -14,9 +14,6 @@ from xpool.storage import stamps
 from xpool.storage.paths import StoragePath
 from xpool.storage.stamps import Stamp
 
-# A job that waits for space keeps the disk full for every other one.
-_RETRIES_ON_A_FULL_DISK = 3
-_LONGEST_PAUSE = 60
 _MOST_STARTS = 3
 
 
@@ -49,15 +46,6 @@ def reusing(plan: Plan | None, plan_for: Callable[[Capacity], Plan]) -> Callable
         return at_hand if at_hand and at_hand.capacity == capacity else plan_for(capacity)
 
     return plan_again
-
-
-def pause_after(error: Exception, failures: int, retries: int | None) -> int | None:
-    """The seconds until the next run, after so many that failed in a row; None to give up."""
-    if retries is not None and isinstance(error, DiskFullError):
-        retries = min(retries, _RETRIES_ON_A_FULL_DISK)
-    if retries is not None and failures > retries:
-        return None
-    return min(1 << min(failures - 1, 6), _LONGEST_PAUSE)
 
 
 def _stage(
@@ -102,7 +90,8 @@ def _resume_or_start(
     capacity: Capacity,
     watcher: Watcher,
 ) -> tuple[Plan, Mapping[str, Stamp]]:
-    earlier = journal.basis if (journal := staging.earlier(spec)) else None
+    journal = staging.earlier(spec)
+    earlier = journal.basis if journal else None
     plan = plan_for(earlier.capacity if earlier else capacity)
     before = plan.sources.stamps(watcher.check)
     stamp = stamps.total(before.values())
@@ -113,11 +102,9 @@ def _resume_or_start(
         is_other = earlier.sources != plan.sources.fingerprint or stamp.proves_change(earlier.stamp)
         if staging.job_id and is_other:
             raise changed("An input")
-        needed = (one.memory_per_block for one in plan.document().variables.values())
-        if (
-            staging.can_resume(spec, plan.basis(stamp))
-            and max(needed, default=0) <= capacity.memory
-        ):
+        variables = plan.document().variables.values()
+        blocks_fit = all(one.memory_per_block <= capacity.memory for one in variables)
+        if staging.can_resume(spec, plan.basis(stamp)) and blocks_fit:
             return plan, before
     if plan.capacity != capacity:
         plan = plan_for(capacity)

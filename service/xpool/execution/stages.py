@@ -7,6 +7,7 @@ from concurrent.futures import FIRST_COMPLETED, Future, wait
 from functools import partial
 from typing import Protocol
 
+from xpool.errors import DiskFullError
 from xpool.execution.tasks import KILLS_ITS_WORKER, Tasks
 from xpool.planning.plan import Plan
 from xpool.planning.tasks import Stage
@@ -19,6 +20,9 @@ POLL_SECONDS = 0.1
 # Enough to keep each thread busy; more would hold other jobs up, and grow with the job.
 _TASKS_PER_THREAD = 3
 _MOST_DEATHS = 5
+# A job that waits for space keeps the disk full for every other one.
+_RETRIES_ON_A_FULL_DISK = 3
+_LONGEST_PAUSE = 60
 
 
 class StoppedError(Exception):
@@ -45,19 +49,31 @@ class Workers(Protocol):
 
 
 class Watcher:
-    """An observer of a job's progress, which can also stop it."""
+    """An observer of a job's progress, which can also stop it. It lasts through all its runs."""
 
     def __init__(self) -> None:
         self.stop = threading.Event()
+        self._failures = 0
 
     def check(self) -> None:
         if self.stop.is_set():
             raise StoppedError
 
+    def pause_after(self, error: Exception, retries: int | None) -> int | None:
+        """Count a failed run, and give the seconds until the next; None to give up."""
+        self._failures += 1
+        if retries is not None and isinstance(error, DiskFullError):
+            retries = min(retries, _RETRIES_ON_A_FULL_DISK)
+        if retries is not None and self._failures > retries:
+            return None
+        return min(1 << (self._failures - 1), _LONGEST_PAUSE)
+
     def report(self, done: int, total: int, message: str) -> None:
         """``done`` counts the blocks that a crash would not lose."""
 
-    def wrote_block(self, plan: Plan) -> None: ...
+    def wrote_block(self, plan: Plan) -> None:
+        """Only runs that fail without progress count towards giving up."""
+        self._failures = 0
 
     def retries_task(self) -> None: ...
 
@@ -68,9 +84,10 @@ class Watcher:
 def fill(plan: Plan, staging: Staging, workers: Workers, watcher: Watcher) -> None:
     """Run the tasks that the journal does not have yet."""
     with staging.space.in_use() as space:
-        filling, first = _Dispatcher(plan, staging, workers, watcher), 0
+        dispatcher = _Dispatcher(plan, staging, workers, watcher)
+        first = 0
         for stage in plan.tasks.stages(space):
-            filling.run(stage, range(first, first + stage.count))
+            dispatcher.run(stage, range(first, first + stage.count))
             first += stage.count
 
 
@@ -88,7 +105,8 @@ class _Dispatcher:
 
     def run(self, stage: Stage, numbers: range) -> None:
         left = len(numbers) - self._journal.count_done(numbers)
-        self._blocks += 0 if stage.message else len(numbers) - left
+        if not stage.message:
+            self._blocks += len(numbers) - left
         if not left:
             return
         tasks = Tasks.send(stage, self._staging.space, self._plan.sources.source_stamps())
@@ -129,7 +147,8 @@ class _Dispatcher:
         try:
             future.result()
         except (SchedulerLostError, WorkerDiedError) as error:
-            self._deaths[number] += isinstance(error, WorkerDiedError)
+            if isinstance(error, WorkerDiedError):
+                self._deaths[number] += 1
             if self._deaths[number] > _MOST_DEATHS:
                 raise PoolingError(KILLS_ITS_WORKER) from error
             self._again.append(number)

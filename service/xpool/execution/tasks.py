@@ -55,20 +55,16 @@ class Tasks:
                 if SourceStamp.of(source.file) != source:
                     raise _cannot_see(source.file)
 
+    @storage_faults()
     def run_as_suspect(self, number: int) -> None:
         """A marker file shows which task killed the worker, since Dask blames all that it held."""
-        with storage_faults(), self._marked(f"died-in-{number}-"):
-            self.run(number)
-
-    @contextmanager
-    def _marked(self, prefix: str) -> Iterator[None]:
-        folder = self.space.running
-        if sum(name.startswith(prefix) for name in folder.names()) >= _MOST_KILLS:
+        prefix = f"died-in-{number}-"
+        if sum(name.startswith(prefix) for name in self.space.running.names()) >= _MOST_KILLS:
             raise PoolingError(KILLS_ITS_WORKER)
-        marker = folder / f"{prefix}{uuid4().hex}"
+        marker = self.space.running / f"{prefix}{uuid4().hex}"
         marker.write(b"")
         try:
-            yield
+            self.run(number)
         finally:
             marker.delete()
 

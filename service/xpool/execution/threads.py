@@ -34,7 +34,8 @@ class Threads:
 @contextmanager
 def local_threads(count: int | None) -> Iterator[Threads]:
     count = count or CPU_COUNT
-    threads = Threads(pool := ThreadPoolExecutor(count, "xpool-task"), count)
+    pool = ThreadPoolExecutor(count, "xpool-task")
+    threads = Threads(pool, count)
     try:
         yield threads
     finally:

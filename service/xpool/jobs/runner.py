@@ -11,7 +11,7 @@ from functools import partial
 from typing import TypeVar
 
 from xpool.errors import BusyError, ConflictError, DiskFullError, UnavailableError, explain
-from xpool.execution.run import pause_after, reusing, run_job
+from xpool.execution.run import reusing, run_job
 from xpool.execution.stages import StoppedError, Workers
 from xpool.jobs.files import Files
 from xpool.jobs.housekeeping import Housekeeper
@@ -108,7 +108,8 @@ class Runner:
                 _log.info("Cancelled", extra={"job": job.id})
                 if watcher := self._started.get(job.id):
                     watcher.stop.set()
-                    watcher.due = None if watcher.due is None else 0
+                    if watcher.due is not None:  # Its pause between two runs ends at once.
+                        watcher.due = 0
                 self._changed.notify_all()
             else:
                 self._changed.wait_for(partial(self._has_ended, job), _PUBLISHING_SECONDS)
@@ -147,11 +148,8 @@ class Runner:
             job = self._store.add(
                 spec, plan.tasks.format.name, target, plan.warnings, idempotency_key, raw
             )
-            if (
-                self._idle > len(self._fresh_plans)
-                and job.id not in self._started
-                and not job.has_ended
-            ):
+            is_waiting = job.id not in self._started and not job.has_ended
+            if is_waiting and self._idle > len(self._fresh_plans):
                 self._fresh_plans[job.id] = plan
             self._changed.notify_all()
         _log.info("Accepted", extra={"job": job.id})
@@ -188,10 +186,9 @@ class Runner:
         with self._changed:
             while not self._closing:
                 paused = {one: one.due for one in self._started.values() if one.due is not None}
-                watcher = next(
-                    (one for one, due in paused.items() if due <= time.monotonic()), None
-                )
-                if watcher := watcher or self._claim():
+                ready = [one for one, due in paused.items() if due <= time.monotonic()]
+                watcher = ready[0] if ready else self._claim()
+                if watcher:
                     watcher.due = None
                     return watcher
                 self._idle += 1
@@ -248,15 +245,11 @@ class Runner:
         if isinstance(error, sqlite3.OperationalError):
             return _RETRY_SECONDS
         is_copying = watcher.is_publishing and is_url(str(self._files.result(watcher.job)))
-        if not isinstance(error, UnavailableError) and (
-            not is_copying or isinstance(error, ConflictError)
-        ):
+        copy_failed = is_copying and not isinstance(error, ConflictError)
+        if not (isinstance(error, UnavailableError) or copy_failed):
             return None
-        watcher.failures += 1
         # To give up halfway through publishing would lose both the old result and the new.
-        return pause_after(
-            error, watcher.failures, None if watcher.is_publishing else self._limits.retries
-        )
+        return watcher.pause_after(error, None if watcher.is_publishing else self._limits.retries)
 
     def _retrying(self, step: Callable[[], _T]) -> _T | None:
         """Wait out a full disk, which would otherwise end the thread and strand its job."""

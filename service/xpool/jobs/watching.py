@@ -14,13 +14,11 @@ _REPORT_SECONDS = 0.1
 
 
 class JobWatcher(Watcher):
-    """The `Watcher` of a service's job. It lasts through all of the job's runs."""
+    """The `Watcher` of a service's job."""
 
     def __init__(self, job: Job, store: JobStore, metrics: Metrics) -> None:
         super().__init__()
         self.job, self._store, self._metrics = job, store, metrics
-        self.failures = 0
-        """Runs that have failed since a block was last finished."""
         self.is_publishing = job.publishing
         self.due: float | None = 0
         """When its next run may start; None during one."""
@@ -37,7 +35,7 @@ class JobWatcher(Watcher):
             self._store.report(self.job.id, progress, message)
 
     def wrote_block(self, plan: Plan) -> None:
-        self.failures = 0
+        super().wrote_block(plan)
         document = plan.document()
         self._metrics.blocks.inc()
         self._metrics.decoded.inc(document.decoded_bytes / document.blocks)

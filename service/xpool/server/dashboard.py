@@ -33,14 +33,10 @@ _SECONDS = 30
 
 def router(cluster: Cluster) -> APIRouter:
     routes = APIRouter(prefix="/dashboard", include_in_schema=False)
-    # No connection is kept, so there is none to close, and none to a scheduler that has gone.
-    transport = httpx.AsyncHTTPTransport(
-        limits=httpx.Limits(max_keepalive_connections=0), trust_env=False
-    )
     password = {PASSWORD_HEADER: cluster.dashboard_password}
-    http = httpx.AsyncClient(
-        transport=transport, headers=password, timeout=_SECONDS, trust_env=False
-    )
+    # No connection is kept, so there is none to close, and none to a scheduler that has gone.
+    limits = httpx.Limits(max_keepalive_connections=0)
+    http = httpx.AsyncClient(limits=limits, headers=password, timeout=_SECONDS, trust_env=False)
 
     @routes.get("/")
     async def open_dashboard(request: Request) -> Response:
@@ -79,9 +75,9 @@ def _public(request: Request) -> str:
 
 async def _find(cluster: Cluster, http: httpx.AsyncClient) -> httpx.URL:
     """Asked anew each time: a scheduler that restarts may come back on another port."""
-    link = httpx.URL(cluster.dashboard_url)
-    root = link.copy_with(raw_path=b"/")
-    # The link leaves out a --dashboard-prefix, which only this redirect shows.
+    host, port = cluster.dashboard_address
+    root = httpx.URL(scheme="http", host=host, port=port, path="/")
+    # Only this redirect shows a --dashboard-prefix.
     status = (await _get(http, str(root), {})).headers.get("location", "")
     if not status.endswith("status"):
         raise UnavailableError(

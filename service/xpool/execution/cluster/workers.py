@@ -3,7 +3,7 @@
 import pickle
 from collections.abc import Callable, Iterator
 from concurrent.futures import CancelledError, Future, InvalidStateError
-from contextlib import ExitStack, closing, contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from functools import partial
 from typing import Any, TypeVar
 from uuid import uuid4
@@ -22,6 +22,7 @@ from xpool.schema.capacity import Capacity
 from xpool_kernels import PoolingError
 
 _T = TypeVar("_T")
+# Dask runs a task with a higher priority first.
 _URGENT, _AWAITED = 1, 2
 
 
@@ -34,12 +35,11 @@ class Cluster:
         self.dashboard_password = dashboard_password(security)
 
     @property
-    def dashboard_url(self) -> str:
-        host = self.connection.host
+    def dashboard_address(self) -> tuple[str, int]:
         port = self.connection.identity.get("services", {}).get("dashboard")
         if not port:
             raise UnavailableError("The Dask scheduler is away, or has no dashboard. Check it.")
-        return f"http://{f'[{host}]' if ':' in host else host}:{port}/status"
+        return self.connection.host, port
 
     def running_workers(self) -> list[dict[str, Any]]:
         """Without those that are paused or closing, which start no task."""
@@ -73,15 +73,16 @@ class Cluster:
 
     def call(self, name: str, task: Callable[[], _T], seconds: float) -> _T:
         """A short task's answer. It goes ahead of the jobs' tasks."""
-        with ExitStack() as stack:
+        try:
+            remote = self._send(name, task, _AWAITED)
             try:
-                remote = self._send(name, task, _AWAITED)
-                stack.callback(remote.release)
                 answer: _T = remote.result(seconds)
-            except ImportError as error:
-                raise PoolingError(str(error)) from error
-            except (TimeoutError, SchedulerLostError, KilledWorker, CancelledError) as error:
-                raise UnavailableError("No worker answered in time. Try again.") from error
+            finally:
+                remote.release()
+        except ImportError as error:
+            raise PoolingError(str(error)) from error
+        except (TimeoutError, SchedulerLostError, KilledWorker, CancelledError) as error:
+            raise UnavailableError("No worker answered in time. Try again.") from error
         return answer
 
     def _workers(self) -> list[dict[str, Any]]:
@@ -117,20 +118,32 @@ def dask_cluster(
 
 
 def _pass_on(future: Future[None], remote: Any) -> None:
+    if not future.done():
+        _end(future, _failure(remote))
+
+
+def _failure(remote: Any) -> BaseException | None:
+    """Why a Dask future that has ended did not succeed."""
     # The work is on disk. Fetching a task's None would block if its worker has since died.
-    error: BaseException | None = None
-    if not future.done() and remote.status not in ("finished", "lost"):
-        error = SchedulerLostError()
+    if remote.status in ("finished", "lost"):
+        return None
+    error = None
+    if remote.status == "error":
         with suppress(Exception):
-            error = (remote.status == "error" and remote.exception()) or error
+            error = remote.exception()
     if isinstance(error, KilledWorker):
-        error = WorkerDiedError()
-    _end(future, PoolingError(str(error)) if isinstance(error, ImportError) else error)
+        return WorkerDiedError()
+    if isinstance(error, ImportError):
+        return PoolingError(str(error))
+    return error or SchedulerLostError()
 
 
 def _end(future: Future[None], error: BaseException | None) -> None:
     with suppress(InvalidStateError):  # It was cancelled or lost meanwhile.
-        future.set_exception(error) if error else future.set_result(None)
+        if error:
+            future.set_exception(error)
+        else:
+            future.set_result(None)
 
 
 def _entry() -> Callable[[str, str, bytes], Any]:
