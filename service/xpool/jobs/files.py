@@ -14,7 +14,6 @@ from xpool.errors import ConflictError, NotAllowedError
 from xpool.jobs.model import Job
 from xpool.jobs.store import JobStore
 from xpool.results.staging import PREFIX
-from xpool.schema.formats import FORMATS
 from xpool.storage import open_store
 from xpool.storage.faults import storage_faults
 from xpool.storage.paths import DataRoots, StoragePath, is_in_any, is_inside, is_url, locate
@@ -77,7 +76,7 @@ class Files:
 
     def result(self, job: Job) -> StoragePath:
         if job.target is None:
-            return self._results.path / job.id / f"result{FORMATS[job.format].suffixes[0]}"
+            return self._results.path / job.id / job.result_name
         return locate(job.target) if is_url(job.target) else Path(job.target)
 
     @storage_faults()
@@ -88,7 +87,7 @@ class Files:
     @contextmanager
     def new_upload(self, name: str, temporary: bool = False) -> Iterator[tuple[str, BinaryIO]]:
         """The upload's source name, and its file. It can be found only once it is whole."""
-        identifier = f"{self._jobs.service_id}-{uuid4().hex}{_TEMPORARY * temporary}"
+        identifier = f"{self._jobs.service_id}-{uuid4().hex}{_TEMPORARY if temporary else ''}"
         # The name only helps people to recognise the file: formats are told by content.
         harmless = re.sub(r"[^\w. -]", "_", name)[-50:].lstrip(".") or "upload"
         self._arriving.add(identifier)
@@ -113,11 +112,13 @@ class Files:
         """A temporary one expires with its job, or after a week without one."""
         for identifier in self._uploads.names():
             is_temporary = identifier.endswith(_TEMPORARY)
-            ages = [one for one in (retention, is_temporary and _ABANDONED_AFTER) if one]
-            if not (ages and self._is_own(identifier) and (upload := self._upload(identifier))):
+            lifetime = retention
+            if is_temporary:
+                lifetime = min(retention or _ABANDONED_AFTER, _ABANDONED_AFTER)
+            if not (lifetime and self._is_own(identifier) and (upload := self._upload(identifier))):
                 continue
             was_used = is_temporary and self._jobs.was_read(f"upload:{identifier}")
-            if was_used or _age(upload) > min(ages):
+            if was_used or _age(upload) > lifetime:
                 yield identifier
 
     def remove_debris(self) -> None:

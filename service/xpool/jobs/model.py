@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from datetime import datetime
 
 from xpool.schema.documents import Status
+from xpool.schema.formats import FORMATS
 from xpool.schema.request import FormatName, JobSpec
 
 
@@ -28,6 +29,11 @@ class Job:
     """Its result is whole, so it can no longer be cancelled."""
     replaced: bool
     """A later job has written to its target."""
+
+    @property
+    def result_name(self) -> str:
+        """The result's name in URLs, and in the store if the service keeps it."""
+        return f"result{FORMATS[self.format].suffixes[0]}"
 
     @property
     def has_ended(self) -> bool:

@@ -133,10 +133,10 @@ class JobStore:
     def end(self, job_id: str, status: Status, message: str) -> None:
         """Does nothing to a job that has ended."""
         self._change(
-            """UPDATE jobs
-               SET status = :status, message = :message, finished = :now, updated = :now,
-                   progress = CASE :status WHEN 'successful' THEN 100 ELSE progress END
-               WHERE id = :id AND status IN ('accepted', 'running')""",
+            f"""UPDATE jobs
+                SET status = :status, message = :message, finished = :now, updated = :now,
+                    progress = CASE :status WHEN 'successful' THEN 100 ELSE progress END
+                WHERE id = :id AND {_ACTIVE}""",
             id=job_id,
             status=status,
             message=_storable(message),
@@ -228,12 +228,7 @@ class JobStore:
         return next(iter(self._jobs(statement, **values)), None)
 
     def _jobs(self, statement: str, **values: Any) -> list[Job]:
-        return [
-            _JOB.validate_python(
-                {**row, **{key: json.loads(row[key]) for key in ("spec", "warnings")}}
-            )
-            for row in self._rows(statement, **values)
-        ]
+        return [_as_job(row) for row in self._rows(statement, **values)]
 
     def _rows(self, statement: str, **values: Any) -> list[Any]:
         with self._lock:
@@ -259,6 +254,11 @@ class JobStore:
             if (pages := self._rows("PRAGMA page_count")[0][0]) > self._pages:
                 self._db.execute("PRAGMA wal_checkpoint")
                 self._pages = pages
+
+
+def _as_job(row: sqlite3.Row) -> Job:
+    parsed = {"spec": json.loads(row["spec"]), "warnings": json.loads(row["warnings"])}
+    return _JOB.validate_python(dict(row) | parsed)
 
 
 def _storable(message: str) -> str:

@@ -31,7 +31,7 @@ class Folder(BaseModel):
 
 
 def list_folder(files: Files, path: str, prefix: str) -> Folder:
-    if not path and files.roots[1:]:
+    if not path and len(files.roots) > 1:
         roots = [Entry(name=str(one), path=_path(files, one), kind="folder") for one in files.roots]
         return Folder(path="", parent=None, entries=roots)
     folder = files.source(path or ".")
@@ -97,7 +97,7 @@ def _parent(files: Files, folder: StoragePath) -> str | None:
     inside = [root for root in files.roots if is_inside(folder, root)]
     if any(not is_inside(root, folder) for root in inside):
         return _path(files, folder.parent)
-    return "" if files.roots[1:] else None
+    return "" if len(files.roots) > 1 else None
 
 
 def _no_folder(path: str) -> PoolingError:

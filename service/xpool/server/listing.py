@@ -98,7 +98,7 @@ def _page(store: JobStore, filters: _JobFilters, request: Request) -> JobList:
     limit = filters.limit
     jobs = list(islice(filter(filters.admits, _candidates(store, filters)), limit + 1))
     links = [Link(href=str(request.url), rel="self")]
-    if jobs[limit:]:
+    if len(jobs) > limit:
         following = request.url.include_query_params(before=jobs[limit - 1].id)
         links.append(Link(href=str(following), rel="next"))
     return JobList(jobs=[job_document(job, request) for job in jobs[:limit]], links=links)

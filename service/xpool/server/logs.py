@@ -33,6 +33,8 @@ def configure_logs(log_format: str) -> None:
 
 
 class Formatter(logging.Formatter):
+    """A log entry as text or JSON, without the credentials in any URL."""
+
     def __init__(self, as_json: bool) -> None:
         super().__init__()
         self._as_json = as_json

@@ -105,12 +105,12 @@ def _invalid(messages: Mapping[str, str]) -> Response:
 
 def _methods(request: Request) -> str:
     """Starlette names those of the first route with this path only."""
-    return ", ".join(
-        method
-        for method in ("GET", "HEAD", "POST", "DELETE")
-        for scope in [{**request.scope, "method": method}]
-        if any(route.matches(scope)[0] == Match.FULL for route in request.app.routes)
-    )
+
+    def is_routed(method: str) -> bool:
+        scope = {**request.scope, "method": method}
+        return any(route.matches(scope)[0] == Match.FULL for route in request.app.routes)
+
+    return ", ".join(filter(is_routed, ("GET", "HEAD", "POST", "DELETE")))
 
 
 def _fit_to_show(text: str) -> str:

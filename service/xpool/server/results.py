@@ -60,11 +60,12 @@ def router(store: JobStore, files: Files, tokens: Tokens) -> APIRouter:
         ] = None,
     ) -> Results | Response:
         """Where to read a successful job's result."""
-        if not (job := find_job(store, job_id)).has_ended:
+        job = find_job(store, job_id)
+        if not job.has_ended:
             raise OgcError(404, "result-not-ready", _no_result(job))
         finished(store, files, job_id)
         format = FORMATS[job.format]
-        href = str(request.url_for("read_result", job_id=job.id, path=_name(job)))
+        href = str(request.url_for("read_result", job_id=job.id, path=job.result_name))
         if job.raw and response is None:
             link = f'<{href}>; rel="{OGC_RELATIONS}/results"; type="{format.media_type}"'
             return Response(status_code=204, headers={"Link": link})
@@ -84,33 +85,31 @@ def router(store: JobStore, files: Files, tokens: Tokens) -> APIRouter:
         """The result's file, one key of its Zarr store, or that store as a zip."""
         job, location = finished(store, files, job_id)
         result = open_store(location)
-        format, (name, _, key) = FORMATS[job.format], path.partition("/")
+        format = FORMATS[job.format]
+        name, _, key = path.partition("/")
         filename = location.name if job.target else f"{job.id}{location.suffix}"
         with storage_faults():
-            if format.is_one_file and path == _name(job):
+            if format.is_one_file and path == job.result_name:
                 return file_response(result, request, format.media_type, filename)
-            if not format.is_one_file and path == f"{_name(job)}.zip":
+            if not format.is_one_file and path == f"{job.result_name}.zip":
                 check = partial(finished, store, files, job_id)
                 try:
                     return zip_response(result, request, f"{filename}.zip", check)
                 except LostChunkError as error:
                     raise HTTPException(410, str(error)) from error
-            if name == _name(job) and (found := result.member(key.rstrip("/"))):
+            if name == job.result_name and (found := result.member(key.rstrip("/"))):
                 if found.is_file():
                     return file_response(found, request, "application/octet-stream")
                 if not format.is_one_file and found.names():
                     return _listing(found.path, request.url.path)
-            is_chunk = name == _name(job) and _CHUNK.fullmatch(key)
+            is_chunk = name == job.result_name and _CHUNK.fullmatch(key)
             if is_chunk and not may_be_absent(confined(result), key):
                 raise _gone()
+        # If the result was removed meanwhile, a 404 would read as missing values.
         finished(store, files, job_id)
         raise HTTPException(404, f"The result has no {path!r}.")
 
     return routes
-
-
-def _name(job: Job) -> str:
-    return f"result{FORMATS[job.format].suffixes[0]}"
 
 
 def _no_result(job: Job) -> str:

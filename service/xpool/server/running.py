@@ -32,7 +32,8 @@ def serve(settings: Settings, announce: Callable[[str], None]) -> None:
         store = stack.enter_context(closing(JobStore(settings.state / DATABASE)))
         files = Files(settings.data, settings.state, settings.store_location, store)
         make_private(settings)
-        policy, tokens = Policy.of(settings), Tokens(settings.token, settings.state / ACCESS_FOLDER)
+        policy = Policy.of(settings)
+        tokens = Tokens(settings.token, settings.state / ACCESS_FOLDER)
         address, security = settings.scheduler, None
         if not address:
             embedded = embedded_cluster(settings.workers, settings.memory_limit)

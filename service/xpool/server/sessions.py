@@ -32,8 +32,9 @@ class Sessions:
 
     def start(self) -> str:
         """Gives the cookie's value."""
-        for age, session in enumerate(sorted(self._expiry, key=lambda one: -self._expiry[one]), 1):
-            if age >= _MOST or self._expiry[session] <= time.time():
+        newest_first = sorted(self._expiry, key=lambda one: -self._expiry[one])
+        for count, session in enumerate(newest_first, 1):
+            if count >= _MOST or self._expiry[session] <= time.time():
                 self.end(session)
         cookie = secrets.token_hex(32)
         session = self._named(cookie)
@@ -79,10 +80,9 @@ class Login(BaseModel):
 def router(tokens: Tokens, sessions: Sessions, takes_token: bool) -> APIRouter:
     routes = APIRouter(tags=["access"])
 
-    def signed_out(request: Request, response: Response) -> Response:
+    def end_session(request: Request) -> None:
         if session := sessions.find(request):
             sessions.end(session)
-        return response
 
     async def signed_in(token: str, request: Request, response: Response) -> Response:
         if not takes_token:
@@ -90,7 +90,8 @@ def router(tokens: Tokens, sessions: Sessions, takes_token: bool) -> APIRouter:
         if not tokens.matches(token):
             raise await tokens.refusal()
         # The session whose cookie is replaced could never be signed out.
-        return _with_cookie(request, signed_out(request, response), sessions.start(), _SECONDS)
+        end_session(request)
+        return _with_cookie(request, response, sessions.start(), _SECONDS)
 
     @routes.post("/login", status_code=204, responses=documented(401, 422))
     async def log_in(login: Login, request: Request) -> Response:
@@ -108,7 +109,8 @@ def router(tokens: Tokens, sessions: Sessions, takes_token: bool) -> APIRouter:
     @routes.post("/logout", status_code=204)
     async def log_out(request: Request) -> Response:
         """End the cookie's session, and close its event streams and dashboards."""
-        return _with_cookie(request, signed_out(request, Response(status_code=204)), "", 0)
+        end_session(request)
+        return _with_cookie(request, Response(status_code=204), "", 0)
 
     return routes
 

@@ -24,7 +24,8 @@ _WORDS: dict[Process, tuple[str, str]] = {
 
 
 def summarise(process: Process, base: str) -> ProcessSummary:
-    own, (title, description) = f"{base}processes/{process}", _WORDS[process]
+    title, description = _WORDS[process]
+    own = f"{base}processes/{process}"
     links = [
         Link(href=own, rel="self"),
         Link(href=f"{own}/execution", rel=f"{OGC_RELATIONS}/execute"),

@@ -51,8 +51,9 @@ def ogc_router(runner: Runner) -> APIRouter:
         offset: Annotated[int, Query(ge=0)] = 0,
     ) -> ProcessList:
         """The kinds of job."""
-        end, links = offset + limit, [Link(href=str(request.url), rel="self")]
-        if PROCESSES[end:]:
+        end = offset + limit
+        links = [Link(href=str(request.url), rel="self")]
+        if end < len(PROCESSES):
             links.append(Link(href=str(request.url.include_query_params(offset=end)), rel="next"))
         summaries = [summarise(one, str(request.base_url)) for one in PROCESSES[offset:end]]
         return ProcessList(processes=summaries, links=links)
