@@ -21,7 +21,8 @@ def job_flags(process: Process) -> Iterator[Parameter]:
 
 
 def _flag(name: str, option: Option, process: Process) -> Parameter:
-    kind, text = bool if option.syntax is SWITCH else str, option.describe(process, typed=True)
+    kind = bool if option.syntax is SWITCH else str
+    text = option.describe(process, typed=True)
     return flag(name, kind, text, option.syntax.metavar, option.required)
 
 

@@ -69,12 +69,11 @@ def _run(
         from xpool.cli.running import run_here
 
         made = run_here(spec, plan_only=plan, scheduler=scheduler, threads=workers)
-        job = {"processID": spec.process, "status": "successful", "target": str(made.target)}
-        outcome = (
-            made.document_with_target().model_dump(mode="json")
-            if plan
-            else job | {"warnings": made.warnings}
-        )
+        if plan:
+            outcome = made.document_with_target().model_dump(mode="json")
+        else:
+            job = {"processID": spec.process, "status": "successful", "target": str(made.target)}
+            outcome = {**job, "warnings": made.warnings}
     else:
         from xpool.cli.remote import run_on_service
 

@@ -11,6 +11,7 @@ import typer
 
 from xpool.client import Client, Job, ServiceError
 from xpool.client.downloads import check_download, local_path
+from xpool.labels.attributes import without
 from xpool.results.targets import check_apart
 from xpool.schema.formats import choose_format, is_named_ome
 from xpool.schema.request import FormatName, JobSpec
@@ -40,24 +41,29 @@ def wait_for(job: Job) -> None:
 def run_on_service(spec: JobSpec, url: str, *, plan_only: bool, upload: bool) -> dict[str, Any]:
     """The plan, or the finished job."""
     inputs = spec.inputs.model_dump(exclude_unset=True)
-    target, files = str(spec.inputs.target), _local_files(inputs) if upload else {}
-    path = _check_target(spec, list(files.values())) if upload and _is_local(target) else None
-    if path:
-        inputs = spec.inputs.model_dump(exclude_unset=True, exclude={"target", "overwrite"})
-        inputs |= {"format": name} if (name := _format(spec)) else {}
+    target = str(spec.inputs.target)
+    files = _local_files(inputs) if upload else {}
+    download = None
+    if upload and _is_local(target):
+        download = _check_target(spec, list(files.values()))
+        inputs = without(inputs, "target", "overwrite")
+        if format := _format(spec):
+            inputs["format"] = format
     with connect(url) as client, ExitStack() as uploads:
         sent = {name: [_send(client, one, uploads) for one in files[name]] for name in files}
-        inputs = _renamed(inputs, sent)
+        _rename(inputs, sent)
         if plan_only:
-            here = {"target": str(path), "replaces": holds_anything(path)} if path else {}
-            return client.plan(spec.process, **inputs) | here
+            plan = client.plan(spec.process, **inputs)
+            if download:
+                plan |= {"target": str(download), "replaces": holds_anything(download)}
+            return plan
         job = client.submit(spec.process, **inputs)
         with _left_running(job, url, uploads):
             wait_for(job)
-            if path:
-                target = str(job.download(path, overwrite=spec.inputs.overwrite))
+            if download:
+                target = str(job.download(download, overwrite=spec.inputs.overwrite))
         outcome = {**job.document, "target": target}
-        if path:
+        if download:
             _remove_kept_result(job)
     return outcome
 
@@ -86,11 +92,10 @@ def _local_files(inputs: dict[str, Any]) -> dict[str, list[Path]]:
     return {name: [Path(str(one)) for _, one in expand(name)] for name in names if _is_local(name)}
 
 
-def _renamed(inputs: dict[str, Any], sent: dict[str, list[str]]) -> dict[str, Any]:
+def _rename(inputs: dict[str, Any], sent: dict[str, list[str]]) -> None:
     for owner, key in _locations(inputs):
         names = [new for name in _names(owner[key]) for new in sent.get(name, [name])]
         owner[key] = names[0] if len(names) == 1 else names
-    return inputs
 
 
 def _check_target(spec: JobSpec, series: list[list[Path]]) -> Path:

@@ -22,7 +22,7 @@ _log = logging.getLogger("xpool.client")
 # Planning a long series of files can take minutes.
 _TIMEOUT = httpx.Timeout(300, connect=10)
 # A proxy answers 502 or 504 while the service behind it restarts.
-_PASSING = (429, 502, 503, 504)
+_RETRYABLE = (429, 502, 503, 504)
 
 
 class ServiceError(PoolingError):
@@ -70,6 +70,7 @@ class Connection:
         self._http.close()
 
     def ask(self, model: type[_Model], method: str, path: str, **request: Any) -> _Model:
+        """Send a request, and read its answer as ``model``."""
         return self._parse(model, self.send(method, path, **request))
 
     def send(self, method: str, path: str, **request: Any) -> httpx.Response:
@@ -99,12 +100,13 @@ class Connection:
             except _RetryableError as failure:
                 is_first = deadline is None
                 deadline = deadline or time.monotonic() + self._patience
-                wait, pause = max(failure.pause, pause), min(2 * pause, 2)
+                wait = max(failure.pause, pause)
                 if time.monotonic() + wait > deadline:
                     raise ServiceError(str(failure), failure.status) from failure.__cause__
                 if is_first:
                     _log.warning("%s Trying again for up to %g s.", failure, self._patience)
                 time.sleep(wait)
+                pause = min(2 * pause, 2)
 
     def _once(self, attempt: Callable[[], _T]) -> _T:
         try:
@@ -150,7 +152,7 @@ def _checked(url: str) -> str:
 def _accepted(response: httpx.Response) -> httpx.Response:
     if response.is_success:
         return response
-    if response.status_code not in _PASSING:
+    if response.status_code not in _RETRYABLE:
         raise ServiceError(_reason(response), response.status_code)
     failure = _RetryableError(_reason(response), response.status_code)
     failure.pause = _seconds(response.headers.get("Retry-After", ""))

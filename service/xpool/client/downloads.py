@@ -27,7 +27,8 @@ def save(
     format = check_download(target, suffix, overwrite)
     target.parent.mkdir(parents=True, exist_ok=True)
     with TemporaryDirectory(prefix=".xpool-", dir=target.parent) as scratch:
-        with (result := Path(scratch, "download")).open("wb") as file:
+        result = Path(scratch, "download")
+        with result.open("wb") as file:
             connection.receive_file(link, file)
         sync(result)
         if suffix == ".zarr":
@@ -65,7 +66,8 @@ def local_path(path: str | os.PathLike[str]) -> Path:
 def _checked_store(archive: Path, *, unpack: bool) -> Path:
     folder = archive.with_name("store")
     try:
-        check_complete(store := ZipStore.of(File.at(archive)), store.files())
+        store = ZipStore.of(File.at(archive))
+        check_complete(store, store.files())
         if unpack:
             with zipfile.ZipFile(archive) as zipped:
                 zipped.extractall(folder)

@@ -66,14 +66,21 @@ class Job:
         with _bar(progress) as bar:
             task = bar.add_task("", total=100)
             while True:
-                seen, waited = self._current(), time.monotonic() - began
+                seen = self._current()
                 bar.update(task, completed=seen.progress, description=seen.message)
                 if self._has_ended:
-                    return self._outcome()
+                    break
+                waited = time.monotonic() - began
                 if timeout is not None and waited >= timeout:
                     raise TimeoutError(f"Job {self.id} is still {seen.status} after {timeout} s.")
                 # Polls pass any proxy. At this pace they notice the end a twentieth late at most.
                 time.sleep(min(0.02 + waited / 20, 1))
+        if seen.status != "successful":
+            verb = "failed" if seen.status == "failed" else "was dismissed"
+            raise ServiceError(f"Job {self.id} {verb}: {seen.message}")
+        for warning in seen.warnings:
+            warnings.warn(warning, stacklevel=2)
+        return self
 
     def cancel(self) -> None:
         """Stop the job. One that has ended stays as it is."""
@@ -114,14 +121,6 @@ class Job:
         if not self._has_ended:
             self._document = self._connection.ask(JobDocument, "GET", self._path)
         return self._document
-
-    def _outcome(self) -> Self:
-        if self._document.status != "successful":
-            verb = "failed" if self._document.status == "failed" else "was dismissed"
-            raise ServiceError(f"Job {self.id} {verb}: {self._document.message}")
-        for warning in self._document.warnings:
-            warnings.warn(warning, stacklevel=3)
-        return self
 
     def _results(self) -> Results:
         return self._connection.ask(Results, "GET", f"{self._path}/results?response=document")

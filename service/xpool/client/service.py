@@ -63,16 +63,15 @@ class Client:
 
         A string in ``source`` or ``grad`` names the service's data, and a `Job` its result.
         """
-        request = {
-            "content": _body(process, inputs),
-            "headers": {**_JSON, "Idempotency-Key": uuid4().hex},
-        }
-        return Job(self._connection, self._connection.ask(JobDocument, "POST", "jobs", **request))
+        body = _body(process, inputs)
+        headers = {**_JSON, "Idempotency-Key": uuid4().hex}
+        document = self._connection.ask(JobDocument, "POST", "jobs", content=body, headers=headers)
+        return Job(self._connection, document)
 
     def plan(self, process: Process = "pool", **inputs: Any) -> dict[str, Any]:
         """Check a job and show how it would be cut into blocks. Nothing runs."""
-        request = {"content": _body(process, inputs), "headers": _JSON}
-        plan = self._connection.ask(PlanDocument, "POST", "plans", **request)
+        body = _body(process, inputs)
+        plan = self._connection.ask(PlanDocument, "POST", "plans", content=body, headers=_JSON)
         return plan.model_dump(mode="json")
 
     def upload(

@@ -34,9 +34,14 @@ def as_file(data: Uploadable, decode: bool | None = None) -> Iterator[tuple[str,
     with ExitStack() as stack:
         if isinstance(data, str | os.PathLike):
             path = local_path(data)
-        else:
+        elif isinstance(data, xr.DataArray | xr.Dataset):
             path = Path(stack.enter_context(TemporaryDirectory(prefix="xpool-")), "data.zarr")
-            _write(_as_dataset(data, decode), path)
+            _write(as_dataset(data, decode), path)
+        else:
+            raise PoolingError(
+                f"Upload a path, a DataArray or a Dataset, not {type(data).__name__}. "
+                "Wrap a plain array in xarray.DataArray."
+            )
         name = path.name.encode(errors="replace").decode()
         if path.is_file():
             yield name, stack.enter_context(path.open("rb"))
@@ -58,15 +63,6 @@ def _zip(store: Path, file: BinaryIO) -> None:
                 archive.write(path, path.relative_to(store))
         # The service could not tell, if the store is only a part of a result.
         check_complete(open_store(store.resolve()), archive.namelist())
-
-
-def _as_dataset(data: object, decode: bool | None) -> xr.Dataset:
-    if not isinstance(data, xr.DataArray | xr.Dataset):
-        raise PoolingError(
-            f"Upload a path, a DataArray or a Dataset, not {type(data).__name__}. "
-            "Wrap a plain array in xarray.DataArray."
-        )
-    return as_dataset(data, decode)
 
 
 def _write(dataset: xr.Dataset, path: Path) -> None:
