@@ -55,7 +55,8 @@ def describe(dataset: xr.Dataset, dims: Sequence[str | int] | None = None) -> De
             raise
         selection = None
         warnings.append(str(error))
-    roles, reductions = _roles(dataset, selection), selection.reductions if selection else {}
+    roles = _roles(dataset, selection)
+    reductions = selection.reductions if selection else {}
     return Description(
         dims=selection and (as_text(selection.dims[0]), as_text(selection.dims[1])),
         sizes={as_text(dim): size for dim, size in dataset.sizes.items()},
@@ -75,7 +76,7 @@ def as_text(value: object) -> str:
     elif isinstance(value, np.ndarray):
         value = ", ".join(map(str, value.flat[:_MOST_CHARACTERS]))
     text = str(value).encode(errors="backslashreplace").decode()
-    return f"{text[:_MOST_CHARACTERS]}…" if text[_MOST_CHARACTERS:] else text
+    return f"{text[:_MOST_CHARACTERS]}…" if len(text) > _MOST_CHARACTERS else text
 
 
 def _roles(dataset: xr.Dataset, selection: Selection | None) -> dict[Hashable, Role]:
@@ -94,15 +95,14 @@ def _variable(
     name: Hashable, variable: xr.Variable, role: Role, reduction: str | None
 ) -> VariableDescription:
     chunks = variable.encoding.get("preferred_chunks")
+    stored_type = variable.encoding.get("masked_type", variable.dtype)
     return VariableDescription(
         name=as_text(name),
         role=role,
         reduction=reduction,
         dims=[as_text(dim) for dim in variable.dims],
         shape=list(variable.shape),
-        dtype="text"
-        if variable.dtype.kind in "SUOT"
-        else str(variable.encoding.get("masked_type", variable.dtype)),
+        dtype="text" if variable.dtype.kind in "SUOT" else str(stored_type),
         chunks=[chunks.get(dim, variable.sizes[dim]) for dim in variable.dims] if chunks else None,
         bytes=variable.size * variable.dtype.itemsize,
         attributes=_attributes(variable.attrs),

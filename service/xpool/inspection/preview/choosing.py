@@ -107,9 +107,8 @@ def _planes(
 
 def _result_alone(spec: JobSpec, result: xr.Dataset, choice: PreviewChoice) -> Planes:
     dims = spec.inputs.dims if {*(spec.inputs.dims or ())} <= {*result.dims} else None
-    plane, preview = _chosen(
-        result, select(result, Request(window=1, dims=dims, reduction="max")), choice
-    )
+    selection = select(result, Request(window=1, dims=dims, reduction="max"))
+    plane, preview = _chosen(result, selection, choice)
     compass = find_compass(result, plane.dims, plane.at)
     return Planes(preview, None, plane, compass, spec.process == "backward")
 
@@ -122,8 +121,8 @@ def _chosen(
     if shown not in names:
         raise _BadChoiceError(f"{shown!r} was not pooled. Set variable to one of {listed(names)}.")
     variable = dataset.variables[names[shown]]
-    plane = selection.planes[names[shown]]
-    at = _slice(variable, plane, choice.indexes)
+    pooled = selection.planes[names[shown]]
+    at = _slice(variable, pooled, choice.indexes)
     positions = [
         Position(dim=as_text(dim), size=dataset.sizes[dim], index=i, label=_label(dataset, dim, i))
         for dim, i in at.items()
@@ -131,14 +130,14 @@ def _chosen(
     preview = Preview(
         variable=shown, variables=list(names), slice=positions, level=None, levels=None, notes=[]
     )
-    return Plane(names[shown], variable, raster_order(dataset, plane, variable), at), preview
+    return Plane(names[shown], variable, raster_order(dataset, pooled, variable), at), preview
 
 
 def _slice(
     variable: xr.Variable, pooled: Sequence[Hashable], indexes: Sequence[int]
 ) -> dict[Hashable, int]:
     others = [dim for dim in variable.dims if dim not in pooled]
-    if indexes[len(others) :]:
+    if len(indexes) > len(others):
         raise _BadChoiceError(f"Give at most one index for each of {listed(others)}.")
     at = dict.fromkeys(others, 0) | dict(zip(others, indexes, strict=False))
     for dim, index in at.items():
@@ -159,9 +158,8 @@ def _label(dataset: xr.Dataset, dim: Hashable, index: int) -> str:
         ):
             date = cftime.num2date(value, units, text(labels.attrs, "calendar") or "standard")
             return str(date).removesuffix(" 00:00:00")
-    return as_text(
-        f"{f'{value:.6g}' if labels.dtype.kind == 'f' else as_text(value)} {units}"
-    ).strip()
+    shown = f"{value:.6g}" if labels.dtype.kind == "f" else as_text(value)
+    return as_text(f"{shown} {units}").strip()
 
 
 def _like(plane: Plane, variable: xr.Variable | None) -> Plane:

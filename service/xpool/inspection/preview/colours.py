@@ -56,9 +56,8 @@ def find_scale(
     low, high = (float(finite.min()), float(finite.max())) if finite.size else (-1.0, 1.0)
     palette = np.asarray(attrs.get("palette", []))
     if palette.dtype.kind in "iu" and palette.size % 4 == 0 and 0 <= low <= high < palette.size / 4:
-        return ColourScale(
-            low, high, palette.reshape(-1, 4)[:, :3].astype(np.uint8).tobytes(), has_classes=True
-        )
+        rgb = palette.reshape(-1, 4)[:, :3].astype(np.uint8)
+        return ColourScale(low, high, rgb.tobytes(), has_classes=True)
     if about_zero and low < 0 < high:
         return ColourScale(-max(-low, high), max(-low, high), _DIVERGING)
     return ColourScale(low, high)

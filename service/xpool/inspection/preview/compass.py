@@ -23,8 +23,8 @@ _BUDGET = 32 * 2**20
 class Turn:
     """The transposition and the flips, in that order, that put north up."""
 
-    transposes: bool = False
-    flips: tuple[bool, bool] = (False, False)
+    transposes: bool
+    flips: tuple[bool, bool]
 
 
 @dataclass(frozen=True)

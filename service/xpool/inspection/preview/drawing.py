@@ -37,7 +37,9 @@ def draw(planes: Planes, memory: int) -> Preview:
         except PoolingError as error:
             preview.notes.append(as_text(f"The {side} cannot be shown. {error}"))
     preview.shared_scale &= len(views) == 2
-    turn = planes.compass.turn() if views else Turn()
+    if not views:
+        return preview
+    turn = planes.compass.turn()
     for side, view in views.items():
         together = list(views.values()) if preview.shared_scale else [view]
         scale = find_scale(

@@ -2,7 +2,7 @@
 
 from collections.abc import Hashable, Iterator, Mapping
 from dataclasses import dataclass
-from itertools import product
+from itertools import groupby
 from math import prod, sqrt
 
 import numpy as np
@@ -64,9 +64,9 @@ class Plane:
     def _decoded(self, raw: Array) -> Array:
         decoding = find_decoding(self.variable)
         factors = decoding.packing.of_band(self.at.get("band", 0)) if decoding.packing else ()
-        values = (decoding if decoding.nodata is None else decoding.as_float()).decode(
-            raw, *factors
-        )
+        if decoding.nodata is not None:
+            decoding = decoding.as_float()
+        values = decoding.decode(raw, *factors)
         marker = as_cell(self.nodata, values.dtype)
         floats: Array = (abs(values) if values.dtype.kind == "c" else values).astype(np.float64)
         return floats if marker is None else np.where(values == marker, np.nan, floats)
@@ -87,13 +87,10 @@ def sample(plane: Plane, part: tuple[range, range]) -> Array:
     chosen = [cells[step // 2 :: step] for cells, step in zip(part, steps, strict=True)]
     counts = _grid(plane, max(_TILE // plane.chunk_bytes, 1))
     rows, columns = (
-        list(_cut(cells, chunk * count))
+        list(_by_tile(cells, chunk * count))
         for cells, chunk, count in zip(chosen, plane.chunk, counts, strict=True)
     )
-    values = np.empty((len(chosen[0]), len(chosen[1])))
-    for down, across in product(rows, columns):
-        values[down, across] = plane.read(chosen[0][down], chosen[1][across])
-    return values
+    return np.block([[plane.read(down, across) for across in columns] for down in rows])
 
 
 def _grid(plane: Plane, count: int) -> tuple[int, int]:
@@ -110,11 +107,8 @@ def _middle(size: int, chunk: int, count: int) -> range:
     return range(start, min(start + count * chunk, size))
 
 
-def _cut(cells: range, tile: int) -> Iterator[slice]:
+def _by_tile(cells: range, tile: int) -> Iterator[range]:
     """The runs of the cells that lie in one tile each."""
-    start = 0
-    while start < len(cells):
-        edge = (cells[start] // tile + 1) * tile
-        stop = min(len(range(cells.start, edge, cells.step)), len(cells))
-        yield slice(start, stop)
-        start = stop
+    for _, group in groupby(cells, lambda cell: cell // tile):
+        run = list(group)
+        yield range(run[0], run[-1] + 1, cells.step)
