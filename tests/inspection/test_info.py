@@ -98,8 +98,8 @@ def test_a_staggered_grid(test_data):
 
 
 @pytest.mark.slow
-def test_the_service_describes_alike_but_only_inside_its_roots(guarded, mixed):
-    answer = guarded.http.get("/datasets", params={"source": "sst.zarr"})
-    assert answer.json() == json.loads(run(guarded.data / "sst.zarr", "--json").stdout)
-    outside = guarded.http.get("/datasets", params={"source": str(mixed)})
+def test_the_service_describes_alike_but_only_inside_its_roots(service, mixed):
+    answer = service.http.get("/datasets", params={"source": "sst.zarr"})
+    assert answer.json() == json.loads(run(service.data / "sst.zarr", "--json").stdout)
+    outside = service.http.get("/datasets", params={"source": str(mixed)})
     assert "outside the data roots" in refusal(outside, 403)
