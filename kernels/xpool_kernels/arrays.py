@@ -14,7 +14,7 @@ from xpool_kernels.padding import ModeLike, PaddingLike, ValueLike
 from xpool_kernels.pooling import EngineName, Options
 from xpool_kernels.reductions import ReductionName
 from xpool_kernels.run import backward_block, pool_block
-from xpool_kernels.window import Geometry, PairLike
+from xpool_kernels.window import Axis, Geometry, StepsLike, WindowLike
 
 _ROUNDING = 1e-6
 
@@ -23,9 +23,9 @@ def pool(
     x: ArrayLike,
     reduction: ReductionName = "mean",
     *,
-    window: PairLike,
-    stride: PairLike | None = None,
-    dilation: PairLike = 1,
+    window: WindowLike,
+    stride: StepsLike | None = None,
+    dilation: StepsLike = 1,
     padding: PaddingLike = 0,
     padding_mode: ModeLike = "clipped",
     padding_value: ValueLike = 0,
@@ -38,24 +38,25 @@ def pool(
     engine: EngineName = "numba",
     out: Array | None = None,
 ) -> Array:
-    """Reduce each window of the last two axes to one value.
+    """Reduce each window of the last axes to one value.
 
-    A pair is ``(rows, columns)``; one value stands for both.
+    A window of k sides pools the last k axes, and one value pools the last two. The other options
+    that place windows have one value for all these axes, or one for each.
 
     Parameters
     ----------
     x : array_like
-        Shaped ``(..., rows, columns)``. The masked cells of a masked array are missing.
+        The masked cells of a masked array are missing.
     reduction : str
         A name in `xpool_kernels.reductions.REDUCTIONS`, such as "mean", "max", "std" or "median".
-    window : int or pair
-        Cells per window.
-    stride : int or pair, default: ``window``
+    window : int, "all", or a sequence of these
+        Cells per window. With "all", the whole axis is one window.
+    stride : int or sequence, default: ``window``
         Step between windows.
-    dilation : int or pair
+    dilation : int or sequence
         Step between a window's cells.
-    padding : int, pair, ((top, bottom), (left, right)), "same" or "same_lower"
-    padding_mode : {"clipped", "constant", "edge", "reflect", "symmetric", "wrap"} or pair
+    padding : int, "same", "same_lower", or a sequence of these or of (before, after)
+    padding_mode : {"clipped", "constant", "edge", "reflect", "symmetric", "wrap"} or sequence
         Clipped cells do not exist; the other modes follow `numpy.pad`.
     padding_value : number, "lowest" or "highest"
         Only for constant padding.
@@ -91,11 +92,13 @@ def pool(
     """
     options = Options.among(locals())
     cells = _as_array("x", x, nodata)
-    pooling = options.bind(reduction, cells.shape, cells.dtype, weighted=weights is not None)
+    axes = options.axes(cells.shape)
+    pooling = options.bind(reduction, axes, cells.dtype, weighted=weights is not None)
     weights = _as_weights(weights, cells.shape)
-    shape = (*cells.shape[:-2], pooling.rows.count, pooling.columns.count)
-    result = _destination(out, shape, pooling.result_type, cells, weights)
-    pool_block(pooling, cells, weights, whole_cut(pooling.rows), whole_cut(pooling.columns), result)
+    result = _destination(
+        out, _pooled_shape(cells.shape, axes), pooling.result_type, cells, weights
+    )
+    pool_block(pooling, cells, weights, [*map(whole_cut, axes)], result)
     return _deliver(result, out)
 
 
@@ -104,9 +107,9 @@ def pool_backward(
     grad: ArrayLike,
     reduction: ReductionName = "mean",
     *,
-    window: PairLike,
-    stride: PairLike | None = None,
-    dilation: PairLike = 1,
+    window: WindowLike,
+    stride: StepsLike | None = None,
+    dilation: StepsLike = 1,
     padding: PaddingLike = 0,
     padding_mode: ModeLike = "clipped",
     padding_value: ValueLike = 0,
@@ -142,11 +145,12 @@ def pool_backward(
     """
     options = Options.among(locals())
     cells, grad = _as_array("x", x, nodata), _as_array("grad", grad)
+    axes = options.axes(cells.shape)
     pooling = options.bind(
-        reduction, cells.shape, cells.dtype, weighted=weights is not None, backward=True
+        reduction, axes, cells.dtype, weighted=weights is not None, backward=True
     )
     weights = _as_weights(weights, cells.shape)
-    expected = (*cells.shape[:-2], pooling.rows.count, pooling.columns.count)
+    expected = _pooled_shape(cells.shape, axes)
     if grad.shape != expected:
         raise PoolingError(
             f"grad has shape {grad.shape}, but the forward result has shape {expected}. "
@@ -154,17 +158,16 @@ def pool_backward(
         )
     pooling.check_grad_type(grad.dtype)
     result = _destination(out, cells.shape, pooling.result_type, cells, grad, weights)
-    rows, columns = whole_cut(pooling.rows), whole_cut(pooling.columns)
-    backward_block(pooling, cells, weights, grad, rows, columns, result)
+    backward_block(pooling, cells, weights, grad, [*map(whole_cut, axes)], result)
     return _deliver(result, out)
 
 
 def output_shape(
     shape: Sequence[int],
     *,
-    window: PairLike,
-    stride: PairLike | None = None,
-    dilation: PairLike = 1,
+    window: WindowLike,
+    stride: StepsLike | None = None,
+    dilation: StepsLike = 1,
     padding: PaddingLike = 0,
     padding_mode: ModeLike = "clipped",
     ceil_mode: bool = False,
@@ -176,8 +179,11 @@ def output_shape(
     >>> output_shape((8, 3, 90, 180), window=3, stride=2, padding=1)
     (8, 3, 45, 90)
     """
-    rows, columns = Geometry.among(locals()).axes(shape)
-    return (*shape[:-2], rows.count, columns.count)
+    return _pooled_shape(shape, Geometry.among(locals()).axes(shape))
+
+
+def _pooled_shape(shape: Sequence[int], axes: Sequence[Axis]) -> tuple[int, ...]:
+    return (*shape[: -len(axes)], *(axis.count for axis in axes))
 
 
 def _as_array(name: str, values: Any, nodata: Any = None) -> Array:

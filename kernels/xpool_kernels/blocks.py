@@ -1,13 +1,14 @@
 """Blocks: along one axis, which cells and windows a part of the work needs.
 
-A block is one cut of the rows and one of the columns. Its input is the cut's ``sources``,
+A block is one cut of each pooled axis. Its input is the cut's ``sources``,
 joined end to end, and its ``taps`` say which of those cells each padded position stands for.
-So an engine never needs to know whether a block's edge is the image's edge.
+So an engine never needs to know whether a block's edge is the image's edge. Nor does it know of
+more than two axes: the last is its columns, and the taps of all the others are one table of rows.
 
 Planning needs only a cut's ranges, whose cost does not grow with the axis or its padding.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from typing import NamedTuple, TypeAlias
@@ -15,8 +16,8 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 
 from xpool_kernels.dtypes import Array
-from xpool_kernels.padding import CLIPPED, REPEATING
-from xpool_kernels.window import Axis, as_indices
+from xpool_kernels.padding import CLIPPED, CONSTANT, REPEATING
+from xpool_kernels.window import Axis, Runs, as_indices
 
 Ranges: TypeAlias = tuple[range, ...]
 
@@ -44,8 +45,8 @@ class Taps(NamedTuple):
     border: Array
     """The positions outside the interior that are not clipped, in order."""
     origin: int | None
-    """How many padded positions of the whole axis come before the block's first. None in the
-    backward pass, where a block's windows can come from both ends of the axis."""
+    """How many padded positions of the whole axis come before the block's first. None for several
+    axes, and in the backward pass, where a block's windows can come from both ends of the axis."""
 
 
 @dataclass(frozen=True)
@@ -57,6 +58,11 @@ class Cut:
     """In the whole result. Only a backward cut near a padded edge has more than one range."""
     sources: Ranges
     """In the whole input. Only ``wrap`` and backward cuts have more than one range."""
+
+    @property
+    def size(self) -> int:
+        """The block's cells."""
+        return sum(map(len, self.sources))
 
     @cached_property
     def slots(self) -> Array:
@@ -77,14 +83,35 @@ class Cut:
             cells = np.r_[cells, gap, np.where(copied < 0, copied, locate(copied, self.sources))]
         present = np.zeros(self.slots[-1] + 1)
         present[self.slots] = axis.cells_present(as_indices(*self.windows))
-
-        start, stop = _longest_run(cells)
-        outside = np.r_[0:start, stop : len(cells)]
-        border = outside[cells[outside] != CLIPPED]
-        first = int(cells[start]) if stop > start else 0
-        geometry = axis.window, axis.stride, axis.dilation
         origin = self.windows[0].start * axis.stride
-        return Taps(cells, present, *geometry, start, stop, first, border, origin)
+        return _taps(cells, present, axis.window, axis.stride, axis.dilation, origin)
+
+
+def row_taps(cuts: Sequence[Cut]) -> Taps:
+    """For a block's leading pooled axes, flattened. Windows and their taps are in C order."""
+    if len(cuts) == 1:
+        return cuts[0].taps
+    table = np.zeros((1, 1), np.int64)
+    for cut in cuts:
+        axis, outer = cut.axis, table[:, None, :, None]
+        positions = cut.slots[:, None] * axis.stride + np.arange(axis.window) * axis.dilation
+        inner = cut.taps.cells[positions][:, None, :]
+        table = outer * cut.size + inner
+        for mark in (CONSTANT, CLIPPED):
+            table[(outer == mark) | (inner == mark)] = mark
+        table = table.reshape(len(outer) * len(inner), -1)
+    present, window = (table != CLIPPED).sum(1, float), table.shape[1]
+    return _taps(table.ravel(), present, window, window, 1, None)
+
+
+def _taps(
+    cells: Array, present: Array, window: int, stride: int, dilation: int, origin: int | None
+) -> Taps:
+    start, stop = _longest_run(cells)
+    outside = np.r_[0:start, stop : len(cells)]
+    border = outside[cells[outside] != CLIPPED]
+    first = int(cells[start]) if stop > start else 0
+    return Taps(cells, present, window, stride, dilation, start, stop, first, border, origin)
 
 
 @lru_cache(maxsize=64)
@@ -96,12 +123,19 @@ def whole_cut(axis: Axis) -> Cut:
 @lru_cache(maxsize=256)
 def forward_cut(axis: Axis, windows: range) -> Cut:
     """These windows, and the cells that they read."""
+    if axis.tiles:
+        first, stop = (int(axis.edges(range(n, n))[0]) for n in (windows.start, windows.stop))
+        # Empty windows read one unused cell, so that no block is empty.
+        return Cut(axis, (windows,), (range(first, stop) or range(1),))
     return Cut(axis, (windows,), _footprint(axis, (windows,)))
 
 
 @lru_cache(maxsize=256)
 def backward_cut(axis: Axis, cells: range) -> Cut:
     """Every window that reads these cells or a padded copy of them, and all that they read."""
+    if axis.tiles:
+        first, last = windows_of(axis, np.array([cells[0], cells[-1]])).tolist()
+        return forward_cut(axis, range(first, last + 1))
     if _repeats_often(axis):
         return whole_cut(axis)
     touching = [
@@ -116,6 +150,13 @@ def backward_cut(axis: Axis, cells: range) -> Cut:
         nearest = min((cells.start + axis.before) // axis.stride, axis.count - 1)
         windows = (range(nearest, nearest + 1),)
     return Cut(axis, windows, _footprint(axis, windows))
+
+
+def windows_of(axis: Axis, cells: Array) -> Array:
+    """For windows that tile, the one that holds each cell. Past the last window, that one."""
+    if isinstance(axis, Runs):
+        return np.searchsorted(axis.edges(range(axis.count - 1))[1:], cells, "right")
+    return np.asarray(np.minimum(cells // axis.stride, axis.count - 1))
 
 
 def locate(indices: Array, ranges: Ranges) -> Array:

@@ -46,15 +46,19 @@ def whole_number(name: str, value: Any, least: int) -> int:
     return number
 
 
-def pair(name: str, value: Any, meaning: str = "(rows, columns)") -> tuple[Any, Any]:
-    """Both halves of a pair; one value stands for both."""
-    if isinstance(value, np.ndarray):
-        value = value.tolist()
-    if isinstance(value, str) or not isinstance(value, Sequence):
-        return value, value
-    if len(value) != 2:
-        raise PoolingError(f"{name} must be one value or a pair {meaning}, not {value!r}.")
-    return value[0], value[1]
+def as_sequence(value: Any) -> Sequence[Any] | None:
+    value = value.tolist() if isinstance(value, np.ndarray) else value
+    return value if isinstance(value, Sequence) and not isinstance(value, str) else None
+
+
+def each(name: str, value: Any, count: int, meaning: str = "(rows, columns)") -> Sequence[Any]:
+    """So many values; one stands for them all. ``meaning`` is that of a pair."""
+    if (values := as_sequence(value)) is None:
+        return [value] * count
+    if len(values) != count:
+        expected = f"a pair {meaning}" if count == 2 else f"a list of {count}, as the window is"
+        raise PoolingError(f"{name} must be one value or {expected}, not {value!r}.")
+    return values
 
 
 def choice(name: str, value: Any, choices: Collection[str]) -> str:

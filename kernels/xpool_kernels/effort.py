@@ -16,9 +16,9 @@ _SORTED_SINGLY = 10
 
 
 def seconds(pooling: Pooling, windows: Sequence[int], *, backward: bool) -> float:
-    """``windows`` is how many there are along each axis, with the plane last."""
+    """``windows`` is how many there are along each axis, with the pooled ones last."""
     rows, columns, reduction = pooling.rows, pooling.columns, pooling.reduction
-    taps, lines, width = rows.window * columns.window, prod(windows[:-1]), windows[-1]
+    taps, lines, width = pooling.window_cells, prod(windows[:-1]), windows[-1]
     if sorts_singly(pooling):
         return lines * width * taps * _SORTED_SINGLY / 1e9
     if pooling.engine == "numpy":

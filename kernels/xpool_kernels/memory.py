@@ -5,6 +5,7 @@ from math import prod
 
 from xpool_kernels.allocation import LANES
 from xpool_kernels.dtypes import FLOAT32, FLOAT64, DType
+from xpool_kernels.merged_gradients import GRADIENT_CELLS
 from xpool_kernels.numpy_engine.bands import BAND_CELLS
 from xpool_kernels.partials import Partials
 from xpool_kernels.pooling import Pooling
@@ -28,6 +29,11 @@ def partial_bytes(partials: Partials, cells: int, windows: int, *, merges: bool)
     return per_cell * cells + 4 * record * windows
 
 
+def gradient_bytes(cells: int, windows: int) -> int:
+    """Without the result."""
+    return 2 * _FLOAT64_STEP * (min(cells, GRADIENT_CELLS) + windows)
+
+
 def finish_bytes(pooling: Pooling) -> int:
     """For each record, without the result."""
     return _FLOAT64_STEP * (2 if pooling.reduction.transform else 1)
@@ -43,13 +49,13 @@ def scratch_bytes(
 ) -> int:
     """For ``pool_block`` or ``backward_block``, without the result.
 
-    ``shapes`` are those of the cells, the windows and any weights, with the plane last.
+    ``shapes`` are those of the cells, the windows and any weights, with the pooled axes last.
     ``types`` are those of the source, any incoming gradient, and any weights.
     """
-    cells, windows, *weights = shapes
+    ndim = len(pooling.axes)
+    cells, windows, *weights = ((prod(one[:-ndim]), prod(one[-ndim:-1]), one[-1]) for one in shapes)
     if sorts_singly(pooling):
-        window = pooling.rows.window * pooling.columns.window
-        return window * (3 * pooling.cell_type.itemsize + 18) + 80 * prod(windows)
+        return pooling.window_cells * (3 * pooling.cell_type.itemsize + 18) + 80 * prod(windows)
     planes = min(prod(cells[:-2]), max(SLAB_CELLS // prod(cells[-2:]), 1))
     in_slab, out_slab = planes * prod(cells[-2:]), planes * prod(windows[-2:])
     is_complex = pooling.cell_type.kind == "c"
@@ -64,7 +70,7 @@ def scratch_bytes(
         total += slabs * in_slab * pooling.cell_type.itemsize
     if backward:
         # The incoming gradient is converted, and near a padded edge spread out.
-        padded = any(axis.mode != "clipped" for axis in (pooling.rows, pooling.columns))
+        padded = any(axis.mode != "clipped" for axis in pooling.axes)
         if reordered or converts or padded or types[1] != pooling.result_type:
             total += out_slab * (2 + 2 * is_complex) * (8 if converts else types[1].itemsize + 2)
     made = in_slab if backward else out_slab
@@ -75,7 +81,7 @@ def scratch_bytes(
         total += made * (32 if pooling.cell_type.itemsize == 8 and types[0].kind in "iu" else 4)
     for shape in weights:
         spread = (planes if prod(shape[:-2]) > 1 else 1) * cells[-2]
-        is_plain = not reordered and types[-1] in (FLOAT32, FLOAT64) and [*shape] == [*cells]
+        is_plain = not reordered and types[-1] in (FLOAT32, FLOAT64) and shape == cells
         total += 0 if is_plain else spread * shape[-1] * 8
     return total
 
@@ -101,6 +107,6 @@ def _engine_bytes(
         total += (_FLOAT64_STEP if is_heavy and is_numpy else 16) * under_windows
     if not pooling.reduction.merges:
         per_tap = 32 * windows[-1] if is_numpy else LANES * pooling.cell_type.itemsize + 48
-        total += rows.window * columns.window * per_tap
+        total += pooling.window_cells * per_tap
     # The rows' taps.
     return total + 64 * (windows[-2] * rows.stride + rows.span)

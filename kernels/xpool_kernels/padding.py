@@ -13,11 +13,12 @@ Mode: TypeAlias = Literal["clipped", "constant", "edge", "reflect", "symmetric",
 Same: TypeAlias = Literal["same", "same_lower"]
 Extreme: TypeAlias = Literal["lowest", "highest"]
 WidthsLike: TypeAlias = int | Sequence[int | Sequence[int]]
-PaddingLike: TypeAlias = WidthsLike | Same
+PaddingLike: TypeAlias = int | Same | Sequence[int | Same | Sequence[int]]
 ModeLike: TypeAlias = Mode | Sequence[Mode]
 ValueLike: TypeAlias = complex | Extreme
 Widths: TypeAlias = tuple[int, int]
 
+BOTH_WIDTHS = "((top, bottom), (left, right))"
 # What stands in for an index where a position copies no cell.
 CLIPPED = -1
 CONSTANT = -2
@@ -44,23 +45,14 @@ def source_index(positions: Array, size: int, mode: str) -> Array:
     return np.where(inside, positions, CLIPPED if mode == "clipped" else CONSTANT)
 
 
-def parse_widths(padding: Any) -> tuple[Widths, Widths]:
-    """((top, bottom), (left, right))."""
-
-    def along_axis(widths: Any) -> Widths:
-        before, after = checks.pair("padding", widths, "(before, after)")
-        return checks.whole_number("padding", before, 0), checks.whole_number("padding", after, 0)
-
-    rows, columns = checks.pair("padding", padding, "((top, bottom), (left, right))")
-    return along_axis(rows), along_axis(columns)
+def parse_widths(widths: Any) -> Widths:
+    """Along one axis."""
+    before, after = checks.each("padding", widths, 2, "(before, after)")
+    return checks.whole_number("padding", before, 0), checks.whole_number("padding", after, 0)
 
 
-def parse_modes(mode: Any) -> tuple[str, str]:
-    rows, columns = (
-        checks.choice("padding_mode", one, get_args(Mode))
-        for one in checks.pair("padding_mode", mode)
-    )
-    return rows, columns
+def parse_mode(mode: Any) -> str:
+    return checks.choice("padding_mode", mode, get_args(Mode))
 
 
 def parse_value(value: Any, dtype: DType) -> complex:

@@ -3,30 +3,33 @@
 They are NumPy records, one for each window. ``valid`` counts its valid cells, ``cells`` counts all
 of them where one missing cell would spoil the result, and the other fields are its statistic's
 tallies. Where an average would overflow, ``scale`` says at which of ``SCALES`` it was made.
+For the gradient of an extreme, ``place`` numbers the first cell that has it.
 
-A record does not depend on where its window lies, so records merge along any axis that is put
-last. Each tally is summed by the pooling's own engine.
+Each tally is summed by the pooling's own engine.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from functools import reduce
 from math import prod
 from typing import Any, TypeAlias
 
 import numpy as np
 
 from xpool_kernels import scaling
-from xpool_kernels.arrays import pool
+from xpool_kernels.blocks import Cut, forward_cut, windows_of
 from xpool_kernels.dtypes import FLOAT64, INT64, Array, DType, is_integer, sum_type
-from xpool_kernels.pooling import Pooling
+from xpool_kernels.pooling import Options, Pooling
+from xpool_kernels.run import pool_block
 from xpool_kernels.scaling import SCALES, Scale
 from xpool_kernels.stopping import STEP_CELLS, Box, in_steps, part_of
 from xpool_kernels.transforms import DECIBELS
-from xpool_kernels.window import Geometry
+from xpool_kernels.window import as_indices
 
-Pair: TypeAlias = tuple[int, int]
+Cuts: TypeAlias = Sequence[Cut]
 Fields: TypeAlias = dict[str, Any]
 
-_HALVINGS = np.array(SCALES)
+HALVINGS = np.array(SCALES)
+_NOWHERE = np.iinfo(INT64).max
 # Up to this size a block is one step, and so its result is not copied.
 _MOST_CELLS = 2**24
 
@@ -34,10 +37,10 @@ _MOST_CELLS = 2**24
 class Partials:
     """Makes, merges and finishes the partial results of one variable.
 
-    Windows tile the last two axes from their first cell on, and the last ones may overhang.
+    The cuts are forward ones of the last axes, and their windows tile.
     """
 
-    def __init__(self, pooling: Pooling, source_type: DType) -> None:
+    def __init__(self, pooling: Pooling, source_type: DType, *, backward: bool = False) -> None:
         self.pooling, self.source_type = pooling, source_type
         reduction = pooling.reduction
         self._statistic = statistic = reduction.statistic
@@ -53,39 +56,56 @@ class Partials:
             "squares": dict.fromkeys(("pivot", "offset", "squares"), FLOAT64),
             "best": {"best": source_type.newbyteorder("=")},
         }
+        if backward and statistic.gradient == "winner":
+            fields["place"] = INT64
         self._fields = fields | tallies[statistic.tally]
         scale = [("scale", np.dtype("uint8"))] if self._may_overflow else []
         self.dtype = np.dtype([*self._fields.items(), *scale], align=True)
 
-    def partial(self, x: Array, weights: Array | None, window: Pair) -> Array:
+    def partial(self, x: Array, weights: Array | None, cuts: Cuts) -> Array:
         """The records of windows of cells."""
 
-        def step(box: Box) -> Array:
-            return self._partial(x[box], None if weights is None else part_of(weights, box), window)
+        def step(box: Box, cuts: Cuts) -> Array:
+            return self._partial(x[box], None if weights is None else part_of(weights, box), cuts)
 
-        return _by_windows(step, x.shape, window)
+        return _by_windows(step, x.shape, cuts)
 
-    def merge(self, records: Array, window: Pair) -> Array:
+    def merge(self, records: Array, cuts: Cuts) -> Array:
         """The records of windows of records."""
 
-        def step(box: Box) -> Array:
+        def step(box: Box, cuts: Cuts) -> Array:
             def at(scale: Scale) -> Array:
-                return self._of_records(self._rescaled(records[box], scale), window)
+                return self._of_records(self._rescaled(records[box], scale), cuts)
 
             return self._try_scales(at(SCALES[0]), at)
 
-        return _by_windows(step, records.shape, window)
+        return _by_windows(step, records.shape, cuts)
 
     def finish(self, records: Array) -> Array:
-        pooling, values = self.pooling, self._values(records)
-        if self._may_overflow and records["scale"].any():
-            halvings = _HALVINGS[records["scale"], 1]
-            values = scaling.unscaled(values, halvings, pooling.reduction.degree)
-        values = pooling.transformed_back(values)
-        cells = None if pooling.rules.skipna else records["cells"]
-        return pooling.as_result(values, ~pooling.rules.has_result(records["valid"], cells))
+        values = self.pooling.transformed_back(self.statistic(records))
+        return self.pooling.as_result(values, ~self.has_result(records))
 
-    def _partial(self, x: Array, weights: Array | None, window: Pair) -> Array:
+    def statistic(self, records: Array) -> Array:
+        """The result before it is transformed back, rounded or marked as missing."""
+        values = self._values(records)
+        if self._may_overflow and records["scale"].any():
+            halvings = HALVINGS[records["scale"], 1]
+            return scaling.unscaled(values, halvings, self.pooling.reduction.degree)
+        return values
+
+    def has_result(self, records: Array) -> Array:
+        rules = self.pooling.rules
+        return rules.has_result(records["valid"], None if rules.skipna else records["cells"])
+
+    def places(self, block: Sequence[range]) -> Array:
+        """Each cell's number in the whole of the pooled axes."""
+        shape = [axis.size for axis in self.pooling.axes]
+        return np.asarray(np.ravel_multi_index(np.ix_(*map(as_indices, block)), shape))
+
+    def weight(self, records: Array) -> Array:
+        return records["weight" if "weight" in self._fields else "valid"]
+
+    def _partial(self, x: Array, weights: Array | None, cuts: Cuts) -> Array:
         nodata, is_valid = self.pooling.nodata, self.pooling.rules.is_valid
         if transform := self.pooling.reduction.transform:
             x, nodata = np.where(is_valid(x), transform.apply(x), np.nan), None
@@ -94,75 +114,86 @@ class Partials:
             cells = x if nodata is None else np.where(is_valid(x), x, np.nan)
             own = None if weights is None else scaling.scaled_weights(weights, -scale.weights)
             cells = scaling.times_power_of_two(cells, -scale.values)
-            return self._of_cells(cells, own, window, None)
+            return self._of_cells(cells, own, cuts, None)
 
-        records = self._of_cells(x, weights, window, nodata)
+        records = self._of_cells(x, weights, cuts, nodata)
         can_mend = self._overflowed(records).any() and scaling.can_overflow(x, weights, nodata)
         return self._try_scales(records, at) if can_mend else records
 
-    def _of_cells(self, x: Array, weights: Array | None, window: Pair, nodata: Any) -> Array:
+    def _of_cells(self, x: Array, weights: Array | None, cuts: Cuts, nodata: Any) -> Array:
         rules, tally = self.pooling.rules, self._statistic.tally
-        axes = Geometry(window=window, ceil_mode=True).axes(x.shape)
-        cells = np.outer(*(axis.cells_present(np.arange(axis.count)) for axis in axes))
-        valid = self._pool(x, "count", window, nodata=nodata) if rules.masked else cells
-        fields = {"cells": cells, "valid": np.broadcast_to(valid, x.shape[:-2] + cells.shape)}
+        present = (cut.axis.cells_present(as_indices(*cut.windows)) for cut in cuts)
+        cells = reduce(np.multiply.outer, present)
+        valid = self._pool(x, "count", cuts, nodata=nodata) if rules.masked else cells
+        fields = {
+            "cells": cells,
+            "valid": np.broadcast_to(valid, x.shape[: -len(cuts)] + cells.shape),
+        }
         weighted = {"nodata": nodata, "weights": weights}
         if tally == "squares":
             counts = x == x if nodata is None else rules.is_valid(x)
             weight = counts if weights is None else np.where(counts, weights, 0)
-            fields |= self._spread(weight.astype(FLOAT64), x, 0, None, window)
+            fields |= self._spread(weight.astype(FLOAT64), x, 0, None, cuts)
         elif "weight" in self._fields:
-            fields["weight"] = self._pool(x, "count", window, dtype=FLOAT64, **weighted)
+            fields["weight"] = self._pool(x, "count", cuts, dtype=FLOAT64, **weighted)
         if tally == "best":
-            fields["best"] = self._pool(x, self._statistic.name, window, nodata=nodata)
+            block = [cut.sources[0] for cut in cuts]
+            fields |= self._extreme(x, lambda: self.places(block), cuts)
         elif tally == "total" and is_integer(self.dtype["total"]):
             # With a nodata, the kernels would move a total that happens to equal it.
-            fields["total"] = self._add(np.where(rules.is_valid(x), x, x.dtype.type(0)), window)
+            fields["total"] = self._add(np.where(rules.is_valid(x), x, x.dtype.type(0)), cuts)
         elif tally == "total":
             if self._statistic.degree == 2:
                 with np.errstate(over="ignore"):
                     x = x if nodata is None else np.where(rules.is_valid(x), x, np.nan)
                     x, weighted["nodata"] = np.square(x, dtype=FLOAT64), None
-            total = self._pool(x, "sum", window, dtype=self.dtype["total"], **weighted)
+            total = self._pool(x, "sum", cuts, dtype=self.dtype["total"], **weighted)
             fields["total"] = np.where(valid > 0, total, 0)
         return self._records(fields)
 
-    def _of_records(self, parts: Array, window: Pair) -> Array:
+    def _of_records(self, parts: Array, cuts: Cuts) -> Array:
         fields: Fields = {}
         if self._statistic.tally == "squares":
             means = parts["pivot"], parts["offset"]
-            fields = self._spread(parts["weight"], *means, parts["squares"], window)
+            fields = self._spread(parts["weight"], *means, parts["squares"], cuts)
         elif self._statistic.tally == "best":
-            name, nodata = self._statistic.name, self.pooling.nodata
-            fields["best"] = self._pool(parts["best"], name, window, nodata=nodata)
-        sums = {name: self._add(parts[name], window) for name in self._fields if name not in fields}
+            fields = self._extreme(parts["best"], lambda: parts["place"], cuts)
+        sums = {name: self._add(parts[name], cuts) for name in self._fields if name not in fields}
         return self._records(fields | sums)
 
+    def _extreme(self, values: Array, find_places: Callable[[], Array], cuts: Cuts) -> Fields:
+        best = self._pool(values, self._statistic.name, cuts, nodata=self.pooling.nodata)
+        if "place" not in self._fields:
+            return {"best": best}
+        candidates = np.where(values == _at_each_cell(best, cuts), find_places(), _NOWHERE)
+        return {"best": best, "place": self._pool(candidates, "min", cuts, nodata=_NOWHERE)}
+
     def _spread(
-        self, weights: Array, pivots: Array, offsets: Any, squares: Array | None, window: Pair
+        self, weights: Array, pivots: Array, offsets: Any, squares: Array | None, cuts: Cuts
     ) -> Fields:
         """A mean is ``pivot + offset``, and the pivot is one of the cells. So a large mean costs
         no precision, and equal cells have no spread at all."""
         counts = weights > 0
         means = np.where(counts, pivots, np.float64(np.nan))
-        pivot, weight = self._pool(means, "max", window), self._add(weights, window)
+        # The sum of an empty window is NaN.
+        pivot, weight = self._pool(means, "max", cuts), np.fmax(self._add(weights, cuts), 0)
         with np.errstate(all="ignore"):
-            means -= _at_each_cell(pivot, window, means.shape)
+            means -= _at_each_cell(pivot, cuts)
             means += offsets
             means[~counts] = 0
             # The kernels refuse an infinite weight, and its window is tried again anyway.
             shares = np.nan_to_num(weights) if np.isinf(weight).any() else weights
             offset, variance = (
-                self._pool(means, name, window, weights=shares, skipna=False)
+                self._pool(means, name, cuts, weights=shares, skipna=False)
                 for name in ("mean", "var")
             )
-            within = 0 if squares is None else self._add(squares, window)
+            within = 0 if squares is None else self._add(squares, cuts)
             squares = np.where(weight > 0, within + variance * weight, 0)
         return {"weight": weight, "pivot": pivot, "offset": offset, "squares": squares}
 
     @np.errstate(all="ignore")
     def _values(self, records: Array) -> Array:
-        finish, weight = self.pooling.reduction.finish, self._weight(records)
+        finish, weight = self.pooling.reduction.finish, self.weight(records)
         tally = weight if self.pooling.reduction.counts else records[str(self._statistic.tally)]
         if tally.dtype.kind != "c":
             return np.asarray(finish(tally, weight))
@@ -174,7 +205,7 @@ class Partials:
     def _overflowed(self, records: Array) -> Array:
         if not self._may_overflow:
             return np.zeros((), bool)
-        weight, values = self._weight(records), self._values(records)
+        weight, values = self.weight(records), self._values(records)
         return np.asarray(~np.isfinite(weight) | (~np.isfinite(values) & (weight != 0)))
 
     def _try_scales(self, records: Array, at: Callable[[Scale], Array]) -> Array:
@@ -192,7 +223,7 @@ class Partials:
     def _rescaled(self, records: Array, scale: Scale) -> Array:
         if not self._may_overflow or not (any(scale) or records["scale"].any()):
             return records
-        weights, values = np.moveaxis(_HALVINGS[records["scale"]] - scale, -1, 0)
+        weights, values = np.moveaxis(HALVINGS[records["scale"]] - scale, -1, 0)
         records = records.copy()
         for name in self._fields:
             if name == "weight":
@@ -204,16 +235,17 @@ class Partials:
                 records[name] = scaling.times_power_of_two(records[name], values)
         return records
 
-    def _weight(self, records: Array) -> Array:
-        return records["weight" if "weight" in self._fields else "valid"]
-
-    def _add(self, values: Array, window: Pair) -> Array:
+    def _add(self, values: Array, cuts: Cuts) -> Array:
         """NaN stands for infinities of both signs here, and must not be skipped."""
-        return self._pool(values, "sum", window, skipna=False)
+        return self._pool(values, "sum", cuts, skipna=False)
 
-    def _pool(self, x: Array, reduction: Any, window: Pair, **options: Any) -> Array:
-        options["engine"] = self.pooling.engine
-        return pool(x, reduction, window=window, ceil_mode=True, **options)
+    def _pool(self, x: Array, reduction: Any, cuts: Cuts, **options: Any) -> Array:
+        weights, axes = options.pop("weights", None), [cut.axis for cut in cuts]
+        asked = Options(window="all", engine=self.pooling.engine, **options)
+        pooling = asked.bind(reduction, axes, x.dtype, weighted=weights is not None)
+        out = np.empty(_result_shape(x.shape, cuts), pooling.result_type)
+        pool_block(pooling, x, weights, cuts, out)
+        return out
 
     def _records(self, fields: Fields) -> Array:
         records = np.zeros(fields["valid"].shape, self.dtype)
@@ -231,20 +263,30 @@ def _total_type(pooling: Pooling) -> DType:
     return np.result_type(pooling.cell_type, FLOAT64)
 
 
-def _by_windows(compute: Callable[[Box], Array], shape: tuple[int, ...], window: Pair) -> Array:
+def _result_shape(shape: tuple[int, ...], cuts: Cuts) -> tuple[int, ...]:
+    return (*shape[: -len(cuts)], *(len(cut.windows[0]) for cut in cuts))
+
+
+def _by_windows(compute: Callable[[Box, Cuts], Array], shape: tuple[int, ...], cuts: Cuts) -> Array:
     """``compute`` gets boxes of whole windows, small enough that a stop is soon obeyed."""
-    sides = [*[1] * (len(shape) - len(window)), *window]
 
     def of_windows(box: Box) -> Array:
-        pairs = zip(box, sides, strict=True)
-        return compute(tuple(slice(part.start * side, part.stop * side) for part, side in pairs))
+        parts, cells = [], [*box[: -len(cuts)]]
+        for cut, windows in zip(cuts, box[-len(cuts) :], strict=True):
+            parts.append(part := forward_cut(cut.axis, cut.windows[0][windows]))
+            # Empty windows read a cell that the block may not have, and any other will do.
+            first = max(part.sources[0].start - cut.sources[0].start, 0)
+            cells.append(slice(first, first + part.size))
+        return compute(tuple(cells), parts)
 
-    counts = [-(-size // side) for size, side in zip(shape, sides, strict=True)]
-    step = STEP_CELLS // prod(window) if prod(shape) > _MOST_CELLS else _MOST_CELLS
-    return in_steps(of_windows, counts, step)
+    window = prod(cut.axis.window for cut in cuts)
+    step = STEP_CELLS // window if prod(shape) > _MOST_CELLS else _MOST_CELLS
+    return in_steps(of_windows, _result_shape(shape, cuts), step)
 
 
-def _at_each_cell(values: Array, window: Pair, shape: tuple[int, ...]) -> Array:
+def _at_each_cell(values: Array, cuts: Cuts) -> Array:
     """Each window's value, at each of its cells."""
-    rows, columns = (np.arange(size) // side for size, side in zip(shape[-2:], window, strict=True))
-    return values.take(columns, -1).take(rows, -2)
+    for axis, cut in enumerate(reversed(cuts), 1):
+        windows = windows_of(cut.axis, as_indices(*cut.sources)) - cut.windows[0].start
+        values = values.take(windows, -axis, mode="clip")
+    return values

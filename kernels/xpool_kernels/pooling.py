@@ -2,7 +2,8 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, Literal, NamedTuple, TypeAlias, get_args
+from math import prod
+from typing import Any, Literal, NamedTuple, TypeAlias, cast, get_args
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -48,9 +49,9 @@ class Pooling:
     """A reduction and its windows, checked against one input's shape and type."""
 
     reduction: Reduction
-    rows: Axis
-    columns: Axis
-    engine: str
+    axes: tuple[Axis, ...]
+    """The input's last ones."""
+    engine: EngineName
     weighted: bool
     rules: Rules
     nodata: Any
@@ -60,6 +61,23 @@ class Pooling:
     result_type: DType
     converts: bool
     """The caller asked for a type other than the reduction's own."""
+
+    @property
+    def rows(self) -> Axis:
+        """As an engine sees them: all axes but the last, flattened."""
+        *leading, _ = self.axes
+        if len(leading) == 1:
+            return leading[0]
+        window = prod(axis.window for axis in leading)
+        return Axis(window * prod(axis.count for axis in leading), window, window)
+
+    @property
+    def columns(self) -> Axis:
+        return self.axes[-1]
+
+    @property
+    def window_cells(self) -> int:
+        return prod(axis.window for axis in self.axes)
 
     @property
     def engine_rounds(self) -> bool:
@@ -106,7 +124,7 @@ class Options(Geometry):
     def bind(
         self,
         name: str,
-        shape: Sequence[int],
+        axes: Sequence[Axis],
         dtype: DType,
         *,
         weighted: bool = False,
@@ -114,9 +132,8 @@ class Options(Geometry):
     ) -> Pooling:
         """Check all that can be checked without reading the input."""
         reduction = find_reduction(name)
-        rows, columns = self.axes(shape)
         dtype = dtype.newbyteorder("=") if dtypes.is_poolable(dtype) else dtype
-        constant = "constant" in (rows.mode, columns.mode)
+        constant = any(axis.mode == "constant" for axis in axes)
         _check_abilities(reduction, dtype, weighted, backward, constant)
 
         nodata = None if self.nodata is None else checks.number("nodata", self.nodata)
@@ -132,9 +149,10 @@ class Options(Geometry):
                 "Set padding_mode to 'constant', or leave padding_value out."
             )
         min_count = checks.whole_number("min_count", self.min_count, 1)
-        if min_count > (cells := rows.window * columns.window):
+        if min_count > (cells := prod(axis.window for axis in axes)):
+            sides = "x".join(str(axis.window) for axis in axes)
             raise PoolingError(
-                f"min_count {min_count} cannot be met: a window of {rows.window}x{columns.window} "
+                f"min_count {min_count} cannot be met: a window of {sides} "
                 f"has {cells} cells. Use a min_count of at most {cells}, or a larger window."
             )
         cell_type, padding_value = _cell_type(dtype, result_type, reduction, value)
@@ -156,11 +174,10 @@ class Options(Geometry):
             skipna=skipna,
             min_count=min_count,
         )
-        engine = checks.choice("engine", self.engine, get_args(EngineName))
+        engine = cast(EngineName, checks.choice("engine", self.engine, get_args(EngineName)))
         pooling = Pooling(
             reduction=reduction,
-            rows=rows,
-            columns=columns,
+            axes=tuple(axes),
             engine=engine,
             weighted=weighted,
             rules=rules,
@@ -237,6 +254,6 @@ def _check_missing_can_be_marked(pooling: Pooling) -> None:
         return
     if as_cell(pooling.nodata, pooling.result_type) is not None:
         return
-    fewest = pooling.rows.fewest_cells * pooling.columns.fewest_cells
+    fewest = prod(axis.fewest_cells for axis in pooling.axes)
     if pooling.rules.has_nodata or fewest < pooling.rules.min_count:
         raise dtypes.cannot_mark_missing(pooling.result_type, pooling.nodata)

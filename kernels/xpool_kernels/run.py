@@ -1,13 +1,13 @@
 """Run one block on an engine: all the conversions that the engines have in common."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from importlib import import_module
 from math import prod
 
 import numpy as np
 
 from xpool_kernels import dtypes
-from xpool_kernels.blocks import Cut, Taps, locate
+from xpool_kernels.blocks import Cut, Taps, locate, row_taps
 from xpool_kernels.dtypes import FLOAT32, FLOAT64, INT64, Array, DType, is_integer
 from xpool_kernels.errors import PoolingError
 from xpool_kernels.pooling import Pooling
@@ -20,17 +20,18 @@ SLAB_CELLS = 1 << 22
 
 
 def pool_block(
-    pooling: Pooling, x: Array, weights: Array | None, rows: Cut, columns: Cut, out: Array
+    pooling: Pooling, x: Array, weights: Array | None, cuts: Sequence[Cut], out: Array
 ) -> None:
     """Fill ``out`` with the cuts' windows. ``x`` holds the cuts' sources."""
     if x.size and sorts_singly(pooling):
-        out[...] = sort_windows(pooling, x, out.shape)
+        out[...] = sort_windows(pooling, x, cuts, out.shape)
         return
     engine_type = _engine_type(pooling)
     # Integers that are converted have yet to get their nodata.
     is_final = pooling.engine_rounds or not (pooling.converts and is_integer(engine_type))
     direct = is_final and not pooling.reduction.transform and _is_plain(out, engine_type)
-    for index, slab in _slabs(pooling, x, weights, rows.taps, columns.taps, direct=direct):
+    rows, columns = row_taps(cuts[:-1]), cuts[-1].taps
+    for index, slab in _slabs(pooling, x, weights, rows, columns, direct=direct):
         target = out[index]
         if direct:
             slab.forward(pooling.reduction, target.reshape(slab.result_shape))
@@ -44,17 +45,16 @@ def backward_block(
     x: Array,
     weights: Array | None,
     grad: Array,
-    rows: Cut,
-    columns: Cut,
+    cuts: Sequence[Cut],
     out: Array,
 ) -> None:
     """Fill ``out``, shaped like ``x``, with the gradient that the cuts' windows send it."""
     reduction, engine_type = pooling.reduction, _float_type(pooling)
-    row_taps = rows.taps._replace(origin=None)
+    rows, columns = row_taps(cuts[:-1])._replace(origin=None), cuts[-1].taps
     direct = _is_plain(out, engine_type) and _is_plain(grad, engine_type)
-    for index, slab in _slabs(pooling, x, weights, row_taps, columns.taps, direct=direct):
+    for index, slab in _slabs(pooling, x, weights, rows, columns, direct=direct):
         target = out[index]
-        slotted = _slotted(_planes(grad[index], engine_type), rows, columns, slab.result_shape)
+        slotted = _slotted(_planes(grad[index], engine_type, len(cuts)), cuts, slab.result_shape)
         if _is_plain(target, engine_type):
             slab.backward(reduction, slotted, target.reshape(slab.x.shape))
         else:
@@ -85,35 +85,36 @@ def _slabs(
     """Each slab, with its index in ``x``. ``direct``: the engine writes the result in place."""
     # Imported on demand: loading Numba takes longer than most jobs' planning.
     engine = import_module(f"xpool_kernels.{pooling.engine}_engine")
-    planes, weights_vary = None, False
+    planes, weights_vary, ndim = None, False, len(pooling.axes)
     if weights is not None:
         _check_weights(weights)
-        weights_vary = prod(weights.shape[:-2]) != 1
+        weights_vary = prod(weights.shape[:-ndim]) != 1
         if not weights_vary:
-            planes = _weight_planes(weights, (*weights.shape[:-2], *x.shape[-2:]), ())
+            planes = _weight_planes(weights, (*weights.shape[:-ndim], *x.shape[-ndim:]), (), ndim)
     if not x.size:
         return
     copies_input = x.dtype.kind == "c" or not _is_plain(x, pooling.cell_type)
     at_once = direct and not (copies_input or pooling.reduction.transform or weights_vary)
-    most_planes = x.size if at_once else SLAB_CELLS // prod(x.shape[-2:])
-    for index in boxes(x.shape[:-2], most_planes):
+    most_planes = x.size if at_once else SLAB_CELLS // prod(x.shape[-ndim:])
+    for index in boxes(x.shape[:-ndim], most_planes):
         if weights is not None and weights_vary:
-            planes = _weight_planes(weights, x.shape, index)
-        cells = _planes(x[index], pooling.cell_type)
+            planes = _weight_planes(weights, x.shape, index, ndim)
+        cells = _planes(x[index], pooling.cell_type, ndim)
         yield index, Slab(engine, cells, planes, rows, columns, pooling.rules)
 
 
-def _weight_planes(weights: Array, shape: tuple[int, ...], index: Box) -> Array:
+def _weight_planes(weights: Array, shape: tuple[int, ...], index: Box, ndim: int) -> Array:
     width = 1 if weights.shape[-1:] in ((), (1,)) else shape[-1]
     dtype = FLOAT32 if np.can_cast(weights.dtype, FLOAT32) else FLOAT64
-    return _planes(np.broadcast_to(weights, (*shape[:-1], width))[index], dtype)
+    return _planes(np.broadcast_to(weights, (*shape[:-1], width))[index], dtype, ndim)
 
 
-def _planes(values: Array, dtype: DType) -> Array:
+def _planes(values: Array, dtype: DType, ndim: int) -> Array:
+    """The last ``ndim`` axes become rows and columns."""
     with np.errstate(over="ignore"):
         if not _is_plain(values, dtype):
             values = cell_by_cell(lambda one: np.require(one, dtype, ["C", "A"]), values)
-    return values.reshape(-1, *values.shape[-2:])
+    return values.reshape(-1, prod(values.shape[-ndim:-1]), values.shape[-1])
 
 
 def _is_plain(values: Array, dtype: DType) -> bool:
@@ -129,12 +130,13 @@ def _check_weights(weights: Array) -> None:
         )
 
 
-def _slotted(grad: Array, rows: Cut, columns: Cut, shape: tuple[int, ...]) -> Array:
+def _slotted(grad: Array, cuts: Sequence[Cut], shape: tuple[int, ...]) -> Array:
     """The gradient of each window in the taps, with 0 for those that only fill a gap."""
     if grad.shape == shape:
         return grad
     slotted = np.zeros(shape, grad.dtype)
-    slotted[:, rows.slots[:, None], columns.slots] = grad
+    rows = cuts[0].slots if len(cuts) == 2 else np.arange(shape[1])
+    slotted[:, rows[:, None], cuts[-1].slots] = grad
     return slotted
 
 

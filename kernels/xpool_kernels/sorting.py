@@ -4,10 +4,13 @@ The engines sort many windows side by side. That is quicker for small ones, but 
 takes a hundred times as long.
 """
 
+from collections.abc import Sequence
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
+from xpool_kernels.blocks import Cut
 from xpool_kernels.dtypes import FLOAT64, INT64, Array
 from xpool_kernels.pooling import Pooling
 from xpool_kernels.reductions import MEDIAN, MODE
@@ -17,21 +20,21 @@ _LARGE_WINDOW = 64 * 64
 
 
 def sorts_singly(pooling: Pooling) -> bool:
-    is_large = pooling.rows.window * pooling.columns.window > _LARGE_WINDOW
-    return (
-        is_large and not pooling.reduction.merges and pooling.rows.tiles and pooling.columns.tiles
-    )
+    is_large = pooling.window_cells > _LARGE_WINDOW
+    return is_large and not pooling.reduction.merges and all(one.tiles for one in pooling.axes)
 
 
-def sort_windows(pooling: Pooling, x: Array, shape: tuple[int, ...]) -> Array:
-    """A result of this shape. ``x`` begins where a window begins."""
-    rules, height, width = pooling.rules, pooling.rows.window, pooling.columns.window
+def sort_windows(pooling: Pooling, x: Array, cuts: Sequence[Cut], shape: tuple[int, ...]) -> Array:
+    """A result of this shape."""
+    rules, ndim = pooling.rules, len(cuts)
+    edges = (cut.axis.edges(cut.windows[0]) - cut.sources[0].start for cut in cuts)
+    runs = [[slice(*ends) for ends in pairwise(along)] for along in edges]
     pick = {MEDIAN: _median, MODE: _mode}[pooling.reduction.statistic]
     dtype = pooling.cell_type if pooling.reduction.selects else FLOAT64
     values, valid, present = (np.zeros(shape, one) for one in (dtype, INT64, INT64))
     for index in until_stopped(np.ndindex(*shape)):
-        top, left = index[-2] * height, index[-1] * width
-        window = x[index[:-2]][top : top + height, left : left + width]
+        box = [along[number] for along, number in zip(runs, index[-ndim:], strict=True)]
+        window = x[*index[:-ndim], *box]
         window = window.astype(pooling.cell_type, order="C").ravel()
         found = window[rules.is_valid(window)] if rules.masked else window
         valid[index], present[index] = found.size, window.size

@@ -7,16 +7,18 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from xpool_kernels import checks
 from xpool_kernels.dtypes import Array, DType, as_cell, is_poolable
 from xpool_kernels.errors import PoolingError
 from xpool_kernels.padding import (
+    BOTH_WIDTHS,
     CLIPPED,
     CONSTANT,
     ModeLike,
     ValueLike,
     Widths,
     WidthsLike,
-    parse_modes,
+    parse_mode,
     parse_value,
     parse_widths,
     source_index,
@@ -45,8 +47,9 @@ class PaddedView:
     def __init__(
         self, x: ArrayLike, padding: WidthsLike, mode: ModeLike = "clipped", value: ValueLike = 0
     ) -> None:
-        self._padding = parse_widths(padding)
-        self._modes = parse_modes(mode)
+        rows, columns = map(parse_widths, checks.each("padding", padding, 2, BOTH_WIDTHS))
+        self._padding = rows, columns
+        self._modes = [parse_mode(one) for one in checks.each("padding_mode", mode, 2)]
         self._value = value
         self.input = x
 

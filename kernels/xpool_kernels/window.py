@@ -1,28 +1,30 @@
-"""Window geometry: where the windows lie along each of the two pooled axes."""
+"""Window geometry: where the windows lie along each pooled axis."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields
-from typing import Any, Self, TypeAlias, get_args
+from functools import cached_property
+from typing import Any, Literal, Self, TypeAlias, get_args
 
 import numpy as np
 
 from xpool_kernels import checks
-from xpool_kernels.dtypes import Array
+from xpool_kernels.dtypes import INT64, Array
 from xpool_kernels.errors import PoolingError
 from xpool_kernels.padding import (
+    BOTH_WIDTHS,
     CLIPPED,
     REPEATING,
     ModeLike,
     PaddingLike,
     Same,
-    Widths,
-    parse_modes,
+    parse_mode,
     parse_widths,
     period,
     source_index,
 )
 
-PairLike: TypeAlias = int | Sequence[int]
+StepsLike: TypeAlias = int | Sequence[int]
+WindowLike: TypeAlias = int | Literal["all"] | Sequence[int | Literal["all"]]
 
 
 def as_indices(*ranges: range) -> Array:
@@ -36,11 +38,11 @@ class Axis:
     size: int
     window: int
     stride: int
-    dilation: int
-    before: int
-    after: int
-    mode: str
-    ceil_mode: bool
+    dilation: int = 1
+    before: int = 0
+    after: int = 0
+    mode: str = "clipped"
+    ceil_mode: bool = False
 
     @property
     def span(self) -> int:
@@ -65,6 +67,15 @@ class Axis:
 
     def start(self, window: int) -> int:
         return window * self.stride - self.before
+
+    def ends(self, windows: range) -> tuple[Array, Array]:
+        """The positions of each window's first tap, and of its last."""
+        first = as_indices(windows) * self.stride - self.before
+        return first, first + self.span - 1
+
+    def edges(self, windows: range) -> Array:
+        """For windows that tile: each one's first cell, then the cell after the last."""
+        return np.minimum(np.arange(windows.start, windows.stop + 1) * self.stride, self.size)
 
     def extent(self, windows: range) -> range:
         """The positions from these windows' first tap to their last."""
@@ -117,12 +128,62 @@ class Axis:
 
 
 @dataclass(frozen=True, kw_only=True)
+class Runs(Axis):
+    """Windows of any lengths that lie end to end, such as months. Some may be empty.
+
+    Each has as many taps as the longest has cells, and those past its own end are clipped.
+    """
+
+    packed_edges: bytes
+    """Unlike an array, bytes can be compared and hashed."""
+
+    @cached_property
+    def _edges(self) -> Array:
+        return np.frombuffer(self.packed_edges, INT64)
+
+    @property
+    def count(self) -> int:
+        return len(self._edges) - 1
+
+    @property
+    def fewest_cells(self) -> int:
+        return int(np.diff(self._edges).min())
+
+    def ends(self, windows: range) -> tuple[Array, Array]:
+        edges = self.edges(windows)
+        return edges[:-1], edges[1:] - 1
+
+    def edges(self, windows: range) -> Array:
+        return self._edges[windows.start : windows.stop + 1]
+
+    def source_index(self, positions: Array) -> Array:
+        windows, taps = np.divmod(positions, self.window)
+        return np.where(taps < self.cells_present(windows), self._edges[windows] + taps, CLIPPED)
+
+    def cells_present(self, windows: Array) -> Array:
+        return np.asarray(self._edges[windows + 1] - self._edges[windows])
+
+
+def tiled(size: int, window: int = 1) -> Axis:
+    """Equal windows that lie end to end, but for a last one that may be shorter."""
+    return Axis(size, min(window, size), min(window, size), ceil_mode=True)
+
+
+def runs(size: int, edges: Array) -> Axis:
+    """Window ``j`` holds the cells from ``edges[j]`` up to ``edges[j + 1]``."""
+    equal = tiled(size, longest := max(int(np.diff(edges).max()), 1))
+    if np.array_equal(equal.edges(range(equal.count)), edges):
+        return equal
+    return Runs(size, longest, longest, packed_edges=edges.astype(INT64).tobytes())
+
+
+@dataclass(frozen=True, kw_only=True)
 class Geometry:
     """The options that place windows, as the caller gave them."""
 
-    window: PairLike
-    stride: PairLike | None = None
-    dilation: PairLike = 1
+    window: WindowLike
+    stride: StepsLike | None = None
+    dilation: StepsLike = 1
     padding: PaddingLike = 0
     padding_mode: ModeLike = "clipped"
     ceil_mode: bool = False
@@ -132,43 +193,80 @@ class Geometry:
         """Pick the options out of a function's arguments or a request's fields."""
         return cls(**{field.name: arguments[field.name] for field in fields(cls)})
 
-    def axes(
-        self, shape: Sequence[int], names: Sequence[str] = ("the rows", "the columns")
-    ) -> tuple[Axis, Axis]:
-        """The row and column axes of an input that ends in ``(rows, columns)``."""
-        if len(shape) < 2:
+    def axes(self, shape: Sequence[int], names: Sequence[str] = ()) -> tuple[Axis, ...]:
+        """The last axes of an input: one for each of the window's sides, or else two."""
+        count = 2 if (sides := checks.as_sequence(self.window)) is None else len(sides)
+        if not 0 < count <= len(shape):
             raise PoolingError(
-                f"The input has shape {tuple(shape)}, but pooling needs (..., rows, columns). "
-                "Give a single row a leading axis of length 1."
+                f"The input has shape {tuple(shape)}, and window {self.window!r} pools its last "
+                f"{count} axes. Give the window one side for each axis to pool, as in (3,)."
             )
-        return self._axis(0, int(shape[-2]), names[0]), self._axis(1, int(shape[-1]), names[1])
+        if not names:
+            names = (
+                ("the rows", "the columns")
+                if count == 2
+                else [f"axis {n}" for n in range(-count, 0)]
+            )
+        given = {one.name: getattr(self, one.name) for one in _PER_AXIS}
+        meanings = {"padding": BOTH_WIDTHS}
+        spread = {
+            key: checks.each(key, one, count, meanings.get(key, "(rows, columns)"))
+            for key, one in given.items()
+        }
+        # One value is meant for the counted axes, if there are any.
+        has_counted = not all(map(is_whole, spread["window"]))
+        for_all = {k for k, one in given.items() if has_counted and not checks.as_sequence(one)}
+        axes = []
+        for number, (size, name) in enumerate(zip(shape[-count:], names, strict=True)):
+            own = {key: values[number] for key, values in spread.items()}
+            if size < 1:
+                raise PoolingError(f"There are no cells along {name}. Pool an input that has some.")
+            if is_whole(own["window"]):
+                _check_left_out({key: own[key] for key in own.keys() - for_all}, name)
+                axes.append(tiled(int(size), int(size)))
+            else:
+                axes.append(_counted(int(size), name, self.ceil_mode, **own))
+        return tuple(axes)
 
-    def _axis(self, index: int, size: int, name: str) -> Axis:
-        def positive(option: str, value: PairLike) -> int:
-            return checks.whole_number(option, checks.pair(option, value)[index], 1)
 
-        window = positive("window", self.window)
-        stride = window if self.stride is None else positive("stride", self.stride)
-        dilation = positive("dilation", self.dilation)
-        span = (window - 1) * dilation + 1
-        before, after = self._widths(index, size, span, stride)
-        mode = parse_modes(self.padding_mode)[index]
-        ceil_mode = checks.flag("ceil_mode", self.ceil_mode)
-        axis = Axis(size, window, stride, dilation, before, after, mode, ceil_mode)
-        if size < 1:
-            raise PoolingError(f"There are no cells along {name}. Pool an input that has some.")
-        if axis.count < 1:
+_PER_AXIS = [one for one in fields(Geometry) if one.name != "ceil_mode"]
+
+
+def is_whole(window: Any) -> bool:
+    return isinstance(window, str) and checks.as_keyword(window) == "all"
+
+
+def _check_left_out(options: Mapping[str, Any], name: str) -> None:
+    for option in _PER_AXIS[1:]:
+        value = options.get(option.name, option.default)
+        if any(
+            checks.as_keyword(one) != option.default for one in checks.as_sequence(value) or [value]
+        ):
             raise PoolingError(
-                f"No window fits along {name}: it spans {span} cells, and there are "
-                f"{before + size + after}, padding included. Use a smaller window or dilation, "
-                "more padding, or ceil_mode."
+                f"{option.name} needs a window of so many cells, and that along {name} is not one. "
+                f"Leave {option.name} out there."
             )
-        return axis
 
-    def _widths(self, index: int, size: int, span: int, stride: int) -> Widths:
-        if not isinstance(self.padding, str):
-            return parse_widths(self.padding)[index]
-        kind = checks.choice("padding", self.padding, get_args(Same))
+
+def _counted(size: int, name: str, ceil_mode: bool, **given: Any) -> Axis:
+    window = checks.whole_number("window", given["window"], 1)
+    stride = window if given["stride"] is None else given["stride"]
+    stride = checks.whole_number("stride", stride, 1)
+    dilation = checks.whole_number("dilation", given["dilation"], 1)
+    span = (window - 1) * dilation + 1
+    if isinstance(given["padding"], str):
+        is_upper = checks.choice("padding", given["padding"], get_args(Same)) == "same"
         total = max((-(-size // stride) - 1) * stride + span - size, 0)
-        less, more = total // 2, total - total // 2
-        return (less, more) if kind == "same" else (more, less)
+        before = total // 2 if is_upper else total - total // 2
+        after = total - before
+    else:
+        before, after = parse_widths(given["padding"])
+    mode, ceil_mode = parse_mode(given["padding_mode"]), checks.flag("ceil_mode", ceil_mode)
+    axis = Axis(size, window, stride, dilation, before, after, mode, ceil_mode)
+    if axis.count < 1:
+        raise PoolingError(
+            f"No window fits along {name}: it spans {span} cells, and there are "
+            f"{before + size + after}, padding included. Use a smaller window or dilation, "
+            "more padding, or ceil_mode."
+        )
+    return axis

@@ -15,7 +15,7 @@ from tests.samples import ocean
 from tests.server.page.visitor import pixels
 from xpool import PoolingError
 from xpool.cli.running import run_here
-from xpool.formats.variables import on_demand
+from xpool.graph.derived import on_demand
 from xpool.inspection.preview.choosing import PreviewChoice, choose_planes
 from xpool.inspection.preview.colours import find_scale
 from xpool.inspection.preview.drawing import draw

@@ -8,36 +8,39 @@ from xpool_kernels import blocks, run
 from xpool_kernels.pooling import Options
 
 
-def pool(x, reduction, row_parts, column_parts, *, weights=None, **options):
-    """The parts are ranges of windows."""
-    pooling = Options(**options).bind(reduction, x.shape, x.dtype, weighted=weights is not None)
-    result = np.full((*x.shape[:-2], pooling.rows.count, pooling.columns.count), 77)
+def bound(x, reduction, weights=None, backward=False, axes=None, **options):
+    options = Options(**options)
+    flags = {"weighted": weights is not None, "backward": backward}
+    return options.bind(reduction, axes or options.axes(x.shape), x.dtype, **flags)
+
+
+def pool(x, reduction, *parts, weights=None, **options):
+    """For each pooled axis, the parts are ranges of windows."""
+    pooling = bound(x, reduction, weights, **options)
+    leading = x.shape[: -len(parts)]
+    result = np.full((*leading, *(axis.count for axis in pooling.axes)), 77)
     result = result.astype(pooling.result_type)
-    for row_part, column_part in product(row_parts, column_parts):
-        rows = blocks.forward_cut(pooling.rows, row_part)
-        columns = blocks.forward_cut(pooling.columns, column_part)
-        cells, own_weights = _inputs(x, weights, rows, columns)
-        out = np.full((*x.shape[:-2], len(row_part), len(column_part)), 77, result.dtype)
-        run.pool_block(pooling, cells, own_weights, rows, columns, out)
-        result[..., *np.ix_(row_part, column_part)] = out
+    for block in product(*parts):
+        cuts = list(map(blocks.forward_cut, pooling.axes, block))
+        out = np.full((*leading, *map(len, block)), 77, result.dtype)
+        run.pool_block(pooling, *_inputs(x, weights, cuts), cuts, out)
+        result[..., *np.ix_(*block)] = out
     return result
 
 
-def pool_backward(x, grad, reduction, row_parts, column_parts, *, weights=None, **options):
+def pool_backward(x, grad, reduction, *parts, weights=None, **options):
     """The parts are ranges of cells."""
-    pooling = Options(**options).bind(
-        reduction, x.shape, x.dtype, weighted=weights is not None, backward=True
-    )
+    pooling = bound(x, reduction, weights, backward=True, **options)
     result = np.full(x.shape, 77, pooling.result_type)
-    for row_part, column_part in product(row_parts, column_parts):
-        rows = blocks.backward_cut(pooling.rows, row_part)
-        columns = blocks.backward_cut(pooling.columns, column_part)
-        cells, own_weights = _inputs(x, weights, rows, columns)
-        own_grad = _joined(grad, rows.windows, columns.windows)
+    for block in product(*parts):
+        cuts = list(map(blocks.backward_cut, pooling.axes, block))
+        cells, own_weights = _inputs(x, weights, cuts)
+        own_grad = _joined(grad, [cut.windows for cut in cuts])
         out = np.full(cells.shape, 77, result.dtype)
-        run.backward_block(pooling, cells, own_weights, own_grad, rows, columns, out)
-        owned = run.crop(run.crop(out, rows, row_part, -2), columns, column_part, -1)
-        result[..., *np.ix_(row_part, column_part)] = owned
+        run.backward_block(pooling, cells, own_weights, own_grad, cuts, out)
+        for axis, (cut, part) in enumerate(zip(cuts, block, strict=True), -len(cuts)):
+            out = run.crop(out, cut, part, axis)
+        result[..., *np.ix_(*block)] = out
     return result
 
 
@@ -48,12 +51,13 @@ def assert_same_bits(actual, expected):
     assert actual[numbers].tobytes() == expected[numbers].tobytes()
 
 
-def _inputs(x, weights, rows, columns):
+def _inputs(x, weights, cuts):
+    sources, ndim = [cut.sources for cut in cuts], len(cuts)
     if weights is not None:
-        weights = np.broadcast_to(weights, (*np.shape(weights)[:-2], *x.shape[-2:]))
-        weights = _joined(weights, rows.sources, columns.sources)
-    return _joined(x, rows.sources, columns.sources), weights
+        weights = np.broadcast_to(weights, (*np.shape(weights)[:-ndim], *x.shape[-ndim:]))
+        weights = _joined(weights, sources)
+    return _joined(x, sources), weights
 
 
-def _joined(values, rows, columns):
-    return values[..., *np.ix_(np.concatenate(rows), np.concatenate(columns))]
+def _joined(values, ranges):
+    return values[..., *np.ix_(*map(np.concatenate, ranges))]

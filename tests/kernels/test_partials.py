@@ -6,9 +6,10 @@ import pytest
 from tests.kernels import blockwise, oracle
 from tests.kernels.cases import REDUCTIONS, each_reduction
 from xpool_kernels import partials, pool
+from xpool_kernels.blocks import whole_cut
 from xpool_kernels.partials import Partials
-from xpool_kernels.pooling import Options
 from xpool_kernels.stopping import Stop
+from xpool_kernels.window import tiled
 
 RNG = np.random.default_rng(0)
 X = np.where(RNG.random((2, 11, 13)) < 0.3, np.nan, RNG.normal(40, 9, (2, 11, 13)))
@@ -17,15 +18,21 @@ MERGED = [name for name in REDUCTIONS if name not in ("median", "mode")]
 
 
 def partials_of(reduction, weighted=False):
-    options = Options(window=(4, 6), ceil_mode=True, engine="numpy")
-    return Partials(options.bind(reduction, X.shape, X.dtype, weighted=weighted), X.dtype)
+    options = {"window": (4, 6), "ceil_mode": True, "engine": "numpy"}
+    return Partials(
+        blockwise.bound(X, reduction, WEIGHTS if weighted else None, **options), X.dtype
+    )
+
+
+def cuts(sizes, window):
+    return [whole_cut(tiled(size, side)) for size, side in zip(sizes, window, strict=True)]
 
 
 @each_reduction(MERGED)
 def test_merging_one_axis_at_a_time(reduction, weighted):
     kernels, weights = partials_of(reduction, weighted), WEIGHTS if weighted else None
-    records = kernels.merge(kernels.partial(X, weights, (2, 2)), (1, 3))
-    records = kernels.merge(records.swapaxes(1, 2), (1, 2)).swapaxes(1, 2)
+    records = kernels.merge(kernels.partial(X, weights, cuts((11, 13), (2, 2))), cuts([7], [3]))
+    records = kernels.merge(records.swapaxes(1, 2), cuts([6], [2])).swapaxes(1, 2)
     expected = oracle.pool(X, reduction, window=(4, 6), ceil_mode=True, weights=weights)
     np.testing.assert_allclose(kernels.finish(records), expected, 1e-12, 1e-12)
 
@@ -34,7 +41,8 @@ def test_steps_change_no_bit(monkeypatch):
     kernels = partials_of("std", weighted=True)
 
     def result():
-        return kernels.finish(kernels.merge(kernels.partial(X, WEIGHTS, (2, 2)), (2, 3)))
+        records = kernels.partial(X, WEIGHTS, cuts((11, 13), (2, 2)))
+        return kernels.finish(kernels.merge(records, cuts((6, 7), (2, 3))))
 
     whole = result()
     monkeypatch.setattr(partials, "_MOST_CELLS", 1)

@@ -8,7 +8,8 @@ import numpy as np
 import xarray as xr
 
 from xpool.formats.contiguous import Contiguous, c_strides
-from xpool.formats.variables import UNNAMED, default_dims, on_demand
+from xpool.formats.variables import UNNAMED, default_dims
+from xpool.graph.derived import on_demand
 from xpool.storage.files import File
 from xpool_kernels import PoolingError
 from xpool_kernels.dtypes import DType

@@ -17,7 +17,7 @@ from xpool.graph.evaluator import evaluate
 from xpool.labels.decoding import as_floats
 from xpool.labels.dims import RasterDims
 from xpool.labels.fills import numbers
-from xpool.labels.georeferencing import metres_per_unit, unpooled_axes
+from xpool.labels.georeferencing import metres_per_unit
 from xpool.labels.references import named_by
 from xpool.labels.roles import angle, find_grid_mappings
 from xpool_kernels import PoolingError
@@ -46,8 +46,6 @@ def find_grid(dataset: xr.Dataset, layer: xr.DataArray) -> dict[str, Any]:
     transform = Affine.from_gdal(*map(float, stated.split())) if stated else None
     angles = [one for name, one in dataset.variables.items() if angle(name, one)]
 
-    if (crs or transform) and unpooled_axes(dataset, RasterDims(y, x), layer.dims):
-        raise _irregular(f"{str(y)!r} and {str(x)!r} are not its map's two dimensions")
     if transform is not None and (transform.b or transform.d):
         return {"crs": crs, "transform": transform}
     if points := _rio(mapping).get_gcps():

@@ -1,21 +1,16 @@
 """Variables that are read on demand, and datasets made of them."""
 
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Hashable, Mapping
 from math import prod
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 import xarray as xr
-from xarray.backends import BackendArray
-from xarray.core import indexing
 
 from xpool.boxes import MIB
 from xpool.errors import TooLargeError
 from xpool.formats.budget import reserve
 from xpool_kernels import PoolingError
-from xpool_kernels.dtypes import Array, DType
-
-Reader: TypeAlias = Callable[[tuple[slice, ...]], Any]
 
 UNNAMED = "data"
 
@@ -23,48 +18,6 @@ UNNAMED = "data"
 _MOST_LOADED = 256 * MIB
 _STRING_BYTES = 64
 _SMALL_CELLS = 2**17
-
-
-class _OnDemand(BackendArray):
-    """An xarray backend array that gets its values from a reader of boxes."""
-
-    def __init__(self, read: Reader, shape: tuple[int, ...], dtype: DType) -> None:
-        self.read, self.shape, self.dtype = read, shape, dtype
-
-    def __getitem__(self, key: indexing.ExplicitIndexer) -> Any:
-        support = indexing.IndexingSupport.BASIC
-        return indexing.explicit_indexing_adapter(key, self.shape, support, self._read)
-
-    def _read(self, key: tuple[int | slice, ...]) -> Array:
-        """Readers get plain boxes that are not empty."""
-        box: list[slice] = []
-        within: list[int | slice] = []
-        for index, size in zip(key, self.shape, strict=True):
-            cells = range(size)[index]
-            if isinstance(cells, int):
-                box.append(slice(cells, cells + 1))
-                within.append(0)
-            else:
-                box.append(slice(cells.start, max(cells.stop, cells.start)))
-                within.append(slice(None, None, cells.step))
-        shape = [part.stop - part.start for part in box]
-        values = self.read(tuple(box)) if all(shape) else np.empty(shape, self.dtype)
-        return np.asarray(values, self.dtype)[*within, ...]
-
-
-def on_demand(
-    read: Reader,
-    dims: Sequence[Hashable],
-    shape: Sequence[int],
-    dtype: DType,
-    attrs: Mapping[str, Any],
-    chunks: Sequence[int] | None = None,
-) -> xr.Variable:
-    """``chunks`` is the unit that the file decodes at once, if it has one."""
-    dtype = dtype if dtype.isnative else dtype.newbyteorder("=")
-    data = indexing.LazilyIndexedArray(_OnDemand(read, tuple(shape), dtype))
-    encoding = {"preferred_chunks": dict(zip(dims, chunks, strict=True))} if chunks else {}
-    return xr.Variable(dims, data, dict(attrs), encoding)
 
 
 def check_declared(size: int, what: str, fix: str) -> None:

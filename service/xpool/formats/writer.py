@@ -11,6 +11,7 @@ from xpool.graph.expr import Sizes
 from xpool.labels.dims import RasterDims
 from xpool.schema.request import Codec
 from xpool.storage.paths import StoragePath
+from xpool_kernels import PoolingError
 
 _Path = TypeVar("_Path", bound=StoragePath)
 ChunkSizes: TypeAlias = Mapping[Hashable, Sizes]
@@ -28,7 +29,8 @@ class Writer:
 
     levels: Sequence[xr.Dataset]
     """Finest first, with Dask arrays for what the tasks compute. A plain result has one."""
-    raster: RasterDims
+    raster: RasterDims | None
+    """None if the result has only series."""
     reductions: Mapping[Hashable, str] = field(default_factory=dict)
     """Of the pooled variables."""
     factor: int = 1
@@ -38,6 +40,13 @@ class Writer:
     target: str | None = None
     source: Mapping[Any, Any] = field(default_factory=dict)
     """The encoding of the source, where its reader notes what attributes cannot hold."""
+
+    @property
+    def plane(self) -> RasterDims:
+        """For a format that holds nothing else."""
+        if self.raster is None:
+            raise PoolingError("The result has no rows and columns. Write it as Zarr or NetCDF.")
+        return self.raster
 
     def holds(self, name: Hashable) -> bool:
         return True

@@ -42,6 +42,8 @@ class Expr:
     """Source cells per cell of this variable, where that is not 1."""
     checks_for_stop: ClassVar[bool] = False
     """Whether ``compute`` does. If not, a huge region is worked out in parts."""
+    may_be_staged: ClassVar[bool] = False
+    """Whether a job should weigh storing it, for later tasks to read."""
 
     def needs(self, region: Region) -> Sequence[Footprint | None]:
         """For each input, the dimensions along which it needs other cells than the region's.
@@ -63,6 +65,10 @@ class Expr:
         This default allows for a dozen temporary arrays of float64.
         """
         return 12 * 8 * max(prod(sizes.values()) for sizes in (own, *inputs))
+
+    def widest(self, region: Region, read: Sizes) -> Sizes:
+        """Given what a region reads of an input, the most that any of its size does."""
+        return read
 
     def seconds(self, own: Sizes) -> float:
         """Roughly how long ``compute`` takes, where that can be far longer than reading."""
@@ -148,7 +154,7 @@ class Stored(Expr):
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Mapped(Expr):
-    """A function of each cell of the first input. Any others broadcast against that."""
+    """A function of each cell of its inputs, which broadcast against each other."""
 
     function: Callable[..., Array]
     temporary: int
@@ -160,10 +166,15 @@ class Mapped(Expr):
 
     def compute(self, region: Region, cells: Sequence[Any]) -> Array:
         others = (one.set_dims(self.dims).data for one in cells[1:])
-        return cell_by_cell(self.function, cells[0].data, *others, cells=_MOST_MAPPED_CELLS)
+        first = cells[0].set_dims(region_sizes(region)).data
+        return cell_by_cell(self.function, first, *others, cells=_MOST_MAPPED_CELLS)
 
 
-def stored(name: Hashable, variable: xr.Variable) -> Stored:
+def stored(name: Hashable, variable: xr.Variable) -> Expr:
+    expr: Expr | None = variable.encoding.get("expr")
+    # A part or a transpose of a derived variable still has its encoding.
+    if expr and (expr.dims, expr.shape) == (variable.dims, variable.shape):
+        return expr
     variable = variable.to_base_variable()
     if not isinstance(variable.dtype, np.dtype):  # A type of pandas, such as intervals.
         variable = xr.Variable(variable.dims, np.asarray(variable.data, object), variable.attrs)
@@ -179,7 +190,7 @@ def mapped(
 ) -> Mapped:
     """By default, the function may hold three masks."""
     return Mapped(
-        sizes=source.sizes,
+        sizes={dim: size for one in (source, *others) for dim, size in one.sizes.items()},
         dtype=dtype,
         inputs=(source, *others),
         strides=source.strides,

@@ -32,7 +32,7 @@ class VariableDescription(BaseModel):
 
 
 class Description(BaseModel):
-    dims: tuple[str, str] | None = Field(
+    dims: list[str] | None = Field(
         description="The pooled dimensions. If there are none, a warning says why."
     )
     sizes: dict[str, int]
@@ -58,7 +58,7 @@ def describe(dataset: xr.Dataset, dims: Sequence[str | int] | None = None) -> De
     roles = _roles(dataset, selection)
     reductions = selection.reductions if selection else {}
     return Description(
-        dims=selection and (as_text(selection.dims[0]), as_text(selection.dims[1])),
+        dims=selection and [*map(as_text, selection.dims)],
         sizes={as_text(dim): size for dim, size in dataset.sizes.items()},
         variables=[
             _variable(name, dataset.variables[name], role, reductions.get(name))

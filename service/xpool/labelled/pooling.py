@@ -12,15 +12,18 @@ from xpool import operations
 from xpool.graph.evaluator import evaluate
 from xpool.graph.expr import Expr, Region
 from xpool.labelled.objects import as_dataset, name_of
+from xpool.labels.references import without_dangling
 from xpool.operations import Request, ResultLayout
 from xpool_kernels.dtypes import Array
-from xpool_kernels.padding import ModeLike, PaddingLike, ValueLike
+from xpool_kernels.padding import Mode, Same, ValueLike
 from xpool_kernels.pooling import EngineName
 from xpool_kernels.reductions import ReductionName
-from xpool_kernels.window import PairLike
 
 Labelled = TypeVar("Labelled", xr.DataArray, xr.Dataset)
 Asked = TypeVar("Asked", bound=Request)
+_T = TypeVar("_T")
+Along: TypeAlias = _T | Sequence[_T] | Mapping[Any, _T]
+Window: TypeAlias = int | str
 Reductions: TypeAlias = (
     ReductionName | Literal["auto"] | Mapping[str, ReductionName | Literal["auto"]]
 )
@@ -30,24 +33,25 @@ def pool(
     obj: Labelled,
     reduction: Reductions = "auto",
     *,
-    window: PairLike,
-    stride: PairLike | None = None,
-    dilation: PairLike = 1,
-    padding: PaddingLike = 0,
-    padding_mode: ModeLike = "clipped",
+    window: Along[Window],
+    stride: Along[int] | None = None,
+    dilation: Along[int] = 1,
+    padding: Along[int | Same | Sequence[int]] = 0,
+    padding_mode: Along[Mode] = "clipped",
     padding_value: ValueLike = 0,
     ceil_mode: bool = False,
+    closed: Literal["left", "right"] = "left",
     skipna: bool = True,
     min_count: int = 1,
     nodata: complex | None = None,
-    weights: ArrayLike | str | None = None,
+    weights: ArrayLike | str | Sequence[str] | None = None,
     dtype: DTypeLike | None = None,
-    dims: Sequence[Hashable] | None = None,
+    dims: str | Sequence[Hashable] | None = None,
     variables: str | Sequence[Hashable] | None = None,
     decode: bool | None = None,
     engine: EngineName = "numba",
 ) -> Labelled:
-    """Reduce each window of two dimensions to one value, and carry the labels over.
+    """Reduce each window to one value, and carry the labels over.
 
     Parameters
     ----------
@@ -56,19 +60,26 @@ def pool(
     reduction : str or mapping
         One for all variables, or one for each name, with ``"*"`` for the rest. ``"auto"`` is the
         mean that suits each: the mode of classes, the sum of cell areas, and so on.
-    weights : DataArray, array_like, str, optional
-        A string is a variable's name, or ``"area"`` for cell areas in square metres.
-    dims : (rows, columns), optional
-        The pooled dimensions, by name or by number. By default they are found from CF attributes,
-        then from their names, then from latitudes and longitudes, then as the last two.
+    window : int, str, or a sequence or mapping of these
+        So many cells, ``"all"``, or a period of time such as ``"1D"``, ``"MS"`` or ``"season"``.
+        A mapping names the dimensions, as in ``{"time": "1D", "lat": 2, "lon": 2}``. A period alone
+        is for time, and any other one value is for the horizontal pair.
+    closed : {"left", "right"}
+        With "right", a date on the boundary of two periods belongs to the earlier one.
+    weights : DataArray, array_like, str or list of str, optional
+        A string is a variable's name, ``"area"`` for cell areas in square metres, or
+        ``"duration"`` for time steps in seconds. Several are multiplied.
+    dims : sequence, optional
+        The pooled dimensions, by name or by number. By default the horizontal pair is found from CF
+        attributes, then from names, then from latitudes and longitudes, then as the last two.
     variables : sequence of str, optional
         The variables to keep. By default, all.
     decode : bool, optional
         Whether to apply fill values, valid ranges and packing that are still among the attributes.
         By default they are, but it is an error if they would change floats that are no longer as
         a file gave them.
-    window, stride, dilation, padding, padding_mode, padding_value, ceil_mode
-        As in `xpool_kernels.pool`. Pairs follow ``dims``.
+    stride, dilation, padding, padding_mode, padding_value, ceil_mode
+        As in `xpool_kernels.pool`. Sequences follow ``dims``, and mappings name dimensions.
     skipna, min_count, nodata, dtype, engine
         As in `xpool_kernels.pool`.
 
@@ -98,19 +109,20 @@ def pool_backward(
     grad: xr.DataArray | xr.Dataset | ArrayLike,
     reduction: Reductions = "auto",
     *,
-    window: PairLike,
-    stride: PairLike | None = None,
-    dilation: PairLike = 1,
-    padding: PaddingLike = 0,
-    padding_mode: ModeLike = "clipped",
+    window: Along[Window],
+    stride: Along[int] | None = None,
+    dilation: Along[int] = 1,
+    padding: Along[int | Same | Sequence[int]] = 0,
+    padding_mode: Along[Mode] = "clipped",
     padding_value: ValueLike = 0,
     ceil_mode: bool = False,
+    closed: Literal["left", "right"] = "left",
     skipna: bool = True,
     min_count: int = 1,
     nodata: complex | None = None,
-    weights: ArrayLike | str | None = None,
+    weights: ArrayLike | str | Sequence[str] | None = None,
     dtype: DTypeLike | None = None,
-    dims: Sequence[Hashable] | None = None,
+    dims: str | Sequence[Hashable] | None = None,
     variables: str | Sequence[Hashable] | None = None,
     decode: bool | None = None,
     engine: EngineName = "numba",
@@ -158,7 +170,11 @@ def _realise(plan: ResultLayout, obj: Labelled) -> Labelled:
     result = plan.assemble({name: values_of(one.expr) for name, one in plan.computed.items()})
     if isinstance(obj, xr.Dataset):
         return result
-    return result[name_of(obj)].rename(obj.name).assign_attrs(history=result.attrs["history"])
+    array = result[name_of(obj)].rename(obj.name).assign_attrs(history=result.attrs["history"])
+    # An array has no room for the bounds that periods get.
+    for variable in array.coords.variables.values():
+        variable.attrs = without_dangling(variable.attrs, result.data_vars.keys() - {obj.name})
+    return array
 
 
 def values_of(expr: Expr, evaluate: Callable[[Expr, Region], Array] = evaluate) -> Any:

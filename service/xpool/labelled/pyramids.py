@@ -24,9 +24,9 @@ def pyramid(
     skipna: bool = True,
     min_count: int = 1,
     nodata: complex | None = None,
-    weights: ArrayLike | str | None = None,
+    weights: ArrayLike | str | Sequence[str] | None = None,
     dtype: DTypeLike | None = None,
-    dims: Sequence[Hashable] | None = None,
+    dims: str | Sequence[Hashable] | None = None,
     variables: str | Sequence[Hashable] | None = None,
     decode: bool | None = None,
     engine: EngineName = "numba",
@@ -81,6 +81,7 @@ def pyramid(
     from xpool.formats.zarr.multiscales import describe
 
     # The levels stay as ``pool`` gives them: NetCDF could not hold the conventions' attributes.
+    assert finest.raster is not None
     attrs, _ = describe(datasets, finest.raster, finest.reductions, result.factor)
     children = {str(number): xr.DataTree(level) for number, level in enumerate(datasets)}
     return xr.DataTree(xr.Dataset(attrs=attrs), children)

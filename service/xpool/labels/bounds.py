@@ -106,12 +106,12 @@ def bounds(
 
 def _covered(axis: Axis, windows: range) -> tuple[Array, Array]:
     """The first and last cell of each window. They leave the axis only across a seam."""
-    starts = np.arange(windows.start, windows.stop) * axis.stride - axis.before
+    starts, ends = axis.ends(windows)
     least, stop = (-axis.before, axis.size + axis.after) if axis.mode == "wrap" else (0, axis.size)
     first = starts + axis.taps_before(starts, least) * axis.dilation
-    last = starts + (axis.taps_before(starts, stop) - 1) * axis.dilation
+    last = np.minimum(starts + (axis.taps_before(starts, stop) - 1) * axis.dilation, ends)
     # A window wholly in the padding takes the nearest cell.
-    nearest = (starts + axis.span // 2).clip(least, stop - 1)
+    nearest = ((starts + ends + 1) // 2).clip(least, stop - 1)
     return np.where(first <= last, first, nearest), np.where(first <= last, last, nearest)
 
 

@@ -10,7 +10,7 @@ import numpy as np
 from xpool.graph.expr import Expr, Footprint, Region
 from xpool.labels.roles import Angle
 from xpool_kernels.dtypes import FLOAT64, INT64, Array
-from xpool_kernels.window import Axis
+from xpool_kernels.window import Axis, Runs
 
 Axes: TypeAlias = Mapping[Hashable, Axis]
 
@@ -71,7 +71,8 @@ def centres(source: Expr, axes: Axes, angle: Angle | None) -> Centres:
     axes = {dim: axis for dim, axis in axes.items() if dim in source.sizes}
     dtype = source.dtype
     if dtype.kind in "iu":
-        dtype = INT64 if all(axis.span % 2 for axis in axes.values()) else FLOAT64
+        on_cells = all(axis.span % 2 and not isinstance(axis, Runs) for axis in axes.values())
+        dtype = INT64 if on_cells else FLOAT64
     return Centres(
         **pooled_layout(source, axes),
         dtype=dtype.newbyteorder("=") if dtype.kind == "f" else dtype,
@@ -81,11 +82,17 @@ def centres(source: Expr, axes: Axes, angle: Angle | None) -> Centres:
     )
 
 
+def at_centres(source: Expr, axes: Axes, angle: Angle | None = None) -> Expr:
+    """Likewise, but unchanged if it lies along none of the axes."""
+    return source if axes.keys().isdisjoint(source.dims) else centres(source, axes, angle)
+
+
 def pooled_layout(source: Expr, axes: Axes) -> dict[str, Any]:
     """The ``sizes`` and ``strides`` of an expression that has one cell per window."""
     return {
         "sizes": {d: axes[d].count if d in axes else size for d, size in source.sizes.items()},
-        "strides": {dim: axis.stride for dim, axis in axes.items()},
+        "strides": {**source.strides}
+        | {dim: axis.stride * source.strides.get(dim, 1) for dim, axis in axes.items()},
     }
 
 
@@ -106,8 +113,6 @@ def _longitudes(first: Array, second: Array, nearest: Array, steps: Array) -> Ar
 
 def neighbours(axis: Axis, windows: range) -> tuple[Array, Array]:
     """The first of the two cells that place each window's centre, and the steps from it."""
-    centre = (
-        np.arange(windows.start, windows.stop) * axis.stride - axis.before + (axis.span - 1) / 2
-    )
+    centre = np.add(*axis.ends(windows)) / 2
     lower = np.floor(centre).clip(0, max(axis.size - 2, 0)).astype(INT64)
     return lower, centre - lower

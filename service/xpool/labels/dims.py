@@ -1,7 +1,7 @@
 """Finding the pooled dimensions, and the raster's y and x."""
 
 import re
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterable, Sequence
 from itertools import product
 from typing import NamedTuple, TypeAlias
 
@@ -45,17 +45,18 @@ class RasterDims(NamedTuple):
 def find_planes(
     dataset: xr.Dataset, data: Sequence[Hashable], given: Sequence[Hashable] | None
 ) -> dict[Hashable, PooledDims]:
-    """For each of these variables that has two dimensions, the (rows, columns) to pool it along.
+    """For each of these variables that has enough dimensions, those to pool it along.
 
     They are the same for all, unless the file names no dimensions. The largest comes first.
     """
-    arrays = {name: one for name in data if (one := dataset.variables[name]).ndim >= 2}
-    arrays = {name: one for name, one in arrays.items() if one.dtype.kind in "biufcmMO"}
-    arrays = dict(sorted(arrays.items(), key=lambda item: (item[1].dtype == object, -item[1].size)))
-    if not arrays:
-        raise nothing_to_pool(data)
     if given is not None and not _are_numbers(dataset, given):
-        return dict.fromkeys(arrays, (given[0], given[1]))
+        return dict.fromkeys(data, tuple(given))
+    count = 2 if given is None else len(given)
+    if not (arrays := _arrays(dataset, data, count)):
+        raise PoolingError(
+            f"There is nothing to pool: no variable holds numbers along {count} dimensions. "
+            f"The variables are {listed(data)}. To pool along one, name it in window, as in time=2."
+        )
     are_unnamed = all(map(is_unnamed, arrays.values()))
     shared = None if given else _labelled_plane(dataset, [*arrays.values()], not are_unnamed)
     if not are_unnamed:
@@ -66,11 +67,51 @@ def find_planes(
     }
 
 
-def nothing_to_pool(data: Sequence[Hashable]) -> PoolingError:
-    return PoolingError(
-        "There is nothing to pool: no variable holds numbers along two dimensions. "
-        f"The variables are {listed(data)}."
-    )
+def find_horizontal(dataset: xr.Dataset, data: Sequence[Hashable], dims: PooledDims) -> PooledDims:
+    """The rows and the columns of the maps that are pooled along ``dims``; () if there are none."""
+    arrays = [one for one in _arrays(dataset, data, 2).values() if {*dims} & {*one.dims}]
+    arrays = [one for one in arrays if {*dims} <= {*one.dims}] or arrays
+    if not arrays:
+        return ()
+    plane = _labelled_plane(dataset, arrays, not all(map(is_unnamed, arrays)))
+    if plane and {*plane} != {*dims}:
+        return plane
+    if len(pooled := [dim for dim in dims if not is_never_spatial(dim)]) >= 2 or len(dims) == 2:
+        return tuple(pooled[-2:]) if pooled[1:] else dims
+    spatial = [dim for dim in arrays[0].dims if not is_never_spatial(dim)]
+    return tuple(spatial if spatial[1:] else arrays[0].dims)[-2:]
+
+
+def in_cell_order(
+    dataset: xr.Dataset, data: Sequence[Hashable], dims: Collection[Hashable]
+) -> PooledDims:
+    """The others as they are stored, then rows, then columns."""
+    arrays = _arrays(dataset, data, 1).values()
+    stored = [dim for one in sorted(arrays, key=lambda one: -one.ndim) for dim in one.dims]
+    ordered = tuple(dim for dim in dict.fromkeys((*stored, *dims)) if dim in dims)
+    maps = [one for one in arrays if one.ndim >= 2]
+    plane = _labelled_plane(dataset, maps, not all(map(is_unnamed, maps))) or ()
+    return (*(dim for dim in ordered if dim not in plane), *(dim for dim in plane if dim in dims))
+
+
+def check_dims(dataset: xr.Dataset, dims: Iterable[Hashable], option: str) -> None:
+    if unknown := [dim for dim in dims if dim not in dataset.dims]:
+        raise PoolingError(
+            f"{option} names {listed(unknown)}, but the dimensions are {listed(dataset.dims)}."
+        )
+
+
+def is_never_spatial(dim: Hashable) -> bool:
+    return _NEVER_SPATIAL.fullmatch(str(dim).lower()) is not None
+
+
+def _arrays(
+    dataset: xr.Dataset, data: Sequence[Hashable], ndim: int
+) -> dict[Hashable, xr.Variable]:
+    """Those that may hold numbers along so many dimensions, the largest first."""
+    arrays = {name: one for name in data if (one := dataset.variables[name]).ndim >= ndim}
+    arrays = {name: one for name, one in arrays.items() if one.dtype.kind in "biufcmMO"}
+    return dict(sorted(arrays.items(), key=lambda item: (item[1].dtype == object, -item[1].size)))
 
 
 def is_unnamed(variable: xr.Variable) -> bool:
@@ -159,7 +200,7 @@ def _under_angles(dataset: xr.Dataset, array: xr.Variable) -> PooledDims | None:
 
 def _by_number(name: Hashable, array: xr.Variable, given: Sequence[Hashable] | None) -> PooledDims:
     if given is None and not is_unnamed(array):
-        spatial = [dim for dim in array.dims if not _NEVER_SPATIAL.fullmatch(str(dim).lower())]
+        spatial = [dim for dim in array.dims if not is_never_spatial(dim)]
         if len(spatial) >= 2 and spatial[-1] != array.dims[-1]:
             return spatial[-2], spatial[-1]
     *leading, last = array.shape[-3:]
@@ -171,14 +212,13 @@ def _by_number(name: Hashable, array: xr.Variable, given: Sequence[Hashable] | N
             f"channels. If so, set dims to {first},{first + 1}; if not, to {first + 1},{first + 2}."
         )
     axes = [int(str(axis)) for axis in given or (-2, -1)]
-    if not all(-array.ndim <= axis < array.ndim for axis in axes) or (
-        (axes[0] - axes[1]) % array.ndim == 0
-    ):
+    inside = {axis % array.ndim for axis in axes if -array.ndim <= axis < array.ndim}
+    if len(inside) < len(axes):
         raise PoolingError(
-            f"{str(name)!r} has no two axes {axes[0]} and {axes[1]}. Choose dims among 0 to "
-            f"{array.ndim - 1}, or leave it out with variables."
+            f"{str(name)!r} has no {len(axes)} axes {', '.join(map(str, axes))}. Choose dims among "
+            f"0 to {array.ndim - 1}, or leave it out with variables."
         )
-    return array.dims[axes[0]], array.dims[axes[1]]
+    return tuple(array.dims[axis] for axis in axes)
 
 
 def _go_together(rows: Hashable, columns: Hashable) -> bool:
@@ -207,12 +247,12 @@ def _axis_by_angles(dataset: xr.Dataset, dim: Hashable) -> str | None:
 
 def _are_numbers(dataset: xr.Dataset, dims: Sequence[Hashable]) -> bool:
     """False if they are the dataset's own names. Anything else is refused."""
-    if isinstance(dims, str) or not isinstance(dims, Sequence) or len({*dims}) != 2 or dims[2:]:
-        raise PoolingError(f"dims must name two dimensions, as (rows, columns), not {dims!r}.")
+    if not isinstance(dims, Sequence) or not dims or len({*dims}) < len(dims):
+        raise PoolingError(f"dims must name one or more dimensions, each once, not {dims!r}.")
     unknown = [dim for dim in dims if dim not in dataset.dims]
     if unknown and not all(re.fullmatch(r"-?[0-9]+", str(dim)) for dim in dims):
         raise PoolingError(
             f"There is no dimension {unknown[0]!r}. Choose dims among {listed(dataset.dims)}, "
-            "or give two axis numbers."
+            "or give axis numbers."
         )
     return bool(unknown)

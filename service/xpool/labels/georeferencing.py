@@ -44,18 +44,6 @@ def raster_order(
     return RasterDims(x, y) if is_swapped and has_labels else RasterDims(y, x)
 
 
-def unpooled_axes(
-    dataset: xr.Dataset, raster: RasterDims, stored_order: tuple[Hashable, ...]
-) -> dict[Hashable, Hashable]:
-    """For each of (y, x) that is no such thing, as a band or a time, the dimension that is."""
-    others = {axis_of(dataset, dim): dim for dim in stored_order if dim not in raster}
-    return {
-        dim: others[axis]
-        for axis, dim in zip("YX", raster, strict=True)
-        if axis in others and axis_of(dataset, dim) != axis
-    }
-
-
 def metres_per_unit(dataset: xr.Dataset, dim: Hashable) -> float | None:
     """For projected coordinates that are kilometres, feet, or a satellite's scan angles."""
     units = text(dataset[dim].attrs, "units")

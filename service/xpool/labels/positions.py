@@ -10,7 +10,7 @@ import numpy as np
 import xarray as xr
 
 from xpool.graph.expr import Expr, Footprint, Region, Sizes
-from xpool.labels.centres import Axes, centres, interpolated, neighbours, pooled_layout
+from xpool.labels.centres import Axes, at_centres, centres, interpolated, neighbours, pooled_layout
 from xpool.labels.decoding import as_floats
 from xpool.labels.roles import Angle, angle, find_bounds
 from xpool_kernels.dtypes import FLOAT64, Array, mean_type
@@ -100,21 +100,24 @@ class Positions(Expr):
         return np.asarray(degrees - 360 * np.round((degrees - middle) / 360))
 
 
-def placed(dataset: xr.Dataset, name: Hashable, axes: Axes) -> Expr:
-    """A coordinate at the centre of each window."""
+def placed(dataset: xr.Dataset, name: Hashable, axes: Axes, plane: Axes) -> Expr:
+    """A coordinate at the centre of each window. ``plane`` has the horizontal ones."""
     variable = dataset.variables[name]
     kind, source = angle(name, variable), as_floats(name, variable)
-    own = {dim: axis for dim, axis in axes.items() if dim in variable.dims}
-    if kind is None or len(own) != 2 or (other := partner(dataset, name)) is None:
+    is_curved = len(plane) == 2 and plane.keys() <= {*variable.dims}
+    if not is_curved or plane.keys().isdisjoint(axes):
+        return centres(source, axes, kind)
+    if kind is None or (other := partner(dataset, name)) is None:
         return centres(source, axes, kind)
     both = [source, as_floats(other, dataset.variables[other])]
-    return Positions(
-        **pooled_layout(source, own),
+    positions = Positions(
+        **pooled_layout(source, plane),
         dtype=mean_type(source.dtype).newbyteorder("="),
         inputs=tuple(both if kind == "latitude" else both[::-1]),
-        axes=own,
+        axes=plane,
         angle=kind,
     )
+    return at_centres(positions, {dim: one for dim, one in axes.items() if dim not in plane}, kind)
 
 
 def partner(dataset: xr.Dataset, name: Hashable) -> Hashable | None:
@@ -153,8 +156,8 @@ def _around(axis: Axis, windows: range) -> tuple[list[Array], Array]:
 
 def _covered(axis: Axis, windows: range) -> Array:
     """Where each window's cells start and stop."""
-    starts = np.arange(windows.start, windows.stop) * axis.stride - axis.before
-    return np.array([starts, starts + axis.span]).clip(0, axis.size)
+    first, last = axis.ends(windows)
+    return np.array([first, last + 1]).clip(0, axis.size)
 
 
 def _reach(axis: Axis, windows: range) -> range:

@@ -43,5 +43,5 @@ def cell_sizes(source: Expr, axes: Axes, growth: float) -> Expr:
 
 def _cells(axis: Axis, windows: range) -> Array:
     """For each tap, its cell in each window."""
-    starts = np.arange(windows.start, windows.stop) * axis.stride - axis.before
+    starts, _ = axis.ends(windows)
     return (starts + np.arange(axis.window)[:, None] * axis.dilation).clip(0, axis.size - 1)

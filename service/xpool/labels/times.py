@@ -15,7 +15,7 @@ from xpool_kernels.reductions import REDUCTIONS
 
 NOT_A_TIME = np.iinfo(INT64).min
 
-_MICROSECONDS = "microseconds since 1970-01-01"
+MICROSECONDS = "microseconds since 1970-01-01"
 
 
 class Ticks(NamedTuple):
@@ -26,7 +26,7 @@ class Ticks(NamedTuple):
 
 
 def holds_times(variable: xr.Variable) -> bool:
-    return variable.dtype.kind in "mM" or _calendar(variable) is not None
+    return variable.dtype.kind in "mM" or calendar_of(variable) is not None
 
 
 def lacks_reduction(variable: xr.Variable, reduction: str) -> bool:
@@ -34,7 +34,7 @@ def lacks_reduction(variable: xr.Variable, reduction: str) -> bool:
 
 
 def as_ticks(name: Hashable, variable: xr.Variable, reduction: str) -> Ticks:
-    dtype, calendar = variable.dtype, _calendar(variable)
+    dtype, calendar = variable.dtype, calendar_of(variable)
     if reduction not in (known := _reductions(dtype)):
         raise PoolingError(
             f"Its times have no {reduction}. Use one of {', '.join(known)}, "
@@ -43,7 +43,7 @@ def as_ticks(name: Hashable, variable: xr.Variable, reduction: str) -> Ticks:
     unit = "us" if calendar else np.datetime_data(dtype)[0]
     record = REDUCTIONS[reduction]
     result = INT64 if record.counts else np.dtype(f"m8[{unit}]") if record.root else dtype
-    ticks = mapped(partial(_to_ticks, calendar), stored(name, variable), INT64)
+    ticks = mapped(partial(to_ticks, calendar), stored(name, variable), INT64)
     return Ticks(ticks, partial(mapped, partial(_from_ticks, calendar, result), dtype=result))
 
 
@@ -52,7 +52,7 @@ def _reductions(dtype: DType) -> tuple[str, ...]:
     return tuple(n for n, one in REDUCTIONS.items() if one.takes_dates or (adds and one.sums))
 
 
-def _calendar(variable: xr.Variable) -> str | None:
+def calendar_of(variable: xr.Variable) -> str | None:
     """Of cftime's dates."""
     if variable.dtype != object or not variable.size:
         return None
@@ -62,12 +62,12 @@ def _calendar(variable: xr.Variable) -> str | None:
     return str(first.calendar) if isinstance(first, cftime.datetime) else None
 
 
-def _to_ticks(calendar: str | None, times: Array) -> Array:
+def to_ticks(calendar: str | None, times: Array) -> Array:
     if calendar is None:
         return times.astype(INT64)
     is_date = np.vectorize(lambda one: isinstance(one, cftime.datetime), [bool])(times)
     ticks = np.full(times.shape, NOT_A_TIME)
-    ticks[is_date] = cftime.date2num(times[is_date], _MICROSECONDS, calendar)
+    ticks[is_date] = cftime.date2num(times[is_date], MICROSECONDS, calendar)
     return ticks
 
 
@@ -75,5 +75,5 @@ def _from_ticks(calendar: str | None, dtype: DType, ticks: Array) -> Array:
     if not dtype.hasobject:
         return ticks.astype(dtype)
     dates, is_date = np.full(ticks.shape, np.nan, object), ticks != NOT_A_TIME
-    dates[is_date] = cftime.num2date(ticks[is_date], _MICROSECONDS, calendar)
+    dates[is_date] = cftime.num2date(ticks[is_date], MICROSECONDS, calendar)
     return dates

@@ -1,44 +1,56 @@
 """The layout of a gradient."""
 
+from collections.abc import Hashable
+from typing import Any
+
 import xarray as xr
 
 from xpool.errors import about
+from xpool.graph.expr import Expr
 from xpool.labels import attributes
 from xpool.labels.references import references
 from xpool.operations.incoming import find_incoming
 from xpool.operations.layout import Computed, ResultLayout
+from xpool.operations.masks import find_masks
+from xpool.operations.merging import MergedGradient, streamed
 from xpool.operations.pooled import Gradient
-from xpool.operations.preparing import prepare
+from xpool.operations.preparing import Prepared, prepare
 from xpool.operations.request import Request
-from xpool.operations.selection import labels_of, only, select
+from xpool.operations.selection import Selection, labels_of, only, select
 from xpool.operations.weights import find_weights
 
 
 def backward(dataset: xr.Dataset, grad: xr.Dataset, request: Request) -> ResultLayout:
     selection = select(dataset, request, backward=True)
     weights = find_weights(dataset, selection, request)
+    masks = find_masks(dataset, selection, request.mask)
     gradients = find_incoming(grad, dataset, selection)
     computed = {}
     for name, reduction in selection.reductions.items():
-        variable, plane = dataset.variables[name], selection.planes[name]
+        variable, inputs = dataset.variables[name], (weights.get(name), masks.get(name))
         with about(name):
-            prepared = prepare(
-                dataset, name, reduction, selection, request, weights.get(name), backward=True
-            )
+            prepared = prepare(dataset, name, reduction, selection, request, *inputs, backward=True)
             incoming = gradients(name)
             prepared.pooling.check_grad_type(incoming.dtype)
-        source, *others = prepared.inputs
-        expr = Gradient(
-            sizes=source.sizes,
-            dtype=prepared.pooling.result_type,
-            inputs=(source, incoming, *others),
-            name=name,
-            pooling=prepared.pooling,
-            plane=plane,
-        )
+        expr = _expr(name, prepared, incoming, selection)
         attrs = attributes.of_gradient(variable.attrs, name)
         computed[name] = Computed(expr, attrs, references(variable), reduction)
 
     ready = only(dataset, labels_of(dataset, list(computed)))
     ready.attrs = attributes.with_history(ready.attrs, request.describe("pool_backward"))
     return ResultLayout.like(dataset, selection, ready, computed, selection.warnings)
+
+
+def _expr(name: Hashable, prepared: Prepared, incoming: Expr, selection: Selection) -> Expr:
+    (source, *weights), pooling = prepared.inputs, prepared.pooling
+    common: dict[str, Any] = {
+        "sizes": source.sizes,
+        "strides": source.strides,
+        "dtype": pooling.result_type,
+        "name": name,
+        "axes": dict(zip(prepared.dims, pooling.axes, strict=True)),
+    }
+    if records := streamed(name, prepared, selection, backward=True):
+        inputs = (source, incoming, records, *weights)
+        return MergedGradient(**common, inputs=inputs, partials=records.partials)
+    return Gradient(**common, inputs=(source, incoming, *weights), pooling=pooling)

@@ -10,17 +10,19 @@ from xpool.graph.evaluator import evaluate
 from xpool.graph.expr import Expr
 from xpool.labels import attributes
 from xpool.labels.bounds import bounds
-from xpool.labels.centres import pooled_layout
+from xpool.labels.centres import Axes, at_centres, pooled_layout
 from xpool.labels.decoding import as_floats, with_unsigned_flags
-from xpool.labels.dims import PooledDims
-from xpool.labels.georeferencing import RasterAxes, growth, moved, unpooled_axes
+from xpool.labels.georeferencing import growth, moved
 from xpool.labels.kinds import CLASS_ATTRIBUTES, MEASURES, gap_flags, has_grey_ramp
 from xpool.labels.positions import placed
 from xpool.labels.references import named_by, references
 from xpool.labels.roles import angle, find_bounds, find_grid_mappings, is_position
 from xpool.labels.sizes import cell_sizes
+from xpool.labels.timeline import time_name
 from xpool.operations.choosing import suited
 from xpool.operations.layout import Computed, ResultLayout
+from xpool.operations.masks import find_masks
+from xpool.operations.merging import finished, streamed
 from xpool.operations.pooled import Pooled
 from xpool.operations.preparing import Prepared, prepare
 from xpool.operations.request import Request
@@ -29,35 +31,38 @@ from xpool.operations.storing import rounding_warnings
 from xpool.operations.weights import Weights, find_weights
 from xpool_kernels.dtypes import as_cell
 from xpool_kernels.reductions import REDUCTIONS
-from xpool_kernels.window import Geometry
 
 
 def forward(dataset: xr.Dataset, request: Request) -> ResultLayout:
     selection = select(dataset, request)
-    raster = _raster(dataset, selection)
-    dataset = _georeferenced(dataset, selection, raster)
+    dataset = _georeferenced(dataset, selection)
     weights, warnings = find_weights(dataset, selection, request), list(selection.warnings)
+    masks = find_masks(dataset, selection, request.mask)
     computed: dict[Hashable, Computed] = {}
     for name, reduction in selection.reductions.items():
         with about(name):
             computed[name] = _pooled(
-                dataset, name, reduction, selection, request, weights.get(name)
+                dataset, name, reduction, selection, request, weights.get(name), masks.get(name)
             )
 
     warnings += rounding_warnings(dataset, computed)
 
-    sizes = [
-        n for n in (*selection.copied, *selection.labels) if _growth(dataset, n, selection, raster)
+    dated = {n: one for periods in selection.periods.values() for n, one in periods.labels.items()}
+    others = [name for name in (*selection.copied, *selection.labels) if name not in dated]
+    moving = [
+        name
+        for name in others
+        if selection.axes.keys() & dataset[name].dims or _growth(dataset, name, selection)
     ]
-    moving = [n for n in selection.labels if not selection.axes.keys().isdisjoint(dataset[n].dims)]
-    kept = [n for n in (*selection.copied, *selection.labels) if n not in (*sizes, *moving)]
-    ready = only(dataset, kept)
+    ready = only(dataset, [name for name in others if name not in moving])
     ready.attrs = attributes.with_history(
         attributes.still_true(ready.attrs), request.describe("pool")
     )
-    for name in dict.fromkeys([*moving, *sizes]):
+    for name, variable in dated.items():
+        (ready.coords if name in dataset.coords else ready)[name] = variable
+    for name in moving:
         with about(name):
-            label = _label(dataset, name, selection, request, raster, weights)
+            label = _label(dataset, name, selection, request, weights)
         if label is None:
             warnings.append(f"Left out {str(name)!r} (bounds of cells that are not four-sided).")
         elif name in dataset.indexes:
@@ -65,21 +70,24 @@ def forward(dataset: xr.Dataset, request: Request) -> ResultLayout:
             ready.coords[name] = (label.expr.dims, values, label.attrs, label.encoding)
         else:
             computed[name] = label
-    measures = {n for one in dataset.variables.values() for n in named_by(one, "cell_measures")}
-    stale = [n for n in measures if n not in computed or computed[n].reduction != "sum"]
+    stale = _stale_measures(dataset, selection, computed)
     return ResultLayout.like(dataset, selection, ready, computed, warnings, stale)
 
 
-def _raster(dataset: xr.Dataset, selection: Selection) -> RasterAxes:
-    stored_order = dataset.variables[next(iter(selection.reductions))].dims
-    axes = dict(selection.axes)
-    for dim, unpooled in unpooled_axes(dataset, selection.raster, stored_order).items():
-        axes[dim], _ = Geometry(window=1).axes([dataset.sizes[unpooled], 1])
-    return RasterAxes(*(axes[dim] for dim in selection.raster))
+def _stale_measures(
+    dataset: xr.Dataset, selection: Selection, computed: dict[Hashable, Computed]
+) -> list[Hashable]:
+    """Areas and volumes are those of the result's cells only if they were summed."""
+    if all(time_name(dataset, dim) is not None for dim in selection.dims):
+        return []
+    measures = {n for one in dataset.variables.values() for n in named_by(one, "cell_measures")}
+    return [n for n in measures if n not in computed or computed[n].reduction != "sum"]
 
 
-def _georeferenced(dataset: xr.Dataset, selection: Selection, raster: RasterAxes) -> xr.Dataset:
+def _georeferenced(dataset: xr.Dataset, selection: Selection) -> xr.Dataset:
     """The same data, with the transforms of the result."""
+    if (raster := selection.raster_axes) is None:
+        return dataset
     dataset = dataset.copy()
     dataset.attrs = moved(dataset.attrs, raster)
     for name in (*find_grid_mappings(dataset), *selection.reductions):
@@ -94,17 +102,24 @@ def _pooled(
     selection: Selection,
     request: Request,
     weights: Weights | None,
+    mask: Expr | None = None,
 ) -> Computed:
-    variable, plane = dataset.variables[name], selection.plane_of(name)
-    prepared = prepare(dataset, name, reduction, selection, request, weights)
-    expr, pooling, storage = _expr(name, plane, prepared), prepared.pooling, prepared.storage
+    variable = dataset.variables[name]
+    prepared = prepare(dataset, name, reduction, selection, request, weights, mask)
+    expr, pooling, storage = (
+        _expr(name, prepared, selection, request),
+        prepared.pooling,
+        prepared.storage,
+    )
+    axes = selection.axes_of(name, variable)
+    reduced = [dim for dim, axis in axes.items() if axis.window > 1 or dim in selection.periods]
     kept = {*CLASS_ATTRIBUTES} - {*gap_flags(variable)} if pooling.reduction.selects else set()
     if pooling.reduction.is_average and expr.dtype.kind in "iu" and has_grey_ramp(variable):
         kept.add("palette")
     attrs = attributes.of_result(
         with_unsigned_flags(variable),
         pooling.reduction,
-        plane,
+        reduced or list(axes),
         kept=kept,
         weight_units=weights.units if weights else None,
     )
@@ -119,30 +134,33 @@ def _pooled(
     return Computed(expr, attrs, encoding, reduction)
 
 
-def _expr(name: Hashable, plane: PooledDims, prepared: Prepared) -> Expr:
-    pooling = prepared.pooling
-    axes = dict(zip(plane, (pooling.rows, pooling.columns), strict=True))
-    expr: Expr = Pooled(
-        **pooled_layout(prepared.inputs[0], axes),
-        dtype=pooling.result_type,
-        inputs=prepared.inputs,
-        name=name,
-        pooling=pooling,
-        plane=plane,
-    )
+def _expr(name: Hashable, prepared: Prepared, selection: Selection, request: Request) -> Expr:
+    pooling, inputs = prepared.pooling, prepared.inputs
+    # A pyramid merges its levels in its own way.
+    if not request.has_levels and (records := streamed(name, prepared, selection)):
+        expr = finished(records)
+    else:
+        axes = dict(zip(prepared.dims, pooling.axes, strict=True))
+        layout = pooled_layout(inputs[0], axes)
+        expr = Pooled(
+            **layout,
+            dtype=pooling.result_type,
+            inputs=inputs,
+            name=name,
+            pooling=pooling,
+            axes=axes,
+        )
     for step in prepared.afterwards:
         expr = step(expr)
     return expr
 
 
-def _growth(
-    dataset: xr.Dataset, name: Hashable, selection: Selection, raster: RasterAxes
-) -> float | None:
+def _growth(dataset: xr.Dataset, name: Hashable, selection: Selection) -> float | None:
     """For a cell's size, or an area that does not vary along both dimensions."""
-    variable = dataset.variables[name]
-    if variable.dtype.kind not in "iuf" or name in dataset.indexes:
+    variable, raster = dataset.variables[name], selection.raster_axes
+    if raster is None or variable.dtype.kind not in "iuf" or name in dataset.indexes:
         return None
-    if selection.kinds.get(name) is MEASURES and not {*selection.dims} <= {*variable.dims}:
+    if selection.kinds.get(name) is MEASURES and not {*selection.horizontal} <= {*variable.dims}:
         return raster.y.window * raster.x.window
     return growth(name, raster)
 
@@ -152,20 +170,20 @@ def _label(
     name: Hashable,
     selection: Selection,
     request: Request,
-    raster: RasterAxes,
     weights: dict[Hashable, Weights],
 ) -> Computed | None:
     variable = dataset.variables[name]
     owners = {bounds_name: owner for owner, bounds_name in find_bounds(dataset).items()}
+    flat = selection.horizontal
     expr: Expr | None
     if name in owners:
         expr = _bounds(dataset, name, owners, selection)
-    elif times := _growth(dataset, name, selection, raster):
-        expr = cell_sizes(as_floats(name, variable), selection.axes, times)
-    elif {*selection.dims} <= {*variable.dims} and not is_position(name, variable):
+    elif times := _growth(dataset, name, selection):
+        expr = _beyond(flat, cell_sizes(as_floats(name, variable), flat, times), selection)
+    elif flat and flat.keys() <= {*variable.dims} and not is_position(name, variable):
         return _field(dataset, name, selection, request, weights)
     else:
-        expr = placed(dataset, name, selection.axes)
+        expr = placed(dataset, name, selection.axes, flat)
     attrs = attributes.still_true(variable.attrs)
     return Computed(expr, attrs, references(variable)) if expr else None
 
@@ -199,4 +217,14 @@ def _bounds(
 
     (vertex,) = set(variables[name].dims) - set(variables[owners[name]].dims)
     siblings = [read(one) for one in owners if variables[one].dims == variables[name].dims]
-    return bounds(read(name), siblings, vertex, selection.axes)
+    is_curved = dataset.sizes[vertex] == 4 and selection.horizontal.keys() <= {
+        *variables[name].dims
+    }
+    axes = selection.horizontal if is_curved else selection.axes
+    expr = bounds(read(name), siblings, vertex, axes)
+    return expr and _beyond(axes, expr, selection)
+
+
+def _beyond(done: Axes, label: Expr, selection: Selection) -> Expr:
+    """Along the other pooled dimensions, a label of a map is that at each window's centre."""
+    return at_centres(label, {dim: one for dim, one in selection.axes.items() if dim not in done})

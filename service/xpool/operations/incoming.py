@@ -44,7 +44,10 @@ def find_incoming(
 ) -> Callable[[Hashable], Expr]:
     """From a pooled variable's name to its part. What they share is worked out once."""
     grid = _forward_grid(dataset, selection)
-    expected = {name: placed(dataset, name, selection.axes) for name in curved(dataset)}
+    expected = {
+        name: placed(dataset, name, selection.axes, selection.horizontal)
+        for name in curved(dataset)
+    }
     with_places_checked = check_places(grad, dataset, expected, "grad", "the forward result")
     return lambda name: with_places_checked(_part(grad, name, dataset, selection, grid))
 
@@ -52,15 +55,12 @@ def find_incoming(
 def _part(
     grad: xr.Dataset, name: Hashable, dataset: xr.Dataset, selection: Selection, grid: xr.Dataset
 ) -> Expr:
-    sizes = {
-        dim: selection.axes[dim].count if dim in selection.planes[name] else size
-        for dim, size in dataset.variables[name].sizes.items()
-    }
+    sizes = selection.result_sizes(name, dataset.variables[name])
     data = find_data(grad)
     offered = [one for one in data if grad[one].ndim >= 2] or data
     planes = _count_planes(dataset, selection)
     if len(offered) == 1 and _is_raster(grad[offered[0]], sum(planes.values()), dataset):
-        plane = {dim: sizes.pop(dim) for dim in selection.raster}
+        plane = {dim: sizes.pop(dim) for dim in selection.raster or ()}
         raster = _renamed(grad[offered[0]].drop_vars("band"), ("band", *plane))
         for dim in plane.keys() & raster.indexes.keys():
             if (metres := metres_per_unit(dataset, dim)) and _has_crs(grad):
@@ -84,11 +84,13 @@ def _part(
 
 def _count_planes(dataset: xr.Dataset, selection: Selection) -> dict[Hashable, int]:
     """For each pooled variable, in the order of a GeoTIFF's bands."""
-    return {
-        name: prod(size for dim, size in one.sizes.items() if dim not in selection.planes[name])
-        for name, one in dataset.variables.items()
-        if name in selection.reductions
-    }
+    names = [name for name in dataset.variables if name in selection.reductions]
+    return {name: prod(_leading_sizes(name, dataset, selection)) for name in names}
+
+
+def _leading_sizes(name: Hashable, dataset: xr.Dataset, selection: Selection) -> list[int]:
+    sizes = selection.result_sizes(name, dataset.variables[name])
+    return [size for dim, size in sizes.items() if dim not in (selection.raster or ())]
 
 
 def _is_raster(grad: xr.DataArray, planes: int, dataset: xr.Dataset) -> bool:
@@ -135,4 +137,6 @@ def _forward_grid(dataset: xr.Dataset, selection: Selection) -> xr.Dataset:
         expr = centres(as_floats(dim, grid[dim]), selection.axes, angle(dim, grid[dim]))
         attrs = attributes.still_true(grid[dim].attrs)
         grid[dim] = xr.Variable([dim], evaluate(expr, expr.whole), attrs)
+    for periods in selection.periods.values():
+        grid |= {name: one for name, one in periods.labels.items() if name in grid}
     return xr.Dataset(coords=grid)

@@ -31,7 +31,7 @@ class ResultLayout:
     """A result's variables, labels and attributes, with expressions in place of its values."""
 
     dims: PooledDims
-    raster: RasterDims
+    raster: RasterDims | None
     pooled_dims: Collection[Hashable]
     """``dims``, and those of any array that is pooled along its own."""
     reductions: Mapping[Hashable, str]
@@ -58,9 +58,10 @@ class ResultLayout:
 
         No attribute goes on naming a variable that is gone, or one of the ``stale`` ones.
         """
-        order = [name for name in source.variables if name in ready.variables or name in computed]
+        names = dict.fromkeys([*source.variables, *ready.variables])
+        order = [name for name in names if name in ready.variables or name in computed]
         gone = {*source.variables, *stale} - ({*order} - {*stale})
-        own = _own_coordinates(source, order)
+        own = _own_coordinates(source, [name for name in order if name in source.variables])
 
         def relabelled(name: Hashable, attrs: Attributes, encoding: Attributes) -> dict[str, Any]:
             encoding = without_dangling(encoding, gone)
@@ -92,11 +93,13 @@ class ResultLayout:
         )
 
     def assemble(self, values: Mapping[Hashable, Any]) -> xr.Dataset:
-        """The result, given an array for each computed variable."""
-        variables = dict(self.ready.variables) | {
-            name: xr.Variable(one.expr.dims, values[name], one.attrs, one.encoding)
-            for name, one in self.computed.items()
-        }
+        """The result, given an array or a variable for each computed one."""
+        variables = dict(self.ready.variables)
+        for name, one in self.computed.items():
+            given = values[name]
+            is_variable = isinstance(given, xr.Variable)
+            variables[name] = variable = given if is_variable else xr.Variable(one.expr.dims, given)
+            variable.attrs, variable.encoding = one.attrs, variable.encoding | one.encoding
         data = {name: variables[name] for name in self.order if name not in self.coordinates}
         labels = {name: variables[name] for name in self.computed if name in self.coordinates}
         result = xr.Dataset(data, self.ready.coords, self.ready.attrs).assign_coords(labels)
@@ -114,5 +117,5 @@ def _own_coordinates(source: xr.Dataset, kept: Sequence[Hashable]) -> dict[Hasha
     return {
         name: " ".join(str(n) for n in shared if {*source[n].dims} <= {*source[name].dims}) or None
         for name in kept
-        if name not in source.coords
+        if name in source.data_vars
     }

@@ -17,14 +17,15 @@ from xpool.operations.pooled import Pooled
 from xpool.operations.selection import select
 from xpool_kernels import PoolingError, checks
 from xpool_kernels.dtypes import DType, is_integer
+from xpool_kernels.partials import Partials
 from xpool_kernels.pooling import Pooling
-from xpool_kernels.window import Geometry
+from xpool_kernels.window import Axis, Geometry, tiled
 
 _TOP_SIZE = 256
 # Partial results are several wide numbers each. For smaller windows they would cost more than
 # pooling the source again.
 _FIRST_MERGED_WINDOW = 8
-_FIXED = [*(option.name for option in fields(Geometry)), "padding_value"]
+_FIXED = [*(option.name for option in fields(Geometry)), "padding_value", "closed"]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -40,14 +41,12 @@ class PyramidRequest(Request):
         own = {name: one for name, one in arguments.items() if name not in _FIXED}
         return super().among(own | {"window": 1, "ceil_mode": True})
 
-    def bind(self, name: str, shape: Sequence[int], dtype: DType, **flags: bool) -> Pooling:
+    def bind(self, name: str, axes: Sequence[Axis], dtype: DType, **flags: bool) -> Pooling:
         # What a window overhangs changes no result, and would only cost memory.
-        sides = checks.pair("window", self.window)
-        window = [min(side, size) for side, size in zip(sides, shape, strict=True)]
+        axes = [tiled(axis.size, axis.window) for axis in axes]
         # Otherwise the finest levels would be blank.
-        min_count = min(checks.whole_number("min_count", self.min_count, 1), prod(window))
-        request = replace(self, window=window, min_count=min_count)
-        return Request.bind(request, name, shape, dtype, **flags)
+        min_count = min(self.min_count, prod(axis.window for axis in axes))
+        return Request.bind(replace(self, min_count=min_count), name, axes, dtype, **flags)
 
     def describe(self, function: str) -> str:
         """Every level has the history of the whole pyramid."""
@@ -96,6 +95,8 @@ class Levels:
 def pyramid_levels(dataset: xr.Dataset, request: PyramidRequest) -> Levels:
     factor = checks.whole_number("factor", request.factor, 2)
     selection = select(dataset, request)
+    if len(selection.dims) != 2:
+        raise PoolingError(f"A pyramid needs two dims, as (rows, columns), not {request.dims!r}.")
     sizes = [dataset.sizes[dim] for dim in selection.dims]
     windows = [factor**level for level in range(_count_levels(sizes, factor, request.levels))]
     if checks.whole_number("min_count", request.min_count, 1) > windows[-1] ** 2:
@@ -144,14 +145,18 @@ def _sharing_inputs(
     partials: dict[int, Merged] = {}
     window = factor ** (first := first_merged_level(factor))
     for level in range(first, len(levels)) if pooling.reduction.merges else ():
-        partials[level] = merged(pooled[level], inputs, window)
+        kernels = Partials(pooled[level].pooling, pooled[0].inputs[0].dtype)
+        axes = {dim: tiled(inputs[0].sizes[dim], window) for dim in pooled[0].axes}
+        # The strides of the first partial results, so that Dask's chunks shrink no further.
+        records = merged(pooled[0].name, kernels, inputs, axes)
+        partials[level] = replace(records, strides=pooled[first].strides)
         exprs[level] = finished(partials[level])
         inputs, window = (partials[level],), factor
     shared = [
         replace(one, expr=_with_kernel(one.expr, expr))
         for one, expr in zip(levels, exprs, strict=True)
     ]
-    return VariableLevels(pooled[0].plane, pooled[0].inputs, pooling, partials), shared
+    return VariableLevels(tuple(pooled[0].axes), pooled[0].inputs, pooling, partials), shared
 
 
 def _changes_nothing(level: Pooled) -> bool:

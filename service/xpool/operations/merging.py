@@ -1,17 +1,26 @@
 """The expressions that make partial results, merge them, and finish them."""
 
 from collections.abc import Hashable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from math import prod
 from typing import Any
 
+import numpy as np
+
 from xpool.errors import about
 from xpool.graph.expr import Expr, Footprint, Region, Sizes, mapped
-from xpool.operations.pooled import KernelCall, Pooled
+from xpool.labels.centres import Axes, pooled_layout
+from xpool.labels.dims import is_never_spatial
+from xpool.operations.pooled import KernelCall
+from xpool.operations.preparing import Prepared
+from xpool.operations.selection import Selection
+from xpool_kernels.blocks import backward_cut, forward_cut
 from xpool_kernels.dtypes import Array
-from xpool_kernels.memory import finish_bytes, partial_bytes
+from xpool_kernels.memory import finish_bytes, gradient_bytes, partial_bytes
+from xpool_kernels.merged_gradients import share_out
 from xpool_kernels.partials import Partials
+from xpool_kernels.streaming import merge_steps
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -19,44 +28,73 @@ class Merged(KernelCall):
     """Partial results, from those of smaller windows, or from the source and its weights."""
 
     partials: Partials
-    window: tuple[int, int]
+    may_be_staged = True
 
     def needs(self, region: Region) -> Sequence[Footprint]:
-        sizes = self.inputs[0].sizes
-        covered = {
-            dim: (range(region[dim].start * side, min(region[dim].stop * side, sizes[dim])),)
-            for dim, side in zip(self.plane, self.window, strict=True)
-        }
+        covered = {dim: forward_cut(axis, region[dim]).sources for dim, axis in self.axes.items()}
         return [covered] * len(self.inputs)
 
     def compute(self, region: Region, cells: Sequence[Any]) -> Array:
         x, weights = self._for_kernel(cells[0]), self._weights(cells[1:])
+        cuts = [forward_cut(axis, region[dim]) for dim, axis in self.axes.items()]
         with about(self.name):
             if x.dtype.names:
-                return self._from_kernel(self.partials.merge(x, self.window))
-            return self._from_kernel(self.partials.partial(x, weights, self.window))
+                return self._from_kernel(self.partials.merge(x, cuts))
+            return self._from_kernel(self.partials.partial(x, weights, cuts))
 
     def working_bytes(self, own: Sizes, inputs: Sequence[Sizes]) -> int:
         cells, merges = prod(inputs[0].values()), bool(self.inputs[0].dtype.names)
         return partial_bytes(self.partials, cells, prod(own.values()), merges=merges)
 
 
-def merged(level: Pooled, inputs: tuple[Expr, ...], window: int) -> Merged:
-    """The partial results of a level."""
-    partials = Partials(level.pooling, level.inputs[0].dtype)
-    # What a window overhangs changes no result, and would only cost memory.
-    height, width = (min(window, inputs[0].sizes[dim]) for dim in level.plane)
+@dataclass(frozen=True, kw_only=True, eq=False)
+class MergedGradient(KernelCall):
+    """The source's gradient. Its inputs are the source, the result's gradient, the result's
+    partial results, and any weights."""
+
+    partials: Partials
+    may_be_staged = True
+
+    def needs(self, region: Region) -> Sequence[Footprint]:
+        windows = {dim: backward_cut(axis, region[dim]).windows for dim, axis in self.axes.items()}
+        return [{}, windows, windows, {}][: len(self.inputs)]
+
+    def compute(self, region: Region, cells: Sequence[Any]) -> Array:
+        x, grad, records = map(self._for_kernel, cells[:3])
+        block, out = [region[dim] for dim in self.axes], np.empty(x.shape, self.dtype)
+        with about(self.name):
+            share_out(self.partials, x, self._weights(cells[3:]), grad, records, block, out)
+        return self._from_kernel(out)
+
+    def working_bytes(self, own: Sizes, inputs: Sequence[Sizes]) -> int:
+        cells = prod(own.values())
+        return cells * self.dtype.itemsize + gradient_bytes(cells, prod(inputs[1].values()))
+
+
+def merged(name: Hashable, partials: Partials, inputs: tuple[Expr, ...], axes: Axes) -> Merged:
+    layout = pooled_layout(inputs[0], axes)
     return Merged(
-        sizes=level.sizes,
-        dtype=partials.dtype,
-        inputs=inputs,
-        # Those of the first partial results, so that Dask's chunks shrink no further.
-        strides=inputs[0].strides or level.strides,
-        name=level.name,
-        plane=level.plane,
-        partials=partials,
-        window=(height, width),
+        **layout, dtype=partials.dtype, inputs=inputs, name=name, axes=axes, partials=partials
     )
+
+
+def streamed(
+    name: Hashable, prepared: Prepared, selection: Selection, *, backward: bool = False
+) -> Merged | None:
+    """The partial results of windows that are too large to hold. None for smaller ones."""
+    dims, inputs = prepared.dims, prepared.inputs
+    # In a file that names no dimensions, each array has a pair of its own.
+    on_map = {*selection.horizontal} | ({*selection.axes} - {*selection.dims})
+    on_map -= {*selection.periods, *filter(is_never_spatial, dims)}
+    steps = merge_steps(prepared.pooling, [dim in on_map for dim in dims])
+    if len(steps) == 1:
+        return None
+    partials = Partials(prepared.pooling, inputs[0].dtype, backward=backward)
+    for axes in steps:
+        inputs = (records := merged(name, partials, inputs, dict(zip(dims, axes, strict=True))),)
+    # The product of the steps' windows may be far longer than the axis.
+    whole = dict(zip(dims, prepared.pooling.axes, strict=True))
+    return replace(records, **pooled_layout(prepared.inputs[0], whole))
 
 
 def finished(records: Merged) -> Expr:

@@ -10,14 +10,14 @@ import xarray as xr
 
 from xpool.errors import about
 from xpool.graph.expr import Expr, Footprint, Region, Sizes
-from xpool.labels.dims import PooledDims
+from xpool.labels.centres import Axes
 from xpool_kernels.blocks import Cut, backward_cut, forward_cut, whole_cut
 from xpool_kernels.dtypes import Array
 from xpool_kernels.effort import seconds
 from xpool_kernels.memory import scratch_bytes
 from xpool_kernels.pooling import Pooling
 from xpool_kernels.run import backward_block, crop, pool_block
-from xpool_kernels.window import Axis
+from xpool_kernels.window import Runs
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -25,15 +25,24 @@ class KernelCall(Expr):
     """An expression that the kernels compute, which want the pooled dimensions last."""
 
     name: Hashable
-    plane: PooledDims
+    axes: Axes
     checks_for_stop = True
 
     @property
     def _kernel_order(self) -> tuple[Hashable, ...]:
-        return (*(dim for dim in self.dims if dim not in self.plane), *self.plane)
+        return (*(dim for dim in self.dims if dim not in self.axes), *self.axes)
+
+    def widest(self, region: Region, read: Sizes) -> Sizes:
+        # A gradient has the sizes of its source, and reads no more than one window to each side.
+        uneven = {
+            dim: min(len(region[dim]) * axis.window, axis.size)
+            for dim, axis in self.axes.items()
+            if isinstance(axis, Runs) and dim in read and self.sizes[dim] != axis.size
+        }
+        return {**read, **uneven}
 
     def _for_kernel(self, cells: xr.Variable) -> Any:
-        """With the plane last, and an axis of length 1 for each dimension that it lacks."""
+        """With the pooled dimensions last, and an axis of length 1 for each dimension that it lacks."""
         return cells.set_dims(self._kernel_order).data
 
     def _weights(self, cells: Sequence[xr.Variable]) -> Any:
@@ -50,21 +59,17 @@ class _Pass(KernelCall):
     pooling: Pooling
     is_backward: ClassVar[bool]
 
-    @property
-    def _axes(self) -> dict[Hashable, Axis]:
-        return dict(zip(self.plane, (self.pooling.rows, self.pooling.columns), strict=True))
-
     def _cuts(self, region: Region) -> dict[Hashable, Cut]:
         cut = backward_cut if self.is_backward else forward_cut
         return {
             dim: whole_cut(axis) if region[dim] == self.whole[dim] else cut(axis, region[dim])
-            for dim, axis in self._axes.items()
+            for dim, axis in self.axes.items()
         }
 
     def _scratch(self, cells: Sizes, windows: Sizes, weights: Sequence[Sizes]) -> int:
         backward, order = self.is_backward, self._kernel_order
         shapes = [[one.get(dim, 1) for dim in order] for one in (cells, windows, *weights)]
-        reordered = any(one.dims[-2:] != self.plane for one in (self, *self.inputs[: 1 + backward]))
+        reordered = any(one.dims != order for one in (self, *self.inputs[: 1 + backward]))
         types = [one.dtype for one in self.inputs]
         return scratch_bytes(self.pooling, shapes, types, reordered=reordered, backward=backward)
 
@@ -73,7 +78,7 @@ class _Pass(KernelCall):
 class Pooled(_Pass):
     """A pooled variable. Its inputs are the source, and the weights if there are any."""
 
-    is_backward = False
+    is_backward, may_be_staged = False, True
 
     def needs(self, region: Region) -> Sequence[Footprint]:
         return [{dim: cut.sources for dim, cut in self._cuts(region).items()}] * len(self.inputs)
@@ -87,10 +92,9 @@ class Pooled(_Pass):
 
     def compute(self, region: Region, cells: Sequence[Any]) -> Array:
         x, weights = self._for_kernel(cells[0]), self._weights(cells[1:])
-        rows, columns = self._cuts(region).values()
         out = np.empty([len(region[dim]) for dim in self._kernel_order], self.dtype)
         with about(self.name):
-            pool_block(self.pooling, x, weights, rows, columns, out)
+            pool_block(self.pooling, x, weights, [*self._cuts(region).values()], out)
         return self._from_kernel(out)
 
 
@@ -98,7 +102,7 @@ class Pooled(_Pass):
 class Gradient(_Pass):
     """The source's gradient. Its inputs are the source, the result's gradient, and any weights."""
 
-    is_backward = True
+    is_backward, may_be_staged = True, True
 
     def needs(self, region: Region) -> Sequence[Footprint | None]:
         cuts = self._cuts(region)
@@ -108,7 +112,7 @@ class Gradient(_Pass):
         return [None if shape_only else sources, windows, sources][: len(self.inputs)]
 
     def working_bytes(self, own: Sizes, inputs: Sequence[Sizes]) -> int:
-        axes = self._axes
+        axes = self.axes
         # The gradient is worked out over the halo too, also where the source is not read.
         cells = inputs[0] or {
             dim: min(size + 2 * axes[dim].span, self.sizes[dim]) if dim in axes else size
@@ -121,18 +125,19 @@ class Gradient(_Pass):
 
     def seconds(self, own: Sizes) -> float:
         windows = dict(own)
-        for dim, axis in self._axes.items():
+        for dim, axis in self.axes.items():
             windows[dim] = min((own[dim] + axis.span - 1) // axis.stride + 1, axis.count)
         return seconds(self.pooling, [windows[dim] for dim in self._kernel_order], backward=True)
 
     def compute(self, region: Region, cells: Sequence[Any]) -> Array:
         grad, weights = self._for_kernel(cells[1]), self._weights(cells[2:])
-        rows, columns = self._cuts(region).values()
-        shape = (*grad.shape[:-2], *(sum(map(len, cut.sources)) for cut in (rows, columns)))
+        cuts = self._cuts(region)
+        shape = (*grad.shape[: -len(cuts)], *(cut.size for cut in cuts.values()))
         unread = cells[0] is None
         x = np.zeros(shape, self.pooling.cell_type) if unread else self._for_kernel(cells[0])
         out = np.empty(shape, self.dtype)
         with about(self.name):
-            backward_block(self.pooling, x, weights, grad, rows, columns, out)
-        out = crop(crop(out, rows, region[self.plane[0]], -2), columns, region[self.plane[1]], -1)
+            backward_block(self.pooling, x, weights, grad, [*cuts.values()], out)
+        for axis, (dim, cut) in enumerate(cuts.items(), -len(cuts)):
+            out = crop(out, cut, region[dim], axis)
         return self._from_kernel(out)

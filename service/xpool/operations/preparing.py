@@ -3,6 +3,7 @@
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from math import prod
 from typing import Any
 
 import numpy as np
@@ -12,18 +13,22 @@ from xpool.errors import VariableError
 from xpool.graph.evaluator import evaluate
 from xpool.graph.expr import Expr, mapped, stored
 from xpool.labels import bands
+from xpool.labels.centres import Axes
 from xpool.labels.decoding import Decoding, find_decoding, own_marker
 from xpool.labels.kinds import MEASURES, Kind, is_in_radians
 from xpool.labels.times import NOT_A_TIME, as_ticks, holds_times
+from xpool.operations.masks import masked
 from xpool.operations.request import Request
 from xpool.operations.selection import Selection
 from xpool.operations.storing import Storage, asked_dtype, find_storage
 from xpool.operations.weights import Weights
+from xpool.operations.windows import kernel_dims
 from xpool_kernels import PoolingError, checks
 from xpool_kernels.dtypes import FLOAT64, INT64, Array, as_cell, is_integer, mean_type
 from xpool_kernels.padding import parse_value
 from xpool_kernels.pooling import Pooling
 from xpool_kernels.reductions import REDUCTIONS
+from xpool_kernels.window import Runs, tiled
 
 # Planning may read so many cells, to see if any was never written.
 _SEARCHED_CELLS = 2**20
@@ -36,6 +41,8 @@ class Prepared:
     inputs: tuple[Expr, ...]
     """The source's values, and the weights if there are any."""
     pooling: Pooling
+    dims: tuple[Hashable, ...]
+    """Those of the pooling's axes."""
     storage: Storage | None = None
     afterwards: Sequence[Callable[[Expr], Expr]] = ()
     """From the kernel's result to the variable's."""
@@ -48,28 +55,31 @@ def prepare(
     selection: Selection,
     request: Request,
     weighting: Weights | None,
+    kept: Expr | None = None,
     *,
     backward: bool = False,
 ) -> Prepared:
-    variable, plane = dataset.variables[name], selection.plane_of(name)
+    """``kept`` says which cells a mask leaves."""
+    variable = dataset.variables[name]
     assumed, weights = selection.assumed.get(name), weighting.expr if weighting else None
     request = request.for_the_grid() if assumed is MEASURES else request
-    shape = [variable.sizes[dim] for dim in plane]
+    request, own = _narrowed(request, selection, selection.axes_of(name, variable))
+    dims = kernel_dims(variable.sizes, own)
+    axes = [own.get(dim) or tiled(variable.sizes[dim]) for dim in dims]
     others, record = [weights] if weights else [], REDUCTIONS[reduction]
 
     def bound(source: Expr, **options: Any) -> Pooling:
         changed = replace(request, **options)
-        return changed.bind(
-            reduction, shape, source.dtype, weighted=bool(others), backward=backward
-        )
+        return changed.bind(reduction, axes, source.dtype, weighted=bool(others), backward=backward)
 
     if holds_times(variable):
         source, restore = as_ticks(name, variable, reduction)
+        source = masked(source, kept, NOT_A_TIME) if kept else source
         pooling = bound(source, nodata=NOT_A_TIME, dtype=INT64)
-        return Prepared((source, *others), pooling, afterwards=[restore])
+        return Prepared((source, *others), pooling, dims, afterwards=[restore])
 
     decoding = find_decoding(_without_unused_fill(name, variable, reduction, request))
-    alpha, storage = bands.find_alpha(variable, plane), None
+    alpha, storage = bands.find_alpha(variable, tuple(own)), None
     if not backward:
         request = replace(request, dtype=asked_dtype(variable, decoding, reduction, request))
         storage = find_storage(
@@ -78,7 +88,7 @@ def prepare(
             reduction,
             request,
             has_alpha=alpha is not None,
-            has_sparse_windows=not all(axis.fewest_cells for axis in request.axes(shape)),
+            has_sparse_windows=kept is not None or not all(axis.fewest_cells for axis in axes),
         )
     if storage:
         request = replace(request, dtype=None if storage.selects else FLOAT64)
@@ -86,6 +96,11 @@ def prepare(
     if alpha is not None:
         decoding = decoding.as_float()
     decoding, nodata = _with_nodata(decoding, variable, reduction, request)
+    # Periods may be short or empty, and a mask makes gaps, which integers need a marker for.
+    has_short = any(isinstance(axis, Runs) for axis in axes)
+    has_short = has_short and prod(axis.fewest_cells for axis in axes) < request.min_count
+    if (kept or has_short) and as_cell(nodata, decoding.dtype) is None:
+        decoding = decoding.as_float()
     source = decoding.apply(name, variable)
     if assumed and assumed.belied_by and "is_derived" in variable.encoding:
         check = partial(_of_its_kind, name, assumed, variable.attrs, nodata)
@@ -105,7 +120,20 @@ def prepare(
         )
         nodata = None if nodata is None else np.degrees(source.dtype.type(nodata))
         afterwards.insert(0, _in_radians)
-    return Prepared((source, *others), bound(source, nodata=nodata), storage, afterwards)
+    source = masked(source, kept, nodata) if kept else source
+    return Prepared((source, *others), bound(source, nodata=nodata), dims, storage, afterwards)
+
+
+def _narrowed(request: Request, selection: Selection, axes: Axes) -> tuple[Request, Axes]:
+    """For a variable that lacks some of the pooled dimensions, or that takes no constant."""
+    request = replace(request, min_count=checks.whole_number("min_count", request.min_count, 1))
+    if len(axes) < len(selection.dims):
+        cells = prod(axis.window for axis in axes.values())
+        request = replace(request, min_count=min(request.min_count, cells))
+    constant = [dim for dim, axis in axes.items() if axis.mode == "constant"]
+    if not request.pads_with_constant:
+        return request, {**axes} | {dim: replace(axes[dim], mode="clipped") for dim in constant}
+    return request if constant else replace(request, padding_mode="clipped", padding_value=0), axes
 
 
 def _of_its_kind(

@@ -5,7 +5,7 @@ from dataclasses import dataclass, fields, replace
 from typing import Any, ClassVar, Self
 
 from xpool.schema.formats import Format
-from xpool_kernels.padding import parse_modes
+from xpool_kernels import checks
 from xpool_kernels.pooling import Options
 
 
@@ -13,6 +13,14 @@ from xpool_kernels.pooling import Options
 class Request(Options):
     """The options of one call, on labelled data."""
 
+    window: Any
+    stride: Any = None
+    dilation: Any = 1
+    padding: Any = 0
+    padding_mode: Any = "clipped"
+    """These may also map dimensions to values, and a window may be a period."""
+    closed: str = "left"
+    mask: Any = None
     reduction: str | Mapping[str, str] = "auto"
     weights: Any = None
     dims: Sequence[Hashable] | None = None
@@ -30,13 +38,16 @@ class Request(Options):
 
     @property
     def pads_with_constant(self) -> bool:
-        return "constant" in parse_modes(self.padding_mode)
+        modes = self.padding_mode
+        modes = (
+            modes.values() if isinstance(modes, Mapping) else checks.as_sequence(modes) or [modes]
+        )
+        return "constant" in map(checks.as_keyword, modes)
 
     def for_the_grid(self) -> Self:
         """Options that speak of the data's values do not hold for cell areas or orography."""
-        modes = [one.replace("constant", "clipped") for one in parse_modes(self.padding_mode)]
         plain = {"padding_value": 0, "skipna": True, "min_count": 1, "nodata": None}
-        return replace(self, padding_mode=modes, **plain)  # type: ignore[arg-type]
+        return replace(self, padding_mode="clipped", **plain)  # type: ignore[arg-type]
 
     def describe(self, function: str) -> str:
         """The call that gives this result, for its history."""
@@ -45,8 +56,13 @@ class Request(Options):
             value = getattr(self, option.name)
             if option.name == "format" or (option.name == "decode" and value):
                 continue
-            if option.name == "weights" and not isinstance(value, str | None):
+            if option.name == "weights" and not is_by_name(value):
                 arguments.append(f"weights=<{getattr(value, 'name', None) or 'array'}>")
             elif option.name == "reduction" or repr(value) != repr(option.default):
                 arguments.append(f"{option.name}={value!r}")
         return f"xpool.{function}({', '.join(arguments)})"
+
+
+def is_by_name(weights: Any) -> bool:
+    is_list = isinstance(weights, list | tuple) and len(weights) > 0
+    return all(isinstance(one, str | None) for one in (weights if is_list else [weights]))

@@ -7,18 +7,28 @@ import xarray as xr
 
 from xpool.errors import listed
 from xpool.labels.centres import Axes
-from xpool.labels.dims import PooledDims, RasterDims, find_planes, is_on_another_grid
-from xpool.labels.georeferencing import raster_order
-from xpool.labels.kinds import Kind, find_kinds
+from xpool.labels.dims import (
+    PooledDims,
+    RasterDims,
+    find_horizontal,
+    find_planes,
+    is_never_spatial,
+    is_on_another_grid,
+)
+from xpool.labels.georeferencing import RasterAxes, growth, raster_order
+from xpool.labels.kinds import MEASURES, Kind, find_kinds
+from xpool.labels.periods import Periods
 from xpool.labels.references import claims, formula_terms
 from xpool.labels.roles import angle, find_bounds, find_data, find_grid_mappings
+from xpool.labels.timeline import time_name
 from xpool.labels.times import holds_times, lacks_reduction
 from xpool.operations.choosing import check_exists, choose_reductions
 from xpool.operations.request import Request
+from xpool.operations.windows import asked_dims, place_windows
 from xpool_kernels import PoolingError
 from xpool_kernels.dtypes import is_poolable
 from xpool_kernels.reductions import REDUCTIONS
-from xpool_kernels.window import Axis
+from xpool_kernels.window import Axis, tiled
 
 
 @dataclass(frozen=True)
@@ -27,8 +37,12 @@ class Selection:
 
     dims: PooledDims
     """Those of the largest pooled variable. Only in a file that names none have others theirs."""
-    raster: RasterDims
+    raster: RasterDims | None
+    """None if there are only series."""
     axes: Axes
+    periods: Mapping[Hashable, Periods]
+    horizontal: Axes
+    """The raster's, in the options' order. One that is not pooled has windows of one cell."""
     planes: Mapping[Hashable, PooledDims]
     reductions: Mapping[Hashable, str]
     """Both for the variables to pool."""
@@ -40,47 +54,80 @@ class Selection:
     """Coordinates, bounds and grid mappings that belong with those."""
     warnings: Sequence[str]
 
-    def plane_of(self, name: Hashable) -> PooledDims:
+    def axes_of(self, name: Hashable, variable: xr.Variable) -> dict[Hashable, Axis]:
         """Also for a coordinate that is pooled like data."""
-        return self.planes.get(name, self.dims)
+        dims = self.planes.get(name, self.dims)
+        return {dim: self.axes[dim] for dim in dims if dim in variable.dims}
+
+    def result_sizes(self, name: Hashable, variable: xr.Variable) -> dict[Hashable, int]:
+        return {**variable.sizes} | {
+            d: one.count for d, one in self.axes_of(name, variable).items()
+        }
+
+    @property
+    def raster_axes(self) -> RasterAxes | None:
+        """None unless the raster's cells change."""
+        if self.raster is None or self.axes.keys().isdisjoint(self.raster):
+            return None
+        return RasterAxes(*(self.horizontal[dim] for dim in self.raster))
 
 
 def select(dataset: xr.Dataset, request: Request, *, backward: bool = False) -> Selection:
     asked = find_data(dataset) if request.variables is None else _asked(dataset, request.variables)
-    planes = find_planes(dataset, asked, request.dims)
+    given = asked_dims(dataset, asked, request)
+    planes = find_planes(dataset, asked, given)
     image = request.format if request.format and request.format.is_image else None
     # An image has no room for the terms, and a gradient no use for them.
     takes_terms = not (backward or image)
     terms = formula_terms(dataset, labels_of(dataset, asked)) if takes_terms else []
     terms = [name for name in terms if name in dataset.data_vars and name not in asked]
 
-    dims = next(iter(planes.values()))
-    axes = _axes(dataset, dims, request)
+    dims = next(iter(planes.values()), tuple(given or ()))
+    axes, periods = place_windows(dataset, dims, request)
+    flat = dims if given is None else find_horizontal(dataset, asked, dims)
+    times = {dim for dim in dims if time_name(dataset, dim) is not None}
+    is_map = given is None or not any(dim in times or is_never_spatial(dim) for dim in flat)
+    pair = flat if is_map and {*flat} <= {*dims} else ()
+    kinds = find_kinds(dataset)
     pooled: dict[Hashable, PooledDims] = {}
     copied: list[Hashable] = []
     left_out: dict[Hashable, str] = {}
     # Many variables share their dimensions, and each look goes through all the labels.
     layouts = {one.dims: one for one in dataset.variables.values()}
-    maps = {own for own, one in layouts.items() if is_on_another_grid(dataset, one, dims)}
+    maps = {own for own, one in layouts.items() if pair and is_on_another_grid(dataset, one, pair)}
     for name in (*asked, *terms):
         variable, plane = dataset.variables[name], planes.get(name, dims)
-        if {*plane}.isdisjoint(variable.dims) and variable.dims not in maps:
-            if image and not backward:
-                left_out[name] = f"format {image.name} holds only planes, unlike zarr"
-            else:
-                copied.append(name)
-        elif reason := _obstacle(variable, plane, backward) or _misfit(
-            dataset, plane, axes, request
+        own, both = tuple(d for d in plane if d in variable.dims), pair if plane == dims else plane
+        is_off_map = {*both}.isdisjoint(own) and variable.dims not in maps
+        if (
+            image
+            and not backward
+            and not {*(flat if plane == dims else plane)} & {*variable.dims}
+            and is_off_map
+        ):
+            left_out[name] = f"format {image.name} holds only planes, unlike zarr"
+        elif is_off_map and (not own or (both and _is_cell_size(name))):
+            copied.append(name)
+        elif not is_off_map and not {*both} <= {*own}:
+            left_out[name] = f"not along {_all_of(both)}"
+        elif kinds.get(name) is MEASURES and times & {*own} and {*own} - times:
+            left_out[name] = "cell measures that change with time, which needs a step of its own"
+        elif (reason := _obstacle(variable, backward)) or (
+            plane != dims and (reason := _misfit(dataset, plane, axes, request))
         ):
             left_out[name] = reason
         else:
-            pooled[name], axes = plane, axes | _axes(dataset, plane, request)
+            pooled[name] = own
+            axes |= {} if plane == dims else place_windows(dataset, plane, request)[0]
 
-    kinds = find_kinds(dataset)
+    # Over time, a cell's area or volume is a value like any other.
+    kinds = {
+        n: k for n, k in kinds.items() if k is not MEASURES or times.isdisjoint(pooled.get(n, ()))
+    }
     reductions, assumed, doubts = choose_reductions(dataset, list(pooled), terms, kinds, request)
-    flat = [name for name in assumed if not REDUCTIONS[reductions[name]].has_gradient]
-    if backward and len(flat) < len(pooled):
-        left_out |= {name: f"{kinds[name].name} have no gradient" for name in flat}
+    fixed = [name for name in assumed if not REDUCTIONS[reductions[name]].has_gradient]
+    if backward and len(fixed) < len(pooled):
+        left_out |= {name: f"{kinds[name].name} have no gradient" for name in fixed}
     timeless = [n for n in pooled if lacks_reduction(dataset.variables[n], reductions[n])]
     if len(timeless) < len(pooled):
         left_out |= {name: f"times have no {reductions[name]}" for name in timeless}
@@ -90,22 +137,30 @@ def select(dataset: xr.Dataset, request: Request, *, backward: bool = False) -> 
         raise PoolingError(f"Cannot pool {' or '.join(refused)}. Choose other variables or dims.")
     if not pooled:
         raise PoolingError(
-            f"No variable holds numbers along {_both(dims)}. Choose other variables or dims."
+            f"No variable holds numbers along {_all_of(dims)}. Choose other variables or dims."
         )
-    first = next(iter(pooled))
-    dims = dims if dims in pooled.values() else pooled[first]
-    first = next(name for name, plane in pooled.items() if plane == dims)
+    if not any(
+        {*own} <= {*dims} and planes.get(name, dims) == dims for name, own in pooled.items()
+    ):
+        dims = flat = next(iter(pooled.values()))
+        flat = flat[-2:] if flat[1:] else ()
+    on_map = (one for n in (*pooled, *asked) if {*flat} <= {*(one := dataset.variables[n]).dims})
+    warnings = [f"Left out {one}." for one in _problems(left_out, left_out)] + doubts
     return Selection(
         dims=dims,
-        raster=raster_order(dataset, dims, dataset.variables[first]),
+        raster=raster_order(dataset, flat, first)
+        if flat and (first := next(on_map, None)) is not None
+        else None,
         axes=axes,
+        periods=periods,
+        horizontal={dim: axes.get(dim) or tiled(dataset.sizes[dim]) for dim in flat},
         planes=pooled,
         reductions={name: reductions[name] for name in pooled},
         kinds=kinds,
         assumed=assumed,
         copied=copied,
         labels=labels_of(dataset, [*pooled, *copied]),
-        warnings=[f"Left out {one}." for one in _problems(left_out, left_out)] + doubts,
+        warnings=warnings + [warning for one in periods.values() for warning in one.warnings],
     )
 
 
@@ -143,14 +198,13 @@ def _asked(dataset: xr.Dataset, variables: str | Sequence[Hashable]) -> list[Has
     return data if any(dataset.variables[name].ndim >= 2 for name in data) else names
 
 
-def _axes(dataset: xr.Dataset, plane: PooledDims, request: Request) -> dict[Hashable, Axis]:
-    axes = request.axes([dataset.sizes[dim] for dim in plane], [repr(str(dim)) for dim in plane])
-    return dict(zip(plane, axes, strict=True))
+def _is_cell_size(name: Hashable) -> bool:
+    return growth(name, RasterAxes(tiled(1), tiled(1))) is not None
 
 
-def _obstacle(variable: xr.Variable, plane: PooledDims, backward: bool) -> str | None:
-    if not {*plane} <= {*variable.dims} or len({*variable.dims}) < variable.ndim:
-        return f"not along {_both(plane)}"
+def _obstacle(variable: xr.Variable, backward: bool) -> str | None:
+    if len({*variable.dims}) < variable.ndim:
+        return "twice along one dimension"
     is_usable = is_poolable(variable.dtype) or (holds_times(variable) and not backward)
     return None if is_usable else "not numbers"
 
@@ -158,15 +212,15 @@ def _obstacle(variable: xr.Variable, plane: PooledDims, backward: bool) -> str |
 def _misfit(dataset: xr.Dataset, plane: PooledDims, axes: Axes, request: Request) -> str | None:
     """For an array that is pooled along dimensions of its own."""
     try:
-        own = _axes(dataset, plane, request)
+        own, _ = place_windows(dataset, plane, request)
     except PoolingError:
         return "smaller than a window"
     agrees = all(axes.get(dim, axis) == axis for dim, axis in own.items())
     return None if agrees else "its rows are another's columns"
 
 
-def _both(plane: PooledDims) -> str:
-    return f"both {str(plane[0])!r} and {str(plane[1])!r}"
+def _all_of(dims: PooledDims) -> str:
+    return f"both {str(dims[0])!r} and {str(dims[1])!r}" if len(dims) == 2 else listed(dims)
 
 
 def _problems(left_out: Mapping[Hashable, str], among: Iterable[Hashable]) -> list[str]:

@@ -2,7 +2,8 @@
 
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass
-from functools import partial
+from functools import partial, reduce
+from typing import Any
 
 import numpy as np
 import xarray as xr
@@ -15,10 +16,11 @@ from xpool.labels.areas import cell_areas
 from xpool.labels.decoding import as_floats, own_marker
 from xpool.labels.dims import axis_of
 from xpool.labels.kinds import MEASURES
-from xpool.operations.request import Request
+from xpool.labels.timeline import Timeline, only_time_dim, time_name
+from xpool.operations.request import Request, is_by_name
 from xpool.operations.selection import Selection
 from xpool_kernels import PoolingError
-from xpool_kernels.dtypes import Array
+from xpool_kernels.dtypes import FLOAT64, Array
 from xpool_kernels.reductions import REDUCTIONS, names_with
 
 _SAMPLE = 512
@@ -45,44 +47,87 @@ def find_weights(
             f"{listed(sorted(set(selection.reductions.values())))} takes no weights. "
             f"Leave them out, or use one of {names_with('takes_weights')}."
         )
-    if isinstance(given, str) and weighted != [given]:
-        weighted = [name for name in weighted if name != given]
+    factors = list(given) if is_by_name(given) and not isinstance(given, str) else [given]
+    names = [one for one in factors if isinstance(one, str)]
+    if len({*names}) < len(names):
+        raise PoolingError(f"weights {names} has a name twice. Give each once.")
+    weighted = [name for name in weighted if name not in names] or weighted
     # A cell's area is the plain sum of its parts.
     summed = [n for n in weighted if selection.kinds.get(n) is MEASURES]
     weighted = [n for n in weighted if n not in summed or selection.reductions[n] != "sum"]
-    shared = _labelled(dataset, selection, given) if isinstance(given, str | xr.DataArray) else None
+    is_labelled = isinstance(factors[0], str | xr.DataArray)
+    shared = [_labelled(dataset, selection, request, one) for one in factors if is_labelled]
     found = {}
     for name in weighted:
         sizes = dataset.variables[name].sizes
-        found[name] = shared or Weights(_without_rounding(_positional(given, sizes)), "")
-        _check_fit(found[name].expr, name, sizes)
+        own = shared or [Weights(_without_rounding(_positional(given, sizes)), "")]
+        if own := [one for one in own if fits(one.expr, name, sizes, "the weights")]:
+            found[name] = reduce(_product, own)
     return found
 
 
-def _labelled(dataset: xr.Dataset, selection: Selection, given: str | xr.DataArray) -> Weights:
-    if isinstance(given, str):
-        if given not in dataset.variables:
-            if given == "area":
-                return Weights(cell_areas(dataset, selection.dims), "m2")
-            raise PoolingError(
-                f"weights names {given!r}, but there is no such variable. "
-                f"Use 'area' or one of {listed(dataset.variables)}."
-            )
-        given, foreign = dataset[given], {}
-    else:
-        foreign = {name: as_floats(name, dataset.variables[name]) for name in curved(dataset)}
+def on_the_grid(
+    dataset: xr.Dataset, selection: Selection, given: xr.DataArray, what: str, *, is_foreign: bool
+) -> Expr:
+    """Weights or a mask, once their coordinates are found to be the source's."""
+    places = {n: as_floats(n, dataset.variables[n]) for n in curved(dataset) if is_foreign}
     # One time step of cell areas serves all of them.
-    given = given.squeeze(
-        [d for d, size in given.sizes.items() if size == 1 and d not in selection.dims]
-    )
+    lone = [d for d, size in given.sizes.items() if size == 1 and d not in selection.horizontal]
+    given = given.squeeze(lone)
     given = given.rename(_plane_names(given, dataset, selection))
-    check_coordinates(given, dataset, given.dims, what="the weights", whose="the source")
-    expr, marker = as_floats(given.name or "weights", given.variable), own_marker(given.variable)
-    if marker is not None and marker == marker:
+    if foreign := [dim for dim in given.dims if dim not in dataset.dims]:
+        raise PoolingError(
+            f"The dimensions {listed(foreign)} of {what} do not fit the source's, "
+            f"{listed(dataset.dims)}. Put them on its grid."
+        )
+    check_coordinates(given, dataset, given.dims, what=what, whose="the source")
+    checked = check_places(given.coords.to_dataset(), dataset, places, what, "the source")
+    return checked(as_floats(given.name or what, given.variable))
+
+
+def fits(values: Expr, name: Hashable, sizes: Mapping[Hashable, int], what: str) -> bool:
+    """False if the variable has none of their dimensions, as a map has no durations."""
+    if values.dtype.kind not in "biuf":
+        raise PoolingError(f"{what.capitalize()} must be real numbers, not {values.dtype}.")
+    if values.dims and sizes.keys().isdisjoint(values.dims):
+        return False
+    if any(sizes.get(dim) != size for dim, size in values.sizes.items()):
+        raise PoolingError(
+            f"The sizes of {what}, {dict(values.sizes)}, do not fit {str(name)!r} with "
+            f"{dict(sizes)}. Put them on its grid, or leave it out with variables."
+        )
+    return True
+
+
+def _labelled(dataset: xr.Dataset, selection: Selection, request: Request, given: Any) -> Weights:
+    is_foreign = not isinstance(given, str)
+    if not is_foreign and given not in dataset.variables:
+        return _implied(dataset, selection, request, given)
+    array = given if is_foreign else dataset[given]
+    expr = on_the_grid(dataset, selection, array, "the weights", is_foreign=is_foreign)
+    if (marker := own_marker(array.variable)) is not None and marker == marker:
         # Ocean models give land cells no area. A NaN that nothing declares is still an error.
         expr = mapped(_zero_if_missing, expr, expr.dtype)
-    checked = check_places(given.coords.to_dataset(), dataset, foreign, "the weights", "the source")
-    return Weights(checked(_without_rounding(expr)), str(given.attrs.get("units", "")))
+    return Weights(_without_rounding(expr), str(array.attrs.get("units", "")))
+
+
+def _implied(dataset: xr.Dataset, selection: Selection, request: Request, name: str) -> Weights:
+    if name == "area":
+        return Weights(cell_areas(dataset, tuple(selection.horizontal)), "m2")
+    if name != "duration":
+        raise PoolingError(
+            f"weights names {name!r}, but there is no such variable. "
+            f"Use 'area', 'duration' or one of {listed(dataset.variables)}."
+        )
+    pooled = [dim for dim in selection.dims if time_name(dataset, dim) is not None]
+    dim = only_time_dim(dataset, pooled or dataset.dims, "weights 'duration'")
+    seconds = Timeline(dataset, time_name(dataset, dim)).durations(request.closed)
+    return Weights(stored(name, xr.Variable([dim], seconds)), "s")
+
+
+def _product(first: Weights, second: Weights) -> Weights:
+    expr = mapped(partial(np.multiply, dtype=FLOAT64), first.expr, FLOAT64, others=[second.expr])
+    return Weights(expr, f"{first.units} {second.units}" if first.units and second.units else "")
 
 
 def _without_rounding(weights: Expr) -> Expr:
@@ -109,7 +154,7 @@ def _plane_names(
     weights: xr.DataArray, dataset: xr.Dataset, selection: Selection
 ) -> dict[Hashable, Hashable]:
     """The source's names for the y and x of weights that call them otherwise, as a TIFF does."""
-    plane = dict(zip("YX", selection.raster, strict=True))
+    plane = dict(zip("YX", selection.raster or (), strict=False))
     labels = weights.to_dataset(name=object())
     axes = {axis_of(labels, dim): dim for dim in weights.dims if dim not in dataset.dims}
     return {axes[key]: dim for key, dim in plane.items() if key in axes and dim not in weights.dims}
@@ -130,13 +175,3 @@ def _positional(given: object, sizes: Mapping[Hashable, int]) -> Expr:
         raise PoolingError(f"weights of shape {shape} have more dimensions than {dict(sizes)}.")
     variable = xr.Variable(list(sizes)[len(sizes) - len(shape) :], values)
     return stored("weights", variable.squeeze())
-
-
-def _check_fit(weights: Expr, name: Hashable, sizes: Mapping[Hashable, int]) -> None:
-    if weights.dtype.kind not in "biuf":
-        raise PoolingError(f"weights must be real numbers, not {weights.dtype}.")
-    if any(sizes.get(dim) != size for dim, size in weights.sizes.items()):
-        raise PoolingError(
-            f"The weights have sizes {dict(weights.sizes)}, which do not fit {str(name)!r} with "
-            f"{dict(sizes)}. Put them on its grid, or leave it out with variables."
-        )

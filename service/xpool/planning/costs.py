@@ -2,12 +2,13 @@
 
 from collections.abc import Callable, Collection, Hashable, Iterator, Mapping
 from itertools import product
-from math import prod
+from math import gcd, prod
 
 import numpy as np
 
-from xpool.graph.expr import Expr, Region, Sizes, region_sizes, sizes_of
-from xpool.planning.blocks import coarser_block, coarser_region, middle
+from xpool.graph.expr import Expr, Region, Sizes, Stored, region_sizes, sizes_of
+from xpool.planning.blocks import coarser_block, coarser_region, count_blocks, middle
+from xpool.planning.sweeps import Tiling
 from xpool_kernels.dtypes import Array
 
 _SAMPLES = 8
@@ -25,34 +26,49 @@ class Costs:
         chunk_for: Callable[[Sizes], Sizes],
         coarser: Mapping[Expr, Sizes] | None = None,
         shared: Collection[Expr] = (),
-        staged: Sizes | None = None,
+        staged: Mapping[Expr, Sizes] | None = None,
     ) -> None:
         """Blocks are cut from ``grid``, and written in the chunks that ``chunk_for`` gives them.
 
         ``coarser`` are further outputs, with their windows, which read only what is ``shared``.
-        If an earlier sweep has stored the grid's values, ``staged`` is the size of their chunks.
+        ``staged`` is what earlier sweeps have stored, with the size of its chunks.
         """
-        self.grid, self.chunk_for, self._shared, self._staged = grid, chunk_for, shared, staged
-        self._outputs: Mapping[Expr, Sizes] = {grid: {}, **(coarser or {})}
-        self._units: Mapping[Expr, Sizes] = (
-            {grid: staged} if staged else {leaf: leaf.read_unit for leaf in grid.leaves()}
+        self.grid, self.chunk_for, self._shared, self._staged = (
+            grid,
+            chunk_for,
+            shared,
+            staged or {},
         )
+        self._outputs: Mapping[Expr, Sizes] = {grid: {}, **(coarser or {})}
+        self._units = dict(self._inputs(grid))
+        self._is_source = np.array([one not in self._staged for one in self._units], bool)
         self._corner = dict.fromkeys(grid.dims, range(1))
         self._of_corner = self._decoded_for(self._corner)
         self._factors: dict[tuple[Hashable, int], Array] = {}
         self._memories: dict[tuple[int, ...], int] = {}
 
-    @property
-    def read_unit(self) -> Sizes:
-        """That of the first input."""
-        return next(iter(self._units.values()))
+    def _inputs(self, expr: Expr) -> Iterator[tuple[Expr, Sizes]]:
+        """What is read, each with the cells that are decoded together."""
+        if expr in self._staged:
+            yield expr, self._staged[expr]
+        elif isinstance(expr, Stored):
+            yield expr, expr.read_unit
+        else:
+            yield from (found for source in expr.inputs for found in self._inputs(source))
 
-    @property
-    def stored(self) -> int:
-        """The size of the inputs that are read, once decoded."""
-        return sum(
-            one.nbytes for one, read in zip(self._units, self._of_corner, strict=True) if read
-        )
+    def aligned(self, dim: Hashable) -> int:
+        """The fewest cells of the grid that end where a chunk of the first input ends."""
+        source, unit = next(iter(self._units.items()))
+        stride = -(-self.grid.strides.get(dim, 1) // source.strides.get(dim, 1))
+        return unit.get(dim, 1) // gcd(unit.get(dim, 1), stride)
+
+    def tiling(self, block: Sizes) -> Tiling:
+        is_read = self._is_source & (self._of_corner > 0)
+        stored = sum(one.nbytes for one, read in zip(self._units, is_read, strict=True) if read)
+        decoded = round(float(self._decoded_of_each(block)[self._is_source].sum()))
+        seconds = count_blocks(self.grid, block) * self.seconds(block)
+        figures = self.memory(block), stored, decoded, self.decoded(block) - decoded, seconds
+        return Tiling(self.grid, block, self.chunk_for(block), *figures)
 
     def seconds(self, block: Sizes) -> float:
         """Of one block's arithmetic."""
@@ -85,7 +101,7 @@ class Costs:
         own, held, peak = region_sizes(region), 0, 0
         inputs: list[Sizes] = []
         for source, footprint in () if expr in self._units else expr.reads(region):
-            inputs.append(sizes_of(footprint))
+            inputs.append(expr.widest(region, sizes_of(footprint)))
             if footprint is None:
                 continue
             part = {dim: range(cells) for dim, cells in inputs[-1].items()}
@@ -94,9 +110,9 @@ class Costs:
             held += 0 if source in kept else size
             joins = sum(len(ranges) > 1 for ranges in footprint.values())
             peak = max(peak, sum(kept.values()) + held + joins * size)
-        if self._staged and expr is self.grid:
+        if chunk := self._staged.get(expr):
             # Its values, and a chunk before and after decoding.
-            working = (prod(own.values()) + 2 * prod(self._staged.values())) * expr.dtype.itemsize
+            working = (prod(own.values()) + 2 * prod(chunk.values())) * expr.dtype.itemsize
         else:
             working = expr.working_bytes(own, inputs)
         peak = max(peak, sum(kept.values()) + held + working)
@@ -105,9 +121,13 @@ class Costs:
         return peak
 
     def decoded(self, block: Sizes) -> int:
-        """By all blocks together. They form a grid, so each dimension adds a factor."""
+        """By all blocks together."""
+        return round(float(self._decoded_of_each(block).sum()))
+
+    def _decoded_of_each(self, block: Sizes) -> Array:
+        """The blocks form a grid, so each dimension adds a factor."""
         factors = [self._factor(dim, size) for dim, size in block.items()]
-        return round(float(np.sum(self._of_corner * np.prod(factors, axis=0))))
+        return np.asarray(self._of_corner * np.prod(factors, axis=0))
 
     def _factor(self, dim: Hashable, size: int) -> Array:
         if (dim, size) not in self._factors:

@@ -1,5 +1,6 @@
 """A plan as users see it."""
 
+from collections import defaultdict
 from collections.abc import Hashable, Sequence
 
 from dask.utils import format_bytes
@@ -16,13 +17,14 @@ _WASTEFUL_RATIO, _WASTEFUL_BYTES = 2, 2**28
 
 def describe(tasks: TaskPlan, of_sources: Sequence[str]) -> PlanDocument:
     """``of_sources`` are the warnings from opening them."""
-    # A level has the blocks of the sweep that first computes it.
-    first = {(one.level, one.name): (one, sweep) for one, sweep in reversed(tasks.outputs)}
+    own = defaultdict(list)
+    for one, sweep in tasks.outputs:
+        own[one.level, one.name].append((one, sweep))
     finals = sorted((one for one, _ in tasks.outputs if one.is_final), key=lambda one: one.level)
     is_pyramid = tasks.process == "pyramid"
     variables = {
         f"{one.level}/{one.name}" if is_pyramid else str(one.name): _variable(
-            tasks, one, *first[one.level, one.name]
+            tasks, one, own[one.level, one.name]
         )
         for one in finals
     }
@@ -36,10 +38,9 @@ def describe(tasks: TaskPlan, of_sources: Sequence[str]) -> PlanDocument:
             f"{format_bytes(stored)}. Larger blocks, from more memory or other chunks, "
             "would decode less."
         )
-    rows, columns = map(str, tasks.layouts[0].dims)
     return PlanDocument(
         process=tasks.process,
-        dims=(rows, columns),
+        dims=list(map(str, tasks.layouts[0].dims)),
         format=tasks.format.name,
         blocks=tasks.blocks,
         stored_bytes=stored,
@@ -52,23 +53,28 @@ def describe(tasks: TaskPlan, of_sources: Sequence[str]) -> PlanDocument:
 
 
 def _variable(
-    tasks: TaskPlan, final: OutputArray, first: OutputArray, sweep: Sweep
+    tasks: TaskPlan, final: OutputArray, outputs: Sequence[tuple[OutputArray, Sweep]]
 ) -> VariablePlan:
     """What the source holds counts once, and what is decoded counts once for each sweep."""
+    is_pyramid = tasks.process == "pyramid"
+    # A pyramid's level has the blocks of the sweep that first computes it.
+    output, sweep = outputs[0 if is_pyramid else -1]
     tiling, layout = sweep.tiling, tasks.layouts[final.level]
-    block = coarser_block(tiling.block, sweep.outputs[first])
-    is_cut = tiling.count and tasks.process != "pyramid"
+    block = coarser_block(tiling.block, sweep.outputs[output])
+    tilings = [one.tiling for first, one in outputs if first is next(iter(one.outputs))]
+    is_cut = tiling.count and not is_pyramid
     return VariablePlan(
         reduction=layout.computed[final.name].reduction,
         sizes=_named(final.expr.sizes),
         dtype=str(final.expr.dtype),
-        blocks=count_blocks(final.expr, block),
+        blocks=count_blocks(final.expr, block) if is_pyramid else sum(one.count for one in tilings),
+        sweeps=len(outputs),
         block=_named(block),
         halo={str(d): halo(tiling, d) for d in layout.pooled_dims if is_cut and d in block},
         chunks=_named(final.chunk),
-        memory_per_block=tiling.memory,
-        stored_bytes=tiling.stored if final.level == 0 else 0,
-        decoded_bytes=tiling.decoded if first is next(iter(sweep.outputs)) else 0,
+        memory_per_block=max(one.tiling.memory for _, one in outputs),
+        stored_bytes=max(one.tiling.stored for _, one in outputs) if final.level == 0 else 0,
+        decoded_bytes=sum(one.decoded for one in tilings),
     )
 
 
@@ -77,7 +83,7 @@ def halo(tiling: Tiling, dim: Hashable) -> int:
     grid, block = tiling.grid, tiling.block
     if not grid.inputs or block[dim] == grid.sizes[dim]:
         return 0
-    own = block[dim] * grid.strides.get(dim, 1)
+    own = block[dim] * grid.strides.get(dim, 1) // grid.inputs[0].strides.get(dim, 1)
     regions = numbered(grid, block, 0), middle(grid, block)
     footprints = [next(grid.reads(region))[1] for region in regions]
     return max([0, *(sum(map(len, one[dim])) - own for one in footprints if one)])

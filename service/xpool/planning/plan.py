@@ -6,8 +6,9 @@ from functools import cached_property
 import xarray as xr
 
 from xpool.labelled.objects import undecoded_data
-from xpool.operations import Request, backward, forward
+from xpool.operations import Request
 from xpool.operations.levels import Levels, PyramidRequest, pyramid_levels
+from xpool.operations.steps import in_steps
 from xpool.planning.document import describe
 from xpool.planning.tasks import TaskPlan, plan_tasks
 from xpool.results.journal import Basis
@@ -77,8 +78,7 @@ def make_plan(spec: JobSpec, resolver: PathResolver, capacity: Capacity) -> Plan
     if isinstance(request, PyramidRequest):
         levels = pyramid_levels(dataset, request)
     else:
-        layout = forward(dataset, request) if grad is None else backward(dataset, grad, request)
-        levels = Levels([layout])
+        levels = Levels([in_steps(dataset, grad, [request])])
     tasks = plan_tasks(spec, dataset, levels, format, capacity)
     return Plan(spec, tasks, sources, capacity, target)
 

@@ -1,17 +1,16 @@
 """From the expressions of one variable to the sweeps that compute it."""
 
-from collections.abc import Collection, Hashable
+from collections.abc import Collection, Hashable, Mapping
 from dataclasses import dataclass, field
 from functools import partial
 
 from dask.utils import format_bytes
 
 from xpool.graph.expr import Expr, Sizes
-from xpool.planning.blocks import count_blocks
 from xpool.planning.chunks import split_block
 from xpool.planning.costs import Costs
 from xpool.planning.search import Search
-from xpool.planning.sweeps import OutputArray, Sweep, Tiling
+from xpool.planning.sweeps import Tiling
 from xpool.schema.capacity import Capacity
 from xpool_kernels import PoolingError
 
@@ -26,21 +25,15 @@ class Planner:
     blocks: Sizes = field(default_factory=dict)
     chunks: Sizes = field(default_factory=dict)
     """The user's wishes, for any dimensions: blocks in source cells, and the result's chunks."""
+    is_roomy: bool = False
 
-    def sweep(self, name: Hashable, level: int, expr: Expr) -> Sweep:
-        """One with a single output."""
-        tiling = self.tile(expr)
-        return Sweep(tiling, {OutputArray(name, level, expr, tiling.chunk): {}})
-
-    def tile(self, expr: Expr) -> Tiling:
+    def tile(self, expr: Expr, staged: Mapping[Expr, Tiling]) -> Tiling:
         if 0 in expr.shape:
             ones = dict.fromkeys(expr.dims, 1)
             return Tiling(expr, ones, ones)
-        wished = self.wished(expr)
-        costs = Costs(expr, partial(split_block, expr, self.plane, wished=wished))
-        tiling = self.search(costs, wished)
-        self.check_fit(tiling, "Use smaller chunks, target_chunks or window")
-        return tiling
+        wished, chunks = self.wished(expr), {one: own.chunk for one, own in staged.items()}
+        costs = Costs(expr, partial(split_block, expr, self.plane, wished=wished), staged=chunks)
+        return self.search(costs, wished)
 
     def wished(self, expr: Expr) -> Sizes:
         return {
@@ -51,15 +44,18 @@ class Planner:
         """If no block fits, it has the smallest that was found."""
         grid, blocks = costs.grid, self.blocks
         fixed = {d: -(-blocks[d] // grid.strides.get(d, 1)) for d in grid.dims if d in blocks}
-        block = Search(costs, self.capacity, self.plane, fixed, multiples, factor).run()
-        seconds = count_blocks(grid, block) * costs.seconds(block)
-        figures = costs.memory(block), costs.stored, costs.decoded(block), seconds
-        return Tiling(grid, block, costs.chunk_for(block), *figures)
+        search = Search(costs, self.capacity, self.plane, fixed, multiples, factor)
+        return costs.tiling(search.run(is_roomy=self.is_roomy))
 
-    def check_fit(self, tiling: Tiling, fix: str) -> None:
+    def check_fit(
+        self, tiling: Tiling, fix: str = "Use smaller chunks, target_chunks or window"
+    ) -> None:
         if tiling.memory <= self.capacity.memory:
             return
         largest = max(leaf.unit_bytes for leaf in tiling.grid.leaves())
+        if max(tiling.block.values(), default=1) == 1 and tiling.grid.strides:
+            cells = "x".join(map(str, tiling.grid.strides.values()))
+            fix = f"It holds just one window, of about {cells} cells. Use a smaller one"
         if 4 * largest > self.capacity.memory:
             stored = format_bytes(largest)
             fix = f"The source is stored in chunks of {stored}: rewrite it in smaller ones"

@@ -83,10 +83,10 @@ class PyramidPlanner:
         if later := pending[len(now) :]:
             outputs.append(self._pieces(tiling, base, handover, self.variable.partials[handover]))
         windows = {one: self._windows(one.level - base) for one in outputs}
-        yield stage, Sweep(tiling, windows, self.variable.shared, staged)
+        yield stage, Sweep(tiling, windows, self.variable.shared, [staged] if staged else [])
         for pieces in (one for one in outputs[: len(now)] if not one.is_final):
             joined: dict[OutputArray, Sizes] = {self._final(pieces.level, tiling.chunk): {}}
-            yield stage + 1, Sweep(self._tile(pieces, tiling.chunk, 0), joined, staged=pieces)
+            yield stage + 1, Sweep(self._tile(pieces, tiling.chunk, 0), joined, staged=[pieces])
         if later:
             tiling = self._tile(outputs[-1], tiling.chunk, 1)
             yield from self._from(stage + 1, tiling, later, outputs[-1])
@@ -95,14 +95,15 @@ class PyramidPlanner:
         """For a sweep that makes the staged array's level, and at least so many more."""
         levels = self.levels[staged.level :][: steps + 1]
         coarser = {expr: self._windows(step) for step, expr in enumerate(levels)}
-        costs = Costs(staged.expr, lambda _: chunk, coarser, self.variable.shared, staged.chunk)
+        costs = Costs(
+            staged.expr, lambda _: chunk, coarser, self.variable.shared, {staged.expr: staged.chunk}
+        )
         planner = replace(self.planner, blocks={})
         tiling = planner.search(costs, common_multiples(self._windows(steps), chunk), self.factor)
         planner.check_fit(
             tiling, f"It is a block of level {staged.level}. Use smaller target_chunks"
         )
-        # A plan's figures are those of the sources.
-        return replace(tiling, stored=0, decoded=0)
+        return tiling
 
     def _handover(self, tiling: Tiling, base: int, pending: range) -> int:
         """The level whose partial results are staged; past the last if there are none."""

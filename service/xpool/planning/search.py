@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Hashable, Iterator
 from itertools import count, takewhile
-from math import gcd, log
+from math import log
 
 from xpool.graph.expr import Sizes
 from xpool.planning.blocks import count_blocks
@@ -44,23 +44,20 @@ class Search:
         """
         self._costs, self._memory, self._capacity = costs, costs.memory, capacity
         self._expr, self._factor = costs.grid, factor
-        expr, stored = costs.grid, costs.read_unit
+        expr = costs.grid
         self._multiples, self._plane = multiples, [dim for dim in expr.dims if dim in plane]
         self._free = [dim for dim in expr.dims if dim not in fixed]
-        # The fewest cells of the result that end where a stored chunk ends.
-        self._aligned = {
-            dim: stored.get(dim, 1) // gcd(stored.get(dim, 1), expr.strides.get(dim, 1))
-            for dim in expr.dims
-        }
         self._block = {d: self._allowed(d, fixed.get(d, size)) for d, size in expr.sizes.items()}
 
-    def run(self) -> Sizes:
+    def run(self, *, is_roomy: bool) -> Sizes:
+        """Roomy blocks are as large as is still quick."""
         capacity, least = self._capacity, self._costs.decoded(self._block)
         total = least + self._expr.nbytes
         most = max(_USUAL_BLOCK, capacity.threads * _BLOCK_PER_THREAD)
         usual = min(max(total // (8 * capacity.threads or 1), _SMALL_BLOCK), most)
         # A pyramid's larger blocks finish more levels at once.
         usual, large = (2 * usual, 2 * LARGE_BLOCK) if self._factor else (usual, LARGE_BLOCK)
+        usual = large if is_roomy else usual
         without_halo = [dim for dim in self._free if self._factor or dim not in self._plane]
 
         while total / self._count() > usual and self._cut(without_halo, 1.1 * least):
@@ -146,7 +143,7 @@ class Search:
             stride = self._expr.strides.get(dim, 1)
             if dim in self._plane and even * stride > 4 * _LONGEST_EDGE:
                 even = max(_LONGEST_EDGE // stride, 1)
-            unit = self._aligned[dim]
+            unit = self._costs.aligned(dim)
             options = [_round_up(even, unit), even // unit * unit]
             if dim in self._plane and even > 4 * _ROUND:
                 options += [_round_up(even, _ROUND), _round_up(even, _ROUND) + _ROUND]

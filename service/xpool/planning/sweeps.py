@@ -45,6 +45,9 @@ class Tiling:
     """The most that a task holds at once, in bytes."""
     stored: int = 0
     decoded: int = 0
+    """Both of the sources that it reads."""
+    restaged: int = 0
+    """What it decodes of the arrays that earlier sweeps have stored."""
     seconds: float = 0
     """Of all blocks' arithmetic on one thread, where that can take far longer than reading."""
 
@@ -67,8 +70,8 @@ class Sweep:
     """Each with the grid's cells in one of its own, where that is not 1."""
     shared: Collection[Expr] = ()
     """What more than one output needs."""
-    staged: OutputArray | None = None
-    """What it reads in place of the source."""
+    staged: Collection[OutputArray] = ()
+    """What earlier sweeps have stored for it."""
 
     def run(self, number: int, space: Workspace, arrays: Mapping[OutputArray, StoredArray]) -> None:
         # In one batch, so that the disk is waited for once, and not after each output.
@@ -77,7 +80,7 @@ class Sweep:
     def _chunks(
         self, number: int, arrays: Mapping[OutputArray, StoredArray]
     ) -> Iterator[tuple[StoragePath, bytes]]:
-        given = {self.staged.expr: partial(_read, arrays[self.staged].array)} if self.staged else {}
+        given = {one.expr: partial(_read, arrays[one].array) for one in self.staged}
         evaluator = CachingEvaluator(self.shared, given)
         block = numbered(self.tiling.grid, self.tiling.block, number)
         for output, windows in self.outputs.items():

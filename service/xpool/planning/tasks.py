@@ -10,21 +10,22 @@ from typing import Any
 
 import xarray as xr
 
-from xpool.errors import about, listed
+from xpool.errors import about
 from xpool.formats.writer import FileWriter, StoreWriter
 from xpool.graph.expr import Sizes
+from xpool.labels.dims import check_dims
 from xpool.operations import ResultLayout
 from xpool.operations.levels import Levels
 from xpool.planning.planner import Planner
 from xpool.planning.pyramids import PyramidPlanner
 from xpool.planning.small_variables import with_small_variables_read
+from xpool.planning.staging import StagingPlanner
 from xpool.planning.sweeps import OutputArray, StoredArray, Sweep
 from xpool.results.chunked import Chunked
 from xpool.results.workspace import Workspace
 from xpool.schema.capacity import Capacity
 from xpool.schema.formats import Format, load
 from xpool.schema.request import JobSpec
-from xpool_kernels import PoolingError
 
 
 @dataclass(frozen=True)
@@ -134,14 +135,12 @@ def _sweeps(planner: Planner, levels: Levels, name: Hashable) -> Iterator[tuple[
         yield from PyramidPlanner(planner, name, variable, exprs, levels.factor).sweeps()
         return
     for level, expr in enumerate(exprs):
-        yield 0, (replace(planner, blocks={}) if level else planner).sweep(name, level, expr)
+        staging = StagingPlanner(replace(planner, blocks={}) if level else planner)
+        yield from enumerate(staging.sweeps(name, level, expr))
 
 
 def _by_dim(option: str, sizes: Mapping[str, int], dataset: xr.Dataset) -> Sizes:
-    if unknown := [dim for dim in sizes if dim not in dataset.dims]:
-        raise PoolingError(
-            f"{option} names {listed(unknown)}, but the dimensions are {listed(dataset.dims)}."
-        )
+    check_dims(dataset, sizes, option)
     return dict(sizes.items())
 
 

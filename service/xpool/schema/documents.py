@@ -57,6 +57,9 @@ class VariablePlan(BaseModel):
     sizes: dict[str, int]
     dtype: str
     blocks: int
+    sweeps: int = Field(
+        1, description="Passes, of which each but the last stores what the next reads."
+    )
     block: dict[str, int] = Field(description="A block's size, in cells of the result.")
     halo: dict[str, int] = Field(description="Source cells that a block reads beyond its own.")
     chunks: dict[str, int] = Field(description="The result's chunk size.")
@@ -67,7 +70,7 @@ class VariablePlan(BaseModel):
 
 class PlanDocument(BaseModel):
     process: Process
-    dims: tuple[str, str]
+    dims: list[str] = Field(description="The pooled dimensions, of the last step.")
     format: FormatName
     target: str | None = Field(None, description="Null if the service keeps the result.")
     replaces: bool = Field(False, description="Whether something at the target would be replaced.")

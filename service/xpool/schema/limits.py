@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 from math import prod
 
-import numpy as np
 from dask.utils import format_bytes
 
 from xpool.errors import TooLargeError
@@ -30,8 +29,7 @@ class Limits:
 
     def check_inputs(self, inputs: Inputs) -> None:
         """Before planning, whose tables grow with these."""
-        window, dilation = np.array(inputs.window or 1, object), np.array(inputs.dilation, object)
-        span = max(_numbers((window - 1) * dilation + 1))
+        span = (max(_numbers(inputs.window)) - 1) * max(_numbers(inputs.dilation)) + 1
         _check("The window spans", span, self.window, "window")
         for name in ("stride", "dilation", "factor"):
             _check(f"{name} is", max(_numbers(getattr(inputs, name))), self.window, "window")
@@ -60,6 +58,7 @@ def _check(what: str, value: int, limit: int, flag: str) -> None:
 
 
 def _numbers(value: object) -> list[int]:
-    if isinstance(value, tuple | np.ndarray):
+    value = [*value.values()] if isinstance(value, dict) else value
+    if isinstance(value, tuple | list):
         return [number for part in value for number in _numbers(part)]
     return [value if isinstance(value, int) else 0]

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from itertools import islice
-from typing import TYPE_CHECKING, Annotated, Any, Literal, Self, TypeAlias, get_args
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Self, TypeAlias, TypeVar, get_args
 
 from pydantic import (
     BaseModel,
@@ -73,11 +73,13 @@ else:
     _Reduction = Literal[*_REDUCTIONS]
     FormatName = Literal[*WRITTEN]
 _Positive: TypeAlias = Annotated[StrictInt, Field(ge=1)]
-_Pair: TypeAlias = _Positive | tuple[_Positive, _Positive]
+_T = TypeVar("_T")
+_Along: TypeAlias = _T | list[_T] | dict[str, _T]
 _Width: TypeAlias = Annotated[StrictInt, Field(ge=0)]
 _Widths: TypeAlias = _Width | tuple[_Width, _Width]
 _Sizes: TypeAlias = dict[str, _Positive]
 _Dim: TypeAlias = str | StrictInt
+_Closed: TypeAlias = Literal["left", "right"]
 _ZarrFormat: TypeAlias = Literal[2, 3]
 # A stray space after a suffix would change the format.
 _Name: TypeAlias = Annotated[
@@ -127,22 +129,23 @@ class Inputs(_StrictModel):
     ] = "auto"
     """How cells are combined. Default: auto, which is what suits each variable."""
     window: Annotated[
-        _Pair | None, Option(syntax.PAIR, only=_WINDOWED, required=True, initial="2")
+        _Along[_Positive | str] | None,
+        Option(syntax.PAIR, only=_WINDOWED, required=True, initial="2"),
     ] = None
     """Cells per window."""
     stride: Annotated[
-        _Pair | None, Option(syntax.PAIR, only=_WINDOWED, placeholder="As the window")
+        _Along[_Positive] | None, Option(syntax.PAIR, only=_WINDOWED, placeholder="As the window")
     ] = None
     """Step between windows. Default: window."""
-    dilation: Annotated[_Pair, Option(syntax.PAIR, Section.EDGES, only=_WINDOWED)] = 1
+    dilation: Annotated[_Along[_Positive], Option(syntax.PAIR, Section.EDGES, only=_WINDOWED)] = 1
     """Step between a window's cells."""
     padding: Annotated[
-        _Width | tuple[_Widths, _Widths] | Same,
+        _Width | Same | list[_Widths | Same] | dict[str, _Widths | Same],
         Option(syntax.WIDTHS, Section.EDGES, only=_WINDOWED),
     ] = 0
     """Cells of padding."""
     padding_mode: Annotated[
-        Mode | tuple[Mode, Mode],
+        _Along[Mode],
         Option(
             syntax.KEYWORD_OR_PAIR,
             Section.EDGES,
@@ -160,6 +163,10 @@ class Inputs(_StrictModel):
     """For constant padding: a number, lowest or highest."""
     ceil_mode: Annotated[StrictBool, Option(syntax.SWITCH, Section.EDGES, only=_WINDOWED)] = False
     """Keep a last window that only partly fits."""
+    closed: Annotated[
+        _Closed, Option(syntax.KEYWORD, Section.EDGES, only=_WINDOWED, choices=choices_of(_Closed))
+    ] = "left"
+    """The end of a period that belongs to it."""
     levels: Annotated[_Positive | None, Option(syntax.COUNT, only=_PYRAMID)] = None
     """A pyramid's levels, counting the source's own. Default: until one fits in 256x256."""
     factor: Annotated[StrictInt, Field(ge=2), Option(syntax.FACTOR, only=_PYRAMID)] = 2
@@ -175,7 +182,7 @@ class Inputs(_StrictModel):
     decode: Annotated[StrictBool, Option(syntax.SWITCH, Section.VALUES)] = True
     """Apply the file's fill values, valid range and packing."""
     weights: Annotated[
-        str | WeightsSource | None,
+        str | list[str] | WeightsSource | None,
         Option(
             syntax.VARIABLE,
             Section.VALUES,
@@ -186,7 +193,7 @@ class Inputs(_StrictModel):
     """Each cell's weight."""
     dtype: Annotated[str | None, Option(syntax.TYPE, Section.OUTPUT, "Type")] = None
     """The result's type. Default: what suits the reduction."""
-    dims: Annotated[tuple[_Dim, _Dim] | None, Option(syntax.DIMS, None)] = None
+    dims: Annotated[list[_Dim] | None, Option(syntax.DIMS, None)] = None
     """The two pooled dimensions, as names or axis numbers. Default: found from the labels."""
     variables: Annotated[str | list[str] | None, Option(syntax.NAMES, None)] = None
     """The names of the variables to keep. Default: all."""

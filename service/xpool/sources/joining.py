@@ -12,8 +12,7 @@ import numpy as np
 import xarray as xr
 
 from xpool.boxes import MIB, Box, shape_of, slabs, within
-from xpool.formats.variables import on_demand
-from xpool.graph.evaluator import evaluate
+from xpool.graph.derived import on_demand, read_box
 from xpool.graph.expr import Expr, Stored, stored
 from xpool.labels import decoding
 from xpool.labels.attributes import without
@@ -124,7 +123,3 @@ def _layout(parts: Sequence[xr.Variable]) -> dict[Any, Any]:
 def _read_repeated(expr: Expr, box: Box) -> Array:
     values = read_box(expr, box[1:])[None]
     return values if shape_of(box)[0] == 1 else values.repeat(shape_of(box)[0], 0)
-
-
-def read_box(expr: Expr, box: Box) -> Array:
-    return evaluate(expr, {d: range(s.start, s.stop) for d, s in zip(expr.dims, box, strict=True)})

@@ -15,13 +15,14 @@ import xarray as xr
 from xpool.boxes import MIB, slabs, whole
 from xpool.errors import TooLargeError, listed
 from xpool.formats.variables import check_labels, loaded_bytes
+from xpool.graph.derived import read_box
 from xpool.graph.evaluator import evaluate
 from xpool.graph.expr import stored
 from xpool.labels import decoding
 from xpool.labels.attributes import without
 from xpool.labels.roles import find_bounds, find_data, find_grid_mappings
 from xpool.sources import series_labels
-from xpool.sources.joining import joined, read_box, repeated
+from xpool.sources.joining import joined, repeated
 from xpool_kernels import PoolingError
 from xpool_kernels.dtypes import Array
 
@@ -195,7 +196,7 @@ def _differ(name: Hashable, parts: Sequence[xr.Variable]) -> bool:
     """It holds one slab of two files at a time, and stops at the first difference."""
     as_expr = stored if _are_stored_alike(parts) else decoding.as_floats
     first, *others = (as_expr(name, one) for one in parts)
-    coarsest = max((stored(name, one) for one in parts), key=lambda one: one.unit_bytes)
+    coarsest = max((next(one.leaves()) for one in (first, *others)), key=lambda one: one.unit_bytes)
     if parts[0].size > _MOST_CELLS or coarsest.unit_bytes > _MOST_CHUNK_BYTES:
         return True
     for box in slabs(whole(first.shape), tuple(coarsest.read_unit.values()), _SLAB_CELLS):

@@ -19,7 +19,7 @@ from xpool.formats.chunks import BoxFiller
 from xpool.formats.compression import InflationError, Step, Unpacker, check_size, most_bytes
 from xpool.formats.contiguous import Contiguous, c_strides
 from xpool.formats.deferred_errors import DeferredIOError, DeferringFile
-from xpool.formats.variables import Reader
+from xpool.graph.derived import Reader
 from xpool.storage.files import POINTS_ELSEWHERE, File
 from xpool_kernels import PoolingError
 from xpool_kernels.dtypes import Array, DType

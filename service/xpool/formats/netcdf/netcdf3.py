@@ -11,7 +11,8 @@ import xarray as xr
 
 from xpool.formats.contiguous import Contiguous, c_strides
 from xpool.formats.netcdf.groups import NetcdfGroup, as_dataset, attribute, mark_unwritten
-from xpool.formats.variables import check_declared, on_demand
+from xpool.formats.variables import check_declared
+from xpool.graph.derived import on_demand
 from xpool.labels.fills import netcdf_default
 from xpool.storage.files import File
 from xpool_kernels import PoolingError

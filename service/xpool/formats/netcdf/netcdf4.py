@@ -20,7 +20,7 @@ from xpool.formats.netcdf.groups import (
     is_reserved,
     mark_unwritten,
 )
-from xpool.formats.variables import on_demand
+from xpool.graph.derived import on_demand
 from xpool.labels.fills import is_sentinel, netcdf_default
 from xpool.labels.kinds import enumeration
 from xpool.storage.files import POINTS_ELSEWHERE, File

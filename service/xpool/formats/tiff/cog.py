@@ -44,7 +44,7 @@ class CogWriter(GeoTiffWriter):
     def check(self) -> list[str]:
         super().check()
         sizes, top = self.levels[0].sizes, self.factor ** (len(self.levels) - 1)
-        overhangs = {str(dim): -sizes[dim] % top for dim in self.raster}
+        overhangs = {str(dim): -sizes[dim] % top for dim in self.plane}
         if not (added := [f"{cells} along {dim!r}" for dim, cells in overhangs.items() if cells]):
             return []
         return [
@@ -56,7 +56,7 @@ class CogWriter(GeoTiffWriter):
         """Each level becomes a plain file beside ``path``, and GDAL copies them tile by tile."""
         levels = self.levels
         parts = [path.with_name(f"level-{number}.tif") for number in range(len(levels))]
-        layers = [find_layers(level, self.raster) for level in levels]
+        layers = [find_layers(level, self.plane) for level in levels]
         first = layers[0][0]
         top = layers[-1][0].shape[-2:]
         shapes = [

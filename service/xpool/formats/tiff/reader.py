@@ -18,7 +18,8 @@ from xpool.formats.placing import Placement, georeferenced
 from xpool.formats.tiff.attributes import attributes, nodata_values
 from xpool.formats.tiff.gdal_files import IMAGE, TiffFiles, page_of, reading, stored_block
 from xpool.formats.tiff.sidecars import placement, with_sidecars
-from xpool.formats.variables import UNNAMED, on_demand
+from xpool.formats.variables import UNNAMED
+from xpool.graph.derived import on_demand
 from xpool.labels import fills
 from xpool.storage.files import File
 from xpool_kernels import PoolingError

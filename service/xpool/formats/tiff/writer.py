@@ -37,7 +37,7 @@ class GeoTiffWriter(FileWriter):
     """Writes a result as one tiled GeoTIFF."""
 
     def check(self) -> list[str]:
-        dataset, raster = self.levels[0], self.raster
+        dataset, raster = self.levels[0], self.plane
         if self.codec == "lz4":
             raise PoolingError(
                 "GeoTIFF has no codec lz4. Use deflate, zstd or none, or format zarr."
@@ -71,7 +71,7 @@ class GeoTiffWriter(FileWriter):
 
     def write(self, path: Path, threads: int) -> None:
         (dataset,) = self.levels
-        layers = find_layers(dataset, self.raster)
+        layers = find_layers(dataset, self.plane)
         write_layers(dataset, layers, find_grid(dataset, layers[0]), path, self.codec or "deflate")
 
 

@@ -8,11 +8,12 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from xpool.formats.variables import check_declared, default_dims, on_demand
+from xpool.formats.variables import check_declared, default_dims
 from xpool.formats.zarr.chunks import ChunkReader, ShardLayout
 from xpool.formats.zarr.codecs import of_version_2, of_version_3, parsed, sharding
 from xpool.formats.zarr.completeness import required_chunks
 from xpool.formats.zarr.nodes import Node, without_nczarr
+from xpool.graph.derived import on_demand
 from xpool.labels.fills import is_sentinel
 from xpool.storage.zipped import ZipStore
 

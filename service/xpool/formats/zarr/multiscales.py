@@ -23,7 +23,7 @@ class MultiscalesWriter(ZarrWriter):
     """A Zarr group for each level."""
 
     def create(self, place: StoragePath, chunks: Sequence[ChunkSizes]) -> None:
-        attrs, levels = describe(self.levels, self.raster, self.reductions, self.factor)
+        attrs, levels = describe(self.levels, self.plane, self.reductions, self.factor)
         self.create_group(xr.Dataset(attrs=attrs), {}, place)
         for number, (level, own) in enumerate(zip(levels, chunks, strict=True)):
             self.create_group(level, own, place / str(number))

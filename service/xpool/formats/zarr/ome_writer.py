@@ -86,8 +86,8 @@ class OmeWriter(StoreWriter):
             )
         dataset = self.dataset
         _, transform = self._place
-        uneven = [dim for dim in self.raster if dim in dataset.indexes and not self._spacing(dim)]
-        lost = [name for name in curved(dataset) if {*self.raster} <= {*dataset[name].dims}]
+        uneven = [dim for dim in self.plane if dim in dataset.indexes and not self._spacing(dim)]
+        lost = [name for name in curved(dataset) if {*self.plane} <= {*dataset[name].dims}]
         mappings = [dataset[name].attrs for name in find_grid_mappings(dataset)]
         lost += [key for attrs in mappings for key in attrs.keys() & {"gcps", "rpcs"}]
         if transform is None and (uneven or lost):
@@ -145,16 +145,16 @@ class OmeWriter(StoreWriter):
     def _place_attributes(self, level: int, sizes: Mapping[Hashable, int]) -> dict[str, Any]:
         """Zarr's conventions hold what OME's axes cannot: a CRS, and a grid that falls or turns."""
         crs, transform = self._place
-        rises = all(map(self._spacing, self.raster))
+        rises = all(map(self._spacing, self.plane))
         if not crs and (rises or transform is None):
             return {}
-        shape = [sizes[dim] for dim in self.raster]
-        return declared({}, level_place(crs, transform, self.raster, shape, self.factor**level))
+        shape = [sizes[dim] for dim in self.plane]
+        return declared({}, level_place(crs, transform, self.plane, shape, self.factor**level))
 
     def _axis_labels(self) -> dict[str, Any]:
         """Labels that a scale and a unit do not give, such as dates and the names of channels."""
         found = {}
-        for dim in self.dataset.indexes.keys() & {*self.dims} - {*self.raster}:
+        for dim in self.dataset.indexes.keys() & {*self.dims} - {*self.plane}:
             labels = self.dataset.variables[dim]
             if not self._spacing(dim) or " since " in text(labels.attrs, "units"):
                 values = labels.to_numpy()
@@ -164,14 +164,14 @@ class OmeWriter(StoreWriter):
 
     @cached_property
     def _place(self) -> tuple[Any, Any]:
-        return find_place(self.dataset, self.name, self.raster)
+        return find_place(self.dataset, self.name, self.plane)
 
     def _level(self, number: int) -> dict[str, Any]:
         """A translation is the centre of the first pixel."""
         scale, translation = [], []
         for dim in self.dims:
             first, step = self._spacing(dim) or _Spacing(0.0, 1.0)
-            window = self.factor**number if dim in self.raster else 1
+            window = self.factor**number if dim in self.plane else 1
             scale.append(step * window)
             translation.append(first + step * (window - 1) / 2)
         steps = [
@@ -226,7 +226,7 @@ class OmeWriter(StoreWriter):
         stored = self.dataset[self.name].dims
         if [*self._source_axes] == [*stored]:
             return {dim: self._type_of(dim) or "channel" for dim in stored}
-        leading = [dim for dim in stored if dim not in self.raster]
+        leading = [dim for dim in stored if dim not in self.plane]
         if len(leading) > len(_LEADING):
             raise PoolingError(
                 f"An OME-Zarr has at most three axes besides its plane, not {listed(leading)}. "
@@ -237,7 +237,7 @@ class OmeWriter(StoreWriter):
         unknown = [dim for dim in reversed(leading) if dim not in taken.values()]
         taken |= zip(free, unknown, strict=False)
         ordered = {taken[kind]: kind for kind in _LEADING if kind in taken}
-        types = ordered | dict.fromkeys(self.raster, "space")
+        types = ordered | dict.fromkeys(self.plane, "space")
         # Whichever two of them are pooled, z, y and x stay in that order.
         named = {dim: axis_of(self.dataset, dim) for dim in types if types[dim] == "space"}
         if {"Y", "X"} <= {*named.values()}:

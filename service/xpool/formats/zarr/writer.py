@@ -83,12 +83,12 @@ class ZarrWriter(StoreWriter):
         )
 
 
-def _placed_for_gdal(result: xr.Dataset, raster: RasterDims) -> xr.Dataset:
+def _placed_for_gdal(result: xr.Dataset, raster: RasterDims | None) -> xr.Dataset:
     """GDAL takes neither a rotated transform nor the coordinates' unit from a grid mapping."""
     mappings = [result[name].attrs for name in find_grid_mappings(result)]
     is_rotated = any(any(numbers(attrs, "GeoTransform")[2:5:2]) for attrs in mappings)
-    metres = metres_per_unit(result, raster.x) if mappings else None
-    if not (is_rotated or metres):
+    metres = metres_per_unit(result, raster.x) if mappings and raster else None
+    if raster is None or not (is_rotated or metres):
         return result
     # Imported on demand: GDAL takes long to load.
     from xpool.formats.raster_grid import find_place
