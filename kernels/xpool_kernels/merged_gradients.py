@@ -1,6 +1,7 @@
 """The second pass of a gradient: each cell's share, given its window's merged partial result."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 

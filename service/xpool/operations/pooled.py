@@ -42,7 +42,7 @@ class KernelCall(Expr):
         return {**read, **uneven}
 
     def _for_kernel(self, cells: xr.Variable) -> Any:
-        """With the pooled dimensions last, and an axis of length 1 for each dimension that it lacks."""
+        """With the pooled dimensions last, and an axis of length 1 for any that it lacks."""
         return cells.set_dims(self._kernel_order).data
 
     def _weights(self, cells: Sequence[xr.Variable]) -> Any:
