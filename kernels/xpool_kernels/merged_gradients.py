@@ -97,4 +97,4 @@ def _at(partials: Partials, values: Array, block: Sequence[range], cells: Sequen
     values = values[tuple(box)]
     for number, windows in repeated.items():
         values = values.take(windows, number)
-    return values
+    return np.asarray(values)

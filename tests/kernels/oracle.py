@@ -5,6 +5,7 @@ Every result is float64, with NaN for missing. Options are those of `pool`.
 
 import math
 from collections import Counter
+from itertools import accumulate, product
 from typing import NamedTuple
 
 import numpy as np
@@ -19,12 +20,23 @@ class Cell(NamedTuple):
     missing: bool
 
 
+class Lengths(NamedTuple):
+    """A window's side, for runs of so many cells."""
+
+    of_each: list
+
+
 def pair(value):
     return tuple(value) if isinstance(value, tuple | list) else (value, value)
 
 
 def axis_windows(n, window, stride, dilation, padding, mode, ceil_mode):
     """For each window along one axis, what each tap reads. Empty if no window fits."""
+    if window == "all" or isinstance(window, Lengths):
+        lengths = [n] if window == "all" else window.of_each
+        ends = accumulate(lengths)
+        return [list(range(end - length, end)) for end, length in zip(ends, lengths, strict=True)]
+    stride = stride or window
     span = (window - 1) * dilation + 1
     if padding in ("same", "same_lower"):
         total = max((math.ceil(n / stride) - 1) * stride + span - n, 0)
@@ -57,17 +69,15 @@ def windows(
     ceil_mode=False,
     **_,
 ):
-    """`axis_windows` of the rows and of the columns."""
-    options = window, window if stride is None else stride, dilation, padding, padding_mode
-    return [
-        axis_windows(n, *(pair(option)[axis] for option in options), ceil_mode)
-        for axis, n in enumerate(shape[-2:])
-    ]
+    """`axis_windows` of each pooled axis."""
+    count, options = len(pair(window)), (window, stride, dilation, padding, padding_mode)
+    options = [one if isinstance(one, tuple | list) else [one] * count for one in options]
+    return [axis_windows(*own, ceil_mode) for own in zip(shape[-count:], *options, strict=True)]
 
 
 def result_shape(shape, **options):
-    rows, columns = windows(shape, **options)
-    return (*shape[:-2], len(rows), len(columns))
+    axes = windows(shape, **options)
+    return (*shape[: -len(axes)], *map(len, axes))
 
 
 def _cells_by_window(x, *, padding_value=0, nodata=None, weights=None, **options):
@@ -76,23 +86,21 @@ def _cells_by_window(x, *, padding_value=0, nodata=None, weights=None, **options
         limits = np.finfo(x.dtype) if x.dtype.kind == "f" else np.iinfo(x.dtype)
         padding_value = limits.min if padding_value == "lowest" else limits.max
     weights = np.broadcast_to(1.0 if weights is None else weights, x.shape)
-    rows, columns = windows(x.shape, **options)
+    axes = windows(x.shape, **options)
 
     def cell(index, value, weight):
         return Cell(index, float(value), float(weight), math.isnan(value) or value == nodata)
 
-    for *lead, i, j in np.ndindex(*x.shape[:-2], len(rows), len(columns)):
-        cells = []
-        for row in rows[i]:
-            for column in columns[j]:
-                if CLIPPED in (row, column):
-                    continue
-                if CONSTANT in (row, column):
-                    cells.append(cell(None, x.dtype.type(padding_value), 1))
-                else:
-                    index = (*lead, row, column)
-                    cells.append(cell(index, x[index], weights[index]))
-        yield (*lead, i, j), cells
+    for result in np.ndindex(result_shape(x.shape, **options)):
+        lead, cells = result[: -len(axes)], []
+        for taps in product(*map(list.__getitem__, axes, result[-len(axes) :])):
+            if CLIPPED in taps:
+                continue
+            if CONSTANT in taps:
+                cells.append(cell(None, x.dtype.type(padding_value), 1))
+            else:
+                cells.append(cell((*lead, *taps), x[*lead, *taps], weights[*lead, *taps]))
+        yield result, cells
 
 
 def _valid_cells(cells, skipna, min_count):

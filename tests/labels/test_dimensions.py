@@ -46,7 +46,7 @@ def test_channels_last_in_python():
     with pytest.raises(PoolingError, match="set dims to 0,1"):
         pool(image, window=2)
     assert pool(image, window=2, dims=(0, 1)).shape == (8, 8, 3)
-    with pytest.raises(PoolingError, match="no two axes 0 and 3"):
+    with pytest.raises(PoolingError, match="no 2 axes 0, 3"):
         pool(image, window=2, dims=(0, 3))
 
 

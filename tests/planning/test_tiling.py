@@ -34,7 +34,9 @@ def tiling(
     if grad:
         incoming = xr.Dataset({"a": variable(expr.shape, grad, dims)})
         expr = operations.backward(source, incoming, request).computed["a"].expr
-    return Planner(Capacity(2, memory), ("y", "x"), blocks or {}, chunks or {}).tile(expr)
+    planner = Planner(Capacity(2, memory), ("y", "x"), blocks or {}, chunks or {})
+    planner.check_fit(found := planner.tile(expr, {}))
+    return found
 
 
 def test_batch_and_channel_are_cut_first():
@@ -106,7 +108,7 @@ def test_planning_takes_no_memory_for_the_cells_of_an_axis(shape, options):
 
 def test_a_large_cluster_gets_larger_blocks():
     expr = tiling((4096, 4, 2048, 2048), (1, 1, 2048, 2048)).grid
-    found = Planner(Capacity(100, GIB), ("y", "x"), {}, {}).tile(expr)
+    found = Planner(Capacity(100, GIB), ("y", "x"), {}, {}).tile(expr, {})
     assert found.stored // found.count == 128 * 2**20
 
 

@@ -30,7 +30,8 @@ def time_name(dataset: xr.Dataset, dim: Hashable) -> Hashable | None:
     """The variable that dates the cells along a dimension, if one does."""
     names: list[Hashable] = [dim] if dim in dataset.variables else list(dataset.variables)
     dated = [n for n in names if dataset.variables[n].dims == (dim,) and _is_dated(dataset, n)]
-    return next(iter([name for name in dated if "time" in str(name).lower()] or dated), None)
+    dated.sort(key=lambda name: "time" not in str(name).lower())
+    return dated[0] if dated else None
 
 
 def only_time_dim(dataset: xr.Dataset, among: Any, needed_by: str) -> Hashable:

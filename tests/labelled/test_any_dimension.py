@@ -1,0 +1,142 @@
+"""Any dimensions, with any kinds of window and any chunking, against the oracle."""
+
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import NamedTuple
+
+import numpy as np
+import pytest
+import xarray as xr
+from hypothesis import given
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose
+
+import xpool
+from tests.kernels import oracle
+from tests.kernels.cases import DIFFERENTIABLE, MODES, REDUCTIONS, WEIGHTED, examples
+from tests.running import run
+from tests.samples import assert_same_bits
+from xpool.operations import windows
+from xpool_kernels import streaming
+
+pytestmark = pytest.mark.filterwarnings("ignore:'time' covers only part")
+DIMS = ("time", "level", "lat", "lon")
+DEFAULTS = {"stride": None, "dilation": 1, "padding": 0, "padding_mode": "clipped"}
+
+
+@pytest.fixture(autouse=True)
+def small_parts(monkeypatch):
+    """So that a few cells take the ways of large arrays."""
+    for name, size in {"_LARGE_MAP": 6, "_MAP_PART": 2, "_PART": 3, "_MERGED_AT_ONCE": 2}.items():
+        monkeypatch.setattr(streaming, name, size)
+    monkeypatch.setattr(windows, "_SHORT_ROW", 3)
+
+
+class Case(NamedTuple):
+    x: xr.DataArray
+    options: dict
+    order: tuple
+    """The dimensions, with the pooled ones last."""
+    plain: dict
+    """The oracle's options."""
+    chunks: dict
+    rng: np.random.Generator
+
+
+@st.composite
+def sides(draw, dim, size, modes):
+    """The options along one dimension."""
+    kind = draw(st.sampled_from(["all", "tiles", "sliding", *["1D"] * 2 * (dim == "time")]))
+    if kind in ("all", "1D"):
+        return {"window": kind}
+    own = {"window": draw(st.integers(1, min(size, 5 if kind == "tiles" else 3)))}
+    if kind == "sliding":
+        own |= {"stride": draw(st.integers(1, 3)), "dilation": draw(st.sampled_from([1, 1, 2]))}
+        own["padding"] = draw(st.just("same") | st.tuples(st.integers(2, 4), st.integers(0, 3)))
+        own["padding_mode"] = draw(st.sampled_from(modes))
+    return own
+
+
+@st.composite
+def cases(draw, reduction):
+    dims = draw(st.permutations(DIMS) | st.just(DIMS))[: draw(st.integers(1, 4))]
+    sizes = {dim: draw(st.integers(1, 14 if dim == "time" else 5)) for dim in dims}
+    rng = np.random.default_rng(draw(st.integers(0, 2**32)))
+    shape = tuple(sizes.values())
+    values = rng.choice([-1.1, 0.3, 0.7], shape) if draw(st.booleans()) else rng.normal(size=shape)
+    values[rng.random(shape) < draw(st.sampled_from([0, 0.1, 0.5]))] = np.nan
+    hours = rng.choice([1, 1, 2, 5, 20, 60], sizes.get("time", 1)).cumsum()
+    x = xr.DataArray(values, dims=dims, name="a")
+    if "time" in dims:
+        x = x.assign_coords(time=np.datetime64("2000-01-01", "ns") + hours.astype("m8[h]"))
+
+    pooled = draw(st.permutations(dims))[: draw(st.integers(1, len(dims)))]
+    weighted = reduction in WEIGHTED and draw(st.booleans())
+    modes = [mode for mode in MODES if not (weighted and mode == "constant")]
+    along = {dim: draw(sides(dim, sizes[dim], modes)) for dim in pooled}
+    keys = {key for own in along.values() for key in own}
+    options = {key: {d: own[key] for d, own in along.items() if key in own} for key in keys}
+    shared = {"ceil_mode": draw(st.booleans()), "skipna": draw(st.booleans())}
+    if "constant" in options.get("padding_mode", {}).values():
+        shared["padding_value"] = 0.3
+    if along.get("time") == {"window": "1D"}:
+        along["time"] = {"window": oracle.Lengths(np.bincount(hours // 24)[hours[0] // 24 :])}
+    plain = {key: [(DEFAULTS | along[dim])[key] for dim in pooled] for key in keys} | shared
+    order = (*(dim for dim in dims if dim not in pooled), *pooled)
+    if weighted:
+        weights = x.isel({dim: 0 for dim in dims[1:] if draw(st.booleans())}, drop=True)
+        options["weights"] = weights = weights.copy(data=rng.integers(0, 4, weights.shape) / 3)
+        plain["weights"] = weights.broadcast_like(x).transpose(*order).to_numpy()
+    chunks = {dim: draw(st.integers(1 + size // 4, size)) for dim, size in sizes.items()}
+    return Case(x, options | shared | {"dims": pooled}, order, plain, chunks, rng)
+
+
+def check(case, reduction, engine):
+    x, options, order = case.x, case.options | {"engine": engine}, case.order
+    cells, lazy = x.transpose(*order).to_numpy(), x.chunk(case.chunks)
+    result = xpool.pool(x, reduction, **options)
+    expected = oracle.pool(cells, reduction, **case.plain)
+    expected = expected % 360 if reduction == "circmean" else expected
+    assert_allclose(result.transpose(*order), expected, 1e-11, 1e-11)
+    assert_same_bits(xpool.pool(lazy, reduction, **options).compute(scheduler="sync"), result)
+    if reduction in DIFFERENTIABLE:
+        grad = result.copy(data=case.rng.normal(size=result.shape))
+        gradient = xpool.pool_backward(x, grad, reduction, **options)
+        incoming = grad.transpose(*order).to_numpy()
+        expected = oracle.pool_backward(cells, incoming, reduction, **case.plain)
+        assert_allclose(gradient.transpose(*order), expected, 1e-9, 1e-11)
+        in_blocks = xpool.pool_backward(lazy, grad, reduction, **options)
+        assert_same_bits(in_blocks.compute(scheduler="sync"), gradient)
+
+
+@pytest.mark.parametrize("reduction", REDUCTIONS)
+@examples(20)
+@given(data=st.data())
+def test_against_the_oracle(reduction, data):
+    check(data.draw(cases(reduction)), reduction, "numpy")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("reduction", ["mean", "max", "std", "median"])
+@examples(25)
+@given(data=st.data())
+def test_compiled_against_the_oracle(reduction, data):
+    check(data.draw(cases(reduction)), reduction, "numba")
+
+
+@pytest.mark.parametrize("reduction", ["std", "max", "median"])
+@examples(8)
+@given(data=st.data())
+def test_a_job_has_the_same_bits(reduction, data):
+    case = data.draw(cases(reduction))
+    options = {key: one for key, one in case.options.items() if key != "weights"}
+    expected = xpool.pool(case.x, reduction, engine="numpy", **options)
+    with TemporaryDirectory() as name:
+        case.x.to_dataset().to_zarr(source := Path(name, "in.zarr"))
+        options |= {"reduction": reduction, "chunks": case.chunks}
+        assert_same_bits(run(source, result := Path(name, "out.zarr"), **options).a, expected)
+        if reduction in DIFFERENTIABLE:
+            found = run(source, Path(name, "back.zarr"), "backward", grad=str(result), **options)
+            del options["chunks"]
+            gradient = xpool.pool_backward(case.x, expected, engine="numpy", **options)
+            assert_same_bits(found.a, gradient)
