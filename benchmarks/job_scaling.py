@@ -58,9 +58,9 @@ def one_plane(data: Path) -> None:
             stored = sum(
                 one.stat().st_size for s in stores for one in (data / s).rglob("*") if one.is_file()
             )
-            before, start = _bytes_read(workers), time.perf_counter()
+            before, start = bytes_read(workers), time.perf_counter()
             on.run(process, **inputs)
-            seconds, read = time.perf_counter() - start, _bytes_read(workers) - before
+            seconds, read = time.perf_counter() - start, bytes_read(workers) - before
             spilled = on.dask.run(lambda dask_worker: dask_worker.data.spilled_total.disk)
             row(
                 process,
@@ -143,7 +143,7 @@ def _timed(action: partial) -> float:
     return time.perf_counter() - start
 
 
-def _bytes_read(processes: list[psutil.Process]) -> int:
+def bytes_read(processes: list[psutil.Process]) -> int:
     return sum(one.io_counters().read_chars for one in processes)
 
 

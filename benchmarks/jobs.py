@@ -12,11 +12,15 @@ from pathlib import Path
 
 import job_scaling
 import job_speed
+import job_time
 
 SECTIONS = [
     job_speed.forward,
     job_speed.backward,
     job_speed.files,
+    job_time.along_time,
+    job_time.more_steps,
+    job_time.chunked_along_time,
     job_scaling.data_size,
     job_scaling.one_plane,
     job_scaling.workers,

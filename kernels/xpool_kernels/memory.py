@@ -7,7 +7,7 @@ from xpool_kernels.allocation import LANES
 from xpool_kernels.dtypes import FLOAT32, FLOAT64, DType
 from xpool_kernels.merged_gradients import GRADIENT_CELLS
 from xpool_kernels.numpy_engine.bands import BAND_CELLS
-from xpool_kernels.partials import Partials
+from xpool_kernels.partials import MOST_CELLS, Partials
 from xpool_kernels.pooling import Pooling
 from xpool_kernels.run import SLAB_CELLS
 from xpool_kernels.sorting import sorts_singly
@@ -16,7 +16,9 @@ from xpool_kernels.sorting import sorts_singly
 _FLOAT64_STEP = 6 * FLOAT64.itemsize
 
 
-def partial_bytes(partials: Partials, cells: int, windows: int, *, merges: bool) -> int:
+def partial_bytes(
+    partials: Partials, cells: int, windows: int, *, merges: bool, reordered: bool
+) -> int:
     """For ``partial``, or for ``merge`` with so many records as its cells. With the result."""
     pooling, record = partials.pooling, partials.dtype.itemsize
     # Cells may be masked or reordered, each in a copy. Squares take float64 copies as well.
@@ -26,7 +28,10 @@ def partial_bytes(partials: Partials, cells: int, windows: int, *, merges: bool)
         per_cell += 2 * FLOAT64.itemsize
     # Each field is copied out, and records that overflow are copied at another scale.
     per_cell += record + _FLOAT64_STEP if merges else _transform_bytes(pooling)
-    return per_cell * cells + 4 * record * windows
+    is_copied = merges or reordered or partials.copies_cells
+    at_once = min(cells, max(MOST_CELLS, 2 * cells // windows)) if is_copied else 0
+    # The engines' tables take a few numbers for each row, and rows may be short.
+    return per_cell * at_once + cells // 8 + 4 * record * windows
 
 
 def gradient_bytes(cells: int, windows: int) -> int:

@@ -31,7 +31,7 @@ Fields: TypeAlias = dict[str, Any]
 HALVINGS = np.array(SCALES)
 _NOWHERE = np.iinfo(INT64).max
 # Up to this size a block is one step, and so its result is not copied.
-_MOST_CELLS = 2**24
+MOST_CELLS = 2**24
 
 
 class Partials:
@@ -62,8 +62,25 @@ class Partials:
         scale = [("scale", np.dtype("uint8"))] if self._may_overflow else []
         self.dtype = np.dtype([*self._fields.items(), *scale], align=True)
 
+    @property
+    def copies_cells(self) -> bool:
+        """False if the engines alone make the partial results, from cells where they lie."""
+        pooling, statistic = self.pooling, self._statistic
+        is_exact = statistic.tally == "total" and is_integer(self.dtype["total"])
+        is_changed = pooling.reduction.transform is not None or statistic.degree > 1 or is_exact
+        is_converted = self.source_type != pooling.cell_type or self.source_type.kind == "c"
+        return (
+            is_changed
+            or is_converted
+            or self._may_overflow
+            or pooling.weighted
+            or "place" in self._fields
+        )
+
     def partial(self, x: Array, weights: Array | None, cuts: Cuts) -> Array:
         """The records of windows of cells."""
+        if x.flags.c_contiguous and not self.copies_cells:
+            return self._partial(x, weights, cuts)
 
         def step(box: Box, cuts: Cuts) -> Array:
             return self._partial(x[box], None if weights is None else part_of(weights, box), cuts)
@@ -268,7 +285,7 @@ def _result_shape(shape: tuple[int, ...], cuts: Cuts) -> tuple[int, ...]:
 
 
 def _by_windows(compute: Callable[[Box, Cuts], Array], shape: tuple[int, ...], cuts: Cuts) -> Array:
-    """``compute`` gets boxes of whole windows, small enough that a stop is soon obeyed."""
+    """``compute`` gets boxes of whole windows, which keep copies small and a stop near."""
 
     def of_windows(box: Box) -> Array:
         parts, cells = [], [*box[: -len(cuts)]]
@@ -279,9 +296,10 @@ def _by_windows(compute: Callable[[Box, Cuts], Array], shape: tuple[int, ...], c
             cells.append(slice(first, first + part.size))
         return compute(tuple(cells), parts)
 
-    window = prod(cut.axis.window for cut in cuts)
-    step = STEP_CELLS // window if prod(shape) > _MOST_CELLS else _MOST_CELLS
-    return in_steps(of_windows, _result_shape(shape, cuts), step)
+    counts = _result_shape(shape, cuts)
+    if prod(shape) <= MOST_CELLS:
+        return compute(tuple(slice(0, size) for size in shape), cuts)
+    return in_steps(of_windows, counts, STEP_CELLS // prod(cut.axis.window for cut in cuts))
 
 
 def _at_each_cell(values: Array, cuts: Cuts) -> Array:

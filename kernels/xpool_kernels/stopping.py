@@ -69,6 +69,10 @@ def current_stop() -> Stop:
     return _CURRENT.get()
 
 
+def can_be_stopped() -> bool:
+    return current_stop() is not _NEVER
+
+
 def until_stopped(items: Iterable[_T]) -> Iterator[_T]:
     check = current_stop().check
     for item in items:
@@ -87,7 +91,7 @@ def boxes(shape: Sequence[int], cells: int) -> Iterator[Box]:
 
 def in_steps(compute: Callable[[Box], Array], shape: Sequence[int], cells: int) -> Array:
     """An array, from a function that gives any box of it. A box has at most so many cells."""
-    if prod(shape) <= max(cells, 1) or current_stop() is _NEVER:
+    if prod(shape) <= max(cells, 1):
         return compute(tuple(slice(0, size) for size in shape))
     out = None
     for box in until_stopped(boxes(shape, cells)):
@@ -102,7 +106,7 @@ def cell_by_cell(
     function: Callable[..., Array], first: Array, *others: Array | None, cells: int = STEP_CELLS
 ) -> Array:
     """A function of each cell, in steps. The other arrays broadcast against the first."""
-    if first.size <= cells:
+    if first.size <= cells or not can_be_stopped():
         return function(first, *others)
 
     def compute(box: Box) -> Array:

@@ -5,6 +5,7 @@ import signal
 import subprocess
 import time
 
+import numpy as np
 import psutil
 import pytest
 import xarray as xr
@@ -119,3 +120,27 @@ def test_an_interrupted_command_carries_on(tmp_path, number):
     expected = xpool.pool(source, window=2, engine="numpy").sst
     assert_same_bits(xr.open_zarr(tmp_path / "out.zarr", chunks=None).sst, expected)
     assert leftovers(tmp_path) == []
+
+
+@pytest.mark.slow
+def test_a_job_that_is_killed_while_it_merges_resumes_to_the_same_bits(data, blocks):
+    values = np.random.default_rng(0).normal(size=(2000, 3, 4))
+    source = xr.Dataset({"slow": (("time", "lat", "lon"), values)})
+    source.to_zarr(data / "series.zarr")
+    options = {"window": {"time": "all"}, "reduction": "std", "engine": "numpy"}
+    inputs = {"source": "series.zarr", "chunks": {"time": 480, "lat": 1, "lon": 1}, **options}
+    with serving(data, "--workers", 1) as service:
+        plan = service.http.post("/plans", json={"inputs": inputs}).json()
+        # Five blocks for each cell read the source, and the rest merge.
+        reading = 5 * values[0].size
+        assert plan["blocks"] >= reading + values[0].size
+        job = service.submit(**inputs, target="out.zarr")
+        until(lambda: len(blocks()) >= reading + 3)
+        kill(service.process)
+    assert len(blocks()) < plan["blocks"]
+    assert not (data / "out.zarr").exists()
+
+    with serving(data, "--workers", 2) as service:
+        assert service.wait(job)["status"] == "successful"
+    assert_same_bits(xr.open_zarr(data / "out.zarr").slow, xpool.pool(source, **options).slow)
+    assert len(blocks()) <= plan["blocks"] + IN_FLIGHT

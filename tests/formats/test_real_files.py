@@ -136,3 +136,28 @@ def test_staggered_winds_are_named(job, capsys):
     warnings = capsys.readouterr().err
     assert "'U'" in warnings
     assert "'V'" in warnings
+
+
+def test_seasons_of_a_360_day_calendar(job, capsys):
+    result = load(job("tos_O1_2001-2002.nc", window={"time": "QS-DEC", "lat": 2, "lon": 2}))
+    assert result.tos.shape == (9, 85, 90)
+    assert missing_and_mean(result.tos) == (19035, 286.6800911)
+    assert str(result.time[0].item()) == "2000-12-01 00:00:00"
+    assert (
+        "first period (from 2000-12-01) and the last period (from 2002-12-01)"
+        in capsys.readouterr().err
+    )
+
+
+def test_the_area_mean_of_each_month(job):
+    result = load(job("tos_O1_2001-2002.nc", window="all", weights="area"))
+    assert result.tos.shape == (24, 1, 1)
+    assert_allclose(result.tos[:2, 0, 0], [291.2898750, 291.4785097], 1e-6)
+    assert_allclose([*result.lat_bnds[0], *result.lon_bnds[0]], [-80, 90, 0, 360])
+
+
+def test_sums_over_six_hours(job):
+    result = load(job("test_stageiv_xyt.nc", "out.nc", window={"time": "6h"}, reduction="sum"))
+    rain = result[FILES["test_stageiv_xyt.nc"][0]]
+    assert (rain.shape, result.time[0]) == ((4, 118, 87), np.datetime64("2018-09-13T18"))
+    assert_allclose([rain.astype(float).mean(), rain.max()], [23.8223008, 374.51998], 1e-6)

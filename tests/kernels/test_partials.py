@@ -8,7 +8,6 @@ from tests.kernels.cases import REDUCTIONS, each_reduction
 from xpool_kernels import partials, pool
 from xpool_kernels.blocks import whole_cut
 from xpool_kernels.partials import Partials
-from xpool_kernels.stopping import Stop
 from xpool_kernels.window import tiled
 
 RNG = np.random.default_rng(0)
@@ -45,10 +44,9 @@ def test_steps_change_no_bit(monkeypatch):
         return kernels.finish(kernels.merge(records, cuts((6, 7), (2, 3))))
 
     whole = result()
-    monkeypatch.setattr(partials, "_MOST_CELLS", 1)
+    monkeypatch.setattr(partials, "MOST_CELLS", 1)
     monkeypatch.setattr(partials, "STEP_CELLS", 12)
-    with Stop().obeyed():
-        blockwise.assert_same_bits(result(), whole)
+    blockwise.assert_same_bits(result(), whole)
 
 
 @pytest.mark.parametrize("reduction", ["median", "mode"])

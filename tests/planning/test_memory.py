@@ -17,6 +17,7 @@ pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="reads Linux's /
 
 SIDE = 5000
 OVERLAP = {"window": 3, "stride": 2, "padding": 1}
+WHOLE = {"window": {"time": "all"}, "stride": None, "padding": 0}
 slow = pytest.mark.slow
 
 
@@ -38,6 +39,8 @@ def files(tmp_path_factory):
     write("packed", plane, np.nan_to_num(values * 999).astype("int16"), packing)
     write("bytes", plane, np.nan_to_num(values * 200).astype("uint8"), {"_FillValue": 0})
     write("last", (*plane, "band"), values.reshape(2500, 2500, 4), chunks=(500, 500, 4))
+    write("hours", ("time", *plane), values.reshape(100, 500, 500), chunks=(1, 500, 500))
+    write("mean", ("time", *plane), np.ones((1, 500, 500), "float32"))
     xr.Dataset({"a": (plane, values)}).to_netcdf(folder / "plain.nc")
     return folder
 
@@ -67,6 +70,15 @@ def measure(files):
             pytest.param(*case, marks=slow)
             for case in [
                 ("plain.nc", {}),
+                ("plain.zarr", WHOLE | {"window": "all"}),
+                ("hours.zarr", WHOLE),
+                ("hours.zarr", WHOLE | {"engine": "numpy"}),
+                ("hours.zarr", WHOLE | {"reduction": "std"}),
+                ("hours.zarr", WHOLE | {"reduction": "median"}),
+                ("hours.zarr", WHOLE | {"reduction": "max", "grad": "mean.zarr"}),
+                ("hours.zarr", WHOLE | {"window": {"time": 24}}),
+                ("hours.zarr", {"window": {"time": 9}}),
+                ("hours.zarr", {"window": [3, 3, 3]}),
                 ("last.zarr", {"dims": ["y", "x"]}),
                 ("packed.zarr", {"reduction": "max"}),
                 ("packed.zarr", {"reduction": "std", "grad": "grad.zarr"}),

@@ -9,7 +9,7 @@ import xarray as xr
 
 from xpool.graph.expr import Expr, Footprint, Region, join, region_sizes, sizes_of
 from xpool_kernels.dtypes import Array
-from xpool_kernels.stopping import current_stop, in_steps
+from xpool_kernels.stopping import can_be_stopped, current_stop, in_steps
 
 # NumPy cannot be interrupted, so an expression that needs more is computed in steps.
 _MOST_WORKING_BYTES = 2**29
@@ -61,7 +61,7 @@ def evaluate(expr: Expr, region: Region) -> Array:
 
 
 def _steps(expr: Expr, region: Region) -> int:
-    if expr.checks_for_stop:
+    if expr.checks_for_stop or not can_be_stopped():
         return 1
     inputs = [sizes_of(footprint) for _, footprint in expr.reads(region)]
     return expr.working_bytes(region_sizes(region), inputs) // _MOST_WORKING_BYTES + 1

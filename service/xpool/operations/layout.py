@@ -9,6 +9,7 @@ import xarray as xr
 
 from xpool.graph.expr import Expr
 from xpool.labels.attributes import Attributes
+from xpool.labels.centres import Axes
 from xpool.labels.dims import PooledDims, RasterDims
 from xpool.labels.references import claims, without_dangling
 from xpool.labels.roles import find_bounds
@@ -32,8 +33,8 @@ class ResultLayout:
 
     dims: PooledDims
     raster: RasterDims | None
-    pooled_dims: Collection[Hashable]
-    """``dims``, and those of any array that is pooled along its own."""
+    axes: Axes
+    """Along ``dims``, and along those of any array that is pooled along its own."""
     reductions: Mapping[Hashable, str]
     """Of the pooled variables, without coordinates that are pooled like data."""
     ready: xr.Dataset
@@ -76,10 +77,14 @@ class ResultLayout:
             name: replace(one, **relabelled(name, one.attrs, one.encoding))
             for name, one in computed.items()
         }
-        grid = selection.dims, selection.raster, list(selection.axes)
+        grid = selection.dims, selection.raster, selection.axes
         return cls(
             *grid, selection.reductions, ready, computed, order, frozenset(source.coords), warnings
         )
+
+    @property
+    def map_dims(self) -> set[Hashable]:
+        return {*(self.raster or ()), *(dim for dim in self.axes if dim not in self.dims)}
 
     def with_placeholders(self) -> xr.Dataset:
         """The result with empty Dask arrays for what is still to be computed."""

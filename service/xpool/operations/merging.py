@@ -44,7 +44,8 @@ class Merged(KernelCall):
 
     def working_bytes(self, own: Sizes, inputs: Sequence[Sizes]) -> int:
         cells, merges = prod(inputs[0].values()), bool(self.inputs[0].dtype.names)
-        return partial_bytes(self.partials, cells, prod(own.values()), merges=merges)
+        flags = {"merges": merges, "reordered": self.inputs[0].dims != self._kernel_order}
+        return partial_bytes(self.partials, cells, prod(own.values()), **flags)
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)

@@ -70,7 +70,7 @@ def _variable(
         blocks=count_blocks(final.expr, block) if is_pyramid else sum(one.count for one in tilings),
         sweeps=len(outputs),
         block=_named(block),
-        halo={str(d): halo(tiling, d) for d in layout.pooled_dims if is_cut and d in block},
+        halo={str(d): halo(tiling, d) for d in layout.axes if is_cut and d in block},
         chunks=_named(final.chunk),
         memory_per_block=max(one.tiling.memory for _, one in outputs),
         stored_bytes=max(one.tiling.stored for _, one in outputs) if final.level == 0 else 0,

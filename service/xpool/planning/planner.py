@@ -3,10 +3,12 @@
 from collections.abc import Collection, Hashable, Mapping
 from dataclasses import dataclass, field
 from functools import partial
+from typing import Self
 
 from dask.utils import format_bytes
 
 from xpool.graph.expr import Expr, Sizes
+from xpool.operations import ResultLayout
 from xpool.planning.chunks import split_block
 from xpool.planning.costs import Costs
 from xpool.planning.search import Search
@@ -21,18 +23,31 @@ class Planner:
 
     capacity: Capacity
     plane: Collection[Hashable]
-    """The pooled dimensions, which are cut last."""
+    """The dimensions that blocks are cut along last."""
     blocks: Sizes = field(default_factory=dict)
     chunks: Sizes = field(default_factory=dict)
     """The user's wishes, for any dimensions: blocks in source cells, and the result's chunks."""
     is_roomy: bool = False
+    long_chunks: Collection[Hashable] | None = None
+    """Those that chunks are cut along last, if they are others."""
+
+    @classmethod
+    def of(cls, layout: ResultLayout, capacity: Capacity, blocks: Sizes, chunks: Sizes) -> Self:
+        """Cutting between windows of time that do not overlap is as good as cutting a batch."""
+        maps = layout.map_dims
+        plane = [dim for dim, axis in layout.axes.items() if dim in maps or not axis.tiles]
+        return cls(capacity, plane, blocks, chunks, long_chunks=maps)
 
     def tile(self, expr: Expr, staged: Mapping[Expr, Tiling]) -> Tiling:
         if 0 in expr.shape:
             ones = dict.fromkeys(expr.dims, 1)
             return Tiling(expr, ones, ones)
         wished, chunks = self.wished(expr), {one: own.chunk for one, own in staged.items()}
-        costs = Costs(expr, partial(split_block, expr, self.plane, wished=wished), staged=chunks)
+        costs = Costs(
+            expr,
+            partial(split_block, expr, self.long_chunks or self.plane, wished=wished),
+            staged=chunks,
+        )
         return self.search(costs, wished)
 
     def wished(self, expr: Expr) -> Sizes:

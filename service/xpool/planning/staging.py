@@ -48,7 +48,10 @@ class StagingPlanner:
         return self._chains[expr]
 
     def _options(self, expr: Expr, planner: Planner) -> Iterator[_Chain]:
-        inner, kernel = replace(planner, chunks={}), _under_maps(expr)
+        kernel = _under_maps(expr)
+        # What the kernel reads together is best stored together.
+        pooled = [dim for dim, size in kernel.sizes.items() if kernel.strides.get(dim, 1) > 1]
+        inner = replace(planner, chunks={}, long_chunks=pooled)
         below = dict.fromkeys(_stageable(kernel))
         stored = {one: own for first in below for one, own in self._best(first, inner).items()}
         earlier = {one: own for one, own in stored.items() if one not in below}
@@ -57,19 +60,20 @@ class StagingPlanner:
         if below:
             yield {**stored, expr: (tiling := planner.tile(expr, stored))}
         is_wasteful = tiling.decoded > _WASTEFUL_RATIO * tiling.stored
-        if kernel.may_be_staged and (is_wasteful or tiling.memory > planner.capacity.memory):
+        can_copy = kernel.may_be_staged and kernel.inputs[0] not in stored
+        if can_copy and (is_wasteful or tiling.memory > planner.capacity.memory):
             yield self._with_copy(expr, kernel, planner, stored)
 
     def _with_copy(self, expr: Expr, kernel: Expr, planner: Planner, stored: _Chain) -> _Chain:
         """The kernel's input is stored in chunks that suit both its own blocks and the kernel's."""
         source, roomy = kernel.inputs[0], replace(planner, is_roomy=True)
-        earlier = {one: own for one, own in stored.items() if one is not source}
         ones = dict.fromkeys(source.dims, 1)
-        ideal = roomy.tile(expr, {**earlier, source: Tiling(source, ones, ones)})
+        ideal = roomy.tile(expr, {**stored, source: Tiling(source, ones, ones)})
         needed: Sizes = sizes_of(next(kernel.reads(middle(expr, ideal.block)))[1])
-        written = replace(roomy, chunks={}).tile(source, earlier).block
+        writer = replace(roomy, blocks={}, chunks={})
+        written = writer.tile(source, stored).block
         chunks = {dim: min(size, written[dim]) for dim, size in needed.items()}
-        copied = {**earlier, source: replace(roomy, chunks=chunks).tile(source, earlier)}
+        copied = {**stored, source: replace(writer, chunks=chunks).tile(source, stored)}
         return {**copied, expr: roomy.tile(expr, copied)}
 
     def _price(self, chain: _Chain) -> tuple[int, float, float]:

@@ -117,7 +117,7 @@ def plan_tasks(
     warnings = [*layouts[0].warnings, *writer.check(), *levels.warnings]
     blocks = _by_dim("chunks", inputs.chunks, source)
     chunks = _by_dim("target_chunks", inputs.target_chunks, source)
-    planner = Planner(capacity, layouts[0].pooled_dims, blocks, chunks)
+    planner = Planner.of(layouts[0], capacity, blocks, chunks)
     stages = defaultdict(list)
     for name in filter(writer.holds, layouts[0].computed):
         with about(name):
