@@ -53,6 +53,7 @@ def folder(tmp_path, monkeypatch):
         "docs/recipes.md",
         "docs/python.md",
         "docs/kernels.md",
+        "docs/windows.md",
         pytest.param("docs/pyramids.md", marks=pytest.mark.slow),
     ],
 )

@@ -8,7 +8,7 @@ import pytest
 import xarray as xr
 from numpy.testing import assert_array_equal
 
-from tests.labelled.helpers import by_two, globe, pool, ramp
+from tests.labelled.helpers import by_two, globe, pool, pool_backward, ramp
 from xpool import PoolingError
 
 
@@ -144,3 +144,70 @@ def test_importing_xpool_leaves_the_server_out():
     modules = subprocess.check_output([sys.executable, "-c", code], text=True).split()
     assert "xpool.labelled.pooling" in modules
     assert not {"fastapi", "uvicorn", "xpool.server"} & set(modules)
+
+
+@pytest.fixture
+def months():
+    """Variables with some of the dimensions each."""
+    sst = ramp(time=4, lat=4, lon=6)
+    area = xr.ones_like(sst[0]).assign_attrs(standard_name="cell_area")
+    variables = {"co2": ramp(time=4), "land": sst[0], "zonal": sst[..., 0], "area": area}
+    variables["rdx"] = xr.ones_like(variables["co2"])
+    sst.attrs["cell_measures"] = "area: area"
+    time = xr.date_range("2001-01-01", periods=4, freq="MS")
+    return xr.Dataset({"sst": sst, **variables}, {"time": time})
+
+
+def test_a_variable_is_pooled_along_the_dimensions_that_it_has(months):
+    with pytest.warns(UserWarning, match="'zonal' .not along both 'lat' and 'lon'"):
+        result = pool(months, window={"time": "2MS", "lat": 2, "lon": 2}, min_count=8)
+    assert result.co2.to_numpy().tolist() == [0.5, 2.5]
+    assert result.rdx.to_numpy().tolist() == [0.5, 0.5]
+    xr.testing.assert_equal(result.land, pool(months.land, window=2))
+    assert (result.area == 4).all()
+    assert result.co2.attrs["cell_methods"] == "time: mean"
+
+
+def test_pooling_time_leaves_maps_as_they_are(months):
+    result = pool(months, "max", window={"time": "all"})
+    xr.testing.assert_identical(result.area, months.area)
+    assert result.sst.attrs["cell_measures"] == "area: area"
+    assert result.zonal.shape == (1, 4)
+
+
+def test_cell_areas_that_change_are_not_summed_over_time(months):
+    months["area"] = months.area.expand_dims(time=4)
+    assert (pool(months, window={"time": 2}).area == 1).all()
+    with pytest.warns(UserWarning, match="'area' .cell measures that change"):
+        assert "area" not in pool(months[["sst", "area"]], window=(2, 2, 2))
+
+
+def test_a_window_of_one_cell_is_no_cell_method(months):
+    result = pool(months, "sum", window=(2, 1), dims=("time", "lat"))
+    assert result.sst.attrs["cell_methods"] == "time: sum"
+    assert result.co2.to_numpy().tolist() == [1, 5]
+
+
+def test_a_map_has_the_order_of_rows_and_columns():
+    ties = xr.ones_like(ramp(lon=2, time=2, lat=2))
+    ties[0, 0, 0] = 0
+    window = {"lon": 2, "lat": 2, "time": 2}
+    gradient = pool_backward(ties, np.ones((1, 1, 1)), "max", window=window)
+    assert gradient.isel(time=0, lat=0, lon=1) == gradient.sum() == 1
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"window": {"depth": 2}}, "names 'depth', but the dimensions are 'time', 'lat', 'lon'"),
+        ({"window": {}}, "window is empty"),
+        ({"window": {"time": 2}, "stride": {"lat": 1}}, "pooled dimensions are 'time'"),
+        ({"window": {"time": 2}, "dims": ["time", "lat"]}, "Give each of them a window"),
+        ({"window": {"lat": "1D"}}, "'lat' is not time"),
+        ({"window": (2,)}, "could mean several"),
+        ({"window": (2, 2, 2), "dims": ["lat", "lon"]}, "one value or a pair along 'lat', 'lon'"),
+    ],
+)
+def test_refusals_of_dimensions(months, options, message):
+    with pytest.raises(PoolingError, match=message):
+        pool(months, **options)

@@ -15,7 +15,7 @@ from rasterio.rpc import RPC
 
 from xpool.graph.evaluator import evaluate
 from xpool.labels.decoding import as_floats
-from xpool.labels.dims import RasterDims
+from xpool.labels.dims import RasterDims, axis_of
 from xpool.labels.fills import numbers
 from xpool.labels.georeferencing import metres_per_unit
 from xpool.labels.references import named_by
@@ -46,6 +46,9 @@ def find_grid(dataset: xr.Dataset, layer: xr.DataArray) -> dict[str, Any]:
     transform = Affine.from_gdal(*map(float, stated.split())) if stated else None
     angles = [one for name, one in dataset.variables.items() if angle(name, one)]
 
+    others = {axis_of(dataset, dim) for dim in layer.dims[:-2]}
+    if (crs or transform) and others & {"Y", "X"} - {axis_of(dataset, y), axis_of(dataset, x)}:
+        raise _irregular(f"{str(y)!r} and {str(x)!r} are not its map's two dimensions")
     if transform is not None and (transform.b or transform.d):
         return {"crs": crs, "transform": transform}
     if points := _rio(mapping).get_gcps():

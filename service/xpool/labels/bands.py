@@ -12,6 +12,7 @@ from xpool.graph.expr import Expr, Footprint, Region, Sizes
 from xpool_kernels.dtypes import FLOAT32, Array, mean_type
 
 WHITE_IS_ZERO, PREMULTIPLIED = "white_is_zero", "premultiplied_alpha"
+BY_BAND = ("band_names", "band_units", "band_tags")
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)

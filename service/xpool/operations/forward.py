@@ -9,6 +9,7 @@ from xpool.errors import about
 from xpool.graph.evaluator import evaluate
 from xpool.graph.expr import Expr
 from xpool.labels import attributes
+from xpool.labels.bands import BY_BAND
 from xpool.labels.bounds import bounds
 from xpool.labels.centres import Axes, at_centres, pooled_layout
 from xpool.labels.decoding import as_floats, with_unsigned_flags
@@ -123,6 +124,8 @@ def _pooled(
         kept=kept,
         weight_units=weights.units if weights else None,
     )
+    if "band" in reduced and axes["band"].window > 1:
+        attrs = attributes.without(attrs, *BY_BAND, "color_interpretation")
     encoding = references(variable)
     if storage:
         attrs |= storage.attrs

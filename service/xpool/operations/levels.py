@@ -11,6 +11,7 @@ import xarray as xr
 from xpool.errors import listed
 from xpool.graph.expr import Expr
 from xpool.labels.dims import PooledDims
+from xpool.labels.georeferencing import raster_order
 from xpool.operations import Computed, Request, ResultLayout, forward
 from xpool.operations.merging import Merged, finished, merged
 from xpool.operations.pooled import Pooled
@@ -105,6 +106,9 @@ def pyramid_levels(dataset: xr.Dataset, request: PyramidRequest) -> Levels:
             f"{windows[-1] ** 2} cells. Lower it, or ask for more levels."
         )
     levels = [forward(dataset, replace(request, window=window)) for window in windows]
+    # The formats say of a pyramid's rows and columns that they shrink.
+    raster = raster_order(dataset, selection.dims, dataset.variables[next(iter(selection.planes))])
+    levels = [replace(level, raster=raster) for level in levels]
     computed, pooled = [dict(level.computed) for level in levels], {}
     for name in selection.reductions:
         pooled[name], shared = _sharing_inputs([one[name] for one in computed], factor)

@@ -10,9 +10,6 @@ from xpool.labels.centres import Axes
 from xpool.labels.dims import (
     PooledDims,
     RasterDims,
-    find_horizontal,
-    find_planes,
-    is_never_spatial,
     is_on_another_grid,
 )
 from xpool.labels.georeferencing import RasterAxes, growth, raster_order
@@ -20,11 +17,10 @@ from xpool.labels.kinds import MEASURES, Kind, find_kinds
 from xpool.labels.periods import Periods
 from xpool.labels.references import claims, formula_terms
 from xpool.labels.roles import angle, find_bounds, find_data, find_grid_mappings
-from xpool.labels.timeline import time_name
 from xpool.labels.times import holds_times, lacks_reduction
 from xpool.operations.choosing import check_exists, choose_reductions
 from xpool.operations.request import Request
-from xpool.operations.windows import asked_dims, place_windows
+from xpool.operations.windows import find_windows, place_windows
 from xpool_kernels import PoolingError
 from xpool_kernels.dtypes import is_poolable
 from xpool_kernels.reductions import REDUCTIONS
@@ -74,56 +70,46 @@ class Selection:
 
 def select(dataset: xr.Dataset, request: Request, *, backward: bool = False) -> Selection:
     asked = find_data(dataset) if request.variables is None else _asked(dataset, request.variables)
-    given = asked_dims(dataset, asked, request)
-    planes = find_planes(dataset, asked, given)
+    windows = find_windows(dataset, asked, request)
     image = request.format if request.format and request.format.is_image else None
     # An image has no room for the terms, and a gradient no use for them.
     takes_terms = not (backward or image)
     terms = formula_terms(dataset, labels_of(dataset, asked)) if takes_terms else []
     terms = [name for name in terms if name in dataset.data_vars and name not in asked]
 
-    dims = next(iter(planes.values()), tuple(given or ()))
-    axes, periods = place_windows(dataset, dims, request)
-    flat = dims if given is None else find_horizontal(dataset, asked, dims)
-    times = {dim for dim in dims if time_name(dataset, dim) is not None}
-    is_map = given is None or not any(dim in times or is_never_spatial(dim) for dim in flat)
-    pair = flat if is_map and {*flat} <= {*dims} else ()
-    kinds = find_kinds(dataset)
+    dims, axes, kinds = windows.dims, dict(windows.axes), find_kinds(dataset)
     pooled: dict[Hashable, PooledDims] = {}
     copied: list[Hashable] = []
     left_out: dict[Hashable, str] = {}
     # Many variables share their dimensions, and each look goes through all the labels.
-    layouts = {one.dims: one for one in dataset.variables.values()}
-    maps = {own for own, one in layouts.items() if pair and is_on_another_grid(dataset, one, pair)}
+    layouts = {one.dims: one for one in dataset.variables.values() if windows.inseparable}
+    maps = {
+        d for d, one in layouts.items() if is_on_another_grid(dataset, one, windows.inseparable)
+    }
     for name in (*asked, *terms):
-        variable, plane = dataset.variables[name], planes.get(name, dims)
-        own, both = tuple(d for d in plane if d in variable.dims), pair if plane == dims else plane
-        is_off_map = {*both}.isdisjoint(own) and variable.dims not in maps
-        if (
-            image
-            and not backward
-            and not {*(flat if plane == dims else plane)} & {*variable.dims}
-            and is_off_map
-        ):
+        variable, plane = dataset.variables[name], windows.planes.get(name, dims)
+        flat, pair = (windows.horizontal, windows.inseparable) if plane == dims else (plane, plane)
+        own = tuple(dim for dim in plane if dim in variable.dims)
+        is_map = variable.dims in maps or not {*pair}.isdisjoint(own)
+        if image and not (backward or is_map) and {*flat}.isdisjoint(variable.dims):
             left_out[name] = f"format {image.name} holds only planes, unlike zarr"
-        elif is_off_map and (not own or (both and _is_cell_size(name))):
+        elif not is_map and (not own or (pair and _is_cell_size(name))):
             copied.append(name)
-        elif not is_off_map and not {*both} <= {*own}:
-            left_out[name] = f"not along {_all_of(both)}"
-        elif kinds.get(name) is MEASURES and times & {*own} and {*own} - times:
+        elif is_map and not {*pair} <= {*own}:
+            left_out[name] = f"not along {_all_of(pair)}"
+        elif kinds.get(name) is MEASURES and windows.times & {*own} and {*own} - windows.times:
             left_out[name] = "cell measures that change with time, which needs a step of its own"
-        elif (reason := _obstacle(variable, backward)) or (
-            plane != dims and (reason := _misfit(dataset, plane, axes, request))
-        ):
+        elif reason := _obstacle(variable, backward):
             left_out[name] = reason
+        elif plane != dims and (misfit := _misfit(dataset, plane, axes, request)):
+            left_out[name] = misfit
         else:
             pooled[name] = own
             axes |= {} if plane == dims else place_windows(dataset, plane, request)[0]
 
     # Over time, a cell's area or volume is a value like any other.
-    kinds = {
-        n: k for n, k in kinds.items() if k is not MEASURES or times.isdisjoint(pooled.get(n, ()))
-    }
+    over_time = {name for name, own in pooled.items() if windows.times.intersection(own)}
+    kinds = {n: kind for n, kind in kinds.items() if kind is not MEASURES or n not in over_time}
     reductions, assumed, doubts = choose_reductions(dataset, list(pooled), terms, kinds, request)
     fixed = [name for name in assumed if not REDUCTIONS[reductions[name]].has_gradient]
     if backward and len(fixed) < len(pooled):
@@ -139,20 +125,17 @@ def select(dataset: xr.Dataset, request: Request, *, backward: bool = False) -> 
         raise PoolingError(
             f"No variable holds numbers along {_all_of(dims)}. Choose other variables or dims."
         )
-    if not any(
-        {*own} <= {*dims} and planes.get(name, dims) == dims for name, own in pooled.items()
-    ):
-        dims = flat = next(iter(pooled.values()))
-        flat = flat[-2:] if flat[1:] else ()
-    on_map = (one for n in (*pooled, *asked) if {*flat} <= {*(one := dataset.variables[n]).dims})
+    flat = windows.horizontal
+    if all(windows.planes.get(name, dims) != dims for name in pooled):
+        dims = next(iter(pooled.values()))
+        flat = dims[-2:] if dims[1:] else ()
+    on_map = [one for name in pooled if {*flat} <= {*(one := dataset.variables[name]).dims}]
     warnings = [f"Left out {one}." for one in _problems(left_out, left_out)] + doubts
     return Selection(
         dims=dims,
-        raster=raster_order(dataset, flat, first)
-        if flat and (first := next(on_map, None)) is not None
-        else None,
+        raster=raster_order(dataset, flat, on_map[0]) if flat and on_map else None,
         axes=axes,
-        periods=periods,
+        periods=windows.periods,
         horizontal={dim: axes.get(dim) or tiled(dataset.sizes[dim]) for dim in flat},
         planes=pooled,
         reductions={name: reductions[name] for name in pooled},
@@ -160,7 +143,8 @@ def select(dataset: xr.Dataset, request: Request, *, backward: bool = False) -> 
         assumed=assumed,
         copied=copied,
         labels=labels_of(dataset, [*pooled, *copied]),
-        warnings=warnings + [warning for one in periods.values() for warning in one.warnings],
+        warnings=warnings
+        + [warning for one in windows.periods.values() for warning in one.warnings],
     )
 
 

@@ -1,15 +1,23 @@
 """From a request's options, in any of their forms, to the windows along each dimension."""
 
 from collections.abc import Hashable, Mapping, Sequence
-from dataclasses import fields
+from dataclasses import dataclass, fields
 from typing import Any
 
 import xarray as xr
 
 from xpool.errors import listed
-from xpool.labels.dims import PooledDims, check_dims, in_cell_order
+from xpool.labels.dims import (
+    PooledDims,
+    check_dims,
+    find_horizontal,
+    find_planes,
+    in_cell_order,
+    is_never_spatial,
+    is_unnamed,
+)
 from xpool.labels.periods import Periods, find_periods, parse_period
-from xpool.labels.timeline import only_time_dim
+from xpool.labels.timeline import only_time_dim, time_name
 from xpool.operations.request import Request
 from xpool_kernels import PoolingError, checks
 from xpool_kernels.window import Axis, Geometry, is_whole
@@ -18,7 +26,36 @@ from xpool_kernels.window import Axis, Geometry, is_whole
 _SHORT_ROW = 16
 
 
-def asked_dims(
+@dataclass(frozen=True)
+class Windows:
+    """Where the windows lie in a dataset."""
+
+    dims: PooledDims
+    planes: Mapping[Hashable, PooledDims]
+    """The same for each variable, except in a file that names no dimensions."""
+    axes: dict[Hashable, Axis]
+    periods: Mapping[Hashable, Periods]
+    times: frozenset[Hashable]
+    """Those of the dimensions that have dates."""
+    horizontal: PooledDims
+    """The rows and the columns of the maps, whether they are pooled or not."""
+    inseparable: PooledDims
+    """Dimensions of which a pooled variable must have all or none: a pooled horizontal pair."""
+
+
+def find_windows(dataset: xr.Dataset, data: Sequence[Hashable], request: Request) -> Windows:
+    given = _asked_dims(dataset, data, request)
+    planes = find_planes(dataset, data, given)
+    dims = next(iter(planes.values()), tuple(given or ()))
+    axes, periods = place_windows(dataset, dims, request)
+    times = frozenset(dim for dim in dims if time_name(dataset, dim) is not None)
+    flat = dims if given is None else find_horizontal(dataset, data, dims)
+    is_map = given is None or not any(dim in times or is_never_spatial(dim) for dim in flat)
+    pair = dims if request.has_levels else flat if is_map and {*flat} <= {*dims} else ()
+    return Windows(dims, planes, axes, periods, times, flat, pair)
+
+
+def _asked_dims(
     dataset: xr.Dataset, data: Sequence[Hashable], request: Request
 ) -> Sequence[Hashable] | None:
     """Names or axis numbers. None stands for the horizontal pair."""
@@ -33,7 +70,16 @@ def asked_dims(
         period = parse_period(str(window))
         return [only_time_dim(dataset, dataset.dims, f"window {period.text!r}")]
     sides = checks.as_sequence(window)
-    return range(-len(sides), 0) if dims is None and sides and len(sides) != 2 else dims
+    if dims is not None or not sides or len(sides) == 2:
+        return dims
+    arrays = [one for name in data if (one := dataset.variables[name]).ndim >= len(sides)]
+    ends = {one.dims[-len(sides) :] for one in arrays if not is_unnamed(one)}
+    if len(ends) > 1:
+        raise PoolingError(
+            f"The variables end in different dimensions, so window {window!r} could mean several. "
+            f"Name them in it, or in dims, from {listed(dataset.dims)}."
+        )
+    return range(-len(sides), 0)
 
 
 def place_windows(

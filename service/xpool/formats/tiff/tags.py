@@ -11,14 +11,13 @@ import xarray as xr
 from rasterio.enums import ColorInterp
 
 from xpool.labels.attributes import Attributes, without
-from xpool.labels.bands import PREMULTIPLIED, WHITE_IS_ZERO, colours
+from xpool.labels.bands import BY_BAND, PREMULTIPLIED, WHITE_IS_ZERO, colours
 from xpool.labels.decoding import ATTRIBUTES
 from xpool.labels.fills import numbers
 from xpool.labels.references import KEYS
 
-_BY_BAND = ("band_names", "band_units", "band_tags")
 # "ns" and "bidx" are the names of update_tags's own arguments.
-_NOT_TAGS = (*ATTRIBUTES, *KEYS, *_BY_BAND, "palette", "color_interpretation", "ns", "bidx")
+_NOT_TAGS = (*ATTRIBUTES, *KEYS, *BY_BAND, "palette", "color_interpretation", "ns", "bidx")
 
 
 class _Band(NamedTuple):
