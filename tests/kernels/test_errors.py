@@ -13,7 +13,7 @@ BAD_GEOMETRY = [
     ({"window": True}, "window must be a whole number"),
     ({"window": "2"}, "window must be a whole number"),
     ({"window": None}, "window must be a whole number"),
-    ({"window": (2, 2, 2)}, "window must be one value or a pair"),
+    ({"window": (2, 2, 2)}, "pools its last 3 axes"),
     ({"window": 2**70}, "window must be at most"),
     ({"window": (5, 2)}, "No window fits along the rows.*smaller window"),
     ({"dilation": (1, 6)}, "No window fits along the columns: it spans 7 cells"),
@@ -92,8 +92,8 @@ def test_output_shape_refuses_alike(options, message):
 @pytest.mark.parametrize(
     ("x", "message"),
     [
-        (1.0, r"needs \(\.\.\., rows, columns\)"),
-        (np.ones(4), r"needs \(\.\.\., rows, columns\)"),
+        (1.0, "one side for each axis"),
+        (np.ones(4), "one side for each axis"),
         (np.ones((0, 4)), "no cells along the rows"),
         (np.ones((4, 0)), "no cells along the columns"),
         ([[1, 2], [3]], "rectangular"),

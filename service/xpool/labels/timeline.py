@@ -28,7 +28,8 @@ _LONG_UNITS = re.compile(r"(month|year)s? +(since .*)", re.IGNORECASE)
 
 def time_name(dataset: xr.Dataset, dim: Hashable) -> Hashable | None:
     """The variable that dates the cells along a dimension, if one does."""
-    names: list[Hashable] = [dim] if dim in dataset.variables else list(dataset.variables)
+    names = [dim] if dim in dataset.variables else list(dataset.variables)
+    dated: list[Hashable]
     dated = [n for n in names if dataset.variables[n].dims == (dim,) and _is_dated(dataset, n)]
     dated.sort(key=lambda name: "time" not in str(name).lower())
     return dated[0] if dated else None

@@ -107,7 +107,8 @@ def pyramid_levels(dataset: xr.Dataset, request: PyramidRequest) -> Levels:
         )
     levels = [forward(dataset, replace(request, window=window)) for window in windows]
     # The formats say of a pyramid's rows and columns that they shrink.
-    raster = raster_order(dataset, selection.dims, dataset.variables[next(iter(selection.planes))])
+    first = next(name for name, plane in selection.planes.items() if plane == selection.dims)
+    raster = raster_order(dataset, selection.dims, dataset.variables[first])
     levels = [replace(level, raster=raster) for level in levels]
     computed, pooled = [dict(level.computed) for level in levels], {}
     for name in selection.reductions:
