@@ -45,6 +45,22 @@ def test_open_fetches_only_what_is_used(proxy, output):
     np.testing.assert_array_equal(north_up(result), north_up(source))
 
 
+@pytest.mark.parametrize(("name", "suffix"), [("zarr", "zarr"), ("netcdf", "nc")])
+def test_an_opened_result_names_its_url_as_its_source(proxy, name, suffix):
+    job = finished(proxy.client, format=name)
+    url = f"{proxy.url}/jobs/{job.id}/results/result.{suffix}"
+    assert job.open().encoding["source"] == url
+
+
+@pytest.mark.parametrize("name", ["zarr", "ome-zarr"])
+def test_every_level_of_an_opened_pyramid_names_its_url(proxy, name):
+    client = proxy.client
+    source = client.upload(xr.DataArray(np.eye(4), dims=("y", "x"), name="data"))
+    job = client.submit("pyramid", source=source, levels=2, format=name, engine="numpy").wait()
+    [url] = {node.encoding["source"] for node in job.open().subtree}
+    assert url.startswith(f"{proxy.url}/jobs/{job.id}/results/result.")
+
+
 def test_an_ome_pyramid_keeps_its_missing_cells(client):
     pixels = xr.DataArray(np.eye(4, dtype="uint8") * 9, dims=("y", "x"), name="data")
     options = {"levels": 2, "nodata": 0, "format": "ome-zarr", "engine": "numpy"}

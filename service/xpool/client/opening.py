@@ -1,7 +1,7 @@
 """Opening a result where it is, lazily."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, TypeAlias
 
 import dask.array as da
 import numpy as np
@@ -11,23 +11,30 @@ import zarr
 from xpool.client.connection import Connection
 from xpool.client.remote import RemoteFile, remote_store
 
+_Result: TypeAlias = xr.Dataset | xr.DataTree
 
-def open_result(connection: Connection, path: str, is_pyramid: bool) -> xr.Dataset | xr.DataTree:
+
+def open_result(connection: Connection, path: str, is_pyramid: bool) -> _Result:
     if path.endswith(".zarr"):
-        return _zarr(remote_store(connection, path), is_pyramid)
+        return _named(_zarr(remote_store(connection, path), is_pyramid), connection, path)
     head = connection.send("HEAD", path, headers={"Accept-Encoding": "identity"})
     file = RemoteFile(connection, path, int(head.headers["Content-Length"]))
     if path.endswith(".nc"):
-        dataset = xr.open_dataset(file.open(), engine="h5netcdf", chunks={})
-        dataset.encoding["source"] = f"{connection.url}/{path}"
-        return dataset
+        return _named(xr.open_dataset(file.open(), engine="h5netcdf", chunks={}), connection, path)
     # Imported on demand: GDAL takes long to load.
     from xpool.client.rasters import open_overviews, open_raster
 
     return open_overviews(file) if is_pyramid else open_raster(file)
 
 
-def _zarr(store: Any, is_pyramid: bool) -> xr.Dataset | xr.DataTree:
+def _named(result: _Result, connection: Connection, path: str) -> _Result:
+    """xarray would take a store's path for a local one."""
+    for node in result.subtree if isinstance(result, xr.DataTree) else [result]:
+        node.encoding["source"] = f"{connection.url}/{path}"
+    return result
+
+
+def _zarr(store: Any, is_pyramid: bool) -> _Result:
     if not is_pyramid:
         return xr.open_dataset(store, engine="zarr", consolidated=True, chunks={})
     root: Any = zarr.open_group(store, mode="r")
