@@ -9,23 +9,10 @@ from xpool.execution.cluster.workers import Cluster
 from xpool.jobs.files import ACCESS_FOLDER, Files
 from xpool.jobs.runner import Runner
 from xpool.jobs.store import JobStore
-from xpool.server import (
-    dashboard,
-    datasets,
-    docs,
-    events,
-    health,
-    jobs,
-    listing,
-    page,
-    results,
-    sessions,
-    uploads,
-)
+from xpool.server import dashboard, datasets, docs, health, jobs, page, results, sessions, uploads
 from xpool.server.access import Access, Policy
 from xpool.server.addresses import PublicAddress
 from xpool.server.bodies import BodyLimits
-from xpool.server.description import describe_guards
 from xpool.server.ogc.routes import ogc_router
 from xpool.server.problems import answer_errors_as_problems
 from xpool.server.settings import Settings
@@ -54,9 +41,7 @@ def create_app(
     )
     answer_errors_as_problems(app)
     for router in (
-        jobs.router(store, runner),
-        listing.router(store),
-        events.router(store, is_stopping),
+        jobs.router(store, runner, is_stopping),
         results.router(store, files, tokens),
         uploads.router(files),
         datasets.router(store, files, cluster),
@@ -68,7 +53,7 @@ def create_app(
         page.router(),
     ):
         app.include_router(router)
-    describe_guards(app, has_token=policy.takes_token)
+    docs.describe_guards(app, has_token=policy.takes_token)
     _check_prefix(app, settings.root_path)
 
     # A request meets the last of these first.

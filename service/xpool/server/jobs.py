@@ -1,20 +1,27 @@
-"""Routes that plan, submit, watch and stop jobs."""
+"""Routes that plan, submit, list, watch and stop jobs."""
 
+import asyncio
 import json
+from collections.abc import AsyncIterable, Callable
+from functools import partial
+from itertools import islice
 from typing import Annotated
 
-from fastapi import APIRouter, Body, Header, Request, Response
+from fastapi import APIRouter, Body, Depends, Header, Query, Request, Response
 from fastapi.openapi.models import Example
+from fastapi.sse import EventSourceResponse
 
 from xpool.jobs.model import Job
 from xpool.jobs.runner import Runner
 from xpool.jobs.store import JobStore
-from xpool.schema.documents import JobDocument, Link, PlanDocument
+from xpool.schema.documents import JobDocument, JobList, Link, PlanDocument
 from xpool.schema.request import JobSpec
+from xpool.server.listing import JobFilters, matching_jobs
 from xpool.server.problems import OgcError, documented
-from xpool.server.threads import PLANS, STATUS, STOPS
+from xpool.server.threads import LISTS, PLANS, STATUS, STOPS
 
 OGC_RELATIONS = "http://www.opengis.net/def/rel/ogc/1.0"
+_POLL_SECONDS = 0.2
 _POOL = {"source": "sst.nc", "window": 3, "stride": 2, "padding": 1}
 _EXAMPLES: dict[str, Example] = {
     "pool": {"summary": "A 3x3 mean at stride 2", "value": {"inputs": _POOL}},
@@ -40,48 +47,75 @@ def find_job(store: JobStore, job_id: str) -> Job:
     raise OgcError(404, "no-such-job", f"There is no job {job_id!r}. GET /jobs lists them.")
 
 
-def router(store: JobStore, runner: Runner) -> APIRouter:
+def router(store: JobStore, runner: Runner, is_stopping: Callable[[], bool]) -> APIRouter:
     routes = APIRouter(tags=["jobs"], responses=documented(422))
+    # A job's document leaves out the times that have not come yet.
+    get = partial(routes.get, response_model_exclude_none=True)
+    post = partial(routes.post, response_model_exclude_none=True)
+    delete = partial(routes.delete, response_model_exclude_none=True)
 
-    @routes.get("/jobs/{job_id}", responses=documented(404), response_model_exclude_none=True)
+    async def existing(job_id: str) -> Job:
+        return await STATUS.run(find_job, store, job_id)
+
+    @get("/jobs/{job_id}", responses=documented(404))
     async def get_job(job_id: str, request: Request) -> JobDocument:
         """A job's status and progress."""
-        return job_document(await STATUS.run(find_job, store, job_id), request)
+        return job_document(await existing(job_id), request)
 
     @routes.post("/plans", responses=documented(409, 503))
     async def plan_job(spec: SpecBody) -> PlanDocument:
         """Check a job and show how it would be cut into blocks. Nothing runs."""
         return await PLANS.run(lambda: runner.plan(spec).document_with_target())
 
-    @routes.post(
-        "/jobs",
-        status_code=201,
-        responses=documented(409, 429, 503),
-        response_model_exclude_none=True,
-    )
+    @post("/jobs", status_code=201, responses=documented(409, 429, 503))
     async def submit_job(
         spec: SpecBody, request: Request, response: Response, idempotency_key: IdempotencyKey = None
     ) -> JobDocument:
         """Queue a job. What metadata can show to be wrong is refused here."""
         return created(await PLANS.run(runner.submit, spec, idempotency_key), request, response)
 
-    @routes.post(
-        "/jobs/{job_id}/cancel", responses=documented(404, 503), response_model_exclude_none=True
-    )
+    @post("/jobs/{job_id}/cancel", responses=documented(404, 503))
     async def cancel_job(job_id: str, request: Request) -> JobDocument:
         """Stop a job. One that has ended stays as it is."""
         await STOPS.run(lambda: runner.cancel(find_job(store, job_id)))
         return await get_job(job_id, request)
 
-    @routes.delete(
-        "/jobs/{job_id}", responses=documented(404, 409, 503), response_model_exclude_none=True
-    )
+    @delete("/jobs/{job_id}", responses=documented(404, 409, 503))
     async def dismiss_job(job_id: str, request: Request) -> JobDocument:
         """Stop a job, and remove its result if the service keeps it. A target stays."""
         await STOPS.run(lambda: runner.dismiss(find_job(store, job_id)))
         return await get_job(job_id, request)
 
+    @get("/jobs")
+    async def list_jobs(request: Request, filters: Annotated[JobFilters, Query()]) -> JobList:
+        """List jobs, newest first."""
+        return await LISTS.run(_page, store, filters, request)
+
+    # As a dependency, `existing` can still answer 404: the stream has not begun.
+    @get("/jobs/{job_id}/events", responses=documented(404), response_class=EventSourceResponse)
+    async def watch_job(
+        job: Annotated[Job, Depends(existing)], request: Request
+    ) -> AsyncIterable[JobDocument]:
+        """The job's document, now and as it changes, until the job ends or the service stops."""
+        yield job_document(job, request)
+        while not job.has_ended and not is_stopping():
+            await asyncio.sleep(_POLL_SECONDS)
+            latest = await existing(job.id)
+            if (latest.status, latest.updated) != (job.status, job.updated):
+                job = latest
+                yield job_document(job, request)
+
     return routes
+
+
+def _page(store: JobStore, filters: JobFilters, request: Request) -> JobList:
+    limit = filters.limit
+    jobs = list(islice(matching_jobs(store, filters), limit + 1))
+    links = [Link(href=str(request.url), rel="self")]
+    if len(jobs) > limit:
+        following = request.url.include_query_params(before=jobs[limit - 1].id)
+        links.append(Link(href=str(following), rel="next"))
+    return JobList(jobs=[job_document(job, request) for job in jobs[:limit]], links=links)
 
 
 def created(job: Job, request: Request, response: Response) -> JobDocument:

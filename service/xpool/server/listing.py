@@ -1,21 +1,16 @@
-"""The list of jobs, with the filters of OGC API - Processes."""
+"""Finding jobs, with the filters of OGC API - Processes."""
 
 import re
 from collections.abc import Iterator
 from datetime import UTC, datetime
-from itertools import islice
 from math import inf
 from typing import Annotated, Any, TypeAlias, TypeVar
 
-from fastapi import APIRouter, Query, Request
 from pydantic import AfterValidator, BaseModel, BeforeValidator, Field
 
 from xpool.jobs.model import Job
 from xpool.jobs.store import JobStore
-from xpool.schema.documents import JobList, Link, Status
-from xpool.server.jobs import job_document
-from xpool.server.problems import documented
-from xpool.server.threads import LISTS
+from xpool.schema.documents import Status
 
 _T = TypeVar("_T")
 _EARLIEST, _LATEST = (one.replace(tzinfo=UTC) for one in (datetime.min, datetime.max))
@@ -52,7 +47,7 @@ def _is_period(text: str) -> str:
 _Several: TypeAlias = Annotated[list[_T], BeforeValidator(_split)]
 
 
-class _JobFilters(BaseModel):
+class JobFilters(BaseModel):
     status: _Several[Status] = Field([], description="Repeat it, or use commas, for several.")
     processID: _Several[str] = []
     type: _Several[str] = Field([], description="Every job has the type 'process'.")
@@ -83,30 +78,9 @@ class _JobFilters(BaseModel):
         return (self.minDuration or 0) <= seconds <= most
 
 
-def router(store: JobStore) -> APIRouter:
-    routes = APIRouter(tags=["jobs"], responses=documented(422))
-
-    @routes.get("/jobs", response_model_exclude_none=True)
-    async def list_jobs(request: Request, filters: Annotated[_JobFilters, Query()]) -> JobList:
-        """List jobs, newest first."""
-        return await LISTS.run(_page, store, filters, request)
-
-    return routes
-
-
-def _page(store: JobStore, filters: _JobFilters, request: Request) -> JobList:
-    limit = filters.limit
-    jobs = list(islice(filter(filters.admits, _candidates(store, filters)), limit + 1))
-    links = [Link(href=str(request.url), rel="self")]
-    if len(jobs) > limit:
-        following = request.url.include_query_params(before=jobs[limit - 1].id)
-        links.append(Link(href=str(following), rel="next"))
-    return JobList(jobs=[job_document(job, request) for job in jobs[:limit]], links=links)
-
-
-def _candidates(store: JobStore, filters: _JobFilters) -> Iterator[Job]:
-    """A few at a time, so that the database is never held for long."""
+def matching_jobs(store: JobStore, filters: JobFilters) -> Iterator[Job]:
+    """Read a few at a time, so that the database is never held for long."""
     before = filters.before
     while jobs := store.page(filters.status, before, 101):
-        yield from jobs
+        yield from filter(filters.admits, jobs)
         before = jobs[-1].id
