@@ -11,8 +11,7 @@ import xarray as xr
 from tests.fixtures import write_samples
 from tests.harness import LONG_JOB, refusal, serving, until
 from tests.server.guarded import BEARER, JOB, PREFIX, log_entries
-from xpool.server.logs import Formatter
-from xpool.server.redaction import redact
+from xpool.server.logs import Formatter, redact
 
 
 def documents(response):

@@ -31,56 +31,51 @@ class BodyLimits:
         self._app, self._max_body, self._max_upload = app, max_body, max_upload
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        if scope["type"] == "http":
-            is_upload = route_path(scope) == "/uploads"
-            limit = self._max_upload if is_upload else self._max_body
-            body = _Body(Headers(scope=scope), receive, send, limit, is_upload)
-            receive, send = body.receive, body.send
-        await self._app(scope, receive, send)
+        if scope["type"] != "http":
+            return await self._app(scope, receive, send)
+        headers, is_upload = Headers(scope=scope), route_path(scope) == "/uploads"
+        declared = int(headers.get("content-length", 0))
+        is_unread = declared > 0 or "transfer-encoding" in headers
+        size, text = 0, bytearray()
 
+        async def receive_checked() -> Message:
+            nonlocal size, is_unread
+            self._check_size(declared, is_upload)
+            message = await receive()
+            size += len(message.get("body", b""))
+            self._check_size(size, is_upload)
+            is_unread = message.get("more_body", False)
+            if not is_upload:
+                text.extend(message.get("body", b""))
+                if not is_unread:
+                    _check_json(text)
+            return message
 
-class _Body:
-    """One request's body, which is measured and checked as it arrives."""
+        async def send_closing(message: Message) -> None:
+            if message["type"] == "http.response.start" and is_unread:
+                # Otherwise the client would go on sending what has been refused.
+                MutableHeaders(scope=message)["Connection"] = "close"
+            await send(message)
 
-    def __init__(
-        self, headers: Headers, receive: Receive, send: Send, limit: int, is_upload: bool
-    ) -> None:
-        self._receive, self._send, self._limit, self._is_upload = receive, send, limit, is_upload
-        self._declared = int(headers.get("content-length", 0))
-        self._is_unread = self._declared > 0 or "transfer-encoding" in headers
-        self._size, self._json = 0, bytearray()
+        return await self._app(scope, receive_checked, send_closing)
 
-    async def receive(self) -> Message:
-        self._check_size(self._declared)
-        message = await self._receive()
-        self._size += len(message.get("body", b""))
-        self._check_size(self._size)
-        self._is_unread = message.get("more_body", False)
-        if not self._is_upload:
-            self._json += message.get("body", b"")
-            if not self._is_unread:
-                _check_json(self._json)
-        return message
-
-    async def send(self, message: Message) -> None:
-        if message["type"] == "http.response.start" and self._is_unread:
-            # Otherwise the client would go on sending what has been refused.
-            MutableHeaders(scope=message)["Connection"] = "close"
-        await self._send(message)
-
-    def _check_size(self, size: int) -> None:
-        if size > self._limit:
+    def _check_size(self, size: int, is_upload: bool) -> None:
+        if size > (limit := self._max_upload if is_upload else self._max_body):
             advice = (
                 "Put the file in a data root, or raise the service's --max-upload."
-                if self._is_upload
+                if is_upload
                 else "Send files to /uploads, name many with a glob, or raise --max-body."
             )
-            raise HTTPException(413, f"The body is over {format_bytes(self._limit)}. {advice}")
+            raise HTTPException(413, f"The body is over {format_bytes(limit)}. {advice}")
 
 
 def _check_json(body: bytearray) -> None:
-    if not _is_modest(body):
-        raise HTTPException(413, _TOO_COMPLEX)
+    # Parsed and checked, a value takes a thousand times its bytes, and a level a stack frame.
+    depth = 0
+    for count, token in enumerate(_TOKEN.finditer(body)):
+        depth += _STEPS.get(body[token.start()], 0)
+        if depth > _MOST_DEPTH or count > 2 * _MOST_VALUES:
+            raise HTTPException(413, _TOO_COMPLEX)
     # The route explains a body that is no JSON.
     with suppress(ValueError, RecursionError):
         json.loads(body, object_pairs_hook=_refuse_repeats)
@@ -93,13 +88,3 @@ def _refuse_repeats(pairs: list[tuple[str, Any]]) -> None:
             raise HTTPException(
                 422, f"The body names {name!r:.80} more than once in one object. Give it once."
             )
-
-
-def _is_modest(body: bytearray) -> bool:
-    """Parsed and checked, a value takes a thousand times its bytes, and a level a stack frame."""
-    depth = 0
-    for count, token in enumerate(_TOKEN.finditer(body)):
-        depth += _STEPS.get(body[token.start()], 0)
-        if depth > _MOST_DEPTH or count > 2 * _MOST_VALUES:
-            return False
-    return True

@@ -1,9 +1,13 @@
-"""The page /docs: Swagger UI, from files that the service has itself."""
+"""The API's description, and the page /docs: Swagger UI, from the service's own files."""
 
 from importlib.resources import files
+from typing import Any
 
-from fastapi import APIRouter, HTTPException, Request, Response
+from fastapi import APIRouter, FastAPI, HTTPException, Request, Response
 from fastapi.openapi.docs import get_swagger_ui_html
+
+from xpool.server.access import OPEN_PATHS
+from xpool.server.problems import documented
 
 _FILES = {"swagger-ui-bundle.js": "text/javascript", "swagger-ui.css": "text/css"}
 _POLICY = "default-src 'self' 'unsafe-inline' data: blob:; frame-ancestors 'none'"
@@ -34,3 +38,29 @@ def router() -> APIRouter:
         return Response(content, media_type=_FILES[name])
 
     return routes
+
+
+def describe_guards(app: FastAPI, has_token: bool) -> None:
+    """Add their refusals to the OpenAPI document. FastAPI cannot see middleware."""
+    describe_routes = app.openapi
+
+    def describe() -> dict[str, Any]:
+        document = describe_routes()
+        if has_token:
+            bearer = {"type": "http", "scheme": "bearer", "description": "XPOOL_TOKEN"}
+            document["components"]["securitySchemes"] = {"token": bearer}
+        for path, operations in document["paths"].items():
+            for operation in operations.values():
+                _add_refusals(operation, is_guarded=has_token and path not in OPEN_PATHS)
+        return document
+
+    app.openapi = describe  # type: ignore[method-assign]
+
+
+def _add_refusals(operation: dict[str, Any], is_guarded: bool) -> None:
+    statuses = [403, 413] if "requestBody" in operation else [403]
+    if is_guarded:
+        operation["security"] = [{"token": []}]
+        statuses.append(401)
+    added = {str(status): answer for status, answer in documented(*statuses).items()}
+    operation["responses"] = dict(sorted((added | operation["responses"]).items()))

@@ -4,12 +4,20 @@ import json
 import logging
 import logging.config
 import os
+import re
 from datetime import UTC, datetime
 from typing import Any
 
 import dask
 
-from xpool.server.redaction import redact
+# What follows a colon is a password unless it is a port: its '@' may have been cut off.
+_USER = re.compile(r"""://[^\s'"/@:\[]*+(?:@|:(?!\d+\b(?![@+]))[^\s'"@]+@?)""")
+_QUERY = re.compile(r"""(://[^\s'"?]{0,2000}+\?)[^\s'"=]{0,200}+=[^\s'"]*""")
+
+
+def redact(text: str) -> str:
+    """Without the user, password and query of any URL."""
+    return _QUERY.sub(r"\1***", _USER.sub("://***@", text))
 
 
 def configure_logs(log_format: str) -> None:

@@ -14,7 +14,7 @@ from starlette.routing import Match
 from xpool.errors import BusyError, ConflictError, NotAllowedError, UnavailableError
 from xpool.schema.documents import Problem
 from xpool.schema.request import MOST_ERRORS, explain_invalid
-from xpool.server.redaction import redact
+from xpool.server.logs import redact
 from xpool_kernels import PoolingError
 
 _MEDIA_TYPE = "application/problem+json"
@@ -65,13 +65,12 @@ def answer_errors_as_problems(app: FastAPI) -> None:
         return problem(status, detail, headers=headers, type=kind)
 
     @app.exception_handler(RequestValidationError)
-    async def invalid(request: Request, error: RequestValidationError) -> Response:
-        is_job = request.scope["route"].name in _TAKE_A_JOB
-        return _invalid(_messages(error, is_job))
-
     @app.exception_handler(InputsError)
-    async def invalid_inputs(request: Request, error: InputsError) -> Response:
-        return _invalid(error.messages)
+    async def invalid(request: Request, error: RequestValidationError | InputsError) -> Response:
+        is_job = request.scope["route"].name in _TAKE_A_JOB
+        messages = error.messages if isinstance(error, InputsError) else _messages(error, is_job)
+        by_field = {key: one for key, one in messages.items() if key}
+        return problem(422, " ".join(messages.values()), by_field)
 
     @app.exception_handler(Exception)
     async def unexpected(request: Request, error: Exception) -> Response:
@@ -96,11 +95,6 @@ def problem(
     )
     body = document.model_dump_json(exclude=None if errors else {"errors"})
     return Response(body, status, headers, _MEDIA_TYPE)
-
-
-def _invalid(messages: Mapping[str, str]) -> Response:
-    by_field = {key: one for key, one in messages.items() if key}
-    return problem(422, " ".join(messages.values()), by_field)
 
 
 def _methods(request: Request) -> str:

@@ -23,7 +23,9 @@ from xpool.server.tokens import Tokens
 
 def serve(settings: Settings, announce: Callable[[str], None]) -> None:
     """Run until a signal ends the process."""
-    _hide_token_from_workers()
+    # The workers inherit the environment, and must not learn the token.
+    for name in [name for name in os.environ if name.upper() == "XPOOL_TOKEN"]:
+        del os.environ[name]
     configure_logs(settings.log_format)
     with ExitStack() as stack:
         # What can be refused comes first, before the seconds that workers take to start.
@@ -68,8 +70,3 @@ def serve(settings: Settings, announce: Callable[[str], None]) -> None:
         # A full collection of all that was imported would hold every request up.
         gc.freeze()
         server.run([listener])
-
-
-def _hide_token_from_workers() -> None:
-    for name in [name for name in os.environ if name.upper() == "XPOOL_TOKEN"]:
-        del os.environ[name]

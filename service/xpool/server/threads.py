@@ -1,7 +1,6 @@
 """Threads for each kind of blocking work, so that a queue of one kind delays no other."""
 
 from collections.abc import Callable
-from functools import partial
 from typing import ParamSpec, TypeVar
 
 from anyio import CapacityLimiter, to_thread
@@ -20,19 +19,16 @@ class ThreadLimit:
         self._limiter = CapacityLimiter(threads)
 
     async def run(self, work: Callable[_P, _T], *args: _P.args, **kwargs: _P.kwargs) -> _T:
-        return await to_thread.run_sync(
-            _in_budget, partial(work, *args, **kwargs), limiter=self._limiter
-        )
+        @sharing_memory()
+        def in_budget() -> _T:
+            return work(*args, **kwargs)
 
-
-def _in_budget(work: Callable[[], _T]) -> _T:
-    try:
-        with sharing_memory():
-            return work()
-    except MemoryError as error:
-        raise UnavailableError(
-            "The service has run out of memory. Try again, or give it more."
-        ) from error
+        try:
+            return await to_thread.run_sync(in_budget, limiter=self._limiter)
+        except MemoryError as error:
+            raise UnavailableError(
+                "The service has run out of memory. Try again, or give it more."
+            ) from error
 
 
 STATUS = ThreadLimit(2)
