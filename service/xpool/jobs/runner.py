@@ -15,10 +15,9 @@ from xpool.execution.run import reusing, run_job
 from xpool.execution.stages import StoppedError, Workers
 from xpool.jobs.files import Files
 from xpool.jobs.housekeeping import Housekeeper
-from xpool.jobs.metrics import Metrics
 from xpool.jobs.model import Job
 from xpool.jobs.store import JobStore
-from xpool.jobs.watching import JobWatcher
+from xpool.jobs.watching import JobWatcher, Metrics
 from xpool.planning.plan import Plan, make_plan
 from xpool.results.staging import discard_staging
 from xpool.results.targets import check_target

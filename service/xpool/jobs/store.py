@@ -87,17 +87,16 @@ class JobStore:
         return job
 
     def get(self, job_id: str) -> Job | None:
-        return self._job("SELECT * FROM jobs WHERE id = :id", id=job_id)
+        return self._job("id = :id", id=job_id)
 
     def with_key(self, idempotency_key: str | None) -> Job | None:
-        return self._job("SELECT * FROM jobs WHERE idempotency_key = :key", key=idempotency_key)
+        return self._job("idempotency_key = :key", key=idempotency_key)
 
     def page(self, statuses: Sequence[Status], before: str | None, limit: int) -> list[Job]:
         """Newest first, from just after the job ``before``."""
         return self._jobs(
-            """SELECT * FROM jobs
-               WHERE (:statuses = '[]' OR status IN (SELECT value FROM json_each(:statuses)))
-                 AND (:before IS NULL OR number < (SELECT number FROM jobs WHERE id = :before))
+            """(:statuses = '[]' OR status IN (SELECT value FROM json_each(:statuses)))
+               AND (:before IS NULL OR number < (SELECT number FROM jobs WHERE id = :before))
                ORDER BY number DESC LIMIT :limit""",
             statuses=json.dumps(statuses),
             before=before,
@@ -107,7 +106,7 @@ class JobStore:
     def claim(self) -> Job | None:
         """Start the job that has waited longest."""
         with self._lock:
-            job = self._job("SELECT * FROM jobs WHERE status = 'accepted' ORDER BY number LIMIT 1")
+            job = self._job("status = 'accepted' ORDER BY number")
             if job is None:
                 return None
             self._change(
@@ -130,26 +129,20 @@ class JobStore:
             message=_storable(message),
         )
 
-    def end(self, job_id: str, status: Status, message: str) -> None:
-        """Does nothing to a job that has ended."""
-        self._change(
+    def end(self, job_id: str, status: Status, message: str) -> bool:
+        """False if it is too late: the job has ended, or is to be cancelled while it publishes."""
+        return self._change(
             f"""UPDATE jobs
                 SET status = :status, message = :message, finished = :now, updated = :now,
                     progress = CASE :status WHEN 'successful' THEN 100 ELSE progress END
-                WHERE id = :id AND {_ACTIVE}""",
+                WHERE id = :id AND {_ACTIVE} AND NOT (publishing AND :status = 'dismissed')""",
             id=job_id,
             status=status,
             message=_storable(message),
         )
 
     def cancel(self, job_id: str) -> bool:
-        """False if it is too late."""
-        return self._change(
-            f"""UPDATE jobs
-                SET status = 'dismissed', message = 'Cancelled', finished = :now, updated = :now
-                WHERE id = :id AND {_ACTIVE} AND NOT publishing""",
-            id=job_id,
-        )
+        return self.end(job_id, "dismissed", "Cancelled")
 
     def begin_publishing(self, job: Job) -> bool:
         """False if it was cancelled. Earlier jobs with the same target are marked as replaced."""
@@ -184,24 +177,18 @@ class JobStore:
             """UPDATE jobs SET message = 'Waiting to carry on', updated = :now
                WHERE status = 'running' """
         )
-        return self._jobs("SELECT * FROM jobs WHERE status = 'running' ORDER BY number")
+        return self._jobs("status = 'running' ORDER BY number")
 
     def untidy(self) -> list[Job]:
-        return self._jobs(f"SELECT * FROM jobs WHERE untidy AND NOT {_ACTIVE}")
+        return self._jobs(f"untidy AND NOT {_ACTIVE}")
 
     def with_result_kept_since(self, limit: datetime) -> list[Job]:
-        return self._jobs(
-            """SELECT * FROM jobs WHERE status = 'successful' AND target IS NULL
-               AND finished < :limit LIMIT 1000""",
-            limit=limit.isoformat(),
-        )
+        kept = "status = 'successful' AND target IS NULL"
+        return self._jobs(f"{kept} AND finished < :limit LIMIT 1000", limit=limit.isoformat())
 
     def active_reader(self, source: str) -> Job | None:
         """A job that has not ended, and names this upload or job among its inputs."""
-        return self._job(
-            f"SELECT * FROM jobs WHERE {_ACTIVE} AND instr(spec, :quoted) LIMIT 1",
-            quoted=json.dumps(source),
-        )
+        return self._job(f"{_ACTIVE} AND instr(spec, :quoted)", quoted=json.dumps(source))
 
     def was_read(self, source: str) -> bool:
         """Whether any job names this upload among its inputs."""
@@ -210,12 +197,8 @@ class JobStore:
 
     def active_writer(self, target: str) -> Job | None:
         """A job that has not ended, and whose target is this one, holds it, or lies in it."""
-        return self._job(
-            f"""SELECT * FROM jobs WHERE {_ACTIVE} AND 1 IN (
-                    instr(target || '/', :target || '/'), instr(:target || '/', target || '/')
-                ) LIMIT 1""",
-            target=target,
-        )
+        nested = "1 IN (instr(target || '/', :target || '/'), instr(:target || '/', target || '/'))"
+        return self._job(f"{_ACTIVE} AND {nested}", target=target)
 
     def count_waiting(self) -> int:
         return int(self._rows("SELECT count(*) FROM jobs WHERE status = 'accepted'")[0][0])
@@ -224,11 +207,12 @@ class JobStore:
         rows = self._rows("SELECT status, count(*) AS jobs FROM jobs GROUP BY status")
         return {row["status"]: row["jobs"] for row in rows}
 
-    def _job(self, statement: str, **values: Any) -> Job | None:
-        return next(iter(self._jobs(statement, **values)), None)
+    def _job(self, condition: str, **values: Any) -> Job | None:
+        return next(iter(self._jobs(f"{condition} LIMIT 1", **values)), None)
 
-    def _jobs(self, statement: str, **values: Any) -> list[Job]:
-        return [_as_job(row) for row in self._rows(statement, **values)]
+    def _jobs(self, condition: str, **values: Any) -> list[Job]:
+        rows = self._rows(f"SELECT * FROM jobs WHERE {condition}", **values)
+        return [_as_job(row) for row in rows]
 
     def _rows(self, statement: str, **values: Any) -> list[Any]:
         with self._lock:

@@ -3,14 +3,37 @@
 import sqlite3
 import time
 from contextlib import suppress
+from functools import partial
+
+from prometheus_client import CollectorRegistry, Counter, Histogram
 
 from xpool.execution.stages import StoppedError, Watcher
-from xpool.jobs.metrics import Metrics
 from xpool.jobs.model import Job
 from xpool.jobs.store import JobStore
 from xpool.planning.plan import Plan
 
 _REPORT_SECONDS = 0.1
+
+
+class Metrics:
+    """What the runner counts. No label holds a job's id or a user's text."""
+
+    def __init__(self) -> None:
+        self.registry = CollectorRegistry()
+        self.queue_wait = Histogram(
+            "xpool_queue_wait_seconds",
+            "From a job's submission to its start.",
+            buckets=(0.01, 0.1, 1, 10, 60, 600, 3600, 6 * 3600, 24 * 3600),
+            registry=self.registry,
+        )
+        counter = partial(Counter, registry=self.registry)
+        self.blocks = counter("xpool_blocks", "Blocks finished.")
+        self.decoded = counter("xpool_decoded_bytes", "Those blocks' share of their plans' inputs.")
+        self.written = counter("xpool_result_bytes", "Those blocks' share of their plans' results.")
+        retries = counter(
+            "xpool_retries", "Tasks that the cluster lost, and jobs whose storage failed.", ["of"]
+        )
+        self.task_retries, self.job_retries = retries.labels("task"), retries.labels("job")
 
 
 class JobWatcher(Watcher):
