@@ -1,6 +1,7 @@
 """One run of a job: take up what an earlier run left, finish it, and publish it."""
 
 from collections.abc import Callable, Mapping
+from typing import TypeAlias
 
 from xpool.errors import UnavailableError
 from xpool.execution.stages import NO_WORKER, POLL_SECONDS, StoppedError, Watcher, Workers, fill
@@ -14,12 +15,14 @@ from xpool.storage import stamps
 from xpool.storage.paths import StoragePath
 from xpool.storage.stamps import Stamp
 
+PlanFor: TypeAlias = Callable[[Capacity], Plan]
+
 _MOST_STARTS = 3
 
 
 def run_job(
     spec: JobSpec,
-    plan_for: Callable[[Capacity], Plan],
+    plan_for: PlanFor,
     target: StoragePath,
     job_id: str | None,
     workers: Workers,
@@ -37,7 +40,7 @@ def run_job(
         staging.publish(watcher.check)
 
 
-def reusing(plan: Plan | None, plan_for: Callable[[Capacity], Plan]) -> Callable[[Capacity], Plan]:
+def reusing(plan: Plan | None, plan_for: PlanFor) -> PlanFor:
     """``plan_for``, whose first call may give ``plan``. Later calls see the files anew."""
     unused = [plan] if plan else []
 
@@ -49,15 +52,14 @@ def reusing(plan: Plan | None, plan_for: Callable[[Capacity], Plan]) -> Callable
 
 
 def _stage(
-    staging: Staging,
-    spec: JobSpec,
-    plan_for: Callable[[Capacity], Plan],
-    workers: Workers,
-    watcher: Watcher,
+    staging: Staging, spec: JobSpec, plan_for: PlanFor, workers: Workers, watcher: Watcher
 ) -> None:
     """Fill the staging folder, and start again if an input may have changed, as by a chmod."""
     for _ in range(_MOST_STARTS):
-        capacity = _wait_for_worker(workers, watcher)
+        while not (capacity := workers.capacity()).threads:
+            watcher.report(0, 0, NO_WORKER)
+            watcher.stop.wait(POLL_SECONDS)
+            watcher.check()
         plan, before = _resume_or_start(staging, spec, plan_for, capacity, watcher)
         assert staging.journal is not None
         if staging.journal.phase != "filling":
@@ -75,20 +77,8 @@ def _stage(
     raise changed("An input")
 
 
-def _wait_for_worker(workers: Workers, watcher: Watcher) -> Capacity:
-    while not (capacity := workers.capacity()).threads:
-        watcher.report(0, 0, NO_WORKER)
-        watcher.stop.wait(POLL_SECONDS)
-        watcher.check()
-    return capacity
-
-
 def _resume_or_start(
-    staging: Staging,
-    spec: JobSpec,
-    plan_for: Callable[[Capacity], Plan],
-    capacity: Capacity,
-    watcher: Watcher,
+    staging: Staging, spec: JobSpec, plan_for: PlanFor, capacity: Capacity, watcher: Watcher
 ) -> tuple[Plan, Mapping[str, Stamp]]:
     journal = staging.earlier(spec)
     earlier = journal.basis if journal else None
