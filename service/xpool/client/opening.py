@@ -4,12 +4,12 @@ from collections.abc import Mapping
 from typing import Any, TypeAlias
 
 import dask.array as da
-import numpy as np
 import xarray as xr
 import zarr
 
 from xpool.client.connection import Connection
 from xpool.client.remote import RemoteFile, remote_store
+from xpool.formats.zarr.ome import axis_coords
 
 _Result: TypeAlias = xr.Dataset | xr.DataTree
 
@@ -48,17 +48,9 @@ def _zarr(store: Any, is_pyramid: bool) -> _Result:
 
 
 def _ome_level(array: Any, axes: list[dict[str, str]], level: Mapping[str, Any]) -> xr.Dataset:
-    steps = {one["type"]: one[one["type"]] for one in level["coordinateTransformations"]}
-    origin = steps.get("translation", np.zeros(array.ndim))
-    coords = {}
-    for axis, size, first, spacing in zip(axes, array.shape, origin, steps["scale"], strict=True):
-        if axis.get("type") != "channel":
-            attrs = {"units": axis["unit"]} if "unit" in axis else {}
-            coords[axis["name"]] = (axis["name"], first + spacing * np.arange(size), attrs)
     described = dict(array.attrs)
     if "_FillValue" in described:
         described["_FillValue"] = array.fill_value
     pixels = ([axis["name"] for axis in axes], da.from_zarr(array), described)
-    return xr.decode_cf(
-        xr.Dataset({"data": pixels}, coords), decode_times=False, decode_timedelta=False
-    )
+    dataset = xr.Dataset({"data": pixels}, axis_coords(axes, array.shape, level))
+    return xr.decode_cf(dataset, decode_times=False, decode_timedelta=False)

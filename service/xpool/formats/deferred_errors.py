@@ -1,19 +1,17 @@
 """Files for GDAL and HDF5, which lose a file's error, reword it, or crash on it."""
 
 from collections.abc import Callable
-from typing import Any, Self
+from contextlib import AbstractContextManager
+from typing import Any
 
 from xpool_kernels.stopping import current_stop
 
 
-class DeferredIOError:
+class DeferredIOError(AbstractContextManager["DeferredIOError"]):
     """A context that keeps its files' first error from the library, and raises it on leaving."""
 
     def __init__(self) -> None:
         self._error: BaseException | None = None
-
-    def __enter__(self) -> Self:
-        return self
 
     def __exit__(self, *_: object) -> None:
         try:
@@ -39,14 +37,11 @@ class DeferredIOError:
         return otherwise if self._error else self.attempt(action, argument, otherwise=otherwise)
 
 
-class DeferringFile:
+class DeferringFile(AbstractContextManager["DeferringFile"]):
     """A file that hands its errors to a DeferredIOError, and gives the library a dummy answer."""
 
     def __init__(self, stream: Any, errors: DeferredIOError) -> None:
         self._stream, self._errors = stream, errors
-
-    def __enter__(self) -> Self:
-        return self
 
     def __exit__(self, *_: object) -> None:
         self.close()

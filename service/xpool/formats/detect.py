@@ -12,11 +12,10 @@ from xpool.labels.dims import with_own_dims
 from xpool.schema.formats import FORMATS, HDF5, Format, find_reader, load
 from xpool.storage import open_store
 from xpool.storage.faults import storage_faults
-from xpool.storage.files import POINTS_ELSEWHERE, File
+from xpool.storage.files import COPY_AGAIN, POINTS_ELSEWHERE, File
 from xpool.storage.paths import DataRoots, StoragePath
 from xpool_kernels import PoolingError
 
-_AGAIN = "Copy or download it again."
 _CONVERT = "Convert it to NetCDF, Zarr or GeoTIFF."
 _LOOKALIKES = {
     (b"<!doctype html", b"<html", b"<head"): (
@@ -60,7 +59,7 @@ def open_file(
         if codec := re.search(r"missing codec (.*?)\.?$", cause):  # GDAL has only this for it.
             raise PoolingError(f"Cannot read {shown_as!r}: {lacks_codec(codec[1])}") from error
         raise PoolingError(
-            f"Cannot read {shown_as!r}: it is truncated or damaged ({cause}). {_AGAIN}"
+            f"Cannot read {shown_as!r}: it is truncated or damaged ({cause}). {COPY_AGAIN}"
         ) from error
 
 
@@ -89,7 +88,7 @@ def _recognise(file: File) -> tuple[Format, str]:
     with file.open() as stream:
         head = stream.read(4096)
     if not head:
-        raise PoolingError(f"it is empty. {_AGAIN}")
+        raise PoolingError(f"it is empty. {COPY_AGAIN}")
     if found := find_reader(head) or (_has_user_block(file) and find_reader(HDF5[0])):
         return found
     start = head.removeprefix(b"\xef\xbb\xbf").lstrip().lower()

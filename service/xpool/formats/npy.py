@@ -9,11 +9,11 @@ import xarray as xr
 
 from xpool.formats.contiguous import Contiguous, c_strides
 from xpool.formats.variables import UNNAMED, default_dims, on_demand
-from xpool.storage.files import File
+from xpool.storage.files import COPY_AGAIN, File
 from xpool_kernels import PoolingError
 from xpool_kernels.dtypes import DType
 
-_DAMAGED = "it is truncated or damaged. Copy or download it again."
+_DAMAGED = f"it is truncated or damaged. {COPY_AGAIN}"
 _LONGEST_HEADER = 10_000  # NumPy's own limit.
 
 

@@ -9,7 +9,9 @@ from xpool.storage import open_store
 from xpool.storage.paths import DataRoots, StoragePath
 from xpool.storage.ranged import PageCache, RangedFile
 from xpool.storage.stores import ByteRange, OnBytes, WritableStore
+from xpool_kernels import PoolingError
 
+COPY_AGAIN = "Copy or download it again."
 POINTS_ELSEWHERE = "Save a copy that holds the data itself."
 
 
@@ -25,6 +27,12 @@ class File:
     def at(cls, path: StoragePath, roots: DataRoots | None = None) -> Self:
         store = open_store(path, roots)
         return cls(store, store.size() or 0)
+
+    def check_size(self, needed: int) -> None:
+        if self.size < needed:
+            raise PoolingError(
+                f"it is truncated, with {self.size} of at least {needed} bytes. {COPY_AGAIN}"
+            )
 
     def open(self) -> Any:
         cache = self._cache or self._new_cache()

@@ -153,43 +153,38 @@ class _DatasetReader:
             part = view(values, within(there, box))
             filters = steps(dataset) if self.is_raw and dataset.chunks else None
             if part.size and filters is not None:
-                self._unpack(dataset, filters, there, part, errors)
+                _read_chunks(dataset, filters, there, part, errors)
             elif part.size:
                 _read_by_library(dataset, there, part)
         return values
 
-    def _unpack(
-        self,
-        dataset: Any,
-        filters: Sequence[Step],
-        box: Box,
-        values: Array,
-        errors: DeferredIOError,
-    ) -> None:
-        chunk, size = dataset.chunks, prod(dataset.chunks) * self.dtype.itemsize
-        most = most_bytes(size)
-        filler = BoxFiller(values, box, chunk, self.dtype)
-        buffer = np.empty(most, np.uint8)
 
-        @cache
-        def unpacker(skipped: int) -> Unpacker:
-            return Unpacker(_applied(filters, skipped)[::-1], most)
+def _read_chunks(
+    dataset: Any, filters: Sequence[Step], box: Box, values: Array, errors: DeferredIOError
+) -> None:
+    """For cells that are stored as NumPy holds them, behind filters that are all undone here."""
+    chunk, size = dataset.chunks, prod(dataset.chunks) * dataset.dtype.itemsize
+    most = most_bytes(size)
+    filler = BoxFiller(values, box, chunk, dataset.dtype)
+    buffer = np.empty(most, np.uint8)
 
-        for index in grid(spanned(box, chunk)):
-            corner = tuple(map(mul, index, chunk))
-            skipped, data = _stored_chunk(dataset, corner, buffer)
-            if data is None or (
-                filters and len(data) == size and _may_be_raw(dataset, corner, data)
-            ):
-                if data is not None:
-                    _check_inflation(dataset, [index])
-                # Only the library can tell a chunk that was never written from a damaged one.
-                in_box, in_chunk = overlap(box, chunk, index)
-                ends = zip(corner, in_chunk, strict=True)
-                values[in_box] = dataset[tuple(slice(at + n.start, at + n.stop) for at, n in ends)]
-            else:
-                filler.place(index, data, unpacker(skipped))
-            errors.check()
+    @cache
+    def unpacker(skipped: int) -> Unpacker:
+        return Unpacker(_applied(filters, skipped)[::-1], most)
+
+    for index in grid(spanned(box, chunk)):
+        corner = tuple(map(mul, index, chunk))
+        skipped, data = _stored_chunk(dataset, corner, buffer)
+        if data is None or (filters and len(data) == size and _may_be_raw(dataset, corner, data)):
+            if data is not None:
+                _check_inflation(dataset, [index])
+            # Only the library can tell a chunk that was never written from a damaged one.
+            in_box, in_chunk = overlap(box, chunk, index)
+            ends = zip(corner, in_chunk, strict=True)
+            values[in_box] = dataset[tuple(slice(at + n.start, at + n.stop) for at, n in ends)]
+        else:
+            filler.place(index, data, unpacker(skipped))
+        errors.check()
 
 
 def _read_by_library(dataset: Any, box: Box, values: Array) -> None:

@@ -13,7 +13,7 @@ from xpool.formats.contiguous import Contiguous, c_strides
 from xpool.formats.netcdf.groups import NetcdfGroup, as_dataset, attribute, mark_unwritten
 from xpool.formats.variables import check_declared, on_demand
 from xpool.labels.fills import netcdf_default
-from xpool.storage.files import File
+from xpool.storage.files import COPY_AGAIN, File
 from xpool_kernels import PoolingError
 from xpool_kernels.dtypes import DType
 
@@ -47,9 +47,7 @@ def read(file: File, group: str | None) -> xr.Dataset:
         try:
             header = _Header(stream, file.size)
         except (EOFError, LookupError):
-            raise PoolingError(
-                "its header is truncated or damaged. Copy or download it again."
-            ) from None
+            raise PoolingError(f"its header is truncated or damaged. {COPY_AGAIN}") from None
     root = NetcdfGroup(header.attrs, unlimited={name for name, size in header.dims if not size})
     root.variables = {one.name: _variable(file, header, one) for one in header.variables}
     return as_dataset(root, group)
@@ -61,11 +59,8 @@ def _variable(file: File, header: "_Header", one: _HeaderEntry) -> xr.Variable:
     if one.has_records:
         shape, strides = [header.records, *shape[1:]], (header.record_bytes, *strides[1:])
         needed += (header.records - 1) * header.record_bytes
-    if all(shape) and file.size < needed:
-        raise PoolingError(
-            f"it is truncated, with {file.size} of at least {needed} bytes. "
-            "Copy or download it again."
-        )
+    if all(shape):
+        file.check_size(needed)
     reader = Contiguous(file, one.offset, strides, one.dtype)
     variable = on_demand(reader, one.dims, shape, one.dtype, one.attrs)
     # Bytes have no value to spare.
@@ -127,7 +122,7 @@ class _Header:
     def _bytes(self, size: int) -> bytes:
         if self._stream.tell() + _aligned(size) > self._size:
             raise EOFError
-        check_declared(self._stream.tell() + size, "a header", "Copy or download it again.")
+        check_declared(self._stream.tell() + size, "a header", COPY_AGAIN)
         return bytes(self._stream.read(_aligned(size))[:size])
 
 

@@ -3,7 +3,6 @@
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -20,7 +19,7 @@ from xpool.formats.tiff.gdal_files import IMAGE, TiffFiles, page_of, reading, st
 from xpool.formats.tiff.sidecars import placement, with_sidecars
 from xpool.formats.variables import UNNAMED, on_demand
 from xpool.labels import fills
-from xpool.storage.files import File
+from xpool.storage.files import COPY_AGAIN, File
 from xpool_kernels import PoolingError
 from xpool_kernels.dtypes import Array, DType, as_cell, mean_type
 
@@ -28,14 +27,35 @@ _EXTRA_SAMPLES, _ASSOCIATED_ALPHA = 338, 1
 
 
 @dataclass(frozen=True)
-class _Masking:
-    """Reads missing cells as NaN."""
+class _PixelReader:
+    """A reader of boxes from one level of a TIFF."""
 
+    files: TiffFiles
+    level: int
+    pages: Sequence[int | None]
+    absent: int | None
+    """The axis, of pages or of bands, that the variable lacks."""
+    dtype: DType
     has_mask: bool
-    nodata: Sequence[Any]
-    """For each band."""
+    nodata: Sequence[Any] | None
+    """For each band, if missing cells are to be read as NaN."""
 
-    def read(self, raster: Any, box: Box, values: Array) -> None:
+    def __call__(self, box: Box) -> Array:
+        files, absent = self.files, self.absent
+        full = box if absent is None else (*box[:absent], slice(0, 1), *box[absent:])
+        stack = np.empty(shape_of(full), self.dtype)
+        with files[IMAGE].cached() as image, reading({**files, IMAGE: image}, self.level) as raster:
+            for offset, values in zip(self.pages[full[0]], stack, strict=True):
+                with page_of(raster, offset) as page:
+                    image.expect(_stored_blocks(page, full[1:]))
+                    if self.nodata:
+                        self._read_masked(page, full[1:], self.nodata, values)
+                    else:
+                        window = Window.from_slices(*full[2:])
+                        page.read(page.indexes[full[1]], window=window, out=values)
+        return stack if absent is None else stack.squeeze(absent)
+
+    def _read_masked(self, raster: Any, box: Box, by_band: Sequence[Any], values: Array) -> None:
         for part in slabs(box, _block(raster), MIB):
             bands, window = part[0], Window.from_slices(*part[1:])
             stored = raster.read(raster.indexes[bands], window=window)
@@ -43,7 +63,7 @@ class _Masking:
             cells[...] = stored
             if self.has_mask:
                 cells[:, raster.read_masks(1, window=window) == 0] = np.nan
-            for plane, raw, nodata in zip(cells, stored, self.nodata[bands], strict=True):
+            for plane, raw, nodata in zip(cells, stored, by_band[bands], strict=True):
                 if (fill := as_cell(nodata, raw.dtype)) is not None:
                     plane[fills.matches(raw, fill, like_gdal=True)] = np.nan
 
@@ -55,7 +75,7 @@ def read(file: File, group: str | None) -> xr.Dataset:
     with reading(files, level) as raster:
         pages, total = _pages(raster, directories)
         with page_of(raster, pages[-1]) as last:
-            _check_complete(last, file.size)
+            file.check_size(end_of_pixels(last))
         attrs = attributes(raster, files, is_premultiplied=is_premultiplied)
         history = {"history": attrs.pop("history")} if "history" in attrs else {}
         dataset = xr.Dataset({UNNAMED: _pixels(raster, files, level, pages, attrs)}, attrs=history)
@@ -121,7 +141,7 @@ def find_directories(source: File) -> tuple[list[int], bool]:
 
         def number(size: int) -> int:
             if len(data := file.read(size)) < size:
-                raise PoolingError("it is truncated. Copy or download it again.")
+                raise PoolingError(f"it is truncated. {COPY_AGAIN}")
             return int.from_bytes(data, order)
 
         # The bytes of a count of entries, of an entry and of an offset: TIFF's, or BigTIFF's.
@@ -148,13 +168,6 @@ def end_of_pixels(raster: Any) -> int:
     return sum(next(_stored_blocks(raster, last)))
 
 
-def _check_complete(raster: Any, size: int) -> None:
-    if (end := end_of_pixels(raster)) > size:
-        raise PoolingError(
-            f"it is truncated, with {size} of at least {end} bytes. Copy or download it again."
-        )
-
-
 def _pixels(
     raster: Any, files: TiffFiles, level: int, pages: Sequence[int | None], attrs: dict[str, Any]
 ) -> xr.Variable:
@@ -166,8 +179,8 @@ def _pixels(
     if is_shared and nodata[0] is not None:
         attrs["_FillValue"] = nodata[0]
     # Attributes can express neither a mask nor a nodata for each band, so these become NaN.
-    masking = _Masking(has_mask, nodata) if has_mask or not is_shared else None
-    if masking and dtype.kind in "iu":
+    masked = nodata if has_mask or not is_shared else None
+    if masked and dtype.kind in "iu":
         encoding |= {"masked_type": dtype.name, "has_one_mask": is_shared and len(pages) == 1}
         dtype = mean_type(dtype)
 
@@ -177,33 +190,10 @@ def _pixels(
     absent = 0 if len(pages) == 1 else 1 if raster.count == 1 else None
     if absent is not None:
         del dims[0], shape[absent], chunks[absent]
-    reader = partial(_read, files, level, pages, absent, dtype, masking)
+    reader = _PixelReader(files, level, pages, absent, dtype, has_mask, masked)
     variable = on_demand(reader, dims, shape, dtype, attrs, chunks)
     variable.encoding |= encoding
     return variable
-
-
-def _read(
-    files: TiffFiles,
-    level: int,
-    pages: Sequence[int | None],
-    absent: int | None,
-    dtype: DType,
-    masking: _Masking | None,
-    box: Box,
-) -> Array:
-    full = box if absent is None else (*box[:absent], slice(0, 1), *box[absent:])
-    stack = np.empty(shape_of(full), dtype)
-    with files[IMAGE].cached() as image, reading({**files, IMAGE: image}, level) as raster:
-        for offset, values in zip(pages[full[0]], stack, strict=True):
-            with page_of(raster, offset) as page:
-                image.expect(_stored_blocks(page, full[1:]))
-                if masking:
-                    masking.read(page, full[1:], values)
-                else:
-                    window = Window.from_slices(*full[2:])
-                    page.read(page.indexes[full[1]], window=window, out=values)
-    return stack if absent is None else stack.squeeze(absent)
 
 
 def _stored_blocks(raster: Any, box: Box) -> Iterator[tuple[int, int]]:

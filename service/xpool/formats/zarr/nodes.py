@@ -9,7 +9,7 @@ from typing import Any
 from xpool.boxes import MIB
 from xpool.errors import TooLargeError
 from xpool.formats.budget import reserve
-from xpool.storage.files import POINTS_ELSEWHERE
+from xpool.storage.files import COPY_AGAIN, POINTS_ELSEWHERE
 from xpool.storage.stores import ByteRange, Store, inner_path
 from xpool_kernels import PoolingError
 
@@ -53,7 +53,7 @@ class Node:
     def at(self, path: str) -> "Node":
         (node,) = self.documents.nodes([inner_path(self.path, path)])
         if node is None:
-            raise PoolingError(f"it lacks its own array {path!r}. Copy or download it again.")
+            raise PoolingError(f"it lacks its own array {path!r}. {COPY_AGAIN}")
         return node
 
 

@@ -1,7 +1,7 @@
 """OME-Zarr 0.4 and 0.5: the labels of one level of an image."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -25,6 +25,23 @@ def levels(attrs: Mapping[str, Any]) -> dict[str, Any]:
     return {one["path"]: one for one in (find_image(attrs) or {}).get("datasets", [])}
 
 
+def axis_coords(
+    axes: Sequence[Mapping[str, Any]], shape: Sequence[int], *owners: Mapping[str, Any]
+) -> dict[str, Any]:
+    """The coordinates that the owners' transformations give, applied in that order."""
+    scale, origin = np.ones(len(shape)), np.zeros(len(shape))
+    for owner in owners:
+        for step in owner.get("coordinateTransformations", []):
+            scale = scale * step.get("scale", 1)
+            origin = origin * step.get("scale", 1) + step.get("translation", 0)
+    coords = {}
+    for axis, size, first, spacing in zip(axes, shape, origin, scale, strict=True):
+        if axis.get("type") != "channel":
+            units = {"units": axis["unit"]} if "unit" in axis else {}
+            coords[axis["name"]] = (axis["name"], first + spacing * np.arange(size), units)
+    return coords
+
+
 def labelled(
     pixels: xr.Variable, attrs: Mapping[str, Any], path: str, holds_labels: bool
 ) -> xr.Dataset:
@@ -42,16 +59,7 @@ def labelled(
 
     check_labels(8 * sum(pixels.shape))
     check_chunk(UNNAMED, pixels)
-    scale, origin = np.ones(pixels.ndim), np.zeros(pixels.ndim)
-    for owner in (image["datasets"][0], image):
-        for step in owner.get("coordinateTransformations", []):
-            scale = scale * step.get("scale", 1)
-            origin = origin * step.get("scale", 1) + step.get("translation", 0)
-    coords = {}
-    for axis, size, first, spacing in zip(axes, pixels.shape, origin, scale, strict=True):
-        if axis.get("type") != "channel":
-            units = {"units": axis["unit"]} if "unit" in axis else {}
-            coords[axis["name"]] = (axis["name"], first + spacing * np.arange(size), units)
+    coords = axis_coords(axes, pixels.shape, level, image)
     for name, own in attrs.get(AXIS_LABELS, {}).items():
         coords[name] = (name, np.array(own["data"]), own["attrs"])
     if "spatial:transform" in pixels.attrs:  # It can fall and turn, which a scale cannot.
