@@ -124,20 +124,11 @@ def created(job: Job, request: Request, response: Response) -> JobDocument:
 
 
 def job_document(job: Job, request: Request) -> JobDocument:
-    return JobDocument(
-        jobID=job.id,
-        processID=job.spec.process,
-        status=job.status,
-        progress=job.progress,
-        message=job.message,
-        warnings=job.warnings,
-        created=job.created,
-        started=job.started,
-        finished=job.finished,
-        updated=job.updated,
-        inputs=json.loads(job.spec.inputs.model_dump_json(exclude_unset=True)),
-        links=_links(job, str(request.base_url)),
-    )
+    """The document takes the record's fields that have its own names, and ignores the others."""
+    inputs = json.loads(job.spec.inputs.model_dump_json(exclude_unset=True))
+    own = {"jobID": job.id, "processID": job.spec.process, "inputs": inputs}
+    links = _links(job, str(request.base_url))
+    return JobDocument.model_validate({**vars(job), **own, "links": links})
 
 
 def _links(job: Job, base: str) -> list[Link]:
