@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from itertools import groupby, islice
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 from uuid import uuid4
 
 from xpool.boxes import MIB
@@ -19,13 +19,6 @@ from xpool_kernels import PoolingError
 _NAME_LENGTHS = struct.Struct("<26xHH")
 _ENCRYPTED = 1
 _ANNOUNCED = 32
-
-
-class _Index(NamedTuple):
-    """A zip file's entries by name, and the sizes of those over 1 MiB."""
-
-    entries: Mapping[str, zipfile.ZipInfo]
-    large: Mapping[str, int]
 
 
 @dataclass(frozen=True)
@@ -47,7 +40,7 @@ class ZipStore:
     def of(cls, file: File) -> Self:
         """Most tools zip the folder itself, and not what is in it."""
         archive = _Archive(uuid4().hex, file)
-        paths = (name.rpartition("/") for name in _index(archive).entries)
+        paths = (name.rpartition("/") for name in _entries(archive))
         roots = [folder for folder, _, name in paths if name in METADATA]
         if not roots:
             raise PoolingError("it is a zip file with no Zarr store inside. Unpack it first.")
@@ -61,17 +54,17 @@ class ZipStore:
         return iter(())
 
     def folders(self) -> list[str]:
-        start, entries = self._prefix, _index(self.archive).entries
+        start, entries = self._prefix, _entries(self.archive)
         paths = (name[len(start) :].partition("/") for name in entries if name.startswith(start))
         return list({folder for folder, slash, _ in paths if slash})
 
     def files(self) -> Iterator[str]:
         """Entries beside the store are among them, since they share its file."""
-        return (name.removeprefix(self._prefix) for name in _index(self.archive).entries)
+        return (name.removeprefix(self._prefix) for name in _entries(self.archive))
 
     def check_sizes(self, most: int) -> None:
         """``most`` is a chunk's largest size. A limit on the ratio would refuse stores of zeros."""
-        for name, size in _index(self.archive).large.items():
+        for name, size in _large_sizes(self.archive).items():
             is_metadata = name.endswith((*METADATA, ".zattrs"))
             if name.startswith(self._prefix) and size > most and not is_metadata:
                 raise PoolingError(
@@ -80,7 +73,7 @@ class ZipStore:
                 )
 
     def read_ranges(self, ranges: Iterable[ByteRange], use: OnBytes, size: int) -> None:
-        entries = _index(self.archive).entries
+        entries = _entries(self.archive)
         with self.archive.file.cached() as file, file.open() as stream:
             for key, parts in groupby(self._announced(ranges, file), lambda one: one.key):
                 info = entries.get(self._prefix + key)
@@ -90,7 +83,7 @@ class ZipStore:
 
     def _announced(self, ranges: Iterable[ByteRange], file: File) -> Iterator[ByteRange]:
         """Entries are in no useful order, so reading ahead needs to be told of them."""
-        entries, ranges = _index(self.archive).entries, iter(ranges)
+        entries, ranges = _entries(self.archive), iter(ranges)
         while batch := list(islice(ranges, _ANNOUNCED)):
             found = ((one, entries.get(self._prefix + one.key)) for one in batch)
             file.expect(
@@ -133,14 +126,17 @@ class _Entry:
 
 
 @lru_cache(maxsize=4)
-def _index(archive: _Archive) -> _Index:
+def _entries(archive: _Archive) -> Mapping[str, zipfile.ZipInfo]:
     with archive.file.open() as stream, zipfile.ZipFile(stream) as opened:
         infos = [info for info in opened.infolist() if not info.is_dir()]
     if sum(info.compress_size for info in infos) > archive.file.size:
         raise PoolingError("its entries overlap, as in a zip bomb. Zip the store again.")
-    entries = {_checked_name(info): info for info in infos}
-    large = {name: info.file_size for name, info in entries.items() if info.file_size > MIB}
-    return _Index(entries, large)
+    return {_checked_name(info): info for info in infos}
+
+
+@lru_cache(maxsize=4)
+def _large_sizes(archive: _Archive) -> Mapping[str, int]:
+    return {name: one.file_size for name, one in _entries(archive).items() if one.file_size > MIB}
 
 
 def _checked_name(info: zipfile.ZipInfo) -> str:

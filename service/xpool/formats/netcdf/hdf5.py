@@ -34,41 +34,33 @@ _NEED_NO_DATA = (h5z.FILTER_SHUFFLE, h5z.FILTER_FLETCHER32, h5z.FILTER_NBIT, h5z
 """What these make is no larger than their input, or than their settings say."""
 # In a file, a cell of variable length is a count and an address.
 _VLEN_BYTES = 16
+_PAUSING = threading.Lock()
+# For each thread that has paused garbage collection, whether it was on before the first did.
+_pauses: list[bool] = []
 
 
-class _WithoutCollection:
-    """A context that turns garbage collection off while any thread is inside it.
+@contextmanager
+def _without_collection() -> Iterator[None]:
+    """Turns garbage collection off while any thread is inside.
 
     h5py holds its lock while it waits for fsspec's thread. If that thread then collected an h5py
     object, it would wait for the lock, and neither would go on.
     """
-
-    def __init__(self) -> None:
-        self._lock = threading.Lock()
-        self._readers = 0
-        self._was_on = False
-
-    def __enter__(self) -> None:
-        with self._lock:
-            if not self._readers:
-                self._was_on = gc.isenabled()
-            self._readers += 1
-            gc.disable()
-
-    def __exit__(self, *_: object) -> None:
-        with self._lock:
-            self._readers -= 1
-            if self._was_on and not self._readers:
+    with _PAUSING:
+        _pauses.append(_pauses[0] if _pauses else gc.isenabled())
+        gc.disable()
+    try:
+        yield
+    finally:
+        with _PAUSING:
+            if _pauses.pop() and not _pauses:
                 gc.enable()
-
-
-_WITHOUT_COLLECTION = _WithoutCollection()
 
 
 @contextmanager
 def opened(file: File) -> Iterator[tuple[Any, DeferredIOError]]:
     with (
-        _WITHOUT_COLLECTION if file.store.is_remote else nullcontext(),
+        _without_collection() if file.store.is_remote else nullcontext(),
         file.open() as stream,
         DeferredIOError() as errors,
         # Each chunk is read once, so a cache would only hold memory.

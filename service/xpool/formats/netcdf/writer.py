@@ -19,7 +19,7 @@ import zstandard
 from isal import isal_zlib
 from xarray.backends import NetCDF4DataStore
 
-from xpool.boxes import MIB, slabs, whole, within
+from xpool.boxes import MIB, slabs, within
 from xpool.formats.compression import Step
 from xpool.formats.deferred_errors import DeferredIOError, DeferringFile
 from xpool.formats.netcdf import hdf5
@@ -119,9 +119,7 @@ def _add_chunks(stored: Any, data: Any, errors: DeferredIOError) -> None:
         for part in slabs(box, chunk, 1):
             cells = values[within(part, box)].astype(stored.dtype, copy=False)
             if cells.shape != chunk:  # HDF5 stores a chunk at the edge in full.
-                padded = np.zeros(chunk, cells.dtype)
-                padded[whole(cells.shape)] = cells
-                cells = padded
+                cells = np.pad(cells, [(0, short) for short in np.subtract(chunk, cells.shape)])
             stored.id.write_direct_chunk([axis.start for axis in part], _packed(cells, steps))
             errors.check()
 

@@ -79,12 +79,14 @@ class CogWriter(GeoTiffWriter):
                     options |= colour_options(layers[0])
                 with _emptied_on_stop(parts):
                     rasterio.shutil.copy(joined, path, "GTiff", copy_src_overviews=True, **options)
-                is_whole = all(_has_all_tiles(path, level) for level in range(len(levels)))
+                if not all(_has_all_tiles(path, level) for level in range(len(levels))):
+                    raise PoolingError("some tiles are missing")
         except Exception as error:  # GDAL's errors have no public base class.
             current_stop().check()
-            raise _cut_short(explain(error)) from error
-        if not is_whole:
-            raise _cut_short("some tiles are missing")
+            raise PoolingError(
+                f"The GeoTIFF could not be written whole ({explain(error)}). The disk may be full: "
+                "it needs room for the file, and for all levels uncompressed."
+            ) from error
         if sidecar_of(parts[0]).exists():
             sidecar_of(parts[0]).replace(sidecar_of(path))
 
@@ -111,13 +113,6 @@ def _has_all_tiles(path: Path, level: int) -> bool:
             if not size or offset + size > end:
                 return False
     return True
-
-
-def _cut_short(reason: str) -> PoolingError:
-    return PoolingError(
-        f"The GeoTIFF could not be written whole ({reason}). The disk may be full: it needs room "
-        "for the file, and for all levels uncompressed."
-    )
 
 
 def _join(parts: Sequence[Path], path: Path) -> None:
