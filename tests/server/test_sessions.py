@@ -61,9 +61,9 @@ def test_signing_in_needs_no_disk(tmp_path):
 
 def test_a_read_token_outlasts_a_restart_but_not_the_token(tmp_path):
     issued = Tokens(SecretStr(TOKEN), tmp_path).for_result("job")
-    assert Tokens(SecretStr(TOKEN), tmp_path).reads_result(issued, "job")
-    assert not Tokens(SecretStr("another"), tmp_path).reads_result(issued, "job")
-    assert not Tokens(SecretStr(TOKEN), tmp_path / "elsewhere").reads_result(issued, "job")
+    assert Tokens(SecretStr(TOKEN), tmp_path).matches(issued, result_of="job")
+    assert not Tokens(SecretStr("another"), tmp_path).matches(issued, result_of="job")
+    assert not Tokens(SecretStr(TOKEN), tmp_path / "elsewhere").matches(issued, result_of="job")
 
 
 @pytest.mark.slow

@@ -9,7 +9,7 @@ import zarr
 
 from xpool.client.connection import Connection
 from xpool.client.remote import RemoteFile, remote_store
-from xpool.formats.zarr.ome import axis_coords
+from xpool.formats.zarr.ome import axis_coords, find_image
 
 _Result: TypeAlias = xr.Dataset | xr.DataTree
 
@@ -38,10 +38,9 @@ def _zarr(store: Any, is_pyramid: bool) -> _Result:
     if not is_pyramid:
         return xr.open_dataset(store, engine="zarr", consolidated=True, chunks={})
     root: Any = zarr.open_group(store, mode="r")
-    images = root.attrs.get("ome", root.attrs)["multiscales"]
-    if not isinstance(images, list):
+    if (image := find_image(root.attrs)) is None:
         return xr.open_datatree(store, engine="zarr", consolidated=True, chunks={})
-    axes, levels = images[0]["axes"], images[0]["datasets"]
+    axes, levels = image["axes"], image["datasets"]
     return xr.DataTree.from_dict(
         {one["path"]: _ome_level(root[one["path"]], axes, one) for one in levels}
     )

@@ -3,9 +3,10 @@
 import os
 import re
 import threading
+import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
-from datetime import UTC, datetime, timedelta
+from datetime import timedelta
 from pathlib import Path
 from typing import BinaryIO
 from uuid import uuid4
@@ -118,7 +119,7 @@ class Files:
             if not (lifetime and self._is_own(identifier) and (upload := self._upload(identifier))):
                 continue
             was_used = is_temporary and self._jobs.was_read(f"upload:{identifier}")
-            if was_used or _age(upload) > lifetime:
+            if was_used or time.time() - upload.stat().st_mtime > lifetime.total_seconds():
                 yield identifier
 
     def remove_debris(self) -> None:
@@ -162,10 +163,6 @@ class Files:
         if job.replaced:
             raise PoolingError(f"A later job has replaced the result of {identifier}. Name that.")
         return self.result(job) if job.target is None else self._in_roots(job.target)
-
-
-def _age(path: StoragePath) -> timedelta:
-    return datetime.now(UTC) - datetime.fromtimestamp(path.stat().st_mtime, UTC)
 
 
 def _prepare(folder: WritableStore) -> None:

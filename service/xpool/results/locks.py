@@ -35,20 +35,15 @@ def locked(folder: StoragePath, owner: str, target: StoragePath) -> Iterator[Cal
             yield stack.enter_context(_leased(store / LOCK, owner, target))
 
 
-def _is_anothers(folder: Path) -> bool:
-    with suppress(FileNotFoundError):
-        return folder.stat().st_uid != os.geteuid() and not os.access(folder, os.W_OK)
-    return False
-
-
 def _flock(folder: Path, stack: ExitStack, target: StoragePath) -> bool:
     """The system frees it when its process dies. False where there are no such locks."""
     stack.callback(_remove_if_empty, folder)
-    if _is_anothers(folder):
-        raise LockedError(
-            f"Another account has an unfinished job for {target}, in {folder}. "
-            "Choose another target."
-        )
+    with suppress(FileNotFoundError):
+        if folder.stat().st_uid != os.geteuid() and not os.access(folder, os.W_OK):
+            raise LockedError(
+                f"Another account has an unfinished job for {target}, in {folder}. "
+                "Choose another target."
+            )
     path = folder / LOCK
     while True:
         # The last holder removes the file and its folder, perhaps just now.

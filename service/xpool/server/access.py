@@ -93,7 +93,7 @@ class Access:
 
     def _opens(self, given: str, connection: HTTPConnection) -> bool:
         result = _only_reads(connection) and _RESULT.match(route_path(connection.scope))
-        if result and self._tokens.reads_result(given, result[1]):
+        if result and self._tokens.matches(given, result_of=result[1]):
             return True
         return self._policy.takes_token and self._tokens.matches(given)
 

@@ -51,16 +51,12 @@ def describe_guards(app: FastAPI, has_token: bool) -> None:
             document["components"]["securitySchemes"] = {"token": bearer}
         for path, operations in document["paths"].items():
             for operation in operations.values():
-                _add_refusals(operation, is_guarded=has_token and path not in OPEN_PATHS)
+                statuses = [403, 413] if "requestBody" in operation else [403]
+                if has_token and path not in OPEN_PATHS:
+                    operation["security"] = [{"token": []}]
+                    statuses.append(401)
+                added = {str(status): answer for status, answer in documented(*statuses).items()}
+                operation["responses"] = dict(sorted((added | operation["responses"]).items()))
         return document
 
     app.openapi = describe  # type: ignore[method-assign]
-
-
-def _add_refusals(operation: dict[str, Any], is_guarded: bool) -> None:
-    statuses = [403, 413] if "requestBody" in operation else [403]
-    if is_guarded:
-        operation["security"] = [{"token": []}]
-        statuses.append(401)
-    added = {str(status): answer for status, answer in documented(*statuses).items()}
-    operation["responses"] = dict(sorted((added | operation["responses"]).items()))

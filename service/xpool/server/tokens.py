@@ -32,11 +32,11 @@ class Tokens:
     def for_result(self, job_id: str) -> str:
         return self.sign(f"result {job_id}")
 
-    def matches(self, given: str) -> bool:
-        return self._same(given, self.token.get_secret_value())
-
-    def reads_result(self, given: str, job_id: str) -> bool:
-        return self._same(given, self.for_result(job_id))
+    def matches(self, given: str, result_of: str | None = None) -> bool:
+        """Whether it is the service's token, or else the one for that job's result."""
+        expected = self.for_result(result_of) if result_of else self.token.get_secret_value()
+        # Digests have one length, so the time taken does not tell the token's.
+        return hmac.compare_digest(self._digest(given.strip()), self._digest(expected))
 
     async def refusal(self) -> HTTPException:
         """For a wrong token, after a pause that grows with the recent ones."""
@@ -50,10 +50,6 @@ class Tokens:
             else "Use the one that the service printed when it started."
         )
         return HTTPException(401, f"The token is wrong. {advice}", CHALLENGE)
-
-    def _same(self, given: str, expected: str) -> bool:
-        # Digests have one length, so the time taken does not tell the token's.
-        return hmac.compare_digest(self._digest(given.strip()), self._digest(expected))
 
     def _digest(self, text: str) -> str:
         return hmac.new(self._key, text.encode(errors="surrogatepass"), "sha256").hexdigest()

@@ -21,7 +21,7 @@ from xpool.labels.dims import RasterDims
 from xpool.labels.roles import find_data
 from xpool.schema.request import Codec
 from xpool_kernels import PoolingError
-from xpool_kernels.dtypes import Array, DType, mean_type
+from xpool_kernels.dtypes import DType, mean_type
 
 _TILE = 256
 # The job's other tasks are done by now, so compression may use some more cores.
@@ -107,7 +107,8 @@ def write_layers(
                 window = Window.from_slices(*box[-2:])
                 bands = numbers[box[:-2]].ravel().tolist()
                 if (masks or hidden is not None) and bands[0] == 1:
-                    image.write_mask(_shown(planes[0], hidden), window=window)
+                    shown = np.ones_like(planes[0], bool) if hidden is None else planes[0] != hidden
+                    image.write_mask(shown, window=window)
                 planes = planes if hidden is None else np.where(planes == hidden, 0, planes)
                 image.write(planes.astype(profile["dtype"], copy=False), bands, window=window)
                 errors.check()
@@ -119,10 +120,6 @@ def write_layers(
 def _has_mask(layers: list[xr.DataArray]) -> bool:
     """Whether the source had a mask, and its integers were widened only to mark those cells."""
     return len(layers) == 1 and "masked_type" in layers[0].encoding
-
-
-def _shown(plane: Array, hidden: Any) -> Array:
-    return np.ones(plane.shape, bool) if hidden is None else np.asarray(plane != hidden)
 
 
 def _profile(layers: list[xr.DataArray], codec: Codec, shape: tuple[int, ...]) -> dict[str, Any]:

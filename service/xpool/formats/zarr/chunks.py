@@ -36,11 +36,6 @@ class ShardLayout:
     def index_bytes(self) -> int:
         return self.index.size + 4 * len(self.index.steps)  # Only checksums are allowed there.
 
-    def index_request(self, key: str, shard: _Index) -> ByteRange:
-        size = self.index_bytes
-        start, stop = (0, size) if self.is_index_first else (-size, None)
-        return ByteRange(key, start, stop, shard)
-
 
 @dataclass(frozen=True)
 class ChunkReader:
@@ -112,7 +107,7 @@ class _BoxRead:
 
     def _tables(self, shards: ShardLayout, batch: Sequence[_Index]) -> Mapping[_Index, Array]:
         """For each shard that is there, the offset and the length of each of its chunks."""
-        tables, index = {}, shards.index
+        tables, index, size = {}, shards.index, shards.index_bytes
 
         def keep(request: ByteRange, data: bytes | None) -> None:
             if data is None:
@@ -124,8 +119,9 @@ class _BoxRead:
             filler = index.filler(table, whole(index.chunk))
             filler.place((0,) * table.ndim, in_full(request, data), index.unpacker())
 
-        requests = (shards.index_request(self._array.key_of(one), one) for one in batch)
-        self._array.store.read_ranges(requests, keep, shards.index_bytes)
+        start, stop = (0, size) if shards.is_index_first else (-size, None)
+        requests = (ByteRange(self._array.key_of(one), start, stop, one) for one in batch)
+        self._array.store.read_ranges(requests, keep, size)
         return tables
 
     def _runs(self, shard: _Index, table: Array) -> Iterator[ByteRange]:
