@@ -15,7 +15,6 @@ from xpool.client.proxies import transport_to
 from xpool.schema.documents import Problem
 from xpool_kernels import PoolingError
 
-_T = TypeVar("_T")
 _Model = TypeVar("_Model", bound=BaseModel)
 _log = logging.getLogger("xpool.client")
 
@@ -34,12 +33,6 @@ class ServiceError(PoolingError):
     def __init__(self, message: str, status: int | None = None) -> None:
         super().__init__(message)
         self.status = status
-
-
-class _RetryableError(ServiceError):
-    """The same request may work later."""
-
-    pause = 0.0
 
 
 class Connection:
@@ -74,49 +67,53 @@ class Connection:
         return self._parse(model, self.send(method, path, **request))
 
     def send(self, method: str, path: str, **request: Any) -> httpx.Response:
-        return self._retried(lambda: _accepted(self._http.request(method, path, **request)))
+        return self._retried(lambda: self._http.request(method, path, **request))
 
     def send_file(self, model: type[_Model], path: str, file: BinaryIO, **request: Any) -> _Model:
         def attempt() -> httpx.Response:
             file.seek(0)
-            return _accepted(self._http.post(path, content=file, **request))
+            return self._http.post(path, content=file, **request)
 
         return self._parse(model, self._retried(attempt))
 
     def receive_file(self, path: str, file: BinaryIO) -> None:
-        def attempt() -> None:
+        def attempt() -> httpx.Response:
             file.seek(0)
             file.truncate()
             with self._http.stream("GET", path) as response:
-                file.writelines(_accepted(response).iter_bytes())
+                if response.is_success:
+                    file.writelines(response.iter_bytes())
+                else:
+                    response.read()  # The reason is needed after the stream has closed.
+            return response
 
         self._retried(attempt)
 
-    def _retried(self, attempt: Callable[[], _T]) -> _T:
+    def _retried(self, attempt: Callable[[], httpx.Response]) -> httpx.Response:
         deadline, pause = None, 0.1
         while True:
             try:
-                return self._once(attempt)
-            except _RetryableError as failure:
-                is_first = deadline is None
-                deadline = deadline or time.monotonic() + self._patience
-                wait = max(failure.pause, pause)
-                if time.monotonic() + wait > deadline:
-                    raise ServiceError(str(failure), failure.status) from failure.__cause__
-                if is_first:
-                    _log.warning("%s Trying again for up to %g s.", failure, self._patience)
-                time.sleep(wait)
-                pause = min(2 * pause, 2)
-
-    def _once(self, attempt: Callable[[], _T]) -> _T:
-        try:
-            return attempt()
-        except httpx.RequestError as error:
-            cause = f"Cannot reach the service at {self.url} ({str(error) or 'no answer'})."
-            if _is_refused_by_tls(error):
-                advice = "Check that it speaks HTTPS, and name a private CA in SSL_CERT_FILE."
-                raise ServiceError(f"{cause} {advice}") from error
-            raise _RetryableError(f"{cause} Check the URL, and that it runs.") from error
+                if (response := attempt()).is_success:
+                    return response
+                failure = ServiceError(_reason(response), response.status_code)
+                if response.status_code not in _RETRYABLE:
+                    raise failure
+                wait = max(_seconds(response.headers.get("Retry-After", "")), pause)
+            except httpx.RequestError as error:
+                cause = f"Cannot reach the service at {self.url} ({str(error) or 'no answer'})."
+                if _is_refused_by_tls(error):
+                    advice = "Check that it speaks HTTPS, and name a private CA in SSL_CERT_FILE."
+                    raise ServiceError(f"{cause} {advice}") from error
+                failure, wait = ServiceError(f"{cause} Check the URL, and that it runs."), pause
+                failure.__cause__ = error
+            is_first = deadline is None
+            deadline = deadline or time.monotonic() + self._patience
+            if time.monotonic() + wait > deadline:
+                raise failure
+            if is_first:
+                _log.warning("%s Trying again for up to %g s.", failure, self._patience)
+            time.sleep(wait)
+            pause = min(2 * pause, 2)
 
     def _parse(self, model: type[_Model], response: httpx.Response) -> _Model:
         try:
@@ -149,19 +146,9 @@ def _checked(url: str) -> str:
     return str(parts.copy_with(fragment=None)).rstrip("/")
 
 
-def _accepted(response: httpx.Response) -> httpx.Response:
-    if response.is_success:
-        return response
-    if response.status_code not in _RETRYABLE:
-        raise ServiceError(_reason(response), response.status_code)
-    failure = _RetryableError(_reason(response), response.status_code)
-    failure.pause = _seconds(response.headers.get("Retry-After", ""))
-    raise failure
-
-
 def _reason(response: httpx.Response) -> str:
     with suppress(ValidationError):
-        return Problem.model_validate_json(response.read()).detail
+        return Problem.model_validate_json(response.content).detail
     answer = f"{response.url} answered {response.status_code} {response.reason_phrase}."
     if response.has_redirect_location:
         return f"{answer} If the service is at {response.headers['Location']}, use its URL."
