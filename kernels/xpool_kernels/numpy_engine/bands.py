@@ -147,11 +147,8 @@ def _row_bands(rows: Taps, height: int) -> Iterator[tuple[slice, slice | Array, 
                 RowTap(*(_tap_slice(offset + shift, size, rows.stride) for shift in (0, top)))
                 for offset in range(0, span, rows.dilation)
             ]
-            yield (
-                slice(row, row + size),
-                slice(top, top + (size - 1) * rows.stride + span),
-                row_taps,
-            )
+            source = slice(top, top + (size - 1) * rows.stride + span)
+            yield slice(row, row + size), source, row_taps
         else:
             size = 1
             cells = rows.cells[position : position + span : rows.dilation]

@@ -8,20 +8,12 @@ from collections.abc import Callable
 
 import numpy as np
 
+from xpool_kernels import reductions
 from xpool_kernels.blocks import Taps
 from xpool_kernels.dtypes import FLOAT64, Array
 from xpool_kernels.numpy_engine.bands import Band, bands
 from xpool_kernels.numpy_engine.results import extreme, mean_square, noting_overflows, spread
-from xpool_kernels.reductions import (
-    MAX,
-    MEAN,
-    MEAN_SQUARE,
-    MIN,
-    SUM,
-    VARIANCE,
-    Reduction,
-    Statistic,
-)
+from xpool_kernels.reductions import Reduction, Statistic
 from xpool_kernels.slab import Slab
 from xpool_kernels.stopping import until_stopped
 
@@ -39,7 +31,7 @@ def backward(reduction: Reduction, slab: Slab, grad: Array, out: Array) -> bool:
 
 def _of_total(reduction: Reduction, band: Band, grad: Array, out: Array) -> None:
     shares = _per_weight(band, grad) if reduction.statistic.averages else grad
-    if squares := reduction.statistic == MEAN_SQUARE:
+    if squares := reduction.statistic == reductions.MEAN_SQUARE:
         shares = _slope(reduction, shares, mean_square(band, FLOAT64))
     padded = np.zeros((*grad.shape[:-1], len(band.columns.cells)))
     for columns in until_stopped(band.column_taps):
@@ -58,7 +50,7 @@ def _of_total(reduction: Reduction, band: Band, grad: Array, out: Array) -> None
 
 
 def _to_winners(reduction: Reduction, band: Band, grad: Array, out: Array) -> None:
-    best = extreme(band, band.values.dtype, largest=reduction.statistic == MAX)
+    best = extreme(band, band.values.dtype, largest=reduction.statistic == reductions.MAX)
     values, valid = band.padded_cells()
     taps = band.columns
     winning_row = np.full(best.shape, -1)
@@ -107,19 +99,18 @@ def _unpad(padded: Array, taps: Taps, width: int) -> Array:
     copies = taps.border[taps.cells[taps.border] >= 0]
     for position in copies[copies < taps.start]:
         line[..., taps.cells[position]] += padded[..., position]
-    line[..., taps.first : taps.first + taps.stop - taps.start] += padded[
-        ..., taps.start : taps.stop
-    ]
+    interior = padded[..., taps.start : taps.stop]
+    line[..., taps.first : taps.first + interior.shape[-1]] += interior
     for position in copies[copies >= taps.stop]:
         line[..., taps.cells[position]] += padded[..., position]
     return line
 
 
 _GRADIENTS: dict[Statistic, Callable[[Reduction, Band, Array, Array], None]] = {
-    SUM: _of_total,
-    MEAN: _of_total,
-    MEAN_SQUARE: _of_total,
-    VARIANCE: _of_spread,
-    MAX: _to_winners,
-    MIN: _to_winners,
+    reductions.SUM: _of_total,
+    reductions.MEAN: _of_total,
+    reductions.MEAN_SQUARE: _of_total,
+    reductions.VARIANCE: _of_spread,
+    reductions.MAX: _to_winners,
+    reductions.MIN: _to_winners,
 }

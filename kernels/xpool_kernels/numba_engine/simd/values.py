@@ -15,9 +15,9 @@ BOOL: DType = np.dtype(bool)
 BUILDER: ContextVar[Any] = ContextVar("builder")
 
 
-def _arithmetic(floats: str, signed: str, unsigned: str | None = None) -> Callable[..., "Value"]:
+def _arithmetic(floats: str, integers: str) -> Callable[..., "Value"]:
     def operate(self: "Value", other: Any) -> "Value":
-        name = {"f": floats, "u": unsigned or signed}.get(self.dtype.kind, signed)
+        name = floats if self.dtype.kind == "f" else integers
         left, right = _alike(self, other)
         return Value(getattr(BUILDER.get(), name)(left.code, right.code), self.dtype)
 
