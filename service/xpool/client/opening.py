@@ -1,57 +1,55 @@
 """Opening a result where it is, lazily."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, TypeAlias
 
 import dask.array as da
-import numpy as np
 import xarray as xr
 import zarr
 
 from xpool.client.connection import Connection
 from xpool.client.remote import RemoteFile, remote_store
+from xpool.formats.zarr.ome import axis_coords, find_image
+
+_Result: TypeAlias = xr.Dataset | xr.DataTree
 
 
-def open_result(connection: Connection, path: str, is_pyramid: bool) -> xr.Dataset | xr.DataTree:
+def open_result(connection: Connection, path: str, is_pyramid: bool) -> _Result:
     if path.endswith(".zarr"):
-        return _zarr(remote_store(connection, path), is_pyramid)
+        return _named(_zarr(remote_store(connection, path), is_pyramid), connection, path)
     head = connection.send("HEAD", path, headers={"Accept-Encoding": "identity"})
     file = RemoteFile(connection, path, int(head.headers["Content-Length"]))
     if path.endswith(".nc"):
-        dataset = xr.open_dataset(file.open(), engine="h5netcdf", chunks={})
-        dataset.encoding["source"] = f"{connection.url}/{path}"
-        return dataset
+        return _named(xr.open_dataset(file.open(), engine="h5netcdf", chunks={}), connection, path)
     # Imported on demand: GDAL takes long to load.
     from xpool.client.rasters import open_overviews, open_raster
 
     return open_overviews(file) if is_pyramid else open_raster(file)
 
 
-def _zarr(store: Any, is_pyramid: bool) -> xr.Dataset | xr.DataTree:
+def _named(result: _Result, connection: Connection, path: str) -> _Result:
+    """xarray would take a store's path for a local one."""
+    for node in result.subtree if isinstance(result, xr.DataTree) else [result]:
+        node.encoding["source"] = f"{connection.url}/{path}"
+    return result
+
+
+def _zarr(store: Any, is_pyramid: bool) -> _Result:
     if not is_pyramid:
         return xr.open_dataset(store, engine="zarr", consolidated=True, chunks={})
     root: Any = zarr.open_group(store, mode="r")
-    images = root.attrs.get("ome", root.attrs)["multiscales"]
-    if not isinstance(images, list):
+    if (image := find_image(root.attrs)) is None:
         return xr.open_datatree(store, engine="zarr", consolidated=True, chunks={})
-    axes, levels = images[0]["axes"], images[0]["datasets"]
+    axes, levels = image["axes"], image["datasets"]
     return xr.DataTree.from_dict(
         {one["path"]: _ome_level(root[one["path"]], axes, one) for one in levels}
     )
 
 
 def _ome_level(array: Any, axes: list[dict[str, str]], level: Mapping[str, Any]) -> xr.Dataset:
-    steps = {one["type"]: one[one["type"]] for one in level["coordinateTransformations"]}
-    origin = steps.get("translation", np.zeros(array.ndim))
-    coords = {}
-    for axis, size, first, spacing in zip(axes, array.shape, origin, steps["scale"], strict=True):
-        if axis.get("type") != "channel":
-            attrs = {"units": axis["unit"]} if "unit" in axis else {}
-            coords[axis["name"]] = (axis["name"], first + spacing * np.arange(size), attrs)
     described = dict(array.attrs)
     if "_FillValue" in described:
         described["_FillValue"] = array.fill_value
     pixels = ([axis["name"] for axis in axes], da.from_zarr(array), described)
-    return xr.decode_cf(
-        xr.Dataset({"data": pixels}, coords), decode_times=False, decode_timedelta=False
-    )
+    dataset = xr.Dataset({"data": pixels}, axis_coords(axes, array.shape, level))
+    return xr.decode_cf(dataset, decode_times=False, decode_timedelta=False)

@@ -34,41 +34,33 @@ _NEED_NO_DATA = (h5z.FILTER_SHUFFLE, h5z.FILTER_FLETCHER32, h5z.FILTER_NBIT, h5z
 """What these make is no larger than their input, or than their settings say."""
 # In a file, a cell of variable length is a count and an address.
 _VLEN_BYTES = 16
+_PAUSING = threading.Lock()
+# For each thread that has paused garbage collection, whether it was on before the first did.
+_pauses: list[bool] = []
 
 
-class _WithoutCollection:
-    """A context that turns garbage collection off while any thread is inside it.
+@contextmanager
+def _without_collection() -> Iterator[None]:
+    """Turns garbage collection off while any thread is inside.
 
     h5py holds its lock while it waits for fsspec's thread. If that thread then collected an h5py
     object, it would wait for the lock, and neither would go on.
     """
-
-    def __init__(self) -> None:
-        self._lock = threading.Lock()
-        self._readers = 0
-        self._was_on = False
-
-    def __enter__(self) -> None:
-        with self._lock:
-            if not self._readers:
-                self._was_on = gc.isenabled()
-            self._readers += 1
-            gc.disable()
-
-    def __exit__(self, *_: object) -> None:
-        with self._lock:
-            self._readers -= 1
-            if self._was_on and not self._readers:
+    with _PAUSING:
+        _pauses.append(_pauses[0] if _pauses else gc.isenabled())
+        gc.disable()
+    try:
+        yield
+    finally:
+        with _PAUSING:
+            if _pauses.pop() and not _pauses:
                 gc.enable()
-
-
-_WITHOUT_COLLECTION = _WithoutCollection()
 
 
 @contextmanager
 def opened(file: File) -> Iterator[tuple[Any, DeferredIOError]]:
     with (
-        _WITHOUT_COLLECTION if file.store.is_remote else nullcontext(),
+        _without_collection() if file.store.is_remote else nullcontext(),
         file.open() as stream,
         DeferredIOError() as errors,
         # Each chunk is read once, so a cache would only hold memory.
@@ -153,43 +145,38 @@ class _DatasetReader:
             part = view(values, within(there, box))
             filters = steps(dataset) if self.is_raw and dataset.chunks else None
             if part.size and filters is not None:
-                self._unpack(dataset, filters, there, part, errors)
+                _read_chunks(dataset, filters, there, part, errors)
             elif part.size:
                 _read_by_library(dataset, there, part)
         return values
 
-    def _unpack(
-        self,
-        dataset: Any,
-        filters: Sequence[Step],
-        box: Box,
-        values: Array,
-        errors: DeferredIOError,
-    ) -> None:
-        chunk, size = dataset.chunks, prod(dataset.chunks) * self.dtype.itemsize
-        most = most_bytes(size)
-        filler = BoxFiller(values, box, chunk, self.dtype)
-        buffer = np.empty(most, np.uint8)
 
-        @cache
-        def unpacker(skipped: int) -> Unpacker:
-            return Unpacker(_applied(filters, skipped)[::-1], most)
+def _read_chunks(
+    dataset: Any, filters: Sequence[Step], box: Box, values: Array, errors: DeferredIOError
+) -> None:
+    """For cells that are stored as NumPy holds them, behind filters that are all undone here."""
+    chunk, size = dataset.chunks, prod(dataset.chunks) * dataset.dtype.itemsize
+    most = most_bytes(size)
+    filler = BoxFiller(values, box, chunk, dataset.dtype)
+    buffer = np.empty(most, np.uint8)
 
-        for index in grid(spanned(box, chunk)):
-            corner = tuple(map(mul, index, chunk))
-            skipped, data = _stored_chunk(dataset, corner, buffer)
-            if data is None or (
-                filters and len(data) == size and _may_be_raw(dataset, corner, data)
-            ):
-                if data is not None:
-                    _check_inflation(dataset, [index])
-                # Only the library can tell a chunk that was never written from a damaged one.
-                in_box, in_chunk = overlap(box, chunk, index)
-                ends = zip(corner, in_chunk, strict=True)
-                values[in_box] = dataset[tuple(slice(at + n.start, at + n.stop) for at, n in ends)]
-            else:
-                filler.place(index, data, unpacker(skipped))
-            errors.check()
+    @cache
+    def unpacker(skipped: int) -> Unpacker:
+        return Unpacker(_applied(filters, skipped)[::-1], most)
+
+    for index in grid(spanned(box, chunk)):
+        corner = tuple(map(mul, index, chunk))
+        skipped, data = _stored_chunk(dataset, corner, buffer)
+        if data is None or (filters and len(data) == size and _may_be_raw(dataset, corner, data)):
+            if data is not None:
+                _check_inflation(dataset, [index])
+            # Only the library can tell a chunk that was never written from a damaged one.
+            in_box, in_chunk = overlap(box, chunk, index)
+            ends = zip(corner, in_chunk, strict=True)
+            values[in_box] = dataset[tuple(slice(at + n.start, at + n.stop) for at, n in ends)]
+        else:
+            filler.place(index, data, unpacker(skipped))
+        errors.check()
 
 
 def _read_by_library(dataset: Any, box: Box, values: Array) -> None:
