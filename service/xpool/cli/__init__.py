@@ -14,20 +14,21 @@ from xpool.cli.info import info
 from xpool.cli.jobs import jobs
 from xpool.cli.pooling import backward, pool, pyramid
 from xpool.cli.serving import serve
+from xpool.cli.steps import SteppedCommand
 from xpool.errors import explain
 from xpool_kernels import PoolingError
 
 _INTERRUPTED = (128 + signal.SIGINT, 128 + signal.SIGTERM)
 
 _app = typer.Typer(
-    help="Spatial pooling, forward and backward, of labelled arrays larger than memory.",
+    help="Pooling in space and time, forward and backward, of labelled arrays larger than memory.",
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
 for _command in (serve, pool, backward, pyramid, info):
-    _app.command(cls=StrictCommand)(_command)
+    _app.command(cls=SteppedCommand if _command in (pool, backward) else StrictCommand)(_command)
 _app.add_typer(jobs, name="jobs")
 
 

@@ -13,9 +13,11 @@ from xpool_kernels import PoolingError
 Command = Callable[..., None]
 
 
-def flag(name: str, kind: Any, text: str, metavar: str, required: bool = False) -> Parameter:
+def flag(
+    name: str, kind: Any, text: str, metavar: str, required: bool = False, *, negates: bool = True
+) -> Parameter:
     """One that is not given is None, and leaves its value to the model."""
-    names = [] if kind is bool else [f"--{name.replace('_', '-')}"]
+    names = [] if kind is bool and negates else [f"--{name.replace('_', '-')}"]
     annotation = Annotated[kind | None, typer.Option(*names, metavar=metavar or None, help=text)]
     default = Parameter.empty if required else None
     return Parameter(name, Parameter.KEYWORD_ONLY, default=default, annotation=annotation)
@@ -36,6 +38,10 @@ class StrictCommand(TyperCommand):
     """A command that refuses a flag with two values, where Typer would keep the last."""
 
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        self.check_once(ctx, args)
+        return super().parse_args(ctx, args)
+
+    def check_once(self, ctx: Any, args: list[str]) -> None:
         collecting = copy(self)
         collecting.params = [copy(one) for one in self.params]
         single = [
@@ -52,4 +58,3 @@ class StrictCommand(TyperCommand):
                     f"{flag} is given with {len(values)} different values. Give it once; "
                     "a list or a map has commas between its items."
                 )
-        return super().parse_args(ctx, args)

@@ -9,7 +9,7 @@ from pydantic import ValidationError
 from xpool.cli.command import flag
 from xpool.schema.option import Option
 from xpool.schema.request import OPTIONS, JobSpec, Process, explain_invalid, options_of
-from xpool.schema.syntax import SWITCH
+from xpool.schema.syntax import STEP, SWITCH
 from xpool_kernels import PoolingError
 
 
@@ -21,19 +21,29 @@ def job_flags(process: Process) -> Iterator[Parameter]:
 
 
 def _flag(name: str, option: Option, process: Process) -> Parameter:
-    kind = bool if option.syntax is SWITCH else str
-    text = option.describe(process, typed=True)
-    return flag(name, kind, text, option.syntax.metavar, option.required)
+    syntax, text = option.syntax, option.describe(process, typed=True)
+    kind = bool if syntax in (SWITCH, STEP) else list[str] if syntax.repeats else str
+    return flag(name, kind, text, syntax.metavar, option.required, negates=syntax is SWITCH)
 
 
 def parse_spec(process: Process, paths: Mapping[str, Any], flags: Mapping[str, Any]) -> JobSpec:
-    inputs = dict(paths)
-    for name, option in OPTIONS.items():
-        if (value := flags.get(name)) is not None:
-            inputs[name] = option.syntax.parse(value) if isinstance(value, str) else value
-        if (source := flags.get(f"{name}_source")) is not None:
-            inputs[name] = {"source": source, "variable": inputs.get(name)}
+    """``flags["then"]`` is a list, with the flags of each later step."""
+    inputs = {**paths, **_inputs(flags, *flags.get("then") or ())}
     try:
         return JobSpec.model_validate({"process": process, "inputs": inputs})
     except ValidationError as error:
-        raise PoolingError(" ".join(explain_invalid(error.errors()).values())) from error
+        messages = explain_invalid(error.errors(), typed=True)
+        raise PoolingError(" ".join(messages.values())) from error
+
+
+def _inputs(flags: Mapping[str, Any], *later: Mapping[str, Any]) -> dict[str, Any]:
+    inputs: dict[str, Any] = {"then": _inputs(*later)} if later else {}
+    for name, option in OPTIONS.items():
+        value = flags.get(name)
+        if option.syntax.repeats and isinstance(value, list):
+            value = ",".join(dict.fromkeys(value))
+        if value is not None and option.syntax is not STEP:
+            inputs[name] = option.syntax.parse(value) if isinstance(value, str) else value
+        if (source := flags.get(f"{name}_source")) is not None:
+            inputs[name] = {"source": source, "variable": inputs.get(name)}
+    return inputs

@@ -37,8 +37,8 @@ def info(
         typer.echo(found.model_dump_json(indent=2))
         return
     if found.dims is not None:
-        rows, columns = (f"{printable(dim)} ({found.sizes[dim]})" for dim in found.dims)
-        typer.echo(f"Pools along {rows} and {columns}.\n")
+        along = " and ".join(f"{printable(dim)} ({found.sizes[dim]})" for dim in found.dims)
+        typer.echo(f"Pools along {along}.\n")
     elif any(len(one.dims) > 1 for one in found.variables):
         typer.echo("Choose the two dimensions to pool along with --dims ROWS,COLUMNS.\n")
     print_table([_HEADINGS, *map(_row, found.variables)])

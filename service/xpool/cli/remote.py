@@ -14,7 +14,7 @@ from xpool.client.downloads import check_download, local_path
 from xpool.labels.attributes import without
 from xpool.results.targets import check_apart
 from xpool.schema.formats import choose_format, is_named_ome
-from xpool.schema.request import FormatName, JobSpec
+from xpool.schema.request import OPTIONS, FormatName, JobSpec
 from xpool.storage import holds_anything
 from xpool_kernels import PoolingError
 
@@ -75,8 +75,11 @@ def _is_local(name: str) -> bool:
 def _locations(inputs: dict[str, Any]) -> Iterator[tuple[dict[str, Any], str]]:
     """Each field of the inputs that names files, as a mapping and its key."""
     yield from ((inputs, key) for key in ("source", "grad") if key in inputs)
-    if isinstance(inputs.get("weights"), dict):
-        yield inputs["weights"], "source"
+    for name, option in OPTIONS.items():
+        if "source" in option.parts and isinstance(inputs.get(name), dict):
+            yield inputs[name], "source"
+    if inputs.get("then"):
+        yield from _locations(inputs["then"])
 
 
 def _names(location: str | list[str]) -> list[str]:

@@ -3,6 +3,7 @@
 import json
 import os
 from collections.abc import Iterator, Mapping, Sequence
+from datetime import date
 from itertools import islice
 from typing import Any, Self
 from urllib.parse import quote
@@ -126,12 +127,21 @@ def _plain(value: Any) -> Any:
     if isinstance(value, xr.DataArray | xr.Dataset | os.PathLike):
         raise PoolingError(
             f"The service cannot see a local {type(value).__name__}. Send it with "
-            "client.upload(...) and give the name that this returns; for weights, "
+            "client.upload(...) and give the name that this returns; for weights or a mask, "
             "{'source': name}. A path on the service is a string."
         )
     if isinstance(value, Job):
         return f"job:{value.id}"
+    if isinstance(value, slice):
+        if value.step is not None:
+            raise PoolingError("A range of labels has no step. Give a list of labels.")
+        ends = (value.start, value.stop)
+        return "..".join("" if one is None else str(_plain(one)) for one in ends)
+    if isinstance(value, date):
+        return value.isoformat()
     if isinstance(value, np.generic | np.ndarray):
+        # As a list, nanoseconds would be plain numbers.
+        value = value.astype(str) if value.dtype.kind == "M" else value
         return _plain(value.tolist())
     if isinstance(value, Mapping):
         return {key: _plain(item) for key, item in value.items()}

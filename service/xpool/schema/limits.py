@@ -1,13 +1,16 @@
 """Refusing jobs that are too large."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from math import prod
+from typing import Any
 
 from dask.utils import format_bytes
 
 from xpool.errors import TooLargeError
 from xpool.schema.documents import PlanDocument
 from xpool.schema.request import Inputs
+from xpool.schema.step import Step
 
 _CHUNKS_PER_BLOCK = 10
 
@@ -28,12 +31,16 @@ class Limits:
     """Runs in a row that storage may fail, with no block finished, before a job does."""
 
     def check_inputs(self, inputs: Inputs) -> None:
-        """Before planning, whose tables grow with these."""
-        span = (max(_numbers(inputs.window)) - 1) * max(_numbers(inputs.dilation)) + 1
-        _check("The window spans", span, self.window, "window")
-        for name in ("stride", "dilation", "factor"):
-            _check(f"{name} is", max(_numbers(getattr(inputs, name))), self.window, "window")
-        _check("padding is", max(_numbers(inputs.padding)), self.padding, "padding")
+        """Before planning, whose tables grow with these. A period or a whole axis has no limit."""
+        _check("factor is", inputs.factor, self.window, "window")
+        for step in inputs.steps:
+            for window, dilation in _windows_and_dilations(step):
+                if isinstance(window, int):
+                    _check("The window spans", (window - 1) * dilation + 1, self.window, "window")
+            for name in ("stride", "dilation", "padding"):
+                flag = "padding" if name == "padding" else "window"
+                for number in _numbers(getattr(step, name)):
+                    _check(f"{name} is", number, getattr(self, flag), flag)
 
     def check_plan(self, plan: PlanDocument) -> None:
         _check("The number of blocks is", plan.blocks, self.blocks, "blocks")
@@ -57,8 +64,22 @@ def _check(what: str, value: int, limit: int, flag: str) -> None:
         )
 
 
+def _windows_and_dilations(step: Step) -> Iterable[tuple[Any, int]]:
+    """Along each dimension. Where only the source could pair them up, the largest of each."""
+    window, dilation, dims = step.window, step.dilation, step.dims or ()
+    if isinstance(window, dict) and dims and {*window} == {*dims}:
+        window = tuple(window[str(dim)] for dim in dims)
+    if isinstance(window, tuple) and isinstance(dilation, dict) and {*dilation} <= {*dims}:
+        dilation = tuple(dilation.get(str(dim), 1) for dim in dims)
+    if isinstance(window, tuple) and isinstance(dilation, tuple) and len(window) == len(dilation):
+        return zip(window, dilation, strict=True)
+    if isinstance(window, dict) and isinstance(dilation, dict):
+        return ((one, dilation.get(dim, 1)) for dim, one in window.items())
+    return [(max(_numbers(window), default=1), max(_numbers(dilation), default=1))]
+
+
 def _numbers(value: object) -> list[int]:
-    value = [*value.values()] if isinstance(value, dict) else value
-    if isinstance(value, tuple | list):
+    value = (*value.values(),) if isinstance(value, dict) else value
+    if isinstance(value, tuple):
         return [number for part in value for number in _numbers(part)]
-    return [value if isinstance(value, int) else 0]
+    return [value] if isinstance(value, int) else []

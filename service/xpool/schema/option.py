@@ -14,6 +14,7 @@ class Section(StrEnum):
     """The parts of the page's form, in order, with their titles."""
 
     MAIN = ""
+    SUBSET = "Subset and mask"
     EDGES = "Edges and padding"
     VALUES = "Missing data and weights"
     OUTPUT = "Output"
@@ -38,7 +39,7 @@ class Option:
 
     syntax: Syntax
     section: Section | None = Section.MAIN
-    """None if the page places it by hand, beside the source's variables."""
+    """None if the page places it by hand."""
     label: str = ""
     """By default, its name."""
     _: KW_ONLY
@@ -49,7 +50,7 @@ class Option:
     placeholder: str = ""
     initial: str = ""
     """What a new form has in its field."""
-    parts: Mapping[Literal["source", "columns", "per_variable"], "Option"] = field(
+    parts: Mapping[Literal["source", "columns", "per_variable", "per_dim"], "Option"] = field(
         default_factory=dict
     )
     """Further fields on the page, which join its value. A ``source`` is also a flag."""

@@ -3,14 +3,23 @@
 Text that is not understood is passed on as it is, so that the request model words every refusal.
 """
 
+import json
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from typing import Any, Literal
+from typing import Any, Literal, TypeAlias
 
 from xpool_kernels import PoolingError
 from xpool_kernels.checks import as_keyword, as_type_name, as_whole
+
+_Reader: TypeAlias = Literal[
+    "plain", "number", "location", "names", "list", "mapping", "sizes", "widths", "labels"
+]
+# Between the sides of a window. An x inside a word, as in max, is a letter.
+_BETWEEN = re.compile(
+    r"[,;*\u00d7()\[\]]|(?<=[\d.\s])x|x(?=[\d\s]|all|same)|(?<=\d)\s+(?=[-\u2212]?\d)", re.I
+)
 
 
 @dataclass(frozen=True)
@@ -20,7 +29,7 @@ class Syntax:
     metavar: str
     parse: Callable[[str], Any] = str
     """From a flag's text to JSON."""
-    page_reader: Literal["plain", "number", "sizes", "mapping", "location"] = "plain"
+    page_reader: _Reader = "plain"
     """Its counterpart in the web page's typed.js."""
     normalisers: tuple[Callable[[Any], Any], ...] = ()
     """Applied to each item of a JSON value before it is checked."""
@@ -28,6 +37,8 @@ class Syntax:
     """The accepted values, in words. ``{choices}`` stands for the option's own."""
     as_text: str | None = None
     """Likewise for typed text, where that differs."""
+    repeats: bool = False
+    """Its flag may be given several times, and the texts are joined by commas."""
 
     def normalise(self, value: Any) -> Any:
         if isinstance(value, list | tuple):
@@ -42,7 +53,7 @@ class Syntax:
 def _number(text: str) -> Any:
     for kind in (int, float):
         with suppress(ValueError):
-            return kind(text)
+            return kind(text.replace("\u2212", "-"))
     return text
 
 
@@ -59,24 +70,86 @@ def _one_or_more(items: list[Any]) -> Any:
     return items[0] if len(items) == 1 else items
 
 
-def _sizes(text: str) -> Any:
-    sizes = [_number(part.strip()) for part in re.split(r"[,xX\u00d7]", text.strip("[]() "))]
-    return [sizes[:2], sizes[2:]] if len(sizes) == 4 else _one_or_more(sizes)
+def _each_once(entries: Iterable[tuple[str, Any]]) -> dict[str, Any]:
+    found: dict[str, Any] = {}
+    for name, value in entries:
+        if name in found:
+            raise PoolingError(f"The map names {name!r} more than once. Give each name once.")
+        found[name] = value
+    return found
 
 
-def _mapping(text: str) -> Any:
-    entries = [entry.rpartition("=") for entry in _names(text)]
-    if not entries or not all(name for name, _, _ in entries):
+def _entries(text: str) -> list[tuple[str, str]]:
+    """Each item's name and value. One without a name has ""."""
+    items = (item.rpartition("=") for item in _names(text.replace(";", ",")))
+    return [(name.strip(), value.strip()) for name, _, value in items]
+
+
+def _json(text: str) -> Any:
+    with suppress(json.JSONDecodeError, RecursionError):
+        return json.loads(text, object_pairs_hook=_each_once)
+    return text
+
+
+def _is_json(text: str) -> bool:
+    return text.lstrip().startswith("{")
+
+
+def _mapping(text: str, read: Callable[[str], Any] = _number) -> Any:
+    if _is_json(text):
+        return _json(text)
+    if not (entries := _entries(text)) or not all(name for name, _ in entries):
         return text
-    names = [name.strip() for name, _, _ in entries]
-    if repeated := [name for name in names if names.count(name) > 1]:
-        raise PoolingError(f"{text!r} names {repeated[0]!r} more than once. Give each name once.")
-    return {name.strip(): _number(value.strip()) for name, _, value in entries}
+    return _each_once((name, read(value)) for name, value in entries)
+
+
+def _sizes(text: str, read: Callable[[str], Any] = _number) -> Any:
+    """One value, one for each dimension in turn, or a map. ``(3,)`` is a list of one."""
+    if "=" in text or _is_json(text):
+        return _mapping(text, read)
+    items = [read(item.strip()) for item in _BETWEEN.split(text) if item.strip()]
+    is_list = re.search(r",\s*[)\]]", text) or any(isinstance(one, list) for one in items)
+    return (items if is_list else _one_or_more(items)) if items else text
+
+
+def _width(text: str) -> Any:
+    return _one_or_more([_number(side.strip()) for side in text.split(":")])
+
+
+def _widths(text: str) -> Any:
+    widths = _sizes(text, _width)
+    is_sides = isinstance(widths, list) and len(widths) == 4 and ":" not in text
+    return [widths[:2], widths[2:]] if is_sides else widths
+
+
+def _label(text: str) -> Any:
+    """A number only if nothing is lost, since 007 may be a station's name."""
+    is_plain = re.fullmatch(r"0|-?[1-9][0-9]{0,14}|-?(0|[1-9][0-9]{0,6})\.[0-9]{0,6}[1-9]", text)
+    return _number(text) if is_plain else text
+
+
+def _labels(text: str) -> Any:
+    """An item without a name is another label of the dimension before it."""
+    if _is_json(text):
+        return _json(text)
+    if not (entries := _entries(text)) or not entries[0][0]:
+        return text
+    lists: list[tuple[str, list[Any]]] = []
+    for name, value in entries:
+        if name:
+            lists.append((name, []))
+        lists[-1][1].append(_label(value.strip("[] ")))
+    return _each_once((name, _one_or_more(labels)) for name, labels in lists)
 
 
 SWITCH = Syntax("", as_json="true or false", as_text="")
-NAMES = Syntax("NAME,...", _names)
-DIMS = Syntax("ROWS,COLUMNS", _dims, normalisers=(as_whole,))
+NAMES = Syntax("NAME,...", _names, "list")
+DIMS = Syntax("DIM,...", _dims, "list", (as_whole,))
+STEP = Syntax(
+    "",
+    as_json="an object with window and any other option of a pooling",
+    as_text="the flags after it are the next step's",
+)
 TYPE = Syntax(
     "TYPE", str, "plain", (as_type_name,), "a NumPy name, or 'same'", "such as float32, or same"
 )
@@ -87,23 +160,57 @@ DATA = replace(
     as_json="a path or glob in a data root, a list of them, 'upload:ID' or 'job:ID'",
     as_text="a path, or a glob such as days/*.nc that joins a series",
 )
-VARIABLE = Syntax(
-    "NAME",
-    as_json="a variable's name, 'area', or {'source': ..., 'variable': ...}",
-    as_text="a variable's name, or area",
+WEIGHTS = Syntax(
+    "NAME,...",
+    lambda text: _one_or_more(_names(text)),
+    "names",
+    as_json="a variable's name, 'area', 'duration', a list of these to multiply, "
+    "or {'source': ..., 'variable': ...} with one name",
+    as_text="area, duration or a variable's name; several multiply, unless from another file",
+)
+MASK = Syntax(
+    "NAME|TEST",
+    as_json="a variable's name, a comparison such as 'lsm<0.5', "
+    "or {'source': ..., 'variable': ...} with either",
+    as_text="a variable that is not 0 there, or a comparison such as lsm<0.5",
+)
+LABELS = Syntax(
+    "DIM=LABELS",
+    _labels,
+    "labels",
+    as_json="for each dimension's name a label, a list of labels, or 'FIRST..LAST'",
+    as_text="such as time=2020-06..2020-08, or level=500,850",
+    repeats=True,
+)
+BOX = Syntax(
+    "W,S,E,N",
+    _sizes,
+    "sizes",
+    as_json="four numbers, [west, south, east, north]",
+    as_text="west, south, east, north, such as -25,34,45,72",
 )
 NUMBER = Syntax("NUMBER", _number, "number", (as_keyword,))
 COUNT = Syntax("N", _number, "number", (as_whole,), "a whole number from 1")
 FACTOR = replace(COUNT, as_json="a whole number from 2")
 VERSION = replace(COUNT, as_json="one of {choices}")
-PAIR = Syntax("N|RxC", _sizes, "sizes", (as_whole,), f"{COUNT.as_json}, or a pair", "3, or 2x4")
-WIDTHS = Syntax(
-    "N|RxC|T,B,L,R",
+_OR_EACH = "a list with one for each pooled dimension; or a map from their names"
+WINDOW = Syntax(
+    "N|RxC|DIM=N,...",
     _sizes,
     "sizes",
+    (as_whole,),
+    f"{COUNT.as_json}, 'all', or such as '6h', '1D' or 'MS'; {_OR_EACH}",
+    "3, 2x4, 1D, or time=MS, lat=2, lon=2",
+)
+STEPS = replace(WINDOW, as_json=f"{COUNT.as_json}; {_OR_EACH}", as_text="2, 1x2, or time=1")
+WIDTHS = Syntax(
+    "N|RxC|T,B,L,R|DIM=N:N,...",
+    _widths,
+    "widths",
     (as_whole, as_keyword),
-    "a whole number from 0, a pair, [[top, bottom], [left, right]], 'same' or 'same_lower'",
-    "1, 1x2, same, same_lower, or top, bottom, left, right",
+    f"a whole number from 0, 'same' or 'same_lower'; {_OR_EACH}. "
+    "In those, [before, after] is uneven",
+    "1, 1x2, same, same_lower, time=6:0, or top, bottom, left, right",
 )
 SIZE_PER_DIM = Syntax(
     "DIM=N,...",
@@ -115,11 +222,12 @@ SIZE_PER_DIM = Syntax(
 )
 KEYWORD = Syntax("NAME", normalisers=(as_keyword,), as_json="one of {choices}")
 KEYWORD_MAP = Syntax("VAR=NAME,...", _mapping, "mapping", as_text="such as ice=max, rain=sum")
-KEYWORD_OR_PAIR = replace(
+KEYWORD_PER_DIM = Syntax("DIM=MODE,...", _sizes, "sizes", as_text="such as lon=wrap, time=edge")
+KEYWORD_ALONG = replace(
     KEYWORD,
-    metavar="MODE[,MODE]",
-    parse=lambda text: _one_or_more(_names(text)),
-    as_json="one of {choices}; or a pair",
+    metavar="MODE,...|DIM=MODE,...",
+    parse=_sizes,
+    as_json=f"one of {{choices}}; {_OR_EACH}",
 )
 KEYWORD_OR_MAP = replace(
     KEYWORD,

@@ -13,7 +13,9 @@ import xarray as xr
 from xpool.errors import NotAllowedError, listed
 from xpool.formats.detect import open_file
 from xpool.labels.roles import find_data
-from xpool.schema.request import Inputs, Location, WeightsSource
+from xpool.operations.masks import parse_mask
+from xpool.schema.request import Inputs
+from xpool.schema.step import Location
 from xpool.sources.series import join_files, used_variables
 from xpool.storage import open_store, stamps
 from xpool.storage.faults import storage_faults
@@ -91,15 +93,15 @@ class Sources:
     def open(self, location: Location, group: str | None = None) -> xr.Dataset:
         return self._open_all(location, group, self._named)
 
-    def open_weights(self, weights: WeightsSource) -> xr.DataArray:
-        named = [weights.variable] if weights.variable else []
-        dataset = self._open_all(weights.source, None, named)
+    def open_variable(self, location: Location, name: str | None, whose: str) -> xr.DataArray:
+        """Weights or a mask. The name may be left out if the file has one variable."""
+        dataset = self._open_all(location, None, [name] if name else [])
         offered = find_data(dataset)
-        if weights.variable is None and len(offered) == 1:
+        if not name and len(offered) == 1:
             return dataset[offered[0]]
-        if weights.variable not in dataset.variables:
-            raise PoolingError(f"Set the weights' variable to one of {listed(offered)}.")
-        return dataset[weights.variable]
+        if name not in dataset.variables:
+            raise PoolingError(f"Set {whose} variable to one of {listed(offered)}.")
+        return dataset[name]
 
     @storage_faults()
     def expand(self, name: str) -> Sequence[tuple[str, StoragePath]]:
@@ -233,7 +235,10 @@ def _for_each(action: Callable[[_A], _B], files: Sequence[_A], first: StoragePat
 def _named_variables(inputs: Inputs) -> list[str]:
     """Empty if the job reads them all."""
     names = [inputs.variables] if isinstance(inputs.variables, str) else inputs.variables or []
-    return [*names, inputs.weights] if names and isinstance(inputs.weights, str) else names
+    mask = parse_mask(inputs.mask).name if isinstance(inputs.mask, str) else None
+    given = [mask, *(step.weights for step in inputs.steps)]
+    others = [name for one in given for name in (one if isinstance(one, tuple) else [one])]
+    return names and [*names, *(name for name in others if isinstance(name, str))]
 
 
 def _stamped_files(opened: _Opened) -> list[StoragePath]:

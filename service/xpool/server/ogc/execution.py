@@ -8,7 +8,7 @@ from pydantic import ValidationError
 from xpool.errors import listed
 from xpool.schema.formats import FORMATS
 from xpool.schema.request import OPTIONS, JobSpec, Process, explain_invalid
-from xpool.schema.syntax import DATA
+from xpool.schema.syntax import BOX, DATA, STEP
 from xpool.server.ogc.documents import Execution
 from xpool.server.ogc.processes import media_types
 from xpool.server.problems import InputsError
@@ -34,7 +34,15 @@ def _plain(name: str, given: Any, base: str) -> Any:
     keys = given.keys() - _QUALIFIERS if isinstance(given, dict) else None
     if keys == {"value"}:
         return given["value"]
-    if keys == {"href"} and (option := OPTIONS.get(name)):
+    if keys is None or (option := OPTIONS.get(name)) is None:
+        return given
+    if option.syntax is STEP:
+        return {key: _plain(key, one, base) for key, one in given.items()}
+    if option.syntax is BOX and keys == {"bbox", "crs"}:
+        raise InputsError({name: f"{name} is in the source's own coordinates. Leave crs out."})
+    if option.syntax is BOX and keys == {"bbox"}:
+        return given["bbox"]
+    if keys == {"href"}:
         if option.syntax is DATA:
             return _location(given["href"], base)
         if "source" in option.parts:

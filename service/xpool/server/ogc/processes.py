@@ -17,7 +17,7 @@ from xpool.server.ogc.documents import (
 )
 
 _WORDS: dict[Process, tuple[str, str]] = {
-    "pool": ("Pool", "Reduces each window of rows and columns to one cell."),
+    "pool": ("Pool", "Reduces each window, in space or time, to one cell."),
     "backward": ("Backward pass", "The gradient of a pooling with respect to its source."),
     "pyramid": ("Pyramid", "Ever coarser levels of a source, each pooled from its own cells."),
 }
@@ -61,7 +61,7 @@ def _input(process: Process, name: str, option: Option) -> InputDescription:
         schema["enum"] = option.keywords(process)
     del schema["description"]  # That names the keywords of all processes.
     return InputDescription(
-        title=schema.pop("title"),
+        title=schema.pop("title", option.label),
         description=option.describe(process),
         schema_=schema,
         minOccurs=int(option.required),
@@ -70,7 +70,12 @@ def _input(process: Process, name: str, option: Option) -> InputDescription:
 
 @cache
 def _model() -> dict[str, Any]:
-    return Inputs.model_json_schema()
+    model = Inputs.model_json_schema()
+    # References are written out, so a step's own `then` must not lead back to it.
+    later = model["$defs"]["Step"]["properties"]["then"]
+    later["anyOf"] = [{"type": "object"}]
+    model["$defs"]["Step"]["required"] = ["window"]
+    return model
 
 
 def _as_openapi_30(given: Any) -> Any:
@@ -85,7 +90,7 @@ def _as_openapi_30(given: Any) -> Any:
     if "const" in schema:
         schema["enum"] = [schema.pop("const")]
     if "prefixItems" in schema:
-        # Both halves of every pair are of one kind.
+        # All the items of each tuple are of one kind.
         schema["items"] = schema.pop("prefixItems")[0]
     if len(schema.get("anyOf", ())) == 1:
         return schema.pop("anyOf")[0] | schema
