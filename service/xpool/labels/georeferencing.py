@@ -10,6 +10,7 @@ import numpy as np
 import xarray as xr
 
 from xpool.labels.dims import RasterDims, axis_of, is_unnamed
+from xpool.labels.fills import numbers
 from xpool.labels.roles import find_grid_mappings, text
 from xpool_kernels.window import Axis
 
@@ -23,6 +24,7 @@ _CELL_SIZES = {
     r"(d|delta_?)(?P<axis>x|y|lon|lat)|(cell|pixel)_?size_?(?P<other>x|y)": 1,
     r"rd(?P<axis>x|y)|tifftag_(?P<other>x|y)resolution": -1,
 }
+_TRANSFORMS = ("GeoTransform", "transform", "spatial:transform", "proj:transform")
 _SQUARE_CELL = re.compile(r"(cell|pixel)_?size")
 
 
@@ -77,6 +79,32 @@ def moved(attrs: Mapping[Any, Any], raster: RasterAxes) -> dict[Any, Any]:
             if key == "transform" and isinstance(value, str):
                 result[key] = value
     return result
+
+
+def moved_east(attrs: dict[Any, Any], degrees: float) -> dict[Any, Any]:
+    """For longitudes that have changed by whole circles. The attributes come from `moved`."""
+    result = dict(attrs)
+    for key in attrs.keys() & _TRANSFORMS if degrees else ():
+        if key == "GeoTransform":
+            west, rest = attrs[key].split(" ", 1)
+            result[key] = f"{float(west) + float(degrees)!r} {rest}"
+        elif isinstance(terms := attrs[key], list):
+            result[key] = [*terms[:2], terms[2] + float(degrees), *terms[3:]]
+    return result
+
+
+def unplaced(attrs: Mapping[Any, Any]) -> dict[Any, Any]:
+    """For pixels that are no longer evenly spaced, which no transform describes."""
+    return {key: value for key, value in attrs.items() if key not in _MOVES}
+
+
+def stated_transform(dataset: xr.Dataset) -> list[float] | None:
+    """A grid mapping's, in the order of ``affine.Affine``."""
+    for name in sorted(find_grid_mappings(dataset), key=str):
+        stated = numbers(dataset.variables[name].attrs, "GeoTransform")
+        if len(stated) == 6:
+            return [float(stated[place]) for place in (1, 2, 0, 4, 5, 3)]
+    return None
 
 
 def _origin(axis: Axis) -> float:

@@ -1,0 +1,142 @@
+"""Some of an expression's cells, chosen along each dimension."""
+
+from bisect import bisect_left, bisect_right
+from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import accumulate
+from math import prod
+from typing import Any, Self
+
+import numpy as np
+
+from xpool.graph.expr import Expr, Footprint, Region, Sizes, Stored
+from xpool_kernels.dtypes import Array
+from xpool_kernels.window import as_indices
+
+
+@dataclass(frozen=True)
+class Cells:
+    """Cells along one axis, in any order. As runs of neighbours, millions take no room."""
+
+    runs: tuple[range, ...]
+
+    @classmethod
+    def at(cls, indices: Array) -> Self:
+        """
+        >>> Cells.at(np.array([7, 8, 9, 0, 1])).runs
+        (range(7, 10), range(0, 2))
+        """
+        if not indices.size:
+            return cls(())
+        breaks = np.flatnonzero(np.diff(indices) != 1)
+        firsts, lasts = indices[np.append(0, breaks + 1)], indices[np.append(breaks, -1)]
+        return cls(tuple(map(range, firsts.tolist(), (lasts + 1).tolist())))
+
+    def __len__(self) -> int:
+        return self._offsets[-1]
+
+    @property
+    def indices(self) -> Array:
+        return as_indices(*self.runs)
+
+    @property
+    def step(self) -> int | None:
+        """From each cell to the next; None if that varies."""
+        if len(self.runs) == 1:
+            return 1
+        steps = {*np.diff([run.start for run in self.runs]).tolist()}
+        return steps.pop() if len(steps) == 1 and len(self) == len(self.runs) else None
+
+    def part(self, places: range) -> list[range]:
+        """The runs that hold the cells at these places among them."""
+        offsets = self._offsets
+        numbers = range(bisect_right(offsets, places.start) - 1, bisect_left(offsets, places.stop))
+        return [
+            self.runs[n][max(places.start - offsets[n], 0) : places.stop - offsets[n]]
+            for n in numbers
+        ]
+
+    def among(self, other: Self) -> Self:
+        """Those that the other has too."""
+        shared = (
+            range(max(one.start, two.start), min(one.stop, two.stop))
+            for one in self.runs
+            for two in sorted(other.runs, key=lambda run: run.start)
+        )
+        return type(self)(tuple(filter(None, shared)))
+
+    @cached_property
+    def _offsets(self) -> list[int]:
+        return list(accumulate(map(len, self.runs), initial=0))
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Taken(Expr):
+    """The chosen cells of its input. It reads no chunk that holds none of them."""
+
+    cells: Mapping[Hashable, Cells]
+    units: Sizes
+    """Runs with fewer cells than this between them are read as one, as they may share a chunk."""
+
+    def needs(self, region: Region) -> Sequence[Footprint]:
+        return [{dim: self._read(dim, region[dim]) for dim in self.cells}]
+
+    def widest(self, region: Region, read: Sizes) -> Sizes:
+        """An uneven list may be dense where the plan looks, and sparse elsewhere."""
+        most = {dim: self._most_read(dim, len(region[dim])) for dim in self.cells}
+        return {dim: max(size, most.get(dim, 0)) for dim, size in read.items()}
+
+    def working_bytes(self, own: Sizes, inputs: Sequence[Sizes]) -> int:
+        scattered = [dim for dim, cells in self.cells.items() if cells.runs[1:]]
+        copies = prod(own.values()) + prod(inputs[0].values()) * bool(scattered[1:])
+        return copies * self.dtype.itemsize * bool(scattered) + 24 * sum(
+            map(own.__getitem__, scattered)
+        )
+
+    def compute(self, region: Region, cells: Sequence[Any]) -> Array:
+        values: Array = cells[0].data
+        for dim, chosen in self.cells.items():
+            wanted, read = chosen.part(region[dim]), self._read(dim, region[dim])
+            if wanted != list(read):
+                starts = np.array([run.start for run in read])
+                skipped = starts - np.cumsum([0, *map(len, read[:-1])])
+                indices = as_indices(*wanted)
+                indices -= skipped[np.searchsorted(starts, indices, "right") - 1]
+                values = values.take(indices, self.dims.index(dim))
+        return values
+
+    def _read(self, dim: Hashable, places: range) -> tuple[range, ...]:
+        merged: list[range] = []
+        for run in sorted(self.cells[dim].part(places), key=lambda run: run.start):
+            if merged and run.start - merged[-1].stop < self.units[dim]:
+                merged[-1] = range(merged[-1].start, run.stop)
+            else:
+                merged.append(run)
+        return tuple(merged) or (range(0),)
+
+    def _most_read(self, dim: Hashable, count: int) -> int:
+        """The cells themselves, and the longest of the gaps that may be read with them."""
+        gaps = self._gaps[dim]
+        return count + int(gaps[: max(count - 1, 0)].sum())
+
+    @cached_property
+    def _gaps(self) -> dict[Hashable, Array]:
+        found = {}
+        for dim, cells in self.cells.items():
+            ends = np.array(sorted((run.start, run.stop) for run in cells.runs))
+            gaps = ends[1:, 0] - ends[:-1, 1]
+            found[dim] = np.sort(gaps[gaps < self.units[dim]])[::-1]
+        return found
+
+
+def taken(source: Expr, cells: Mapping[Hashable, Cells]) -> Taken:
+    own = {dim: cells[dim] for dim in source.dims if dim in cells}
+    units = dict.fromkeys(source.dims, 1)
+    if isinstance(source, Stored):
+        units.update(source.read_unit)
+        if not (encoding := source.variable.encoding).get("preferred_chunks"):
+            # Nothing is decoded twice, and the gap may be a whole file of a series.
+            units[encoding.get("stored_order", source.dims)[0]] = 1
+    sizes = {**source.sizes, **{dim: len(one) for dim, one in own.items()}}
+    return Taken(sizes=sizes, dtype=source.dtype, inputs=(source,), cells=own, units=units)
