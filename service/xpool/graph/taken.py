@@ -4,7 +4,7 @@ from bisect import bisect_left, bisect_right
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import accumulate
+from itertools import accumulate, pairwise
 from math import prod
 from typing import Any, Self
 
@@ -51,10 +51,10 @@ class Cells:
     def part(self, places: range) -> list[range]:
         """The runs that hold the cells at these places among them."""
         offsets = self._offsets
-        numbers = range(bisect_right(offsets, places.start) - 1, bisect_left(offsets, places.stop))
+        first, end = bisect_right(offsets, places.start) - 1, bisect_left(offsets, places.stop)
         return [
             self.runs[n][max(places.start - offsets[n], 0) : places.stop - offsets[n]]
-            for n in numbers
+            for n in range(first, min(end, len(self.runs)))
         ]
 
     def among(self, other: Self) -> Self:
@@ -88,11 +88,10 @@ class Taken(Expr):
         return {dim: max(size, most.get(dim, 0)) for dim, size in read.items()}
 
     def working_bytes(self, own: Sizes, inputs: Sequence[Sizes]) -> int:
-        scattered = [dim for dim, cells in self.cells.items() if cells.runs[1:]]
-        copies = prod(own.values()) + prod(inputs[0].values()) * bool(scattered[1:])
-        return copies * self.dtype.itemsize * bool(scattered) + 24 * sum(
-            map(own.__getitem__, scattered)
-        )
+        scattered = [own[dim] for dim, cells in self.cells.items() if cells.runs[1:]]
+        # A copy for each such dimension, of which two exist at once, and three arrays of indices.
+        copies = min(len(scattered), 2) * prod(inputs[0].values()) * self.dtype.itemsize
+        return copies + 3 * 8 * max(scattered, default=0)
 
     def compute(self, region: Region, cells: Sequence[Any]) -> Array:
         values: Array = cells[0].data
@@ -116,17 +115,19 @@ class Taken(Expr):
         return tuple(merged) or (range(0),)
 
     def _most_read(self, dim: Hashable, count: int) -> int:
-        """The cells themselves, and the longest of the gaps that may be read with them."""
-        gaps = self._gaps[dim]
-        return count + int(gaps[: max(count - 1, 0)].sum())
+        gap, total = self._limits[dim]
+        return min(count + gap * (min(count, len(self.cells[dim].runs)) - 1), total)
 
     @cached_property
-    def _gaps(self) -> dict[Hashable, Array]:
+    def _limits(self) -> dict[Hashable, tuple[int, int]]:
+        """The longest gap that may be read between two runs, and what all the cells need."""
         found = {}
         for dim, cells in self.cells.items():
-            ends = np.array(sorted((run.start, run.stop) for run in cells.runs))
-            gaps = ends[1:, 0] - ends[:-1, 1]
-            found[dim] = np.sort(gaps[gaps < self.units[dim]])[::-1]
+            gaps = [two.start - one.stop for one, two in pairwise(cells.runs)]
+            gap = self.units[dim] - 1
+            if min(gaps, default=0) >= 0:
+                gap = max((one for one in gaps if one <= gap), default=0)
+            found[dim] = gap, sum(map(len, self._read(dim, range(len(cells)))))
         return found
 
 

@@ -99,7 +99,8 @@ class Subset:
             return
         y, x = (self._as_windows(dim) for dim in raster)
         east = sum(one[0] for n, one in self.shifts.items() if subset[n].dims == (raster.x,))
-        for owner in (subset, *subset.variables.values()):
+        owners: list[xr.Dataset | xr.Variable] = [subset, *subset.variables.values()]
+        for owner in owners:
             if y and x:
                 owner.attrs = moved_east(moved(owner.attrs, RasterAxes(y, x)), east)
             else:
