@@ -52,6 +52,7 @@ def folder(tmp_path, monkeypatch):
     [
         "docs/recipes.md",
         "docs/python.md",
+        "docs/subsets.md",
         "docs/kernels.md",
         pytest.param("docs/pyramids.md", marks=pytest.mark.slow),
     ],
