@@ -56,12 +56,11 @@ def test_only_the_selected_chunks_are_read(tmp_path):
 
 @pytest.mark.parametrize("encoding", [{}, {"zlib": True, "chunksizes": (2, 20, 36)}])
 def test_only_the_selected_files_are_read(tmp_path, encoding):
-    source = ocean(times=7)
-    for number, steps in enumerate([slice(2), slice(2, 3), slice(3, 5), slice(5, 7)]):
-        part = source.isel(time=steps)
-        own = encoding and encoding | {"chunksizes": part.sst.shape}
-        part.to_netcdf(tmp_path / f"in{number}.nc", encoding={"sst": own})
-    days = ["2020-01-02", "2020-01-04"]
+    source = ocean(times=8)
+    for number in range(4):
+        part = source.isel(time=slice(2 * number, 2 * number + 2))
+        part.to_netcdf(tmp_path / f"in{number}.nc", encoding={"sst": encoding})
+    days = ["2020-01-02", "2020-01-05"]
     plan = planned(tmp_path / "in*.nc", tmp_path / "out.nc", runs=False, select={"time": days})
     for number in (1, 3):
         (tmp_path / f"in{number}.nc").unlink()
