@@ -204,7 +204,10 @@ def test_real_files_against_xarray(test_data):
 
 
 def hull(inside):
-    return {d: slice(at.min(), at.max() + 1) for d, at in zip(inside.dims, np.nonzero(inside.data))}  # noqa: B905
+    return {
+        d: slice(at.min(), at.max() + 1)
+        for d, at in zip(inside.dims, np.nonzero(inside.data), strict=True)
+    }
 
 
 def test_a_curvilinear_grid_keeps_the_smallest_box_of_indices(test_data, monkeypatch):
@@ -331,6 +334,7 @@ PROJECTED = xr.Dataset({"n": (("y", "x"), np.ones((2, 2)))}, {"y": [0, 1], "x": 
         (ocean(), {"bbox": (0, 0, 50, 50), "lon": 355}, "no cell of 'lon' in common"),
         (PROJECTED, {"bbox": (1, 0, 0, 1)}, "west beyond its east"),
         (PROJECTED.drop_vars(["y", "x"]), {"bbox": (0, 0, 1, 1)}, "needs horizontal coordinates"),
+        (PROJECTED.rename(y="level", x="lat"), {"bbox": (0, 0, 1, 1)}, "needs horizontal"),
         (along([1, 2]), {"bbox": (0, 0, 1, 1)}, "Use select on its dimensions, 'd'"),
     ],
 )

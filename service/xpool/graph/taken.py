@@ -59,12 +59,8 @@ class Cells:
 
     def among(self, other: Self) -> Self:
         """Those that the other has too."""
-        shared = (
-            range(max(one.start, two.start), min(one.stop, two.stop))
-            for one in self.runs
-            for two in sorted(other.runs, key=lambda run: run.start)
-        )
-        return type(self)(tuple(filter(None, shared)))
+        indices = self.indices
+        return self.at(indices[np.isin(indices, other.indices)])
 
     @cached_property
     def _offsets(self) -> list[int]:

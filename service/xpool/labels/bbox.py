@@ -12,7 +12,7 @@ from xpool.errors import listed
 from xpool.graph.derived import read_box
 from xpool.graph.taken import Cells
 from xpool.labels.decoding import as_floats
-from xpool.labels.dims import RasterDims, find_planes
+from xpool.labels.dims import RasterDims, axis_of, find_planes
 from xpool.labels.georeferencing import raster_order, stated_transform
 from xpool.labels.matching import Numbers
 from xpool.labels.positions import partner
@@ -21,6 +21,7 @@ from xpool_kernels import PoolingError
 from xpool_kernels.dtypes import Array
 
 _SLAB_CELLS = 2**19
+_CROSSED = "its west beyond its east, which only longitudes allow"
 
 
 class BBox(NamedTuple):
@@ -63,28 +64,15 @@ def find_raster(dataset: xr.Dataset) -> RasterDims | None:
 
 def find_inside(dataset: xr.Dataset, corners: Sequence[float]) -> Inside:
     box = BBox(*map(float, corners))
-    if not np.isfinite(box).all() or box.south > box.north:
-        fault = (
-            "its south above its north" if box.south > box.north else "a number that is not finite"
-        )
-        raise PoolingError(f"{_named(box)} has {fault}. Give west, south, east, north.")
+    if not np.isfinite(box).all():
+        raise _malformed(box, "a number that is not finite")
+    if box.south > box.north:
+        raise _malformed(box, "its south above its north")
     raster, inside = find_raster(dataset), Inside({}, {})
     pairs = list(_angle_pairs(dataset, raster))
-    y, x = (_along(dataset, dim, bool(pairs)) for dim in raster) if raster else (None, None)
-    if y is not None and x is not None:
-        # Staggered grids have more latitudes and longitudes.
-        others = (
-            [
-                n
-                for n in dataset.indexes
-                if n not in (*raster, y, x) and angle(n, dataset.variables[n])
-            ]
-            if raster
-            else []
-        )
-        for name in (y, x, *others):
-            is_x = name == x or (name != y and angle(name, dataset.variables[name]) == "longitude")
-            _add_axis(inside, name, dataset.variables[name], box, is_x=is_x)
+    if raster and (axes := _axes(dataset, raster, has_angles=bool(pairs))):
+        for name, axis in axes.items():
+            _add_axis(inside, name, dataset.variables[name], box, is_x=axis == "X")
     elif pairs:
         for pair in pairs:
             if not {*dataset.variables[pair[0]].dims[-2:]} <= {*inside.cells}:
@@ -97,6 +85,16 @@ def find_inside(dataset: xr.Dataset, corners: Sequence[float]) -> Inside:
             f"Use select on its dimensions, {listed(dataset.dims)}, as in x=0..99."
         )
     return inside
+
+
+def _axes(dataset: xr.Dataset, raster: RasterDims, *, has_angles: bool) -> dict[Hashable, str]:
+    """Y or X for the raster's 1-D coordinates, and for those of any staggered grid."""
+    names = [_along(dataset, dim, has_angles) for dim in raster]
+    if None in names or [axis_of(dataset, dim) for dim in raster] != ["Y", "X"]:
+        return {}
+    kinds = {name: angle(name, dataset.variables[name]) for name in dataset.indexes}
+    others = {name: "X" if kind == "longitude" else "Y" for name, kind in kinds.items() if kind}
+    return dict(zip(names, "YX", strict=True)) | others
 
 
 def _along(dataset: xr.Dataset, dim: Hashable, has_angles: bool) -> Hashable | None:
@@ -142,7 +140,7 @@ def _add_axis(
             inside.shifts[name] = shifts
         cells = Cells.at(indices)
     elif least > most:
-        raise _crossed(box)
+        raise _malformed(box, _CROSSED)
     if not cells:
         raise _empty(box, f"{str(name)!r} {labels.extent}")
     inside.cells[variable.dims[0]] = cells
@@ -179,27 +177,36 @@ def _by_angles(
 def _by_transform(
     dataset: xr.Dataset, raster: RasterDims, transform: Sequence[float], box: BBox
 ) -> dict[Hashable, Cells]:
-    """Each row is a line, which crosses the box in one run of columns."""
     if box.west > box.east:
-        raise _crossed(box)
+        raise _malformed(box, _CROSSED)
     height, width = (dataset.sizes[dim] for dim in raster)
-    first, last = np.zeros(height), np.full(height, width - 1.0)
-    extents = []
-    sides = (transform[3:6], box.south, box.north), (transform[:3], box.west, box.east)
-    for (across, down, origin), least, most in sides:
-        starts = origin + down * (np.arange(height) + 0.5) + across / 2
-        ends = np.append(starts[[0, -1]], starts[[0, -1]] + across * (width - 1))
-        extents.append((ends.min(), ends.max()))
-        rounding = 1e-12 * abs(ends).max()
-        offsets = np.array([least - rounding - starts, most + rounding - starts])
+    # For y, then for x: the change across a column and down a row, and the origin.
+    terms = np.reshape(transform, (2, 3))[::-1]
+    corners = terms @ [[0.5, width - 0.5] * 2, np.repeat([0.5, height - 0.5], 2), [1] * 4]
+    slack = 1e-12 * abs(corners).max() * np.array([-1, 1])
+    limits = np.array([[box.south, box.north], [box.west, box.east]]) + slack
+    found = []
+    for top in range(0, height, _SLAB_CELLS):
+        rows = np.arange(top, min(top + _SLAB_CELLS, height))
+        first, last = _crossings(rows, width, terms, limits)
+        if (hit := first <= last).any():
+            found.append([rows[hit][[0, -1]], [first[hit].min(), last[hit].max()]])
+    if not found:
+        raise _empty(box, _extents("yx", corners.min(1), corners.max(1)))
+    return {dim: _hull(np.array(found)[:, place]) for place, dim in enumerate(raster)}
+
+
+def _crossings(rows: Array, width: int, terms: Array, limits: Array) -> tuple[Array, Array]:
+    """Each row is a line, which crosses the box in one run of columns: its first and its last."""
+    first, last = np.zeros(len(rows)), np.full(len(rows), width - 1.0)
+    for (across, down, origin), ends in zip(terms, limits, strict=True):
+        offsets = ends[:, None] - (origin + down * (rows + 0.5) + across / 2)
         if across:
             enters, leaves = np.sort(offsets / across, 0)
             first, last = np.maximum(first, np.ceil(enters)), np.minimum(last, np.floor(leaves))
         else:
             last[(offsets[0] > 0) | (offsets[1] < 0)] = -1
-    if not (rows := np.flatnonzero(first <= last)).size:
-        raise _empty(box, _extents("yx", *np.array(extents).T))
-    return {raster.y: _hull(rows), raster.x: _hull(np.append(first[rows], last[rows]))}
+    return first, last
 
 
 def _hull(indices: Array) -> Cells:
@@ -215,11 +222,8 @@ def _named(box: BBox) -> str:
     return "bbox " + ",".join(f"{one:.12g}" for one in box)
 
 
-def _crossed(box: BBox) -> PoolingError:
-    return PoolingError(
-        f"{_named(box)} has its west beyond its east, which only longitudes allow. "
-        "Give west, south, east, north."
-    )
+def _malformed(box: BBox, fault: str) -> PoolingError:
+    return PoolingError(f"{_named(box)} has {fault}. Give west, south, east, north.")
 
 
 def _empty(box: BBox, extent: str) -> PoolingError:
