@@ -9,7 +9,8 @@ import typer
 from xpool import PoolingError
 from xpool.cli import _app
 from xpool.cli.flags import parse_spec
-from xpool.schema.request import PROCESSES, WeightsSource, options_of
+from xpool.schema.request import PROCESSES, options_of
+from xpool.schema.step import VariableSource
 from xpool_kernels.reductions import REDUCTIONS
 
 
@@ -23,7 +24,8 @@ def parameters(process):
 
 @pytest.mark.parametrize("process", PROCESSES)
 def test_the_arguments_and_flags_are_the_inputs_of_the_process(process):
-    own = {"plan", "workers", "scheduler", "server", "upload", "as_json", "weights_source"}
+    own = {"plan", "workers", "scheduler", "server", "upload", "as_json"}
+    own |= {"weights_source", "mask_source"}
     assert set(parameters(process)) - own == set(options_of(process))
     assert all(one.help for one in parameters(process).values())
 
@@ -70,6 +72,28 @@ def test_the_help_names_the_reductions_that_can_serve():
         ("dims", "-3, -2", (-3, -2)),
         ("dims", "1,2", ("1", "2")),
         ("decode", False, False),
+        ("window", "2x2x2", (2, 2, 2)),
+        ("window", "1,2,3,4", (1, 2, 3, 4)),
+        ("window", "(3,)", (3,)),
+        ("window", "MS", "MS"),
+        ("window", "500ms", "500ms"),
+        ("window", "1Dx2xall", ("1D", 2, "all")),
+        ("window", "time=QS-DEC, x=2; y = all", {"time": "QS-DEC", "x": 2, "y": "all"}),
+        ("window", '{"time": "1D"}', {"time": "1D"}),
+        ("stride", "time=1", {"time": 1}),
+        ("padding", "time=6:0,lat=Same", {"time": (6, 0), "lat": "same"}),
+        ("padding", "6:0", ((6, 0),)),
+        ("padding", "1,2,3", (1, 2, 3)),
+        ("padding", "1:1,2,3,4", ((1, 1), 2, 3, 4)),
+        ("padding_mode", "Lon=Wrap", {"Lon": "wrap"}),
+        ("dims", "time", ("time",)),
+        ("closed", "Right", "right"),
+        ("weights", "area, duration", ("area", "duration")),
+        ("bbox", "\u221225, 34 45.5,72", (-25, 34, 45.5, 72)),
+        ("mask", "lsm>=0.5", "lsm>=0.5"),
+        ("select", ["time=2020-06..", "z=500,850"], {"time": "2020-06..", "z": (500, 850)}),
+        ("select", "id=007,A1,z=0.5", {"id": ("007", "A1"), "z": 0.5}),
+        ("select", '{"city": "Paris, TX"}', {"city": "Paris, TX"}),
     ],
 )
 def test_spellings(name, text, value):
@@ -82,7 +106,7 @@ def test_spaces_around_paths_are_dropped():
     assert (inputs.source, inputs.target) == (["a b.nc"], "out.nc")
 
 
-@pytest.mark.parametrize("name", ["reduction", "chunks", "target_chunks"])
+@pytest.mark.parametrize("name", ["reduction", "chunks", "window", "padding", "select"])
 def test_a_name_is_given_once(name):
     with pytest.raises(PoolingError, match="names 'a' more than once"):
         parsed(**{name: "a=1,b=2, a =3"})
@@ -94,6 +118,8 @@ def test_a_name_is_given_once(name):
         ("pool a.nc b.nc --window 2 --window=3", "--window"),
         ("pyramid a.nc b.zarr --chunks x=1 --chunks y=2", "--chunks"),
         ("pool a.nc b.nc --window 2 --skipna --no-skipna", "--skipna or --no-skipna"),
+        ("pool a.nc b.nc --window 2 --then --window 2 --window 3", "--window"),
+        ("pool a.nc b.nc --window 2 --codec lz4 --then --window 3 --codec zstd", "--codec"),
         ("info a.nc --dims y,x --dims x,y", "--dims"),
     ],
 )
@@ -109,14 +135,27 @@ def test_a_flag_may_be_repeated_with_its_value(tmp_path, capsys):
 
 
 def test_weights_from_another_file():
-    assert parsed(weights="w", weights_source="b.nc").weights == WeightsSource(
+    assert parsed(weights="w", weights_source="b.nc").weights == VariableSource(
         source="b.nc", variable="w"
     )
 
 
 @pytest.mark.parametrize(
     ("name", "text"),
-    [("window", "2.5"), ("window", ""), ("padding", "1,2,3"), ("chunks", "512"), ("dims", "lat")],
+    [
+        ("window", "2.5"),
+        ("window", ""),
+        ("padding", "1:2:3"),
+        ("chunks", "512"),
+        ("dims", ""),
+        ("window", "time=1D,2"),
+        ("window", "time="),
+        ("stride", "time=1D"),
+        ("bbox", "1,2,3"),
+        ("bbox", "1,2,3,nan"),
+        ("select", "2020"),
+        ("select", "time="),
+    ],
 )
 def test_bad_values_name_their_flag(name, text):
     with pytest.raises(PoolingError, match=f"^{name} cannot be"):

@@ -52,9 +52,10 @@ def test_other_dims_give_other_roles(mixed):
     assert [found[name] for name in ("sst", "zonal", "flag", "lon")] == [
         "pooled",
         "pooled",
-        "left_out",
+        "pooled",
         "label",
     ]
+    assert roles(mixed, "--dims", "time")[0] == ["time"]
     with pytest.raises(PoolingError, match="no dimension 'y'"):
         run(mixed, "--dims", "y,x")
 

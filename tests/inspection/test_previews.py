@@ -185,6 +185,58 @@ def test_a_result_outlasts_its_source(run, tmp_path):
     assert_shows(preview().result, MAP.reshape(2, 2, 3, 2).mean((1, 3)))
 
 
+@pytest.mark.parametrize("format", ["zarr", "netcdf", "geotiff"])
+def test_the_slice_is_the_result_s_and_the_source_is_from_inside_its_window(run, format):
+    sea = ocean(times=12)
+    subset = {"select": {"time": "2020-01-04.."}, "bbox": [0, 0, 180, 90]}
+    preview = run(sea, format=format, window="3D", then={"window": 2}, **subset)(indexes=[1])
+    part = sea.sst.sel(lat=slice(0, 90), lon=slice(0, 180))
+    assert [(one.size, one.label) for one in preview.slice] == [(3, "2020-01-07")]
+    assert [one.label for one in preview.source_slice] == ["2020-01-08"]
+    assert_shows(preview.source, part[7, ::-1])
+    assert_shows(preview.result, part[6:9].mean("time").coarsen(lat=2, lon=2).mean()[::-1])
+    assert (preview.notes, preview.shared_scale) == ([], True)
+
+
+@pytest.mark.parametrize(
+    ("inputs", "index", "day"),
+    [
+        ({"window": {"time": "all"}}, 0, 6),
+        ({"window": {"time": 7}, "stride": 1, "padding": {"time": [6, 0]}}, 0, 0),
+        ({"window": {"time": 2}, "dilation": 3, "padding": {"time": 2}}, 0, 1),
+        ({"window": [2, 2, 2], "then": {"window": {"time": 3}}}, 1, 9),
+    ],
+)
+def test_the_source_s_step_for_each_kind_of_window(run, inputs, index, day):
+    preview = run(ocean(times=12), **inputs)(indexes=[index])
+    assert_shows(preview.source, ocean(times=12).sst[day, ::-1])
+
+
+def test_an_empty_period_has_no_source(run):
+    preview = run(ocean().isel(time=[0, 2]), window="1D")(indexes=[1])
+    assert (preview.source, preview.result.bar) == (None, None)
+    assert preview.notes == ["The source has no cell in this window."]
+
+
+def test_one_cell_and_series_have_a_note(run, tmp_path):
+    preview = run(ocean(), window="all")()
+    assert (preview.result.shape, preview.source.shape) == ((1, 1), (20, 36))
+    assert "is one cell" in preview.notes[0]
+    preview = run(ocean().mean(["lat", "lon"]), window="2D", overwrite=True)
+    assert (preview().source, preview().result) == (None, None)
+    (tmp_path / "source.nc").unlink()
+    assert "is a series" in preview().notes[0]
+
+
+def test_a_gradient_through_steps_has_the_subset_s_slices(run, tmp_path):
+    inputs = {"select": {"time": "2020-01-02.."}, "window": "MS", "then": {"window": 2}}
+    run(ocean(), **inputs)
+    grad = (tmp_path / "result.zarr").rename(tmp_path / "grad.zarr")
+    preview = run(ocean(), "backward", grad=str(grad), **inputs)(indexes=[1])
+    assert_shows(preview.source, ocean().sst[2, ::-1])
+    assert (preview.result.shape, preview.source_slice) == ((20, 36), [])
+
+
 def test_a_large_plane_shows_its_middle_and_a_large_chunk_nothing(run):
     sea = ocean(times=1, rows=640, columns=384)
     sea.sst.encoding = {"chunksizes": (1, 128, 128)}

@@ -14,8 +14,9 @@ from xpool_kernels.pooling import Options
 ONLY_IN_JOBS = {
     *("source", "grad", "group", "target", "overwrite"),
     *("format", "codec", "zarr_format", "chunks", "target_chunks"),
+    *("select", "bbox", "mask", "then"),
 }
-NEED_LABELS = {"dims", "variables", "decode"}
+NEED_LABELS = {"dims", "variables", "decode", "closed"}
 NEED_VALUES = {
     *("reduction", "padding_value", "skipna", "min_count", "nodata", "weights", "dtype", "engine")
 }
@@ -37,7 +38,7 @@ def defaults(function):
         (xpool.pool, "pool", set(), LABELLED),
         (xpool.pool_backward, "backward", set(), LABELLED),
         (xpool.pyramid, "pyramid", set(), LABELLED),
-        (Request, "pool", set(), LABELLED | {"format": None}),
+        (Request, "pool", set(), LABELLED | {"format": None, "mask": None}),
         (xpool_kernels.pool, "pool", NEED_LABELS, BARE),
         (xpool_kernels.pool_backward, "backward", NEED_LABELS, BARE),
         (Options, "pool", NEED_LABELS | {"reduction", "weights"}, {}),

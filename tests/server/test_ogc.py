@@ -52,7 +52,9 @@ def test_descriptions_follow_the_request_model(service, process):
 @pytest.mark.parametrize(
     ("name", "good", "bad"),
     [
-        ("window", [3, [2, 3]], [0, [1, 2, 3], "3", None]),
+        ("window", [3, [1, 2, 3], "MS", {"time": "1D", "z": "all"}], [0, [], "3", None]),
+        ("bbox", [[-25, 34, 45.5, 72]], [[1, 2, 3], "1,2,3,4"]),
+        ("then", [{"window": 2, "then": {"window": 2}}], [{}, {"window": 2, "bbox": []}]),
         ("padding", [1, [[0, 1], 2], "same"], [-1, [[0], 1], "full"]),
         ("weights", ["area", {"source": "w.nc"}], [1, {"variable": "w"}]),
         ("format", ["netcdf"], ["ome-zarr"]),

@@ -140,8 +140,9 @@ def _plain(value: Any) -> Any:
     if isinstance(value, date):
         return value.isoformat()
     if isinstance(value, np.generic | np.ndarray):
-        # As a list, nanoseconds would be plain numbers.
-        value = value.astype(str) if value.dtype.kind == "M" else value
+        if value.dtype.kind == "M":
+            # As Python objects, nanoseconds would be plain numbers, and a month its first day.
+            value = value.astype("M8[us]" if value.dtype == "M8[ns]" else str)
         return _plain(value.tolist())
     if isinstance(value, Mapping):
         return {key: _plain(item) for key, item in value.items()}

@@ -1,15 +1,15 @@
 """Planning: all that can be known, and refused, before any work."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 
 import xarray as xr
 
 from xpool.labelled.objects import undecoded_data
-from xpool.operations import Request
 from xpool.operations.levels import Levels, PyramidRequest, pyramid_levels
 from xpool.operations.steps import in_steps
 from xpool.planning.document import describe
+from xpool.planning.requests import open_requests
 from xpool.planning.tasks import TaskPlan, plan_tasks
 from xpool.results.journal import Basis
 from xpool.results.lookalikes import check_no_input
@@ -17,8 +17,9 @@ from xpool.results.staging import basis_of
 from xpool.schema.capacity import Capacity
 from xpool.schema.documents import PlanDocument
 from xpool.schema.formats import Format, choose_format, endings, is_named_ome
-from xpool.schema.request import JobSpec, WeightsSource
+from xpool.schema.request import JobSpec
 from xpool.sources.opening import PathResolver, Sources
+from xpool.sources.subsets import find_subset
 from xpool.storage import holds_anything
 from xpool.storage.faults import storage_faults
 from xpool.storage.paths import StoragePath
@@ -65,20 +66,18 @@ def make_plan(spec: JobSpec, resolver: PathResolver, capacity: Capacity) -> Plan
     inputs, sources = spec.inputs, Sources(resolver, spec.inputs)
     target = None if inputs.target is None else resolver.target(inputs.target)
     dataset = sources.open(inputs.source, inputs.group)
-    request = (PyramidRequest if spec.process == "pyramid" else Request).among(dict(inputs))
-    if request.decode is False:
+    if not inputs.decode:
         dataset = undecoded_data(dataset)
-    if isinstance(inputs.weights, WeightsSource):
-        request = replace(request, weights=sources.open_weights(inputs.weights))
+    subset = find_subset(dataset, inputs.select or {}, inputs.bbox)
+    dataset, format = subset.of(dataset), _choose_format(spec, dataset)
+    requests = open_requests(spec, format, sources, subset)
     grad = None if inputs.grad is None else sources.open(inputs.grad)
     if target is not None:
         check_no_input(target, sources, resolver.data_roots(target))
-    format = _choose_format(spec, dataset)
-    request = replace(request, format=format)
-    if isinstance(request, PyramidRequest):
-        levels = pyramid_levels(dataset, request)
+    if isinstance(requests[0], PyramidRequest):
+        levels = pyramid_levels(dataset, requests[0])
     else:
-        levels = Levels([in_steps(dataset, grad, [request])])
+        levels = Levels([in_steps(dataset, grad, requests)])
     tasks = plan_tasks(spec, dataset, levels, format, capacity)
     return Plan(spec, tasks, sources, capacity, target)
 

@@ -45,6 +45,7 @@ if TYPE_CHECKING:
 else:
     FormatName = Literal[*WRITTEN]
 _Sizes: TypeAlias = dict[str, Positive]
+_NO_SIZES: _Sizes = {}
 _ZarrFormat: TypeAlias = Literal[2, 3]
 _Finite: TypeAlias = Annotated[float, Field(strict=True, allow_inf_nan=False)]
 _Label: TypeAlias = Name | StrictInt | _Finite
@@ -95,9 +96,11 @@ class Inputs(Step, _Files):
     format: Annotated[FormatName | None, Option(syntax.KEYWORD, choices=_FORMATS)] = None
     """The result's format. Default: by the target's suffix, else zarr, or ome-zarr for a pyramid
     of an OME-Zarr."""
-    chunks: Annotated[_Sizes, Option(syntax.SIZE_PER_DIM, Section.WORK, "Block size")] = {}
+    chunks: Annotated[_Sizes, Option(syntax.SIZE_PER_DIM, Section.WORK, "Block size")] = _NO_SIZES
     """Block size in source cells. Default: the planner's choice."""
-    target_chunks: Annotated[_Sizes, Option(syntax.SIZE_PER_DIM, Section.OUTPUT, "Chunks")] = {}
+    target_chunks: Annotated[_Sizes, Option(syntax.SIZE_PER_DIM, Section.OUTPUT, "Chunks")] = (
+        _NO_SIZES
+    )
     """The result's chunk size. Default: what suits the blocks."""
     codec: Annotated[
         Codec | None,

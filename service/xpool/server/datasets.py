@@ -41,7 +41,7 @@ def router(store: JobStore, files: Files, cluster: Cluster) -> APIRouter:
         source: Annotated[list[_Name], Query(description="As in a job. Repeat it for a series.")],
         group: str | None = None,
         dims: Annotated[
-            list[str] | None, Query(description="Give it twice: rows, columns.")
+            list[str] | None, Query(description="Repeat it for each dimension.")
         ] = None,
     ) -> Description:
         """A source's variables, and which of them a job would pool."""
@@ -53,7 +53,7 @@ def router(store: JobStore, files: Files, cluster: Cluster) -> APIRouter:
         variable: Annotated[str | None, Query(description="Default: the first.")] = None,
         index: Annotated[
             list[NonNegativeInt] | None,
-            Query(description="Repeat it for each dimension that is not pooled. Default: 0."),
+            Query(description="Repeat it for each dimension of the slice. Default: 0."),
         ] = None,
         level: Annotated[int | None, Query(ge=0, description="Default: a pyramid's last.")] = None,
     ) -> Preview:

@@ -1,6 +1,8 @@
 """The form, in Chromium: its errors, what it makes of typed text, and who can use it."""
 
+import json
 import re
+import shlex
 
 import numpy as np
 import pytest
@@ -62,8 +64,8 @@ def test_the_form_has_the_inputs_and_reductions_of_the_process(visitor, process)
         for name, option in options_of(process).items()
         for field in (name, *(f"{name}_{role}" for role in option.parts))
     }
-    # These two are chosen in the table of variables.
-    assert names == expected - {"dims", "variables"}
+    # Two are chosen in the table of variables, and a step is added by a button.
+    assert names == expected - {"dims", "variables", "then"}
     offered = visitor.field("Reduction").locator("option:enabled")
     assert offered.evaluate_all("all => all.map(one => one.value)") == [
         "auto",
@@ -89,7 +91,13 @@ def test_the_page_and_the_flags_read_text_alike(visitor):
         "plain": ["mean"],
         "location": ["days/*.nc"],
         "number": ["2", "-9999", "1e3", "0.5", "lowest"],
-        "sizes": ["3", "2x3", "2 X 3", "(2, 3)", "1,0,2,1", "same"],
+        "sizes": [
+            *("3", "2x3", "2 X 3", "(2, 3)", "(3,)", "1,0,2,1", "-25 34 -5 7.5", "max", "1 day"),
+            *("1Dx2xall", "time=MS, x=2", "time=1D,2", '{"time": 2}', "{time"),
+        ],
+        "widths": ["1", "1,0,2,1", "same", "6:0", "1:0,2,3,4", "time=6:0; lat=same"],
+        "names": ["area", "area, duration"],
+        "labels": ["time=2020-06..2020-08T12:00, z=500,0.5", "id=[007, 1.50]", "500", '{"a": 1}'],
         "mapping": ["time=1, lat=512", "sst=max,*=mean"],
     }
     for option in OPTIONS.values():
@@ -214,6 +222,67 @@ def test_inputs_of_every_syntax_survive_editing_a_job(visitor):
 
 
 @pytest.mark.slow
+@pytest.mark.parametrize(
+    "inputs",
+    [
+        {
+            "window": {"time": "2D", "lon": 3},
+            "stride": {"lon": 1},
+            "padding": {"lon": [2, 0]},
+            "padding_mode": {"lon": "wrap"},
+            "closed": "right",
+            "weights": ["area", "duration"],
+            "select": {"time": ["2020-01-01", "2020-01-02", "2020-01-03"], "lat": "-60..60"},
+            "bbox": [-25, -50.5, 145, 72],
+            "mask": {"source": "sst.zarr", "variable": "sst>5"},
+            "then": {
+                "window": [2],
+                "dims": ["lat"],
+                "reduction": "max",
+                "then": {"window": "all", "variables": ["sst"], "skipna": False},
+            },
+        },
+        {
+            "window": [2, 3, 3],
+            "dims": ["time", "lat", "lon"],
+            "padding": [[1, 0], "same", 1],
+            "padding_mode": ["edge", "clipped", "wrap"],
+            "select": {"lon": [5, 15, 25]},
+            "mask": "sst>5",
+        },
+    ],
+    ids=["maps and steps", "lists"],
+)
+def test_windows_subsets_and_steps_survive_editing_a_job(visitor, inputs):
+    inputs = {"source": "sst.nc", "engine": "numpy", **inputs}
+    visitor.visit(visitor.service.run(**inputs))
+    visitor.press("Edit as new job")
+    expect(visitor.plan).to_contain_text("Blocks")
+    curl = shlex.split(visitor.plan.locator("pre").text_content())
+    assert json.loads(curl[-1])["inputs"] == inputs
+    assert visitor.run()["inputs"] == inputs
+    expect(visitor.pictures).to_contain_text("inside the result's window")
+
+
+def test_a_step_is_added_refused_and_removed(visitor):
+    visitor.choose("more/mixed.nc")
+    expect(visitor.field("zonal")).to_be_disabled()
+    visitor.set(Window="1D", Reduction="max")
+    expect(visitor.field("zonal")).to_be_checked()
+    visitor.press("Add a step")
+    step = visitor.page.get_by_role("group", name="Step 2")
+    expect(window := step.get_by_label("Window", exact=True)).to_be_focused()
+    expect(visitor.plan).to_contain_text("3 \u00d7 10 \u00d7 18")
+    window.fill("0")
+    expect(step).to_contain_text("In step 2: window cannot be 0")
+    visitor.page.locator("[name=process][value=pyramid]").check()
+    expect(visitor.plan).to_contain_text("Blocks")
+    visitor.page.locator("[name=process][value=pool]").check()
+    visitor.press("Remove the last step")
+    expect(visitor.plan).to_contain_text("Alongtime")
+
+
+@pytest.mark.slow
 def test_text_is_read_as_people_type_it(visitor):
     def sent(kind, text):
         script = """async ([kind, text]) => {
@@ -234,7 +303,7 @@ def test_text_is_read_as_people_type_it(visitor):
         "\uff12\uff58\uff13",
     ):
         assert sent("sizes", text) == "[2,3]", text
-    assert sent("sizes", "1 0 2 1") == "[[1,0],[2,1]]"
+    assert sent("widths", "1 0 2 1") == "[[1,0],[2,1]]"
     assert sent("sizes", "same") == "'same'"
     assert sent("number", "\u22129999") == "-9999"
     assert sent("number", "1e20") == "100000000000000000000"

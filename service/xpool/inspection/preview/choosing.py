@@ -17,16 +17,20 @@ from xpool.formats.variables import UNNAMED
 from xpool.inspection.describe import as_text
 from xpool.inspection.preview.compass import Compass, find_compass
 from xpool.inspection.preview.document import Position, Preview
+from xpool.inspection.preview.following import Steps
 from xpool.inspection.preview.sampling import Plane
 from xpool.labels.dims import RasterDims
 from xpool.labels.georeferencing import raster_order
-from xpool.labels.roles import text
+from xpool.labels.roles import find_data, text
 from xpool.operations import Request
 from xpool.operations.selection import Selection, select
 from xpool.schema.formats import FORMATS
 from xpool.schema.request import FormatName, JobSpec
+from xpool.sources.subsets import find_subset
 from xpool_kernels import PoolingError
-from xpool_kernels.reductions import REDUCTIONS
+
+_SERIES = "This variable is a series, and has no map to draw. Download the result to plot it."
+_ONE_CELL = "Each map of the result is one cell. Download it to plot these as a series."
 
 
 @dataclass(frozen=True)
@@ -35,7 +39,7 @@ class PreviewChoice:
 
     variable: str | None = None
     indexes: Sequence[int] = ()
-    """Along the dimensions that are not pooled, in order. The rest are 0."""
+    """Along the result's dimensions that the picture does not have, in order. The rest are 0."""
     level: int | None = None
 
 
@@ -45,10 +49,11 @@ class Planes:
 
     preview: Preview
     """The answer, still without its pictures."""
-    source: Plane | None
-    result: Plane
-    compass: Compass
-    is_gradient: bool
+    source: Plane | None = None
+    result: Plane | None = None
+    compass: Compass | None = None
+    """A series has none of the three."""
+    is_gradient: bool = False
 
 
 def choose_planes(
@@ -68,6 +73,8 @@ def choose_planes(
     except PoolingError as error:
         planes = _result_alone(spec, result, choice)
         planes.preview.notes.append(as_text(f"The source cannot be shown. {error}"))
+    if planes.result and planes.result.shape == (1, 1) and spec.process == "pool":
+        planes.preview.notes.append(_ONE_CELL)
     planes.preview.level, planes.preview.levels = level, levels
     return planes
 
@@ -83,54 +90,83 @@ def _planes(
     result: xr.Dataset,
     choice: PreviewChoice,
 ) -> Planes:
-    inputs = spec.inputs
-    request = Request(
-        window=1,
-        dims=inputs.dims,
-        variables=inputs.variables,
-        reduction=inputs.reduction,
-        format=FORMATS[written_as],
-    )
-    selection = select(source, request, backward=spec.process == "backward")
-    plane, preview = _chosen(source, selection, choice)
-    reduction = REDUCTIONS[selection.reductions[plane.name]]
-    preview.shared_scale = spec.process != "backward" and reduction.statistic.in_range
+    inputs, is_gradient = spec.inputs, spec.process == "backward"
+    source = find_subset(source, inputs.select or {}, inputs.bbox).of(source)
+    steps = Steps.of(spec, FORMATS[written_as], source)
+    name, preview = _chosen(steps.names, choice)
+    # A GeoTIFF's bands are maps, whichever dimensions were pooled.
+    is_named = inputs.dims is not None and written_as != "geotiff"
+    plane = _plane(steps.outline, steps.selections[0], name, is_named, choice, preview)
+    if plane is None:
+        return Planes(preview)
     if written_as == "geotiff":
-        pooled = _band(source, selection, plane, result)
+        pooled = _band(steps, plane, result)
     else:
-        name = UNNAMED if written_as == "ome-zarr" else plane.name
-        pooled = _like(plane, result.variables.get(name))
-    compass = find_compass(source, plane.dims, plane.at)
-    marked = replace(plane, nodata=inputs.nodata)
-    return Planes(preview, marked, pooled, compass, spec.process == "backward")
+        pooled = _like(plane, result.variables.get(UNNAMED if written_as == "ome-zarr" else name))
+    preview.shared_scale = not is_gradient and steps.keeps_scale(name)
+    found = {dim: steps.source_index(name, dim, index) for dim, index in plane.at.items()}
+    at = {dim: index for dim, index in found.items() if index is not None}
+    compass = find_compass(source, plane.dims, dict.fromkeys(found, 0) | at)
+    if len(at) < len(found):
+        preview.notes.append("The source has no cell in this window.")
+        return Planes(preview, None, pooled, compass, is_gradient)
+    along = {dim for one in steps.selections for dim in one.planes.get(name, ())}
+    if spec.process == "pool":
+        preview.source_slice = _positions(source, {d: i for d, i in at.items() if d in along})
+    unpooled = Plane(name, source.variables[name], plane.dims, at, inputs.nodata)
+    return Planes(preview, unpooled, pooled, compass, is_gradient)
 
 
 def _result_alone(spec: JobSpec, result: xr.Dataset, choice: PreviewChoice) -> Planes:
-    dims = spec.inputs.dims if {*(spec.inputs.dims or ())} <= {*result.dims} else None
-    selection = select(result, Request(window=1, dims=dims, reduction="max"))
-    plane, preview = _chosen(result, selection, choice)
-    compass = find_compass(result, plane.dims, plane.at)
+    dims = spec.inputs.dims or ()
+    pair = dims if len(dims) == 2 and {*dims} <= {*result.dims} else None
+    if all(result.variables[name].ndim < 2 for name in find_data(result)):
+        _, preview = _chosen(find_data(result), choice)
+        preview.notes.append(_SERIES)
+        return Planes(preview)
+    selection = select(result, Request(window=1, dims=pair, reduction="max"))
+    name, preview = _chosen(list(selection.reductions), choice)
+    plane = _plane(result, selection, name, pair is not None, choice, preview)
+    compass = find_compass(result, plane.dims, plane.at) if plane else None
     return Planes(preview, None, plane, compass, spec.process == "backward")
 
 
-def _chosen(
-    dataset: xr.Dataset, selection: Selection, choice: PreviewChoice
-) -> tuple[Plane, Preview]:
-    names = {as_text(name): name for name in selection.reductions}
-    shown = next(iter(names)) if choice.variable is None else choice.variable
+def _chosen(pooled: Sequence[Hashable], choice: PreviewChoice) -> tuple[Hashable, Preview]:
+    names = {as_text(name): name for name in pooled}
+    shown = next(iter(names), "") if choice.variable is None else choice.variable
     if shown not in names:
         raise _BadChoiceError(f"{shown!r} was not pooled. Set variable to one of {listed(names)}.")
-    variable = dataset.variables[names[shown]]
-    pooled = selection.planes[names[shown]]
-    at = _slice(variable, pooled, choice.indexes)
-    positions = [
+    return names[shown], Preview(
+        variable=shown, variables=list(names), slice=[], level=None, levels=None, notes=[]
+    )
+
+
+def _plane(
+    dataset: xr.Dataset,
+    selection: Selection,
+    name: Hashable,
+    is_named: bool,
+    choice: PreviewChoice,
+    preview: Preview,
+) -> Plane | None:
+    """A map, unless ``dims`` named another pair. It notes its place in the preview."""
+    variable = dataset.variables[name]
+    if variable.ndim < 2:
+        preview.notes.append(_SERIES)
+        return None
+    own = selection.planes.get(name, ())
+    pairs = (own if is_named else (), selection.raster or (), own, variable.dims[-2:])
+    pair = next(one for one in pairs if len(one) == 2 and {*one} <= {*variable.dims})
+    at = _slice(variable, pair, choice.indexes)
+    preview.slice = _positions(dataset, at)
+    return Plane(name, variable, raster_order(dataset, pair, variable), at)
+
+
+def _positions(dataset: xr.Dataset, at: Mapping[Hashable, int]) -> list[Position]:
+    return [
         Position(dim=as_text(dim), size=dataset.sizes[dim], index=i, label=_label(dataset, dim, i))
         for dim, i in at.items()
     ]
-    preview = Preview(
-        variable=shown, variables=list(names), slice=positions, level=None, levels=None, notes=[]
-    )
-    return Plane(names[shown], variable, raster_order(dataset, pooled, variable), at), preview
 
 
 def _slice(
@@ -168,12 +204,13 @@ def _like(plane: Plane, variable: xr.Variable | None) -> Plane:
     return replace(plane, variable=variable)
 
 
-def _band(source: xr.Dataset, selection: Selection, plane: Plane, result: xr.Dataset) -> Plane:
+def _band(steps: Steps, plane: Plane, result: xr.Dataset) -> Plane:
     """A GeoTIFF has a band for each plane of each variable, in the source's order."""
+    names = set(steps.names)
     shapes = {
         name: list(_others(variable, plane.dims).values())
-        for name, variable in source.variables.items()
-        if name in selection.reductions
+        for name, variable in steps.outline.variables.items()
+        if name in names and {*plane.dims} <= {*variable.dims}
     }
     counts = [prod(shape) for shape in shapes.values()]
     if sum(counts) != result.sizes["band"]:

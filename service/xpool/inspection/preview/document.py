@@ -31,10 +31,13 @@ class Position(BaseModel):
 class Preview(BaseModel):
     variable: str
     variables: list[str] = Field(description="All that were pooled.")
-    slice: list[Position] = Field(description="Along each dimension that was not pooled.")
+    slice: list[Position] = Field(description="Along the result's other dimensions.")
+    source_slice: list[Position] = Field(
+        [], description="Along those of them that were pooled: a cell inside the result's window."
+    )
     level: int | None = Field(description="Of a pyramid.")
     levels: int | None
     source: Picture | None = None
     result: Picture | None = None
     shared_scale: bool = False
-    notes: list[str] = Field(description="Why a picture is absent.")
+    notes: list[str] = Field(description="Why a picture is absent, or shows little.")

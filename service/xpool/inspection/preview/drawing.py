@@ -37,7 +37,7 @@ def draw(planes: Planes, memory: int) -> Preview:
         except PoolingError as error:
             preview.notes.append(as_text(f"The {side} cannot be shown. {error}"))
     preview.shared_scale &= len(views) == 2
-    if not views:
+    if not views or planes.compass is None:
         return preview
     turn = planes.compass.turn()
     for side, view in views.items():

@@ -6,23 +6,25 @@ from dataclasses import asdict
 from typing import Any
 
 from xpool.schema.option import Option, Section
-from xpool.schema.request import OPTIONS
-from xpool.schema.syntax import DATA, SWITCH
+from xpool.schema.request import OPTIONS, STEP_OPTIONS
+from xpool.schema.step import MOST_STEPS
+from xpool.schema.syntax import DATA, STEP, SWITCH
 
 
 def inputs_script() -> str:
     """The module that the page imports as inputs.js."""
     fields = {one["name"]: one for one in _fields()}
-    constants = {"SECTIONS": list(Section), "FIELDS": fields}
+    constants = {"SECTIONS": list(Section), "FIELDS": fields, "MOST_STEPS": MOST_STEPS}
     return "".join(f"export const {key} = {json.dumps(one)};\n" for key, one in constants.items())
 
 
 def _fields() -> Iterator[dict[str, Any]]:
     for name, option in OPTIONS.items():
-        yield _field(name, option)
+        place = {"only": option.only, "ofStep": name in STEP_OPTIONS}
+        if option.syntax is not STEP:
+            yield _field(name, option) | place
         for role, part in option.parts.items():
-            whole = {"role": role, "partOf": name, "only": option.only}
-            yield _field(f"{name}_{role}", part) | whole
+            yield _field(f"{name}_{role}", part) | place | {"role": role, "partOf": name}
 
 
 def _field(name: str, option: Option) -> dict[str, Any]:
@@ -35,7 +37,6 @@ def _field(name: str, option: Option) -> dict[str, Any]:
     return {
         "name": name,
         "section": option.section,
-        "only": option.only,
         "label": option.help.removesuffix(".") if is_switch else option.label,
         "hint": "" if is_switch else option.hint(option.syntax.as_text or ""),
         "reader": option.syntax.page_reader,

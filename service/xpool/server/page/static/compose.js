@@ -17,6 +17,7 @@ import {
   writeRequest,
 } from "./form.js";
 import { markPlanStale, showInPlan, showPlan } from "./plan.js";
+import { isMap } from "./typed.js";
 
 const TYPING_PAUSE = 350;
 const [source, group] = [fields.get("source"), fields.get("group")];
@@ -25,6 +26,7 @@ const run = byId("run");
 const curl = copyable("The same with curl");
 let selection = {};
 let lookedAt;
+let shownDims;
 let isReadable = false;
 let submission = {};
 
@@ -88,14 +90,27 @@ async function look() {
   if (!source.value) return clearDataset();
   if (!selection.dims) clearDataset(el("p.quiet", {}, "Reading…"));
   try {
-    const query = { source: source.value, group: group.value, dims: selection.dims };
-    const found = await get(withQuery("datasets", query), signal);
-    showDataset(found, selection, choose);
+    await describe(selection.dims, signal);
     isReadable = true;
     plan();
   } catch (error) {
     if (!signal.aborted) cannotRead(error);
   }
+}
+
+async function describe(dims, signal) {
+  const query = { source: source.value, group: group.value, dims };
+  const found = await get(withQuery("datasets", query), signal);
+  shownDims = found.dims;
+  showDataset(found, selection, choose);
+}
+
+/** A window may name the dimensions, and they decide which variables are pooled. */
+async function followWindow({ window, then }, planned, signal) {
+  const dims = then ? isMap(window) && Object.keys(window) : planned.dims;
+  if (selection.dims || !dims || String(dims.toSorted()) === String(shownDims?.toSorted())) return;
+  // The plan stands even if the table cannot follow.
+  await describe(dims, signal).catch(() => {});
 }
 
 function cannotRead(error) {
@@ -106,8 +121,8 @@ function cannotRead(error) {
 
 function choose(change) {
   // Other dimensions pool other variables.
-  selection = change.dims ? change : { ...selection, ...change };
-  if (change.dims) look();
+  selection = "dims" in change ? change : { ...selection, ...change };
+  if ("dims" in change) look();
   else plan();
 }
 
@@ -125,7 +140,8 @@ async function plan(pause = 0) {
     checkFields();
     const planned = await call("POST", "plans", { body: request, signal });
     clearErrors();
-    showPlan(planned);
+    showPlan(planned, Boolean(request.inputs.then));
+    await followWindow(request.inputs, planned, signal);
   } catch (error) {
     if (!signal.aborted) refuse(error);
   }

@@ -1,6 +1,6 @@
 // What the source holds, and the choice of its variables and dimensions.
 
-import { byId, el, facts, fill, fold, labelled, notice, select } from "./dom.js";
+import { button, byId, el, facts, fill, fold, labelled, notice, select } from "./dom.js";
 import { bytes, shape } from "./words.js";
 
 const TAGS = { copied: "Copied", left_out: "Left out" };
@@ -32,7 +32,7 @@ export function showDataset(found, chosen, onChange) {
   fill(
     panel,
     !found.dims && found.warnings.map((one) => notice("warning", one)),
-    data.some((one) => one.dims.length > 1) && dimensions(found, onChange),
+    data.some((one) => one.dims.length > 1) && dimensions(found, chosen, onChange),
     data.length > 0 && table(data, all, (one) => boxes.get(one)),
     el("p.field-error", { id: "selection-error" }),
     labels.length > 0 && fold(`Coordinates and other labels (${labels.length})`, table(labels)),
@@ -47,7 +47,12 @@ function checkbox({ name, role }, ticked) {
   return el("input", { type: "checkbox", value: name, checked, disabled, "aria-label": name });
 }
 
-function dimensions({ dims, sizes }, onChange) {
+function dimensions({ dims, sizes }, chosen, onChange) {
+  const forget = chosen.dims && button("Automatic", () => onChange({ dims: undefined }), ".link");
+  if (dims && dims.length !== 2) {
+    const along = dims.map((dim) => `${dim} (${sizes[dim]})`).join(", ");
+    return el("div.controls", {}, el("span.quiet", {}, "Pool along"), along, forget);
+  }
   const menus = ["Rows", "Columns"].map((text, axis) => {
     const menu = select(Object.keys(sizes), dims?.[axis], () => {
       const pair = menus.map((one) => one.value);
@@ -59,7 +64,8 @@ function dimensions({ dims, sizes }, onChange) {
     if (!dims) menu.prepend(new Option("Choose…", "", true, true));
     return Object.assign(menu, { ariaLabel: text });
   });
-  return el("div.controls", {}, labelled("Pool along", menus[0]), labelled("and", menus[1]));
+  const pair = [labelled("Pool along", menus[0]), labelled("and", menus[1])];
+  return el("div.controls", {}, pair, forget);
 }
 
 function table(variables, all, boxOf) {

@@ -25,11 +25,15 @@ export class Field {
     this.value = undefined;
   }
 
+  get text() {
+    return this.control.value.trim();
+  }
+
   /** Undefined while the service's default holds, which is then not sent. */
   get value() {
     const { default: usual, choices } = this.option;
     if (this.isCheck) return this.control.checked === usual ? undefined : !usual;
-    const text = this.control.value.trim();
+    const { text } = this;
     return text && !(choices.length && text === usual) ? this.reader.read(text) : undefined;
   }
 

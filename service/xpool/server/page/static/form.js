@@ -4,56 +4,88 @@ import { byId, el, fill, fold } from "./dom.js";
 import { Field } from "./field.js";
 import { FIELDS, SECTIONS } from "./inputs.js";
 import { joinParts, splitParts } from "./parts.js";
+import { LaterSteps, prefixOf } from "./steps.js";
+import { stepsOf } from "./words.js";
 
 export const form = byId("compose");
 export const fields = new Map();
 
 const build = (options) =>
-  options.map((option) => fields.set(option.name, new Field(option)).get(option.name).element);
+  options.map((option) => fields.set(option.name, new Field(option)).get(option.name));
+
+/** Each checkbox takes a whole row, so they come last. */
+function grid(own) {
+  const elements = own.toSorted((a, b) => a.isCheck - b.isCheck).map((one) => one.element);
+  return el("div.fields", {}, elements);
+}
 
 function section(title, options = Object.values(FIELDS).filter((one) => one.section === title)) {
-  // Each checkbox takes a whole row, so they come last.
-  const isCheck = (one) => typeof one.default === "boolean";
-  const grid = el("div.fields", {}, build(options.toSorted((a, b) => isCheck(a) - isCheck(b))));
-  return title ? fold([title, el("span.tag")], grid) : grid;
+  const own = grid(build(options));
+  return title ? fold([title, el("span.tag")], own) : own;
 }
 
 const sections = SECTIONS.map((title) => section(title));
-fill(byId("source-field"), build([FIELDS.source]));
+const later = new LaterSteps(fields, grid);
+fill(byId("source-field"), build([FIELDS.source])[0].element);
 fill(byId("group-field"), section("A group inside the file", [FIELDS.group]));
-fill(byId("option-fields"), sections);
-const perVariable = fields.get("reduction_per_variable");
-const folds = [...form.querySelectorAll("details")];
+fill(byId("option-fields"), sections, later.element);
+
+const isShown = (field) => !field.element.hidden;
+
+/** The fields of one step, by the names of their options. */
+const fieldsAt = (depth) =>
+  Object.keys(FIELDS)
+    .map((name) => [name, fields.get(prefixOf(depth) + name)])
+    .filter(([, field]) => field);
+
+function readStep(depth, more = {}) {
+  const shown = fieldsAt(depth).filter(([, field]) => isShown(field));
+  const values = shown.map(([name, field]) => [name, field.value]);
+  const then = !later.element.hidden && depth < later.count ? readStep(depth + 1) : undefined;
+  const given = [...values, ...Object.entries({ ...more, then })].filter(
+    ([, value]) => value !== undefined,
+  );
+  return joinParts(Object.fromEntries(given));
+}
 
 /** `selection` has the inputs that are chosen in the table of variables. */
 export function readRequest(selection) {
-  const shown = [...fields.values()].filter((field) => !field.element.hidden);
-  const values = shown.map((field) => [field.name, field.value]);
-  const given = [...values, ...Object.entries(selection)].filter(
-    ([, value]) => value !== undefined,
-  );
-  return { process: form.elements.process.value, inputs: joinParts(Object.fromEntries(given)) };
+  return { process: form.elements.process.value, inputs: readStep(0, selection) };
 }
 
 /** Throws a refusal for mistakes that the service cannot see, since the JSON loses them. */
 export function checkFields() {
   const found = [...fields.values()]
-    .map(({ name, reader, control }) => [name, reader.mistake?.(control.value.trim())])
+    .filter(isShown)
+    .map((field) => [field.name, field.reader.mistake?.(field.text) || conflictOf(field)])
     .filter(([, message]) => message);
-  const [chosen, rest] = [fields.get("reduction").value, perVariable.value?.["*"]];
-  if (chosen && rest && chosen !== String(rest).toLowerCase()) {
-    found.push([perVariable.name, `'*' is ${rest} here, but Reduction is ${chosen}. Give one.`]);
-  }
   if (found.length) throw { fields: Object.fromEntries(found) };
+}
+
+/** Between a part of an input and the input's other fields. */
+function conflictOf({ name, option: { role }, value }) {
+  if (!role || value === undefined) return;
+  const whole = name.slice(0, -role.length - 1);
+  const [chosen, rest] = [fields.get(whole).value, value["*"]];
+  if (role === "per_variable" && chosen && rest && chosen !== String(rest).toLowerCase()) {
+    return `'*' is ${rest} here, but Reduction is ${chosen}. Give one.`;
+  }
+  if (role === "per_dim" && (chosen || fields.get(`${whole}_columns`).value)) {
+    return "The menus also say what to pad with. Use them, or name each dimension here.";
+  }
 }
 
 export function writeRequest(process, inputs) {
   form.elements.process.value = process;
-  const values = splitParts(inputs);
-  for (const field of fields.values()) write(field, values[field.name]);
+  const steps = stepsOf(inputs);
+  later.count = steps.length - 1;
+  steps.map(splitParts).forEach((values, depth) => {
+    for (const [name, field] of fieldsAt(depth)) write(field, values[name]);
+  });
 }
 
 export function resetOptions() {
+  later.count = 0;
   for (const field of fields.values()) if (field.option.section !== null) write(field, undefined);
 }
 
@@ -70,9 +102,10 @@ function write(field, value) {
 export function tidy() {
   for (const field of fields.values()) field.suit(form.elements.process.value);
   byId("group-field").hidden = !fields.get("source").value;
-  for (const section of folds) {
+  later.element.hidden = !isShown(fields.get("window"));
+  for (const section of form.querySelectorAll("details:has(.fields)")) {
     const inside = [...fields.values()].filter(
-      (one) => section.contains(one.element) && !one.element.hidden,
+      (one) => section.contains(one.element) && isShown(one),
     );
     const set = inside.filter((field) => field.value !== undefined).length;
     section.hidden = !inside.length;
@@ -88,7 +121,9 @@ export function clearErrors() {
 /** Put a refusal beside the fields that it is about. Returns those fields. */
 export function placeErrors({ fields: byName, message }) {
   const messages = Object.entries(byName);
-  if (!messages.length) messages.push([guessInput(message), message]);
+  // With several steps, the name of an option does not say whose it is.
+  const isOneStep = !later.count || later.element.hidden;
+  if (!messages.length && isOneStep) messages.push([guessInput(message), message]);
   return messages.flatMap(([name, text]) => {
     if (["variables", "dims"].includes(name)) byId("selection-error")?.append(text);
     const field = fieldOf(name);
@@ -99,7 +134,8 @@ export function placeErrors({ fields: byName, message }) {
 }
 
 function fieldOf(input) {
-  return input === "reduction" && perVariable.value !== undefined ? perVariable : fields.get(input);
+  const maps = ["per_variable", "per_dim"].map((role) => fields.get(`${input}_${role}`));
+  return maps.find((one) => one?.value !== undefined) ?? fields.get(input);
 }
 
 /** A refusal that needed the data has no list of fields, but it quotes a path or names an input. */

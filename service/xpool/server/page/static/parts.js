@@ -13,7 +13,11 @@ const ROLES = {
   },
   columns: {
     join: (rows, columns) => [rows, columns],
-    split: (value) => Array.isArray(value) && value,
+    split: (value) => Array.isArray(value) && value.length === 2 && value,
+  },
+  per_dim: {
+    join: (_, modes) => modes,
+    split: (value) => typeof value === "object" && [undefined, value],
   },
   source: {
     join: (variable, source) => ({ source, variable }),

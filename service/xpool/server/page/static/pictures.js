@@ -21,7 +21,7 @@ export function figures(preview, job) {
       el("figcaption", {}, el("b", {}, name), el("span.quiet", {}, cells(picture))),
       frame(picture, other, `${name} of ${variable}`),
       !preview.shared_scale && legend(picture),
-      el("p.hint", {}, limits(picture, other)),
+      el("p.hint", {}, picture === source && place(preview.source_slice), limits(picture, other)),
     );
     figure.style.setProperty("--ratio", proportions(picture, whole));
     return figure;
@@ -61,6 +61,11 @@ function frame(picture, other, alt) {
 function cells(picture) {
   const part = [picture.rows, picture.columns].map(([start, stop]) => stop - start);
   return `${area(picture) < 1 ? `${shape(part)} of ` : ""}${shape(picture.shape)} cells`;
+}
+
+function place(positions) {
+  const words = positions.map(({ dim, index, label }) => `${dim} ${label || `index ${index}`}`);
+  return words.length > 0 && `At ${words.join(", ")}, inside the result's window. `;
 }
 
 function limits(picture, other) {

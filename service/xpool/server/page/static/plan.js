@@ -14,9 +14,10 @@ export function showInPlan(...children) {
   fill(panel, children);
 }
 
-export function showPlan(plan) {
+export function showPlan(plan, isStepped) {
   const variables = Object.entries(plan.variables);
   const memory = Math.max(0, ...variables.map(([, one]) => one.memory_per_block));
+  const sweeps = Math.max(0, ...variables.map(([, one]) => one.sweeps));
   const wasOpen = panel.querySelector("details")?.open ?? false;
   const format = FIELDS.format.choices.find((one) => one.value === plan.format).label;
   const others = variables.length - SHOWN;
@@ -28,10 +29,12 @@ export function showPlan(plan) {
       others > 0 && el("li.quiet", {}, `and ${others} more`),
     ),
     facts([
+      [isStepped ? "Last along" : "Along", plan.dims.join(", ")],
       ["Result", `${format}, ${bytes(plan.result_bytes)}`],
       ["Target", target(plan)],
       ["Decodes", plan.decoded_bytes > 0 && reads(plan)],
       ["Blocks", count(plan.blocks)],
+      ["Passes", sweeps > 1 && count(sweeps)],
       ["Memory", memory > 0 && `${bytes(memory)} a block`],
     ]),
     plan.replaces && notice("warning", `This job replaces ${plan.target}.`),
@@ -64,6 +67,7 @@ function blocks([name, variable]) {
     el("h3", {}, name),
     facts([
       ["Blocks", `${count(variable.blocks)} of ${along(variable.block)}`],
+      ["Passes", variable.sweeps > 1 && count(variable.sweeps)],
       ["Halo", hasHalo && along(variable.halo)],
       ["Chunks", along(variable.chunks)],
     ]),

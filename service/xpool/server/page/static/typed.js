@@ -18,44 +18,114 @@ export const number = {
   write: String,
 };
 
-/** One number, rows and columns, or four widths: "3", "2x3", "[2, 3]", "1 1 0 2". */
-export const sizes = {
-  read(text) {
-    const parts = text
-      .normalize("NFKC")
-      .split(/[\s,;x×*()[\]]+/i)
-      .filter(Boolean)
-      .map(number.read);
-    if (!parts.length || parts.some((part) => typeof part !== "number")) return text;
-    if (parts.length === 4) return [parts.slice(0, 2), parts.slice(2)];
-    return parts.length === 1 ? parts[0] : parts;
-  },
-  write(value) {
-    if (!Array.isArray(value)) return String(value);
-    if (!value.some(Array.isArray)) return value.join("x");
-    return value.flatMap((one) => (Array.isArray(one) ? one : [one, one])).join(", ");
-  },
-};
+const oneOrMore = (items) => (items.length === 1 ? items[0] : items);
+const isJson = (text) => text.startsWith("{");
+export const isMap = (value) => Object.getPrototypeOf(value ?? 0) === Object.prototype;
 
-const entriesOf = (text) => split(text).map((entry) => entry.match(/^(.+?)\s*[=:]\s*([^=:]+)$/));
+export const list = { read: split, write: (value) => [value].flat().join(", ") };
+export const names = { ...list, read: (text) => oneOrMore(split(text)) };
+
+function readJson(text) {
+  try {
+    return JSON.parse(text);
+  } catch {
+    return text;
+  }
+}
+
+/** An object holds a name once, so the service could not tell. */
+function repeatedIn(entries) {
+  const names = entries.flatMap(([name]) => name || []);
+  const repeated = names.find((name, place) => names.indexOf(name) < place);
+  return repeated && `'${repeated}' is named more than once. Give each name once.`;
+}
+
+/** Each item's name and value. One without a name has "". */
+const entriesOf = (text, pattern = /^(.+?)\s*=\s*([^=]*)$/) =>
+  split(text).map((item) => item.match(pattern)?.slice(1) ?? ["", item]);
+
+function readMap(text, read, pattern) {
+  if (isJson(text)) return readJson(text);
+  const entries = entriesOf(text, pattern);
+  if (!entries.every(([name]) => name)) return text;
+  return Object.fromEntries(entries.map(([name, value]) => [name, read(value)]));
+}
+
+const writeMap = (map, write = String) =>
+  Object.entries(map)
+    .map(([name, value]) => `${name}=${write(value)}`)
+    .join(", ");
+
+const NAMED = /^(.+?)\s*[=:]\s*([^=:]+)$/;
 
 /** "time=1, lat=512" */
 export const mapping = {
+  read: (text) => readMap(text, number.read, NAMED),
+  mistake: (text) => repeatedIn(entriesOf(text, NAMED)),
+  write: (value) => writeMap(value),
+};
+
+// Between the sides of a window. An x inside a word, as in max, is a letter.
+const BETWEEN = /[,;*×()[\]]|(?<=[\d.\s])x|x(?=[\d\s]|all|same)|(?<=\d)\s+(?=[-−]?\d)/i;
+
+/** One value, one for each dimension in turn, or a map: "3", "2x3", "time=1D". */
+export const sizes = {
+  read(text, read = number.read) {
+    if (text.includes("=") || isJson(text)) return readMap(text, read);
+    const parts = text.normalize("NFKC").split(BETWEEN);
+    const items = parts.flatMap((part) => part.trim() || []).map((part) => read(part));
+    if (!items.length) return text;
+    return /,\s*[)\]]/.test(text) || items.some(Array.isArray) ? items : oneOrMore(items);
+  },
+  mistake: (text) => repeatedIn(entriesOf(text)),
+  write(value, write = String) {
+    if (isMap(value)) return writeMap(value, write);
+    if (!Array.isArray(value)) return String(value);
+    if (value.length === 1) return `(${write(value[0])},)`;
+    const isPlain = value.length < 4 && value.every(Number.isInteger);
+    return value.map((one) => write(one)).join(isPlain ? "x" : ", ");
+  },
+};
+
+const readWidth = (text) => oneOrMore(text.split(/\s*:\s*/).map(number.read));
+
+/** Like sizes, with "6:0" for before and after. Four numbers are top, bottom, left and right. */
+export const widths = {
+  ...sizes,
   read(text) {
-    const entries = entriesOf(text);
-    if (!entries.every(Boolean)) return text;
-    return Object.fromEntries(entries.map(([, name, value]) => [name, number.read(value)]));
+    const value = sizes.read(text, readWidth);
+    const isSides = Array.isArray(value) && value.length === 4 && !text.includes(":");
+    return isSides ? [value.slice(0, 2), value.slice(2)] : value;
   },
-  /** An object holds a name once, so the service could not tell. */
-  mistake(text) {
-    const names = entriesOf(text).flatMap((entry) => entry?.[1] ?? []);
-    const repeated = names.find((name, place) => names.indexOf(name) < place);
-    return repeated && `'${repeated}' is named more than once. Give each name once.`;
+  write(value) {
+    const isFour = Array.isArray(value) && value.length === 4;
+    const sides = (one) => (isFour && Number.isInteger(one) ? [one, one] : [one].flat());
+    return sizes.write(value, (one) => sides(one).join(":"));
   },
-  write: (value) =>
-    Object.entries(value)
-      .map((entry) => entry.join("="))
-      .join(", "),
+};
+
+/** A number only if nothing is lost, since 007 may be a station's name. */
+const readLabel = (text) =>
+  /^(0|-?[1-9]\d{0,14}|-?(0|[1-9]\d{0,6})\.\d{0,6}[1-9])$/.test(text) ? Number(text) : text;
+
+/** "time=2020-06..2020-08, level=500, 850" */
+export const labels = {
+  read(text) {
+    if (isJson(text)) return readJson(text);
+    const lists = [];
+    for (const [name, value] of entriesOf(text)) {
+      if (name) lists.push([name, []]);
+      if (!lists.length) return text;
+      lists.at(-1)[1].push(readLabel(value.replace(/^[[\] ]+|[[\] ]+$/g, "")));
+    }
+    return Object.fromEntries(lists.map(([name, items]) => [name, oneOrMore(items)]));
+  },
+  mistake: (text) => !isJson(text) && sizes.mistake(text),
+  /** A label may hold a comma, which only JSON can tell from those between labels. */
+  write(value) {
+    const [text, json] = [writeMap(value, list.write), JSON.stringify(value)];
+    return JSON.stringify(labels.read(text)) === json ? text : json;
+  },
 };
 
 /** A path, or a JSON list of them. A file manager copies a path with quotes around it. */

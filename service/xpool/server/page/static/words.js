@@ -2,6 +2,7 @@
 
 import { FIELDS } from "./inputs.js";
 import { recall } from "./memory.js";
+import { sizes } from "./typed.js";
 
 export const STATUSES = {
   accepted: "Queued",
@@ -55,12 +56,28 @@ export function sourceName(source) {
   return others.length ? `${name} and ${others.length} more` : name;
 }
 
-export function summary({ processID, inputs }) {
-  const pair = (value) => (Array.isArray(value) ? value : [value, value]).join("×");
-  const { reduction = FIELDS.reduction.default, factor = FIELDS.factor.default } = inputs;
+export const stepsOf = (step) => [step, ...(step.then ? stepsOf(step.then) : [])];
+
+function reductions({ reduction = FIELDS.reduction.default }) {
   const names = typeof reduction === "object" ? Object.values(reduction) : [reduction];
-  const how = [...new Set(names)].join(", ");
-  if (processID === "pyramid") return `Pyramid of ${how}, factor ${factor}`;
-  const stride = inputs.stride ? `, stride ${pair(inputs.stride)}` : "";
-  return `${processID === "backward" ? "Gradient of " : ""}${pair(inputs.window)} ${how}${stride}`;
+  return [...new Set(names)].join(", ");
+}
+
+function sides(value, count) {
+  if (Number.isInteger(value)) return Array(count).fill(value).join("×");
+  return Array.isArray(value) ? value.join("×") : sizes.write(value);
+}
+
+function pooling(step) {
+  const { window, stride, dims } = step;
+  const count = dims?.length ?? (Number.isInteger(window) ? 2 : 1);
+  const steps = stride ? `, stride ${sides(stride, count)}` : "";
+  return `${sides(window, count)} ${reductions(step)}${steps}`;
+}
+
+export function summary({ processID, inputs }) {
+  const { factor = FIELDS.factor.default } = inputs;
+  if (processID === "pyramid") return `Pyramid of ${reductions(inputs)}, factor ${factor}`;
+  const steps = stepsOf(inputs).map(pooling).join(", then ");
+  return `${processID === "backward" ? "Gradient of " : ""}${steps}`;
 }

@@ -1,0 +1,66 @@
+"""Following a job's steps, from a slice of its result back to one of its source."""
+
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass, replace
+from typing import Self
+
+import xarray as xr
+
+from xpool.labelled.objects import undecoded_data
+from xpool.operations import forward
+from xpool.operations.selection import Selection, select
+from xpool.planning.requests import bare_requests
+from xpool.schema.formats import Format
+from xpool.schema.request import JobSpec
+from xpool_kernels.reductions import REDUCTIONS
+from xpool_kernels.window import Axis
+
+
+@dataclass(frozen=True)
+class Steps:
+    """What each step of a job did, as far as it shows in the result's shape."""
+
+    selections: Sequence[Selection]
+    outline: xr.Dataset
+    """The result's dimensions and labels, which a GeoTIFF does not keep."""
+    changes_slices: bool
+    """A gradient and a pyramid have the slices of their source."""
+
+    @classmethod
+    def of(cls, spec: JobSpec, format: Format, source: xr.Dataset) -> Self:
+        *earlier, last = bare_requests(spec, format)
+        requests = [*(replace(one, format=None) for one in earlier), last]
+        dataset = source if spec.inputs.decode else undecoded_data(source)
+        is_pool, selections = spec.process == "pool", []
+        for request in requests:
+            selections.append(select(dataset, request, backward=spec.process == "backward"))
+            if is_pool or request is not last:
+                dataset = forward(dataset, request).with_placeholders()
+        return cls(selections, dataset if is_pool else source, is_pool)
+
+    @property
+    def names(self) -> list[Hashable]:
+        """The result's variables that a step pooled, or that every step has a gradient for."""
+        pooled = [one.reductions for one in self.selections]
+        among = any if self.changes_slices else all
+        names = dict.fromkeys(name for one in pooled for name in one)
+        return [n for n in names if n in self.outline.variables and among(n in p for p in pooled)]
+
+    def keeps_scale(self, name: Hashable) -> bool:
+        reductions = (one.reductions[name] for one in self.selections if name in one.reductions)
+        return all(REDUCTIONS[one].statistic.in_range for one in reductions)
+
+    def source_index(self, name: Hashable, dim: Hashable, index: int) -> int | None:
+        """That of a cell in the middle of the result's window. None if the window is empty."""
+        for selection in reversed(self.selections) if self.changes_slices else ():
+            if dim in selection.planes.get(name, ()):
+                if not (cells := _cells(selection.axes[dim], index)):
+                    return None
+                index = cells[len(cells) // 2]
+        return index
+
+
+def _cells(axis: Axis, window: int) -> range:
+    """Without its padding."""
+    first, last = (int(one[0]) for one in axis.ends(range(window, window + 1)))
+    return range(max(first, first % axis.dilation), min(last + 1, axis.size), axis.dilation)
