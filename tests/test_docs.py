@@ -54,6 +54,7 @@ def folder(tmp_path, monkeypatch):
         "docs/python.md",
         "docs/subsets.md",
         "docs/kernels.md",
+        "docs/windows.md",
         pytest.param("docs/pyramids.md", marks=pytest.mark.slow),
     ],
 )
