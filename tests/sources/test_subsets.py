@@ -135,7 +135,7 @@ def test_an_axis_too_long_to_list_is_cut_at_no_cost():
 @given(st.lists(st.integers(0, 29), min_size=1, unique=True), st.integers(1, 9), st.data())
 def test_any_region_reads_just_the_chunks_that_hold_it(indices, chunk, data):
     values = np.arange(900).reshape(30, 30)
-    variable = xr.Variable(("y", "x"), values, encoding={"preferred_chunks": dict(y=chunk, x=30)})
+    variable = xr.Variable(("y", "x"), values, encoding={"preferred_chunks": {"y": chunk, "x": 30}})
     expr = taken(stored("n", variable), dict.fromkeys("yx", Cells.at(np.array(indices))))
     start = data.draw(st.integers(0, len(indices) - 1))
     rows = range(start, data.draw(st.integers(start + 1, len(indices))))
