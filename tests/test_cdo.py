@@ -69,21 +69,27 @@ def test_the_page_has_every_recipe():
     assert (*RECIPES,) == PERIODS + OTHERS
 
 
-@pytest.mark.parametrize(
-    ("recipe", "calendar"),
-    [*((one, "standard") for one in RECIPES), *((one, "360_day") for one in PERIODS)],
-)
-def test_generated_file(recipe, calendar):
-    write_source(calendar)
+@pytest.mark.parametrize("recipe", RECIPES)
+def test_generated_file(recipe):
+    write_source()
     assert_agree(recipe, "sst")
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("recipe", PERIODS)
+def test_another_calendar(recipe):
+    write_source("360_day")
+    assert_agree(recipe, "sst")
+
+
+@pytest.mark.slow
 @pytest.mark.parametrize("recipe", PERIODS[1:] + OTHERS)
 def test_real_file(recipe, test_data):
     Path("in.nc").symlink_to(test_data / "data/tos_O1_2001-2002.nc")
     assert_agree(recipe, "tos")
 
 
+@pytest.mark.slow
 def test_box_on_a_curvilinear_grid(test_data):
     Path("in.nc").symlink_to(test_data / "data/test_stageiv_xyt.nc")
     theirs, ours = both(
@@ -94,6 +100,7 @@ def test_box_on_a_curvilinear_grid(test_data):
         np.testing.assert_array_equal(ours[name], theirs[name])
 
 
+@pytest.mark.slow
 def test_only_xpool_keeps_an_empty_period():
     write_source(hours=48)
     theirs, ours = both(*RECIPES["daymean"])
@@ -101,6 +108,7 @@ def test_only_xpool_keeps_an_empty_period():
     assert ours.sst[1::2].isnull().all()
 
 
+@pytest.mark.slow
 def test_avg_passes_missing_cells_on():
     write_source()
     theirs, ours = both("cdo dayavg in.nc out.nc", RECIPES["daymean"][1] + " --no-skipna")

@@ -52,10 +52,10 @@ def folder(tmp_path, monkeypatch):
     [
         "docs/recipes.md",
         "docs/python.md",
-        "docs/subsets.md",
         "docs/kernels.md",
         "docs/windows.md",
         pytest.param("docs/pyramids.md", marks=pytest.mark.slow),
+        pytest.param("docs/subsets.md", marks=pytest.mark.slow),
     ],
 )
 def test_page(page):

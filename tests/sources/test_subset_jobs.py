@@ -1,6 +1,7 @@
 """Jobs on a subset: what they give, and what they leave unread."""
 
 import json
+from functools import partial
 
 import numpy as np
 import pytest
@@ -17,6 +18,7 @@ from xpool.schema.request import JobSpec
 from xpool_kernels import PoolingError
 
 BOX = (-30, 0, 30, 40)
+pool = partial(xpool.pool, window=2, engine="numpy")
 
 
 def in_box(dataset):
@@ -47,7 +49,7 @@ def test_only_the_selected_chunks_are_read(tmp_path):
     days = ["2020-01-01", "2020-01-02", "2020-01-08"]
     options = {"select": {"time": days}, "bbox": BOX}
     result = run(store, tmp_path / "out.zarr", **options)
-    assert_same_bits(result.sst, xpool.pool(in_box(source).sel(time=days), window=2).sst)
+    assert_same_bits(result.sst, pool(in_box(source).sel(time=days)).sst)
     plan = planned(store, tmp_path / "plan.zarr", runs=False, **options)
     assert plan.tasks.sweeps[0][0].tiling.decoded == len(wanted) * 2 * 5 * 6 * 4
     with pytest.raises(PoolingError, match="cannot be read"):
@@ -65,7 +67,7 @@ def test_only_the_selected_files_are_read(tmp_path, encoding):
     for number in (1, 3):
         (tmp_path / f"in{number}.nc").unlink()
     expr = plan.tasks.layouts[0].computed["sst"].expr
-    expected = xpool.pool(source.sel(time=days), window=2).sst
+    expected = pool(source.sel(time=days)).sst
     np.testing.assert_array_equal(evaluate(expr, expr.whole), expected)
 
 
@@ -83,7 +85,7 @@ def test_weights_from_a_tiff_of_the_whole_grid(tmp_path):
     weights.rename(lat="y", lon="x").rio.to_raster(tmp_path / "weights.tif")
     options = {"bbox": BOX, "weights": {"source": str(tmp_path / "weights.tif")}}
     result = run(tmp_path / "in.nc", tmp_path / "out.nc", **options)
-    assert_same_bits(result.sst, xpool.pool(in_box(source), window=2, weights=in_box(weights)).sst)
+    assert_same_bits(result.sst, pool(in_box(source), weights=in_box(weights)).sst)
 
 
 @pytest.mark.parametrize("bands", [[3, 1], [2]])
