@@ -55,6 +55,7 @@ def folder(tmp_path, monkeypatch):
         "docs/kernels.md",
         "docs/windows.md",
         pytest.param("docs/pyramids.md", marks=pytest.mark.slow),
+        pytest.param("docs/subsets.md", marks=pytest.mark.slow),
     ],
 )
 def test_page(page):
