@@ -45,6 +45,8 @@ class Partials:
         reduction = pooling.reduction
         self._statistic = statistic = reduction.statistic
         is_wide = pooling.cell_type.char in "dD" or reduction.transform == DECIBELS
+        # Without skipna, a linear gradient takes every cell for valid.
+        self._ignores_cells = backward and reduction.is_linear and not pooling.rules.masked
         self._may_overflow = (is_wide or pooling.weighted) and statistic.averages
 
         fields = {"valid": INT64} if pooling.rules.skipna else {"valid": INT64, "cells": INT64}
@@ -67,7 +69,12 @@ class Partials:
         """False if the engines alone make the partial results, from cells where they lie."""
         pooling, statistic = self.pooling, self._statistic
         is_exact = statistic.tally == "total" and is_integer(self.dtype["total"])
-        is_changed = pooling.reduction.transform is not None or statistic.degree > 1 or is_exact
+        is_changed = (
+            pooling.reduction.transform is not None
+            or statistic.degree > 1
+            or is_exact
+            or self._ignores_cells
+        )
         is_converted = self.source_type != pooling.cell_type or self.source_type.kind == "c"
         return (
             is_changed
@@ -124,6 +131,8 @@ class Partials:
 
     def _partial(self, x: Array, weights: Array | None, cuts: Cuts) -> Array:
         nodata, is_valid = self.pooling.nodata, self.pooling.rules.is_valid
+        if self._ignores_cells:
+            x, nodata = np.zeros(x.shape, x.dtype), None
         if transform := self.pooling.reduction.transform:
             x, nodata = np.where(is_valid(x), transform.apply(x), np.nan), None
 

@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
 import xpool
+import xpool_kernels
 from tests.kernels import oracle
 from tests.kernels.cases import DIFFERENTIABLE, MODES, REDUCTIONS, WEIGHTED, examples
 from tests.running import run
@@ -140,3 +141,37 @@ def test_a_job_has_the_same_bits(reduction, data):
             del options["chunks"]
             gradient = xpool.pool_backward(case.x, expected, engine="numpy", **options)
             assert_same_bits(found.a, gradient)
+
+
+def test_without_skipna_a_merged_gradient_counts_the_weights_of_missing_cells():
+    x = xr.DataArray([np.nan, np.nan, 1, np.nan], dims="time")
+    options = {"window": {"time": "all"}, "weights": [1, 1, 1, 2], "skipna": False}
+    gradient = xpool.pool_backward(x, [5.0], engine="numpy", **options)
+    assert gradient.to_numpy().tolist() == [1, 1, 1, 2]
+
+
+@pytest.mark.parametrize("reduction", ["mean", "std", "rms"])
+def test_a_merged_window_that_overflows(reduction):
+    small = xr.DataArray(np.random.default_rng(0).uniform(1, 1.7, 20), dims="time")
+    options = {"window": {"time": "all"}, "engine": "numpy"}
+    expected = xpool.pool(small, reduction, **options) * 1e308
+    assert_allclose(xpool.pool(small * 1e308, reduction, **options), expected, 1e-13)
+    gradients = (xpool.pool_backward(small * n, [1.0], reduction, **options) for n in (1e308, 1))
+    assert_allclose(*gradients, 1e-10)
+
+
+@pytest.mark.parametrize("dtype", ["uint8", "int64", "bool", "float16", "complex64"])
+@pytest.mark.parametrize("reduction", ["sum", "mean", "max"])
+def test_merging_keeps_the_types_and_the_gradient_of_the_kernels(dtype, reduction):
+    if dtype == "complex64" and reduction == "max":
+        dtype = ">i2"
+    x = xr.DataArray((np.arange(44) % 7).reshape(22, 2).astype(dtype), dims=("time", "x"))
+    options = {"engine": "numpy", "nodata": None if dtype == "bool" else 3}
+    result = xpool.pool(x, reduction, window={"time": 10}, **options)
+    expected = xpool_kernels.pool(x.data, reduction, window=(10, 1), **options)
+    assert_allclose(result, expected, 1e-6, strict=True)
+    gradient = xpool.pool_backward(x, np.ones((2, 2)), reduction, window={"time": 10}, **options)
+    expected = xpool_kernels.pool_backward(
+        x.data, np.ones((2, 2)), reduction, window=(10, 1), **options
+    )
+    assert_allclose(gradient, expected, 1e-6, strict=True)

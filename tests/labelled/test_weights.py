@@ -107,3 +107,9 @@ def test_refusals(options, message):
 def test_areas_need_latitudes():
     with pytest.raises(PoolingError, match="no latitude"):
         pool(ramp(y=2, x=2), window=2, weights="area")
+
+
+def test_weights_that_no_pooled_variable_lies_along_are_refused():
+    source = globe().to_dataset().assign(thickness=ramp(depth=3))
+    with pytest.raises(PoolingError, match="'depth' of the weights do not fit"):
+        pool(source, window=2, weights="thickness")

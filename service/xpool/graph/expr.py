@@ -101,6 +101,11 @@ class Expr:
         """Whether any input is backed by Dask, so that nothing may be computed yet."""
         return any(leaf.variable.chunks is not None for leaf in self.leaves())
 
+    @property
+    def source_cells(self) -> int:
+        """Of the largest variable that it reads. A few of its own cells may need them all."""
+        return max(leaf.variable.size for leaf in self.leaves())
+
     def leaves(self) -> Iterator["Stored"]:
         for source in self.inputs:
             yield from source.leaves()

@@ -115,7 +115,7 @@ class _Dates(_Labels):
 
     def __init__(self, name: Hashable, variable: xr.Variable) -> None:
         variable = variable.to_base_variable()
-        self.values = Timeline(xr.Dataset({name: variable}), name)._ticks(name, variable)
+        self.values = Timeline(xr.Dataset({name: variable}), name).instants
         is_dated = self.values != NOT_A_TIME
         known, places = np.unique(self.values[is_dated], return_index=True)
         if not known.size:

@@ -11,6 +11,7 @@ import xarray as xr
 from xpool.labels.attributes import still_true, without
 from xpool.labels.roles import find_bounds
 from xpool.labels.timeline import DAY, SECOND, Timeline, time_name
+from xpool.labels.times import NOT_A_TIME
 from xpool_kernels import PoolingError
 from xpool_kernels.dtypes import Array
 from xpool_kernels.window import Axis, runs
@@ -97,11 +98,10 @@ def find_periods(dataset: xr.Dataset, dim: Hashable, period: Period, closed: str
             "with units such as 'days since 2000-01-01'. Give it a number of cells, or 'all'."
         )
     timeline = Timeline(dataset, name)
-    whole = dataset.encoding.get("whole", dataset)
-    origin = Timeline(whole.isel({dim: slice(1)}), name).ticks[0] + timeline.rounding
+    whole = Timeline(dataset.encoding.get("whole", dataset), name).instants
     # A cell that lies on a boundary is moved just into its period.
     ticks = timeline.ticks + (timeline.rounding if closed == "left" else -timeline.rounding - 1)
-    edges = _edges(timeline, period, origin, ticks)
+    edges = _edges(timeline, period, whole[whole != NOT_A_TIME].min() + timeline.rounding, ticks)
     axis = runs(len(ticks), np.searchsorted(ticks, edges))
     return Periods(axis, _labels(timeline, edges), _partly_covered(timeline, ticks, edges))
 

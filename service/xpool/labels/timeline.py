@@ -2,7 +2,7 @@
 
 import re
 import warnings
-from collections.abc import Hashable
+from collections.abc import Collection, Hashable
 from dataclasses import dataclass
 from datetime import timedelta
 from functools import cached_property
@@ -29,13 +29,11 @@ _LONG_UNITS = re.compile(r"(month|year)s? +(since .*)", re.IGNORECASE)
 def time_name(dataset: xr.Dataset, dim: Hashable) -> Hashable | None:
     """The variable that dates the cells along a dimension, if one does."""
     names = [dim] if dim in dataset.variables else list(dataset.variables)
-    dated: list[Hashable]
     dated = [n for n in names if dataset.variables[n].dims == (dim,) and _is_dated(dataset, n)]
-    dated.sort(key=lambda name: "time" not in str(name).lower())
-    return dated[0] if dated else None
+    return max(dated, key=lambda name: "time" in str(name).lower(), default=None)
 
 
-def only_time_dim(dataset: xr.Dataset, among: Any, needed_by: str) -> Hashable:
+def only_time_dim(dataset: xr.Dataset, among: Collection[Hashable], needed_by: str) -> Hashable:
     found = [dim for dim in among if time_name(dataset, dim) is not None]
     if len(found) != 1:
         cause = f"{listed(found)} all have" if found else f"none of {listed(among)} has"
@@ -71,13 +69,16 @@ class Timeline:
         return np.sort(ticks) if is_sound and (ticks[:, 0] != ticks[:, 1]).all() else None
 
     @cached_property
-    def ticks(self) -> Array:
-        """The middle of each cell's bounds, else its coordinate. They rise."""
+    def instants(self) -> Array:
+        """The middle of each cell's bounds, else its coordinate."""
         if self.bounds is None:
-            ticks = self._ticks(self.name, self.dataset.variables[self.name])
-        else:
-            ticks = self.bounds[:, 0] + np.diff(self.bounds)[:, 0] // 2
-        name = repr(str(self.name))
+            return self._ticks(self.name, self.dataset.variables[self.name])
+        return np.asarray(self.bounds[:, 0] + np.diff(self.bounds)[:, 0] // 2)
+
+    @cached_property
+    def ticks(self) -> Array:
+        """The instants, which must all be there, and rise."""
+        ticks, name = self.instants, repr(str(self.name))
         if (gaps := np.flatnonzero(ticks == NOT_A_TIME)).size:
             raise PoolingError(f"Step {gaps[0]} of {name} has no date. Leave it out with select.")
         if (wrong := np.flatnonzero(np.diff(ticks) <= 0)).size:

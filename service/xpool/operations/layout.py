@@ -2,8 +2,9 @@
 
 from collections.abc import Collection, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cache, partial
+from functools import cache
 from typing import Any, Self
+from uuid import uuid4
 
 import xarray as xr
 
@@ -14,6 +15,7 @@ from xpool.labels.dims import PooledDims, RasterDims
 from xpool.labels.references import claims, without_dangling
 from xpool.labels.roles import find_bounds
 from xpool.operations.selection import Selection
+from xpool_kernels.dtypes import DType
 
 
 @dataclass(frozen=True)
@@ -91,11 +93,13 @@ class ResultLayout:
         # Imported on demand, since it doubles the time that importing xpool takes.
         import dask.array as da
 
-        empty = cache(partial(da.empty, chunks=-1))
+        @cache
+        def empty(shape: tuple[int, ...], dtype: DType) -> Any:
+            # With a name, Dask spares itself a millisecond of hashing.
+            return da.empty(shape, dtype=dtype, chunks=-1, name=f"empty-{uuid4().hex}")
+
         exprs = {name: one.expr for name, one in self.computed.items()}
-        return self.assemble(
-            {name: empty(one.shape, dtype=one.dtype) for name, one in exprs.items()}
-        )
+        return self.assemble({name: empty(one.shape, one.dtype) for name, one in exprs.items()})
 
     def assemble(self, values: Mapping[Hashable, Any]) -> xr.Dataset:
         """The result, given an array or a variable for each computed one."""

@@ -167,7 +167,7 @@ def _without_unused_fill(
     if fill is None or variable.dtype.kind == "f" or not (shows or request.dtype is not None):
         return variable
     if (
-        variable.size > _SEARCHED_CELLS
+        source.source_cells > _SEARCHED_CELLS
         or source.is_lazy
         or np.isin(evaluate(source, source.whole), fill).any()
     ):

@@ -12,7 +12,7 @@ from xpool.operations.layout import ResultLayout
 from xpool.operations.request import Request
 
 
-def in_steps(source: xr.Dataset, grad: xr.Dataset | None, steps: Sequence[Request]) -> ResultLayout:
+def chained(source: xr.Dataset, grad: xr.Dataset | None, steps: Sequence[Request]) -> ResultLayout:
     """The last step's result, or with ``grad`` the gradient through them all."""
     first, *rest = steps
     if not rest:
@@ -20,7 +20,7 @@ def in_steps(source: xr.Dataset, grad: xr.Dataset | None, steps: Sequence[Reques
     # Only the job's own result must fit the target's format.
     between = forward(source, replace(first, format=None))
     later = [replace(one, format=first.format if grad is None else None) for one in rest]
-    result = in_steps(_as_source(between), grad, later)
+    result = chained(_as_source(between), grad, later)
     if grad is None:
         return replace(result, warnings=[*dict.fromkeys([*between.warnings, *result.warnings])])
     return backward(source, _as_source(result), first)

@@ -75,10 +75,11 @@ def on_the_grid(
     lone = [d for d, size in given.sizes.items() if size == 1 and d not in selection.horizontal]
     given = given.squeeze(lone)
     given = given.rename(_plane_names(given, dataset, selection))
-    if foreign := [dim for dim in given.dims if dim not in dataset.dims]:
+    known = dict.fromkeys(d for name in selection.reductions for d in dataset.variables[name].dims)
+    if foreign := [dim for dim in given.dims if dim not in known]:
         raise PoolingError(
-            f"The dimensions {listed(foreign)} of {what} do not fit the source's, "
-            f"{listed(dataset.dims)}. Put them on its grid."
+            f"The dimensions {listed(foreign)} of {what} do not fit those of the pooled "
+            f"variables, {listed(known)}. Put them on one grid."
         )
     check_coordinates(given, dataset, given.dims, what=what, whose="the source")
     checked = check_places(given.coords.to_dataset(), dataset, places, what, "the source")

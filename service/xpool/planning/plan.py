@@ -7,7 +7,7 @@ import xarray as xr
 
 from xpool.labelled.objects import undecoded_data
 from xpool.operations.levels import Levels, PyramidRequest, pyramid_levels
-from xpool.operations.steps import in_steps
+from xpool.operations.steps import chained
 from xpool.planning.document import describe
 from xpool.planning.requests import open_requests
 from xpool.planning.tasks import TaskPlan, plan_tasks
@@ -77,7 +77,7 @@ def make_plan(spec: JobSpec, resolver: PathResolver, capacity: Capacity) -> Plan
     if isinstance(requests[0], PyramidRequest):
         levels = pyramid_levels(dataset, requests[0])
     else:
-        levels = Levels([in_steps(dataset, grad, requests)])
+        levels = Levels([chained(dataset, grad, requests)])
     tasks = plan_tasks(spec, dataset, levels, format, capacity)
     return Plan(spec, tasks, sources, capacity, target)
 

@@ -21,8 +21,7 @@ def with_small_variables_read(result: ResultLayout) -> ResultLayout:
         if name in ready.indexes:
             continue
         # Blocks go by the names of dimensions, and a square matrix may have one twice.
-        cells = max(leaf.variable.size for leaf in expr.leaves())
-        is_large = cells > _SMALL_CELLS or (room < 0 and variable.ndim > 1)
+        is_large = expr.source_cells > _SMALL_CELLS or (room < 0 and variable.ndim > 1)
         if is_large and expr.dims == variable.dims:
             computed[name] = Computed(expr, variable.attrs, references(variable))
             del ready[name]
