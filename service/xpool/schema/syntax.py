@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any, Literal, TypeAlias
+from unicodedata import normalize
 
 from xpool_kernels import PoolingError
 from xpool_kernels.checks import as_keyword, as_type_name, as_whole
@@ -18,8 +19,9 @@ _Reader: TypeAlias = Literal[
 ]
 # Between the sides of a window. An x inside a word, as in max, is a letter.
 _BETWEEN = re.compile(
-    r"[,;*\u00d7()\[\]]|(?<=[\d.\s])x|x(?=[\d\s]|all|same)|(?<=\d)\s+(?=[-\u2212]?\d)", re.I
+    r"[,;*\u00d7]|(?<=[\d.\s])x|x(?=[\d\s]|all|same)|(?<=\d)\s+(?=[-\u2212]?\d)", re.I
 )
+_BRACKETS = re.compile(r"[(\[]|,?\s*[)\]]")
 
 
 @dataclass(frozen=True)
@@ -107,9 +109,13 @@ def _sizes(text: str, read: Callable[[str], Any] = _number) -> Any:
     """One value, one for each dimension in turn, or a map. ``(3,)`` is a list of one."""
     if "=" in text or _is_json(text):
         return _mapping(text, read)
-    items = [read(item.strip()) for item in _BETWEEN.split(text) if item.strip()]
+    parts = [one.strip() for one in _BETWEEN.split(_BRACKETS.sub("", normalize("NFKC", text)))]
+    # A gap, as in 2x, may be a shell variable that was not set.
+    if not all(parts):
+        return text
+    items = [*map(read, parts)]
     is_list = re.search(r",\s*[)\]]", text) or any(isinstance(one, list) for one in items)
-    return (items if is_list else _one_or_more(items)) if items else text
+    return items if is_list else _one_or_more(items)
 
 
 def _width(text: str) -> Any:

@@ -93,7 +93,7 @@ def test_the_page_and_the_flags_read_text_alike(visitor):
         "number": ["2", "-9999", "1e3", "0.5", "lowest"],
         "sizes": [
             *("3", "2x3", "2 X 3", "(2, 3)", "(3,)", "1,0,2,1", "-25 34 -5 7.5", "max", "1 day"),
-            *("1Dx2xall", "time=MS, x=2", "time=1D,2", '{"time": 2}', "{time"),
+            *("1Dx2xall", "time=MS, x=2", "time=1D,2", '{"time": 2}', "{time", "2x"),
         ],
         "widths": ["1", "1,0,2,1", "same", "6:0", "1:0,2,3,4", "time=6:0; lat=same"],
         "names": ["area", "area, duration"],
@@ -273,6 +273,7 @@ def test_a_step_is_added_refused_and_removed(visitor):
     step = visitor.page.get_by_role("group", name="Step 2")
     expect(window := step.get_by_label("Window", exact=True)).to_be_focused()
     expect(visitor.plan).to_contain_text("3 \u00d7 10 \u00d7 18")
+    expect(visitor.page.locator("#dataset")).to_contain_text("Pool alongtime (3)")
     window.fill("0")
     expect(step).to_contain_text("In step 2: window cannot be 0")
     visitor.page.locator("[name=process][value=pyramid]").check()

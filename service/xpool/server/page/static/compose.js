@@ -17,7 +17,6 @@ import {
   writeRequest,
 } from "./form.js";
 import { markPlanStale, showInPlan, showPlan } from "./plan.js";
-import { isMap } from "./typed.js";
 
 const TYPING_PAUSE = 350;
 const [source, group] = [fields.get("source"), fields.get("group")];
@@ -106,11 +105,12 @@ async function describe(dims, signal) {
 }
 
 /** A window may name the dimensions, and they decide which variables are pooled. */
-async function followWindow({ window, then }, planned, signal) {
-  const dims = then ? isMap(window) && Object.keys(window) : planned.dims;
-  if (selection.dims || !dims || String(dims.toSorted()) === String(shownDims?.toSorted())) return;
-  // The plan stands even if the table cannot follow.
-  await describe(dims, signal).catch(() => {});
+async function followWindow({ source, group, window, variables, then }, planned, signal) {
+  if (selection.dims) return;
+  // A plan has the dimensions of its last step.
+  const body = { inputs: { source, group, window, variables } };
+  const { dims } = then ? await call("POST", "plans", { body, signal }) : planned;
+  if (String(dims.toSorted()) !== String(shownDims?.toSorted())) await describe(dims, signal);
 }
 
 function cannotRead(error) {
@@ -141,7 +141,8 @@ async function plan(pause = 0) {
     const planned = await call("POST", "plans", { body: request, signal });
     clearErrors();
     showPlan(planned, Boolean(request.inputs.then));
-    await followWindow(request.inputs, planned, signal);
+    // The plan stands even if the table cannot follow.
+    await followWindow(request.inputs, planned, signal).catch(() => {});
   } catch (error) {
     if (!signal.aborted) refuse(error);
   }

@@ -29,7 +29,7 @@ export function showPlan(plan, isStepped) {
       others > 0 && el("li.quiet", {}, `and ${others} more`),
     ),
     facts([
-      [isStepped ? "Last along" : "Along", plan.dims.join(", ")],
+      ["Along", plan.dims.join(", ") + (isStepped ? ", in the last step" : "")],
       ["Result", `${format}, ${bytes(plan.result_bytes)}`],
       ["Target", target(plan)],
       ["Decodes", plan.decoded_bytes > 0 && reads(plan)],

@@ -57,6 +57,7 @@ export class LaterSteps {
     this.count += by;
     const field = this.fields.get(`${prefixOf(this.count)}window`);
     field.control.focus();
+    field.control.select();
     field.control.dispatchEvent(new Event("input", { bubbles: true }));
   }
 }

@@ -20,7 +20,7 @@ export const number = {
 
 const oneOrMore = (items) => (items.length === 1 ? items[0] : items);
 const isJson = (text) => text.startsWith("{");
-export const isMap = (value) => Object.getPrototypeOf(value ?? 0) === Object.prototype;
+const isMap = (value) => Object.getPrototypeOf(value ?? 0) === Object.prototype;
 
 export const list = { read: split, write: (value) => [value].flat().join(", ") };
 export const names = { ...list, read: (text) => oneOrMore(split(text)) };
@@ -66,15 +66,16 @@ export const mapping = {
 };
 
 // Between the sides of a window. An x inside a word, as in max, is a letter.
-const BETWEEN = /[,;*×()[\]]|(?<=[\d.\s])x|x(?=[\d\s]|all|same)|(?<=\d)\s+(?=[-−]?\d)/i;
+const BETWEEN = /[,;*×]|(?<=[\d.\s])x|x(?=[\d\s]|all|same)|(?<=\d)\s+(?=[-−]?\d)/i;
+const BRACKETS = /[([]|,?\s*[)\]]/g;
 
 /** One value, one for each dimension in turn, or a map: "3", "2x3", "time=1D". */
 export const sizes = {
   read(text, read = number.read) {
     if (text.includes("=") || isJson(text)) return readMap(text, read);
-    const parts = text.normalize("NFKC").split(BETWEEN);
-    const items = parts.flatMap((part) => part.trim() || []).map((part) => read(part));
-    if (!items.length) return text;
+    const parts = text.normalize("NFKC").replace(BRACKETS, "").split(BETWEEN);
+    if (!parts.every((part) => part.trim())) return text;
+    const items = parts.map((part) => read(part.trim()));
     return /,\s*[)\]]/.test(text) || items.some(Array.isArray) ? items : oneOrMore(items);
   },
   mistake: (text) => repeatedIn(entriesOf(text)),
