@@ -10,11 +10,13 @@ from xpool_kernels.allocation import new_result
 from xpool_kernels.blocks import whole_cut
 from xpool_kernels.dtypes import Array, DType, as_cell, is_integer, is_poolable, mean_type
 from xpool_kernels.errors import PoolingError
+from xpool_kernels.geometry import Geometry, StepsLike, WindowLike
 from xpool_kernels.padding import ModeLike, PaddingLike, ValueLike
 from xpool_kernels.pooling import EngineName, Options
 from xpool_kernels.reductions import ReductionName
 from xpool_kernels.run import backward_block, pool_block
-from xpool_kernels.window import Axis, Geometry, StepsLike, WindowLike
+from xpool_kernels.spans import Overlap
+from xpool_kernels.window import Axis
 
 _ROUNDING = 1e-6
 
@@ -23,13 +25,15 @@ def pool(
     x: ArrayLike,
     reduction: ReductionName = "mean",
     *,
-    window: WindowLike,
+    window: WindowLike | None = None,
     stride: StepsLike | None = None,
     dilation: StepsLike = 1,
     padding: PaddingLike = 0,
     padding_mode: ModeLike = "clipped",
     padding_value: ValueLike = 0,
     ceil_mode: bool = False,
+    size: StepsLike | None = None,
+    overlap: Overlap = "fraction",
     skipna: bool = True,
     min_count: int = 1,
     nodata: complex | None = None,
@@ -62,6 +66,11 @@ def pool(
         Only for constant padding.
     ceil_mode : bool
         Keep a last, partial window.
+    size : int or sequence
+        In place of ``window``: so many windows, which split the axis evenly.
+    overlap : {"fraction", "touch", "center"}
+        With ``size``, a cell on a window's edge counts by its part inside, in full, or in the
+        window that holds its centre. "touch" is PyTorch's adaptive pooling.
     skipna : bool
         Leave missing cells out. If false, one missing cell makes its windows missing.
     min_count : int
@@ -107,13 +116,15 @@ def pool_backward(
     grad: ArrayLike,
     reduction: ReductionName = "mean",
     *,
-    window: WindowLike,
+    window: WindowLike | None = None,
     stride: StepsLike | None = None,
     dilation: StepsLike = 1,
     padding: PaddingLike = 0,
     padding_mode: ModeLike = "clipped",
     padding_value: ValueLike = 0,
     ceil_mode: bool = False,
+    size: StepsLike | None = None,
+    overlap: Overlap = "fraction",
     skipna: bool = True,
     min_count: int = 1,
     nodata: complex | None = None,
@@ -165,12 +176,14 @@ def pool_backward(
 def output_shape(
     shape: Sequence[int],
     *,
-    window: WindowLike,
+    window: WindowLike | None = None,
     stride: StepsLike | None = None,
     dilation: StepsLike = 1,
     padding: PaddingLike = 0,
     padding_mode: ModeLike = "clipped",
     ceil_mode: bool = False,
+    size: StepsLike | None = None,
+    overlap: Overlap = "fraction",
 ) -> tuple[int, ...]:
     """The shape of `pool`'s result for an input of this shape.
 

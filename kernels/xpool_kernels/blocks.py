@@ -17,6 +17,7 @@ import numpy as np
 
 from xpool_kernels.dtypes import Array
 from xpool_kernels.padding import CLIPPED, CONSTANT, REPEATING
+from xpool_kernels.spans import Spans
 from xpool_kernels.window import Axis, Runs, as_indices
 
 Ranges: TypeAlias = tuple[range, ...]
@@ -47,6 +48,8 @@ class Taps(NamedTuple):
     origin: int | None
     """How many padded positions of the whole axis come before the block's first. None for several
     axes, and in the backward pass, where a block's windows can come from both ends of the axis."""
+    shares: Array | None = None
+    """For each position, by how much its cell counts. With shares, there is no interior."""
 
 
 @dataclass(frozen=True)
@@ -84,14 +87,16 @@ class Cut:
         present = np.zeros(self.slots[-1] + 1)
         present[self.slots] = axis.cells_present(as_indices(*self.windows))
         origin = self.windows[0].start * axis.stride
-        return _taps(cells, present, axis.window, axis.stride, axis.dilation, origin)
+        shares = None if axis.shares is None else axis.shares[as_indices(*self.windows)].ravel()
+        return _taps(cells, present, (axis.window, axis.stride, axis.dilation), origin, shares)
 
 
 def row_taps(cuts: Sequence[Cut]) -> Taps:
     """For a block's leading pooled axes, flattened. Windows and their taps are in C order."""
     if len(cuts) == 1:
         return cuts[0].taps
-    table = np.zeros((1, 1), np.int64)
+    table, shares = np.zeros((1, 1), np.int64), np.ones((1, 1))
+    has_shares = any(cut.taps.shares is not None for cut in cuts)
     for cut in cuts:
         axis, outer = cut.axis, table[:, None, :, None]
         positions = cut.slots[:, None] * axis.stride + np.arange(axis.window) * axis.dilation
@@ -100,18 +105,28 @@ def row_taps(cuts: Sequence[Cut]) -> Taps:
         for mark in (CONSTANT, CLIPPED):
             table[(outer == mark) | (inner == mark)] = mark
         table = table.reshape(len(outer) * len(inner), -1)
+        if has_shares:
+            own = (
+                np.ones(positions.shape) if cut.taps.shares is None else cut.taps.shares[positions]
+            )
+            shares = (shares[:, None, :, None] * own[:, None, :]).reshape(table.shape)
     present, window = (table != CLIPPED).sum(1, float), table.shape[1]
-    return _taps(table.ravel(), present, window, window, 1, None)
+    listed = shares.ravel() if has_shares else None
+    return _taps(table.ravel(), present, (window, window, 1), None, listed)
 
 
 def _taps(
-    cells: Array, present: Array, window: int, stride: int, dilation: int, origin: int | None
+    cells: Array,
+    present: Array,
+    geometry: tuple[int, int, int],
+    origin: int | None,
+    shares: Array | None,
 ) -> Taps:
-    start, stop = _longest_run(cells)
+    start, stop = _longest_run(cells) if shares is None else (len(cells), len(cells))
     outside = np.r_[0:start, stop : len(cells)]
     border = outside[cells[outside] != CLIPPED]
     first = int(cells[start]) if stop > start else 0
-    return Taps(cells, present, window, stride, dilation, start, stop, first, border, origin)
+    return Taps(cells, present, *geometry, start, stop, first, border, origin, shares)
 
 
 @lru_cache(maxsize=64)
@@ -133,6 +148,9 @@ def forward_cut(axis: Axis, windows: range) -> Cut:
 @lru_cache(maxsize=256)
 def backward_cut(axis: Axis, cells: range) -> Cut:
     """Every window that reads these cells or a padded copy of them, and all that they read."""
+    if isinstance(axis, Spans):
+        touches = ((axis.cells >= cells.start) & (axis.cells < cells.stop)).any(1)
+        return Cut(axis, found := _runs(np.asarray(touches)), _footprint(axis, found))
     if axis.tiles:
         first, last = windows_of(axis, np.array([cells[0], cells[-1]])).tolist()
         return forward_cut(axis, range(first, last + 1))
@@ -174,7 +192,18 @@ def _repeats_often(axis: Axis) -> bool:
     return axis.mode in REPEATING and axis.before + axis.after > _MOST_REPEATS * axis.size
 
 
+def _runs(is_marked: Array) -> Ranges:
+    """Of the marked places. If there are none, the first one, so that no block is empty."""
+    edges = np.flatnonzero(np.diff(is_marked, prepend=False, append=False)).tolist()
+    return tuple(map(range, edges[::2], edges[1::2])) or (range(1),)
+
+
 def _footprint(axis: Axis, windows: Ranges) -> Ranges:
+    if isinstance(axis, Spans):
+        is_read = np.zeros(axis.size + 1, bool)  # The last place takes what is clipped.
+        for part in windows:
+            is_read[axis.cells[part.start : part.stop]] = True
+        return _runs(is_read[:-1])
     if _repeats_often(axis):
         return (range(axis.size),)
     hulls: list[range] = []

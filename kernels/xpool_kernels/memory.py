@@ -29,7 +29,10 @@ def partial_bytes(
     # Each field is copied out, and records that overflow are copied at another scale.
     per_cell += record + _FLOAT64_STEP if merges else _transform_bytes(pooling)
     is_copied = merges or reordered or partials.copies_cells
-    at_once = min(cells, max(MOST_CELLS, 2 * cells // windows)) if is_copied else 0
+    most = (
+        max(MOST_CELLS, 2 * cells // windows) if all(one.tiles for one in pooling.axes) else cells
+    )
+    at_once = min(cells, most) if is_copied else 0
     # The engines' tables take a few numbers for each row, and rows may be short.
     return per_cell * at_once + cells // 8 + 4 * record * windows
 
@@ -111,7 +114,11 @@ def _engine_bytes(
         is_heavy = backward or pooling.weighted or pooling.reduction.statistic.degree > 1
         total += (_FLOAT64_STEP if is_heavy and is_numpy else 16) * under_windows
     if not pooling.reduction.merges:
-        per_tap = 32 * windows[-1] if is_numpy else LANES * pooling.cell_type.itemsize + 48
+        per_tap = (
+            (32 + 32 * pooling.has_shares) * windows[-1]
+            if is_numpy
+            else LANES * pooling.cell_type.itemsize + 48
+        )
         total += pooling.window_cells * per_tap
     # The rows' taps.
     return total + 64 * (windows[-2] * rows.stride + rows.span)

@@ -17,7 +17,16 @@ import numpy as np
 
 from xpool_kernels import scaling
 from xpool_kernels.blocks import Cut, forward_cut, windows_of
-from xpool_kernels.dtypes import FLOAT64, INT64, Array, DType, is_integer, sum_type
+from xpool_kernels.dtypes import (
+    FLOAT64,
+    INT64,
+    Array,
+    DType,
+    as_cell,
+    infinities,
+    is_integer,
+    sum_type,
+)
 from xpool_kernels.pooling import Options, Pooling
 from xpool_kernels.run import pool_block
 from xpool_kernels.scaling import SCALES, Scale
@@ -37,7 +46,8 @@ MOST_CELLS = 2**24
 class Partials:
     """Makes, merges and finishes the partial results of one variable.
 
-    The cuts are forward ones of the last axes, and their windows tile.
+    The cuts are forward ones of the last axes. Their windows tile, except that those of cells need
+    not if each tally is a plain sum or extreme.
     """
 
     def __init__(self, pooling: Pooling, source_type: DType, *, backward: bool = False) -> None:
@@ -150,7 +160,7 @@ class Partials:
         rules, tally = self.pooling.rules, self._statistic.tally
         present = (cut.axis.cells_present(as_indices(*cut.windows)) for cut in cuts)
         cells = reduce(np.multiply.outer, present)
-        valid = self._pool(x, "count", cuts, nodata=nodata) if rules.masked else cells
+        valid = self._pool(x, "count", cuts, nodata=nodata, shares=False) if rules.masked else cells
         fields = {
             "cells": cells,
             "valid": np.broadcast_to(valid, x.shape[: -len(cuts)] + cells.shape),
@@ -167,7 +177,12 @@ class Partials:
             fields |= self._extreme(x, lambda: self.places(block), cuts)
         elif tally == "total" and is_integer(self.dtype["total"]):
             # With a nodata, the kernels would move a total that happens to equal it.
-            fields["total"] = self._add(np.where(rules.is_valid(x), x, x.dtype.type(0)), cuts)
+            terms = np.where(rules.is_valid(x), x, x.dtype.type(0))
+            # An empty part needs a marker, and no sum that fits is the type's lowest value.
+            has_gaps = not all(cut.axis.fewest_cells for cut in cuts)
+            marked = {"nodata": -(2**63), "dtype": INT64} if has_gaps else {}
+            total = self._pool(terms, "sum", cuts, **marked)
+            fields["total"] = np.where(cells > 0, total, 0)
         elif tally == "total":
             if self._statistic.degree == 2:
                 with np.errstate(over="ignore"):
@@ -188,7 +203,12 @@ class Partials:
         return self._records(fields | sums)
 
     def _extreme(self, values: Array, find_places: Callable[[], Array], cuts: Cuts) -> Fields:
-        best = self._pool(values, self._statistic.name, cuts, nodata=self.pooling.nodata)
+        name, nodata = self._statistic.name, self.pooling.nodata
+        has_gaps = not all(cut.axis.fewest_cells for cut in cuts)
+        if has_gaps and is_integer(values.dtype) and as_cell(nodata, values.dtype) is None:
+            # An empty part needs a value that never wins.
+            nodata = infinities(values.dtype.newbyteorder("="))[name == "min"]
+        best = self._pool(values, name, cuts, nodata=nodata)
         if "place" not in self._fields:
             return {"best": best}
         candidates = np.where(values == _at_each_cell(best, cuts), find_places(), _NOWHERE)
@@ -267,8 +287,11 @@ class Partials:
 
     def _pool(self, x: Array, reduction: Any, cuts: Cuts, **options: Any) -> Array:
         weights, axes = options.pop("weights", None), [cut.axis for cut in cuts]
-        asked = Options(window="all", engine=self.pooling.engine, **options)
-        pooling = asked.bind(reduction, axes, x.dtype, weighted=weights is not None)
+        takes_shares = options.pop("shares", True)
+        asked = Options(engine=self.pooling.engine, **options)
+        pooling = asked.bind(
+            reduction, axes, x.dtype, weighted=weights is not None, takes_shares=takes_shares
+        )
         out = np.empty(_result_shape(x.shape, cuts), pooling.result_type)
         pool_block(pooling, x, weights, cuts, out)
         return out
@@ -306,7 +329,7 @@ def _by_windows(compute: Callable[[Box, Cuts], Array], shape: tuple[int, ...], c
         return compute(tuple(cells), parts)
 
     counts = _result_shape(shape, cuts)
-    if prod(shape) <= MOST_CELLS:
+    if prod(shape) <= MOST_CELLS or not all(cut.axis.tiles for cut in cuts):
         return compute(tuple(slice(0, size) for size in shape), cuts)
     return in_steps(of_windows, counts, STEP_CELLS // prod(cut.axis.window for cut in cuts))
 

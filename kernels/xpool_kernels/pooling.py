@@ -11,9 +11,10 @@ from numpy.typing import DTypeLike
 from xpool_kernels import checks, dtypes
 from xpool_kernels.dtypes import FLOAT32, FLOAT64, Array, DType, as_cell, is_integer
 from xpool_kernels.errors import PoolingError
+from xpool_kernels.geometry import Geometry
 from xpool_kernels.padding import ValueLike, parse_value
-from xpool_kernels.reductions import Reduction, find_reduction, names_with
-from xpool_kernels.window import Axis, Geometry
+from xpool_kernels.reductions import MODE, Reduction, find_reduction, names_with
+from xpool_kernels.window import Axis
 
 EngineName: TypeAlias = Literal["numba", "numpy"]
 
@@ -53,6 +54,8 @@ class Pooling:
     """The input's last ones."""
     engine: EngineName
     weighted: bool
+    """By weights, or by the axes' shares."""
+    has_shares: bool
     rules: Rules
     nodata: Any
     """As the caller gave it; ``rules`` has it as a cell."""
@@ -129,11 +132,15 @@ class Options(Geometry):
         *,
         weighted: bool = False,
         backward: bool = False,
+        takes_shares: bool = True,
     ) -> Pooling:
         """Check all that can be checked without reading the input."""
         reduction = find_reduction(name)
         dtype = dtype.newbyteorder("=") if dtypes.is_poolable(dtype) else dtype
         constant = any(axis.mode == "constant" for axis in axes)
+        has_shares = takes_shares and any(axis.shares is not None for axis in axes)
+        has_shares = has_shares and (reduction.takes_weights or reduction.statistic == MODE)
+        weighted = weighted or (has_shares and reduction.takes_weights)
         _check_abilities(reduction, dtype, weighted, backward, constant)
 
         nodata = None if self.nodata is None else checks.number("nodata", self.nodata)
@@ -175,11 +182,14 @@ class Options(Geometry):
             min_count=min_count,
         )
         engine = cast(EngineName, checks.choice("engine", self.engine, get_args(EngineName)))
+        # A sorting network has no room for shares.
+        engine = "numpy" if has_shares and not reduction.merges else engine
         pooling = Pooling(
             reduction=reduction,
             axes=tuple(axes),
             engine=engine,
             weighted=weighted,
+            has_shares=has_shares,
             rules=rules,
             nodata=nodata,
             cell_type=cell_type,
@@ -228,7 +238,7 @@ def _check_abilities(
         )
     if weighted and constant:
         raise PoolingError(
-            "Constant padding has no weight. Leave the weights out, or use another padding_mode."
+            "Constant padding has no weight or share. Use another padding_mode, or no weights."
         )
 
 

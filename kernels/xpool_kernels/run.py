@@ -85,6 +85,8 @@ def _slabs(
     """Each slab, with its index in ``x``. ``direct``: the engine writes the result in place."""
     # Imported on demand: loading Numba takes longer than most jobs' planning.
     engine = import_module(f"xpool_kernels.{pooling.engine}_engine")
+    if not pooling.has_shares:
+        rows, columns = rows._replace(shares=None), columns._replace(shares=None)
     planes, weights_vary, ndim = None, False, len(pooling.axes)
     if weights is not None:
         _check_weights(weights)

@@ -46,6 +46,10 @@ class Slab:
     def result_shape(self) -> tuple[int, int, int]:
         return len(self.x), len(self.rows.present), len(self.columns.present)
 
+    @property
+    def has_shares(self) -> bool:
+        return self.rows.shares is not None or self.columns.shares is not None
+
     def forward(self, reduction: Reduction, out: Array) -> Array:
         if self.x.dtype.kind == "c" and reduction.counts:
             self.mapped(np.real).forward(reduction, out)

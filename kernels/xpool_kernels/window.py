@@ -1,30 +1,17 @@
-"""Window geometry: where the windows lie along each pooled axis."""
+"""Where the windows lie along one axis."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Literal, Self, TypeAlias, get_args
 
 import numpy as np
 
-from xpool_kernels import checks
 from xpool_kernels.dtypes import INT64, Array
-from xpool_kernels.errors import PoolingError
 from xpool_kernels.padding import (
-    BOTH_WIDTHS,
     CLIPPED,
     REPEATING,
-    ModeLike,
-    PaddingLike,
-    Same,
-    parse_mode,
-    parse_widths,
     period,
     source_index,
 )
-
-StepsLike: TypeAlias = int | Sequence[int]
-WindowLike: TypeAlias = int | Literal["all"] | Sequence[int | Literal["all"]]
 
 
 def as_indices(*ranges: range) -> Array:
@@ -56,6 +43,16 @@ class Axis:
         return count + (self.ceil_mode and slack % self.stride != 0 and starts_inside)
 
     @property
+    def step(self) -> int:
+        """About how many cells lie from one window to the next."""
+        return self.stride
+
+    @property
+    def shares(self) -> Array | None:
+        """For each window and tap, the part of the cell that counts. None if all count in full."""
+        return None
+
+    @property
     def tiles(self) -> bool:
         """Whether the windows are runs of cells that lie end to end from the first cell on."""
         return self.stride == self.window == self.span and not (self.before or self.after)
@@ -72,6 +69,13 @@ class Axis:
         """The positions of each window's first tap, and of its last."""
         first = as_indices(windows) * self.stride - self.before
         return first, first + self.span - 1
+
+    def middles(self, windows: range) -> Array:
+        return np.asarray(np.add(*self.ends(windows)) / 2)
+
+    def most_cells(self, windows: int) -> int:
+        """What so many windows in a row may read, where that depends on which they are; else 0."""
+        return 0
 
     def edges(self, windows: range) -> Array:
         """For windows that tile: each one's first cell, then the cell after the last."""
@@ -149,6 +153,9 @@ class Runs(Axis):
     def fewest_cells(self) -> int:
         return int(np.diff(self._edges).min())
 
+    def most_cells(self, windows: int) -> int:
+        return min(windows * self.window, self.size)
+
     def ends(self, windows: range) -> tuple[Array, Array]:
         edges = self.edges(windows)
         return edges[:-1], edges[1:] - 1
@@ -175,98 +182,3 @@ def runs(size: int, edges: Array) -> Axis:
     if np.array_equal(equal.edges(range(equal.count)), edges):
         return equal
     return Runs(size, longest, longest, packed_edges=edges.astype(INT64).tobytes())
-
-
-@dataclass(frozen=True, kw_only=True)
-class Geometry:
-    """The options that place windows, as the caller gave them."""
-
-    window: WindowLike
-    stride: StepsLike | None = None
-    dilation: StepsLike = 1
-    padding: PaddingLike = 0
-    padding_mode: ModeLike = "clipped"
-    ceil_mode: bool = False
-
-    @classmethod
-    def among(cls, arguments: Mapping[str, Any]) -> Self:
-        """Pick the options out of a function's arguments or a request's fields."""
-        return cls(**{field.name: arguments[field.name] for field in fields(cls)})
-
-    def axes(self, shape: Sequence[int], names: Sequence[str] = ()) -> tuple[Axis, ...]:
-        """The last axes of an input: one for each of the window's sides, or else two."""
-        count = 2 if (sides := checks.as_sequence(self.window)) is None else len(sides)
-        if not 0 < count <= len(shape):
-            raise PoolingError(
-                f"The input has shape {tuple(shape)}, and window {self.window!r} pools its last "
-                f"{count} axes. Give the window one side for each axis to pool, as in (3,)."
-            )
-        if not names:
-            names = (
-                ("the rows", "the columns")
-                if count == 2
-                else [f"axis {n}" for n in range(-count, 0)]
-            )
-        given = {one.name: getattr(self, one.name) for one in _PER_AXIS}
-        meanings = {"padding": BOTH_WIDTHS}
-        spread = {
-            key: checks.each(key, one, count, meanings.get(key, "(rows, columns)"))
-            for key, one in given.items()
-        }
-        # One value is meant for the counted axes, if there are any.
-        has_counted = not all(map(is_whole, spread["window"]))
-        for_all = {k for k, one in given.items() if has_counted and not checks.as_sequence(one)}
-        axes = []
-        for number, (size, name) in enumerate(zip(shape[-count:], names, strict=True)):
-            own = {key: values[number] for key, values in spread.items()}
-            if size < 1:
-                raise PoolingError(f"There are no cells along {name}. Pool an input that has some.")
-            if is_whole(own["window"]):
-                _check_left_out({key: own[key] for key in own.keys() - for_all}, name)
-                axes.append(tiled(int(size), int(size)))
-            else:
-                axes.append(_counted(int(size), name, self.ceil_mode, **own))
-        return tuple(axes)
-
-
-_PER_AXIS = [one for one in fields(Geometry) if one.name != "ceil_mode"]
-
-
-def is_whole(window: Any) -> bool:
-    return isinstance(window, str) and checks.as_keyword(window) == "all"
-
-
-def _check_left_out(options: Mapping[str, Any], name: str) -> None:
-    for option in _PER_AXIS[1:]:
-        value = options.get(option.name, option.default)
-        if any(
-            checks.as_keyword(one) != option.default for one in checks.as_sequence(value) or [value]
-        ):
-            raise PoolingError(
-                f"{option.name} needs a window of so many cells, and that along {name} is not one. "
-                f"Leave {option.name} out there."
-            )
-
-
-def _counted(size: int, name: str, ceil_mode: bool, **given: Any) -> Axis:
-    window = checks.whole_number("window", given["window"], 1)
-    stride = window if given["stride"] is None else given["stride"]
-    stride = checks.whole_number("stride", stride, 1)
-    dilation = checks.whole_number("dilation", given["dilation"], 1)
-    span = (window - 1) * dilation + 1
-    if isinstance(given["padding"], str):
-        is_upper = checks.choice("padding", given["padding"], get_args(Same)) == "same"
-        total = max((-(-size // stride) - 1) * stride + span - size, 0)
-        before = total // 2 if is_upper else total - total // 2
-        after = total - before
-    else:
-        before, after = parse_widths(given["padding"])
-    mode, ceil_mode = parse_mode(given["padding_mode"]), checks.flag("ceil_mode", ceil_mode)
-    axis = Axis(size, window, stride, dilation, before, after, mode, ceil_mode)
-    if axis.count < 1:
-        raise PoolingError(
-            f"No window fits along {name}: it spans {span} cells, and there are "
-            f"{before + size + after}, padding included. Use a smaller window or dilation, "
-            "more padding, or ceil_mode."
-        )
-    return axis

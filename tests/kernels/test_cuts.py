@@ -12,7 +12,7 @@ from tests.kernels import blockwise, oracle
 from tests.kernels.cases import MODES, examples, geometries
 from xpool_kernels import pool, pool_backward
 from xpool_kernels.blocks import backward_cut, forward_cut, whole_cut
-from xpool_kernels.window import Geometry
+from xpool_kernels.geometry import Geometry
 
 
 def axis_of(size, **options):

@@ -14,7 +14,7 @@ from xpool_kernels.numba_engine.lines import Lines, Space
 from xpool_kernels.numba_engine.simd.control import Variable, either, leave, loop, when
 from xpool_kernels.numba_engine.simd.memory import Pointer, Strip, strips
 from xpool_kernels.numba_engine.simd.values import Value, constant, where
-from xpool_kernels.numba_engine.tallies import Cell, State, Tally, empty_state
+from xpool_kernels.numba_engine.tallies import Cell, State, Tally, empty_state, scaled
 from xpool_kernels.numba_engine.variants import Variant
 from xpool_kernels.padding import CLIPPED, CONSTANT
 from xpool_kernels.slab import Slab
@@ -101,6 +101,9 @@ class CellsPlan(NamedTuple):
     border: Any
     border_from: Any
     border_to: Any
+    row_shares: Any
+    border_shares: Any
+    """Either may be None."""
     spare: Any
     place_shift: Any
     selected: Any
@@ -112,7 +115,8 @@ def plan_cells(rows: Taps, columns: Taps, reach: int, shift: int, space: Space) 
     read = cells[cells >= 0]
     left, width = (int(read.min()), int(np.ptp(read)) + 1) if read.size else (0, 0)
     has_constant = int(CONSTANT in cells)
-    lands_at = columns.start - (columns.first - left)
+    # With shares, every position is a copy, and the columns land beyond them all.
+    lands_at = columns.start - (columns.first - left if columns.shares is None else 0)
     margin = -lands_at % LANES + LANES * -(min(lands_at, 0) // LANES)
     line = space.take(margin + max(reach, lands_at + width + 1)) + margin
     landing, never_written = line + lands_at, space.take(1)
@@ -135,6 +139,8 @@ def plan_cells(rows: Taps, columns: Taps, reach: int, shift: int, space: Space) 
         border=len(border),
         border_from=wanted[border],
         border_to=places[border],
+        row_shares=rows.shares,
+        border_shares=None if columns.shares is None else columns.shares[border],
         spare=space.take(len(border)),
         place_shift=shift,
         selected=np.empty(rows.window, np.int64),
@@ -179,6 +185,11 @@ class Cells:
     def copy_border(self, lines: Lines, shift: Value) -> None:
         """``shift`` moves the whole layout to another part of the scratch."""
         plan = self._plan
+        if plan.border_shares is not None:
+            for index in loop(plan.border):
+                state = lines[plan.border_from[index] + shift]
+                lines[plan.border_to[index] + shift] = scaled(state, plan.border_shares[index])
+            return
         # In two steps, since one copy's target can be another copy's source.
         for index in loop(plan.border):
             lines[plan.spare + index] = lines[plan.border_from[index] + shift]
@@ -222,6 +233,9 @@ class Cells:
         value, weight = strip.load(values, data.rules.padding_value), None
         if variant.weight is not None:
             weight = read_weights(variant, data, self.plane.get(), row, self._plan.left, strip)
+        if self._plan.row_shares is not None:
+            share = self._plan.row_shares[position]
+            weight = share if weight is None else weight * share
         cell = Cell(value, weight, position << self._plan.place_shift)
         state = {name: one for tally in self._tallies for name, one in tally.of(cell).items()}
         # The extreme that gets a gradient must be a valid cell, even in the dense kernel.

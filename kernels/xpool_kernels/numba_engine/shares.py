@@ -19,7 +19,7 @@ from xpool_kernels.numba_engine.simd.control import Variable, leave, loop, when
 from xpool_kernels.numba_engine.simd.memory import Pointer, Strip, strips
 from xpool_kernels.numba_engine.simd.values import Value, constant, minimum, where
 from xpool_kernels.numba_engine.spreading import Spreader, SpreadPlan, plan_spread
-from xpool_kernels.numba_engine.tallies import Slopes, State, Sum, Tally
+from xpool_kernels.numba_engine.tallies import Slopes, State, Sum, Tally, scaled
 from xpool_kernels.numba_engine.variants import Variant
 from xpool_kernels.numba_engine.windows import Window, WindowMerger, WindowsPlan, plan_windows
 from xpool_kernels.slab import Slab
@@ -75,13 +75,20 @@ def share_out(
             down.advance(position)
             source = plan.windows.cells.row_cells[position]
             with when(source >= 0):
-                _write_row(
-                    variant, data, plane, source, down.window(position), plan.written, out, sure
-                )
+                line = down.window(position)
+                if (row_shares := plan.windows.cells.row_shares) is not None:
+                    line = _scaled_line(line, row_shares[position])
+                _write_row(variant, data, plane, source, line, plan.written, out, sure)
         for source in loop(data.height):
             with when(plan.written[source] == 0):
                 for strip in strips(data.width):
                     strip.store(out + (plane * data.height + source) * data.width, 0)
+
+
+def _scaled_line(
+    line: Iterator[tuple[Strip, State]], share: Value
+) -> Iterator[tuple[Strip, State]]:
+    return ((strip, scaled(state, share)) for strip, state in line)
 
 
 def _tallies(variant: Variant) -> tuple[Tally]:

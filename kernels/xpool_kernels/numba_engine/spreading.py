@@ -12,7 +12,7 @@ from xpool_kernels.numba_engine.lines import Lines, Space
 from xpool_kernels.numba_engine.simd.control import Variable, either, loop, when
 from xpool_kernels.numba_engine.simd.memory import Strip, strips
 from xpool_kernels.numba_engine.simd.values import Value, where
-from xpool_kernels.numba_engine.tallies import State
+from xpool_kernels.numba_engine.tallies import State, scaled
 from xpool_kernels.numba_engine.trees import stages
 from xpool_kernels.numba_engine.variants import Variant
 from xpool_kernels.numba_engine.windows import line_windows
@@ -36,6 +36,7 @@ class SpreadPlan(NamedTuple):
     copies_before: Any
     copy_positions: Any
     copy_columns: Any
+    copy_shares: Any
     """The padded positions that copy a column, of which so many precede the interior."""
     row_extent: Any
     row_lines: Any
@@ -73,6 +74,7 @@ def plan_spread(
         copies_before=int((copies < columns.start).sum()),
         copy_positions=copies,
         copy_columns=columns.cells[copies],
+        copy_shares=None if columns.shares is None else columns.shares[copies],
         row_extent=row_extent,
         row_lines=row_lines,
         selected=np.empty(rows.window, np.int64),
@@ -131,9 +133,10 @@ class Spreader:
         def add_copies(start: Any, stop: Value) -> None:
             for index in loop(stop, start):
                 column = line + plan.copy_columns[index]
-                lines[column] = lines.merge(
-                    lines[column], lines[plan.padded + plan.copy_positions[index]]
-                )
+                state = lines[plan.padded + plan.copy_positions[index]]
+                if plan.copy_shares is not None:
+                    state = scaled(state, plan.copy_shares[index])
+                lines[column] = lines.merge(lines[column], state)
 
         lines.clear(line, plan.width)
         add_copies(0, plan.copies_before)

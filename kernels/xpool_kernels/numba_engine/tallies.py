@@ -14,6 +14,7 @@ from xpool_kernels.dtypes import FLOAT64, DType, infinities
 from xpool_kernels.numba_engine.simd.values import Value, constant, maximum, minimum, where
 
 State: TypeAlias = Mapping[str, Value]
+_BY_WEIGHT = ("total", "weight", "squares", "slope", "rest")
 
 
 class Cell(NamedTuple):
@@ -33,6 +34,11 @@ class Tally(Protocol):
     def of(self, cell: Cell) -> State: ...
 
     def merge(self, first: State, second: State) -> State: ...
+
+
+def scaled(state: State, share: Value) -> State:
+    """As if every cell in it had its weight multiplied by the share."""
+    return {name: one * share if name in _BY_WEIGHT else one for name, one in state.items()}
 
 
 @dataclass(frozen=True)

@@ -39,6 +39,7 @@ class Variant:
     cell: DType
     weight: DType | None
     weighs_rows: bool
+    has_shares: bool
     result: DType
     work: DType
     """The float type of counts, and of sums that are not exact."""
@@ -74,7 +75,8 @@ class Variant:
             return Spread(), *count
         if statistic not in (COUNT, SUM, MEAN, MEAN_SQUARE):
             raise KeyError(statistic)
-        weight = () if self.weight is None or statistic == SUM else (Sum("weight", FLOAT64),)
+        has_weight = (self.weight is not None or self.has_shares) and statistic != SUM
+        weight = (Sum("weight", FLOAT64),) if has_weight else ()
         if statistic == MEAN_SQUARE:
             return Sum("total", FLOAT64, not self.dense, squares=True), *weight, *count
         if statistic == COUNT or self.backward:
@@ -136,6 +138,7 @@ def choose(reduction: Reduction, slab: Slab, out: Array, *, backward: bool) -> V
         cell=x.dtype,
         weight=None if weights is None else weights.dtype,
         weighs_rows=weights is not None and weights.shape[-1] == 1,
+        has_shares=slab.has_shares,
         result=out.dtype,
         work=_work_type(reduction, slab, out.dtype, backward),
         place=np.dtype("int32") if places < 2**31 - 1 else INT64,
@@ -186,7 +189,12 @@ def _may_be_dense(reduction: Reduction, slab: Slab, backward: bool) -> bool:
 def _work_type(reduction: Reduction, slab: Slab, result: DType, backward: bool) -> DType:
     rows, columns, cell = slab.rows, slab.columns, slab.x.dtype
     cells = rows.window * columns.window
-    if slab.weights is not None or cells >= _FLOAT32_EXACT or reduction.statistic.degree > 1:
+    if (
+        slab.weights is not None
+        or slab.has_shares
+        or cells >= _FLOAT32_EXACT
+        or reduction.statistic.degree > 1
+    ):
         return FLOAT64
     if not reduction.is_linear:
         return FLOAT32

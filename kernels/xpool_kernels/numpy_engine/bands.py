@@ -62,13 +62,21 @@ class Band:
     def total_weight(self) -> Array:
         if self.weights is None:
             return self.counts
-        return self.fold(np.add, self.weights, 0, 0, FLOAT64)
+        return self.fold(np.add, self.weights, 0, 0, FLOAT64, self.columns.shares)
 
     @cached_property
     def has_result(self) -> Array:
         return self.rules.has_result(self.counts, self.columns.present * len(self.row_taps))
 
-    def fold(self, ufunc: np.ufunc, terms: Array, padding: Any, empty: Any, dtype: DType) -> Array:
+    def fold(
+        self,
+        ufunc: np.ufunc,
+        terms: Array,
+        padding: Any,
+        empty: Any,
+        dtype: DType,
+        shares: Array | None = None,
+    ) -> Array:
         """Combine the terms of each window's valid cells: down the rows, then along them."""
         if self.valid is not None:
             terms = np.where(self.valid, terms, terms.dtype.type(empty))
@@ -77,6 +85,7 @@ class Band:
         if self.columns.border.size and self.padding_is_valid:
             constant = _combine(ufunc, self.row_taps, lambda _: np.full(1, padding), dtype)
         line = self.pad(line, constant, empty)
+        line = line if shares is None else line * shares
         return _combine(ufunc, self.column_taps, lambda columns: line[..., columns], dtype)
 
     def pad(self, lines: Array, constant: Any, clipped: Any) -> Array:
@@ -101,6 +110,13 @@ class Band:
             self.pad(valid, self.padding_is_valid, False),
         )
 
+    def padded_weights(self, valid: Array) -> Array:
+        """At each padded column, with its share. A cell that is not valid has weight 0."""
+        weights = valid * (
+            1.0 if self.weights is None else self.pad(self.weights.astype(FLOAT64), 0, 0)
+        )
+        return np.asarray(weights if self.columns.shares is None else weights * self.columns.shares)
+
     @cached_property
     def column_taps(self) -> list[slice]:
         taps = self.columns
@@ -120,8 +136,8 @@ def bands(slab: Slab, scratch: int = 1) -> Iterator[Band]:
     row_cells = max(width * min(rows.stride, x.shape[1]), scratch * len(columns.present))
     height = max(BAND_CELLS // row_cells, 1)
     depth = max(height // len(rows.present), 1)
-    if weights is not None:
-        weights = np.broadcast_to(weights, x.shape)
+    if weights is not None or slab.has_shares:
+        weights = np.broadcast_to(1.0 if weights is None else weights, x.shape)
     layout = list(until_stopped(_row_bands(rows, height)))
     for plane in range(0, len(x), depth):
         planes = slice(plane, plane + depth)
@@ -130,6 +146,9 @@ def bands(slab: Slab, scratch: int = 1) -> Iterator[Band]:
             if isinstance(source, np.ndarray):
                 values[:, [tap.source is None for tap in row_taps]] = rules.padding_value
             own = None if weights is None else weights[planes, source]
+            if own is not None and rows.shares is not None:
+                taps = slice(windows.start * rows.window, windows.stop * rows.window)
+                own = own * rows.shares[taps][rows.cells[taps] != CLIPPED, None]
             yield Band((planes, windows), values, own, row_taps, columns, rules)
 
 

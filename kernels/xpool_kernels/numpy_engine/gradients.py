@@ -36,6 +36,8 @@ def _of_total(reduction: Reduction, band: Band, grad: Array, out: Array) -> None
     padded = np.zeros((*grad.shape[:-1], len(band.columns.cells)))
     for columns in until_stopped(band.column_taps):
         padded[..., columns] += shares
+    if band.columns.shares is not None:
+        padded *= band.columns.shares
     line = _unpad(padded, band.columns, out.shape[-1])
     for tap in until_stopped(reversed(band.row_taps)):
         if tap.source is None:

@@ -17,7 +17,8 @@ from xpool_kernels.stopping import STEP_CELLS, in_steps, until_stopped
 
 
 def forward(reduction: Reduction, slab: Slab, out: Array) -> bool:
-    statistic = _STATISTICS[reduction.statistic]
+    is_voted = slab.has_shares and reduction.statistic == reductions.MODE
+    statistic = _heaviest if is_voted else _STATISTICS[reduction.statistic]
     missing = 0 if reduction.counts else slab.rules.missing(out.dtype)
     scratch = 1 if reduction.merges else slab.rows.window * slab.columns.window
     rounds = reduction.is_average and is_integer(out.dtype)
@@ -54,7 +55,7 @@ def _sum(band: Band, dtype: DType, *, squares: bool = False) -> Array:
     if band.weights is not None:
         terms = np.where(band.weights > 0, np.multiply(terms, band.weights, dtype=FLOAT64), 0)
     exact = dtype if is_integer(dtype) else FLOAT64
-    return band.fold(np.add, terms, padding, 0, exact)
+    return band.fold(np.add, terms, padding, 0, exact, band.columns.shares)
 
 
 def _mean(band: Band, dtype: DType) -> Array:
@@ -88,9 +89,7 @@ class Spread(NamedTuple):
 def spread(band: Band) -> Spread:
     values, valid = band.padded_cells()
     values = values.astype(FLOAT64)
-    weights = valid * (
-        1.0 if band.weights is None else band.pad(band.weights.astype(FLOAT64), 0, 0)
-    )
+    weights = band.padded_weights(valid)
 
     def moments(centre: Array) -> tuple[Array, Array]:
         first, second = np.zeros_like(centre), np.zeros_like(centre)
@@ -113,11 +112,8 @@ def _ranked(pick: Callable[[Array, Array], Array], band: Band, dtype: DType) -> 
     """``pick`` gets each window's valid cells in rising order, then filler, and their number."""
     values, valid = band.padded_cells()
     values = np.where(valid, values + 0, infinities(values.dtype)[1])
-    shape = values[:, band.row_taps[0].rows, band.column_taps[0]].shape
-    taps = len(band.row_taps) * len(band.column_taps)
-    cells = np.empty((*shape, taps), values.dtype)
-    for place, (tap, columns) in enumerate(until_stopped(product(band.row_taps, band.column_taps))):
-        cells[..., place] = values[:, tap.rows, columns]
+    cells = _by_tap(band, values)
+    *shape, taps = cells.shape
     counts = np.broadcast_to(band.counts, shape).astype(np.int64)[..., None]
 
     def picked(box: tuple[slice, ...]) -> Array:
@@ -125,6 +121,25 @@ def _ranked(pick: Callable[[Array, Array], Array], band: Band, dtype: DType) -> 
         return pick(cells[box], counts[box])
 
     return in_steps(picked, shape, STEP_CELLS // taps)
+
+
+def _by_tap(band: Band, padded: Array) -> Array:
+    """Each window's values, along a new last axis."""
+    taps = until_stopped(product(band.row_taps, band.column_taps))
+    return np.stack([padded[:, tap.rows, columns] for tap, columns in taps], -1)
+
+
+def _heaviest(band: Band, dtype: DType) -> Array:
+    """The smallest of the values whose shares add up to the most, to within rounding."""
+    values, valid = band.padded_cells()
+    cells = _by_tap(band, np.where(valid, values + 0, infinities(values.dtype)[1]))
+    order = cells.argsort(kind="stable")
+    shares = np.take_along_axis(_by_tap(band, band.padded_weights(valid)), order, -1)
+    cells, totals = np.take_along_axis(cells, order, -1), shares.cumsum(-1)
+    before = np.where(cells != np.roll(cells, 1, -1), totals - shares, 0)
+    votes = totals - np.maximum.accumulate(before, axis=-1)
+    first = (votes >= votes.max(-1, keepdims=True) * (1 - 1e-9)).argmax(-1, keepdims=True)
+    return np.take_along_axis(cells, first, -1)[..., 0]
 
 
 def _median(cells: Array, counts: Array) -> Array:

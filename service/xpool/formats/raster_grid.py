@@ -33,7 +33,7 @@ def find_place(dataset: xr.Dataset, name: Hashable, raster: RasterDims) -> tuple
         grid = find_grid(dataset, layer)
     except PoolingError:
         with suppress(PoolingError):
-            return _crs(dataset, layer), None
+            return find_crs(dataset, layer), None
         return None, None
     return grid["crs"], grid.get("transform")
 
@@ -41,7 +41,7 @@ def find_place(dataset: xr.Dataset, name: Hashable, raster: RasterDims) -> tuple
 def find_grid(dataset: xr.Dataset, layer: xr.DataArray) -> dict[str, Any]:
     """Arguments for ``rasterio.open``. The layer's last two dimensions are its y and x."""
     y, x = layer.dims[-2:]
-    mapping, crs = _mapping(dataset, layer), _crs(dataset, layer)
+    mapping, crs = _mapping(dataset, layer), find_crs(dataset, layer)
     stated = mapping.attrs.get("GeoTransform")
     transform = Affine.from_gdal(*map(float, stated.split())) if stated else None
     angles = [one for name, one in dataset.variables.items() if angle(name, one)]
@@ -82,7 +82,7 @@ def _rio(mapping: xr.Variable) -> Any:
     return xr.DataArray(0, coords={"spatial_ref": mapping}).rio
 
 
-def _crs(dataset: xr.Dataset, layer: xr.DataArray) -> Any:
+def find_crs(dataset: xr.Dataset, layer: xr.DataArray) -> Any:
     mapping = _mapping(dataset, layer)
     metres = metres_per_unit(dataset, layer.dims[-1])
     for key in mapping.attrs.keys() & {"false_easting", "false_northing"} if metres else ():

@@ -11,7 +11,7 @@ from xarray.core import indexing
 
 from xpool.boxes import Box
 from xpool.graph.evaluator import evaluate
-from xpool.graph.expr import Expr
+from xpool.graph.expr import Expr, Footprint, Region, Sizes
 from xpool_kernels.dtypes import Array, DType
 
 Reader: TypeAlias = Callable[[Box], Any]
@@ -64,6 +64,38 @@ def derived(expr: Expr) -> xr.Variable:
     variable = on_demand(partial(read_box, expr), expr.dims, expr.shape, expr.dtype, {})
     variable.encoding["expr"] = expr
     return variable
+
+
+def renamed(variable: xr.Variable, names: Mapping[Hashable, Hashable]) -> xr.Variable:
+    """With other names for its dimensions."""
+    new, dims = variable.to_base_variable().copy(deep=False), variable.dims
+    new.dims = tuple(names.get(dim, dim) for dim in dims)
+    if chunks := variable.encoding.get("preferred_chunks"):
+        new.encoding["preferred_chunks"] = {names.get(dim, dim): n for dim, n in chunks.items()}
+    if order := variable.encoding.get("stored_order"):
+        new.encoding["stored_order"] = tuple(names.get(dim, dim) for dim in order)
+    if (expr := variable.encoding.get("expr")) and expr.dims == dims != new.dims:
+        sizes = dict(zip(new.dims, expr.shape, strict=True))
+        strides = {names.get(dim, dim): stride for dim, stride in expr.strides.items()}
+        new.encoding["expr"] = _Renamed(
+            sizes=sizes, dtype=expr.dtype, inputs=(expr,), strides=strides
+        )
+    return new
+
+
+class _Renamed(Expr):
+    """Its input, under other names."""
+
+    def needs(self, region: Region) -> Sequence[Footprint]:
+        return [
+            {dim: (cells,) for dim, cells in zip(self.inputs[0].dims, region.values(), strict=True)}
+        ]
+
+    def compute(self, region: Region, cells: Sequence[Any]) -> Array:
+        return np.asarray(cells[0].data)
+
+    def working_bytes(self, own: Sizes, inputs: Sequence[Sizes]) -> int:
+        return 0
 
 
 def read_box(expr: Expr, box: Box) -> Array:

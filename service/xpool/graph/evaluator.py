@@ -28,7 +28,7 @@ class CachingEvaluator:
         self._kept: dict[tuple[Expr, tuple[tuple[Hashable, range], ...]], Array] = {}
 
     def evaluate(self, expr: Expr, region: Region) -> Array:
-        if expr not in self._shared:
+        if not (expr.is_shared or expr in self._shared):
             return self._compute(expr, region)
         if (key := (expr, tuple(region.items()))) not in self._kept:
             self._kept[key] = self._compute(expr, region)

@@ -40,6 +40,8 @@ class Expr:
     inputs: tuple["Expr", ...] = ()
     strides: Mapping[Hashable, int] = field(default_factory=dict)
     """Source cells per cell of this variable, where that is not 1."""
+    is_shared: bool = False
+    """Several expressions read the same regions of it, so its values are kept for them."""
     checks_for_stop: ClassVar[bool] = False
     """Whether ``compute`` does. If not, a huge region is worked out in parts."""
     may_be_staged: ClassVar[bool] = False

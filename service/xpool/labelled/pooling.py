@@ -18,6 +18,7 @@ from xpool_kernels.dtypes import Array
 from xpool_kernels.padding import Mode, Same, ValueLike
 from xpool_kernels.pooling import EngineName
 from xpool_kernels.reductions import ReductionName
+from xpool_kernels.spans import Overlap
 
 Labelled = TypeVar("Labelled", xr.DataArray, xr.Dataset)
 Asked = TypeVar("Asked", bound=Request)
@@ -33,7 +34,7 @@ def pool(
     obj: Labelled,
     reduction: Reductions = "auto",
     *,
-    window: Along[Window],
+    window: Along[Window] | None = None,
     stride: Along[int] | None = None,
     dilation: Along[int] = 1,
     padding: Along[int | Same | Sequence[int]] = 0,
@@ -41,8 +42,14 @@ def pool(
     padding_value: ValueLike = 0,
     ceil_mode: bool = False,
     closed: Literal["left", "right"] = "left",
+    size: Along[int] | None = None,
+    resolution: Along[float] | None = None,
+    like: xr.DataArray | xr.Dataset | None = None,
+    align: Literal["edge", "center", "source"] = "edge",
+    overlap: Overlap = "fraction",
     skipna: bool = True,
     min_count: int = 1,
+    min_coverage: float = 0,
     nodata: complex | None = None,
     weights: ArrayLike | str | Sequence[str] | None = None,
     dtype: DTypeLike | None = None,
@@ -66,6 +73,15 @@ def pool(
         is for time, and any other one value is for the horizontal pair.
     closed : {"left", "right"}
         With "right", a date on the boundary of two periods belongs to the earlier one.
+    size, resolution, like
+        A grid for the horizontal pair, or for the dimensions of a mapping: so many cells, cells of
+        that size in the coordinates' units, or those of another object. It needs no ``window``.
+    align : {"edge", "center", "source"}
+        Edges or centres lie on multiples of ``resolution``, or it starts where the source does.
+    overlap : {"fraction", "touch", "center"}
+        A cell on a window's edge counts by its part inside, in full, or by its centre.
+    min_coverage : float
+        A window is missing if its valid cells cover less than this part of it.
     weights : DataArray, array_like, str or list of str, optional
         A string is a variable's name, ``"area"`` for cell areas in square metres, or
         ``"duration"`` for time steps in seconds. Several are multiplied.
@@ -101,7 +117,7 @@ def pool(
     """
     request = Request.among(locals())
     source = as_dataset(obj, decode)
-    return _realise(operations.forward(source, with_plain_weights(request)), obj)
+    return _realise(operations.forward(source, with_plain_objects(request)), obj)
 
 
 def pool_backward(
@@ -109,7 +125,7 @@ def pool_backward(
     grad: xr.DataArray | xr.Dataset | ArrayLike,
     reduction: Reductions = "auto",
     *,
-    window: Along[Window],
+    window: Along[Window] | None = None,
     stride: Along[int] | None = None,
     dilation: Along[int] = 1,
     padding: Along[int | Same | Sequence[int]] = 0,
@@ -117,8 +133,14 @@ def pool_backward(
     padding_value: ValueLike = 0,
     ceil_mode: bool = False,
     closed: Literal["left", "right"] = "left",
+    size: Along[int] | None = None,
+    resolution: Along[float] | None = None,
+    like: xr.DataArray | xr.Dataset | None = None,
+    align: Literal["edge", "center", "source"] = "edge",
+    overlap: Overlap = "fraction",
     skipna: bool = True,
     min_count: int = 1,
+    min_coverage: float = 0,
     nodata: complex | None = None,
     weights: ArrayLike | str | Sequence[str] | None = None,
     dtype: DTypeLike | None = None,
@@ -150,14 +172,16 @@ def pool_backward(
     array([[0.5, 0.5, 1. , 0. ]])
     """
     request = Request.among(locals())
-    source, request = as_dataset(obj, decode), with_plain_weights(request)
+    source, request = as_dataset(obj, decode), with_plain_objects(request)
     if not isinstance(grad, xr.DataArray | xr.Dataset):
         grad = xr.DataArray(grad)
     return _realise(operations.backward(source, as_dataset(grad, decode), request), obj)
 
 
-def with_plain_weights(request: Asked) -> Asked:
+def with_plain_objects(request: Asked) -> Asked:
     """Weights that were worked out from a variable have its attributes too."""
+    if isinstance(request.like, xr.DataArray | xr.Dataset):
+        request = replace(request, like=as_dataset(request.like, decode=True))
     if not isinstance(weights := request.weights, xr.DataArray):
         return request
     prepared = as_dataset(weights, request.decode)[name_of(weights)]

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike, DTypeLike
 from xpool.graph.evaluator import CachingEvaluator
 from xpool.graph.expr import Expr, Stored
 from xpool.labelled.objects import as_dataset
-from xpool.labelled.pooling import Reductions, values_of, with_plain_weights
+from xpool.labelled.pooling import Reductions, values_of, with_plain_objects
 from xpool.operations.levels import PyramidRequest, pyramid_levels
 from xpool_kernels.pooling import EngineName
 
@@ -64,7 +64,7 @@ def pyramid(
     >>> [level["sst"].values for level in pyramid(sst, levels=3).children.values()]
     [array([[ 1., nan,  4.,  7.]]), array([[1. , 5.5]]), array([[4.]])]
     """
-    request = with_plain_weights(PyramidRequest.among(locals()))
+    request = with_plain_objects(PyramidRequest.among(locals()))
     result = pyramid_levels(as_dataset(obj, decode), request)
     layouts, finest = result.layouts, result.layouts[0]
     for warning in finest.warnings:

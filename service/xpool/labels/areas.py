@@ -28,6 +28,12 @@ class GridAreas(Expr):
         return [{dim: (range(size),) for dim, size in self.sizes.items()}] * 2
 
     def compute(self, region: Region, cells: Sequence[Any]) -> Array:
+        heights, widths = self.sides(cells)
+        rows, columns = as_slices(region)
+        return np.outer(heights[rows], widths[columns])
+
+    def sides(self, cells: Sequence[Any]) -> tuple[Array, Array]:
+        """For each row and each column, its factor of the area."""
         latitudes, longitudes = (
             one.transpose(dim, ...).data.astype(FLOAT64)
             for one, dim in zip(cells, self.dims, strict=True)
@@ -39,8 +45,7 @@ class GridAreas(Expr):
         heights = abs(np.diff(np.sin(np.radians(latitudes.clip(-90, 90))))[:, 0])
         widths = np.diff(longitudes)[:, 0]
         widths = np.radians(abs(short_way(widths) if len(widths) > 1 else widths))
-        rows, columns = as_slices(region)
-        return np.outer(_RADIUS**2 * heights[rows], widths[columns])
+        return _RADIUS**2 * heights, widths
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)

@@ -32,6 +32,15 @@ class BBox(NamedTuple):
     east: float
     north: float
 
+    @classmethod
+    def checked(cls, corners: Sequence[float]) -> "BBox":
+        box = cls(*map(float, corners))
+        if not np.isfinite(box).all():
+            raise _malformed(box, "a number that is not finite")
+        if box.south > box.north:
+            raise _malformed(box, "its south above its north")
+        return box
+
     def turns(self, longitudes: Array, rounding: float) -> Array:
         """The circles to add to each, to make it the first of its kind from ``west`` on."""
         return np.asarray(np.ceil((self.west - rounding - longitudes) / 360))
@@ -63,16 +72,12 @@ def find_raster(dataset: xr.Dataset) -> RasterDims | None:
 
 
 def find_inside(dataset: xr.Dataset, corners: Sequence[float]) -> Inside:
-    box = BBox(*map(float, corners))
-    if not np.isfinite(box).all():
-        raise _malformed(box, "a number that is not finite")
-    if box.south > box.north:
-        raise _malformed(box, "its south above its north")
+    box = BBox.checked(corners)
     raster, inside = find_raster(dataset), Inside({}, {})
     pairs = list(_angle_pairs(dataset, raster))
     if raster and (axes := _axes(dataset, raster, has_angles=bool(pairs))):
         for name, axis in axes.items():
-            _add_axis(inside, name, dataset.variables[name], box, is_x=axis == "X")
+            add_axis(inside, name, dataset.variables[name], box, is_x=axis == "X")
     elif pairs:
         for pair in pairs:
             if not {*dataset.variables[pair[0]].dims[-2:]} <= {*inside.cells}:
@@ -122,7 +127,7 @@ def _angle_pairs(
             yield name, other
 
 
-def _add_axis(
+def add_axis(
     inside: Inside, name: Hashable, variable: xr.Variable, box: BBox, *, is_x: bool
 ) -> None:
     labels = Numbers(name, variable)

@@ -10,7 +10,7 @@ import numpy as np
 from xpool.graph.expr import Expr, Footprint, Region
 from xpool.labels.roles import Angle
 from xpool_kernels.dtypes import FLOAT64, INT64, Array
-from xpool_kernels.window import Axis, Runs
+from xpool_kernels.window import Axis
 
 Axes: TypeAlias = Mapping[Hashable, Axis]
 
@@ -26,7 +26,7 @@ class Centres(Expr):
         needed = {}
         for dim, axis in self.axes.items():
             lower, _ = neighbours(axis, region[dim])
-            needed[dim] = (range(lower[0], min(lower[-1] + 2, axis.size)),)
+            needed[dim] = (range(lower.min(), min(lower.max() + 2, axis.size)),)
         return [needed]
 
     def compute(self, region: Region, cells: Sequence[Any]) -> Array:
@@ -34,7 +34,7 @@ class Centres(Expr):
         if self.dtype.kind in "iuf":
             values = values.astype(FLOAT64 if self.dtype.kind == "f" else self.dtype)
         for dim, axis in self.axes.items():
-            first = neighbours(axis, region[dim])[0][0]
+            first = neighbours(axis, region[dim])[0].min()
             values = interpolated(
                 values, self.dims.index(dim), axis, region[dim], self.angle, first
             )
@@ -71,7 +71,7 @@ def centres(source: Expr, axes: Axes, angle: Angle | None) -> Centres:
     axes = {dim: axis for dim, axis in axes.items() if dim in source.sizes}
     dtype = source.dtype
     if dtype.kind in "iu":
-        on_cells = all(axis.span % 2 and not isinstance(axis, Runs) for axis in axes.values())
+        on_cells = all(axis.span % 2 and type(axis) is Axis for axis in axes.values())
         dtype = INT64 if on_cells else FLOAT64
     return Centres(
         **pooled_layout(source, axes),
@@ -92,7 +92,7 @@ def pooled_layout(source: Expr, axes: Axes) -> dict[str, Any]:
     return {
         "sizes": {d: axes[d].count if d in axes else size for d, size in source.sizes.items()},
         "strides": {**source.strides}
-        | {dim: axis.stride * source.strides.get(dim, 1) for dim, axis in axes.items()},
+        | {dim: axis.step * source.strides.get(dim, 1) for dim, axis in axes.items()},
     }
 
 
@@ -113,6 +113,6 @@ def _longitudes(first: Array, second: Array, nearest: Array, steps: Array) -> Ar
 
 def neighbours(axis: Axis, windows: range) -> tuple[Array, Array]:
     """The first of the two cells that place each window's centre, and the steps from it."""
-    centre = np.add(*axis.ends(windows)) / 2
+    centre = axis.middles(windows)
     lower = np.floor(centre).clip(0, max(axis.size - 2, 0)).astype(INT64)
     return lower, centre - lower

@@ -8,6 +8,7 @@ from typing import NamedTuple, TypeAlias
 import xarray as xr
 
 from xpool.errors import listed
+from xpool.graph import derived
 from xpool.labels.roles import angle, angle_by_attributes, text
 from xpool_kernels import PoolingError
 
@@ -139,11 +140,7 @@ def with_own_dims(dataset: xr.Dataset) -> xr.Dataset:
 
 
 def with_dims(variable: xr.Variable, dims: Sequence[Hashable]) -> xr.Variable:
-    renamed, names = variable.copy(deep=False), dict(zip(variable.dims, dims, strict=True))
-    renamed.dims = tuple(dims)
-    if chunks := variable.encoding.get("preferred_chunks"):
-        renamed.encoding["preferred_chunks"] = {names[dim]: size for dim, size in chunks.items()}
-    return renamed
+    return derived.renamed(variable, dict(zip(variable.dims, dims, strict=True)))
 
 
 def axis_of(dataset: xr.Dataset, dim: Hashable) -> str | None:

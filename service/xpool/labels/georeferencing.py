@@ -28,11 +28,26 @@ _TRANSFORMS = ("GeoTransform", "transform", "spatial:transform", "proj:transform
 _SQUARE_CELL = re.compile(r"(cell|pixel)_?size")
 
 
+class Pixels(NamedTuple):
+    """The result's pixels along one axis, measured in the source's."""
+
+    origin: float
+    """The first one's outer edge."""
+    step: float
+    size: int
+    exact: tuple[float, float] | None = None
+    """That edge and that step in the coordinate's units, where they were given so."""
+
+    @classmethod
+    def of(cls, axis: Axis) -> "Pixels":
+        return cls((axis.span - axis.stride) / 2 - axis.before, axis.stride, axis.count)
+
+
 class RasterAxes(NamedTuple):
     """The pooled axes as a raster sees them, whatever order ``dims`` gave."""
 
-    y: Axis
-    x: Axis
+    y: Pixels
+    x: Pixels
 
 
 def raster_order(
@@ -61,9 +76,9 @@ def growth(name: Hashable, raster: RasterAxes) -> float | None:
     for names, power in _CELL_SIZES.items():
         if found := re.fullmatch(names, str(name).lower()):
             axis = raster.x if (found["axis"] or found["other"]) in ("x", "lon") else raster.y
-            return float(axis.stride**power)
-    is_square = raster.y.stride == raster.x.stride
-    return raster.x.stride if is_square and _SQUARE_CELL.fullmatch(str(name).lower()) else None
+            return float(abs(axis.step) ** power)
+    is_square = raster.y.step == raster.x.step
+    return raster.x.step if is_square and _SQUARE_CELL.fullmatch(str(name).lower()) else None
 
 
 def moved(attrs: Mapping[Any, Any], raster: RasterAxes) -> dict[Any, Any]:
@@ -107,16 +122,19 @@ def stated_transform(dataset: xr.Dataset) -> list[float] | None:
     return None
 
 
-def _origin(axis: Axis) -> float:
-    """The edge of the first result pixel, in source pixels."""
-    return (axis.span - axis.stride) / 2 - axis.before
-
-
 def _affine(value: Any, raster: RasterAxes) -> list[float]:
     a, b, c, d, e, f, *rest = (float(one) for one in value)
-    x, y = _origin(raster.x), _origin(raster.y)
-    across, down = raster.x.stride, raster.y.stride
-    return [a * across, b * down, c + a * x + b * y, d * across, e * down, f + d * x + e * y, *rest]
+    x, y = raster.x.origin, raster.y.origin
+    across, down = raster.x.step, raster.y.step
+    c, a = _exact((c + a * x + b * y, a * across), raster.x)
+    f, e = _exact((f + d * x + e * y, e * down), raster.y)
+    return [a, b * down, c, d * across, e, f, *rest]
+
+
+def _exact(found: tuple[float, float], pixels: Pixels) -> tuple[float, float]:
+    """Without the rounding of the way through the source's pixels, if it is in the same units."""
+    is_same = pixels.exact and np.allclose(found, pixels.exact, 1e-6, 1e-3 * abs(found[1]))
+    return (float(pixels.exact[0]), float(pixels.exact[1])) if pixels.exact and is_same else found
 
 
 def _geotransform(value: Any, raster: RasterAxes) -> str:
@@ -131,7 +149,7 @@ def _control_points(value: Any, raster: RasterAxes) -> Any:
     for feature in points["features"]:
         pixel = feature["properties"]
         for key, axis in (("row", raster.y), ("col", raster.x)):
-            pixel[key] = (pixel[key] - _origin(axis)) / axis.stride
+            pixel[key] = (pixel[key] - axis.origin) / axis.step
     return json.dumps(points) if isinstance(value, str) else points
 
 
@@ -139,13 +157,13 @@ def _polynomials(value: Any, raster: RasterAxes) -> Any:
     """Rational polynomial coefficients, which count pixels from the first one's centre."""
     model = json.loads(value) if isinstance(value, str) else dict(value)
     for key, axis in (("line", raster.y), ("samp", raster.x)):
-        model[f"{key}_off"] = (model[f"{key}_off"] + 0.5 - _origin(axis)) / axis.stride - 0.5
-        model[f"{key}_scale"] /= axis.stride
+        model[f"{key}_off"] = (model[f"{key}_off"] + 0.5 - axis.origin) / axis.step - 0.5
+        model[f"{key}_scale"] /= axis.step
     return json.dumps(model) if isinstance(value, str) else model
 
 
 def _shape(_: Any, raster: RasterAxes) -> list[int]:
-    return [raster.y.count, raster.x.count]
+    return [raster.y.size, raster.x.size]
 
 
 _MOVES: dict[str, Callable[[Any, RasterAxes], Any]] = {

@@ -1,20 +1,19 @@
 """Calendar windows: which cells of a time axis lie in each hour, day, month or year."""
 
 import re
-from collections.abc import Hashable, Mapping
-from dataclasses import dataclass
+from collections.abc import Hashable
 from typing import Any, NamedTuple
 
 import numpy as np
 import xarray as xr
 
 from xpool.labels.attributes import still_true, without
-from xpool.labels.roles import find_bounds
+from xpool.labels.placed import Placed, with_bounds
 from xpool.labels.timeline import DAY, SECOND, Timeline, time_name
 from xpool.labels.times import NOT_A_TIME
 from xpool_kernels import PoolingError
 from xpool_kernels.dtypes import Array
-from xpool_kernels.window import Axis, runs
+from xpool_kernels.window import runs
 
 _TICKS = {
     "ms|milliseconds?": SECOND // 1000,
@@ -46,16 +45,6 @@ class Period(NamedTuple):
     """Counting starts at the last multiple of so many days or months after ``anchor``."""
     anchor: int = 0
     """A weekday or a month, from 0."""
-
-
-@dataclass(frozen=True)
-class Periods:
-    """The calendar windows along one dimension."""
-
-    axis: Axis
-    labels: Mapping[Hashable, xr.Variable]
-    """The result's time coordinate, and its bounds."""
-    warnings: list[str]
 
 
 def parse_period(text: str) -> Period:
@@ -90,7 +79,7 @@ def parse_period(text: str) -> Period:
     )
 
 
-def find_periods(dataset: xr.Dataset, dim: Hashable, period: Period, closed: str) -> Periods:
+def find_periods(dataset: xr.Dataset, dim: Hashable, period: Period, closed: str) -> Placed:
     """If the dataset is a subset, its encoding has the ``whole``, where multiples count from."""
     if (name := time_name(dataset, dim)) is None:
         raise PoolingError(
@@ -103,7 +92,7 @@ def find_periods(dataset: xr.Dataset, dim: Hashable, period: Period, closed: str
     ticks = timeline.ticks + (timeline.rounding if closed == "left" else -timeline.rounding - 1)
     edges = _edges(timeline, period, whole[whole != NOT_A_TIME].min() + timeline.rounding, ticks)
     axis = runs(len(ticks), np.searchsorted(ticks, edges))
-    return Periods(axis, _labels(timeline, edges), _partly_covered(timeline, ticks, edges))
+    return Placed(axis, _labels(timeline, edges), _partly_covered(timeline, ticks, edges))
 
 
 def _edges(timeline: Timeline, period: Period, origin: Any, ticks: Array) -> Array:
@@ -128,18 +117,12 @@ def _edges(timeline: Timeline, period: Period, origin: Any, ticks: Array) -> Arr
 def _labels(timeline: Timeline, edges: Array) -> dict[Hashable, xr.Variable]:
     dataset, name = timeline.dataset, timeline.name
     source, (values, changed) = dataset.variables[name], timeline.as_stored(edges)
-    bounds_name = find_bounds(dataset).get(name, f"{name}_bnds")
-    known = dataset.variables[bounds_name].dims if bounds_name in dataset.variables else ()
-    choices = (*(dim for dim in known if dim not in source.dims), "bnds", f"{name}_ends")
-    vertex = next(dim for dim in choices if dataset.sizes.get(dim, 2) == 2)
-    attrs = without(still_true(source.attrs), "climatology") | changed | {"bounds": bounds_name}
+    attrs = without(still_true(source.attrs), "climatology") | changed
     encoding = {key: source.encoding[key] for key in {"units", "calendar"} & {*source.encoding}}
     if not changed:  # Without units, xarray would store the dates and their bounds in two ways.
         encoding = {"units": f"seconds since {timeline.date(edges[0])}", "dtype": "f8"} | encoding
-    return {
-        name: xr.Variable(source.dims, values[:-1], attrs, encoding),
-        bounds_name: xr.Variable((*source.dims, vertex), np.stack([values[:-1], values[1:]], 1)),
-    }
+    coordinate = xr.Variable(source.dims, values[:-1], attrs, encoding)
+    return with_bounds(dataset, name, coordinate, np.stack([values[:-1], values[1:]], 1))
 
 
 def _partly_covered(timeline: Timeline, ticks: Array, edges: Array) -> list[str]:

@@ -81,7 +81,7 @@ class Positions(Expr):
             window, first = region[dim][place : place + 1], _reach(axis, region[dim]).start
             (start,), (stop,) = _covered(axis, window)
             box.append(slice(start - first, stop - first))
-            centre.append(axis.start(window.start) + (axis.span - 1) / 2 - start)
+            centre.append(axis.middles(window)[0] - start)
         north, east = (one[*index[:-2], *box] for one in (latitude, longitude))
         is_placed = np.isfinite(north)
         cells, east = np.argwhere(is_placed), east[is_placed]
@@ -161,7 +161,6 @@ def _covered(axis: Axis, windows: range) -> Array:
 
 
 def _reach(axis: Axis, windows: range) -> range:
-    ends = range(windows[0], windows[0] + 1), range(windows[-1], windows[-1] + 1)
-    start = min(neighbours(axis, ends[0])[0][0], _covered(axis, ends[0])[0, 0])
-    stop = max(neighbours(axis, ends[1])[0][0] + 2, _covered(axis, ends[1])[1, 0])
+    lower, (starts, stops) = neighbours(axis, windows)[0], _covered(axis, windows)
+    start, stop = min(lower.min(), starts.min()), max(lower.max() + 2, stops.max())
     return range(int(start), min(int(stop), axis.size))

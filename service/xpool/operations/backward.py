@@ -3,12 +3,14 @@
 from collections.abc import Hashable
 from typing import Any
 
+import numpy as np
 import xarray as xr
 
 from xpool.errors import about
-from xpool.graph.expr import Expr
+from xpool.graph.expr import Expr, mapped
 from xpool.labels import attributes
 from xpool.labels.references import references
+from xpool.operations.coverage import find_covered
 from xpool.operations.incoming import find_incoming
 from xpool.operations.layout import Computed, ResultLayout
 from xpool.operations.masks import find_masks
@@ -18,6 +20,7 @@ from xpool.operations.preparing import Prepared, prepare
 from xpool.operations.request import Request
 from xpool.operations.selection import Selection, labels_of, only, select
 from xpool.operations.weights import find_weights
+from xpool_kernels.dtypes import Array
 
 
 def backward(dataset: xr.Dataset, grad: xr.Dataset, request: Request) -> ResultLayout:
@@ -32,7 +35,7 @@ def backward(dataset: xr.Dataset, grad: xr.Dataset, request: Request) -> ResultL
             prepared = prepare(dataset, name, reduction, selection, request, *inputs, backward=True)
             incoming = gradients(name)
             prepared.pooling.check_grad_type(incoming.dtype)
-        expr = _expr(name, prepared, incoming, selection)
+        expr = _expr(name, prepared, incoming, selection, request.min_coverage)
         attrs = attributes.of_gradient(variable.attrs, name)
         computed[name] = Computed(expr, attrs, references(variable), reduction)
 
@@ -41,7 +44,17 @@ def backward(dataset: xr.Dataset, grad: xr.Dataset, request: Request) -> ResultL
     return ResultLayout.like(dataset, selection, ready, computed, selection.warnings)
 
 
-def _expr(name: Hashable, prepared: Prepared, incoming: Expr, selection: Selection) -> Expr:
+def _or_nothing(grad: Array, covered: Array) -> Array:
+    return np.where(covered, grad, grad.dtype.type(0))
+
+
+def _expr(
+    name: Hashable, prepared: Prepared, incoming: Expr, selection: Selection, min_coverage: float
+) -> Expr:
+    prepared, covered = find_covered(name, prepared, selection, min_coverage)
+    incoming = (
+        mapped(_or_nothing, incoming, incoming.dtype, others=[covered]) if covered else incoming
+    )
     (source, *weights), pooling = prepared.inputs, prepared.pooling
     common: dict[str, Any] = {
         "sizes": source.sizes,

@@ -2,6 +2,8 @@
 
 from collections.abc import Hashable
 from dataclasses import replace
+from functools import partial
+from math import prod
 
 import xarray as xr
 
@@ -11,9 +13,9 @@ from xpool.graph.expr import Expr
 from xpool.labels import attributes
 from xpool.labels.bands import BY_BAND
 from xpool.labels.bounds import bounds
-from xpool.labels.centres import Axes, at_centres, pooled_layout
+from xpool.labels.centres import Axes, at_centres
 from xpool.labels.decoding import as_floats, with_unsigned_flags
-from xpool.labels.georeferencing import growth, moved
+from xpool.labels.georeferencing import growth, moved, unplaced
 from xpool.labels.kinds import CLASS_ATTRIBUTES, MEASURES, gap_flags, has_grey_ramp
 from xpool.labels.positions import placed
 from xpool.labels.references import named_by, references
@@ -21,10 +23,11 @@ from xpool.labels.roles import angle, find_bounds, find_grid_mappings, is_positi
 from xpool.labels.sizes import cell_sizes
 from xpool.labels.timeline import time_name
 from xpool.operations.choosing import suited
+from xpool.operations.coverage import find_covered, only_covered
 from xpool.operations.layout import Computed, ResultLayout
+from xpool.operations.like import with_names_of_like
 from xpool.operations.masks import find_masks
-from xpool.operations.merging import finished, streamed
-from xpool.operations.pooled import Pooled
+from xpool.operations.merging import pooled
 from xpool.operations.preparing import Prepared, prepare
 from xpool.operations.request import Request
 from xpool.operations.selection import Selection, only, select
@@ -35,6 +38,8 @@ from xpool_kernels.reductions import REDUCTIONS
 
 
 def forward(dataset: xr.Dataset, request: Request) -> ResultLayout:
+    if request.like is not None:
+        dataset, request = with_names_of_like(dataset, request)
     selection = select(dataset, request)
     dataset = _georeferenced(dataset, selection)
     weights, warnings = find_weights(dataset, selection, request), list(selection.warnings)
@@ -48,8 +53,9 @@ def forward(dataset: xr.Dataset, request: Request) -> ResultLayout:
 
     warnings += rounding_warnings(dataset, computed)
 
-    dated = {n: one for periods in selection.periods.values() for n, one in periods.labels.items()}
-    others = [name for name in (*selection.copied, *selection.labels) if name not in dated]
+    given = {name: one for along in selection.placed.values() for name, one in along.labels.items()}
+    replaced = {*given, *(bounds for name, bounds in find_bounds(dataset).items() if name in given)}
+    others = [name for name in (*selection.copied, *selection.labels) if name not in replaced]
     moving = [
         name
         for name in others
@@ -59,7 +65,7 @@ def forward(dataset: xr.Dataset, request: Request) -> ResultLayout:
     ready.attrs = attributes.with_history(
         attributes.still_true(ready.attrs), request.describe("pool")
     )
-    for name, variable in dated.items():
+    for name, variable in given.items():
         (ready.coords if name in dataset.coords else ready)[name] = variable
     for name in moving:
         with about(name):
@@ -87,12 +93,14 @@ def _stale_measures(
 
 def _georeferenced(dataset: xr.Dataset, selection: Selection) -> xr.Dataset:
     """The same data, with the transforms of the result."""
-    if (raster := selection.raster_axes) is None:
+    if not selection.moves_raster:
         return dataset
+    raster = selection.raster_axes
+    move = partial(moved, raster=raster) if raster else unplaced
     dataset = dataset.copy()
-    dataset.attrs = moved(dataset.attrs, raster)
+    dataset.attrs = move(dataset.attrs)
     for name in (*find_grid_mappings(dataset), *selection.reductions):
-        dataset.variables[name].attrs = moved(dataset.variables[name].attrs, raster)
+        dataset.variables[name].attrs = move(dataset.variables[name].attrs)
     return dataset
 
 
@@ -113,7 +121,7 @@ def _pooled(
         prepared.storage,
     )
     axes = selection.axes_of(name, variable)
-    reduced = [dim for dim, axis in axes.items() if axis.window > 1 or dim in selection.periods]
+    reduced = [dim for dim, axis in axes.items() if axis.window > 1 or dim in selection.placed]
     kept = {*CLASS_ATTRIBUTES} - {*gap_flags(variable)} if pooling.reduction.selects else set()
     if pooling.reduction.is_average and expr.dtype.kind in "iu" and has_grey_ramp(variable):
         kept.add("palette")
@@ -138,21 +146,10 @@ def _pooled(
 
 
 def _expr(name: Hashable, prepared: Prepared, selection: Selection, request: Request) -> Expr:
-    pooling, inputs = prepared.pooling, prepared.inputs
+    prepared, covered = find_covered(name, prepared, selection, request.min_coverage)
     # A pyramid merges its levels in its own way.
-    if not request.has_levels and (records := streamed(name, prepared, selection)):
-        expr = finished(records)
-    else:
-        axes = dict(zip(prepared.dims, pooling.axes, strict=True))
-        layout = pooled_layout(inputs[0], axes)
-        expr = Pooled(
-            **layout,
-            dtype=pooling.result_type,
-            inputs=inputs,
-            name=name,
-            pooling=pooling,
-            axes=axes,
-        )
+    expr = pooled(name, prepared, selection, may_merge=not request.has_levels)
+    expr = only_covered(expr, covered, prepared.pooling) if covered else expr
     for step in prepared.afterwards:
         expr = step(expr)
     return expr
@@ -164,7 +161,11 @@ def _growth(dataset: xr.Dataset, name: Hashable, selection: Selection) -> float 
     if raster is None or variable.dtype.kind not in "iuf" or name in dataset.indexes:
         return None
     if selection.kinds.get(name) is MEASURES and not {*selection.horizontal} <= {*variable.dims}:
-        return raster.y.window * raster.x.window
+        sides = zip(selection.raster or (), raster, strict=True)
+        return prod(
+            abs(p.step) if d in selection.placed else selection.horizontal[d].window
+            for d, p in sides
+        )
     return growth(name, raster)
 
 
@@ -202,7 +203,7 @@ def _field(
     kind, dims = selection.kinds.get(name), {*dataset.variables[name].dims}
     takes_weights = REDUCTIONS[suited(kind)].takes_weights and kind is not MEASURES
     is_weights = isinstance(request.weights, str) and request.weights == name
-    fitting = (one for one in weights.values() if {*one.expr.dims} <= dims)
+    fitting = (one for one in weights.values() if one.dims <= dims)
     shared = next(fitting, None) if takes_weights and not is_weights else None
     return _pooled(
         dataset, name, suited(kind), selection, replace(request.for_the_grid(), dtype=None), shared

@@ -137,6 +137,6 @@ def _forward_grid(dataset: xr.Dataset, selection: Selection) -> xr.Dataset:
         expr = centres(as_floats(dim, grid[dim]), selection.axes, angle(dim, grid[dim]))
         attrs = attributes.still_true(grid[dim].attrs)
         grid[dim] = xr.Variable([dim], evaluate(expr, expr.whole), attrs)
-    for periods in selection.periods.values():
-        grid |= {name: one for name, one in periods.labels.items() if name in grid}
+    for placed_along in selection.placed.values():
+        grid |= {name: one for name, one in placed_along.labels.items() if name in grid}
     return xr.Dataset(coords=grid)

@@ -18,15 +18,17 @@ from xpool.operations.pooled import Pooled
 from xpool.operations.selection import select
 from xpool_kernels import PoolingError, checks
 from xpool_kernels.dtypes import DType, is_integer
+from xpool_kernels.geometry import Geometry
 from xpool_kernels.partials import Partials
 from xpool_kernels.pooling import Pooling
-from xpool_kernels.window import Axis, Geometry, tiled
+from xpool_kernels.window import Axis, tiled
 
 _TOP_SIZE = 256
 # Partial results are several wide numbers each. For smaller windows they would cost more than
 # pooling the source again.
 _FIRST_MERGED_WINDOW = 8
 _FIXED = [*(option.name for option in fields(Geometry)), "padding_value", "closed"]
+_FIXED += ["resolution", "like", "align", "bbox", "min_coverage"]
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -12,7 +12,7 @@ from xpool.errors import about
 from xpool.graph.expr import Expr, Footprint, Region, Sizes, mapped
 from xpool.labels.centres import Axes, pooled_layout
 from xpool.labels.dims import is_never_spatial
-from xpool.operations.pooled import KernelCall
+from xpool.operations.pooled import KernelCall, Pooled
 from xpool.operations.preparing import Prepared
 from xpool.operations.selection import Selection
 from xpool_kernels.blocks import backward_cut, forward_cut
@@ -21,6 +21,7 @@ from xpool_kernels.memory import finish_bytes, gradient_bytes, partial_bytes
 from xpool_kernels.merged_gradients import share_out
 from xpool_kernels.partials import Partials
 from xpool_kernels.streaming import merge_steps
+from xpool_kernels.window import Runs
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -28,7 +29,6 @@ class Merged(KernelCall):
     """Partial results, from those of smaller windows, or from the source and its weights."""
 
     partials: Partials
-    may_be_staged = True
 
     def needs(self, region: Region) -> Sequence[Footprint]:
         covered = {dim: forward_cut(axis, region[dim]).sources for dim, axis in self.axes.items()}
@@ -54,7 +54,7 @@ class MergedGradient(KernelCall):
     partial results, and any weights."""
 
     partials: Partials
-    may_be_staged = True
+    is_backward = True
 
     def needs(self, region: Region) -> Sequence[Footprint]:
         windows = {dim: backward_cut(axis, region[dim]).windows for dim, axis in self.axes.items()}
@@ -79,6 +79,19 @@ def merged(name: Hashable, partials: Partials, inputs: tuple[Expr, ...], axes: A
     )
 
 
+def pooled(
+    name: Hashable, prepared: Prepared, selection: Selection, *, may_merge: bool = True
+) -> Expr:
+    if may_merge and (records := streamed(name, prepared, selection)):
+        return finished(records)
+    pooling, inputs = prepared.pooling, prepared.inputs
+    axes = dict(zip(prepared.dims, pooling.axes, strict=True))
+    layout = pooled_layout(inputs[0], axes)
+    return Pooled(
+        **layout, dtype=pooling.result_type, inputs=inputs, name=name, pooling=pooling, axes=axes
+    )
+
+
 def streamed(
     name: Hashable, prepared: Prepared, selection: Selection, *, backward: bool = False
 ) -> Merged | None:
@@ -86,8 +99,10 @@ def streamed(
     dims, inputs = prepared.dims, prepared.inputs
     # In a file that names no dimensions, each array has a pair of its own.
     on_map = {*selection.horizontal} | ({*selection.axes} - {*selection.dims})
-    on_map -= {*selection.periods, *filter(is_never_spatial, dims)}
-    steps = merge_steps(prepared.pooling, [dim in on_map for dim in dims])
+    on_map -= {
+        dim for dim in dims if is_never_spatial(dim) or isinstance(selection.axes.get(dim), Runs)
+    }
+    steps = merge_steps(prepared.pooling, [dim in on_map for dim in dims], backward=backward)
     if len(steps) == 1:
         return None
     partials = Partials(prepared.pooling, inputs[0].dtype, backward=backward)

@@ -17,7 +17,7 @@ from xpool_kernels.effort import seconds
 from xpool_kernels.memory import scratch_bytes
 from xpool_kernels.pooling import Pooling
 from xpool_kernels.run import backward_block, crop, pool_block
-from xpool_kernels.window import Runs
+from xpool_kernels.spans import Spans
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -26,20 +26,18 @@ class KernelCall(Expr):
 
     name: Hashable
     axes: Axes
-    checks_for_stop = True
+    is_backward: ClassVar[bool] = False
+    checks_for_stop = may_be_staged = True
 
     @property
     def _kernel_order(self) -> tuple[Hashable, ...]:
         return (*(dim for dim in self.dims if dim not in self.axes), *self.axes)
 
     def widest(self, region: Region, read: Sizes) -> Sizes:
-        # A gradient has the sizes of its source, and reads no more than one window to each side.
-        uneven = {
-            dim: min(len(region[dim]) * axis.window, axis.size)
-            for dim, axis in self.axes.items()
-            if isinstance(axis, Runs) and dim in read and self.sizes[dim] != axis.size
-        }
-        return {**read, **uneven}
+        if self.is_backward:  # It reads no more than one window to each side of its own cells.
+            return read
+        most = {dim: axis.most_cells(len(region[dim])) for dim, axis in self.axes.items()}
+        return {dim: max(size, most.get(dim, 0)) for dim, size in read.items()}
 
     def _for_kernel(self, cells: xr.Variable) -> Any:
         """With the pooled dimensions last, and an axis of length 1 for any that it lacks."""
@@ -57,12 +55,16 @@ class _Pass(KernelCall):
     """The forward or the backward pass of a pooling."""
 
     pooling: Pooling
-    is_backward: ClassVar[bool]
 
     def _cuts(self, region: Region) -> dict[Hashable, Cut]:
         cut = backward_cut if self.is_backward else forward_cut
+        # All the cells of a grid may lie over only a part of the source.
+        is_whole = {
+            dim: region[dim] == self.whole[dim] and not isinstance(axis, Spans)
+            for dim, axis in self.axes.items()
+        }
         return {
-            dim: whole_cut(axis) if region[dim] == self.whole[dim] else cut(axis, region[dim])
+            dim: whole_cut(axis) if is_whole[dim] else cut(axis, region[dim])
             for dim, axis in self.axes.items()
         }
 
@@ -77,8 +79,6 @@ class _Pass(KernelCall):
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Pooled(_Pass):
     """A pooled variable. Its inputs are the source, and the weights if there are any."""
-
-    is_backward, may_be_staged = False, True
 
     def needs(self, region: Region) -> Sequence[Footprint]:
         return [{dim: cut.sources for dim, cut in self._cuts(region).items()}] * len(self.inputs)
@@ -102,7 +102,7 @@ class Pooled(_Pass):
 class Gradient(_Pass):
     """The source's gradient. Its inputs are the source, the result's gradient, and any weights."""
 
-    is_backward, may_be_staged = True, True
+    is_backward = True
 
     def needs(self, region: Region) -> Sequence[Footprint | None]:
         cuts = self._cuts(region)
@@ -119,7 +119,10 @@ class Gradient(_Pass):
             for dim, size in own.items()
         }
         # Cropping copies where some cell lies in no window.
-        copies = 1 + 2 * any(axis.stride > axis.span or axis.dilation > 1 for axis in axes.values())
+        copies = 1 + 2 * any(
+            axis.stride > axis.span or axis.dilation > 1 or isinstance(axis, Spans)
+            for axis in axes.values()
+        )
         result = copies * prod(cells.values()) * self.dtype.itemsize
         return result + self._scratch(cells, inputs[1], inputs[2:])
 

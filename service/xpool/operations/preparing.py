@@ -28,6 +28,7 @@ from xpool_kernels.dtypes import FLOAT64, INT64, Array, as_cell, is_integer, mea
 from xpool_kernels.padding import parse_value
 from xpool_kernels.pooling import Pooling
 from xpool_kernels.reductions import REDUCTIONS
+from xpool_kernels.spans import Spans
 from xpool_kernels.window import Runs, tiled
 
 # Planning may read so many cells, to see if any was never written.
@@ -46,6 +47,8 @@ class Prepared:
     storage: Storage | None = None
     afterwards: Sequence[Callable[[Expr], Expr]] = ()
     """From the kernel's result to the variable's."""
+    areas: Expr | None = None
+    """Those among the weights."""
 
 
 def prepare(
@@ -64,6 +67,11 @@ def prepare(
     assumed, weights = selection.assumed.get(name), weighting.expr if weighting else None
     request = request.for_the_grid() if assumed is MEASURES else request
     request, own = _narrowed(request, selection, selection.axes_of(name, variable))
+    sides = weighting.sides if weighting else {}
+    own = {
+        d: a.weighted(sides[d]) if d in sides and isinstance(a, Spans) else a
+        for d, a in own.items()
+    }
     dims = kernel_dims(variable.sizes, own)
     axes = [own.get(dim) or tiled(variable.sizes[dim]) for dim in dims]
     others, record = [weights] if weights else [], REDUCTIONS[reduction]
@@ -96,8 +104,8 @@ def prepare(
     if alpha is not None:
         decoding = decoding.as_float()
     decoding, nodata = _with_nodata(decoding, variable, reduction, request)
-    # Periods may be short or empty, and a mask makes gaps, which integers need a marker for.
-    has_short = any(isinstance(axis, Runs) for axis in axes)
+    # Some windows may be short or empty, and a mask makes gaps, which integers need a marker for.
+    has_short = any(isinstance(axis, Runs | Spans) for axis in axes)
     has_short = has_short and prod(axis.fewest_cells for axis in axes) < request.min_count
     if (kept or has_short) and as_cell(nodata, decoding.dtype) is None:
         decoding = decoding.as_float()
@@ -121,7 +129,8 @@ def prepare(
         nodata = None if nodata is None else np.degrees(source.dtype.type(nodata))
         afterwards.insert(0, _in_radians)
     source = masked(source, kept, nodata) if kept else source
-    return Prepared((source, *others), bound(source, nodata=nodata), dims, storage, afterwards)
+    pooling, areas = bound(source, nodata=nodata), weighting.areas if weighting else None
+    return Prepared((source, *others), pooling, dims, storage, afterwards, areas)
 
 
 def _narrowed(request: Request, selection: Selection, axes: Axes) -> tuple[Request, Axes]:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, fields, replace
 from typing import Any, ClassVar, Self
 
 from xpool.schema.formats import Format
-from xpool_kernels import checks
+from xpool_kernels import PoolingError, checks
 from xpool_kernels.pooling import Options
 
 
@@ -13,13 +13,20 @@ from xpool_kernels.pooling import Options
 class Request(Options):
     """The options of one call, on labelled data."""
 
-    window: Any
+    window: Any = None
     stride: Any = None
     dilation: Any = 1
     padding: Any = 0
     padding_mode: Any = "clipped"
     """These may also map dimensions to values, and a window may be a period."""
     closed: str = "left"
+    size: Any = None
+    resolution: Any = None
+    like: Any = None
+    align: str = "edge"
+    bbox: Sequence[float] | None = None
+    """Of the target's cells, with ``resolution`` or ``like``."""
+    min_coverage: float = 0
     mask: Any = None
     reduction: str | Mapping[str, str] = "auto"
     weights: Any = None
@@ -37,6 +44,14 @@ class Request(Options):
         )
 
     @property
+    def grid(self) -> str | None:
+        """The option that places grid windows."""
+        given = [name for name in ("size", "resolution", "like") if getattr(self, name) is not None]
+        if given[1:]:
+            raise PoolingError(f"{' and '.join(given)} each give the grid. Use one of them.")
+        return given[0] if given else None
+
+    @property
     def pads_with_constant(self) -> bool:
         modes = self.padding_mode
         modes = (
@@ -47,6 +62,7 @@ class Request(Options):
     def for_the_grid(self) -> Self:
         """Options that speak of the data's values do not hold for cell areas or orography."""
         plain = {"padding_value": 0, "skipna": True, "min_count": 1, "nodata": None}
+        plain["min_coverage"] = 0
         return replace(self, padding_mode="clipped", **plain)  # type: ignore[arg-type]
 
     def describe(self, function: str) -> str:
@@ -56,7 +72,9 @@ class Request(Options):
             value = getattr(self, option.name)
             if option.name == "format" or (option.name == "decode" and value):
                 continue
-            if option.name == "weights" and not is_by_name(value):
+            if option.name == "like" and value is not None:
+                arguments.append("like=<dataset>")
+            elif option.name == "weights" and not is_by_name(value):
                 arguments.append(f"weights=<{getattr(value, 'name', None) or 'array'}>")
             elif option.name == "reduction" or repr(value) != repr(option.default):
                 arguments.append(f"{option.name}={value!r}")

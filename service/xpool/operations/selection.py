@@ -12,9 +12,9 @@ from xpool.labels.dims import (
     RasterDims,
     is_on_another_grid,
 )
-from xpool.labels.georeferencing import RasterAxes, growth, raster_order
+from xpool.labels.georeferencing import Pixels, RasterAxes, growth, raster_order
 from xpool.labels.kinds import MEASURES, Kind, find_kinds
-from xpool.labels.periods import Periods
+from xpool.labels.placed import Placed
 from xpool.labels.references import claims, formula_terms
 from xpool.labels.roles import angle, find_bounds, find_data, find_grid_mappings
 from xpool.labels.times import holds_times, lacks_reduction
@@ -36,7 +36,7 @@ class Selection:
     raster: RasterDims | None
     """None if there are only series."""
     axes: Axes
-    periods: Mapping[Hashable, Periods]
+    placed: Mapping[Hashable, Placed]
     horizontal: Axes
     """The raster's, in the options' order. One that is not pooled has windows of one cell."""
     planes: Mapping[Hashable, PooledDims]
@@ -61,11 +61,19 @@ class Selection:
         }
 
     @property
+    def moves_raster(self) -> bool:
+        return not self.axes.keys().isdisjoint(self.raster or ())
+
+    @property
     def raster_axes(self) -> RasterAxes | None:
-        """None unless the raster's cells change."""
-        if self.raster is None or self.axes.keys().isdisjoint(self.raster):
+        """None unless the raster's cells change, and stay evenly spaced."""
+        if self.raster is None or not self.moves_raster:
             return None
-        return RasterAxes(*(self.horizontal[dim] for dim in self.raster))
+        y, x = (
+            self.placed[dim].pixels if dim in self.placed else Pixels.of(self.horizontal[dim])
+            for dim in self.raster
+        )
+        return y and x and RasterAxes(y, x)
 
 
 def select(dataset: xr.Dataset, request: Request, *, backward: bool = False) -> Selection:
@@ -135,7 +143,7 @@ def select(dataset: xr.Dataset, request: Request, *, backward: bool = False) -> 
         dims=dims,
         raster=raster_order(dataset, flat, on_map[0]) if flat and on_map else None,
         axes=axes,
-        periods=windows.periods,
+        placed=windows.placed,
         horizontal={dim: axes.get(dim) or tiled(dataset.sizes[dim]) for dim in flat},
         planes=pooled,
         reductions={name: reductions[name] for name in pooled},
@@ -144,7 +152,7 @@ def select(dataset: xr.Dataset, request: Request, *, backward: bool = False) -> 
         copied=copied,
         labels=labels_of(dataset, [*pooled, *copied]),
         warnings=warnings
-        + [warning for one in windows.periods.values() for warning in one.warnings],
+        + [warning for one in windows.placed.values() for warning in one.warnings],
     )
 
 
@@ -183,7 +191,7 @@ def _asked(dataset: xr.Dataset, variables: str | Sequence[Hashable]) -> list[Has
 
 
 def _is_cell_size(name: Hashable) -> bool:
-    return growth(name, RasterAxes(tiled(1), tiled(1))) is not None
+    return growth(name, RasterAxes(Pixels(0, 1, 1), Pixels(0, 1, 1))) is not None
 
 
 def _obstacle(variable: xr.Variable, backward: bool) -> str | None:

@@ -1,7 +1,7 @@
 """Weights, from any of the ways to give them."""
 
 from collections.abc import Hashable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial, reduce
 from typing import Any
 
@@ -12,16 +12,18 @@ from xpool.errors import listed
 from xpool.graph.evaluator import evaluate
 from xpool.graph.expr import Expr, mapped, stored
 from xpool.labels.alignment import check_coordinates, check_places, curved
-from xpool.labels.areas import cell_areas
+from xpool.labels.areas import GridAreas, cell_areas
 from xpool.labels.decoding import as_floats, own_marker
 from xpool.labels.dims import axis_of
 from xpool.labels.kinds import MEASURES
+from xpool.labels.roles import text
 from xpool.labels.timeline import Timeline, only_time_dim, time_name
 from xpool.operations.request import Request, is_by_name
 from xpool.operations.selection import Selection
 from xpool_kernels import PoolingError
 from xpool_kernels.dtypes import FLOAT64, Array
 from xpool_kernels.reductions import REDUCTIONS, names_with
+from xpool_kernels.spans import Spans
 
 _SAMPLE = 512
 
@@ -30,8 +32,16 @@ _SAMPLE = 512
 class Weights:
     """The weights of one variable. Their units are "" if unknown."""
 
-    expr: Expr
+    expr: Expr | None
     units: str
+    areas: Expr | None = None
+    """The factor that is the cells' areas, if one is."""
+    sides: Mapping[Hashable, Array] = field(default_factory=dict)
+    """Factors for the rows and for the columns, which a grid's shares take up at no cost."""
+
+    @property
+    def dims(self) -> set[Hashable]:
+        return {*self.sides, *(self.expr.dims if self.expr else ())}
 
 
 def find_weights(
@@ -61,7 +71,11 @@ def find_weights(
     for name in weighted:
         sizes = dataset.variables[name].sizes
         own = shared or [Weights(_without_rounding(_positional(given, sizes)), "")]
-        if own := [one for one in own if fits(one.expr, name, sizes, "the weights")]:
+        if own := [
+            one
+            for one in own
+            if (fits(one.expr, name, sizes, "the weights") if one.expr else one.dims <= {*sizes})
+        ]:
             found[name] = reduce(_product, own)
     return found
 
@@ -105,16 +119,26 @@ def _labelled(dataset: xr.Dataset, selection: Selection, request: Request, given
     if not is_foreign and given not in dataset.variables:
         return _implied(dataset, selection, request, given)
     array = given if is_foreign else dataset[given]
+    is_area = array.name == "area" or text(array.attrs, "standard_name") == "cell_area"
     expr = on_the_grid(dataset, selection, array, "the weights", is_foreign=is_foreign)
     if (marker := own_marker(array.variable)) is not None and marker == marker:
         # Ocean models give land cells no area. A NaN that nothing declares is still an error.
         expr = mapped(_zero_if_missing, expr, expr.dtype)
-    return Weights(_without_rounding(expr), str(array.attrs.get("units", "")))
+    expr, is_area = _without_rounding(expr), is_area or selection.kinds.get(array.name) is MEASURES
+    return Weights(expr, str(array.attrs.get("units", "")), expr if is_area else None)
 
 
 def _implied(dataset: xr.Dataset, selection: Selection, request: Request, name: str) -> Weights:
     if name == "area":
-        return Weights(cell_areas(dataset, tuple(selection.horizontal)), "m2")
+        areas = cell_areas(dataset, tuple(selection.horizontal))
+        on_grid = all(isinstance(selection.axes.get(dim), Spans) for dim in areas.dims)
+        if isinstance(areas, GridAreas) and on_grid:
+            sides = areas.sides(
+                [xr.Variable(one.dims, evaluate(one, one.whole)) for one in areas.inputs]
+            )
+            if all((side > 0).all() for side in sides):
+                return Weights(None, "m2", sides=dict(zip(areas.dims, sides, strict=True)))
+        return Weights(areas, "m2", areas)
     if name != "duration":
         raise PoolingError(
             f"weights names {name!r}, but there is no such variable. "
@@ -127,8 +151,13 @@ def _implied(dataset: xr.Dataset, selection: Selection, request: Request, name: 
 
 
 def _product(first: Weights, second: Weights) -> Weights:
-    expr = mapped(partial(np.multiply, dtype=FLOAT64), first.expr, FLOAT64, others=[second.expr])
-    return Weights(expr, f"{first.units} {second.units}" if first.units and second.units else "")
+    expr = first.expr or second.expr
+    if first.expr and second.expr:
+        expr = mapped(
+            partial(np.multiply, dtype=FLOAT64), first.expr, FLOAT64, others=[second.expr]
+        )
+    units = f"{first.units} {second.units}" if first.units and second.units else ""
+    return Weights(expr, units, first.areas or second.areas, {**first.sides, **second.sides})
 
 
 def _without_rounding(weights: Expr) -> Expr:

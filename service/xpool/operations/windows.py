@@ -1,12 +1,13 @@
 """From a request's options, in any of their forms, to the windows along each dimension."""
 
 from collections.abc import Hashable, Mapping, Sequence
-from dataclasses import dataclass, fields
-from typing import Any
+from dataclasses import dataclass, fields, replace
+from typing import Any, get_args
 
 import xarray as xr
 
 from xpool.errors import listed
+from xpool.labels import grids
 from xpool.labels.dims import (
     PooledDims,
     check_dims,
@@ -16,14 +17,20 @@ from xpool.labels.dims import (
     is_never_spatial,
     is_unnamed,
 )
-from xpool.labels.periods import Periods, find_periods, parse_period
+from xpool.labels.georeferencing import raster_order
+from xpool.labels.periods import find_periods, parse_period
+from xpool.labels.placed import Placed
 from xpool.labels.timeline import only_time_dim, time_name
+from xpool.operations.like import check_crs, raster_of
 from xpool.operations.request import Request
 from xpool_kernels import PoolingError, checks
-from xpool_kernels.window import Axis, Geometry, is_whole
+from xpool_kernels.geometry import Geometry, is_whole
+from xpool_kernels.spans import Overlap
+from xpool_kernels.window import Axis
 
 # A row that is shorter costs the kernels more than moving the pooled dimensions to the end.
 _SHORT_ROW = 16
+_COUNTING = [one for one in fields(Geometry) if one.name not in ("size", "overlap")]
 
 
 @dataclass(frozen=True)
@@ -34,7 +41,7 @@ class Windows:
     planes: Mapping[Hashable, PooledDims]
     """The same for each variable, except in a file that names no dimensions."""
     axes: dict[Hashable, Axis]
-    periods: Mapping[Hashable, Periods]
+    placed: Mapping[Hashable, Placed]
     times: frozenset[Hashable]
     """Those of the dimensions that have dates."""
     horizontal: PooledDims
@@ -44,15 +51,58 @@ class Windows:
 
 
 def find_windows(dataset: xr.Dataset, data: Sequence[Hashable], request: Request) -> Windows:
-    given = _asked_dims(dataset, data, request)
+    given = (_with_grid if request.grid else _asked_dims)(dataset, data, request)
     planes = find_planes(dataset, data, given)
     dims = next(iter(planes.values()), tuple(given or ()))
-    axes, periods = place_windows(dataset, dims, request)
+    axes, placed = place_windows(dataset, dims, request)
     times = frozenset(dim for dim in dims if time_name(dataset, dim) is not None)
     flat = dims if given is None else find_horizontal(dataset, data, dims)
     is_map = given is None or not any(dim in times or is_never_spatial(dim) for dim in flat)
     pair = dims if request.has_levels else flat if is_map and {*flat} <= {*dims} else ()
-    return Windows(dims, planes, axes, periods, times, flat, pair)
+    return Windows(dims, planes, axes, placed, times, flat, pair)
+
+
+def _with_grid(
+    dataset: xr.Dataset, data: Sequence[Hashable], request: Request
+) -> Sequence[Hashable] | None:
+    """``dims`` are then all the pooled dimensions, or the grid's."""
+    others = _other_windows(dataset, request)
+    sides = 1 if request.grid == "like" else getattr(request, str(request.grid))
+    if isinstance(sides, Mapping):
+        check_dims(dataset, sides, str(request.grid))
+    named = [request.dims] if isinstance(request.dims, str | int) else request.dims
+    own = named and [dim for dim in named if dim not in others]
+    given = _asked_dims(dataset, data, replace(request, window=sides, dims=own or None))
+    if not others:
+        return given
+    grid = next(iter(find_planes(dataset, data, given).values()))
+    if both := [dim for dim in grid if dim in others]:
+        raise PoolingError(
+            f"window and {request.grid} both cut {listed(both)}. Leave it out of one of them."
+        )
+    return (
+        named
+        if named and others.keys() <= {*named}
+        else in_cell_order(dataset, data, [*others, *grid])
+    )
+
+
+def _other_windows(dataset: xr.Dataset, request: Request) -> Mapping[Hashable, Any]:
+    """Beside a grid."""
+    window = request.window
+    if isinstance(window, Mapping):
+        check_dims(dataset, window, "window")
+        return window
+    if _is_period(window):
+        return {
+            only_time_dim(dataset, dataset.dims, f"window {parse_period(window).text!r}"): window
+        }
+    if window is not None:
+        raise PoolingError(
+            f"Beside {request.grid}, window is for other dimensions, and must name them, as in "
+            f"time=24. Or leave out window {window!r}."
+        )
+    return {}
 
 
 def _asked_dims(
@@ -61,6 +111,8 @@ def _asked_dims(
     """Names or axis numbers. None stands for the horizontal pair."""
     window, dims = request.window, request.dims
     dims = [dims] if isinstance(dims, str | int) else dims
+    if window is None:
+        raise PoolingError("Give a window, or a grid by size, resolution or like.")
     if isinstance(window, Mapping):
         check_dims(dataset, window, "window")
         if not window:
@@ -84,8 +136,12 @@ def _asked_dims(
 
 def place_windows(
     dataset: xr.Dataset, dims: PooledDims, request: Request
-) -> tuple[dict[Hashable, Axis], dict[Hashable, Periods]]:
-    options = {one.name: _along(dataset, dims, request, one) for one in fields(Geometry)}
+) -> tuple[dict[Hashable, Axis], dict[Hashable, Placed]]:
+    others = _other_windows(dataset, request) if request.grid else dict.fromkeys(dims)
+    cells = _place_grid(dataset, [dim for dim in dims if dim not in others], request)
+    if request.grid:
+        request = replace(request, window={dim: others.get(dim, "all") for dim in dims})
+    options = {one.name: _along(dataset, dims, request, one) for one in _COUNTING}
     windows = checks.each("window", options["window"], len(dims), f"along {listed(dims)}")
     closed = checks.choice("closed", request.closed, ("left", "right"))
     periods = {
@@ -95,11 +151,46 @@ def place_windows(
     }
     if closed != "left" and not periods:
         raise PoolingError("closed has no effect without a period, as in time=1D. Leave it out.")
-    # Like a whole axis, a period takes no stride, dilation or padding.
+    # Like a whole axis, a period or a grid takes no stride, dilation or padding.
     options["window"] = ["all" if _is_period(one) else one for one in windows]
     axes = Geometry(**options).axes([dataset.sizes[d] for d in dims], [repr(str(d)) for d in dims])
     found = dict(zip(dims, axes, strict=True))
-    return found | {dim: one.axis for dim, one in periods.items()}, periods
+    return found | {dim: one.axis for dim, one in (cells | periods).items()}, cells | periods
+
+
+def _place_grid(
+    dataset: xr.Dataset, dims: Sequence[Hashable], request: Request
+) -> dict[Hashable, Placed]:
+    option, bbox = request.grid, request.bbox
+    overlap = checks.choice("overlap", request.overlap, get_args(Overlap))
+    align = checks.choice("align", request.align, ("edge", "center", "source"))
+    if align != "edge" and option != "resolution":
+        raise PoolingError("align has no effect without resolution. Leave it out.")
+    if option is None:
+        if overlap != "fraction":
+            raise PoolingError(
+                "overlap has no effect without size, resolution or like. Leave it out."
+            )
+        return {}
+    if option == "like":
+        if len(dims) != 2:
+            raise PoolingError(f"like places rows and columns, but the dims are {listed(dims)}.")
+        on_map = next(one for one in dataset.variables.values() if {*dims} <= {*one.dims})
+        check_crs(dataset, raster := raster_order(dataset, dims, on_map), request.like)
+        pairs = zip(raster, raster_of(request.like), strict=True)
+        return {
+            d: grids.of_other(dataset, d, request.like, other, overlap, bbox) for d, other in pairs
+        }
+    given = getattr(request, option)
+    if isinstance(given, Mapping) and {*given} != {*dims}:
+        raise PoolingError(f"{option} names {listed(given)}, but dims leave it {listed(dims)}.")
+    values = [given[dim] for dim in dims] if isinstance(given, Mapping) else given
+    each = dict(
+        zip(dims, checks.each(option, values, len(dims), f"along {listed(dims)}"), strict=True)
+    )
+    if option == "size":
+        return {dim: grids.of_size(dataset, dim, size, overlap) for dim, size in each.items()}
+    return grids.of_resolution(dataset, each, align, overlap, bbox)
 
 
 def kernel_dims(sizes: Mapping[Hashable, int], axes: Mapping[Hashable, Axis]) -> PooledDims:
@@ -108,7 +199,7 @@ def kernel_dims(sizes: Mapping[Hashable, int], axes: Mapping[Hashable, Axis]) ->
     last = stored[-1]
     if last != pooled[-1] and (len(pooled) > 1 or sizes[last] < _SHORT_ROW):
         return pooled
-    if not all(axis.tiles for axis in axes.values()):
+    if any(axis.stride < axis.span or axis.before or axis.after for axis in axes.values()):
         return tuple(dict.fromkeys((*pooled, last)))
     is_in_order = pooled == tuple(dim for dim in stored if dim in axes)
     return stored[stored.index(pooled[0]) :] if is_in_order and len(pooled) != 2 else pooled

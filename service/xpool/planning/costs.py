@@ -3,6 +3,7 @@
 from collections.abc import Callable, Collection, Hashable, Iterator, Mapping
 from itertools import product
 from math import gcd, prod
+from typing import Any
 
 import numpy as np
 
@@ -116,7 +117,7 @@ class Costs:
         else:
             working = expr.working_bytes(own, inputs)
         peak = max(peak, sum(kept.values()) + held + working)
-        if expr in self._shared:
+        if expr.is_shared or expr in self._shared:
             kept[expr] = prod(own.values()) * expr.dtype.itemsize
         return peak
 
@@ -142,7 +143,7 @@ class Costs:
     def _decoded_for(self, region: Region) -> Array:
         """For each stored input."""
         totals = dict.fromkeys(self._units, 0.0)
-        for leaf, cells in self._reads(self.grid, region):
+        for leaf, cells in self._reads(self.grid, region, set()):
             totals[leaf] += leaf.dtype.itemsize * prod(
                 min(-(-cells[dim].stop // unit) * unit, leaf.sizes[dim])
                 - cells[dim].start // unit * unit
@@ -150,13 +151,16 @@ class Costs:
             )
         return np.array(list(totals.values()))
 
-    def _reads(self, expr: Expr, region: Region) -> Iterator[tuple[Expr, Region]]:
+    def _reads(self, expr: Expr, region: Region, seen: set[Any]) -> Iterator[tuple[Expr, Region]]:
+        if expr.is_shared and (key := (expr, *region.values())) in seen:
+            return
+        seen.update([key] if expr.is_shared else [])
         if expr in self._units:
             yield expr, region
             return
         for source, footprint in expr.reads(region):
             for parts in product(*footprint.values()) if footprint is not None else ():
-                yield from self._reads(source, dict(zip(source.dims, parts, strict=True)))
+                yield from self._reads(source, dict(zip(source.dims, parts, strict=True)), seen)
 
 
 def _sample(count: int) -> Iterator[tuple[int, float]]:

@@ -7,10 +7,19 @@ from xpool.operations import Request
 from xpool.operations.levels import PyramidRequest
 from xpool.operations.masks import Mask, parse_mask
 from xpool.schema.formats import Format
-from xpool.schema.request import JobSpec
-from xpool.schema.step import VariableSource
+from xpool.schema.request import Inputs, JobSpec
+from xpool.schema.step import Step, VariableSource
 from xpool.sources.opening import Sources
 from xpool.sources.subsets import Subset
+
+
+def boxed_step(inputs: Inputs) -> Step | None:
+    """The step whose target cells ``bbox`` picks. None if it picks the source's."""
+    for step in inputs.steps:
+        names_one = isinstance(step.resolution, dict) and len(step.resolution) < 2
+        if step.like is not None or (step.resolution is not None and not names_one):
+            return step
+    return None
 
 
 def bare_requests(spec: JobSpec, format: Format) -> list[Request]:
@@ -19,14 +28,25 @@ def bare_requests(spec: JobSpec, format: Format) -> list[Request]:
     requests, engine = [], spec.inputs.engine
     for step in spec.inputs.steps:
         engine = step.engine if "engine" in step.model_fields_set else engine
-        own = {"engine": engine, "format": format, "weights": None, "mask": None}
+        own: dict[str, Any] = {
+            "engine": engine,
+            "format": format,
+            "weights": None,
+            "mask": None,
+            "like": None,
+        }
+        own["bbox"] = spec.inputs.bbox if step is boxed_step(spec.inputs) else None
         requests.append(kind.among(dict(step) | own))
     return requests
 
 
 def open_requests(spec: JobSpec, format: Format, sources: Sources, subset: Subset) -> list[Request]:
     first, *later = (
-        replace(request, weights=_weights(step.weights, sources, subset))
+        replace(
+            request,
+            weights=_weights(step.weights, sources, subset),
+            like=step.like and sources.open(step.like),
+        )
         for request, step in zip(bare_requests(spec, format), spec.inputs.steps, strict=True)
     )
     return [replace(first, mask=_mask(spec.inputs.mask, sources, subset)), *later]

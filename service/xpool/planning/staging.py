@@ -52,7 +52,7 @@ class StagingPlanner:
         # What the kernel reads together is best stored together.
         pooled = [dim for dim, size in kernel.sizes.items() if kernel.strides.get(dim, 1) > 1]
         inner = replace(planner, chunks={}, long_chunks=pooled)
-        below = dict.fromkeys(_stageable(kernel))
+        below = dict.fromkeys(_stageable(expr, kernel))
         stored = {one: own for first in below for one, own in self._best(first, inner).items()}
         earlier = {one: own for one, own in stored.items() if one not in below}
         tiling = planner.tile(expr, earlier)
@@ -98,7 +98,8 @@ def _under_maps(expr: Expr) -> Expr:
     return _under_maps(expr.inputs[0]) if is_map else expr
 
 
-def _stageable(expr: Expr) -> Iterator[Expr]:
-    """The nearest ones among its inputs, and theirs."""
+def _stageable(expr: Expr, kernel: Expr) -> Iterator[Expr]:
+    """The nearest ones among its inputs and theirs, but for its own kernel."""
     for source in expr.inputs:
-        yield from [source] if source.may_be_staged else _stageable(source)
+        is_found = source.may_be_staged and source is not kernel
+        yield from [source] if is_found else _stageable(source, kernel)

@@ -13,6 +13,7 @@ import xarray as xr
 from xpool.errors import about
 from xpool.formats.writer import FileWriter, StoreWriter
 from xpool.graph.expr import Sizes
+from xpool.labels.bbox import find_raster
 from xpool.labels.dims import check_dims
 from xpool.operations import ResultLayout
 from xpool.operations.levels import Levels
@@ -115,8 +116,12 @@ def plan_tasks(
         source=source.encoding,
     )
     warnings = [*layouts[0].warnings, *writer.check(), *levels.warnings]
-    blocks = _by_dim("chunks", inputs.chunks, source)
-    chunks = _by_dim("target_chunks", inputs.target_chunks, source)
+    # With like, the result's rows and columns may have other names than the source's.
+    raster = layouts[0].raster or ()
+    is_renamed = not {*raster} <= {*source.dims}
+    names = dict(zip(find_raster(source) or (), raster, strict=False)) if is_renamed else {}
+    blocks = _by_dim("chunks", inputs.chunks, source, names)
+    chunks = _by_dim("target_chunks", inputs.target_chunks, source, names)
     planner = Planner.of(layouts[0], capacity, blocks, chunks)
     stages = defaultdict(list)
     for name in filter(writer.holds, layouts[0].computed):
@@ -139,9 +144,11 @@ def _sweeps(planner: Planner, levels: Levels, name: Hashable) -> Iterator[tuple[
         yield from enumerate(staging.sweeps(name, level, expr))
 
 
-def _by_dim(option: str, sizes: Mapping[str, int], dataset: xr.Dataset) -> Sizes:
-    check_dims(dataset, sizes, option)
-    return dict(sizes.items())
+def _by_dim(
+    option: str, sizes: Mapping[str, int], source: xr.Dataset, names: Mapping[Hashable, Hashable]
+) -> Sizes:
+    check_dims(source, sizes.keys() - names.values(), option)
+    return {names.get(dim, dim): size for dim, size in sizes.items()}
 
 
 def _run(

@@ -149,9 +149,17 @@ class JobSpec(StrictModel):
         if len(inputs.steps) > MOST_STEPS:
             raise _refusal("then", f"A job has at most {MOST_STEPS} steps. Make it several jobs.")
         for depth, step in enumerate(inputs.steps):
-            if depth and step.window is None:
+            if process != "pyramid" and not any(
+                (step.window, step.size, step.resolution, step.like)
+            ):
                 advice = OPTIONS["window"].describe()
-                raise _refusal(*_in_step(depth, "window", f"window is required. {advice}"))
+                raise _refusal(
+                    *_in_step(
+                        depth,
+                        "window",
+                        f"window is required, unless there is a grid. {advice}",
+                    )
+                )
         if inputs.format not in (None, *(formats := OPTIONS["format"].keywords(process))):
             raise _refusal(
                 "format",

@@ -19,6 +19,7 @@ from xpool.schema.option import Choice, Option, Section, choices_of
 from xpool_kernels.padding import Extreme, Mode, Same
 from xpool_kernels.pooling import EngineName
 from xpool_kernels.reductions import REDUCTIONS
+from xpool_kernels.spans import Overlap
 
 MOST_STEPS = 8
 WINDOWED, _FORWARD = ("pool", "backward"), ("pool", "pyramid")
@@ -67,6 +68,7 @@ Positive: TypeAlias = Annotated[StrictInt, Field(ge=1)]
 _Span: TypeAlias = Annotated[str, Field(pattern=r"^ *[0-9.]*[ -]*[A-Za-z][A-Za-z-]* *$")]
 _Width: TypeAlias = Annotated[StrictInt, Field(ge=0)]
 _Widths: TypeAlias = _Width | tuple[_Width, _Width] | Same
+_Align: TypeAlias = Literal["edge", "center", "source"]
 _Closed: TypeAlias = Literal["left", "right"]
 # A stray space after a suffix would change the format.
 Name: TypeAlias = Annotated[
@@ -122,7 +124,7 @@ class Step(OptionsModel):
     """How cells are combined. Default: auto, which is what suits each variable."""
     window: Annotated[
         _Along[Positive | _Span] | None,
-        Option(syntax.WINDOW, only=WINDOWED, required=True, initial="2"),
+        Option(syntax.WINDOW, only=WINDOWED, initial="2"),
     ] = None
     """Cells per window, all, or a period."""
     stride: Annotated[
@@ -167,6 +169,24 @@ class Step(OptionsModel):
         ),
     ] = "left"
     """The end of a period that belongs to it."""
+    size: Annotated[_Along[Positive] | None, Option(syntax.STEPS, only=WINDOWED)] = None
+    """So many cells in the result, in place of a window."""
+    resolution: Annotated[_Along[float] | None, Option(syntax.STEPS, only=WINDOWED)] = None
+    """The size of the result's cells, in the coordinates' units."""
+    like: Annotated[Location | None, Option(syntax.DATA, only=WINDOWED)] = None
+    """Data whose grid the result takes."""
+    align: Annotated[
+        _Align, Option(syntax.KEYWORD, Section.EDGES, only=WINDOWED, choices=choices_of(_Align))
+    ] = "edge"
+    """What lies on multiples of the resolution."""
+    overlap: Annotated[
+        Overlap, Option(syntax.KEYWORD, Section.EDGES, only=WINDOWED, choices=choices_of(Overlap))
+    ] = "fraction"
+    """How a cell on the edge of a grid's cell counts."""
+    min_coverage: Annotated[
+        float, Field(ge=0, le=1), Option(syntax.NUMBER, Section.VALUES, only=WINDOWED)
+    ] = 0
+    """The part of a window that valid cells must cover."""
     skipna: Annotated[StrictBool, Option(syntax.SWITCH, Section.VALUES)] = True
     """Leave missing cells out of their windows."""
     min_count: Annotated[Positive, Option(syntax.COUNT, Section.VALUES, "Fewest valid cells")] = 1

@@ -16,13 +16,12 @@ from xpool.labels.alignment import check_coordinates
 from xpool.labels.attributes import without
 from xpool.labels.bbox import find_inside, find_raster
 from xpool.labels.dims import axis_of, check_dims
-from xpool.labels.georeferencing import RasterAxes, moved, moved_east, unplaced
+from xpool.labels.georeferencing import Pixels, RasterAxes, moved, moved_east, unplaced
 from xpool.labels.matching import Choice, find_cells
 from xpool.labels.roles import find_bounds
 from xpool.labels.subset_attributes import of_bands, of_image, without_ranges
 from xpool_kernels import PoolingError
 from xpool_kernels.dtypes import Array
-from xpool_kernels.window import Axis
 
 
 @dataclass(frozen=True)
@@ -97,7 +96,7 @@ class Subset:
         raster = find_raster(self.source)
         if raster is None or self.cells.keys().isdisjoint(raster):
             return
-        y, x = (self._as_windows(dim) for dim in raster)
+        y, x = (self._pixels(dim) for dim in raster)
         east = sum(one[0] for n, one in self.shifts.items() if subset[n].dims == (raster.x,))
         owners: list[xr.Dataset | xr.Variable] = [subset, *subset.variables.values()]
         for owner in owners:
@@ -106,8 +105,8 @@ class Subset:
             else:
                 owner.attrs = unplaced(owner.attrs)
 
-    def _as_windows(self, dim: Hashable) -> Axis | None:
-        """Windows of one cell that lie where the kept cells do; None if these are uneven."""
+    def _pixels(self, dim: Hashable) -> Pixels | None:
+        """Pixels that are centred on the kept cells; None if these are uneven."""
         cells = self.cells.get(dim, Cells((range(self.source.sizes[dim]),)))
         first, step = cells.runs[0].start, cells.step
         for name, shifts in self.shifts.items():
@@ -115,7 +114,7 @@ class Subset:
                 degrees = _values(name, self.source.variables[name]).astype(float)
                 steps = np.diff(degrees[cells.indices] + shifts) / np.median(np.diff(degrees))
                 step = round(steps[0]) if np.allclose(steps, round(steps[0]), atol=0.01) else None
-        return Axis(first + (len(cells) - 1) * step + 1, 1, step, before=-first) if step else None
+        return Pixels(first + (1 - step) / 2, step, len(cells)) if step else None
 
 
 def find_subset(
