@@ -151,7 +151,7 @@ def test_weights_from_another_file():
         ("dims", ""),
         ("window", "time=1D,2"),
         ("window", "time="),
-        ("window", "2x"),
+        ("window", "2,,3"),
         ("stride", "time=1D"),
         ("bbox", "1,2,3"),
         ("bbox", "1,2,3,nan"),

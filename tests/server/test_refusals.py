@@ -25,7 +25,7 @@ JOB = {"source": "sst.nc", "window": 2}
         ({"window": 21}, 422, "No window fits along 'lat'"),
         ({"window": 0}, 422, "window cannot be 0"),
         ({"window": True}, 422, "window cannot be True"),
-        ({"window": [1, 2, 3]}, 422, "or a pair"),
+        ({"window": []}, 422, "a list with one for each"),
         ({"window": 10**30}, 422, "--max-window"),
         ({"reduction": "avg"}, 422, "mean, sum"),
         ({"padding_mode": "zero"}, 422, "clipped, constant"),
