@@ -55,7 +55,7 @@ def find_planes(
     if not (arrays := _arrays(dataset, data, count)):
         raise PoolingError(
             f"There is nothing to pool: no variable holds numbers along {count} dimensions. "
-            f"The variables are {listed(data)}. To pool along one, name it in window, as in time=2."
+            f"The variables are {listed(data)}. For fewer, name them in window, as in time=2."
         )
     are_unnamed = all(map(is_unnamed, arrays.values()))
     shared = None if given else _labelled_plane(dataset, [*arrays.values()], not are_unnamed)

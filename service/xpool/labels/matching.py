@@ -196,6 +196,6 @@ def _number(label: Label) -> float:
     """Whole numbers stay so, since a float cannot hold every one."""
     for kind in (int, float):
         with suppress(ValueError):
-            if abs(number := kind(str(label))) < 1e308:
+            if abs(number := kind(str(label).replace("\N{MINUS SIGN}", "-"))) < 1e308:
                 return number
     raise ValueError(f"{label!r} is no number")

@@ -3,8 +3,10 @@
 import operator
 import re
 from collections.abc import Hashable
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
+from math import isnan
 from typing import Any
 
 import numpy as np
@@ -51,15 +53,15 @@ def parse_mask(text: str) -> Mask:
     ('lsm<0.5', 'sea!=0')
     """
     name, *test = (one.strip() for one in re.split(f"({'|'.join(_COMPARISONS)})", text, maxsplit=1))
-    try:
-        if test:
-            return Mask(name, test[0], (int if test[1].lstrip("-").isdigit() else float)(test[1]))
-    except ValueError:
-        raise PoolingError(
-            f"mask must be a variable, or one comparison with a number such as 'lsm<0.5', "
-            f"not {text!r}."
-        ) from None
-    return Mask(name)
+    if not test:
+        return Mask(name)
+    typed = test[1].replace("\N{MINUS SIGN}", "-")
+    with suppress(ValueError):
+        if not isnan(number := (int if typed.lstrip("-").isdigit() else float)(typed)):
+            return Mask(name, test[0], number)
+    raise PoolingError(
+        f"mask must be a variable, or one comparison with a number such as 'lsm<0.5', not {text!r}."
+    )
 
 
 def find_masks(
@@ -70,7 +72,7 @@ def find_masks(
         return {}
     if mask.array is None and mask.name not in dataset.variables:
         raise PoolingError(
-            f"mask names {mask.name!r}, but there is no such variable. "
+            f"mask {mask} names no variable of the source. "
             f"Use one of {listed(dataset.variables)}, or name the mask's own file."
         )
     array = dataset[mask.name] if mask.array is None else mask.array

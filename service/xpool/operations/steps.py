@@ -1,6 +1,7 @@
 """Several poolings in a row, as one result. Each reads the one before as a lazy dataset."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 
 import xarray as xr
@@ -10,20 +11,36 @@ from xpool.operations.backward import backward
 from xpool.operations.forward import forward
 from xpool.operations.layout import ResultLayout
 from xpool.operations.request import Request
+from xpool_kernels import PoolingError
 
 
 def chained(source: xr.Dataset, grad: xr.Dataset | None, steps: Sequence[Request]) -> ResultLayout:
     """The last step's result, or with ``grad`` the gradient through them all."""
-    first, *rest = steps
-    if not rest:
-        return forward(source, first) if grad is None else backward(source, grad, first)
-    # Only the job's own result must fit the target's format.
-    between = forward(source, replace(first, format=None))
-    later = [replace(one, format=first.format if grad is None else None) for one in rest]
-    result = chained(_as_source(between), grad, later)
+    sources, warnings = [source], []
+    for number, step in enumerate(steps[:-1]):
+        with _in_step(number):
+            # Only the job's own result must fit the target's format.
+            between = forward(sources[-1], replace(step, format=None))
+        sources.append(_as_source(between))
+        warnings += between.warnings
     if grad is None:
-        return replace(result, warnings=[*dict.fromkeys([*between.warnings, *result.warnings])])
-    return backward(source, _as_source(result), first)
+        with _in_step(len(steps) - 1):
+            result = forward(sources[-1], steps[-1])
+        return replace(result, warnings=[*dict.fromkeys([*warnings, *result.warnings])])
+    for number in reversed(range(1, len(steps))):
+        with _in_step(number):
+            grad = _as_source(backward(sources[number], grad, replace(steps[number], format=None)))
+    return backward(source, grad, steps[0])
+
+
+@contextmanager
+def _in_step(number: int) -> Iterator[None]:
+    try:
+        yield
+    except PoolingError as error:
+        if not number:
+            raise
+        raise type(error)(f"In step {number + 1}: {error}") from error
 
 
 def _as_source(layout: ResultLayout) -> xr.Dataset:
