@@ -16,7 +16,8 @@ from xpool_kernels import PoolingError
 
 def chained(source: xr.Dataset, grad: xr.Dataset | None, steps: Sequence[Request]) -> ResultLayout:
     """The last step's result, or with ``grad`` the gradient through them all."""
-    sources, warnings = [source], []
+    sources = [source]
+    warnings: list[str] = []
     for number, step in enumerate(steps[:-1]):
         with _in_step(number):
             # Only the job's own result must fit the target's format.
