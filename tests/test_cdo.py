@@ -11,6 +11,7 @@ import pytest
 import xarray as xr
 from typer.testing import CliRunner
 
+from tests.labels.maps import globe, pool
 from tests.samples import ocean
 from xpool.cli import _app
 
@@ -18,7 +19,7 @@ PAGE = (Path(__file__).parents[1] / "docs/recipes.md").read_text()
 ROWS = re.findall(r"^\| `(cdo (\w+).*?)` \| `xpool (.*?)` \|$", PAGE, re.MULTILINE)
 RECIPES = {name: (theirs, ours) for theirs, name, ours in ROWS}
 PERIODS = ("daymean", "monmean", "yearmean")
-OTHERS = ("timmean", "runmean", "fldmean", "zonmean", "sellonlatbox")
+OTHERS = ("timmean", "runmean", "fldmean", "zonmean", "sellonlatbox", "remapcon")
 
 pytestmark = pytest.mark.skipif(
     not shutil.which("cdo") and not os.environ.get("XPOOL_TEST_CDO"),
@@ -29,6 +30,7 @@ pytestmark = pytest.mark.skipif(
 @pytest.fixture(autouse=True)
 def folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+    globe(np.arange(90.0, -91, -7.5), np.arange(-180.0, 180, 12)).to_netcdf("grid.nc")
 
 
 def write_source(calendar="standard", hours=7):
@@ -87,6 +89,19 @@ def test_another_calendar(recipe):
 def test_real_file(recipe, test_data):
     Path("in.nc").symlink_to(test_data / "data/tos_O1_2001-2002.nc")
     assert_agree(recipe, "tos")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("grid", ["t21grid", "r72x37", "global_4"])
+def test_remapcon_to_a_resolution(grid):
+    subprocess.run(f"cdo -f nc -b F64 topo,{grid} in.nc".split(), check=True, capture_output=True)
+    subprocess.run("cdo -s remapcon,global_7.5 in.nc cdo.nc".split(), check=True)
+    theirs, ours = (
+        xr.load_dataset("cdo.nc"),
+        pool(xr.load_dataset("in.nc"), resolution=7.5, weights="area"),
+    )
+    ours = ours.assign_coords(lon=(ours.lon + 180) % 360 - 180).reindex_like(theirs)
+    np.testing.assert_allclose(ours.topo, theirs.topo, atol=1e-6)
 
 
 @pytest.mark.slow

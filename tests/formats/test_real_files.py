@@ -6,6 +6,8 @@ import rasterio
 from numpy.testing import assert_allclose, assert_array_equal
 
 from tests.formats.helpers import load, run
+from tests.labels.maps import globe
+from xpool_kernels import PoolingError
 
 FILES = {
     "reduced.nc": ("sst", (1, 1, 45, 90)),
@@ -161,3 +163,49 @@ def test_sums_over_six_hours(job):
     rain = result[FILES["test_stageiv_xyt.nc"][0]]
     assert (rain.shape, result.time[0]) == ((4, 118, 87), np.datetime64("2018-09-13T18"))
     assert_allclose([rain.astype(float).mean(), rain.max()], [23.8223008, 374.51998], 1e-6)
+
+
+def test_sea_temperature_at_a_resolution(job):
+    sst = load(job("reduced.nc", variables="sst", window=None, resolution=5, weights="area")).sst
+    assert (sst.shape[-2:], sst.lat[0], sst.lon[0]) == ((36, 72), -87.5, 2.5)
+    assert missing_and_mean(sst) == (524, 12.7600931)
+
+
+def test_sea_temperature_like_another_grid(job, tmp_path):
+    globe(np.arange(90, -91, -5), np.arange(-180, 180, 5)).to_netcdf(like := tmp_path / "like.nc")
+    inputs = {"variables": "sst", "window": None, "like": like, "weights": "area"}
+    sst = load(job("reduced.nc", **inputs)).sst.values.squeeze()
+    assert (sst.shape, np.isnan(sst).sum()) == ((37, 72), 509)
+    assert_allclose(sst[[0, 10, 18], [0, 24, 0]], [-1.7182791, 15.8940890, 28.5542733], 1e-6)
+    assert load(job("reduced.nc", "most.nc", min_coverage=0.6, **inputs)).sst.isnull().sum() == 787
+
+
+def test_landsat_sums_at_a_resolution(job):
+    target = job("RGB.byte.tif", "out.tif", window=None, resolution=5000, reduction="sum")
+    with rasterio.open(target) as raster:
+        assert raster.transform[:6] == (5000, 0, 100_000, 0, -5000, 2_830_000)
+        band = raster.read(1, masked=True)
+    assert (band.shape, band.mask.sum()) == ((44, 48), 640)
+    assert_allclose(band.sum(dtype=float), 17008452, 1e-7)
+
+
+@pytest.mark.parametrize(
+    ("name", "words"),
+    [
+        ("geomatrix.tif", "rotated raster"),
+        ("test_stageiv_xyt.nc", "curvilinear"),
+        ("wrf_ci_test_file.nc", "curvilinear"),
+        ("RGB.byte.tif", "1.5 is taken in metres"),
+    ],
+)
+def test_no_grid_of_one_and_a_half_degrees(job, name, words):
+    with pytest.raises(PoolingError, match=words):
+        job(name, window=None, resolution=1.5)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", FILES)
+def test_every_file_runs_with_just_a_size(job, name):
+    result = load(job(name, "out.nc", window=None, size=3))
+    if FILES[name]:
+        assert result[FILES[name][0]].shape[-2:] == (3, 3)

@@ -12,8 +12,9 @@ from xpool.graph.expr import Expr, Footprint, Region, as_slices
 from xpool.labels.centres import short_way
 from xpool.labels.decoding import as_floats
 from xpool.labels.dims import PooledDims
+from xpool.labels.edges import angle_of, midway
 from xpool.labels.positions import unit_vectors
-from xpool.labels.roles import Angle, angle, find_bounds
+from xpool.labels.roles import Angle, find_bounds
 from xpool_kernels import PoolingError
 from xpool_kernels.dtypes import FLOAT64, Array
 
@@ -39,9 +40,9 @@ class GridAreas(Expr):
             for one, dim in zip(cells, self.dims, strict=True)
         )
         if latitudes.ndim == 1:
-            latitudes = _pairs(_edges(latitudes))
+            latitudes = _pairs(midway(latitudes))
         if longitudes.ndim == 1:
-            longitudes = _pairs(_edges(np.unwrap(longitudes, period=360)))
+            longitudes = _pairs(midway(np.unwrap(longitudes, period=360)))
         heights = abs(np.diff(np.sin(np.radians(latitudes.clip(-90, 90))))[:, 0])
         widths = np.diff(longitudes)[:, 0]
         widths = np.radians(abs(short_way(widths) if len(widths) > 1 else widths))
@@ -61,7 +62,7 @@ class CurvedAreas(Expr):
         latitude, longitude = (one.transpose(*self.dims, ...).data for one in cells)
         points = unit_vectors(latitude, longitude)
         if latitude.ndim == len(self.dims):
-            edges = _edges(_edges(points, -3), -2)
+            edges = midway(midway(points, -3), -2)
             edges /= np.sqrt(_dot(edges, edges))[..., None]
             near, far = slice(None, -1), slice(1, None)
             order = [(near, near), (near, far), (far, far), (far, near)]
@@ -117,7 +118,7 @@ def _find(dataset: xr.Dataset, kind: Angle, dims: PooledDims) -> Hashable:
     found = [
         name
         for name, variable in dataset.variables.items()
-        if angle(name, variable) == kind and name not in bounds
+        if angle_of(dataset, name) == kind and name not in bounds
         if len(set(dims) & set(variable.dims)) == min(variable.ndim, 2) > 0
     ]
     if not found:
@@ -130,14 +131,6 @@ def _no_grid(reason: str) -> PoolingError:
     return PoolingError(
         f"Cell areas cannot be worked out: {reason}. Give the weights as a variable instead."
     )
-
-
-def _edges(centres: Array, axis: int = 0) -> Array:
-    centres = np.moveaxis(centres, axis, 0)
-    first, last = 2 * centres[:1] - centres[1:2], 2 * centres[-1:] - centres[-2:-1]
-    extended = np.concatenate([first, centres, last])
-    edges: Array = (extended[:-1] + extended[1:]) / 2
-    return np.moveaxis(edges, 0, axis)
 
 
 def _pairs(edges: Array) -> Array:

@@ -4,6 +4,7 @@ import json
 import re
 from collections.abc import Callable, Collection, Hashable, Mapping
 from copy import deepcopy
+from math import isclose
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -77,8 +78,8 @@ def growth(name: Hashable, raster: RasterAxes) -> float | None:
         if found := re.fullmatch(names, str(name).lower()):
             axis = raster.x if (found["axis"] or found["other"]) in ("x", "lon") else raster.y
             return float(abs(axis.step) ** power)
-    is_square = raster.y.step == raster.x.step
-    return raster.x.step if is_square and _SQUARE_CELL.fullmatch(str(name).lower()) else None
+    is_square = isclose(abs(raster.y.step), abs(raster.x.step))
+    return abs(raster.x.step) if is_square and _SQUARE_CELL.fullmatch(str(name).lower()) else None
 
 
 def moved(attrs: Mapping[Any, Any], raster: RasterAxes) -> dict[Any, Any]:
@@ -110,7 +111,11 @@ def moved_east(attrs: dict[Any, Any], degrees: float) -> dict[Any, Any]:
 
 def unplaced(attrs: Mapping[Any, Any]) -> dict[Any, Any]:
     """For pixels that are no longer evenly spaced, which no transform describes."""
-    return {key: value for key, value in attrs.items() if key not in _MOVES}
+    return {key: one for key, one in attrs.items() if key not in _MOVES and not is_cell_size(key)}
+
+
+def is_cell_size(name: Hashable) -> bool:
+    return growth(name, RasterAxes(Pixels(0, 1, 1), Pixels(0, 1, 1))) is not None
 
 
 def stated_transform(dataset: xr.Dataset) -> list[float] | None:

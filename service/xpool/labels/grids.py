@@ -1,28 +1,33 @@
 """Grid windows along one dimension, with the labels of the result."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from math import prod
 from typing import Any
 
 import numpy as np
 import xarray as xr
 
-from xpool.labels.attributes import still_true
+from xpool.labels.attributes import still_true, without
 from xpool.labels.bbox import BBox, Inside, add_axis
 from xpool.labels.dims import axis_of
-from xpool.labels.edges import Edges, Spacing, coordinate_along, find_edges
-from xpool.labels.georeferencing import Pixels, metres_per_unit, stated_transform
+from xpool.labels.edges import Edges, coordinate_along, find_edges
+from xpool.labels.georeferencing import Pixels, stated_transform
 from xpool.labels.placed import Placed, with_bounds
 from xpool.labels.roles import angle, find_bounds, text
-from xpool.labels.targets import Target, by_resolution, by_size, cells_at, cells_under
+from xpool.labels.targets import by_resolution, by_size, cells_at, cells_under, part, scaled
+from xpool.labels.timeline import time_name
 from xpool_kernels import PoolingError, checks
+from xpool_kernels.dtypes import Array
 from xpool_kernels.geometry import checked_size
 from xpool_kernels.spans import split_evenly
 
-# A grid that is finer than this is more likely in the wrong units.
+# A grid that is finer or coarser than this is more likely in the wrong units.
 _MOST_GROWTH, _MODEST_GRID = 100, 2**22
+_MOST_WIDTHS, _MANY_DEGREES = 10, 20
 _NO_REPROJECTION = "Use size or window, or reproject it with gdalwarp, CDO or xESMF."
+_UNITS = {"m": "metres", "metre": "metres", "meter": "metres", "km": "kilometres"}
 
 
 def of_size(dataset: xr.Dataset, dim: Hashable, size: Any, overlap: str) -> Placed:
@@ -31,33 +36,41 @@ def of_size(dataset: xr.Dataset, dim: Hashable, size: Any, overlap: str) -> Plac
     axis, pixels = split_evenly(cells, count, overlap), Pixels(0, cells / count, count)
     # Labels that have no edges are interpolated, as for counted windows.
     with suppress(PoolingError):
-        source = _edges(dataset, dim, "size", "the source")
+        source = edges_along(dataset, dim, "size", "the source")
         target = by_size(source, count)
         if source.angle == "latitude" and overlap == "fraction":
             axis = cells_under(source, target, overlap)
-        return Placed(axis, _labels(dataset, source, target), pixels=pixels)
+        return Placed(axis, _labels(dataset, target), pixels=pixels)
     return Placed(axis, {}, pixels=pixels)
 
 
 def of_resolution(
     dataset: xr.Dataset,
-    resolutions: dict[Hashable, Any],
+    resolutions: Mapping[Hashable, Any],
     align: str,
     overlap: str,
     bbox: Sequence[float] | None,
 ) -> dict[Hashable, Placed]:
-    sources = {dim: _edges(dataset, dim, "resolution", "the source") for dim in resolutions}
-    grids = {dim: cells_at(sources[dim], _positive(one), align) for dim, one in resolutions.items()}
-    _check_units(dataset, sources, grids, is_cut=bbox is not None)
-    found = {}
-    for dim, source in sources.items():
-        target = by_resolution(source, *grids[dim])
-        target = target.part(*_inside(dataset, source, target, bbox)) if bbox else target
-        labels = _labels(dataset, source, target)
-        found[dim] = Placed(
-            cells_under(source, target, overlap), labels, pixels=_pixels(source, target)
-        )
-    return found
+    sources = {dim: edges_along(dataset, dim, "resolution", "the source") for dim in resolutions}
+    steps = {dim: _positive(one) for dim, one in resolutions.items()}
+    grids = {dim: cells_at(sources[dim], step, align) for dim, step in steps.items()}
+    counts = [count for _, count in grids.values()]
+    # A box may leave little of a fine grid, so that is checked once it is cut.
+    if not bbox or max(counts) > _MODEST_GRID or _is_too_coarse(sources, steps):
+        _check_units(dataset, sources, steps, counts)
+    targets = {dim: by_resolution(sources[dim], *grid) for dim, grid in grids.items()}
+    if bbox:
+        flat = [dim for dim in targets if axis_of(dataset, dim)]
+        if len(flat) < 2:
+            raise PoolingError(
+                "bbox picks the cells of a grid's rows and columns. Give resolution for both."
+            )
+        targets |= {dim: part(targets[dim], *_inside(dataset, targets[dim], bbox)) for dim in flat}
+        _check_units(dataset, sources, steps, [len(one.centres) for one in targets.values()])
+    return {
+        dim: _placed(sources[dim], target, overlap, _labels(dataset, target))
+        for dim, target in targets.items()
+    }
 
 
 def of_other(
@@ -65,131 +78,163 @@ def of_other(
     dim: Hashable,
     other: xr.Dataset,
     other_dim: Hashable,
+    unit: float,
     overlap: str,
     bbox: Sequence[float] | None,
 ) -> Placed:
-    """The other's own labels, under this dataset's names."""
-    source, theirs = (
-        _edges(dataset, dim, "like", "the source"),
-        _edges(other, other_dim, "like", "like"),
-    )
-    metres = metres_per_unit(other, other_dim) or 1, metres_per_unit(dataset, dim) or 1
-    unit = 1 if source.angle else metres[0] / metres[1]
-    spacing = theirs.spacing and Spacing(*(unit * one for one in theirs.spacing))
-    target = Target.between(
-        unit * theirs.edges, unit * theirs.centres, spacing, unit * theirs.rounding
-    )
-    coordinate, bounds = other.variables[theirs.name], find_bounds(other).get(theirs.name)
-    labels = {source.name: coordinate}
-    if bounds is not None:
-        labels[bounds] = other.variables[bounds].transpose(other_dim, ...)
+    """The other's own labels, under this dataset's names. ``unit`` is its unit in this one's."""
+    source = edges_along(dataset, dim, "like", "the source")
+    theirs = edges_along(other, other_dim, "like", "like")
+    target = replace(scaled(theirs, unit), name=source.name, angle=source.angle)
+    indices, shifts = np.arange(len(theirs.centres)), np.zeros(len(theirs.centres))
     if bbox:
-        indices, shifts = _inside(dataset, source, target, bbox)
-        target = target.part(indices, shifts)
-        labels = {name: one[indices] for name, one in labels.items()}
-        if shifts[indices].any():
-            labels = _labels(dataset, source, target, coordinate)
-    axis = cells_under(source, target, overlap)
-    if not axis.cells_present(np.arange(axis.count)).any():
+        indices, shifts = _inside(dataset, target, bbox)
+        target = part(target, indices, shifts)
+    labels = _labels_of_other(dataset, source.name, other, theirs, indices, shifts)
+    if other_dim != theirs.name and other_dim in other.indexes and dim in dataset.indexes:
+        labels[dim] = xr.Variable([dim], other[other_dim].values[indices], other[other_dim].attrs)
+    placed = _placed(source, target, overlap, labels)
+    if not cells_under(source, target, "touch").cells_present(np.arange(len(indices))).any():
         raise PoolingError(
             f"The grid of like lies beside the source: its {str(theirs.name)!r} {_extent(theirs)}, "
             f"and the source's {_extent(source)}. Check that they have one CRS and the same units."
         )
-    renamed = {name: _along(dim, one.load()) for name, one in labels.items()}
-    return Placed(axis, renamed, pixels=_pixels(source, target))
+    return replace(placed, spacing=(part(theirs, indices, shifts) if bbox else theirs).spacing)
 
 
-def _along(dim: Hashable, label: xr.Variable) -> xr.Variable:
-    kept = {key: label.encoding[key] for key in {"bounds"} & {*label.encoding}}
-    return xr.Variable((dim, *label.dims[1:]), label.to_numpy(), label.attrs, kept)
+def _labels_of_other(
+    dataset: xr.Dataset,
+    name: Hashable,
+    other: xr.Dataset,
+    theirs: Edges,
+    indices: Array,
+    shifts: Array,
+) -> dict[Hashable, xr.Variable]:
+    """As they are stored, unless a box turns them round the circle."""
+    ours, coordinate = dataset.variables[name], other.variables[theirs.name]
+    cut, is_turned = part(theirs, indices, shifts), shifts[indices].any()
+    is_whole = len(indices) == coordinate.size and not is_turned
+    attrs = coordinate.attrs if is_whole else without(coordinate.attrs, "actual_range")
+    attrs = still_true(attrs) if is_turned else attrs
+    # Bare numbers are in the source's units, unless they come with a CRS.
+    if "units" not in attrs and (theirs.angle or not stated_transform(other)):
+        attrs = still_true(ours.attrs) | attrs
+    values = cut.centres if is_turned else coordinate.to_numpy()[indices]
+    label = xr.Variable(ours.dims, values, without(attrs, "bounds"))
+    bounds = find_bounds(other).get(theirs.name)
+    if bounds is None or other.variables[bounds].size != 2 * coordinate.size:
+        return {name: label}
+    stored = other.variables[bounds].transpose(*coordinate.dims, ...)
+    ends = _pairs(cut) if is_turned else stored.to_numpy()[indices]
+    labels = with_bounds(dataset, name, label, ends, (bounds, stored.dims[1]))
+    labels[label.attrs["bounds"]].attrs = {} if is_turned else stored.attrs
+    return labels
 
 
-def _edges(dataset: xr.Dataset, dim: Hashable, option: str, whose: str) -> Edges:
-    name = coordinate_along(dataset, dim)
-    curved = [
-        one for one in dataset.variables.items() if dim in one[1].dims[-2:] and one[1].ndim > 1
-    ]
-    curved = [one for one in curved if angle(*one) and one[0] not in find_bounds(dataset).values()]
-    # Beside 2-D angles, a coordinate without units only numbers the cells.
-    if curved and (name is None or text(dataset.variables[name].attrs, "units") in ("", "1")):
-        raise PoolingError(
-            f"{option} needs 1-D coordinates, and the grid of {whose} is curvilinear. "
-            + _NO_REPROJECTION
-        )
+def edges_along(dataset: xr.Dataset, dim: Hashable, option: str, whose: str) -> Edges:
+    name, bounds = coordinate_along(dataset, dim), find_bounds(dataset).values()
+    is_under_angles = any(
+        one.ndim > 1 and dim in one.dims[-2:] and angle(other, one) and other not in bounds
+        for other, one in dataset.variables.items()
+    )
+    terms, needs = stated_transform(dataset), f"{option} needs 1-D coordinates, and"
+    if terms and (terms[1] or terms[3]) and axis_of(dataset, dim):
+        raise PoolingError(f"{needs} {whose} is a rotated raster. {_NO_REPROJECTION}")
+    if is_under_angles and (name is None or _only_numbers_cells(name, dataset.variables[name])):
+        raise PoolingError(f"{needs} the grid of {whose} is curvilinear. {_NO_REPROJECTION}")
     if name is None:
-        is_rotated = (terms := stated_transform(dataset)) and (terms[1] or terms[3])
-        cause = "lies on a rotated raster" if is_rotated else "has no coordinate of numbers"
-        raise PoolingError(
-            f"{option} needs 1-D coordinates, and {str(dim)!r} of {whose} {cause}. "
-            + _NO_REPROJECTION
-        )
+        advice = "a period, as in window time=1D" if time_name(dataset, dim) else "size or window"
+        raise PoolingError(f"{needs} {str(dim)!r} of {whose} has none in numbers. Use {advice}.")
     return find_edges(dataset, name, whose)
+
+
+def _only_numbers_cells(name: Hashable, variable: xr.Variable) -> bool:
+    is_projected = "projection" in text(variable.attrs, "standard_name")
+    return text(variable.attrs, "units") in ("", "1") and not (
+        is_projected or angle(name, variable)
+    )
 
 
 def _positive(resolution: Any) -> float:
     number = None if isinstance(resolution, bool) else checks.number("resolution", resolution)
-    if not isinstance(number, int | float) or not 1e-300 < number < 1e300:
+    if not isinstance(number, int | float) or not 1e-100 < number < 1e100:
         raise PoolingError(f"resolution must be a number above 0, not {resolution!r}.")
     return float(number)
 
 
+def _is_too_coarse(sources: Mapping[Hashable, Edges], steps: Mapping[Hashable, float]) -> bool:
+    widths = min(steps[dim] / source.length for dim, source in sources.items())
+    return widths > _MOST_WIDTHS or any(
+        steps[dim] > (180 if source.angle == "latitude" else 360)
+        or (steps[dim] >= _MANY_DEGREES and widths > 1)
+        for dim, source in sources.items()
+        if source.angle
+    )
+
+
 def _check_units(
     dataset: xr.Dataset,
-    sources: dict[Hashable, Edges],
-    grids: dict[Hashable, tuple[Spacing, int]],
-    *,
-    is_cut: bool,
+    sources: Mapping[Hashable, Edges],
+    steps: Mapping[Hashable, float],
+    counts: Sequence[int],
 ) -> None:
-    counts, cells = (
-        [count for _, count in grids.values()],
-        [len(s.centres) for s in sources.values()],
-    )
-    widths = [abs(grids[dim][0].step) / np.ptp(one.edges) for dim, one in sources.items()]
+    cells = [len(source.centres) for source in sources.values()]
     is_fine = prod(counts) > max(_MOST_GROWTH * prod(cells), _MODEST_GRID)
-    # A box may leave little of a fine grid.
-    is_fine = max(counts) > _MODEST_GRID + max(cells) or (is_fine and not is_cut)
-    if is_fine or min(widths) > 2:
-        dim, source = next(reversed(sources.items()))
-        units = text(dataset.variables[source.name].attrs, "units")
-        units = "degrees" if source.angle else units or "the coordinates' own units"
+    if is_fine or max(counts) > _MODEST_GRID + max(cells) or _is_too_coarse(sources, steps):
+        worst = max(sources, key=lambda d: abs(np.log(steps[d] / sources[d].narrowest)))
+        source, units = sources[worst], _units(dataset, sources[worst])
         raise PoolingError(
-            f"resolution {abs(grids[dim][0].step):g} is in {units}, and would turn "
-            f"{'x'.join(map(str, cells))} cells of about {np.ptp(source.edges) / cells[-1]:.6g} "
-            "into "
-            f"{'x'.join(f'{one:,}' for one in counts)}. Give it in {units}"
-            + ("." if is_fine else ", or use window 'all' for one cell.")
+            f"resolution {steps[worst]:g} is taken in {units}, and would turn {_shape(cells)} "
+            f"cells, each about {source.length / len(source.centres):.4g} wide, into "
+            f"{_shape(counts)}. Give it in {units}"
+            + (", or use window 'all' for one cell." if _is_too_coarse(sources, steps) else ".")
         )
 
 
-def _inside(
-    dataset: xr.Dataset, source: Edges, target: Target, bbox: Sequence[float]
-) -> tuple[Any, Any]:
+def _units(dataset: xr.Dataset, source: Edges) -> str:
+    units = str(dataset.variables[source.name].attrs.get("units", ""))
+    systems = "".join(text(one.attrs, "crs_wkt") for one in dataset.variables.values())
+    units = units or ("m" if '"metre",1' in systems else "the coordinates' units")
+    return "degrees" if source.angle else _UNITS.get(units, units)
+
+
+def _shape(counts: Sequence[int]) -> str:
+    return " x ".join(f"{one:,}" if one < 10**15 else f"{one:.1e}" for one in counts)
+
+
+def _inside(dataset: xr.Dataset, target: Edges, bbox: Sequence[float]) -> tuple[Array, Array]:
     """The target's cells in the box, and the degrees to add to each of them all."""
-    variable, inside = dataset.variables[source.name], Inside({}, {})
-    (dim,) = variable.dims
-    centres = xr.Variable([dim], target.centres, still_true(variable.attrs))
-    add_axis(inside, source.name, centres, BBox.checked(bbox), is_x=axis_of(dataset, dim) != "Y")
-    return inside.cells[dim].indices, inside.shifts.get(source.name, 0 * target.centres)
+    (dim,), inside = dataset.variables[target.name].dims, Inside({}, {})
+    attrs = {"units": "degrees_east"} if target.angle == "longitude" else {}
+    centres, box = xr.Variable([dim], target.centres, attrs), BBox.checked(bbox)
+    slack = np.array([-1, -1, 1, 1]) * target.rounding
+    box = BBox(*(box + slack)) if target.rounding > 1e-9 * target.length else box
+    add_axis(inside, target.name, centres, box, is_x=axis_of(dataset, dim) != "Y")
+    return inside.cells[dim].indices, inside.shifts.get(target.name, 0 * target.centres)
 
 
-def _labels(
-    dataset: xr.Dataset, source: Edges, target: Target, like: xr.Variable | None = None
-) -> dict[Hashable, xr.Variable]:
-    variable = dataset.variables[source.name]
-    attrs = still_true((variable if like is None else like).attrs)
-    ends = np.stack([target.starts, target.stops], 1)
-    return with_bounds(
-        dataset, source.name, xr.Variable(variable.dims, target.centres, attrs), ends
-    )
+def _labels(dataset: xr.Dataset, target: Edges) -> dict[Hashable, xr.Variable]:
+    variable = dataset.variables[target.name]
+    centres = xr.Variable(variable.dims, target.centres, still_true(variable.attrs))
+    return with_bounds(dataset, target.name, centres, _pairs(target))
 
 
-def _pixels(source: Edges, target: Target) -> Pixels | None:
-    if source.spacing is None or target.spacing is None:
-        return None
-    (edge, step), count = source.spacing, len(target.centres)
-    origin = (target.spacing.edge - edge) / step
-    return Pixels(origin, target.spacing.step / step, count, exact=target.spacing)
+def _pairs(target: Edges) -> Array:
+    # A box across the seam makes descending longitudes rise.
+    is_reversed = (target.centres[-1] - target.centres[0]) * target.sign < 0
+    return np.stack([target.starts, target.stops][:: -1 if is_reversed else 1], 1)
+
+
+def _placed(
+    source: Edges, target: Edges, overlap: str, labels: Mapping[Hashable, xr.Variable]
+) -> Placed:
+    pixels = None
+    if source.spacing and target.spacing:
+        edge, step = source.spacing
+        origin, count = (target.spacing.edge - edge) / step, len(target.centres)
+        pixels = Pixels(origin, target.spacing.step / step, count, exact=target.spacing)
+    return Placed(cells_under(source, target, overlap), labels, pixels=pixels)
 
 
 def _extent(edges: Edges) -> str:
-    return f"runs from {edges.edges[0]:.8g} to {edges.edges[-1]:.8g}"
+    return f"runs from {edges.starts[0]:.8g} to {edges.stops[-1]:.8g}"

@@ -9,6 +9,8 @@ import numpy as np
 from xpool.graph.expr import Expr, Footprint, Region
 from xpool.labels.centres import Axes, pooled_layout
 from xpool_kernels.dtypes import FLOAT64, Array, mean_type
+from xpool_kernels.padding import CLIPPED
+from xpool_kernels.spans import Spans
 from xpool_kernels.window import Axis
 
 
@@ -27,8 +29,12 @@ class _CellSizes(Expr):
         sizes = cells[0].data.astype(FLOAT64)
         for dim, axis in self.axes.items():
             taps = _cells(axis, region[dim])
-            sizes = sum(sizes.take(tap - taps.min(), self.dims.index(dim)) for tap in taps)
-            sizes = sizes / axis.window
+            place = self.dims.index(dim)
+            shares = _shares(axis, region[dim]).reshape(
+                *taps.shape, *[1] * (sizes.ndim - place - 1)
+            )
+            parts = zip(taps - taps.min(), shares, strict=True)
+            sizes = sum(sizes.take(tap, place) * share for tap, share in parts) / shares.sum(0)
         return np.asarray(sizes * self.growth, self.dtype)
 
 
@@ -44,4 +50,16 @@ def cell_sizes(source: Expr, axes: Axes, growth: float) -> Expr:
 def _cells(axis: Axis, windows: range) -> Array:
     """For each tap, its cell in each window."""
     starts, _ = axis.ends(windows)
+    if isinstance(axis, Spans):
+        cells = axis.cells[windows.start : windows.stop].T
+        return np.where(cells == CLIPPED, starts, cells)
     return (starts + np.arange(axis.window)[:, None] * axis.dilation).clip(0, axis.size - 1)
+
+
+def _shares(axis: Axis, windows: range) -> Array:
+    """Likewise. A window beside the source takes the nearest cell."""
+    if not isinstance(axis, Spans):
+        return np.ones((axis.window, len(windows)))
+    shares = axis.cells != CLIPPED if axis.shares is None else axis.shares
+    shares = shares[windows.start : windows.stop].T
+    return np.where(shares.any(0), shares, 1.0)

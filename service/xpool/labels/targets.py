@@ -1,127 +1,150 @@
 """The cells of a target grid along one axis, and the source's cells under each."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from math import ceil, floor
-from typing import Self
 
 import numpy as np
 
-from xpool.labels.edges import Edges, Spacing
+from xpool.labels.edges import SLIVER, Edges, Spacing
 from xpool_kernels.dtypes import Array
 from xpool_kernels.spans import Spans, even_edges, spans
 
 # Multiples of 0.1 should be those that people write.
 _DECIMALS = 10
+# Of a cell: more than the rounding of a position along an axis.
+_NUDGE = 1e-7
 
 
-@dataclass(frozen=True)
-class Target:
-    """Cells in the units of the source's coordinate."""
-
-    centres: Array
-    starts: Array
-    stops: Array
-    spacing: Spacing | None
-    rounding: float = 0
-
-    @classmethod
-    def between(
-        cls, edges: Array, centres: Array, spacing: Spacing | None, rounding: float = 0
-    ) -> Self:
-        return cls(centres, edges[:-1], edges[1:], spacing, rounding)
-
-    def part(self, indices: Array, shifts: Array) -> Self:
-        """Some of them, each moved by so much."""
-        centres, starts, stops = (
-            (one + shifts)[indices] for one in (self.centres, self.starts, self.stops)
-        )
-        spacing = None
-        if self.spacing and np.allclose(np.diff(centres), self.spacing.step, rtol=1e-3, atol=0):
-            edge = self.spacing.edge + self.spacing.step * indices[0] + shifts[indices[0]]
-            spacing = self.spacing._replace(edge=round(float(edge), _DECIMALS))
-        return replace(self, centres=centres, starts=starts, stops=stops, spacing=spacing)
+def part(target: Edges, indices: Array, shifts: Array) -> Edges:
+    """Some of its cells, each moved by so much."""
+    centres, starts, stops = (
+        (one + shifts)[indices] for one in (target.centres, target.starts, target.stops)
+    )
+    spacing = None
+    if target.spacing and np.allclose(np.diff(centres), target.spacing.step, rtol=SLIVER, atol=0):
+        edge = _tidied(target.spacing.at(indices[:1]) + shifts[indices[0]])
+        spacing = target.spacing._replace(edge=float(edge[0]))
+    return replace(target, centres=centres, starts=starts, stops=stops, spacing=spacing)
 
 
-def by_size(source: Edges, count: int) -> Target:
+def scaled(target: Edges, unit: float) -> Edges:
+    """In other units."""
+    lengths = {key: unit * getattr(target, key) for key in ("centres", "starts", "stops")}
+    spacing = target.spacing and Spacing(*(unit * one for one in target.spacing))
+    return replace(target, **lengths, spacing=spacing, rounding=unit * target.rounding)
+
+
+def by_size(source: Edges, count: int) -> Edges:
     """Windows that have equally many cells."""
-    size, spacing = len(source.centres), source.spacing
+    size, widths = len(source.centres), source.stops - source.starts
+    if spacing := source.spacing:
+        own = _even(source, spacing, size)
+        even = _even(source, Spacing(spacing.edge, spacing.step * size / count), count)
+        errors = abs(np.r_[own.starts - source.starts, own.stops - source.stops])
+        # A pole cuts the outer cell short. The grid stays even, unless a window lies beyond it.
+        if errors.max() <= source.rounding and even.spacing:
+            return even
     places = even_edges(size, count)
-    edges = np.interp(places, np.arange(size + 1), source.edges)
-    if spacing is None:
-        return Target.between(edges, (edges[:-1] + edges[1:]) / 2, None)
-    even = Spacing(spacing.edge, spacing.step * size / count)
-    # The poles may have cut the outer cells short, and the grid must stay even all the same.
-    unclipped = even.edge + even.step * np.arange(count + 1)
-    if abs(unclipped - edges)[1:-1].max(initial=0) > abs(spacing.step) / 2:
-        return Target.between(edges, (edges[:-1] + edges[1:]) / 2, None)
-    return _even(source, even, count)
+    first, last = np.floor(places[:-1]).astype(int), np.ceil(places[1:]).astype(int) - 1
+    starts = source.starts[first] + (places[:-1] - first) * widths[first]
+    stops = source.stops[last] - (last + 1 - places[1:]) * widths[last]
+    stops[:-1] = np.where(first[1:] == last[:-1], starts[1:], stops[:-1])
+    return _target(source, (starts + stops) / 2, starts, stops, None)
 
 
 def cells_at(source: Edges, resolution: float, align: str) -> tuple[Spacing, int]:
     """The grid that covers the source, in its direction, and its number of cells."""
     step = source.sign * resolution
-    origin = {"edge": 0, "center": step / 2, "source": float(source.edges[0])}[align]
-    first, last = (float(source.edges[end] - origin) / step for end in (0, -1))
-    slack = source.rounding / resolution + 1e-9
-    if source.is_circle:
-        number, count = floor(first + 0.5 + slack), ceil(360 / resolution - slack)
-    else:
-        number = floor(first + slack)
-        count = max(ceil(last - slack) - number, 1)
-    edge = origin + number * step
-    return Spacing(edge if align == "source" else round(edge, _DECIMALS), step), count
+    origin = {"edge": 0, "center": step / 2, "source": float(source.starts[0])}[align]
+    first, last = (float(end - origin) / step for end in (source.starts[0], source.stops[-1]))
+    slack = min(source.rounding / resolution + 1e-9, SLIVER)
+    number = floor(first + slack)
+    count = max(ceil(last - slack) - number, 1)
+    if source.angle == "longitude":
+        # No longitude is covered twice.
+        count = min(count, lap := ceil(360 / resolution - slack))
+        if source.length >= 360 - SLIVER * source.narrowest:
+            number, count = floor(first + 0.5 + slack), lap
+    return Spacing(float(_tidied(np.array(origin + number * step))), step), count
 
 
-def by_resolution(source: Edges, spacing: Spacing, count: int) -> Target:
+def by_resolution(source: Edges, spacing: Spacing, count: int) -> Edges:
     target = _even(source, spacing, count)
-    end = spacing.edge + 360 * source.sign
-    if not source.is_circle or abs(target.stops[-1] - end) <= source.rounding:
+    if source.angle != "longitude" or target.length <= 360 + 1e-9:
         return target
     # A circle that the resolution does not divide ends in a narrower cell.
-    edges = np.r_[target.starts, end]
-    return Target.between(edges, np.r_[target.centres[:-1], (edges[-2] + end) / 2], None)
+    stops = np.r_[target.stops[:-1], spacing.edge + 360 * source.sign]
+    if abs(stops[-1] - target.stops[-1]) <= SLIVER * abs(spacing.step):
+        return replace(target, stops=stops)
+    centres = np.r_[target.centres[:-1], (target.starts[-1] + stops[-1]) / 2]
+    return _target(source, centres, target.starts, stops, None)
 
 
-def _even(source: Edges, spacing: Spacing, count: int) -> Target:
-    halves = spacing.edge + spacing.step * np.arange(2 * count + 1) / 2
-    rounded = halves.round(_DECIMALS)
-    halves = np.where(abs(rounded - halves) <= 4 * np.spacing(abs(halves).max()), rounded, halves)
-    edges, centres = halves[::2], halves[1::2]
-    if source.angle != "latitude" or abs(source.centres).max() > 90:
-        return Target.between(edges, centres, spacing)
-    edges, is_beyond = edges.clip(-90, 90), abs(centres) > 90
-    centres = np.where(is_beyond, (edges[:-1] + edges[1:]) / 2, centres)
-    return Target.between(edges, centres, None if is_beyond.any() else spacing)
-
-
-def cells_under(source: Edges, target: Target, overlap: str) -> Spans:
+def cells_under(source: Edges, target: Edges, overlap: str) -> Spans:
     """A share is a part of the cell's length, or along a latitude of its area."""
-    sign, rounding = source.sign, source.rounding + target.rounding
-    edges, centres, starts, stops = (
-        sign * one for one in (source.edges, source.centres, target.starts, target.stops)
+    sign, is_round = source.sign, source.angle == "longitude"
+    rounding = min(
+        source.rounding + target.rounding, SLIVER * min(source.narrowest, target.narrowest)
     )
-    size, circle = len(centres), 0
-    if source.angle == "longitude":
-        # A first column that is repeated at the end counts once. A gap is one more cell.
-        edges = np.r_[edges[edges < edges[0] + 360 - 2 * rounding], edges[0] + 360]
-        circle = len(edges) - 1
-        size = min(size, circle)
+    centres, lows, highs = (sign * one for one in (source.centres, source.starts, source.stops))
+    size = len(centres)
+    if is_round:
+        # A first column that is repeated at the end counts once. The rest of the circle is a cell.
+        end = lows[0] + 360
+        size = int((lows < end - SLIVER * source.narrowest).sum())
+        lows, highs = lows[:size], highs[:size].clip(max=end)
+        if highs[-1] < end - SLIVER * source.narrowest:
+            lows, highs = np.r_[lows, highs[-1]], np.r_[highs, end]
 
     def places(values: Array) -> Array:
-        laps = np.floor((values - edges[0] + rounding) / 360) if circle else np.zeros(len(values))
+        """In cells from the first one's start."""
+        laps = np.floor((values - lows[0] + rounding) / 360) if is_round else 0
         values = values - 360 * laps
-        cell = (np.searchsorted(edges, values) - 1).clip(0, len(edges) - 2)
-        low, high = edges[cell], edges[cell + 1]
+        cell = (np.searchsorted(lows, values + rounding, "right") - 1).clip(0)
+        low, high = lows[cell], highs[cell]
         parts = (values - low) / (high - low)
-        if source.angle == "latitude" and overlap == "fraction" and abs(edges).max() <= 90:
-            bottom, top, at = (np.sin(np.radians(one)) for one in (low, high, values))
-            parts = np.where((parts > 0) & (parts < 1), (at - bottom) / (top - bottom), parts)
-        centre = centres.take(cell, mode="clip")
-        for place, part in ((centre, (centre - low) / (high - low)), (low, 0), (high, 1)):
-            is_there = abs(values - place) <= rounding
-            parts = np.where(is_there & (place is not centre or overlap == "center"), part, parts)
-        return np.asarray(cell + parts + circle * laps)
+        if source.angle == "latitude" and overlap == "fraction":
+            parts = np.where((parts > 0) & (parts < 1), _by_area(low, values, high), parts)
+        is_in_gap = (parts > 1) & (is_round | (cell < size - 1))
+        parts = np.where(is_in_gap | (abs(values - high) <= rounding), 1, parts)
+        return np.asarray(
+            cell + np.where(abs(values - low) <= rounding, 0, parts) + len(lows) * laps
+        )
 
-    middles = np.arange(size) + (centres[:size] - edges[:size]) / np.diff(edges)[:size]
-    found = spans(size, places(starts), places(stops), overlap, centres=middles, circle=circle)
+    # A centre on an edge goes to the later window, but one on a pole stays in its cell.
+    later = sign * target.sign
+    offsets = (centres[:size] + later * rounding - lows[:size]) / (highs - lows)[:size]
+    middles = np.arange(size) + (offsets + later * _NUDGE).clip(_NUDGE, 1 - _NUDGE)
+    ends = places(sign * target.starts), places(sign * target.stops)
+    found = spans(size, *ends, overlap, centres=middles, circle=len(lows) * is_round)
     return replace(found, size=len(centres))
+
+
+def _by_area(low: Array, at: Array, high: Array) -> Array:
+    """Differences of sines, as products, which keep their digits near the poles."""
+    some, whole = (
+        np.cos(np.radians(top + low) / 2) * np.sin(np.radians(top - low) / 2) for top in (at, high)
+    )
+    return np.asarray(some / whole)
+
+
+def _even(source: Edges, spacing: Spacing, count: int) -> Edges:
+    halves = _tidied(spacing.at(np.arange(2 * count + 1) / 2))
+    edges, centres = halves[::2], halves[1::2]
+    if source.angle == "latitude":
+        edges, is_beyond = edges.clip(-90, 90), abs(centres) > 90
+        if is_beyond.any():
+            centres = np.where(is_beyond, (edges[:-1] + edges[1:]) / 2, centres)
+            return _target(source, centres, edges[:-1], edges[1:], None)
+    return _target(source, centres, edges[:-1], edges[1:], spacing)
+
+
+def _target(
+    source: Edges, centres: Array, starts: Array, stops: Array, spacing: Spacing | None
+) -> Edges:
+    return Edges(source.name, source.angle, centres, starts, stops, spacing, 0)
+
+
+def _tidied(values: Array) -> Array:
+    rounded = values.round(_DECIMALS) + 0.0
+    return np.where(abs(rounded - values) <= 4 * np.spacing(abs(values).max()), rounded, values)

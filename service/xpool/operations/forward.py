@@ -7,7 +7,7 @@ from math import prod
 
 import xarray as xr
 
-from xpool.errors import about
+from xpool.errors import about, listed
 from xpool.graph.evaluator import evaluate
 from xpool.graph.expr import Expr
 from xpool.labels import attributes
@@ -15,7 +15,7 @@ from xpool.labels.bands import BY_BAND
 from xpool.labels.bounds import bounds
 from xpool.labels.centres import Axes, at_centres
 from xpool.labels.decoding import as_floats, with_unsigned_flags
-from xpool.labels.georeferencing import growth, moved, unplaced
+from xpool.labels.georeferencing import growth, is_cell_size, moved, unplaced
 from xpool.labels.kinds import CLASS_ATTRIBUTES, MEASURES, gap_flags, has_grey_ramp
 from xpool.labels.positions import placed
 from xpool.labels.references import named_by, references
@@ -25,7 +25,7 @@ from xpool.labels.timeline import time_name
 from xpool.operations.choosing import suited
 from xpool.operations.coverage import find_covered, only_covered
 from xpool.operations.layout import Computed, ResultLayout
-from xpool.operations.like import with_names_of_like
+from xpool.operations.like import with_mapping_of_like, with_names_of_like
 from xpool.operations.masks import find_masks
 from xpool.operations.merging import pooled
 from xpool.operations.preparing import Prepared, prepare
@@ -42,6 +42,11 @@ def forward(dataset: xr.Dataset, request: Request) -> ResultLayout:
         dataset, request = with_names_of_like(dataset, request)
     selection = select(dataset, request)
     dataset = _georeferenced(dataset, selection)
+    if request.like is not None and selection.raster:
+        sides = [selection.placed[dim] for dim in selection.raster]
+        dataset = with_mapping_of_like(dataset, request.like, sides, selection.reductions)
+        labels = dict.fromkeys([*selection.labels, *find_grid_mappings(dataset)])
+        selection = replace(selection, labels=list(labels))
     weights, warnings = find_weights(dataset, selection, request), list(selection.warnings)
     masks = find_masks(dataset, selection, request.mask)
     computed: dict[Hashable, Computed] = {}
@@ -56,6 +61,9 @@ def forward(dataset: xr.Dataset, request: Request) -> ResultLayout:
     given = {name: one for along in selection.placed.values() for name, one in along.labels.items()}
     replaced = {*given, *(bounds for name, bounds in find_bounds(dataset).items() if name in given)}
     others = [name for name in (*selection.copied, *selection.labels) if name not in replaced]
+    if sizes := _unknown_sizes(dataset, others, selection):
+        warnings.append(f"Left out {listed(sizes)} (cell sizes, on a grid that is not even).")
+        others = [name for name in others if name not in sizes]
     moving = [
         name
         for name in others
@@ -79,6 +87,14 @@ def forward(dataset: xr.Dataset, request: Request) -> ResultLayout:
             computed[name] = label
     stale = _stale_measures(dataset, selection, computed)
     return ResultLayout.like(dataset, selection, ready, computed, warnings, stale)
+
+
+def _unknown_sizes(
+    dataset: xr.Dataset, names: list[Hashable], selection: Selection
+) -> list[Hashable]:
+    if not selection.moves_raster or selection.raster_axes:
+        return []
+    return [name for name in names if is_cell_size(name) and name not in dataset.indexes]
 
 
 def _stale_measures(

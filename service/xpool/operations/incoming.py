@@ -15,9 +15,10 @@ from xpool.labels import attributes
 from xpool.labels.alignment import check_coordinates, check_places, curved
 from xpool.labels.centres import centres
 from xpool.labels.decoding import as_floats
+from xpool.labels.dims import axis_of
 from xpool.labels.georeferencing import metres_per_unit
 from xpool.labels.positions import placed
-from xpool.labels.roles import angle, find_data
+from xpool.labels.roles import angle, find_data, find_grid_mappings
 from xpool.operations.selection import Selection
 from xpool_kernels import PoolingError
 from xpool_kernels.dtypes import Array
@@ -63,7 +64,7 @@ def _part(
         plane = {dim: sizes.pop(dim) for dim in selection.raster or ()}
         raster = _renamed(grad[offered[0]].drop_vars("band"), ("band", *plane))
         for dim in plane.keys() & raster.indexes.keys():
-            if (metres := metres_per_unit(dataset, dim)) and _has_crs(grad):
+            if (metres := dim in grid.coords and metres_per_unit(grid, dim)) and _has_crs(grad):
                 raster = raster.assign_coords({dim: raster[dim].to_numpy() / metres})
         bands = _checked(raster, {"band": raster.shape[0], **plane}, grid)
         first = sum(list(planes.values())[: list(planes).index(name)])
@@ -75,8 +76,12 @@ def _part(
             "Add it to grad, or leave it out with variables."
         )
     found = grad[name if name in grad.data_vars else offered[0]]
+    # With like, the rows and columns have its names.
+    own = dict(zip("YX", selection.raster or (), strict=False))
+    dims = [d if d in sizes else own.get(axis_of(grad, d) or "", d) for d in found.dims]
+    found = _renamed(found, tuple(dims)) if {*dims} == {*sizes} else found
     # Dimensions are matched by name, or by position if the names are others.
-    in_place = all(d == own or d not in sizes for d, own in zip(found.dims, sizes, strict=False))
+    in_place = all(d == one or d not in sizes for d, one in zip(found.dims, sizes, strict=False))
     if found.shape == tuple(sizes.values()) and in_place:
         found = _renamed(found, tuple(sizes))
     return _checked(found, sizes, grid)
@@ -139,4 +144,5 @@ def _forward_grid(dataset: xr.Dataset, selection: Selection) -> xr.Dataset:
         grid[dim] = xr.Variable([dim], evaluate(expr, expr.whole), attrs)
     for placed_along in selection.placed.values():
         grid |= {name: one for name, one in placed_along.labels.items() if name in grid}
-    return xr.Dataset(coords=grid)
+    mappings = {name: dataset.variables[name] for name in find_grid_mappings(dataset)}
+    return xr.Dataset(mappings, grid)

@@ -1,6 +1,6 @@
 """The dataset whose grid a result takes: its dimensions, its CRS and its names."""
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Collection, Hashable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -11,8 +11,10 @@ from xpool.graph.derived import renamed
 from xpool.labels.bbox import find_raster
 from xpool.labels.dims import RasterDims, axis_of
 from xpool.labels.edges import coordinate_along
+from xpool.labels.georeferencing import metres_per_unit, unplaced
+from xpool.labels.placed import Placed
 from xpool.labels.references import KEYS
-from xpool.labels.roles import angle, find_data
+from xpool.labels.roles import find_bounds, find_grid_mappings
 from xpool.operations.request import Request
 from xpool_kernels import PoolingError
 
@@ -31,55 +33,30 @@ def raster_of(like: Any) -> RasterDims:
     )
 
 
-def check_crs(source: xr.Dataset, raster: RasterDims, like: xr.Dataset) -> None:
-    """A grid that states none is taken to be in the other's, if both or neither are in degrees."""
-    ours, theirs = _system(source, raster), _system(like, raster_of(like))
-    (our_crs, our_degrees), (their_crs, their_degrees) = ours, theirs
-    is_same = our_degrees == their_degrees
-    if our_crs and their_crs:
-        is_same = our_crs.equals(their_crs, ignore_axis_order=True)
-    # On a sphere or on WGS 84, models' latitudes and longitudes are used as they are.
-    if our_degrees and their_degrees:
-        is_same = is_same or not any(crs and crs.is_derived for crs in (our_crs, their_crs))
-        is_same = (
-            is_same and len({bool(crs and crs.is_derived) for crs in (our_crs, their_crs)}) == 1
-        )
-    if not is_same:
-        raise PoolingError(
-            f"The source is in {_named(*ours)}, and like in {_named(*theirs)}, but xpool does not "
-            "reproject. Use resolution, or reproject one of them with gdalwarp, CDO or xESMF."
-        )
-
-
 def with_names_of_like(dataset: xr.Dataset, request: Request) -> tuple[xr.Dataset, Request]:
     """The source with the other's names for its rows and columns, and for their coordinates."""
     theirs, ours = raster_of(request.like), find_raster(dataset)
     if ours is None or (request.dims is not None and not {*ours} <= {*request.dims}):
         return dataset, request
-    names: dict[Hashable, Hashable] = {}
-    for own, other in zip(ours, theirs, strict=True):
-        coordinates = coordinate_along(dataset, own), coordinate_along(request.like, other)
-        if None in coordinates:
-            return dataset, request
-        if coordinates[0] != own and coordinates[1] == other:
-            dataset, own = _swapped(dataset, own, coordinates[0]), coordinates[0]
-        names |= {own: coordinates[1] if coordinates[0] == own else other}
-        names |= {coordinates[0]: coordinates[1]}
-    names = {old: new for old, new in names.items() if old != new}
-    if taken := [
-        new for new in names.values() if new in {*dataset.variables, *dataset.dims} - {*names}
-    ]:
+    dims = dict(zip(ours, theirs, strict=True))
+    names = {
+        coordinate_along(dataset, own): coordinate_along(request.like, other)
+        for own, other in dims.items()
+    }
+    if None in (*names, *names.values()):
+        return dataset, request
+    # Beside a latitude, an index only numbers the cells. Those of the result are like's.
+    dataset = dataset.drop_vars([dim for dim in dims if dim not in names], errors="ignore")
+    new = {*names.values(), *theirs}
+    if taken := new & {*dataset.variables, *dataset.dims} - {*names, *dims}:
         raise PoolingError(
-            f"The result takes the name {listed(taken)} from like, but the source has another use "
-            "for it. Rename one of them."
+            f"The result takes the name {listed(sorted(taken, key=str))} from like, but the source "
+            "has another use for it. Rename one of them."
         )
-    dims = request.dims and [names.get(dim, dim) for dim in request.dims]
-    return _renamed(dataset, names, names) if names else dataset, replace(request, dims=dims)
-
-
-def _swapped(dataset: xr.Dataset, dim: Hashable, coordinate: Hashable) -> xr.Dataset:
-    """With that coordinate as the dimension's own."""
-    return _renamed(dataset.drop_vars([dim], errors="ignore"), {}, {dim: coordinate})
+    dataset = _renamed(dataset, names, dims)
+    for dim in {*theirs} & {*request.like.indexes} - {*names.values()}:
+        dataset.coords[dim] = range(dataset.sizes[dim])
+    return dataset, replace(request, dims=request.dims and [dims.get(d, d) for d in request.dims])
 
 
 def _renamed(
@@ -87,35 +64,43 @@ def _renamed(
 ) -> xr.Dataset:
     def in_words(attrs: Mapping[Any, Any]) -> dict[Any, Any]:
         keys = [key for key in (*KEYS, "cell_methods") if isinstance(attrs.get(key), str)]
-        words = {f"{old}{end}": f"{new}{end}" for old, new in names.items() for end in ("", ":")}
+        words = {str(old): str(new) for old, new in names.items()}
+        words |= {f"{old}:": f"{new}:" for old, new in dims.items()}
         return {**attrs} | {k: " ".join(words.get(w, w) for w in attrs[k].split()) for k in keys}
 
-    variables = {}
+    variables, bounds = {}, find_bounds(dataset)
     for name, one in dataset.variables.items():
         variables[names.get(name, name)] = new = renamed(one, dims)
         new.attrs, new.encoding = in_words(new.attrs), in_words(new.encoding)
+        # Bounds may have been known only by their coordinate's name.
+        if name in names and name in bounds and "bounds" not in new.encoding:
+            new.attrs["bounds"] = bounds[name]
     coords = [names.get(name, name) for name in dataset.coords]
     result = xr.Dataset(variables, attrs=dataset.attrs).set_coords(coords)
     result.encoding = dataset.encoding
     return result
 
 
-def _system(dataset: xr.Dataset, raster: RasterDims) -> tuple[Any, bool]:
-    """Its CRS, and whether its coordinates are degrees."""
-    # Imported on demand: GDAL and PROJ take long to load.
-    from pyproj import CRS
-
-    from xpool.formats.raster_grid import find_crs
-
-    maps = [dataset[name] for name in find_data(dataset) if {*raster} <= {*dataset[name].dims}]
-    crs = find_crs(dataset, maps[0].transpose(..., *raster) if maps else dataset[raster.x])
-    name = coordinate_along(dataset, raster.x)
-    is_angle = name is not None and angle(name, dataset.variables[name]) is not None
-    crs = CRS.from_wkt(crs.to_wkt()) if crs else None
-    return crs, is_angle or bool(crs and crs.is_geographic)
-
-
-def _named(crs: Any, is_in_degrees: bool) -> str:
-    if crs is None:
-        return "degrees" if is_in_degrees else "no stated CRS"
-    return f"EPSG:{code}" if (code := crs.to_epsg()) else repr(crs.name)
+def with_mapping_of_like(
+    dataset: xr.Dataset, like: xr.Dataset, placed: Sequence[Placed], data: Collection[Hashable]
+) -> xr.Dataset:
+    """With its CRS and its transform, to the bit. ``placed`` are the rows and the columns."""
+    theirs = min(find_grid_mappings(like), key=str, default=None)
+    if theirs is None:
+        return dataset
+    attrs = unplaced(like.variables[theirs].attrs)
+    (y, x), unit = (one.spacing for one in placed), metres_per_unit(like, raster_of(like).x)
+    # A transform is not in kilometres or scan angles.
+    if y and x and (unit or 1) <= 1:
+        attrs["GeoTransform"] = " ".join(map(repr, (x.edge, x.step, 0.0, y.edge, 0.0, y.step)))
+    dataset, ours = dataset.copy(), find_grid_mappings(dataset)
+    if not ours and theirs not in {*dataset.variables, *dataset.dims}:
+        dataset.coords[theirs] = xr.Variable((), 0, attrs)
+        for name in data:
+            dataset.variables[name].attrs.pop("grid_mapping", None)
+            dataset.variables[name].encoding["grid_mapping"] = theirs
+    elif len(ours) == 1:
+        mapping = dataset.variables[ours.pop()]
+        has_crs = attrs.keys() & {"crs_wkt", "spatial_ref", "grid_mapping_name"}
+        mapping.attrs = attrs if has_crs else mapping.attrs | attrs
+    return dataset

@@ -21,7 +21,8 @@ from xpool.labels.georeferencing import raster_order
 from xpool.labels.periods import find_periods, parse_period
 from xpool.labels.placed import Placed
 from xpool.labels.timeline import only_time_dim, time_name
-from xpool.operations.like import check_crs, raster_of
+from xpool.operations.crs import common_unit
+from xpool.operations.like import raster_of
 from xpool.operations.request import Request
 from xpool_kernels import PoolingError, checks
 from xpool_kernels.geometry import Geometry, is_whole
@@ -70,6 +71,8 @@ def _with_grid(
     sides = 1 if request.grid == "like" else getattr(request, str(request.grid))
     if isinstance(sides, Mapping):
         check_dims(dataset, sides, str(request.grid))
+    elif isinstance(sides, str):
+        raise PoolingError(f"{request.grid} must be a number, without units, not {sides!r}.")
     named = [request.dims] if isinstance(request.dims, str | int) else request.dims
     own = named and [dim for dim in named if dim not in others]
     given = _asked_dims(dataset, data, replace(request, window=sides, dims=own or None))
@@ -175,12 +178,7 @@ def _place_grid(
     if option == "like":
         if len(dims) != 2:
             raise PoolingError(f"like places rows and columns, but the dims are {listed(dims)}.")
-        on_map = next(one for one in dataset.variables.values() if {*dims} <= {*one.dims})
-        check_crs(dataset, raster := raster_order(dataset, dims, on_map), request.like)
-        pairs = zip(raster, raster_of(request.like), strict=True)
-        return {
-            d: grids.of_other(dataset, d, request.like, other, overlap, bbox) for d, other in pairs
-        }
+        return _place_like(dataset, dims, request.like, overlap, bbox)
     given = getattr(request, option)
     if isinstance(given, Mapping) and {*given} != {*dims}:
         raise PoolingError(f"{option} names {listed(given)}, but dims leave it {listed(dims)}.")
@@ -191,6 +189,22 @@ def _place_grid(
     if option == "size":
         return {dim: grids.of_size(dataset, dim, size, overlap) for dim, size in each.items()}
     return grids.of_resolution(dataset, each, align, overlap, bbox)
+
+
+def _place_like(
+    dataset: xr.Dataset, dims: Sequence[Hashable], like: Any, overlap: str, bbox: Any
+) -> dict[Hashable, Placed]:
+    on_map = next(one for one in dataset.variables.values() if {*dims} <= {*one.dims})
+    ours, theirs = raster_order(dataset, dims, on_map), raster_of(like)
+    # A grid without 1-D coordinates is refused for that, whatever its CRS.
+    for dim, other in zip(ours, theirs, strict=True):
+        grids.edges_along(dataset, dim, "like", "the source")
+        grids.edges_along(like, other, "like", "like")
+    unit = common_unit(dataset, ours, like, theirs)
+    return {
+        dim: grids.of_other(dataset, dim, like, other, unit, overlap, bbox)
+        for dim, other in zip(ours, theirs, strict=True)
+    }
 
 
 def kernel_dims(sizes: Mapping[Hashable, int], axes: Mapping[Hashable, Axis]) -> PooledDims:
