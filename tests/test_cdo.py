@@ -94,12 +94,10 @@ def test_real_file(recipe, test_data):
 @pytest.mark.slow
 @pytest.mark.parametrize("grid", ["t21grid", "r72x37", "global_4"])
 def test_remapcon_to_a_resolution(grid):
-    subprocess.run(f"cdo -f nc -b F64 topo,{grid} in.nc".split(), check=True, capture_output=True)
-    subprocess.run("cdo -s remapcon,global_7.5 in.nc cdo.nc".split(), check=True)
-    theirs, ours = (
-        xr.load_dataset("cdo.nc"),
-        pool(xr.load_dataset("in.nc"), resolution=7.5, weights="area"),
-    )
+    for command in (f"-f nc -b F64 topo,{grid} in.nc", "remapcon,global_7.5 in.nc cdo.nc"):
+        subprocess.run(["cdo", *command.split()], check=True, capture_output=True)
+    theirs = xr.load_dataset("cdo.nc")
+    ours = pool(xr.load_dataset("in.nc"), resolution=7.5, weights="area")
     ours = ours.assign_coords(lon=(ours.lon + 180) % 360 - 180).reindex_like(theirs)
     np.testing.assert_allclose(ours.topo, theirs.topo, atol=1e-6)
 

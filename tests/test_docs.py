@@ -54,7 +54,7 @@ def folder(tmp_path, monkeypatch):
         "docs/python.md",
         "docs/kernels.md",
         "docs/windows.md",
-        "docs/grids.md",
+        pytest.param("docs/grids.md", marks=pytest.mark.slow),
         pytest.param("docs/pyramids.md", marks=pytest.mark.slow),
         pytest.param("docs/subsets.md", marks=pytest.mark.slow),
     ],

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+import rasterio
 import xarray as xr
 from numpy.testing import assert_allclose, assert_array_equal
 
@@ -240,6 +241,20 @@ def test_a_box_picks_whole_target_cells(tmp_path, grid, overlap, order):
     assert_allclose(result.v, whole.v.sel(lat=[67.5, 52.5, 37.5], lon=result.lon.values % 360))
 
 
+@pytest.mark.parametrize(
+    ("resolution", "bbox", "transform"),
+    [
+        (0.3, [-25, 34, -20, 40], (0.3, 0, -24.9, 0, -0.3, 39.9)),
+        (10, [0, 30, 10, 40], (10, 0, 0, 0, -10, 40)),
+    ],
+)
+def test_the_transform_is_as_it_was_typed(tmp_path, resolution, bbox, transform):
+    era().to_netcdf(source := tmp_path / "in.nc")
+    target = run(source, tmp_path / "out.tif", window=None, resolution=resolution, bbox=bbox)
+    with rasterio.open(target) as result:
+        assert result.transform[:6] == transform
+
+
 def test_a_box_leaves_depths_alone(tmp_path):
     source = on(depth=([105.0, 115], {"units": "m"}), lat=(LAT, NORTH), lon=(LON, EAST))
     source.to_netcdf(tmp_path / "in.nc")
@@ -257,6 +272,7 @@ def test_a_box_leaves_depths_alone(tmp_path):
         (raster((40, 50), 30), 1e-90, "in metres"),
         (raster((40, 50), 0.001, 10, 50, "EPSG:4326"), 30, "in degrees"),
         (projected(), 10_000, "in kilometres"),
+        (era(), {}, "resolution is empty"),
         (era(), -1, "above 0"),
         (era(), float("nan"), "above 0"),
         (era(), "1km", "resolution"),

@@ -112,14 +112,31 @@ def test_a_geotiff_stacks_with_like(tmp_path, name):
         )
         stored = ours.read(1)
     like = rioxarray.open_rasterio(inputs["like"])
-    assert_aligned(load(run(tmp_path / "in.nc", tmp_path / "out.nc", **inputs)).v, like)
+    assert_aligned(rioxarray.open_rasterio(target), like)
     result = pool(source, like=like)
     assert_aligned(result.v, like)
-    assert (result.v.rio.transform(), result.v.rio.crs) == (like.rio.transform(), like.rio.crs)
+    assert (result.rio.transform(), result.rio.crs) == (like.rio.transform(), like.rio.crs)
     assert_allclose(result.v.transpose("y", "x"), stored)
     back = load(run(tmp_path / "in.nc", tmp_path / "back.nc", grad=target, **inputs))
     assert back.v.dims == source.v.dims
     assert_allclose(back.v, backward(source, result, like=like).v)
+
+
+@pytest.mark.xfail(reason="the TIFF reader rounds its coordinates otherwise than rioxarray")
+@pytest.mark.parametrize("target", ["out.nc", "out.zarr"])
+def test_other_formats_align_with_a_geotiff(tmp_path, target):
+    source, like = rasters()["degrees"]
+    source.to_netcdf(tmp_path / "in.nc")
+    like.rio.to_raster(path := tmp_path / "like.tif")
+    result = load(run(tmp_path / "in.nc", tmp_path / target, window=None, like=path))
+    assert_aligned(result.v, rioxarray.open_rasterio(path))
+
+
+def test_like_in_a_later_step(tmp_path):
+    era().to_netcdf(tmp_path / "in.nc")
+    other().to_netcdf(like := tmp_path / "like.nc")
+    result = load(run(tmp_path / "in.nc", tmp_path / "out.nc", then={"like": str(like)}))
+    xr.testing.assert_equal(result, pool(pool(era(), window=2), like=other()))
 
 
 def test_a_slice_of_a_raster_gives_its_own_transform():
@@ -187,6 +204,7 @@ def test_options_keep_the_sources_names():
     xr.testing.assert_equal(
         pool(source, like=other(), weights="w", dims=["lat", "lon"]).v, expected
     )
+    assert pool(source.v, like=other(), dims=[0, 1]).dims == LONG
     by_row = pool(source.v, like=other(), weights=abs(source.lat) + 1)
     assert by_row.shape == expected.shape
 

@@ -16,6 +16,7 @@ from rasterio.rpc import RPC
 from xpool.graph.evaluator import evaluate
 from xpool.labels.decoding import as_floats
 from xpool.labels.dims import RasterDims, axis_of
+from xpool.labels.edges import find_edges
 from xpool.labels.fills import numbers
 from xpool.labels.georeferencing import metres_per_unit
 from xpool.labels.references import named_by
@@ -120,6 +121,8 @@ def _spacing(
         raise _irregular(f"{str(dim)!r} is not labelled with numbers")
     centres, places = labels.astype(float), np.arange(len(labels)) + 0.5
     candidates = [stated] if stated else []
+    with suppress(PoolingError):
+        candidates += filter(None, [find_edges(dataset, dim, "the result").spacing])
     if len(centres) > 1:
         step = (centres[-1] - centres[0]) / (len(centres) - 1)
         candidates.append((centres[0] - step / 2, step))

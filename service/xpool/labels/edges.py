@@ -174,9 +174,11 @@ def _from_bounds(
     stored = _values(bounds, dataset.variables[bounds].transpose(*variable.dims, ...))
     if stored.dtype.kind not in "iuf" or not np.isfinite(stored).all():
         return None, 0
-    ends, sign = stored.T.astype(FLOAT64), -1 if centres[-1] < centres[0] else 1
+    ends = stored.T.astype(FLOAT64)
     if kind == "longitude" and (len(centres) > 1 or not ends.min() <= centres[0] <= ends.max()):
         ends += 360 * np.round((short_way(ends - centres) - (ends - centres)) / 360)
+    # One cell runs as its bounds do.
+    sign = np.sign(centres[-1] - centres[0] or ends[1, 0] - ends[0, 0])
     starts, stops = np.sort(sign * ends, 0)
     gaps, slack = starts[1:] - stops[:-1], SLIVER * (stops - starts).min()
     if not slack or (gaps < -slack).any():

@@ -159,7 +159,8 @@ def _positive(resolution: Any) -> float:
     number = None if isinstance(resolution, bool) else checks.number("resolution", resolution)
     if not isinstance(number, int | float) or not 1e-100 < number < 1e100:
         raise PoolingError(f"resolution must be a number above 0, not {resolution!r}.")
-    return float(number)
+    # A float32's 0.1 stands for 0.1.
+    return float(str(resolution)) if isinstance(resolution, np.floating) else float(number)
 
 
 def _is_too_coarse(sources: Mapping[Hashable, Edges], steps: Mapping[Hashable, float]) -> bool:

@@ -71,7 +71,9 @@ def _system(dataset: xr.Dataset, raster: RasterDims) -> _System:
     if crs.is_geographic if crs else name is not None and angle_of(dataset, name):
         return _System(crs, _DEGREES, None)
     stated = 1 if text(attrs, "units") in _METRES else metres_per_unit(dataset, raster.x)
-    return _System(crs, _OTHER, stated or (crs and crs.axis_info[0].unit_conversion_factor))
+    return _System(
+        crs, _OTHER, stated or (crs.axis_info[0].unit_conversion_factor if crs else None)
+    )
 
 
 def _agree(ours: Any, theirs: Any) -> bool:

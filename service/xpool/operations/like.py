@@ -16,7 +16,7 @@ from xpool.labels.placed import Placed
 from xpool.labels.references import KEYS
 from xpool.labels.roles import find_bounds, find_grid_mappings
 from xpool.operations.request import Request
-from xpool_kernels import PoolingError
+from xpool_kernels import PoolingError, checks
 
 
 def raster_of(like: Any) -> RasterDims:
@@ -36,7 +36,9 @@ def raster_of(like: Any) -> RasterDims:
 def with_names_of_like(dataset: xr.Dataset, request: Request) -> tuple[xr.Dataset, Request]:
     """The source with the other's names for its rows and columns, and for their coordinates."""
     theirs, ours = raster_of(request.like), find_raster(dataset)
-    if ours is None or (request.dims is not None and not {*ours} <= {*request.dims}):
+    given = checks.as_sequence(request.dims)
+    named = {dim for dim in given or () if not isinstance(dim, int)}
+    if ours is None or (len(named) > 1 and not {*ours} <= named):
         return dataset, request
     dims = dict(zip(ours, theirs, strict=True))
     names = {
@@ -56,7 +58,9 @@ def with_names_of_like(dataset: xr.Dataset, request: Request) -> tuple[xr.Datase
     dataset = _renamed(dataset, names, dims)
     for dim in {*theirs} & {*request.like.indexes} - {*names.values()}:
         dataset.coords[dim] = range(dataset.sizes[dim])
-    return dataset, replace(request, dims=request.dims and [dims.get(d, d) for d in request.dims])
+    return dataset, replace(
+        request, dims=[dims.get(d, d) for d in given] if given else request.dims
+    )
 
 
 def _renamed(

@@ -71,6 +71,8 @@ def _with_grid(
     sides = 1 if request.grid == "like" else getattr(request, str(request.grid))
     if isinstance(sides, Mapping):
         check_dims(dataset, sides, str(request.grid))
+        if not sides:
+            raise PoolingError(f"{request.grid} is empty. Name a dimension in it.")
     elif isinstance(sides, str):
         raise PoolingError(f"{request.grid} must be a number, without units, not {sides!r}.")
     named = [request.dims] if isinstance(request.dims, str | int) else request.dims
