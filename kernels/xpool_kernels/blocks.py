@@ -67,6 +67,14 @@ class Cut:
         """The block's cells."""
         return sum(map(len, self.sources))
 
+    def part(self, windows: slice) -> tuple["Cut", slice]:
+        """Some windows of a forward cut, and the cells of its block that they read."""
+        part = forward_cut(self.axis, self.windows[0][windows])
+        first, last = locate(np.array([part.sources[0][0], part.sources[-1][-1]]), self.sources)
+        if first < 0 or last - first + 1 != part.size:
+            return Cut(self.axis, part.windows, self.sources), slice(0, self.size)
+        return part, slice(first, last + 1)
+
     @cached_property
     def slots(self) -> Array:
         """Each window's number in ``taps``, where unused windows fill the gap between ranges."""

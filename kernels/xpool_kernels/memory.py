@@ -29,9 +29,7 @@ def partial_bytes(
     # Each field is copied out, and records that overflow are copied at another scale.
     per_cell += record + _FLOAT64_STEP if merges else _transform_bytes(pooling)
     is_copied = merges or reordered or partials.copies_cells
-    most = (
-        max(MOST_CELLS, 2 * cells // windows) if all(one.tiles for one in pooling.axes) else cells
-    )
+    most = max(MOST_CELLS, 2 * cells // windows)
     at_once = min(cells, most) if is_copied else 0
     # The engines' tables take a few numbers for each row, and rows may be short.
     return per_cell * at_once + cells // 8 + 4 * record * windows

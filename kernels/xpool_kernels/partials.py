@@ -16,7 +16,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from xpool_kernels import scaling
-from xpool_kernels.blocks import Cut, forward_cut, windows_of
+from xpool_kernels.blocks import Cut, windows_of
 from xpool_kernels.dtypes import (
     FLOAT64,
     INT64,
@@ -57,7 +57,7 @@ class Partials:
         is_wide = pooling.cell_type.char in "dD" or reduction.transform == DECIBELS
         # Without skipna, a linear gradient takes every cell for valid.
         self._ignores_cells = backward and reduction.is_linear and not pooling.rules.masked
-        self._may_overflow = (is_wide or pooling.weighted) and statistic.averages
+        self._may_overflow = (is_wide or pooling.has_weights) and statistic.averages
 
         fields = {"valid": INT64} if pooling.rules.skipna else {"valid": INT64, "cells": INT64}
         if statistic.tally == "squares" or (pooling.weighted and not reduction.sums):
@@ -90,7 +90,7 @@ class Partials:
             is_changed
             or is_converted
             or self._may_overflow
-            or pooling.weighted
+            or pooling.has_weights
             or "place" in self._fields
         )
 
@@ -258,7 +258,7 @@ class Partials:
         """Give each record the first scale at which it is finite. Infinite cells have none."""
         left = self._overflowed(records)
         for number, scale in enumerate(SCALES[1:], 1):
-            if left.any() and (self.pooling.weighted or not scale.weights):
+            if left.any() and (self.pooling.has_weights or not scale.weights):
                 scaled = at(scale)
                 scaled["scale"] = number
                 found = left & ~self._overflowed(scaled)
@@ -322,14 +322,13 @@ def _by_windows(compute: Callable[[Box, Cuts], Array], shape: tuple[int, ...], c
     def of_windows(box: Box) -> Array:
         parts, cells = [], [*box[: -len(cuts)]]
         for cut, windows in zip(cuts, box[-len(cuts) :], strict=True):
-            parts.append(part := forward_cut(cut.axis, cut.windows[0][windows]))
-            # Empty windows read a cell that the block may not have, and any other will do.
-            first = max(part.sources[0].start - cut.sources[0].start, 0)
-            cells.append(slice(first, first + part.size))
+            part, within = cut.part(windows)
+            parts.append(part)
+            cells.append(within)
         return compute(tuple(cells), parts)
 
     counts = _result_shape(shape, cuts)
-    if prod(shape) <= MOST_CELLS or not all(cut.axis.tiles for cut in cuts):
+    if prod(shape) <= MOST_CELLS:
         return compute(tuple(slice(0, size) for size in shape), cuts)
     return in_steps(of_windows, counts, STEP_CELLS // prod(cut.axis.window for cut in cuts))
 

@@ -53,8 +53,7 @@ class Pooling:
     axes: tuple[Axis, ...]
     """The input's last ones."""
     engine: EngineName
-    weighted: bool
-    """By weights, or by the axes' shares."""
+    has_weights: bool
     has_shares: bool
     rules: Rules
     nodata: Any
@@ -77,6 +76,10 @@ class Pooling:
     @property
     def columns(self) -> Axis:
         return self.axes[-1]
+
+    @property
+    def weighted(self) -> bool:
+        return self.has_weights or (self.has_shares and self.reduction.takes_weights)
 
     @property
     def window_cells(self) -> int:
@@ -140,7 +143,7 @@ class Options(Geometry):
         constant = any(axis.mode == "constant" for axis in axes)
         has_shares = takes_shares and any(axis.shares is not None for axis in axes)
         has_shares = has_shares and (reduction.takes_weights or reduction.statistic == MODE)
-        weighted = weighted or (has_shares and reduction.takes_weights)
+        has_weights, weighted = weighted, weighted or (has_shares and reduction.takes_weights)
         _check_abilities(reduction, dtype, weighted, backward, constant)
 
         nodata = None if self.nodata is None else checks.number("nodata", self.nodata)
@@ -188,7 +191,7 @@ class Options(Geometry):
             reduction=reduction,
             axes=tuple(axes),
             engine=engine,
-            weighted=weighted,
+            has_weights=has_weights,
             has_shares=has_shares,
             rules=rules,
             nodata=nodata,

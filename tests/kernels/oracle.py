@@ -5,6 +5,7 @@ Every result is float64, with NaN for missing. Options are those of `pool`.
 
 import math
 from collections import Counter
+from fractions import Fraction
 from itertools import accumulate, product
 from typing import NamedTuple
 
@@ -18,6 +19,7 @@ class Cell(NamedTuple):
     value: float
     weight: float
     missing: bool
+    share: float
 
 
 class Lengths(NamedTuple):
@@ -26,12 +28,36 @@ class Lengths(NamedTuple):
     of_each: list
 
 
+class Split(NamedTuple):
+    """A window's side, for so many windows that split the axis evenly."""
+
+    windows: int
+    overlap: str
+
+
+class Shared(int):
+    """A cell's index, with the part of the cell that counts."""
+
+    share = 1
+
+
+def _under(n, number, split):
+    start, stop = (Fraction(n * one, split.windows) for one in (number, number + 1))
+    for index in range(n):
+        cell, part = Shared(index), min(index + 1, stop) - max(index, start)
+        cell.share = part if split.overlap == "fraction" else 1
+        if start <= index + Fraction(1, 2) < stop if split.overlap == "center" else part > 0:
+            yield cell
+
+
 def pair(value):
     return tuple(value) if isinstance(value, tuple | list) else (value, value)
 
 
 def axis_windows(n, window, stride, dilation, padding, mode, ceil_mode):
     """For each window along one axis, what each tap reads. Empty if no window fits."""
+    if isinstance(window, Split):
+        return [list(_under(n, number, window)) for number in range(window.windows)]
     if window == "all" or isinstance(window, Lengths):
         lengths = [n] if window == "all" else window.of_each
         ends = accumulate(lengths)
@@ -88,27 +114,30 @@ def _cells_by_window(x, *, padding_value=0, nodata=None, weights=None, **options
     weights = np.broadcast_to(1.0 if weights is None else weights, x.shape)
     axes = windows(x.shape, **options)
 
-    def cell(index, value, weight):
-        return Cell(index, float(value), float(weight), math.isnan(value) or value == nodata)
+    def cell(index, value, weight, share):
+        is_missing = math.isnan(value) or value == nodata
+        return Cell(index, float(value), float(weight * share), is_missing, share)
 
     for result in np.ndindex(result_shape(x.shape, **options)):
         lead, cells = result[: -len(axes)], []
         for taps in product(*map(list.__getitem__, axes, result[-len(axes) :])):
             if CLIPPED in taps:
                 continue
+            share = math.prod(getattr(tap, "share", 1) for tap in taps)
             if CONSTANT in taps:
-                cells.append(cell(None, x.dtype.type(padding_value), 1))
+                cells.append(cell(None, x.dtype.type(padding_value), 1, share))
             else:
-                cells.append(cell((*lead, *taps), x[*lead, *taps], weights[*lead, *taps]))
+                cells.append(cell((*lead, *taps), x[*lead, *taps], weights[*lead, *taps], share))
         yield result, cells
 
 
-def _valid_cells(cells, skipna, min_count):
+def _valid_cells(cells, skipna, min_count, min_coverage):
     """The cells that count, or none if the window is missing."""
     valid = [cell for cell in cells if not cell.missing]
     if len(valid) < min_count or (not skipna and len(valid) < len(cells)):
         return []
-    return valid
+    whole, covered = (sum(cell.share for cell in some if cell.index) for some in (cells, valid))
+    return valid if covered >= min_coverage * whole else []
 
 
 def _total(terms):
@@ -171,17 +200,19 @@ def _reduce(cells, reduction):
         case "median":
             return values[(len(values) - 1) // 2] / 2 + values[len(values) // 2] / 2
         case "mode":
-            votes = Counter(values)
+            votes = Counter()
+            for cell in cells:
+                votes[cell.value] += cell.share
             return min(values, key=lambda value: (-votes[value], value))
     raise ValueError(reduction)
 
 
-def pool(x, reduction="mean", *, skipna=True, min_count=1, **options):
+def pool(x, reduction="mean", *, skipna=True, min_count=1, min_coverage=0, **options):
     result = np.full(result_shape(x.shape, **options), np.nan)
     for index, cells in _cells_by_window(x, **options):
         if reduction == "count":
             result[index] = _total(cell.weight for cell in cells if not cell.missing)
-        elif valid := _valid_cells(cells, skipna, min_count):
+        elif valid := _valid_cells(cells, skipna, min_count, min_coverage):
             result[index] = _reduce(valid, reduction)
     return result
 
@@ -217,13 +248,15 @@ def _derivatives(cells, reduction):
     return [(cell, scale * cell.weight * (cell.value - mean) / weight) for cell in cells]
 
 
-def pool_backward(x, grad, reduction="mean", *, skipna=True, min_count=1, **options):
+def pool_backward(
+    x, grad, reduction="mean", *, skipna=True, min_count=1, min_coverage=0, **options
+):
     linear = reduction in ("mean", "sum") and not skipna
     result = np.zeros(x.shape)
     for index, cells in _cells_by_window(x, **options):
         if linear:
             cells = [cell._replace(value=0.0, missing=False) for cell in cells]
-        valid = _valid_cells(cells, skipna, min_count)
+        valid = _valid_cells(cells, skipna, min_count, min_coverage)
         if not valid:
             continue
         for cell, derivative in _derivatives(valid, reduction):

@@ -48,6 +48,34 @@ def test_equals_pytorch(torch, engine, sides, ceil_mode, reduction, ours, theirs
     assert_allclose(ours, tensor.grad, 1e-13, 1e-14)
 
 
+@pytest.mark.parametrize("size", [(5,), (7, 30), (3, 4, 5)])
+@pytest.mark.parametrize("reduction", ["mean", "max"])
+def test_equals_adaptive_pooling(torch, engine, size, reduction):
+    x = RNG.integers(0, 4, (2, 3, *(7, 9, 23)[-len(size) :])).astype(float)
+    name = f"adaptive_{'avg' if reduction == 'mean' else 'max'}_pool{len(size)}d"
+    tensor = torch.tensor(x, requires_grad=True)
+    expected = getattr(torch.nn.functional, name)(tensor, size)
+    expected.backward(torch.tensor(grad := RNG.normal(size=expected.shape)))
+
+    options = {"size": size, "overlap": "touch", "engine": engine}
+    assert_allclose(pool(x, reduction, **options), expected.detach(), 1e-13)
+    assert_allclose(pool_backward(x, grad, reduction, **options), tensor.grad, 1e-13, 1e-14)
+
+
+@pytest.mark.parametrize("size", [(601, 77), (1, 2000)])
+def test_fractions_conserve_the_sum(engine, size):
+    x = RNG.random((1000, 333))
+    assert pool(x, "sum", size=size, engine=engine).sum() == pytest.approx(x.sum(), rel=1e-13)
+
+
+def test_fractions_of_integers_have_the_type_of_the_mean():
+    x = np.array([[1, 2, 4]], "uint8")
+    types = [pool(x, name, size=(1, 2), engine="numpy").dtype for name in ("sum", "count", "max")]
+    assert types == ["float32", "float32", "uint8"]
+    assert pool(x, "sum", size=(1, 2), engine="numpy").tolist() == [[2, 5]]
+    assert pool(x, "sum", size=(1, 2), overlap="center", engine="numpy").tolist() == [[1, 6]]
+
+
 def test_a_whole_axis_stays_with_length_one():
     x = RNG.normal(size=(4, 5, 6))
     assert_allclose(pool(x, window="all", engine="numpy"), x.mean((1, 2), keepdims=True))
@@ -59,6 +87,11 @@ def test_a_whole_axis_stays_with_length_one():
     ("options", "message"),
     [
         ({"window": (2, 2, 2, 2)}, "last 4 axes"),
+        ({}, "either window, for cells per window, or size"),
+        ({"window": 2, "size": 2}, "either window"),
+        ({"window": 2, "overlap": "touch"}, "overlap has no effect"),
+        ({"size": 2, "stride": 2}, "stride needs a window of so many cells"),
+        ({"size": 10**9}, "Ask for fewer"),
         ({"window": ()}, "one side for each"),
         ({"window": (2, 2, 2), "stride": (1, 1)}, "stride must be one value or a list of 3"),
         ({"window": (9, 2, 2)}, "No window fits along axis -3"),

@@ -18,10 +18,11 @@ from tests.kernels.cases import DIFFERENTIABLE, MODES, REDUCTIONS, WEIGHTED, exa
 from tests.running import run
 from tests.samples import assert_same_bits
 from xpool.operations import windows
-from xpool_kernels import streaming
+from xpool_kernels import partials, streaming
 
 pytestmark = pytest.mark.filterwarnings("ignore:'time' covers only part")
 DIMS = ("time", "level", "lat", "lon")
+rarely = st.sampled_from([False, False, True])
 DEFAULTS = {"stride": None, "dilation": 1, "padding": 0, "padding_mode": "clipped"}
 
 
@@ -30,6 +31,8 @@ def small_parts(monkeypatch):
     """So that a few cells take the ways of large arrays."""
     for name, size in {"_LARGE_MAP": 6, "_MAP_PART": 2, "_PART": 3, "_MERGED_AT_ONCE": 2}.items():
         monkeypatch.setattr(streaming, name, size)
+    monkeypatch.setattr(partials, "MOST_CELLS", 40)
+    monkeypatch.setattr(partials, "STEP_CELLS", 40)
     monkeypatch.setattr(windows, "_SHORT_ROW", 3)
 
 
@@ -73,8 +76,9 @@ def cases(draw, reduction):
 
     pooled = draw(st.permutations(dims))[: draw(st.integers(1, len(dims)))]
     weighted = reduction in WEIGHTED and draw(st.booleans())
-    modes = [mode for mode in MODES if not (weighted and mode == "constant")]
-    along = {dim: draw(sides(dim, sizes[dim], modes)) for dim in pooled}
+    grid = {dim: draw(st.integers(1, 7)) for dim in pooled if dim != "time" and draw(rarely)}
+    modes = [mode for mode in MODES if not ((weighted or grid) and mode == "constant")]
+    along = {dim: draw(sides(dim, sizes[dim], modes)) for dim in pooled if dim not in grid}
     keys = {key for own in along.values() for key in own}
     options = {key: {d: own[key] for d, own in along.items() if key in own} for key in keys}
     shared = {"ceil_mode": draw(st.booleans()), "skipna": draw(st.booleans())}
@@ -82,6 +86,13 @@ def cases(draw, reduction):
         shared["padding_value"] = 0.3
     if along.get("time") == {"window": "1D"}:
         along["time"] = {"window": oracle.Lengths(np.bincount(hours // 24)[hours[0] // 24 :])}
+    if grid:
+        overlap = draw(st.sampled_from(["fraction", "fraction", "touch", "center"]))
+        options |= {"window": options.get("window"), "size": grid, "overlap": overlap}
+        along |= {dim: {"window": oracle.Split(count, overlap)} for dim, count in grid.items()}
+        keys.add("window")
+    if "padding_value" not in shared:
+        shared["min_coverage"] = draw(st.sampled_from([0, 0, 0.5, 0.75]))
     plain = {key: [(DEFAULTS | along[dim])[key] for dim in pooled] for key in keys} | shared
     order = (*(dim for dim in dims if dim not in pooled), *pooled)
     if weighted:
@@ -175,3 +186,12 @@ def test_merging_keeps_the_types_and_the_gradient_of_the_kernels(dtype, reductio
         x.data, np.ones((2, 2)), reduction, window=(10, 1), **options
     )
     assert_allclose(gradient, expected, 1e-6, strict=True)
+
+
+@pytest.mark.parametrize("reduction", ["sum", "max", "min"])
+@pytest.mark.parametrize("dtype", ["uint8", "int16", "bool"])
+def test_integers_merge_through_parts_that_are_empty(reduction, dtype):
+    x = xr.DataArray((np.arange(230) % 7 * 42).reshape(23, 10).astype(dtype), dims=("y", "x"))
+    options = {"size": (4, 3), "overlap": "center", "engine": "numpy"}
+    expected = xpool_kernels.pool(x.data, reduction, **options)
+    np.testing.assert_array_equal(xpool.pool(x, reduction, **options), expected, strict=True)

@@ -18,6 +18,7 @@ pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="reads Linux's /
 SIDE = 5000
 OVERLAP = {"window": 3, "stride": 2, "padding": 1}
 WHOLE = {"window": {"time": "all"}, "stride": None, "padding": 0}
+GRID = {"window": None, "size": 1501, "stride": None, "padding": 0}
 slow = pytest.mark.slow
 
 
@@ -71,6 +72,12 @@ def measure(files):
             for case in [
                 ("plain.nc", {}),
                 ("plain.zarr", WHOLE | {"window": "all"}),
+                ("plain.zarr", GRID),
+                ("plain.zarr", GRID | {"size": 7000}),
+                ("plain.zarr", GRID | {"engine": "numpy", "min_coverage": 0.5}),
+                ("bytes.zarr", GRID | {"reduction": "mode"}),
+                ("plain.zarr", GRID | {"size": 2500, "grad": "grad.zarr"}),
+                ("hours.zarr", GRID | WHOLE | {"size": 77}),
                 ("hours.zarr", WHOLE),
                 ("hours.zarr", WHOLE | {"engine": "numpy"}),
                 ("hours.zarr", WHOLE | {"reduction": "std"}),

@@ -46,6 +46,20 @@ def test_the_memory_of_a_mean_does_not_grow_with_time():
     assert max(one.memory for one in long) <= 1.2 * max(one.memory for one in short)
 
 
+@pytest.mark.parametrize(
+    "others", [{"size": (120, 240)}, {"window": {"lat": 3, "lon": 3}, "stride": 1}]
+)
+def test_long_periods_are_merged_beside_windows_that_overlap(others):
+    options = others | {"window": {"time": "YS"} | others.get("window", {})}
+    found = tilings((8760, *MAP), (1, *MAP), **options)
+    assert reads(found) < 1.05
+    assert sum(one.restaged for one in found) < found[0].stored / 10
+
+
+def test_coverage_comes_from_the_same_read():
+    assert reads(tilings((240, *MAP), (1, *MAP), size=(120, 240), min_coverage=0.5)) == 1
+
+
 def test_the_gradient_of_a_mean_takes_two_passes():
     found = tilings((8760, *MAP), (1, *MAP), backward=True, window={"time": "all"})
     assert reads(found) == pytest.approx(2, abs=0.05)
