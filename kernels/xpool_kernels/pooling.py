@@ -150,10 +150,9 @@ class Options(Geometry):
             )
         min_count = checks.whole_number("min_count", self.min_count, 1)
         if min_count > (cells := prod(axis.window for axis in axes)):
-            sides = "x".join(str(axis.window) for axis in axes)
             raise PoolingError(
-                f"min_count {min_count} cannot be met: a window of {sides} "
-                f"has {cells} cells. Use a min_count of at most {cells}, or a larger window."
+                f"min_count {min_count} cannot be met: a window has "
+                f"at most {cells} cells. Use a min_count of at most {cells}, or a larger window."
             )
         cell_type, padding_value = _cell_type(dtype, result_type, reduction, value)
 

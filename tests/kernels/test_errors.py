@@ -34,7 +34,7 @@ BAD_OPTIONS = [
     ({"padding_value": "low"}, "padding_value must be a number, 'lowest' or 'highest'"),
     ({"skipna": "no"}, "skipna must be true or false"),
     ({"min_count": 0}, "min_count must be a whole number of at least 1"),
-    ({"min_count": 5}, "min_count 5 cannot be met: a window of 2x2 has 4 cells"),
+    ({"min_count": 5}, "min_count 5 cannot be met: a window has at most 4 cells"),
     ({"padding": 1, "padding_value": 3}, "padding_value 3 has no effect without constant"),
     ({"padding_mode": "edge", "padding_value": "lowest"}, "padding_value lowest has no effect"),
     ({"weights": [1, 1, 1, 1, 1, -1e-5]}, "not negative, but one is -1e-05"),

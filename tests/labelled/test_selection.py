@@ -211,3 +211,37 @@ def test_a_map_has_the_order_of_rows_and_columns():
 def test_refusals_of_dimensions(months, options, message):
     with pytest.raises(PoolingError, match=message):
         pool(months, **options)
+
+
+def test_the_coefficients_of_levels_are_labels():
+    edges = np.arange(5) / 4
+    source = ramp(lev=4, lat=2, lon=2).to_dataset(name="t")
+    source["b"], source["b_bnds"] = (
+        ("lev", edges[1:] - 0.125),
+        (("lev", "nv"), np.c_[edges[:-1], edges[1:]]),
+    )
+    source.coords["lev"] = ("lev", source.b.data, {"formula_terms": "b: b"})
+    result = pool(source, "sum", window={"lev": 2})
+    assert result.b.to_numpy().tolist() == [0.25, 0.75]
+    assert result.b_bnds.to_numpy().tolist() == [[0, 0.5], [0.5, 1]]
+
+
+def test_all_alone_never_takes_time(months):
+    with pytest.raises(PoolingError, match="Name those to pool, as in cell=all"):
+        pool(months.sst.isel(lat=0).rename(lon="cell"), window="all")
+
+
+def test_a_sequence_cannot_follow_a_map(months):
+    with pytest.raises(PoolingError, match="window is a map, which has no order"):
+        pool(months.sst, window={"lon": 4, "time": 3}, stride=(4, 1))
+
+
+def test_alpha_is_not_averaged_with_colours():
+    image = ramp(band=4, y=2, x=2).assign_attrs(color_interpretation="red green blue alpha")
+    with pytest.raises(PoolingError, match="alpha band is no colour"):
+        pool(image, window={"band": "all"})
+
+
+def test_bands_of_different_scales_are_unpacked_to_be_pooled():
+    image = ramp("int16", band=2, y=1, x=2).assign_attrs(scales=[10, 0.5], offsets=[0, 0])
+    assert pool(image, "max", window={"band": "all"}, dtype="same").data.tolist() == [[[1, 10]]]

@@ -162,3 +162,60 @@ def test_a_list_of_weights_multiplies():
 def test_refusals(source, options, message):
     with pytest.raises(PoolingError, match=message):
         pool(source, **{"window": {"time": "1D"}} | options)
+
+
+def test_decoded_dates_keep_the_rounding_of_their_file():
+    stored = numbered(36524 + np.arange(72) / 24, "days since 1900-01-01", "f4")
+    assert counts(xr.decode_cf(stored), "2h") == [2] * 36
+
+
+@pytest.mark.parametrize(
+    ("units", "day"),
+    [("nanoseconds since 2000-01-01", 86400e9), ("common_years since 2000-01-01", 1 / 365)],
+)
+def test_rare_units(units, day):
+    assert counts(numbered(np.arange(4) * day / 2, units, calendar="noleap"), "1D") == [2, 2]
+
+
+def test_bounds_in_units_of_their_own():
+    source = numbered([12, 36], "hours since 2000-01-01", bounds=[[0, 86400], [86400, 172800]])
+    source.time_bnds.attrs["units"] = "seconds since 2000-01-01"
+    assert counts(source, "1D") == [1, 1]
+
+
+def test_a_period_that_ends_after_the_last_nanosecond():
+    source = xr.Dataset({"a": ("time", [1.0])}, {"time": np.array(["2262-02-01"], "M8[ns]")})
+    assert pool(source, window="YS").time_bnds[0, 1] == np.datetime64("2263-01-01")
+
+
+def test_forecast_steps_go_by_their_valid_time():
+    source = series("2000-01-01", 4, "12h").rename(time="valid_time").rename_dims(valid_time="step")
+    source = source.drop_indexes("valid_time").assign_coords(step=[0, 12, 24, 36])
+    assert counts(source, {"step": "1D"}) == [2, 2]
+
+
+def test_a_climatology_stays_one():
+    source = numbered([15, 45, 75], climatology="years")
+    source["years"] = ("time", "nv"), [[0, 3684], [31, 3712], [60, 3743]]
+    result = pool(source, window="QS")
+    assert (result.time.attrs["climatology"], result.years.to_numpy().tolist()) == (
+        "years",
+        [[0, 3743]],
+    )
+
+
+def test_an_array_warns_of_its_lost_bounds():
+    source = numbered([31, 60], bounds=[[0, 31], [31, 60]])
+    source.time.attrs["bounds"] = "time_bnds"
+    with pytest.warns(UserWarning, match="Pool the Dataset"):
+        pool(source.a, window="MS")
+
+
+def test_the_old_time_step_is_not_kept():
+    source = series("2000-01-01", 48, "h").assign_attrs(frequency="1hr", title="T")
+    assert {*pool(source, window="1D").attrs} == {"title", "history"}
+
+
+def test_no_dates_at_all():
+    with pytest.raises(PoolingError, match="no cells along 'time'"):
+        pool(series("2000-01-01", 2, "h").isel(time=[]), window="1D")

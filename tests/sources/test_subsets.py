@@ -55,6 +55,7 @@ def test_a_subset_keeps_the_encodings_and_drops_the_ranges():
     source.sst.encoding["default_fill"] = 9e36
     subset = cut(source, time="2020-01-02")
     assert subset.encoding.pop("whole") is source
+    del subset.encoding["cells"]
     assert (subset.encoding, subset.attrs) == ({"warnings": ["one"]}, {"title": "Sea"})
     assert subset.sst.attrs == {"units": "degC", "valid_max": 40}
     assert subset.sst.encoding.keys() == {"default_fill", "expr"}

@@ -20,6 +20,9 @@ _STALE = re.compile(
     |(west-east|south-north)_(grid_dimension|patch_.*)""",
     re.VERBOSE | re.IGNORECASE,
 )
+_TIME_STEP = re.compile(
+    r"frequency|delta_t|avg_period|.*(time|temporal).*(resolution|step|increment)", re.IGNORECASE
+)
 _QUANTITY = ("units", "band_units", "band_tags", "standard_name", "cell_methods")
 
 
@@ -31,6 +34,10 @@ def still_true(attrs: Mapping[Any, Any]) -> Attributes:
     """Without the ranges, resolutions, statistics and encoding of the source."""
     kept = without(attrs, *decoding.ATTRIBUTES)
     return {key: value for key, value in kept.items() if not _STALE.fullmatch(str(key))}
+
+
+def without_time_step(attrs: Mapping[Any, Any]) -> Attributes:
+    return {key: value for key, value in attrs.items() if not _TIME_STEP.fullmatch(str(key))}
 
 
 def of_result(

@@ -138,6 +138,13 @@ def _add_axis(
             # Some grids repeat their first column at the end.
             indices = indices[order][np.diff(turned[order], prepend=-np.inf) > 2 * rounding]
             inside.shifts[name] = shifts
+            steps = np.diff((values + shifts)[indices])
+            if steps.max(initial=0) > 1.5 * abs(np.diff(np.unwrap(values, period=360))).max(
+                initial=0
+            ):
+                raise _malformed(
+                    box, f"both ends of {str(name)!r} in it, but not what lies between"
+                )
         cells = Cells.at(indices)
     elif least > most:
         raise _malformed(box, _CROSSED)

@@ -115,12 +115,10 @@ class _Dates(_Labels):
 
     def __init__(self, name: Hashable, variable: xr.Variable) -> None:
         variable = variable.to_base_variable()
-        self.values = Timeline(xr.Dataset({name: variable}), name).instants
-        is_dated = self.values != NOT_A_TIME
-        known, places = np.unique(self.values[is_dated], return_index=True)
-        if not known.size:
+        self.timeline = Timeline(xr.Dataset({name: variable}), name)
+        self.values = self.timeline.instants
+        if not (known := np.sort(self.values[self.values != NOT_A_TIME])).size:
             raise PoolingError(f"{str(name)!r} has no dates, so none can be selected.")
-        self.timeline = Timeline(xr.Dataset({name: variable[is_dated][places]}), name)
         self.extent = f"runs from {self.timeline.date(known[0])} to {self.timeline.date(known[-1])}"
 
     def between(self, least: Any, most: Any) -> Cells:
@@ -187,7 +185,7 @@ def _labels(dataset: xr.Dataset, dim: Hashable, given: Sequence[Label]) -> _Labe
         if dated is None or not any(re.search(r"\d{4}-\d", str(one)) for one in given):
             return _Counted(dataset.sizes[dim])
         return _Dates(dated, dataset.variables[dated])
-    if dated is not None:
+    if dated == dim:
         return _Dates(dim, variable)
     return Numbers(dim, variable) if variable.dtype.kind in "iuf" else _Texts(variable)
 

@@ -9,6 +9,7 @@ import numpy as np
 import xarray as xr
 
 from xpool.labels.attributes import still_true, without
+from xpool.labels.references import reference
 from xpool.labels.roles import find_bounds
 from xpool.labels.timeline import DAY, SECOND, Timeline, time_name
 from xpool.labels.times import NOT_A_TIME
@@ -17,7 +18,7 @@ from xpool_kernels.dtypes import Array
 from xpool_kernels.window import Axis, runs
 
 _TICKS = {
-    "ms|milliseconds?": SECOND // 1000,
+    "milliseconds?": SECOND // 1000,
     "s|secs?|seconds?": SECOND,
     "t|mins?|minutes?": 60 * SECOND,
     "h|hrs?|hours?|hourly": 3600 * SECOND,
@@ -65,13 +66,13 @@ def parse_period(text: str) -> Period:
     """
     found = re.fullmatch(r"(\d{1,9}(?:\.\d+)?)?[ -]*([a-z]+)(?:-([a-z]+))?", text.strip(), re.I)
     number, word, anchor = found.groups("") if found else ("", "", "")
-    if word == "m" or (word == "ms" and float(number or 1) <= 12):
+    if word == "m" or (word.lower() == "ms" and word != "MS"):
         raise PoolingError(
             f"window {text!r} could mean months or a far shorter time. Write MS or month, "
             "min or minute, or millisecond."
         )
     count, anchor = float(number or 1), anchor.lower()
-    for names, ticks in _TICKS.items() if word != "MS" else ():
+    for names, ticks in _TICKS.items():
         is_week = ticks == 7 * DAY
         is_sound = 1 <= count * ticks < 2**60 and anchor in ("", *_WEEKDAYS * is_week)
         if re.fullmatch(names, word, re.I) and is_sound:
@@ -98,12 +99,16 @@ def find_periods(dataset: xr.Dataset, dim: Hashable, period: Period, closed: str
             "with units such as 'days since 2000-01-01'. Give it a number of cells, or 'all'."
         )
     timeline = Timeline(dataset, name)
-    whole = Timeline(dataset.encoding.get("whole", dataset), name).instants
+    if not dataset.sizes[dim]:
+        raise PoolingError(f"There are no cells along {str(dim)!r}. Pool an input that has some.")
+    source = dataset.encoding.get("whole")
+    whole = (timeline if source is None else Timeline(source, name)).instants
     # A cell that lies on a boundary is moved just into its period.
     ticks = timeline.ticks + (timeline.rounding if closed == "left" else -timeline.rounding - 1)
     edges = _edges(timeline, period, whole[whole != NOT_A_TIME].min() + timeline.rounding, ticks)
-    axis = runs(len(ticks), np.searchsorted(ticks, edges))
-    return Periods(axis, _labels(timeline, edges), _partly_covered(timeline, ticks, edges))
+    firsts = np.searchsorted(ticks, edges)
+    warnings = [*_partly_covered(timeline, ticks, edges), *_lost_bounds(timeline, edges)]
+    return Periods(runs(len(ticks), firsts), _labels(timeline, edges, firsts), warnings)
 
 
 def _edges(timeline: Timeline, period: Period, origin: Any, ticks: Array) -> Array:
@@ -125,7 +130,7 @@ def _edges(timeline: Timeline, period: Period, origin: Any, ticks: Array) -> Arr
     return timeline.month_starts(numbers) if period.months else numbers
 
 
-def _labels(timeline: Timeline, edges: Array) -> dict[Hashable, xr.Variable]:
+def _labels(timeline: Timeline, edges: Array, firsts: Array) -> dict[Hashable, xr.Variable]:
     dataset, name = timeline.dataset, timeline.name
     source, (values, changed) = dataset.variables[name], timeline.as_stored(edges)
     bounds_name = find_bounds(dataset).get(name, f"{name}_bnds")
@@ -136,10 +141,40 @@ def _labels(timeline: Timeline, edges: Array) -> dict[Hashable, xr.Variable]:
     encoding = {key: source.encoding[key] for key in {"units", "calendar"} & {*source.encoding}}
     if not changed:  # Without units, xarray would store the dates and their bounds in two ways.
         encoding = {"units": f"seconds since {timeline.date(edges[0])}", "dtype": "f8"} | encoding
+    if reference(source, "climatology") and bounds_name in dataset.variables:
+        return _of_climatology(
+            dataset,
+            name,
+            bounds_name,
+            xr.Variable(source.dims, values[:-1], attrs, encoding),
+            firsts,
+        )
     return {
         name: xr.Variable(source.dims, values[:-1], attrs, encoding),
         bounds_name: xr.Variable((*source.dims, vertex), np.stack([values[:-1], values[1:]], 1)),
     }
+
+
+def _of_climatology(
+    dataset: xr.Dataset, name: Hashable, bounds: Hashable, coordinate: xr.Variable, firsts: Array
+) -> dict[Hashable, xr.Variable]:
+    """Its bounds go on spanning all the years."""
+    coordinate.attrs = without(coordinate.attrs, "bounds") | {"climatology": bounds}
+    old = dataset.variables[bounds].transpose(*coordinate.dims, ...)
+    starts, stops = old.to_numpy().T
+    ends = np.stack([starts.take(firsts[:-1], mode="clip"), stops[firsts[1:] - 1]], 1)
+    return {name: coordinate, bounds: xr.Variable(old.dims, ends, old.attrs)}
+
+
+def _lost_bounds(timeline: Timeline, edges: Array) -> list[str]:
+    """A DataArray cannot hold them, and a date on a boundary may be its cell's end."""
+    named = reference(timeline.dataset.variables[timeline.name], "bounds")
+    if not named or named in timeline.dataset.variables or not np.isin(timeline.ticks, edges).any():
+        return []
+    return [
+        f"The bounds {named!r} are not there, so a date on a boundary may be put in the wrong "
+        "period. Pool the Dataset that has them."
+    ]
 
 
 def _partly_covered(timeline: Timeline, ticks: Array, edges: Array) -> list[str]:

@@ -23,13 +23,18 @@ from xpool_kernels.dtypes import FLOAT64, INT64, Array
 
 SECOND = 10**6
 DAY = 86_400 * SECOND
-_LONG_UNITS = re.compile(r"(month|year)s? +(since .*)", re.IGNORECASE)
+_LONG_UNITS = re.compile(r"^(month|year)s? +(since .*)", re.IGNORECASE)
+_NANOSECONDS = re.compile(r"^(nanoseconds?|ns)(?= +since)", re.IGNORECASE)
 
 
 def time_name(dataset: xr.Dataset, dim: Hashable) -> Hashable | None:
     """The variable that dates the cells along a dimension, if one does."""
-    names = [dim] if dim in dataset.variables else list(dataset.variables)
+    # A forecast's steps have their dates beside them, but a station's founding date is no axis.
+    others = [n for n in dataset.variables if dim not in dataset.variables or "time" in str(n)]
+    names = [name for name in (dim, *others) if name in dataset.variables]
     dated = [n for n in names if dataset.variables[n].dims == (dim,) and _is_dated(dataset, n)]
+    if dim in dated:
+        return dim
     return max(dated, key=lambda name: "time" in str(name).lower(), default=None)
 
 
@@ -85,7 +90,7 @@ class Timeline:
             first, second = (self.date(one) for one in ticks[wrong[0] :][:2])
             fault = f"repeats {first}" if first == second else f"goes back from {first} to {second}"
             raise PoolingError(
-                f"{name} {fault} at step {wrong[0] + 1}, and periods need time in rising order. "
+                f"{name} {fault} at step {wrong[0] + 1}, and time must rise. "
                 "Sort it, and drop any repeated steps."
             )
         return ticks
@@ -93,18 +98,19 @@ class Timeline:
     @cached_property
     def step(self) -> int:
         """The longest of the usual steps, which is 31 days for months. 0 for a lone cell."""
-        steps = np.diff(self.ticks)
+        steps = np.diff(np.unique(self.instants[self.instants != NOT_A_TIME]))
         return int(steps[steps <= 1.15 * np.median(steps)].max()) if steps.size else 0
 
     @cached_property
     def rounding(self) -> int:
         """How far a date that is stored as a float may be from the one that was meant."""
         variable = self.dataset.variables[self.name]
-        if np.dtype(variable.encoding.get("dtype", variable.dtype)).kind != "f":
+        stored_type = np.dtype(variable.encoding.get("dtype", variable.dtype))
+        if stored_type.kind != "f" or not reference(variable, "units"):
             return 0
-        error = 0.0
-        if variable.dtype.kind == "f":
-            error = float(np.spacing(abs(variable.to_numpy()).max())) * self._scale[1] / 2
+        origin, unit = self._scale(variable)
+        farthest = abs(self.instants[self.instants != NOT_A_TIME] - origin).max(initial=0) / unit
+        error = float(np.spacing(stored_type.type(farthest))) * unit / 2
         step = self.step or DAY
         return int(min(max(error, min(SECOND, step / 100)), step / 4))
 
@@ -126,15 +132,21 @@ class Timeline:
 
     def as_stored(self, ticks: Array) -> tuple[Array, dict[str, str]]:
         """In the coordinate's own form, with any attributes that then change."""
-        dtype = self.dataset.variables[self.name].dtype
+        dtype = (variable := self.dataset.variables[self.name]).dtype
         if dtype.kind == "M":
-            return ticks.astype("M8[us]").astype(dtype), {}
+            # Nanoseconds reach only to the year 2262.
+            dates = ticks.astype("M8[us]")
+            return dates.astype(dtype) if (
+                dates.astype(dtype).astype(dates.dtype) == dates
+            ).all() else dates, {}
         if dtype.hasobject:
             return cftime.num2date(ticks, MICROSECONDS, self.calendar), {}
-        origin, unit = self._scale
+        origin, unit = self._scale(variable)
         whole, rest = np.divmod(ticks - origin, unit)
         is_exact = not rest.any() and (whole.astype(dtype) == whole).all()
-        return whole.astype(dtype) if is_exact else whole + rest / unit, {"units": self._units}
+        return whole.astype(dtype) if is_exact else whole + rest / unit, {
+            "units": _usable_units(variable)
+        }
 
     def durations(self, closed: str) -> Array:
         """Each cell's length in seconds."""
@@ -153,22 +165,16 @@ class Timeline:
                 return np.diff(self.month_starts(firsts[:, None] + [0, count]))[:, 0] / SECOND
         return np.asarray(np.gradient((self.ticks - self.ticks[0]) / SECOND))
 
-    @cached_property
-    def _units(self) -> str:
-        """With days in place of months and years, which have no one length."""
-        units = str(self.dataset.variables[self.name].attrs["units"]).strip()
-        return _LONG_UNITS.sub(r"days \2", units)
-
-    @cached_property
-    def _scale(self) -> tuple[int, int]:
+    def _scale(self, variable: xr.Variable) -> tuple[int, int]:
         """The tick of the number 0, and the ticks in one unit."""
+        units = _usable_units(variable)
         try:
             with warnings.catch_warnings(action="ignore"):
-                zero, one = cftime.num2date([0, 1], self._units, self.calendar)
+                zero, one = cftime.num2date([0, 1], units, self.calendar)
                 origin = cftime.date2num(zero, MICROSECONDS, self.calendar)
         except (ValueError, TypeError) as error:
             raise PoolingError(
-                f"The dates of {str(self.name)!r} cannot be read from units {self._units!r} and "
+                f"The dates of {str(self.name)!r} cannot be read from units {units!r} and "
                 f"calendar {self.calendar!r} ({error}). Mend these, or count the cells of a window."
             ) from error
         return int(origin), (one - zero) // timedelta(microseconds=1)
@@ -178,12 +184,22 @@ class Timeline:
         values = evaluate(expr, expr.whole)
         if values.dtype.kind == "M":
             return values.astype("M8[us]").astype(INT64)
+        if not isinstance(variable.dtype, np.dtype):
+            raise PoolingError(
+                f"{str(name)!r} has a time zone, so its days are ambiguous. Convert it to plain "
+                "dates, as with tz_localize(None)."
+            )
         if values.dtype.hasobject:
             return to_ticks(self.calendar, values)
+        # Bounds should have their coordinate's units, and need not state them.
+        if " since " not in text(variable.attrs, "units"):
+            variable = self.dataset.variables[self.name]
+        if _NANOSECONDS.match(units := text(variable.attrs, "units")):
+            values = values // 1000
         is_dated = np.isfinite(values)
         whole, part = np.divmod(np.where(is_dated, values, 0), 1)
-        whole, (origin, unit) = whole.astype(INT64), self._scale
-        if long := _LONG_UNITS.match(text(self.dataset.variables[self.name].attrs, "units")):
+        whole, (origin, unit) = whole.astype(INT64), self._scale(variable)
+        if long := _LONG_UNITS.match(units):
             count = 12 if long[1] == "year" else 1
             starts = self.month_starts(np.array(first := self.month(origin)))
             start, end = (self.month_starts(first + count * (whole + n)) for n in (0, 1))
@@ -191,6 +207,12 @@ class Timeline:
         else:
             ticks = origin + whole * unit + np.rint(part.astype(FLOAT64) * unit).astype(INT64)
         return np.where(is_dated, ticks, NOT_A_TIME)
+
+
+def _usable_units(variable: xr.Variable) -> str:
+    """With days for months and years, which have no one length, and nothing finer than a tick."""
+    units = reference(variable, "units").strip()
+    return _NANOSECONDS.sub("microseconds", _LONG_UNITS.sub(r"days \2", units))
 
 
 def _is_dated(dataset: xr.Dataset, name: Hashable) -> bool:

@@ -19,7 +19,6 @@ from xpool.labels.positions import placed
 from xpool.labels.references import named_by, references
 from xpool.labels.roles import angle, find_bounds, find_grid_mappings, is_position
 from xpool.labels.sizes import cell_sizes
-from xpool.labels.timeline import time_name
 from xpool.operations.choosing import suited
 from xpool.operations.layout import Computed, ResultLayout
 from xpool.operations.masks import find_masks
@@ -72,6 +71,12 @@ def forward(dataset: xr.Dataset, request: Request) -> ResultLayout:
         else:
             computed[name] = label
     stale = _stale_measures(dataset, selection, computed)
+    if selection.times:
+        ready.attrs = attributes.without_time_step(ready.attrs)
+        for variable in ready.variables.values():
+            variable.attrs = attributes.without_time_step(variable.attrs)
+        for name, one in computed.items():
+            computed[name] = replace(one, attrs=attributes.without_time_step(one.attrs))
     return ResultLayout.like(dataset, selection, ready, computed, warnings, stale)
 
 
@@ -79,7 +84,7 @@ def _stale_measures(
     dataset: xr.Dataset, selection: Selection, computed: dict[Hashable, Computed]
 ) -> list[Hashable]:
     """Areas and volumes are those of the result's cells only if they were summed."""
-    if all(time_name(dataset, dim) is not None for dim in selection.dims):
+    if {*selection.dims} <= selection.times:
         return []
     measures = {n for one in dataset.variables.values() for n in named_by(one, "cell_measures")}
     return [n for n in measures if n not in computed or computed[n].reduction != "sum"]

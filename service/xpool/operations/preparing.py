@@ -80,7 +80,10 @@ def prepare(
 
     decoding = find_decoding(_without_unused_fill(name, variable, reduction, request))
     alpha, storage = bands.find_alpha(variable, tuple(own)), None
-    if not backward:
+    mixes_bands = "band" in own and own["band"].window > 1
+    if mixes_bands and bands.has_alpha(variable.attrs):
+        raise PoolingError("Its alpha band is no colour. Pool only the others: select band=1..3.")
+    if not (backward or (mixes_bands and decoding.packing and decoding.packing.is_by_band)):
         request = replace(request, dtype=asked_dtype(variable, decoding, reduction, request))
         storage = find_storage(
             variable,

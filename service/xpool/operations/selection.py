@@ -37,6 +37,8 @@ class Selection:
     """None if there are only series."""
     axes: Axes
     periods: Mapping[Hashable, Periods]
+    times: frozenset[Hashable]
+    """The pooled dimensions that have dates."""
     horizontal: Axes
     """The raster's, in the options' order. One that is not pooled has windows of one cell."""
     planes: Mapping[Hashable, PooledDims]
@@ -78,6 +80,13 @@ def select(dataset: xr.Dataset, request: Request, *, backward: bool = False) -> 
     terms = [name for name in terms if name in dataset.data_vars and name not in asked]
 
     dims, axes, kinds = windows.dims, dict(windows.axes), find_kinds(dataset)
+    # The coefficients of model levels say where these lie, as a coordinate does.
+    of_levels = {
+        name
+        for name in formula_terms(dataset, dataset.variables)
+        if {*windows.horizontal, *windows.times}.isdisjoint(dataset[name].dims)
+    }
+    of_levels |= {bounds for name, bounds in find_bounds(dataset).items() if name in of_levels}
     pooled: dict[Hashable, PooledDims] = {}
     copied: list[Hashable] = []
     left_out: dict[Hashable, str] = {}
@@ -93,7 +102,7 @@ def select(dataset: xr.Dataset, request: Request, *, backward: bool = False) -> 
         is_map = variable.dims in maps or not {*pair}.isdisjoint(own)
         if image and not (backward or is_map) and {*flat}.isdisjoint(variable.dims):
             left_out[name] = f"format {image.name} holds only planes, unlike zarr"
-        elif not is_map and (not own or (pair and _is_cell_size(name))):
+        elif not is_map and (not own or name in of_levels or (pair and _is_cell_size(name))):
             copied.append(name)
         elif is_map and not {*pair} <= {*own}:
             left_out[name] = f"not along {_all_of(pair)}"
@@ -137,6 +146,7 @@ def select(dataset: xr.Dataset, request: Request, *, backward: bool = False) -> 
         axes=axes,
         periods=windows.periods,
         horizontal={dim: axes.get(dim) or tiled(dataset.sizes[dim]) for dim in flat},
+        times=windows.times,
         planes=pooled,
         reductions={name: reductions[name] for name in pooled},
         kinds=kinds,

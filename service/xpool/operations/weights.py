@@ -11,6 +11,7 @@ import xarray as xr
 from xpool.errors import listed
 from xpool.graph.evaluator import evaluate
 from xpool.graph.expr import Expr, mapped, stored
+from xpool.graph.taken import taken
 from xpool.labels.alignment import check_coordinates, check_places, curved
 from xpool.labels.areas import cell_areas
 from xpool.labels.decoding import as_floats, own_marker
@@ -72,7 +73,11 @@ def on_the_grid(
     """Weights or a mask, once their coordinates are found to be the source's."""
     places = {n: as_floats(n, dataset.variables[n]) for n in curved(dataset) if is_foreign}
     # One time step of cell areas serves all of them.
-    lone = [d for d, size in given.sizes.items() if size == 1 and d not in selection.horizontal]
+    lone = [
+        d
+        for d, size in given.sizes.items()
+        if size == 1 and (d not in selection.horizontal or dataset.sizes[d] > 1)
+    ]
     given = given.squeeze(lone)
     given = given.rename(_plane_names(given, dataset, selection))
     known = dict.fromkeys(d for name in selection.reductions for d in dataset.variables[name].dims)
@@ -113,8 +118,14 @@ def _labelled(dataset: xr.Dataset, selection: Selection, request: Request, given
 
 
 def _implied(dataset: xr.Dataset, selection: Selection, request: Request, name: str) -> Weights:
+    # In a subset, a cell's neighbours may not be those that it has in the source.
+    whole, cells = dataset.encoding.get("whole", dataset), dataset.encoding.get("cells")
+
+    def cut(expr: Expr) -> Expr:
+        return taken(expr, cells) if cells and cells.keys() & expr.dims else expr
+
     if name == "area":
-        return Weights(cell_areas(dataset, tuple(selection.horizontal)), "m2")
+        return Weights(cut(cell_areas(whole, tuple(selection.horizontal))), "m2")
     if name != "duration":
         raise PoolingError(
             f"weights names {name!r}, but there is no such variable. "
@@ -122,8 +133,8 @@ def _implied(dataset: xr.Dataset, selection: Selection, request: Request, name: 
         )
     pooled = [dim for dim in selection.dims if time_name(dataset, dim) is not None]
     dim = only_time_dim(dataset, pooled or dataset.dims, "weights 'duration'")
-    seconds = Timeline(dataset, time_name(dataset, dim)).durations(request.closed)
-    return Weights(stored(name, xr.Variable([dim], seconds)), "s")
+    seconds = Timeline(whole, time_name(dataset, dim)).durations(request.closed)
+    return Weights(cut(stored(name, xr.Variable([dim], seconds))), "s")
 
 
 def _product(first: Weights, second: Weights) -> Weights:

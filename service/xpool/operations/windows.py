@@ -49,6 +49,11 @@ def find_windows(dataset: xr.Dataset, data: Sequence[Hashable], request: Request
     dims = next(iter(planes.values()), tuple(given or ()))
     axes, periods = place_windows(dataset, dims, request)
     times = frozenset(dim for dim in dims if time_name(dataset, dim) is not None)
+    if given is None and times and is_whole(request.window):
+        raise PoolingError(
+            f"window 'all' is for rows and columns, but the last dimensions are {listed(dims)}. "
+            f"Name those to pool, as in {dims[-1]}=all."
+        )
     flat = dims if given is None else find_horizontal(dataset, data, dims)
     is_map = given is None or not any(dim in times or is_never_spatial(dim) for dim in flat)
     pair = dims if request.has_levels else flat if is_map and {*flat} <= {*dims} else ()
@@ -122,6 +127,12 @@ def _along(dataset: xr.Dataset, dims: PooledDims, request: Request, option: Any)
     """A map becomes a sequence that follows the dimensions."""
     given = getattr(request, option.name)
     if not isinstance(given, Mapping):
+        is_unordered = isinstance(request.window, Mapping) and request.dims is None and dims[1:]
+        if is_unordered and checks.as_sequence(given):
+            raise PoolingError(
+                f"{option.name} is a sequence, but window is a map, which has no order. Name the "
+                f"dimensions in {option.name} too."
+            )
         return given
     check_dims(dataset, given, option.name)
     if {*given} - {*dims} or (option.name == "window" and len(given) < len(dims)):

@@ -48,7 +48,7 @@ class Subset:
         # In the source's order, which the result keeps.
         subset = subset[list(dataset.variables)]
         self._move_transforms(subset)
-        subset.encoding = dataset.encoding | {"whole": dataset}
+        subset.encoding = dataset.encoding | {"whole": dataset, "cells": self.cells}
         if ome := dataset.encoding.get("ome"):
             subset.encoding["ome"] = of_image(ome, self.cells)
         return subset
