@@ -21,7 +21,6 @@ from xpool_kernels.memory import finish_bytes, gradient_bytes, partial_bytes
 from xpool_kernels.merged_gradients import share_out
 from xpool_kernels.partials import Partials
 from xpool_kernels.streaming import merge_steps
-from xpool_kernels.window import Runs
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -99,9 +98,7 @@ def streamed(
     dims, inputs = prepared.dims, prepared.inputs
     # In a file that names no dimensions, each array has a pair of its own.
     on_map = {*selection.horizontal} | ({*selection.axes} - {*selection.dims})
-    on_map -= {
-        dim for dim in dims if is_never_spatial(dim) or isinstance(selection.axes.get(dim), Runs)
-    }
+    on_map -= {dim for dim in dims if is_never_spatial(dim) or dim in selection.times}
     steps = merge_steps(prepared.pooling, [dim in on_map for dim in dims], backward=backward)
     if len(steps) == 1:
         return None
