@@ -11,6 +11,7 @@ import xarray as xr
 from xpool.errors import listed
 from xpool.graph.evaluator import evaluate
 from xpool.graph.expr import Expr, mapped, stored
+from xpool.graph.taken import taken
 from xpool.labels.alignment import check_coordinates, check_places, curved
 from xpool.labels.areas import GridAreas, cell_areas
 from xpool.labels.decoding import as_floats, own_marker
@@ -86,7 +87,11 @@ def on_the_grid(
     """Weights or a mask, once their coordinates are found to be the source's."""
     places = {n: as_floats(n, dataset.variables[n]) for n in curved(dataset) if is_foreign}
     # One time step of cell areas serves all of them.
-    lone = [d for d, size in given.sizes.items() if size == 1 and d not in selection.horizontal]
+    lone = [
+        d
+        for d, size in given.sizes.items()
+        if size == 1 and (d not in selection.horizontal or dataset.sizes[d] > 1)
+    ]
     given = given.squeeze(lone)
     given = given.rename(_plane_names(given, dataset, selection))
     known = dict.fromkeys(d for name in selection.reductions for d in dataset.variables[name].dims)
@@ -129,15 +134,17 @@ def _labelled(dataset: xr.Dataset, selection: Selection, request: Request, given
 
 
 def _implied(dataset: xr.Dataset, selection: Selection, request: Request, name: str) -> Weights:
+    # In a subset, a cell's neighbours may not be those that it has in the source.
+    whole, cells = dataset.encoding.get("whole", dataset), dataset.encoding.get("cells")
+
+    def cut(expr: Expr) -> Expr:
+        return taken(expr, cells) if cells and cells.keys() & expr.dims else expr
+
     if name == "area":
-        areas = cell_areas(dataset, tuple(selection.horizontal))
-        on_grid = all(isinstance(selection.axes.get(dim), Spans) for dim in areas.dims)
-        if isinstance(areas, GridAreas) and on_grid:
-            sides = areas.sides(
-                [xr.Variable(one.dims, evaluate(one, one.whole)) for one in areas.inputs]
-            )
-            if all((side > 0).all() for side in sides):
-                return Weights(None, "m2", sides=dict(zip(areas.dims, sides, strict=True)))
+        flat = tuple(selection.horizontal)
+        if all(isinstance(selection.axes.get(dim), Spans) for dim in flat):
+            return _areas_on_grid(cell_areas(dataset, flat))
+        areas = cut(cell_areas(whole, flat))
         return Weights(areas, "m2", areas)
     if name != "duration":
         raise PoolingError(
@@ -146,8 +153,18 @@ def _implied(dataset: xr.Dataset, selection: Selection, request: Request, name: 
         )
     pooled = [dim for dim in selection.dims if time_name(dataset, dim) is not None]
     dim = only_time_dim(dataset, pooled or dataset.dims, "weights 'duration'")
-    seconds = Timeline(dataset, time_name(dataset, dim)).durations(request.closed)
-    return Weights(stored(name, xr.Variable([dim], seconds)), "s")
+    seconds = Timeline(whole, time_name(dataset, dim)).durations(request.closed)
+    return Weights(cut(stored(name, xr.Variable([dim], seconds))), "s")
+
+
+def _areas_on_grid(areas: Expr) -> Weights:
+    if isinstance(areas, GridAreas):
+        sides = areas.sides(
+            [xr.Variable(one.dims, evaluate(one, one.whole)) for one in areas.inputs]
+        )
+        if all((side > 0).all() for side in sides):
+            return Weights(None, "m2", sides=dict(zip(areas.dims, sides, strict=True)))
+    return Weights(areas, "m2", areas)
 
 
 def _product(first: Weights, second: Weights) -> Weights:
