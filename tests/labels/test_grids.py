@@ -227,7 +227,7 @@ def test_with_a_period():
 
 @pytest.mark.parametrize("overlap", ["fraction", "center"])
 @pytest.mark.parametrize("grid", ["resolution", "like"])
-@pytest.mark.parametrize("order", [1, -1])
+@pytest.mark.parametrize("order", [1, pytest.param(-1, marks=pytest.mark.slow)])
 def test_a_box_picks_whole_target_cells(tmp_path, grid, overlap, order):
     source = era().isel(lon=slice(None, None, order))
     source.to_netcdf(tmp_path / "in.nc")

@@ -36,7 +36,7 @@ def in_kilometres():
     source.v.attrs["grid_mapping"] = "crs"
     attrs = {k: v for k, v in CRS(32633).to_cf().items() if k != "crs_wkt" and "name" not in k}
     attrs |= {"grid_mapping_name": "transverse_mercator", "false_easting": 500.0}
-    return source.assign(crs=((), 0, attrs)), metres
+    return source.assign_coords(crs=((), 0, attrs)), metres
 
 
 def assert_aligned(result, like):
@@ -71,7 +71,7 @@ def test_kinds_of_like(kind):
 
 
 @pytest.mark.parametrize("target", ["out.nc", "out.zarr"])
-@pytest.mark.parametrize("packed", [False, True])
+@pytest.mark.parametrize("packed", [False, pytest.param(True, marks=pytest.mark.slow)])
 def test_through_files(tmp_path, target, packed):
     era().to_netcdf(tmp_path / "in.nc")
     packing = {"latitude": {"dtype": "i2", "scale_factor": 0.1, "_FillValue": -999}}
@@ -97,7 +97,9 @@ def rasters():
     }
 
 
-@pytest.mark.parametrize("name", rasters())
+@pytest.mark.parametrize(
+    "name", [n if n == "degrees" else pytest.param(n, marks=pytest.mark.slow) for n in rasters()]
+)
 def test_a_geotiff_stacks_with_like(tmp_path, name):
     source, like = rasters()[name]
     source.to_netcdf(tmp_path / "in.nc")
