@@ -22,6 +22,13 @@ def ocean(times=3, rows=20, columns=36, seed=0):
     )
 
 
+def other_grid():
+    """Only coordinates, with other names, direction and longitudes than the ocean's."""
+    return xr.Dataset(
+        coords={"latitude": np.arange(75.0, -90, -30), "longitude": np.arange(-157.5, 180, 45)}
+    )
+
+
 def assert_same_bits(actual, expected):
     assert (actual.dims, actual.dtype) == (expected.dims, expected.dtype)
     xr.testing.assert_equal(actual, expected)

@@ -48,6 +48,7 @@ def run(tmp_path):
                 format,
                 lambda: Sources(UnconfinedResolver()).open(spec.inputs.source),
                 lambda group: Sources(UnconfinedResolver()).open(target, group),
+                Sources(UnconfinedResolver()).open_grid,
                 PreviewChoice(*choice, **named),
             )
             return draw(planes, memory)
@@ -323,3 +324,25 @@ def test_classes_keep_their_palette(run, test_data):
     classes = Sources(UnconfinedResolver()).open(str(path))["data"][0]
     colours = classes.attrs["palette"].reshape(-1, 4)[classes.to_numpy(), :3]
     np.testing.assert_array_equal(pixels(preview.result.image)[..., :3], colours)
+
+
+@pytest.mark.parametrize("format", ["zarr", "geotiff"])
+def test_a_result_on_another_s_grid_has_north_up_too(run, tmp_path, format):
+    like = xr.Dataset(coords={"latitude": [5.0, 25], "longitude": [177.5, 179.5, 181.5]})
+    like.to_netcdf(path := tmp_path / "grid.nc")
+    preview = run(regular(), format=format, like=str(path), reduction="max")
+    assert_shows(preview().source, MAP)
+    assert_shows(preview().result, MAP[1::2, 1::2])
+    path.unlink()
+    assert_shows(preview().result, MAP[1::2, 1::2])
+    assert "grid.nc" in preview().notes[0]
+
+
+def test_a_box_may_hold_cells_of_a_grid_and_none_of_the_source(run):
+    preview = run(regular(), resolution=(2, 0.5), bbox=(177, 12, 178, 18))()
+    assert (preview.source.shape, preview.result.shape, preview.notes) == ((4, 6), (3, 2), [])
+
+
+def test_a_size_along_time_shows_the_middle_of_its_window(run):
+    days = xr.concat([regular() + day for day in range(5)], "time")
+    assert_shows(run(days, size={"time": 2})(indexes=[1]).source, MAP + 3)

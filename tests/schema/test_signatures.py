@@ -16,7 +16,16 @@ ONLY_IN_JOBS = {
     *("format", "codec", "zarr_format", "chunks", "target_chunks"),
     *("select", "bbox", "mask", "then"),
 }
-NEED_LABELS = {"dims", "variables", "decode", "closed"}
+NEED_LABELS = {
+    "dims",
+    "variables",
+    "decode",
+    "closed",
+    "resolution",
+    "like",
+    "align",
+    "min_coverage",
+}
 NEED_VALUES = {
     *("reduction", "padding_value", "skipna", "min_count", "nodata", "weights", "dtype", "engine")
 }
@@ -38,7 +47,7 @@ def defaults(function):
         (xpool.pool, "pool", set(), LABELLED),
         (xpool.pool_backward, "backward", set(), LABELLED),
         (xpool.pyramid, "pyramid", set(), LABELLED),
-        (Request, "pool", set(), LABELLED | {"format": None, "mask": None}),
+        (Request, "pool", set(), LABELLED | {"format": None, "mask": None, "bbox": None}),
         (xpool_kernels.pool, "pool", NEED_LABELS, BARE),
         (xpool_kernels.pool_backward, "backward", NEED_LABELS, BARE),
         (Options, "pool", NEED_LABELS | {"reduction", "weights"}, {}),

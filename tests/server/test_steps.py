@@ -85,7 +85,7 @@ def test_upload_sends_and_removes_the_files_of_a_mask_and_a_step(service, tmp_pa
         ({"then": [SECOND]}, "then", "an object with window"),
         ({"then": {}}, "then.window", "In step 2: window is required"),
         ({"then": SECOND | {"mask": "a"}}, "then.mask", "mask is for the whole job"),
-        ({"then": SECOND | {"then": {"size": 2}}}, "then.then.size", "In step 3: Unknown name"),
+        ({"then": SECOND | {"then": {"side": 2}}}, "then.then.side", "In step 3: Unknown name"),
         ({"process": "pyramid", "window": None, "then": SECOND}, "then", "pyramid takes no then"),
     ],
 )

@@ -15,6 +15,7 @@ from xpool.labels.attributes import without
 from xpool.results.targets import check_apart
 from xpool.schema.formats import choose_format, is_named_ome
 from xpool.schema.request import OPTIONS, FormatName, JobSpec
+from xpool.schema.syntax import DATA
 from xpool.storage import holds_anything
 from xpool_kernels import PoolingError
 
@@ -45,7 +46,7 @@ def run_on_service(spec: JobSpec, url: str, *, plan_only: bool, upload: bool) ->
     files = _local_files(inputs) if upload else {}
     download = None
     if upload and _is_local(target):
-        download = _check_target(spec, list(files.values()))
+        download = _check_target(spec, inputs, files)
         inputs = without(inputs, "target", "overwrite")
         if format := _format(spec):
             inputs["format"] = format
@@ -74,7 +75,9 @@ def _is_local(name: str) -> bool:
 
 def _locations(inputs: dict[str, Any]) -> Iterator[tuple[dict[str, Any], str]]:
     """Each field of the inputs that names files, as a mapping and its key."""
-    yield from ((inputs, key) for key in ("source", "grad") if key in inputs)
+    yield from (
+        (inputs, key) for key, one in OPTIONS.items() if one.syntax is DATA and inputs.get(key)
+    )
     for name, option in OPTIONS.items():
         if "source" in option.parts and isinstance(inputs.get(name), dict):
             yield inputs[name], "source"
@@ -101,14 +104,15 @@ def _rename(inputs: dict[str, Any], sent: dict[str, list[str]]) -> None:
         owner[key] = names[0] if len(names) == 1 else names
 
 
-def _check_target(spec: JobSpec, series: list[list[Path]]) -> Path:
+def _check_target(spec: JobSpec, inputs: dict[str, Any], files: dict[str, list[Path]]) -> Path:
     """Before anything is sent."""
     from xpool.results.lookalikes import check_unlike
 
     path = local_path(str(spec.inputs.target)).resolve()
-    check_apart(path, chain(*series))
-    for files in series[:1] + series[-1:]:
-        check_unlike(path, files[-1], spec.inputs.group)
+    check_apart(path, chain(*files.values()))
+    for owner, key in _locations(inputs):
+        if series := files.get(_names(owner[key])[-1]):
+            check_unlike(path, series[-1], spec.inputs.group, is_grid=key == "like")
     suffix = choose_format(spec.inputs.format, spec.inputs.target).suffixes[0]
     check_download(path, suffix, spec.inputs.overwrite)
     return path

@@ -62,7 +62,8 @@ class Client:
     def submit(self, process: Process = "pool", **inputs: Any) -> Job:
         """Queue a job, once, however often the request has to be sent.
 
-        A string in ``source`` or ``grad`` names the service's data, and a `Job` its result.
+        A string in ``source``, ``grad`` or ``like`` names the service's data, and a `Job`
+        its result.
         """
         body = _body(process, inputs)
         headers = {**_JSON, "Idempotency-Key": uuid4().hex}

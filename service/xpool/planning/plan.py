@@ -9,7 +9,7 @@ from xpool.labelled.objects import undecoded_data
 from xpool.operations.levels import Levels, PyramidRequest, pyramid_levels
 from xpool.operations.steps import chained
 from xpool.planning.document import describe
-from xpool.planning.requests import boxed_step, open_requests
+from xpool.planning.requests import open_requests, source_subset
 from xpool.planning.tasks import TaskPlan, plan_tasks
 from xpool.results.journal import Basis
 from xpool.results.lookalikes import check_no_input
@@ -19,7 +19,6 @@ from xpool.schema.documents import PlanDocument
 from xpool.schema.formats import Format, choose_format, endings, is_named_ome
 from xpool.schema.request import JobSpec
 from xpool.sources.opening import PathResolver, Sources
-from xpool.sources.subsets import find_subset
 from xpool.storage import holds_anything
 from xpool.storage.faults import storage_faults
 from xpool.storage.paths import StoragePath
@@ -68,7 +67,7 @@ def make_plan(spec: JobSpec, resolver: PathResolver, capacity: Capacity) -> Plan
     dataset = sources.open(inputs.source, inputs.group)
     if not inputs.decode:
         dataset = undecoded_data(dataset)
-    subset = find_subset(dataset, inputs.select or {}, None if boxed_step(inputs) else inputs.bbox)
+    subset = source_subset(inputs, dataset)
     dataset, format = subset.of(dataset), _choose_format(spec, dataset)
     requests = open_requests(spec, format, sources, subset)
     grad = None if inputs.grad is None else sources.open(inputs.grad)

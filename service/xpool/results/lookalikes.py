@@ -19,8 +19,8 @@ from xpool_kernels import PoolingError
 def check_no_input(target: StoragePath, sources: Sources, roots: DataRoots | None) -> None:
     """The target is no input, and does not look like one."""
     check_apart(target, sources.files)
-    for source, dataset in sources.last_files:
-        check_unlike(target, source, sources.group, roots, dataset)
+    for source, dataset, is_grid in sources.last_files:
+        check_unlike(target, source, sources.group, roots, dataset, is_grid=is_grid)
 
 
 def check_unlike(
@@ -29,6 +29,8 @@ def check_unlike(
     group: str | None,
     roots: DataRoots | None = None,
     given: xr.Dataset | None = None,
+    *,
+    is_grid: bool = False,
 ) -> None:
     """``roots`` confine the target. ``given`` is the source, if that has been opened."""
     if target.suffix.lower() != source.suffix.lower():
@@ -43,8 +45,9 @@ def check_unlike(
         given = _opened(source, group, None)
     if found is not None and given is not None:
         # A result may have its source's shape, but it has one more step in its history.
+        # It always has the shape of the data whose grid it took.
         steps = len(_steps(found))
-        if steps and steps != len(_steps(given)):
+        if steps and (is_grid or steps != len(_steps(given))):
             return
         pairs = product(find_data(given), find_data(found))
         is_alike |= any(_have_like_shapes(given[ours], found[theirs]) for ours, theirs in pairs)

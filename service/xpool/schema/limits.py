@@ -20,7 +20,7 @@ class Limits:
     """The most that a service takes on. The defaults are far above real use."""
 
     window: int = 100_000
-    """The cells that a window or a stride spans along one axis, dilation included."""
+    """The cells that a window or a stride spans along one axis, dilation included, and `size`."""
     padding: int = 100_000
     result: int = 2**50
     """In bytes, before compression."""
@@ -37,7 +37,7 @@ class Limits:
             for window, dilation in _windows_and_dilations(step):
                 if isinstance(window, int):
                     _check("The window spans", (window - 1) * dilation + 1, self.window, "window")
-            for name in ("stride", "dilation", "padding"):
+            for name in ("stride", "dilation", "padding", "size"):
                 flag = "padding" if name == "padding" else "window"
                 for number in _numbers(getattr(step, name)):
                     _check(f"{name} is", number, getattr(self, flag), flag)

@@ -132,7 +132,9 @@ class JobSpec(StrictModel):
     """A job, as it is submitted."""
 
     process: Process = Field("pool", description="pool, backward or pyramid.")
-    inputs: Inputs = Field(description="An object with source and, unless for a pyramid, window.")
+    inputs: Inputs = Field(
+        description="An object with source and, unless for a pyramid, window or a grid."
+    )
 
     _keyword = field_validator("process", mode="before")(as_keyword)
 
@@ -148,18 +150,9 @@ class JobSpec(StrictModel):
                 raise _refusal(name, f"{name} is required. {option.describe(process)}")
         if len(inputs.steps) > MOST_STEPS:
             raise _refusal("then", f"A job has at most {MOST_STEPS} steps. Make it several jobs.")
-        for depth, step in enumerate(inputs.steps):
-            if process != "pyramid" and not any(
-                (step.window, step.size, step.resolution, step.like)
-            ):
-                advice = OPTIONS["window"].describe()
-                raise _refusal(
-                    *_in_step(
-                        depth,
-                        "window",
-                        f"window is required, unless there is a grid. {advice}",
-                    )
-                )
+        for depth, step in enumerate(inputs.steps if process in WINDOWED else ()):
+            if fault := _fault_of_windows(step):
+                raise _refusal(*_in_step(depth, *fault))
         if inputs.format not in (None, *(formats := OPTIONS["format"].keywords(process))):
             raise _refusal(
                 "format",
@@ -167,6 +160,20 @@ class JobSpec(StrictModel):
                 f"Set format to one of {listed(formats)}.",
             )
         return self
+
+
+def _fault_of_windows(step: Step) -> tuple[str, str] | None:
+    """The field's name, and the message."""
+    if len(grids := step.grids) > 1:
+        return grids[1], f"{' and '.join(grids)} each give the grid. Use one of them."
+    if grids and not getattr(step, grids[0]):
+        return grids[0], f"{grids[0]} is empty. Name a dimension in it."
+    if not grids and step.window is None:
+        return "window", (
+            "window is required, such as 3 or 1D, unless size (so many cells), resolution "
+            "(cells this wide) or like (those of other data) gives a grid."
+        )
+    return None
 
 
 def _why_not_taken(name: str, option: Option) -> str:

@@ -21,7 +21,10 @@ from xpool_kernels.pooling import EngineName
 from xpool_kernels.reductions import REDUCTIONS
 from xpool_kernels.spans import Overlap
 
+_Align: TypeAlias = Literal["edge", "center", "source"]
+
 MOST_STEPS = 8
+GRIDS = ("size", "resolution", "like")
 WINDOWED, _FORWARD = ("pool", "backward"), ("pool", "pyramid")
 _REDUCTIONS = {"auto": Choice("Automatic")} | {
     name: Choice(one.summary, () if one.has_gradient else _FORWARD)
@@ -38,6 +41,12 @@ _MODES = choices_of(
     wrap="The far side (wrap)",
 )
 _ENGINES = choices_of(EngineName, numba="Numba", numpy="NumPy")
+_ALIGNMENTS = choices_of(
+    _Align, edge="Edges on multiples", center="Centres on multiples", source="As the source begins"
+)
+_OVERLAPS = choices_of(
+    Overlap, fraction="By their part inside", touch="Whole, if they touch", center="By their centre"
+)
 _PER_VARIABLE = Option(
     syntax.KEYWORD_MAP, Section.VALUES, "Reduction per variable", help="For some variables."
 )
@@ -68,7 +77,7 @@ Positive: TypeAlias = Annotated[StrictInt, Field(ge=1)]
 _Span: TypeAlias = Annotated[str, Field(pattern=r"^ *[0-9.]*[ -]*[A-Za-z][A-Za-z-]* *$")]
 _Width: TypeAlias = Annotated[StrictInt, Field(ge=0)]
 _Widths: TypeAlias = _Width | tuple[_Width, _Width] | Same
-_Align: TypeAlias = Literal["edge", "center", "source"]
+_Length: TypeAlias = Annotated[float, Field(strict=True, gt=0, allow_inf_nan=False)]
 _Closed: TypeAlias = Literal["left", "right"]
 # A stray space after a suffix would change the format.
 Name: TypeAlias = Annotated[
@@ -124,7 +133,9 @@ class Step(OptionsModel):
     """How cells are combined. Default: auto, which is what suits each variable."""
     window: Annotated[
         _Along[Positive | _Span] | None,
-        Option(syntax.WINDOW, only=WINDOWED, initial="2"),
+        Option(
+            syntax.WINDOW, only=WINDOWED, initial="2", help="Beside a grid, for other dimensions."
+        ),
     ] = None
     """Cells per window, all, or a period."""
     stride: Annotated[
@@ -169,22 +180,31 @@ class Step(OptionsModel):
         ),
     ] = "left"
     """The end of a period that belongs to it."""
-    size: Annotated[_Along[Positive] | None, Option(syntax.STEPS, only=WINDOWED)] = None
-    """So many cells in the result, in place of a window."""
-    resolution: Annotated[_Along[float] | None, Option(syntax.STEPS, only=WINDOWED)] = None
-    """The size of the result's cells, in the coordinates' units."""
+    size: Annotated[_Along[Positive] | None, Option(syntax.SIZES, only=WINDOWED)] = None
+    """A grid of so many cells."""
+    resolution: Annotated[
+        _Along[_Length] | None,
+        Option(
+            syntax.LENGTHS,
+            only=WINDOWED,
+            help="It is in the coordinates' own units, so leave the unit out.",
+        ),
+    ] = None
+    """A grid of cells this wide."""
     like: Annotated[Location | None, Option(syntax.DATA, only=WINDOWED)] = None
-    """Data whose grid the result takes."""
+    """The grid of other data, in the same CRS."""
     align: Annotated[
-        _Align, Option(syntax.KEYWORD, Section.EDGES, only=WINDOWED, choices=choices_of(_Align))
+        _Align, Option(syntax.KEYWORD_OR_CENTRE, Section.EDGES, only=WINDOWED, choices=_ALIGNMENTS)
     ] = "edge"
-    """What lies on multiples of the resolution."""
+    """Where the cells of a resolution lie."""
     overlap: Annotated[
-        Overlap, Option(syntax.KEYWORD, Section.EDGES, only=WINDOWED, choices=choices_of(Overlap))
+        Overlap, Option(syntax.KEYWORD_OR_CENTRE, Section.EDGES, only=WINDOWED, choices=_OVERLAPS)
     ] = "fraction"
-    """How a cell on the edge of a grid's cell counts."""
+    """How source cells count in a grid's cell."""
     min_coverage: Annotated[
-        float, Field(ge=0, le=1), Option(syntax.NUMBER, Section.VALUES, only=WINDOWED)
+        float,
+        Field(strict=True, ge=0, le=1),
+        Option(syntax.FRACTION, Section.VALUES, "Least coverage", only=WINDOWED),
     ] = 0
     """The part of a window that valid cells must cover."""
     skipna: Annotated[StrictBool, Option(syntax.SWITCH, Section.VALUES)] = True
@@ -218,6 +238,11 @@ class Step(OptionsModel):
         Option(syntax.STEP, None, only=WINDOWED, help=f"A job has at most {MOST_STEPS} steps."),
     ] = None
     """Pool the result again."""
+
+    @property
+    def grids(self) -> list[str]:
+        """The options that give it a grid. A job may have one in each step."""
+        return [name for name in GRIDS if getattr(self, name) is not None]
 
     @property
     def steps(self) -> list["Step"]:

@@ -15,7 +15,16 @@ from xpool_kernels import PoolingError
 from xpool_kernels.checks import as_keyword, as_type_name, as_whole
 
 _Reader: TypeAlias = Literal[
-    "plain", "number", "location", "names", "list", "mapping", "sizes", "widths", "labels"
+    "plain",
+    "number",
+    "location",
+    "names",
+    "list",
+    "mapping",
+    "sizes",
+    "lengths",
+    "widths",
+    "labels",
 ]
 # Between the sides of a window. An x inside a word, as in max, is a letter.
 _BETWEEN = re.compile(
@@ -118,6 +127,16 @@ def _sizes(text: str, read: Callable[[str], Any] = _number) -> Any:
     return items if is_list else _one_or_more(items)
 
 
+def _lengths(text: str) -> Any:
+    """1,5 stays text, since its comma may be a decimal one."""
+    is_unclear = re.search(r"\d,\d", text) and not re.search(r"[.=(\[{]", text)
+    return text if is_unclear else _sizes(text)
+
+
+def _as_center(value: Any) -> Any:
+    return "center" if value == "centre" else value
+
+
 def _width(text: str) -> Any:
     return _one_or_more([_number(side.strip()) for side in text.split(":")])
 
@@ -153,7 +172,7 @@ NAMES = Syntax("NAME,...", _names, "list")
 DIMS = Syntax("DIM,...", _dims, "list", (as_whole,))
 STEP = Syntax(
     "",
-    as_json="an object with window and any other option of a pooling",
+    as_json="an object with window or a grid, and any other option of a pooling",
     as_text="the flags after it are the next step's",
 )
 TYPE = Syntax(
@@ -196,6 +215,7 @@ BOX = Syntax(
     as_text="west, south, east, north, such as -25,34,45,72",
 )
 NUMBER = Syntax("NUMBER", _number, "number", (as_keyword,))
+FRACTION = replace(NUMBER, as_json="a number from 0 to 1")
 COUNT = Syntax("N", _number, "number", (as_whole,), "a whole number from 1")
 FACTOR = replace(COUNT, as_json="a whole number from 2")
 VERSION = replace(COUNT, as_json="one of {choices}")
@@ -209,6 +229,14 @@ WINDOW = Syntax(
     "3, 2x4, 1D, or time=MS, lat=2, lon=2",
 )
 STEPS = replace(WINDOW, as_json=f"{COUNT.as_json}; {_OR_EACH}", as_text="2, 1x2, or time=1")
+SIZES = replace(STEPS, as_text="7, 120x240, or z=4")
+LENGTHS = Syntax(
+    "D|DYxDX|DIM=D,...",
+    _lengths,
+    "lengths",
+    as_json=f"a number above 0; {_OR_EACH}",
+    as_text="1.5 (with a decimal point), 1x1.25, or lat=1, lon=1.25",
+)
 WIDTHS = Syntax(
     "N|RxC|T,B,L,R|DIM=N:N,...",
     _widths,
@@ -227,6 +255,7 @@ SIZE_PER_DIM = Syntax(
     "such as time=1, lat=512",
 )
 KEYWORD = Syntax("NAME", normalisers=(as_keyword,), as_json="one of {choices}")
+KEYWORD_OR_CENTRE = replace(KEYWORD, normalisers=(as_keyword, _as_center))
 KEYWORD_MAP = Syntax("VAR=NAME,...", _mapping, "mapping", as_text="such as ice=max, rain=sum")
 KEYWORD_PER_DIM = Syntax("DIM=MODE,...", _sizes, "sizes", as_text="such as lon=wrap, time=edge")
 KEYWORD_ALONG = replace(

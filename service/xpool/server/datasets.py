@@ -67,6 +67,7 @@ def router(store: JobStore, files: Files, cluster: Cluster) -> APIRouter:
             job.format,
             partial(Sources(files).open, job.spec.inputs.source, job.spec.inputs.group),
             partial(Sources(files).open, f"job:{job.id}"),
+            Sources(files).open_grid,
             choice,
         )
         capacity = cluster.capacity()

@@ -29,6 +29,12 @@ _EXAMPLES: dict[str, Example] = {
         "summary": "The same weighted by area, and written to a NetCDF file",
         "value": {"inputs": _POOL | {"target": "coarse.nc", "weights": "area"}},
     },
+    "grid": {
+        "summary": "Quarterly means on a 2.5° grid",
+        "value": {
+            "inputs": {"source": "sst.nc", "window": "QS", "resolution": 2.5, "weights": "area"}
+        },
+    },
     "backward": {
         "summary": "The gradient, given an earlier job's result as grad",
         "value": {"process": "backward", "inputs": _POOL | {"grad": "job:ID"}},

@@ -94,7 +94,9 @@ class Settings(BaseSettings):
     max_queue: PositiveInt = _setting(Limits.queue, "N", "How many jobs may wait.")
     max_body: _Size = _setting("4MiB", "SIZE", "The largest JSON body.")
     max_upload: _Size = _setting("1TiB", "SIZE", "The largest upload.")
-    max_window: PositiveInt = _setting(Limits.window, "N", "The most cells that a window spans.")
+    max_window: PositiveInt = _setting(
+        Limits.window, "N", "The most cells that a window spans, and the largest size."
+    )
     max_padding: NonNegativeInt = _setting(Limits.padding, "N", "The most padding on a side.")
     max_result: _Size = _setting("1PiB", "SIZE", "The largest result, before compression.")
     max_blocks: PositiveInt = _setting(Limits.blocks, "N", "The most blocks in a job.")

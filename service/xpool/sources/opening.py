@@ -1,11 +1,12 @@
 """From the names in a request to datasets, and whether their files stay as they were."""
 
 import glob
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextvars import copy_context
 from dataclasses import dataclass
 from hashlib import sha256
+from itertools import chain
 from typing import Any, Protocol, Self, TypeVar
 
 import xarray as xr
@@ -77,6 +78,8 @@ class _Opened:
     has_sidecars: bool
     arrays: Sequence[tuple[str, int]]
     """In a folder, the path and the rank of each array that is read, the largest first."""
+    is_grid: bool
+    """Only its labels are read."""
 
 
 class Sources:
@@ -92,6 +95,10 @@ class Sources:
 
     def open(self, location: Location, group: str | None = None) -> xr.Dataset:
         return self._open_all(location, group, self._named)
+
+    def open_grid(self, location: Location) -> xr.Dataset:
+        """For ``like``. Its data is neither read nor stamped."""
+        return self._open_all(location, None, None)
 
     def open_variable(self, location: Location, name: str | None, whose: str) -> xr.DataArray:
         """Weights or a mask. The name may be left out if the file has one variable."""
@@ -134,9 +141,9 @@ class Sources:
         return [one.path for one in self._opened]
 
     @property
-    def last_files(self) -> list[tuple[StoragePath, xr.Dataset]]:
-        """One for each input."""
-        return [(one.path, dataset) for one, dataset in self._last_of_inputs]
+    def last_files(self) -> list[tuple[StoragePath, xr.Dataset, bool]]:
+        """One for each input, and whether that only gives a grid."""
+        return [(one.path, dataset, one.is_grid) for one, dataset in self._last_of_inputs]
 
     @storage_faults()
     def source_stamps(self) -> list[SourceStamp]:
@@ -172,13 +179,17 @@ class Sources:
         return all(one.file == now[one.name] and not one.has_sidecars for one in self._opened)
 
     def _open_all(
-        self, location: Location, group: str | None, named: Collection[str]
+        self, location: Location, group: str | None, named: Collection[str] | None
     ) -> xr.Dataset:
+        """``named`` are the variables to read: empty for all, and None for only the labels."""
         names = [location] if isinstance(location, str) else location
         files = [file for name in names for file in self.expand(name)]
         opened = _for_each(lambda file: self._open(*file, group, named), files, files[0][1])
         number = len(self._last_of_inputs)
-        dataset = join_files((self._remembered(number, *one) for one in opened), named)
+        remembered = (self._remembered(number, *one) for one in opened)
+        first = next(remembered)
+        wanted = [*map(str, _labels(first[1]))] if named is None else named
+        dataset = join_files(chain([first], remembered), wanted)
         self.warnings += dataset.encoding.get("warnings", [])
         return dataset
 
@@ -188,12 +199,13 @@ class Sources:
         return file.name, data
 
     def _open(
-        self, name: str, path: StoragePath, group: str | None, named: Collection[str]
+        self, name: str, path: StoragePath, group: str | None, named: Collection[str] | None
     ) -> tuple[_Opened, xr.Dataset]:
         with storage_faults():
             file = open_store(path).stamp()
         dataset = open_file(path, group, name, self._resolver.data_roots(path))
-        used = {name: dataset.variables[name] for name in used_variables(dataset, named)}
+        read = _labels(dataset) if named is None else used_variables(dataset, named)
+        used = {name: dataset.variables[name] for name in read}
         arrays = [
             (one.encoding["array"], one.ndim)
             for one in sorted(used.values(), key=lambda one: -one.size)
@@ -203,7 +215,7 @@ class Sources:
         if file and not has_sidecars:
             dataset.encoding["identity"] = (file, group)
         outline = _outline(dataset.attrs, used)
-        return _Opened(name, path, outline, file, has_sidecars, arrays), dataset
+        return _Opened(name, path, outline, file, has_sidecars, arrays, named is None), dataset
 
     def _parts(self, one: _Opened, between: Callable[[], None]) -> Iterator[Stamp]:
         store = open_store(one.path)
@@ -239,6 +251,11 @@ def _named_variables(inputs: Inputs) -> list[str]:
     given = [mask, *(step.weights for step in inputs.steps)]
     others = [name for one in given for name in (one if isinstance(one, tuple) else [one])]
     return names and [*names, *(name for name in others if isinstance(name, str))]
+
+
+def _labels(dataset: xr.Dataset) -> list[Hashable]:
+    data = {*find_data(dataset)}
+    return [name for name in dataset.variables if name not in data]
 
 
 def _stamped_files(opened: _Opened) -> list[StoragePath]:

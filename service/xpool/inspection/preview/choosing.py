@@ -26,6 +26,7 @@ from xpool.operations import Request
 from xpool.operations.selection import Selection, select
 from xpool.schema.formats import FORMATS
 from xpool.schema.request import FormatName, JobSpec
+from xpool.schema.step import Location
 from xpool.sources.subsets import find_subset
 from xpool_kernels import PoolingError
 
@@ -54,6 +55,8 @@ class Planes:
     compass: Compass | None = None
     """A series has none of the three."""
     is_gradient: bool = False
+    result_compass: Compass | None = None
+    """Where the result has another's grid, which may run the other way."""
 
 
 def choose_planes(
@@ -61,13 +64,17 @@ def choose_planes(
     written_as: FormatName,
     open_source: Callable[[], xr.Dataset],
     open_result: Callable[[str | None], xr.Dataset],
+    open_grid: Callable[[Location], xr.Dataset],
     choice: PreviewChoice,
 ) -> Planes:
     """``open_result`` takes a group. A result is shown alone if its source is gone."""
     level, levels = _level(spec, open_result, choice.level)
     result = open_result(None if level is None else str(level))
     try:
-        planes = _planes(spec, written_as, open_source(), result, choice)
+        whole = open_source()
+        steps = Steps.of(spec, FORMATS[written_as], whole, open_grid)
+        source = _shown_part(spec, whole) if spec.process == "pool" else steps.outline
+        planes = _planes(spec, written_as, steps, source, result, choice)
     except _BadChoiceError:
         raise
     except PoolingError as error:
@@ -83,20 +90,33 @@ class _BadChoiceError(PoolingError):
     """A preview of a variable or slice that does not exist."""
 
 
+def _shown_part(spec: JobSpec, source: xr.Dataset) -> xr.Dataset:
+    select = spec.inputs.select or {}
+    # A box may hold cells of a finer grid, and none of the source's.
+    with suppress(PoolingError):
+        return find_subset(source, select, spec.inputs.bbox).of(source)
+    return find_subset(source, select, None).of(source)
+
+
 def _planes(
     spec: JobSpec,
     written_as: FormatName,
+    steps: Steps,
     source: xr.Dataset,
     result: xr.Dataset,
     choice: PreviewChoice,
 ) -> Planes:
     inputs, is_gradient = spec.inputs, spec.process == "backward"
-    source = find_subset(source, inputs.select or {}, inputs.bbox).of(source)
-    steps = Steps.of(spec, FORMATS[written_as], source)
     name, preview = _chosen(steps.names, choice)
     # A GeoTIFF's bands are maps, whichever dimensions were pooled.
     is_named = inputs.dims is not None and written_as != "geotiff"
-    plane = _plane(steps.outline, steps.selections[0], name, is_named, choice, preview)
+    plane = _plane(
+        steps.outline,
+        _pairs(steps.selections[0], name, is_named, steps.renamed),
+        name,
+        choice,
+        preview,
+    )
     if plane is None:
         return Planes(preview)
     if written_as == "geotiff":
@@ -106,15 +126,18 @@ def _planes(
     preview.shared_scale = not is_gradient and steps.keeps_scale(name)
     found = {dim: steps.source_index(name, dim, index) for dim, index in plane.at.items()}
     at = {dim: index for dim, index in found.items() if index is not None}
-    compass = find_compass(source, plane.dims, dict.fromkeys(found, 0) | at)
+    own_names = {new: old for old, new in steps.renamed.items()}
+    dims = RasterDims(*(own_names.get(dim, dim) for dim in plane.dims))
+    turned = find_compass(steps.outline, plane.dims, plane.at) if steps.renamed else None
+    compass = find_compass(source, dims, dict.fromkeys(found, 0) | at)
     if len(at) < len(found):
         preview.notes.append("The source has no cell in this window.")
-        return Planes(preview, None, pooled, compass, is_gradient)
+        return Planes(preview, None, pooled, compass, is_gradient, turned)
     along = {dim for one in steps.selections for dim in one.planes.get(name, ())}
     if spec.process == "pool":
         preview.source_slice = _positions(source, {d: i for d, i in at.items() if d in along})
-    unpooled = Plane(name, source.variables[name], plane.dims, at, inputs.nodata)
-    return Planes(preview, unpooled, pooled, compass, is_gradient)
+    unpooled = Plane(name, source.variables[name], dims, at, inputs.nodata)
+    return Planes(preview, unpooled, pooled, compass, is_gradient, turned)
 
 
 def _result_alone(spec: JobSpec, result: xr.Dataset, choice: PreviewChoice) -> Planes:
@@ -126,7 +149,7 @@ def _result_alone(spec: JobSpec, result: xr.Dataset, choice: PreviewChoice) -> P
         return Planes(preview)
     selection = select(result, Request(window=1, dims=pair, reduction="max"))
     name, preview = _chosen(list(selection.reductions), choice)
-    plane = _plane(result, selection, name, pair is not None, choice, preview)
+    plane = _plane(result, _pairs(selection, name, pair is not None, {}), name, choice, preview)
     compass = find_compass(result, plane.dims, plane.at) if plane else None
     return Planes(preview, None, plane, compass, spec.process == "backward")
 
@@ -141,21 +164,28 @@ def _chosen(pooled: Sequence[Hashable], choice: PreviewChoice) -> tuple[Hashable
     )
 
 
+def _pairs(
+    selection: Selection, name: Hashable, is_named: bool, renamed: Mapping[Hashable, Hashable]
+) -> list[Sequence[Hashable]]:
+    """The dimensions to show, best first: a map's, unless ``dims`` named another pair."""
+    own = selection.planes.get(name, ())
+    pairs = (own if is_named else (), selection.raster or (), own)
+    return [[renamed.get(dim, dim) for dim in pair] for pair in pairs]
+
+
 def _plane(
     dataset: xr.Dataset,
-    selection: Selection,
+    pairs: Sequence[Sequence[Hashable]],
     name: Hashable,
-    is_named: bool,
     choice: PreviewChoice,
     preview: Preview,
 ) -> Plane | None:
-    """A map, unless ``dims`` named another pair. It notes its place in the preview."""
+    """Along the first pair that the variable has. It notes its place in the preview."""
     variable = dataset.variables[name]
     if variable.ndim < 2:
         preview.notes.append(_SERIES)
         return None
-    own = selection.planes.get(name, ())
-    pairs = (own if is_named else (), selection.raster or (), own, variable.dims[-2:])
+    pairs = [*pairs, variable.dims[-2:]]
     pair = next(one for one in pairs if len(one) == 2 and {*one} <= {*variable.dims})
     at = _slice(variable, pair, choice.indexes)
     preview.slice = _positions(dataset, at)

@@ -40,6 +40,10 @@ def draw(planes: Planes, memory: int) -> Preview:
     if not views or planes.compass is None:
         return preview
     turn = planes.compass.turn()
+    turns = {
+        "source": turn,
+        "result": planes.result_compass.turn() if planes.result_compass else turn,
+    }
     for side, view in views.items():
         together = list(views.values()) if preview.shared_scale else [view]
         scale = find_scale(
@@ -47,7 +51,7 @@ def draw(planes: Planes, memory: int) -> Preview:
             together[-1].plane.variable.attrs,
             about_zero=planes.is_gradient and side == "result",
         )
-        setattr(preview, side, _picture(view, scale, turn))
+        setattr(preview, side, _picture(view, scale, turns[side]))
     return preview
 
 

@@ -1,17 +1,19 @@
 """Following a job's steps, from a slice of its result back to one of its source."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Self
 
 import xarray as xr
 
 from xpool.labelled.objects import undecoded_data
+from xpool.labels.bbox import find_raster
 from xpool.operations import forward
 from xpool.operations.selection import Selection, select
-from xpool.planning.requests import bare_requests
+from xpool.planning.requests import bare_requests, source_subset
 from xpool.schema.formats import Format
 from xpool.schema.request import JobSpec
+from xpool.schema.step import Location
 from xpool_kernels.reductions import REDUCTIONS
 from xpool_kernels.window import Axis
 
@@ -25,18 +27,30 @@ class Steps:
     """The result's dimensions and labels, which a GeoTIFF does not keep."""
     changes_slices: bool
     """A gradient and a pyramid have the slices of their source."""
+    renamed: Mapping[Hashable, Hashable]
+    """With ``like``, the result's names for the source's rows and columns. Otherwise empty."""
 
     @classmethod
-    def of(cls, spec: JobSpec, format: Format, source: xr.Dataset) -> Self:
-        *earlier, last = bare_requests(spec, format)
+    def of(
+        cls,
+        spec: JobSpec,
+        format: Format,
+        whole: xr.Dataset,
+        open_grid: Callable[[Location], xr.Dataset],
+    ) -> Self:
+        *earlier, last = bare_requests(spec, format, whole, open_grid)
         requests = [*(replace(one, format=None) for one in earlier), last]
+        source = source_subset(spec.inputs, whole).of(whole)
         dataset = source if spec.inputs.decode else undecoded_data(source)
         is_pool, selections = spec.process == "pool", []
         for request in requests:
             selections.append(select(dataset, request, backward=spec.process == "backward"))
             if is_pool or request is not last:
                 dataset = forward(dataset, request).with_placeholders()
-        return cls(selections, dataset if is_pool else source, is_pool)
+        renamed: dict[Hashable, Hashable] = {}
+        if is_pool and any(one.like is not None for one in requests):
+            renamed = dict(zip(find_raster(source) or (), find_raster(dataset) or (), strict=False))
+        return cls(selections, dataset if is_pool else source, is_pool, renamed)
 
     @property
     def names(self) -> list[Hashable]:

@@ -74,12 +74,11 @@ def _model() -> dict[str, Any]:
     # References are written out, so a step's own `then` must not lead back to it.
     later = model["$defs"]["Step"]["properties"]["then"]
     later["anyOf"] = [{"type": "object"}]
-    model["$defs"]["Step"]["required"] = ["window"]
     return model
 
 
 def _as_openapi_30(given: Any) -> Any:
-    """The standard's dialect of JSON Schema has no null, constant or tuple."""
+    """The standard's dialect of JSON Schema has no null, constant, tuple or open bound."""
     if isinstance(given, list):
         return [_as_openapi_30(one) for one in given if one != {"type": "null"}]
     if not isinstance(given, dict):
@@ -89,6 +88,8 @@ def _as_openapi_30(given: Any) -> Any:
     schema = {key: _as_openapi_30(one) for key, one in given.items() if one is not None}
     if "const" in schema:
         schema["enum"] = [schema.pop("const")]
+    if "exclusiveMinimum" in schema:
+        schema |= {"minimum": schema["exclusiveMinimum"], "exclusiveMinimum": True}
     if "prefixItems" in schema:
         # All the items of each tuple are of one kind.
         schema["items"] = schema.pop("prefixItems")[0]
