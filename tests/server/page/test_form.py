@@ -12,6 +12,7 @@ from playwright.sync_api import expect
 from tests.samples import ocean
 from tests.server.page.visitor import TOKEN
 from xpool.schema.request import OPTIONS, PROCESSES, options_of
+from xpool.schema.step import GRIDS
 from xpool_kernels.reductions import REDUCTIONS
 
 MARKUP = '<img src=x onerror="window.ran=1"><b>bold'
@@ -58,7 +59,11 @@ def test_the_form_has_the_inputs_and_reductions_of_the_process(visitor, process)
     page.locator(f"[name=process][value={process}]").check()
     expect(visitor.field("Rows")).to_be_visible()
     controls = page.locator(".field:not([hidden]) [id^=field-][name]")
-    names = set(controls.evaluate_all("all => all.map(one => one.name)"))
+    names = set()
+    for grid in GRIDS if process != "pyramid" else [None]:
+        if grid:
+            visitor.set(Grid=grid)
+        names.update(controls.evaluate_all("all => all.map(one => one.name)"))
     expected = {
         field
         for name, option in options_of(process).items()
@@ -95,6 +100,7 @@ def test_the_page_and_the_flags_read_text_alike(visitor):
             *("3", "2x3", "2 X 3", "(2, 3)", "(3,)", "1,0,2,1", "-25 34 -5 7.5", "max", "1 day"),
             *("1Dx2xall", "time=MS, x=2", "time=1D,2", '{"time": 2}', "{time", "2x"),
         ],
+        "lengths": ["1.5", "1x1.25", "1,1.25", "1,5", "1, 5", "(1,5)", "lat=1,lon=2", "1.5deg"],
         "widths": ["1", "1,0,2,1", "same", "6:0", "1:0,2,3,4", "time=6:0; lat=same"],
         "names": ["area", "area, duration"],
         "labels": ["time=2020-06..2020-08T12:00, z=500,0.5", "id=[007, 1.50]", "500", '{"a": 1}'],

@@ -7,14 +7,19 @@ from typing import Any
 
 from xpool.schema.option import Option, Section
 from xpool.schema.request import OPTIONS, STEP_OPTIONS
-from xpool.schema.step import MOST_STEPS
+from xpool.schema.step import GRIDS, MOST_STEPS
 from xpool.schema.syntax import DATA, STEP, SWITCH
 
 
 def inputs_script() -> str:
     """The module that the page imports as inputs.js."""
     fields = {one["name"]: one for one in _fields()}
-    constants = {"SECTIONS": list(Section), "FIELDS": fields, "MOST_STEPS": MOST_STEPS}
+    constants = {
+        "SECTIONS": list(Section),
+        "FIELDS": fields,
+        "GRIDS": GRIDS,
+        "MOST_STEPS": MOST_STEPS,
+    }
     return "".join(f"export const {key} = {json.dumps(one)};\n" for key, one in constants.items())
 
 

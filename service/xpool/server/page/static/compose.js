@@ -105,11 +105,13 @@ async function describe(dims, signal) {
 }
 
 /** A window may name the dimensions, and they decide which variables are pooled. */
-async function followWindow({ source, group, window, variables, then }, planned, signal) {
+async function followWindow(inputs, planned, signal) {
   if (selection.dims) return;
-  // A plan has the dimensions of its last step.
-  const body = { inputs: { source, group, window, variables } };
-  const { dims } = then ? await call("POST", "plans", { body, signal }) : planned;
+  const { source, group, window, size, resolution, like, bbox, variables, then } = inputs;
+  // A plan has the dimensions of its last step, by the names that like has for them.
+  const grid = like ? { size: 1 } : { size, resolution, bbox };
+  const body = { inputs: { source, group, window, variables, ...grid } };
+  const { dims } = then || like ? await call("POST", "plans", { body, signal }) : planned;
   if (String(dims.toSorted()) !== String(shownDims?.toSorted())) await describe(dims, signal);
 }
 

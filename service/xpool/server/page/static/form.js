@@ -2,7 +2,8 @@
 
 import { byId, el, fill, fold } from "./dom.js";
 import { Field } from "./field.js";
-import { FIELDS, SECTIONS } from "./inputs.js";
+import { GridMenu } from "./grids.js";
+import { FIELDS, GRIDS, SECTIONS } from "./inputs.js";
 import { joinParts, splitParts } from "./parts.js";
 import { LaterSteps, prefixOf } from "./steps.js";
 import { stepsOf } from "./words.js";
@@ -13,10 +14,17 @@ export const fields = new Map();
 const build = (options) =>
   options.map((option) => fields.set(option.name, new Field(option)).get(option.name));
 
-/** Each checkbox takes a whole row, so they come last. */
-function grid(own) {
-  const elements = own.toSorted((a, b) => a.isCheck - b.isCheck).map((one) => one.element);
-  return el("div.fields", {}, elements);
+/** For the first field that gives each step a grid, its menu. */
+const menus = new WeakMap();
+const menuAt = (depth) => menus.get(fields.get(prefixOf(depth) + GRIDS[0]));
+
+/** Each checkbox takes a whole row, so they come last. So does the menu of grids. */
+function grid(own, prefix = "") {
+  const first = own.find((one) => one.name === prefix + GRIDS[0]);
+  const menu = first && menus.set(first, new GridMenu(fields, prefix)).get(first);
+  const rest = own.filter((one) => !menu?.own.includes(one));
+  const elements = rest.toSorted((a, b) => a.isCheck - b.isCheck).map((one) => one.element);
+  return el("div.fields", {}, elements, menu?.element);
 }
 
 function section(title, options = Object.values(FIELDS).filter((one) => one.section === title)) {
@@ -81,12 +89,14 @@ export function writeRequest(process, inputs) {
   later.count = steps.length - 1;
   steps.map(splitParts).forEach((values, depth) => {
     for (const [name, field] of fieldsAt(depth)) write(field, values[name]);
+    menuAt(depth).follow(values);
   });
 }
 
 export function resetOptions() {
   later.count = 0;
   for (const field of fields.values()) if (field.option.section !== null) write(field, undefined);
+  menuAt(0).follow({});
 }
 
 export function clearTarget() {
@@ -101,6 +111,7 @@ function write(field, value) {
 /** Hide what the process does not take, and say how many options are set in each fold. */
 export function tidy() {
   for (const field of fields.values()) field.suit(form.elements.process.value);
+  for (let depth = 0; depth <= later.count; depth++) menuAt(depth).tidy();
   byId("group-field").hidden = !fields.get("source").value;
   later.element.hidden = !isShown(fields.get("window"));
   for (const section of form.querySelectorAll("details:has(.fields)")) {
@@ -142,13 +153,16 @@ function fieldOf(input) {
 function guessInput(message) {
   const isQuoted = ({ name, option, value }) =>
     option.reader === "location" && name !== "source" && message.includes(`'${value}'`);
-  const quoted = [...fields.values()].find(isQuoted);
+  const quoted = [...fields.values()].filter(isShown).find(isQuoted);
   if (quoted) return quoted.name;
   const words =
     message
       .replace(/(?<!\w)'[^']*'/g, "")
       .toLowerCase()
       .match(/\w+/g) ?? [];
-  const isSet = (word) => fieldOf(word)?.value !== undefined && !["source", "group"].includes(word);
+  const isSet = (word) =>
+    fieldOf(word)?.value !== undefined &&
+    isShown(fieldOf(word)) &&
+    !["source", "group"].includes(word);
   return words[0] === "variables" ? words[0] : words.find(isSet);
 }

@@ -46,7 +46,7 @@ export class LaterSteps {
       "fieldset",
       {},
       el("legend", {}, `Step ${depth + 1}`),
-      this.grid(main),
+      this.grid(main, prefixOf(depth)),
       fold(["More options", el("span.tag")], this.grid(rest)),
     );
     this.buttons.before(element);

@@ -88,6 +88,12 @@ export const sizes = {
   },
 };
 
+/** Like sizes, but "1,5" stays text, since its comma may be a decimal one. */
+export const lengths = {
+  ...sizes,
+  read: (text) => (/\d,\d/.test(text) && !/[.=([{]/.test(text) ? text : sizes.read(text)),
+};
+
 const readWidth = (text) => oneOrMore(text.split(/\s*:\s*/).map(number.read));
 
 /** Like sizes, with "6:0" for before and after. Four numbers are top, bottom, left and right. */

@@ -68,11 +68,17 @@ function sides(value, count) {
   return Array.isArray(value) ? value.join("×") : sizes.write(value);
 }
 
+function grid({ size, resolution, like, dims }) {
+  if (like) return ` on the grid of ${sourceName(like)}`;
+  if (size) return ` on ${sides(size, dims?.length ?? 2)} cells`;
+  return resolution ? ` at resolution ${sides(resolution, 1)}` : "";
+}
+
 function pooling(step) {
   const { window, stride, dims } = step;
   const count = dims?.length ?? (Number.isInteger(window) ? 2 : 1);
   const steps = stride ? `, stride ${sides(stride, count)}` : "";
-  return `${sides(window, count)} ${reductions(step)}${steps}`;
+  return `${window ? `${sides(window, count)} ` : ""}${reductions(step)}${grid(step)}${steps}`;
 }
 
 export function summary({ processID, inputs }) {
