@@ -95,4 +95,4 @@ def test_readme_and_client(folder):
         path = words[1].removeprefix(URL)
         job = service.http.post(path, headers=[words[3].split(": ")], content=words[5]).json()
         assert service.wait(job["jobID"])["status"] == "successful"
-        assert service.open(job["jobID"]).sst.shape == (12, 90, 180)
+        assert service.open(job["jobID"]).sst.shape == (4, 72, 144)
