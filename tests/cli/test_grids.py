@@ -99,6 +99,9 @@ def test_group_and_variables_are_the_source_s():
     MAP.to_netcdf("map.nc")
     run("pool tree.nc out.nc --group a --variables sst --like map.nc")
     assert_same_bits(sst(), pooled(like=GRID))
+    xr.DataTree.from_dict({"a": MAP, "b": MAP}).to_netcdf("maps.nc")
+    with pytest.raises(PoolingError, match="group is only the source's"):
+        run("pool tree.nc other.nc --group a --like maps.nc")
 
 
 def test_the_data_of_like_is_neither_read_nor_stamped():
@@ -142,6 +145,7 @@ def test_a_result_is_replaced_although_it_has_the_shape_of_like_but_like_never_i
         ("--resolution 1.5°", "leave the unit out"),
         ("--resolution 100m", "leave the unit out"),
         ("--resolution 1,5", "decimal point"),
+        ("--resolution 1,000.5", "resolution cannot be"),
         ("--resolution 0", "resolution cannot be 0"),
         ("--resolution nan", "resolution cannot be nan"),
         ("--size 2.5", "size cannot be 2.5"),

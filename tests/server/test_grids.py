@@ -74,6 +74,6 @@ def test_refusals(service, inputs, cause):
 
 def test_ogc_describes_a_step_without_a_window_and_a_bound_in_its_dialect(service):
     inputs = service.http.get("/processes/pool").json()["inputs"]
-    assert "required" not in inputs["then"]["schema"]
+    assert {"required": ["resolution"]} in inputs["then"]["schema"]["anyOf"]
     number = inputs["resolution"]["schema"]["anyOf"][0]
     assert number == {"type": "number", "minimum": 0, "exclusiveMinimum": True}

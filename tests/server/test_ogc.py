@@ -24,7 +24,7 @@ def test_owslib_lists_describes_and_executes(service, monkeypatch):
     client = Processes(service.url)
     assert any(one.endswith("/conf/core") for one in client.conformance()["conformsTo"])
     assert [one["id"] for one in client.processes()] == ["pool", "backward", "pyramid"]
-    assert client.process("pool")["inputs"]["window"]["minOccurs"] == 1
+    assert client.process("pool")["inputs"]["source"]["minOccurs"] == 1
     for async_ in (False, True):
         job = client.execute("pool", JOB, async_=async_)["jobID"]
         assert client.response_headers["Location"] == f"/jobs/{job}"

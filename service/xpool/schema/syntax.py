@@ -30,6 +30,7 @@ _Reader: TypeAlias = Literal[
 _BETWEEN = re.compile(
     r"[,;*\u00d7]|(?<=[\d.\s])x|x(?=[\d\s]|all|same)|(?<=\d)\s+(?=[-\u2212]?\d)", re.I
 )
+_ONE_OR_TWO = re.compile(r"(?=.*\d,\d)[^.=(\[{]*|\d+,\d{3}\.\d*")
 _BRACKETS = re.compile(r"[(\[]|,?\s*[)\]]")
 
 
@@ -128,9 +129,8 @@ def _sizes(text: str, read: Callable[[str], Any] = _number) -> Any:
 
 
 def _lengths(text: str) -> Any:
-    """1,5 stays text, since its comma may be a decimal one."""
-    is_unclear = re.search(r"\d,\d", text) and not re.search(r"[.=(\[{]", text)
-    return text if is_unclear else _sizes(text)
+    """1,5 and 1,000.5 stay text, since each may be one number."""
+    return text if _ONE_OR_TWO.fullmatch(text.strip()) else _sizes(text)
 
 
 def _as_center(value: Any) -> Any:

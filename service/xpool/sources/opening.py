@@ -98,7 +98,15 @@ class Sources:
 
     def open_grid(self, location: Location) -> xr.Dataset:
         """For ``like``. Its data is neither read nor stamped."""
-        return self._open_all(location, None, None)
+        try:
+            return self._open_all(location, None, None)
+        except PoolingError as error:
+            cause, advises_group, _ = str(error).partition("Set group")
+            if not advises_group:
+                raise
+            raise PoolingError(
+                f"{cause}group is only the source's, so give like a file with the grid at its top."
+            ) from error
 
     def open_variable(self, location: Location, name: str | None, whose: str) -> xr.DataArray:
         """Weights or a mask. The name may be left out if the file has one variable."""

@@ -100,7 +100,7 @@ def test_the_page_and_the_flags_read_text_alike(visitor):
             *("3", "2x3", "2 X 3", "(2, 3)", "(3,)", "1,0,2,1", "-25 34 -5 7.5", "max", "1 day"),
             *("1Dx2xall", "time=MS, x=2", "time=1D,2", '{"time": 2}', "{time", "2x"),
         ],
-        "lengths": ["1.5", "1x1.25", "1,1.25", "1,5", "1, 5", "(1,5)", "lat=1,lon=2", "1.5deg"],
+        "lengths": ["1.5", "1x1.25", "1,1.25", "1,5", "1, 5", "(1,5)", "lat=1,lon=2", "1,000.5"],
         "widths": ["1", "1,0,2,1", "same", "6:0", "1:0,2,3,4", "time=6:0; lat=same"],
         "names": ["area", "area, duration"],
         "labels": ["time=2020-06..2020-08T12:00, z=500,0.5", "id=[007, 1.50]", "500", '{"a": 1}'],

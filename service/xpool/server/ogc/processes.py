@@ -8,6 +8,7 @@ from xpool.schema.documents import Link
 from xpool.schema.formats import FORMATS
 from xpool.schema.option import Option
 from xpool.schema.request import OPTIONS, FormatName, Inputs, Process, options_of
+from xpool.schema.step import GRIDS
 from xpool.server.jobs import OGC_RELATIONS
 from xpool.server.ogc.documents import (
     InputDescription,
@@ -74,6 +75,7 @@ def _model() -> dict[str, Any]:
     # References are written out, so a step's own `then` must not lead back to it.
     later = model["$defs"]["Step"]["properties"]["then"]
     later["anyOf"] = [{"type": "object"}]
+    model["$defs"]["Step"]["anyOf"] = [{"required": [one]} for one in ("window", *GRIDS)]
     return model
 
 

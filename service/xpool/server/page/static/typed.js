@@ -88,10 +88,13 @@ export const sizes = {
   },
 };
 
-/** Like sizes, but "1,5" stays text, since its comma may be a decimal one. */
+const ONE_OR_TWO = /^((?=.*\d,\d)[^.=([{]*|\d+,\d{3}\.\d*)$/;
+
+/** Like sizes, but "1,5" and "1,000.5" stay text, since each may be one number. */
 export const lengths = {
   ...sizes,
-  read: (text) => (/\d,\d/.test(text) && !/[.=([{]/.test(text) ? text : sizes.read(text)),
+  read: (text) => (ONE_OR_TWO.test(text) ? text : sizes.read(text)),
+  write: (value) => (Array.isArray(value) && value[1] ? value.join("x") : sizes.write(value)),
 };
 
 const readWidth = (text) => oneOrMore(text.split(/\s*:\s*/).map(number.read));
