@@ -127,7 +127,7 @@ def test_steps_within_a_block_change_no_bit(tmp_path, monkeypatch, process):
     whole = result("whole.zarr")
     monkeypatch.setattr(expr, "_MOST_MAPPED_CELLS", 500)
     monkeypatch.setattr(evaluator, "_MOST_WORKING_BYTES", 50_000)
-    monkeypatch.setattr(partials, "_MOST_CELLS", 500)
+    monkeypatch.setattr(partials, "MOST_CELLS", 500)
     monkeypatch.setattr(partials, "STEP_CELLS", 500)
     assert result("steps.zarr").equals(whole)
 

@@ -117,8 +117,9 @@ def test_pooling_across_bands_moves_only_one_axis_of_the_map(tmp_path):
     path = write_tiff(tmp_path / "in.tif", BANDS.repeat(2, 0), **UTM)
     result = pooled(path, dims=("band", "x"))
     assert result.spatial_ref.GeoTransform == "5000.0 60.0 0.0 9000.0 0.0 -30.0"
-    with pytest.raises(PoolingError, match="not its map's two dimensions"):
-        write(path, "geotiff", dims=("band", "x"))
+    with rasterio.open(write(path, "geotiff", dims=("band", "x"))) as raster:
+        assert raster.transform[:6] == (60, 0, 5000, 0, -30, 9000)
+        assert_array_equal(raster.read(), result.data)
 
 
 @EVERY_OUTPUT

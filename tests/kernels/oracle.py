@@ -137,7 +137,7 @@ def _valid_cells(cells, skipna, min_count, min_coverage):
     if len(valid) < min_count or (not skipna and len(valid) < len(cells)):
         return []
     whole, covered = (sum(cell.share for cell in some if cell.index) for some in (cells, valid))
-    return valid if covered >= min_coverage * whole else []
+    return valid if covered >= Fraction(min_coverage) * whole else []
 
 
 def _total(terms):

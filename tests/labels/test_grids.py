@@ -299,3 +299,10 @@ def test_a_box_allows_a_fine_grid(tmp_path):
     era().to_netcdf(source := tmp_path / "in.nc")
     run(source, tmp_path / "out.nc", window=None, resolution=0.01, bbox=[0, 0, 1, 1])
     assert load(tmp_path / "out.nc").v.shape == (100, 100)
+
+
+def test_a_gaussian_grid_covers_the_sphere():
+    source = globe(GAUSSIAN, np.arange(48) * 7.5)
+    areas = pool(source, "count", resolution=1, weights="area")
+    assert float(areas.min()) > 0
+    assert float(areas.sum()) == pytest.approx(4 * np.pi * 6_371_000**2, rel=1e-12)

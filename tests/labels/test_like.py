@@ -124,7 +124,6 @@ def test_a_geotiff_stacks_with_like(tmp_path, name):
     assert_allclose(back.v, backward(source, result, like=like).v)
 
 
-@pytest.mark.xfail(reason="the TIFF reader rounds its coordinates otherwise than rioxarray")
 @pytest.mark.parametrize("target", ["out.nc", "out.zarr"])
 def test_other_formats_align_with_a_geotiff(tmp_path, target):
     source, like = rasters()["degrees"]
@@ -268,3 +267,9 @@ def curved():
 def test_refusals(source, like, words):
     with pytest.raises(PoolingError, match=words):
         pool(source, like=like)
+
+
+def test_degrees_that_only_their_names_show(tmp_path):
+    ocean().to_netcdf(source := tmp_path / "in.nc")
+    like = run(source, tmp_path / "like.tif", window=None, resolution=20)
+    assert load(run(source, tmp_path / "out.nc", window=None, like=like)).sst.shape == (3, 10, 18)

@@ -6,9 +6,11 @@ import xarray as xr
 
 import xpool
 from tests.planning.test_tiling import variable
-from tests.running import job, load, run_once
+from tests.running import job, load
 from tests.samples import assert_same_bits
 from xpool import PoolingError, operations
+from xpool.execution.run import run_job
+from xpool.execution.stages import Watcher
 from xpool.execution.threads import local_threads
 from xpool.planning.plan import make_plan
 from xpool.planning.planner import Planner
@@ -82,21 +84,14 @@ def test_a_median_is_refused_if_one_window_does_not_fit():
         tilings((1, 50000, 50000), (1, 500, 500), window="all", reduction="median")
 
 
-@pytest.fixture
-def long_series(tmp_path):
-    values = np.random.default_rng(0).normal(size=(900, 20, 30)).astype("float32")
-    values[values > 2] = np.nan
-    source = xr.Dataset({"a": (DIMS, values)})
-    source.to_zarr(tmp_path / "in.zarr", encoding={"a": {"chunks": (30, 20, 30)}})
-    return source
-
-
-def test_a_copy_changes_no_bit(tmp_path, long_series):
-    options = {"window": {"time": "all"}, "reduction": "median", "chunks": {"lat": 1, "lon": 4}}
+def test_a_copy_changes_no_bit(tmp_path):
+    values = np.random.default_rng(0).normal(size=(400, 150, 200)).astype("float32")
+    source = xr.Dataset({"a": (DIMS, np.where(values > 2, np.nan, values))})
+    source.to_zarr(tmp_path / "in.zarr", encoding={"a": {"chunks": (1, 150, 200)}})
+    options = {"window": {"time": "all"}, "reduction": "median", "engine": "numpy"}
     spec = job(tmp_path / "in.zarr", tmp_path / "out.zarr", **options)
+    plan = make_plan(spec, UnconfinedResolver(), Capacity(1, 20 * MIB))
+    assert plan.document().variables["a"].sweeps == 2
     with local_threads(1) as workers:
-        plan = make_plan(spec, UnconfinedResolver(), workers.capacity()).document()
-    assert plan.variables["a"].sweeps == 2
-    run_once(spec)
-    expected = xpool.pool(long_series, "median", window={"time": "all"}, engine="numpy")
-    assert_same_bits(load(tmp_path / "out.zarr").a, expected.a)
+        run_job(spec, lambda _: plan, plan.target, None, workers, Watcher())
+    assert_same_bits(load(tmp_path / "out.zarr").a, xpool.pool(source, **options).a)

@@ -35,8 +35,8 @@ def georeferenced(
         labels.rio.write_transform(transform, inplace=True)
         if transform.b == transform.d == 0:
             check_labels(8 * (dataset.sizes[y] + dataset.sizes[x]))
-            labels.coords["y"] = transform.f + transform.e * (np.arange(dataset.sizes[y]) + 0.5)
-            labels.coords["x"] = transform.c + transform.a * (np.arange(dataset.sizes[x]) + 0.5)
+            labels.coords["y"] = _centres(transform.f, transform.e, dataset.sizes[y])
+            labels.coords["x"] = _centres(transform.c, transform.a, dataset.sizes[x])
             labels.rio.write_coordinate_system(inplace=True)
             labels = labels.rename({"y": y, "x": x})
     elif points:
@@ -51,3 +51,8 @@ def georeferenced(
     for name in names if _MAPPING in added else ():
         dataset.variables[name].attrs["grid_mapping"] = _MAPPING
     return dataset
+
+
+def _centres(edge: float, step: float, count: int) -> Any:
+    """Rounded as by rioxarray, so that a result aligns with what that opens."""
+    return step * np.arange(count) + (edge + step / 2)

@@ -12,7 +12,7 @@ from xpool.graph.expr import Expr, Footprint, Region, as_slices
 from xpool.labels.centres import short_way
 from xpool.labels.decoding import as_floats
 from xpool.labels.dims import PooledDims
-from xpool.labels.edges import angle_of, midway
+from xpool.labels.edges import angle_of, latitude_edges, midway
 from xpool.labels.positions import unit_vectors
 from xpool.labels.roles import Angle, find_bounds
 from xpool_kernels import PoolingError
@@ -40,7 +40,7 @@ class GridAreas(Expr):
             for one, dim in zip(cells, self.dims, strict=True)
         )
         if latitudes.ndim == 1:
-            latitudes = _pairs(midway(latitudes))
+            latitudes = _pairs(latitude_edges(latitudes))
         if longitudes.ndim == 1:
             longitudes = _pairs(midway(np.unwrap(longitudes, period=360)))
         heights = abs(np.diff(np.sin(np.radians(latitudes.clip(-90, 90))))[:, 0])

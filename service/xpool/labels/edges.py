@@ -95,6 +95,15 @@ def midway(centres: Array, axis: int = 0) -> Array:
     return np.moveaxis(edges, 0, axis)
 
 
+def latitude_edges(centres: Array) -> Array:
+    """Midway, but a Gaussian grid's outer rows reach the poles, a quarter of a row further on."""
+    edges, steps = midway(centres), abs(np.diff(centres))
+    if np.ptp(steps) > steps.max() / 1000:
+        is_near = 90 - abs(edges[[0, -1]]) < steps[[0, -1]] / 3
+        edges[[0, -1]] = np.where(is_near, np.copysign(90, edges[[0, -1]]), edges[[0, -1]])
+    return edges
+
+
 def find_edges(dataset: xr.Dataset, name: Hashable, whose: str) -> Edges:
     """From bounds, else the transform, else midway between the centres."""
     stored, kind = _values(name, dataset.variables[name]), angle_of(dataset, name)
@@ -122,7 +131,7 @@ def find_edges(dataset: xr.Dataset, name: Hashable, whose: str) -> Edges:
         even = spacing.at(np.array([places, places + 1]))
         ends = even if ends is None or abs(even - ends).max() <= rounding else ends
     elif ends is None and steps.size:
-        edges = midway(centres)
+        edges = latitude_edges(centres) if kind == "latitude" else midway(centres)
         ends = np.array([edges[:-1], edges[1:]])
     if ends is None:
         raise PoolingError(

@@ -14,7 +14,7 @@ from xpool.labels.edges import coordinate_along
 from xpool.labels.georeferencing import metres_per_unit, unplaced
 from xpool.labels.placed import Placed
 from xpool.labels.references import KEYS
-from xpool.labels.roles import find_bounds, find_grid_mappings
+from xpool.labels.roles import angle, find_bounds, find_grid_mappings
 from xpool.operations.request import Request
 from xpool_kernels import PoolingError, checks
 
@@ -76,7 +76,9 @@ def _renamed(
     for name, one in dataset.variables.items():
         variables[names.get(name, name)] = new = renamed(one, dims)
         new.attrs, new.encoding = in_words(new.attrs), in_words(new.encoding)
-        # Bounds may have been known only by their coordinate's name.
+        # Degrees and bounds may have been known only by the coordinate's name.
+        if name in names and (kind := angle(name, one)):
+            new.attrs = {"standard_name": kind, **new.attrs}
         if name in names and name in bounds and "bounds" not in new.encoding:
             new.attrs["bounds"] = bounds[name]
     coords = [names.get(name, name) for name in dataset.coords]

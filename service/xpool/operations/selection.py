@@ -12,7 +12,7 @@ from xpool.labels.dims import (
     RasterDims,
     is_on_another_grid,
 )
-from xpool.labels.georeferencing import Pixels, RasterAxes, growth, raster_order
+from xpool.labels.georeferencing import Pixels, RasterAxes, is_cell_size, raster_order
 from xpool.labels.kinds import MEASURES, Kind, find_kinds
 from xpool.labels.placed import Placed
 from xpool.labels.references import claims, formula_terms
@@ -110,7 +110,7 @@ def select(dataset: xr.Dataset, request: Request, *, backward: bool = False) -> 
         is_map = variable.dims in maps or not {*pair}.isdisjoint(own)
         if image and not (backward or is_map) and {*flat}.isdisjoint(variable.dims):
             left_out[name] = f"format {image.name} holds only planes, unlike zarr"
-        elif not is_map and (not own or name in of_levels or (pair and _is_cell_size(name))):
+        elif not is_map and (not own or name in of_levels or (pair and is_cell_size(name))):
             copied.append(name)
         elif is_map and not {*pair} <= {*own}:
             left_out[name] = f"not along {_all_of(pair)}"
@@ -198,10 +198,6 @@ def _asked(dataset: xr.Dataset, variables: str | Sequence[Hashable]) -> list[Has
     # Beside data, latitudes and longitudes come along as its labels.
     data = [name for name in names if not angle(name, dataset.variables[name])]
     return data if any(dataset.variables[name].ndim >= 2 for name in data) else names
-
-
-def _is_cell_size(name: Hashable) -> bool:
-    return growth(name, RasterAxes(Pixels(0, 1, 1), Pixels(0, 1, 1))) is not None
 
 
 def _obstacle(variable: xr.Variable, backward: bool) -> str | None:

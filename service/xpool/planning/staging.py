@@ -59,7 +59,8 @@ class StagingPlanner:
         yield {**earlier, expr: tiling}
         if below:
             yield {**stored, expr: (tiling := planner.tile(expr, stored))}
-        is_wasteful = tiling.decoded > _WASTEFUL_RATIO * tiling.stored
+        # Blocks that the user has chosen get a warning instead.
+        is_wasteful = tiling.decoded > _WASTEFUL_RATIO * tiling.stored and not planner.blocks
         can_copy = kernel.may_be_staged and kernel.inputs[0] not in stored
         if can_copy and (is_wasteful or tiling.memory > planner.capacity.memory):
             yield self._with_copy(expr, kernel, planner, stored)

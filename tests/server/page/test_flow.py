@@ -67,7 +67,7 @@ def test_watching_and_cancelling(visitor):
     job = visitor.run(until="Running")
     assert job["inputs"] == LONG_JOB
     expect(visitor.status).to_contain_text(" left")
-    expect(visitor.status).to_contain_text(re.compile(r"[1-9]\d* of 2000[01] blocks"))
+    expect(visitor.status).to_contain_text(re.compile(r"[1-9]\d* of 20000 blocks"))
     visitor.press("Cancel")
     expect(visitor.status.get_by_role("status")).to_have_text("Stopped")
     assert visitor.service.job(job["jobID"])["status"] == "dismissed"
