@@ -58,6 +58,9 @@ def test_sums_are_those_of_the_overlaps(name, grid):
     source = SOURCES[name]
     result = pool(source, "sum", **GRIDS[grid])
     assert result.v.dims == source.v.dims
+    if name == "gaussian":
+        edges = np.r_[-90, (GAUSSIAN[:-1] + GAUSSIAN[1:]) / 2, 90]
+        source = bounded(source, lat=np.c_[edges[:-1], edges[1:]])
     assert_allclose(result.v.transpose("lat", "lon"), slow_sum(source, result), 1e-10)
     assert_allclose(result.v.sum(), source.v.sum(), 1e-12)
     assert abs(result.lat).max() <= 90
@@ -303,6 +306,6 @@ def test_a_box_allows_a_fine_grid(tmp_path):
 
 def test_a_gaussian_grid_covers_the_sphere():
     source = globe(GAUSSIAN, np.arange(48) * 7.5)
-    areas = pool(source, "count", resolution=1, weights="area")
+    areas = pool(source, "count", resolution=1, weights="area").v
     assert float(areas.min()) > 0
     assert float(areas.sum()) == pytest.approx(4 * np.pi * 6_371_000**2, rel=1e-12)

@@ -11,6 +11,7 @@ from pyproj import CRS
 
 from tests.formats.helpers import load, run
 from tests.labels.maps import EAST, NORTH, around, backward, bounded, era, globe, on, pool, raster
+from tests.samples import ocean
 from xpool_kernels import PoolingError
 
 LAT, LON = (np.arange(7) * 7.1 - 20).astype("f4"), (np.arange(9) * 8.3 - 30).astype("f4")

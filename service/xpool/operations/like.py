@@ -77,7 +77,7 @@ def _renamed(
         variables[names.get(name, name)] = new = renamed(one, dims)
         new.attrs, new.encoding = in_words(new.attrs), in_words(new.encoding)
         # Degrees and bounds may have been known only by the coordinate's name.
-        if name in names and (kind := angle(name, one)):
+        if name in names and (kind := angle(name, one)) and not angle(names[name], new):
             new.attrs = {"standard_name": kind, **new.attrs}
         if name in names and name in bounds and "bounds" not in new.encoding:
             new.attrs["bounds"] = bounds[name]
