@@ -64,7 +64,7 @@ def jobs(data: Path) -> None:
             write(path)
     netcdf, geotiff = data / "out/a.nc", data / "out/a.tif"
     ours = partial(xpool, era5, netcdf, resolution=1.5, weights="area")
-    cdo = partial(command, "cdo", "-P", 2, "-b", "F32", "-z", "zip_1", f"remapcon,{grid}")
+    cdo = partial(command, "cdo", "-P", 2, "-b", "F64", "-z", "zip_1", f"remapcon,{grid}")
     warping = ["-multi", "-wo", "NUM_THREADS=2", "-r", "average", "-tap", "-tr", 100, 100]
     writing = ["TILED=YES", "COMPRESS=DEFLATE", "ZLEVEL=1", "PREDICTOR=3", "NUM_THREADS=2"]
     warping += ["-ot", "Float32", *(word for one in writing for word in ("-co", one))]

@@ -18,6 +18,7 @@ import numpy as np
 from xpool_kernels.dtypes import Array
 from xpool_kernels.padding import CLIPPED, CONSTANT, REPEATING
 from xpool_kernels.spans import Spans
+from xpool_kernels.stopping import Box
 from xpool_kernels.window import Axis, Runs, as_indices
 
 Ranges: TypeAlias = tuple[range, ...]
@@ -97,6 +98,13 @@ class Cut:
         origin = self.windows[0].start * axis.stride
         shares = None if axis.shares is None else axis.shares[as_indices(*self.windows)].ravel()
         return _taps(cells, present, (axis.window, axis.stride, axis.dilation), origin, shares)
+
+
+def part_of_block(cuts: Sequence[Cut], windows: Box) -> tuple[Box, list[Cut]]:
+    """For a box of a forward block's result, the box of its cells, and their cuts."""
+    ndim = len(cuts)
+    parts, cells = zip(*map(Cut.part, cuts, windows[-ndim:]), strict=True)
+    return (*windows[:-ndim], *cells), list(parts)
 
 
 def row_taps(cuts: Sequence[Cut]) -> Taps:

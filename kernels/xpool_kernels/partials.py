@@ -16,7 +16,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from xpool_kernels import scaling
-from xpool_kernels.blocks import Cut, windows_of
+from xpool_kernels.blocks import Cut, part_of_block, windows_of
 from xpool_kernels.dtypes import (
     FLOAT64,
     INT64,
@@ -319,18 +319,11 @@ def _result_shape(shape: tuple[int, ...], cuts: Cuts) -> tuple[int, ...]:
 def _by_windows(compute: Callable[[Box, Cuts], Array], shape: tuple[int, ...], cuts: Cuts) -> Array:
     """``compute`` gets boxes of whole windows, which keep copies small and a stop near."""
 
-    def of_windows(box: Box) -> Array:
-        parts, cells = [], [*box[: -len(cuts)]]
-        for cut, windows in zip(cuts, box[-len(cuts) :], strict=True):
-            part, within = cut.part(windows)
-            parts.append(part)
-            cells.append(within)
-        return compute(tuple(cells), parts)
-
     counts = _result_shape(shape, cuts)
     if prod(shape) <= MOST_CELLS:
         return compute(tuple(slice(0, size) for size in shape), cuts)
-    return in_steps(of_windows, counts, STEP_CELLS // prod(cut.axis.window for cut in cuts))
+    step = STEP_CELLS // prod(cut.axis.window for cut in cuts)
+    return in_steps(lambda box: compute(*part_of_block(cuts, box)), counts, step)
 
 
 def _at_each_cell(values: Array, cuts: Cuts) -> Array:

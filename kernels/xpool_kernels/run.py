@@ -1,22 +1,23 @@
 """Run one block on an engine: all the conversions that the engines have in common."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from importlib import import_module
 from math import prod
 
 import numpy as np
 
 from xpool_kernels import dtypes
-from xpool_kernels.blocks import Cut, Taps, locate, row_taps
+from xpool_kernels.blocks import Cut, Taps, locate, part_of_block, row_taps
 from xpool_kernels.dtypes import FLOAT32, FLOAT64, INT64, Array, DType, is_integer
 from xpool_kernels.errors import PoolingError
 from xpool_kernels.pooling import Pooling
 from xpool_kernels.slab import Slab
 from xpool_kernels.sorting import sort_windows, sorts_singly
-from xpool_kernels.stopping import Box, boxes, cell_by_cell
+from xpool_kernels.stopping import Box, boxes, cell_by_cell, until_stopped
 
 # Planes are converted this many cells at a time, so that no copy of the whole input is made.
 SLAB_CELLS = 1 << 22
+UNPACKED_CELLS = 1 << 21
 
 
 def pool_block(
@@ -38,6 +39,16 @@ def pool_block(
         else:
             values = _forward(pooling, slab, engine_type)
             target[...] = _convert(pooling, slab, values).reshape(target.shape)
+
+
+def pool_unpacked(
+    pooling: Pooling, x: Array, unpack: Callable[[Array], Array], cuts: Sequence[Cut], out: Array
+) -> None:
+    """As `pool_block` of ``unpack(x)``, but a part at a time: fresh memory for all of the wider
+    cells would cost more than pooling them."""
+    for box in until_stopped(boxes(out.shape, UNPACKED_CELLS // pooling.window_cells)):
+        cells, parts = part_of_block(cuts, box)
+        pool_block(pooling, unpack(x[cells]), None, parts, out[box])
 
 
 def backward_block(

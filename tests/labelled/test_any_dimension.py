@@ -195,3 +195,15 @@ def test_integers_merge_through_parts_that_are_empty(reduction, dtype):
     options = {"size": (4, 3), "overlap": "center", "engine": "numpy"}
     expected = xpool_kernels.pool(x.data, reduction, **options)
     np.testing.assert_array_equal(xpool.pool(x, reduction, **options), expected, strict=True)
+
+
+@pytest.mark.parametrize("reduction", ["mean", "max", "median"])
+@pytest.mark.parametrize("options", [{"window": (2, 3, 2)}, {"size": (5, 4)}, {"window": {"y": 2}}])
+def test_unpacking_in_parts_changes_no_bit(monkeypatch, reduction, options):
+    monkeypatch.setattr(xpool_kernels.run, "UNPACKED_CELLS", 30)
+    cells = np.random.default_rng(0).integers(0, 9, (4, 11, 9), "int16")
+    packed = xr.DataArray(cells, dims=("z", "y", "x"), attrs={"scale_factor": 0.1, "_FillValue": 3})
+    plain = xr.DataArray(np.where(cells == 3, np.nan, cells * 0.1), dims=packed.dims)
+    assert_same_bits(
+        *(xpool.pool(x, reduction, engine="numpy", **options) for x in (packed, plain))
+    )

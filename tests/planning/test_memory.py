@@ -73,6 +73,8 @@ def measure(files):
                 ("plain.nc", {}),
                 ("plain.zarr", WHOLE | {"window": "all"}),
                 ("plain.zarr", GRID),
+                ("packed.zarr", GRID),
+                ("packed.zarr", WHOLE | {"window": 2}),
                 ("plain.zarr", GRID | {"size": 7000}),
                 ("plain.zarr", GRID | {"engine": "numpy", "min_coverage": 0.5}),
                 ("bytes.zarr", GRID | {"reduction": "mode"}),

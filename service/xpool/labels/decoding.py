@@ -99,7 +99,8 @@ class Decoding:
         if self.packing:
             values *= scale
             values += offset
-        missing |= _outside(values, *self.unpacked_range)
+        if self.masks_unpacked:
+            missing |= _outside(values, *self.unpacked_range)
         if missing.any():
             if self.doubt:
                 raise VariableError(self.doubt)

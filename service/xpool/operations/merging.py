@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 
 from xpool.errors import about
-from xpool.graph.expr import Expr, Footprint, Region, Sizes, mapped
+from xpool.graph.expr import Expr, Footprint, Mapped, Region, Sizes, mapped
 from xpool.labels.centres import Axes, pooled_layout
 from xpool.labels.dims import is_never_spatial
-from xpool.operations.pooled import KernelCall, Pooled
+from xpool.operations.pooled import KernelCall, Pooled, PooledIntegers
 from xpool.operations.preparing import Prepared
 from xpool.operations.selection import Selection
 from xpool_kernels.blocks import backward_cut, forward_cut
@@ -79,16 +79,30 @@ def merged(name: Hashable, partials: Partials, inputs: tuple[Expr, ...], axes: A
 
 
 def pooled(
-    name: Hashable, prepared: Prepared, selection: Selection, *, may_merge: bool = True
+    name: Hashable, prepared: Prepared, selection: Selection, *, is_alone: bool = True
 ) -> Expr:
-    if may_merge and (records := streamed(name, prepared, selection)):
+    """A level of a pyramid is not alone: it shares its inputs, and merges in its own way."""
+    if is_alone and (records := streamed(name, prepared, selection)):
         return finished(records)
     pooling, inputs = prepared.pooling, prepared.inputs
     axes = dict(zip(prepared.dims, pooling.axes, strict=True))
     layout = pooled_layout(inputs[0], axes)
-    return Pooled(
-        **layout, dtype=pooling.result_type, inputs=inputs, name=name, pooling=pooling, axes=axes
-    )
+    layout |= {"dtype": pooling.result_type, "name": name, "pooling": pooling, "axes": axes}
+    # Where windows overlap much, each part would unpack its halo again.
+    is_apart = all(axis.stride >= axis.span for axis in pooling.axes)
+    if (
+        is_alone
+        and is_apart
+        and isinstance(source := inputs[0], Mapped)
+        and _widens(source, inputs)
+    ):
+        return PooledIntegers(**layout, inputs=source.inputs, unpacking=replace(source, inputs=()))
+    return Pooled(**layout, inputs=inputs)
+
+
+def _widens(source: Mapped, inputs: Sequence[Expr]) -> bool:
+    (stored, *others), is_float = (*source.inputs, *inputs[1:]), source.dtype.kind == "f"
+    return is_float and stored.dtype.kind in "iu" and not (others or source.is_shared)
 
 
 def streamed(

@@ -9,14 +9,14 @@ import numpy as np
 import xarray as xr
 
 from xpool.errors import about
-from xpool.graph.expr import Expr, Footprint, Region, Sizes
+from xpool.graph.expr import Expr, Footprint, Mapped, Region, Sizes
 from xpool.labels.centres import Axes
 from xpool_kernels.blocks import Cut, backward_cut, forward_cut, whole_cut
 from xpool_kernels.dtypes import Array
 from xpool_kernels.effort import seconds
 from xpool_kernels.memory import scratch_bytes
 from xpool_kernels.pooling import Pooling
-from xpool_kernels.run import backward_block, crop, pool_block
+from xpool_kernels.run import UNPACKED_CELLS, backward_block, crop, pool_block, pool_unpacked
 from xpool_kernels.spans import Spans
 
 
@@ -95,6 +95,29 @@ class Pooled(_Pass):
         out = np.empty([len(region[dim]) for dim in self._kernel_order], self.dtype)
         with about(self.name):
             pool_block(self.pooling, x, weights, [*self._cuts(region).values()], out)
+        return self._from_kernel(out)
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class PooledIntegers(Pooled):
+    """A pooled variable whose one input is its stored integers, which it unpacks as it goes."""
+
+    unpacking: Mapped
+    """Without its inputs."""
+
+    def working_bytes(self, own: Sizes, inputs: Sequence[Sizes]) -> int:
+        cells = min(prod(inputs[0].values()), max(UNPACKED_CELLS, self.pooling.window_cells))
+        shapes = [[one[dim] for dim in self._kernel_order] for one in (inputs[0], own)]
+        flags = {"reordered": self.dims != self._kernel_order, "backward": False}
+        scratch = scratch_bytes(self.pooling, shapes, [self.unpacking.dtype], **flags)
+        unpacked = 2 * self.unpacking.working_bytes({"": cells}, [])
+        return prod(own.values()) * self.dtype.itemsize + scratch + unpacked
+
+    def compute(self, region: Region, cells: Sequence[Any]) -> Array:
+        x, cuts = self._for_kernel(cells[0]), [*self._cuts(region).values()]
+        out = np.empty([len(region[dim]) for dim in self._kernel_order], self.dtype)
+        with about(self.name):
+            pool_unpacked(self.pooling, x, self.unpacking.function, cuts, out)
         return self._from_kernel(out)
 
 
