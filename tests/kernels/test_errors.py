@@ -12,7 +12,7 @@ BAD_GEOMETRY = [
     ({"window": 2.5}, "window must be a whole number"),
     ({"window": True}, "window must be a whole number"),
     ({"window": "2"}, "window must be a whole number"),
-    ({"window": None}, "window must be a whole number"),
+    ({"window": None}, "Give either window"),
     ({"window": (2, 2, 2)}, "pools its last 3 axes"),
     ({"window": 2**70}, "window must be at most"),
     ({"window": (5, 2)}, "No window fits along the rows.*smaller window"),

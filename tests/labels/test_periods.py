@@ -94,6 +94,14 @@ def test_rounded_dates_stay_in_their_period():
     assert counts(numbered(36524 + hours / 24, "days since 1900-01-01", "f4"), "2h") == [2] * 36
 
 
+@pytest.mark.parametrize(("hour", "unit"), [("01", "seconds"), ("06", "days")])
+def test_dates_are_read_back_exactly(hour, unit):
+    result = pool(numbered([0, 1], f"days since 2000-01-01 {hour}:00"), window="1D")
+    assert result.time.attrs["units"] == f"{unit} since 2000-01-01 {hour}:00"
+    days = np.arange("2000-01-01", "2000-01-04", dtype="M8[D]")
+    np.testing.assert_array_equal(xr.decode_cf(result).time_bnds, np.c_[days[:-1], days[1:]])
+
+
 def test_units_of_months():
     result = pool(numbered(np.arange(24) + 0.5, "months since 2000-01-01"), window="YS")
     assert result.a.to_numpy().tolist() == [5.5, 17.5]

@@ -32,8 +32,8 @@ def test_steps_give_the_bits_of_two_jobs(service):
 
 
 def test_ogc_takes_a_box_and_links_for_a_mask_and_a_step_s_weights(service):
-    KEPT.to_netcdf(service.data / "kept.nc")
-    link = {"href": "kept.nc"}
+    KEPT.to_netcdf(service.data / "kept-cells.nc")
+    link = {"href": "kept-cells.nc"}
     inputs = JOB | FIRST | {"mask": link, "bbox": {"bbox": [0, 0, 180, 90]}}
     inputs["then"] = {"window": "all", "weights": link}
     body = {"inputs": inputs, "response": "document"}

@@ -61,10 +61,6 @@ def of_resolution(
     targets = {dim: by_resolution(sources[dim], *grid) for dim, grid in grids.items()}
     if bbox:
         flat = [dim for dim in targets if axis_of(dataset, dim)]
-        if len(flat) < 2:
-            raise PoolingError(
-                "bbox picks the cells of a grid's rows and columns. Give resolution for both."
-            )
         targets |= {dim: part(targets[dim], *_inside(dataset, targets[dim], bbox)) for dim in flat}
         _check_units(dataset, sources, steps, [len(one.centres) for one in targets.values()])
     return {

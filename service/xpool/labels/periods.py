@@ -141,7 +141,9 @@ def _of_climatology(
     old = dataset.variables[bounds].transpose(*coordinate.dims, ...)
     starts, stops = old.to_numpy().T
     ends = np.stack([starts.take(firsts[:-1], mode="clip"), stops[firsts[1:] - 1]], 1)
-    return {name: coordinate, bounds: xr.Variable(old.dims, ends, old.attrs)}
+    units = dataset.variables[name].attrs.get("units")
+    kept = {} if units == coordinate.attrs.get("units") else {"units": units}
+    return {name: coordinate, bounds: xr.Variable(old.dims, ends, kept | old.attrs)}
 
 
 def _lost_bounds(timeline: Timeline, edges: Array) -> list[str]:

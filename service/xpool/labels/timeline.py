@@ -136,17 +136,17 @@ class Timeline:
         if dtype.kind == "M":
             # Nanoseconds reach only to the year 2262.
             dates = ticks.astype("M8[us]")
-            return dates.astype(dtype) if (
-                dates.astype(dtype).astype(dates.dtype) == dates
-            ).all() else dates, {}
+            narrowed = dates.astype(dtype)
+            return narrowed if (narrowed.astype(dates.dtype) == dates).all() else dates, {}
         if dtype.hasobject:
             return cftime.num2date(ticks, MICROSECONDS, self.calendar), {}
-        origin, unit = self._scale(variable)
+        (origin, unit), units = self._scale(variable), _usable_units(variable)
+        # A half or a quarter is exact as a float, but a 24th would be read back beside its date.
+        if ((ticks - origin) % unit * 1024 % unit).any():
+            unit, units = SECOND, "seconds" + units[units.index(" since ") :]
         whole, rest = np.divmod(ticks - origin, unit)
         is_exact = not rest.any() and (whole.astype(dtype) == whole).all()
-        return whole.astype(dtype) if is_exact else whole + rest / unit, {
-            "units": _usable_units(variable)
-        }
+        return whole.astype(dtype) if is_exact else whole + rest / unit, {"units": units}
 
     def durations(self, closed: str) -> Array:
         """Each cell's length in seconds."""
