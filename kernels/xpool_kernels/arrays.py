@@ -1,6 +1,7 @@
 """Pooling of whole NumPy arrays."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -8,13 +9,15 @@ from numpy.typing import ArrayLike, DTypeLike
 
 from xpool_kernels.allocation import new_result
 from xpool_kernels.blocks import whole_cut
+from xpool_kernels.classes import check_whole, find_classes, indicators, parse_classes
 from xpool_kernels.dtypes import Array, DType, as_cell, is_integer, is_poolable, mean_type
 from xpool_kernels.errors import PoolingError
+from xpool_kernels.footprints import FootprintLike
 from xpool_kernels.geometry import Geometry, StepsLike, WindowLike
 from xpool_kernels.padding import ModeLike, PaddingLike, ValueLike
 from xpool_kernels.pooling import EngineName, Options
-from xpool_kernels.reductions import ReductionName
-from xpool_kernels.run import backward_block, pool_block
+from xpool_kernels.reductions import find_reduction
+from xpool_kernels.run import backward_block, pool_block, pool_mapped
 from xpool_kernels.spans import Overlap
 from xpool_kernels.window import Axis
 
@@ -23,7 +26,7 @@ _ROUNDING = 1e-6
 
 def pool(
     x: ArrayLike,
-    reduction: ReductionName = "mean",
+    reduction: str = "mean",
     *,
     window: WindowLike | None = None,
     stride: StepsLike | None = None,
@@ -34,6 +37,8 @@ def pool(
     ceil_mode: bool = False,
     size: StepsLike | None = None,
     overlap: Overlap = "fraction",
+    footprint: FootprintLike | None = None,
+    classes: Sequence[int] | None = None,
     skipna: bool = True,
     min_count: int = 1,
     nodata: complex | None = None,
@@ -52,7 +57,8 @@ def pool(
     x : array_like
         The masked cells of a masked array are missing.
     reduction : str
-        A name in `xpool_kernels.reductions.REDUCTIONS`, such as "mean", "max", "std" or "median".
+        A name in `xpool_kernels.reductions.REDUCTIONS`, such as "mean", "max", "std" or "median",
+        or a percentile such as "p90". "fractions" adds an axis of classes before the pooled ones.
     window : int, "all", or a sequence of these
         Cells per window. With "all", the whole axis is one window.
     stride : int or sequence, default: ``window``
@@ -71,6 +77,10 @@ def pool(
     overlap : {"fraction", "touch", "center"}
         With ``size``, a cell on a window's edge counts by its part inside, in full, or in the
         window that holds its centre. "touch" is PyTorch's adaptive pooling.
+    footprint : "disc" or array_like, optional
+        For the last two axes, the weight of each cell of a window. 0 leaves the cell out.
+    classes : sequence of int, optional
+        For "fractions". By default, the values that occur, in rising order.
     skipna : bool
         Leave missing cells out. If false, one missing cell makes its windows missing.
     min_count : int
@@ -104,17 +114,33 @@ def pool(
     axes = options.axes(cells.shape)
     pooling = options.bind(reduction, axes, cells.dtype, weighted=weights is not None)
     weights = _as_weights(weights, cells.shape)
-    result = _destination(
-        out, _pooled_shape(cells.shape, axes), pooling.result_type, cells, weights
+    shape, cuts = _pooled_shape(cells.shape, axes), [*map(whole_cut, pooling.axes)]
+    if not find_reduction(reduction).by_class:
+        if classes is not None:
+            raise PoolingError("classes has no effect without fractions. Leave it out.")
+        result = _destination(out, shape, pooling.result_type, cells, weights)
+        pool_block(pooling, cells, weights, cuts, result)
+        return _deliver(result, out)
+
+    place = cells.ndim - len(axes)
+    found = find_classes(nodata, cells) if classes is None else parse_classes(classes, cells.dtype)
+    shape = (*shape[:place], len(found), *shape[place:])
+    result = _destination(out, shape, pooling.result_type, cells, weights)
+    arguments = (
+        np.expand_dims(check_whole(nodata, cells), place),
+        found.reshape(*[1] * place, len(found), *[1] * len(axes)),
     )
-    pool_block(pooling, cells, weights, [*map(whole_cut, axes)], result)
+    if weights is not None:
+        weights = np.expand_dims(np.array(weights, copy=None, ndmin=cells.ndim), place)
+    if result.size:
+        pool_mapped(pooling, partial(indicators, nodata), arguments, weights, cuts, result)
     return _deliver(result, out)
 
 
 def pool_backward(
     x: ArrayLike,
     grad: ArrayLike,
-    reduction: ReductionName = "mean",
+    reduction: str = "mean",
     *,
     window: WindowLike | None = None,
     stride: StepsLike | None = None,
@@ -125,6 +151,7 @@ def pool_backward(
     ceil_mode: bool = False,
     size: StepsLike | None = None,
     overlap: Overlap = "fraction",
+    footprint: FootprintLike | None = None,
     skipna: bool = True,
     min_count: int = 1,
     nodata: complex | None = None,

@@ -14,6 +14,7 @@ from functools import cached_property, lru_cache
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from xpool_kernels.dtypes import Array
 from xpool_kernels.padding import CLIPPED, CONSTANT, REPEATING
@@ -51,6 +52,12 @@ class Taps(NamedTuple):
     axes, and in the backward pass, where a block's windows can come from both ends of the axis."""
     shares: Array | None = None
     """For each position, by how much its cell counts. With shares, there is no interior."""
+
+    @property
+    def by_window(self) -> Array:
+        """A view of ``cells``, with a row of taps for each window."""
+        spans = sliding_window_view(self.cells, (self.window - 1) * self.dilation + 1)
+        return np.asarray(spans[:: self.stride, :: self.dilation])
 
 
 @dataclass(frozen=True)

@@ -50,6 +50,14 @@ def infinities(dtype: DType) -> tuple[Any, Any]:
     return dtype.type(lowest), dtype.type(highest)
 
 
+def distance(low: Array, high: Array) -> Array:
+    """``high - low`` as float64. That of integers is exact before it is rounded."""
+    if is_integer(low.dtype):
+        return (high.astype(np.uint64) - low.astype(np.uint64)).astype(FLOAT64)
+    with np.errstate(all="ignore"):
+        return np.asarray(np.subtract(high, low, dtype=FLOAT64))
+
+
 def as_cell(value: Any, dtype: DType) -> Any:
     """The number as a cell of this type, or None if no cell holds it. Floats may round."""
     if value is None or (value.imag != 0 and dtype.kind != "c"):

@@ -37,7 +37,8 @@ class Geometry:
     @classmethod
     def among(cls, arguments: Mapping[str, Any]) -> Self:
         """Pick the options out of a function's arguments or a request's fields."""
-        return cls(**{field.name: arguments[field.name] for field in fields(cls)})
+        names = {one.name for one in fields(cls)}
+        return cls(**{name: one for name, one in arguments.items() if name in names})
 
     def axes(self, shape: Sequence[int], names: Sequence[str] = ()) -> tuple[Axis, ...]:
         """The last axes of an input: one for each of the window's sides, or else two."""

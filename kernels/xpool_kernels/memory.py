@@ -9,8 +9,9 @@ from xpool_kernels.merged_gradients import GRADIENT_CELLS
 from xpool_kernels.numpy_engine.bands import BAND_CELLS
 from xpool_kernels.partials import MOST_CELLS, Partials
 from xpool_kernels.pooling import Pooling
+from xpool_kernels.reductions import RANGE
 from xpool_kernels.run import SLAB_CELLS
-from xpool_kernels.sorting import sorts_singly
+from xpool_kernels.sorting import slides_histogram, sorts_singly
 
 # Bytes per cell for a step that NumPy takes in float64, with its temporary arrays.
 _FLOAT64_STEP = 6 * FLOAT64.itemsize
@@ -61,7 +62,14 @@ def scratch_bytes(
     ndim = len(pooling.axes)
     cells, windows, *weights = ((prod(one[:-ndim]), prod(one[-ndim:-1]), one[-1]) for one in shapes)
     if sorts_singly(pooling):
-        return pooling.window_cells * (3 * pooling.cell_type.itemsize + 18) + 80 * prod(windows)
+        # Windows that do not lie end to end may each have a list of their cells.
+        sides = zip(pooling.axes, shapes[1][-ndim:], strict=True)
+        lists = sum(8 * count * (axis.window + 32) for axis, count in sides if not axis.tiles)
+        return (
+            pooling.window_cells * (3 * pooling.cell_type.itemsize + 18)
+            + 80 * prod(windows)
+            + lists
+        )
     planes = min(prod(cells[:-2]), max(SLAB_CELLS // prod(cells[-2:]), 1))
     in_slab, out_slab = planes * prod(cells[-2:]), planes * prod(windows[-2:])
     is_complex = pooling.cell_type.kind == "c"
@@ -80,6 +88,8 @@ def scratch_bytes(
         if reordered or converts or padded or types[1] != pooling.result_type:
             total += out_slab * (2 + 2 * is_complex) * (8 if converts else types[1].itemsize + 2)
     made = in_slab if backward else out_slab
+    if pooling.reduction.statistic == RANGE:  # It holds both extremes, or both of their gradients.
+        total += prod(cells if backward else windows) * (8 if backward else _FLOAT64_STEP)
     if converts:
         total += made * _FLOAT64_STEP
     elif reordered or not backward:
@@ -111,7 +121,13 @@ def _engine_bytes(
     if is_numpy or backward:
         is_heavy = backward or pooling.weighted or pooling.reduction.statistic.degree > 1
         total += (_FLOAT64_STEP if is_heavy and is_numpy else 16) * under_windows
-    if not pooling.reduction.merges:
+    if pooling.footprint is not None:
+        # Every row of a window has a line of tallies, and each window its count of cells.
+        total += 40 * rows.window * (width + 4 * LANES) + 200 * pooling.window_cells
+        total += 24 * (windows[-2] + columns.window) * (windows[-1] + rows.window)
+    if slides_histogram(pooling):
+        total += 9 * 256**pooling.cell_type.itemsize
+    elif not pooling.reduction.merges:
         per_tap = (
             (32 + 32 * pooling.has_shares) * windows[-1]
             if is_numpy

@@ -68,8 +68,7 @@ def _per_window(partials: Partials, grad: Array, records: Array) -> dict[str, Ar
         slope *= 2
     for name in {"pivot", "offset"}.intersection(fields):
         terms[name] = times_power_of_two(records[name], halvings)
-    if "place" in fields:
-        terms["place"] = records["place"]
+    terms |= {name: records[name] for name in fields if name.endswith("_place")}
     return terms | {"slope": np.where(live, slope, 0)}
 
 
@@ -78,7 +77,9 @@ def _of_cells(partials: Partials, x: Array, own: dict[str, Array], cells: Sequen
     if reduction.transform:
         return np.asarray(slope * reduction.transform.apply(x))
     if reduction.statistic.gradient == "winner":
-        return np.where(partials.places(cells) == own["place"], slope, 0)
+        places = partials.places(cells)
+        shares = np.where(places == own["best_place"], slope, 0)
+        return shares - np.where(places == own.get("least_place", -1), slope, 0)
     if reduction.statistic.gradient == "slope":
         return np.asarray(slope * (x.astype(FLOAT64) - own.get("pivot", 0) - own.get("offset", 0)))
     return np.broadcast_to(slope, x.shape)

@@ -3,7 +3,7 @@
 They are NumPy records, one for each window. ``valid`` counts its valid cells, ``cells`` counts all
 of them where one missing cell would spoil the result, and the other fields are its statistic's
 tallies. Where an average would overflow, ``scale`` says at which of ``SCALES`` it was made.
-For the gradient of an extreme, ``place`` numbers the first cell that has it.
+For the gradient of an extreme, a field such as ``best_place`` numbers the first cell that has it.
 
 Each tally is summed by the pooling's own engine.
 """
@@ -23,6 +23,7 @@ from xpool_kernels.dtypes import (
     Array,
     DType,
     as_cell,
+    distance,
     infinities,
     is_integer,
     sum_type,
@@ -62,14 +63,18 @@ class Partials:
         fields = {"valid": INT64} if pooling.rules.skipna else {"valid": INT64, "cells": INT64}
         if statistic.tally == "squares" or (pooling.weighted and not reduction.sums):
             fields["weight"] = FLOAT64
+        by_tally: dict[str | None, dict[str, str]] = {
+            "best": {"best": statistic.name},
+            "extremes": {"best": "max", "least": "min"},
+        }
+        self._extremes = by_tally.get(statistic.tally, {})
         tallies: dict[str | None, dict[str, DType]] = {
             "weight": {},
             "total": {"total": _total_type(pooling)},
             "squares": dict.fromkeys(("pivot", "offset", "squares"), FLOAT64),
-            "best": {"best": source_type.newbyteorder("=")},
+            **dict.fromkeys(by_tally, dict.fromkeys(self._extremes, source_type.newbyteorder("="))),
         }
-        if backward and statistic.gradient == "winner":
-            fields["place"] = INT64
+        fields |= {f"{name}_place": INT64 for name in self._extremes if backward}
         self._fields = fields | tallies[statistic.tally]
         scale = [("scale", np.dtype("uint8"))] if self._may_overflow else []
         self.dtype = np.dtype([*self._fields.items(), *scale], align=True)
@@ -91,7 +96,7 @@ class Partials:
             or is_converted
             or self._may_overflow
             or pooling.has_weights
-            or "place" in self._fields
+            or "best_place" in self._fields
         )
 
     def partial(self, x: Array, weights: Array | None, cuts: Cuts) -> Array:
@@ -172,10 +177,10 @@ class Partials:
             fields |= self._spread(weight.astype(FLOAT64), x, 0, None, cuts)
         elif "weight" in self._fields:
             fields["weight"] = self._pool(x, "count", cuts, dtype=FLOAT64, **weighted)
-        if tally == "best":
-            block = [cut.sources[0] for cut in cuts]
-            fields |= self._extreme(x, lambda: self.places(block), cuts)
-        elif tally == "total" and is_integer(self.dtype["total"]):
+        block = [cut.sources[0] for cut in cuts]
+        for name in self._extremes:
+            fields |= self._extreme(name, x, lambda _: self.places(block), cuts)
+        if tally == "total" and is_integer(self.dtype["total"]):
             # With a nodata, the kernels would move a total that happens to equal it.
             terms = np.where(rules.is_valid(x), x, x.dtype.type(0))
             # An empty part needs a marker, and no sum that fits is the type's lowest value.
@@ -197,22 +202,24 @@ class Partials:
         if self._statistic.tally == "squares":
             means = parts["pivot"], parts["offset"]
             fields = self._spread(parts["weight"], *means, parts["squares"], cuts)
-        elif self._statistic.tally == "best":
-            fields = self._extreme(parts["best"], lambda: parts["place"], cuts)
+        for name in self._extremes:
+            fields |= self._extreme(name, parts[name], parts.__getitem__, cuts)
         sums = {name: self._add(parts[name], cuts) for name in self._fields if name not in fields}
         return self._records(fields | sums)
 
-    def _extreme(self, values: Array, find_places: Callable[[], Array], cuts: Cuts) -> Fields:
-        name, nodata = self._statistic.name, self.pooling.nodata
+    def _extreme(
+        self, field: str, values: Array, places: Callable[[str], Array], cuts: Cuts
+    ) -> Fields:
+        name, nodata = self._extremes[field], self.pooling.nodata
         has_gaps = not all(cut.axis.fewest_cells for cut in cuts)
         if has_gaps and is_integer(values.dtype) and as_cell(nodata, values.dtype) is None:
             # An empty part needs a value that never wins.
             nodata = infinities(values.dtype.newbyteorder("="))[name == "min"]
         best = self._pool(values, name, cuts, nodata=nodata)
-        if "place" not in self._fields:
-            return {"best": best}
-        candidates = np.where(values == _at_each_cell(best, cuts), find_places(), _NOWHERE)
-        return {"best": best, "place": self._pool(candidates, "min", cuts, nodata=_NOWHERE)}
+        if (place := f"{field}_place") not in self._fields:
+            return {field: best}
+        candidates = np.where(values == _at_each_cell(best, cuts), places(place), _NOWHERE)
+        return {field: best, place: self._pool(candidates, "min", cuts, nodata=_NOWHERE)}
 
     def _spread(
         self, weights: Array, pivots: Array, offsets: Any, squares: Array | None, cuts: Cuts
@@ -239,6 +246,8 @@ class Partials:
 
     @np.errstate(all="ignore")
     def _values(self, records: Array) -> Array:
+        if "least" in self._fields:
+            return distance(records["least"], records["best"])
         finish, weight = self.pooling.reduction.finish, self.weight(records)
         tally = weight if self.pooling.reduction.counts else records[str(self._statistic.tally)]
         if tally.dtype.kind != "c":

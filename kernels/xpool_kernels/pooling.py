@@ -1,7 +1,7 @@
 """The caller's options, and their checks against one input."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from math import prod
 from typing import Any, Literal, NamedTuple, TypeAlias, cast, get_args
 
@@ -9,8 +9,10 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from xpool_kernels import checks, dtypes
+from xpool_kernels.classes import INDICATOR, NO_CLASS, can_be_missing
 from xpool_kernels.dtypes import FLOAT32, FLOAT64, Array, DType, as_cell, is_integer
 from xpool_kernels.errors import PoolingError
+from xpool_kernels.footprints import FootprintLike, fewest_present, parse_footprint
 from xpool_kernels.geometry import Geometry
 from xpool_kernels.padding import ValueLike, parse_value
 from xpool_kernels.reductions import MODE, Reduction, find_reduction, names_with
@@ -55,6 +57,9 @@ class Pooling:
     engine: EngineName
     has_weights: bool
     has_shares: bool
+    """Those of a grid's windows, or a footprint's weights."""
+    footprint: Array | None
+    """For the last two axes. Without shares, it is boolean."""
     rules: Rules
     nodata: Any
     """As the caller gave it; ``rules`` has it as a cell."""
@@ -84,6 +89,14 @@ class Pooling:
     @property
     def window_cells(self) -> int:
         return prod(axis.window for axis in self.axes)
+
+    @property
+    def fewest_cells(self) -> int:
+        """The least that any window has, padding included unless it is clipped."""
+        if self.footprint is None:
+            return prod(axis.fewest_cells for axis in self.axes)
+        leading = prod(axis.fewest_cells for axis in self.axes[:-2])
+        return leading * fewest_present(self.footprint, self.axes[-2:])
 
     @property
     def engine_rounds(self) -> bool:
@@ -118,6 +131,8 @@ class Options(Geometry):
     """Every option that is not data, as the caller gave it."""
 
     padding_value: ValueLike = 0
+    footprint: FootprintLike | None = None
+    classes: Sequence[int] | None = None
     skipna: bool = True
     min_count: int = 1
     nodata: complex | None = None
@@ -137,17 +152,30 @@ class Options(Geometry):
         backward: bool = False,
         takes_shares: bool = True,
     ) -> Pooling:
-        """Check all that can be checked without reading the input."""
+        """Check all that can be checked without reading the input.
+
+        For fractions, it gives the pooling of the classes' indicators.
+        """
         reduction = find_reduction(name)
         dtype = dtype.newbyteorder("=") if dtypes.is_poolable(dtype) else dtype
         constant = any(axis.mode == "constant" for axis in axes)
-        has_shares = takes_shares and any(axis.shares is not None for axis in axes)
+        footprint = None if self.footprint is None else parse_footprint(self.footprint, axes)
+        is_graded = footprint is not None and footprint.dtype != bool
+        on_grid = takes_shares and any(axis.shares is not None for axis in axes)
+        has_shares = on_grid or is_graded
         has_shares = has_shares and (reduction.takes_weights or reduction.statistic == MODE)
         has_weights, weighted = weighted, weighted or (has_shares and reduction.takes_weights)
-        _check_abilities(reduction, dtype, weighted, backward, constant)
+        if footprint is not None and on_grid:
+            raise PoolingError("footprint does not go with a grid. Make them two steps.")
+        footprint = footprint > 0 if footprint is not None and not has_shares else footprint
+        has_own_weights = has_weights or (weighted and on_grid)
+        _check_abilities(reduction, dtype, has_own_weights, backward, constant)
 
         nodata = None if self.nodata is None else checks.number("nodata", self.nodata)
         nodata = None if nodata != nodata else nodata
+        if reduction.by_class:
+            of_indicators = self._of_indicators(can_be_missing(dtype, nodata), constant)
+            return Options.bind(of_indicators, "mean", axes, INDICATOR, weighted=has_weights)
         natural = (find_reduction("mean") if backward else reduction).result_type(
             dtype, weighted=weighted, has_nodata=nodata is not None
         )
@@ -159,7 +187,10 @@ class Options(Geometry):
                 "Set padding_mode to 'constant', or leave padding_value out."
             )
         min_count = checks.whole_number("min_count", self.min_count, 1)
-        if min_count > (cells := prod(axis.window for axis in axes)):
+        cells = prod(axis.window for axis in axes)
+        if footprint is not None:
+            cells = cells // footprint.size * int(np.count_nonzero(footprint))
+        if min_count > cells:
             raise PoolingError(
                 f"min_count {min_count} cannot be met: a window has "
                 f"at most {cells} cells. Use a min_count of at most {cells}, or a larger window."
@@ -186,12 +217,17 @@ class Options(Geometry):
         engine = cast(EngineName, checks.choice("engine", self.engine, get_args(EngineName)))
         # A sorting network has no room for shares.
         engine = "numpy" if has_shares and not reduction.merges else engine
+        # The compiled gradients go by rows and then columns, which a footprint cannot.
+        engine = "numpy" if backward and footprint is not None else engine
+        if not reduction.merges and footprint is None:
+            axes = [axis.trimmed() for axis in axes]
         pooling = Pooling(
             reduction=reduction,
             axes=tuple(axes),
             engine=engine,
             has_weights=has_weights,
             has_shares=has_shares,
+            footprint=footprint,
             rules=rules,
             nodata=nodata,
             cell_type=cell_type,
@@ -200,6 +236,13 @@ class Options(Geometry):
         )
         _check_missing_can_be_marked(pooling)
         return pooling
+
+    def _of_indicators(self, masked: bool, constant: bool) -> "Options":
+        if constant:
+            raise PoolingError("Constant padding is of no class. Use another padding_mode.")
+        if self._result_type(INDICATOR, FLOAT32, backward=False).kind != "f":
+            raise PoolingError(f"Fractions do not fit dtype {self.dtype!r}. Use a float type.")
+        return replace(self, nodata=NO_CLASS if masked else None)
 
     def _result_type(self, dtype: DType, natural: DType, backward: bool) -> DType:
         if self.dtype is None:
@@ -266,6 +309,5 @@ def _check_missing_can_be_marked(pooling: Pooling) -> None:
         return
     if as_cell(pooling.nodata, pooling.result_type) is not None:
         return
-    fewest = prod(axis.fewest_cells for axis in pooling.axes)
-    if pooling.rules.has_nodata or fewest < pooling.rules.min_count:
+    if pooling.rules.has_nodata or pooling.fewest_cells < pooling.rules.min_count:
         raise dtypes.cannot_mark_missing(pooling.result_type, pooling.nodata)

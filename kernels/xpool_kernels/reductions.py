@@ -1,26 +1,24 @@
 """The table of reductions. The engines and the service read from it how reductions differ."""
 
-from dataclasses import dataclass
-from typing import Any, Literal, NamedTuple, TypeAlias
+import re
+from dataclasses import dataclass, replace
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
 from xpool_kernels import checks
 from xpool_kernels.dtypes import FLOAT64, INT64, DType, is_integer, mean_type, sum_type
+from xpool_kernels.errors import PoolingError
 from xpool_kernels.transforms import DECIBELS, DIRECTIONS, Transform
 
-# For type checkers, which cannot read the table. A test holds the two together.
-ReductionName: TypeAlias = Literal[
-    "mean", "sum", "max", "min", "count", "var", "std", "median", "mode",
-    "circmean", "dbmean", "rms",
-]  # fmt: skip
+PERCENTILE_NAME = r"p[0-9]+(?:\.[0-9]+)?"
 
 
 class Statistic(NamedTuple):
     """What the engines have kernels for. Several reductions can share one."""
 
     name: str
-    tally: Literal["weight", "total", "squares", "best"] | None
+    tally: Literal["weight", "total", "squares", "best", "extremes"] | None
     """The partial result that it is finished from. Two weights or two totals merge by adding, two
     sums of squared deviations by way of their means, and of two extremes the better one stays.
     None if a window's cells must be sorted."""
@@ -43,7 +41,8 @@ VARIANCE = Statistic("variance", "squares", "slope", degree=2, averages=True)
 MEAN_SQUARE = Statistic("mean_square", "total", "slope", degree=2, averages=True)
 MAX = Statistic("max", "best", "winner", in_range=True, selects=True)
 MIN = Statistic("min", "best", "winner", in_range=True, selects=True)
-MEDIAN = Statistic("median", None, in_range=True)
+RANGE = Statistic("range", "extremes", "winner")
+PERCENTILE = Statistic("percentile", None, in_range=True)
 MODE = Statistic("mode", None, in_range=True, selects=True)
 
 
@@ -61,6 +60,10 @@ class Reduction:
     """The result is the mean of the transformed cells, transformed back."""
     root: bool = False
     """The result is the square root of the statistic."""
+    percent: float = 50
+    """Which percentile it is, if it is one."""
+    by_class: bool = False
+    """It has a result for each class: the mean of that class's indicator."""
 
     def finish(self, tally: Any, weight: Any) -> Any:
         """From a tally to the result, for NumPy's arrays and the compiled kernels' vectors."""
@@ -102,7 +105,17 @@ class Reduction:
     @property
     def is_average(self) -> bool:
         """A plain value between the cells, which can be rounded to their own type."""
-        return self.statistic.in_range and not (self.selects or self.transform)
+        return self.keeps_scale and not (self.selects or self.transform)
+
+    @property
+    def keeps_scale(self) -> bool:
+        """The result lies between the window's least and greatest cell."""
+        return self.statistic.in_range and not self.by_class
+
+    @property
+    def is_spread(self) -> bool:
+        """A distance between cells, which for dates is a duration."""
+        return self.statistic == RANGE or (self.statistic == VARIANCE and self.root)
 
     @property
     def is_circular(self) -> bool:
@@ -110,16 +123,17 @@ class Reduction:
 
     @property
     def is_linear(self) -> bool:
-        return self.statistic.gradient == "linear" and not self.transform
+        return self.statistic.gradient == "linear" and not (self.transform or self.by_class)
 
     @property
     def keeps_lone_cell(self) -> bool:
         """Whether the result for a window of one cell is that cell."""
-        return self.sums or (self.statistic.in_range and not self.is_circular)
+        return self.sums or (self.keeps_scale and not self.is_circular)
 
     @property
     def has_gradient(self) -> bool:
-        return self.statistic.gradient is not None and self.transform in (None, DECIBELS)
+        is_smooth = self.transform in (None, DECIBELS) and not self.by_class
+        return self.statistic.gradient is not None and is_smooth
 
     @property
     def takes_weights(self) -> bool:
@@ -132,8 +146,7 @@ class Reduction:
     @property
     def takes_dates(self) -> bool:
         """Dates have no zero, so the result must be a date, a duration or a count."""
-        is_duration = self.statistic == VARIANCE and self.root
-        return self.selects or self.is_average or is_duration or self.counts
+        return self.selects or self.is_average or self.is_spread or self.counts
 
 
 REDUCTIONS = {
@@ -146,17 +159,32 @@ REDUCTIONS = {
         Reduction("count", "Count of valid cells", COUNT, "sum", "of valid cells"),
         Reduction("var", "Variance", VARIANCE, "variance"),
         Reduction("std", "Standard deviation", VARIANCE, "standard_deviation", root=True),
-        Reduction("median", "Median", MEDIAN, "median"),
+        Reduction("median", "Median", PERCENTILE, "median"),
         Reduction("mode", "Mode (commonest)", MODE, "mode"),
         Reduction("circmean", "Mean of directions", MEAN, "mean", "circmean", DIRECTIONS),
         Reduction("dbmean", "Mean of decibels", MEAN, "mean", "dbmean of the powers", DECIBELS),
         Reduction("rms", "Root mean square", MEAN_SQUARE, "root_mean_square", root=True),
+        Reduction("range", "Range (maximum - minimum)", RANGE, "range"),
+        Reduction("fractions", "Fractions of classes", MEAN, "mean", "fractions", by_class=True),
     )
 }
 
 
 def find_reduction(name: object) -> Reduction:
-    return REDUCTIONS[checks.choice("reduction", name, REDUCTIONS)]
+    """One of the table's, or a percentile: the median's record with another percent."""
+    word = checks.as_keyword(name) if isinstance(name, str) else ""
+    if word in REDUCTIONS:
+        return REDUCTIONS[word]
+    if not re.fullmatch(PERCENTILE_NAME, word):
+        raise PoolingError(
+            f"Unknown reduction {name!r}. Choose one of: {', '.join(REDUCTIONS)}, "
+            "or a percentile such as p90."
+        )
+    if (percent := float(word[1:])) > 100:
+        raise PoolingError(f"There is no percentile {word}. They go from p0 to p100.")
+    median = replace(REDUCTIONS["median"], name=word, percent=percent)
+    # CF has no method for the others, and the median's would be untrue.
+    return median if percent == 50 else replace(median, cf_method="percentile", cf_comment=word)
 
 
 def names_with(ability: str) -> str:

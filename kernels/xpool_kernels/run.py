@@ -13,11 +13,11 @@ from xpool_kernels.errors import PoolingError
 from xpool_kernels.pooling import Pooling
 from xpool_kernels.slab import Slab
 from xpool_kernels.sorting import sort_windows, sorts_singly
-from xpool_kernels.stopping import Box, boxes, cell_by_cell, until_stopped
+from xpool_kernels.stopping import Box, boxes, cell_by_cell, part_of, until_stopped
 
 # Planes are converted this many cells at a time, so that no copy of the whole input is made.
 SLAB_CELLS = 1 << 22
-UNPACKED_CELLS = 1 << 21
+MAPPED_CELLS = 1 << 21
 
 
 def pool_block(
@@ -41,14 +41,22 @@ def pool_block(
             target[...] = _convert(pooling, slab, values).reshape(target.shape)
 
 
-def pool_unpacked(
-    pooling: Pooling, x: Array, unpack: Callable[[Array], Array], cuts: Sequence[Cut], out: Array
+def pool_mapped(
+    pooling: Pooling,
+    function: Callable[..., Array],
+    arguments: Sequence[Array],
+    weights: Array | None,
+    cuts: Sequence[Cut],
+    out: Array,
 ) -> None:
-    """As `pool_block` of ``unpack(x)``, but a part at a time: fresh memory for all of the wider
-    cells would cost more than pooling them."""
-    for box in until_stopped(boxes(out.shape, UNPACKED_CELLS // pooling.window_cells)):
+    """As `pool_block` of ``function(*arguments)``, but a part at a time: fresh memory for all of
+    its cells would cost more than pooling them. All arrays have as many axes as ``out``."""
+    per_window = prod(min(axis.window, axis.stride) for axis in pooling.axes)
+    for box in until_stopped(boxes(out.shape, MAPPED_CELLS // per_window)):
         cells, parts = part_of_block(cuts, box)
-        pool_block(pooling, unpack(x[cells]), None, parts, out[box])
+        x = function(*(part_of(one, cells) for one in arguments))
+        own = None if weights is None else part_of(weights, cells)
+        pool_block(pooling, x, own, parts, out[box])
 
 
 def backward_block(
@@ -98,6 +106,8 @@ def _slabs(
     engine = import_module(f"xpool_kernels.{pooling.engine}_engine")
     if not pooling.has_shares:
         rows, columns = rows._replace(shares=None), columns._replace(shares=None)
+    if (footprint := pooling.footprint) is not None:
+        footprint = np.tile(footprint, (rows.window // len(footprint), 1))
     planes, weights_vary, ndim = None, False, len(pooling.axes)
     if weights is not None:
         _check_weights(weights)
@@ -113,7 +123,7 @@ def _slabs(
         if weights is not None and weights_vary:
             planes = _weight_planes(weights, x.shape, index, ndim)
         cells = _planes(x[index], pooling.cell_type, ndim)
-        yield index, Slab(engine, cells, planes, rows, columns, pooling.rules)
+        yield index, Slab(engine, cells, planes, rows, columns, pooling.rules, footprint)
 
 
 def _weight_planes(weights: Array, shape: tuple[int, ...], index: Box, ndim: int) -> Array:

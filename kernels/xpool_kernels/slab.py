@@ -1,6 +1,6 @@
 """Some planes of a block, and what is computed from several calls of an engine.
 
-An engine is a module with two functions, which are given only real numbers and no transform::
+An engine is a module with two functions, which get real numbers, and no transform or range::
 
     forward(reduction, slab, out)
     backward(reduction, slab, grad, out)
@@ -19,14 +19,15 @@ from xpool_kernels import dtypes, scaling
 from xpool_kernels.blocks import Taps
 from xpool_kernels.dtypes import FLOAT64, INT64, Array, DType, is_integer
 from xpool_kernels.errors import PoolingError
+from xpool_kernels.footprints import count_present
 from xpool_kernels.pooling import Rules
-from xpool_kernels.reductions import REDUCTIONS, Reduction
+from xpool_kernels.reductions import RANGE, REDUCTIONS, Reduction
 from xpool_kernels.scaling import SCALES, Scale
 from xpool_kernels.stopping import boxes, cell_by_cell
 from xpool_kernels.transforms import DECIBELS
 
 _RESCALED_CELLS = 1 << 16
-_COUNT, _MEAN = REDUCTIONS["count"], REDUCTIONS["mean"]
+_COUNT, _MEAN, _MIN, _MAX = (REDUCTIONS[name] for name in ("count", "mean", "min", "max"))
 
 
 @dataclass(frozen=True)
@@ -41,6 +42,8 @@ class Slab:
     rows: Taps
     columns: Taps
     rules: Rules
+    footprint: Array | None = None
+    """For each row tap and column tap. It is boolean unless it weighs them."""
 
     @property
     def result_shape(self) -> tuple[int, int, int]:
@@ -48,10 +51,31 @@ class Slab:
 
     @property
     def has_shares(self) -> bool:
-        return self.rows.shares is not None or self.columns.shares is not None
+        is_graded = self.footprint is not None and self.footprint.dtype != bool
+        return is_graded or self.rows.shares is not None or self.columns.shares is not None
+
+    @property
+    def present(self) -> Array:
+        """For each window of a plane, its cells that are not clipped."""
+        if self.footprint is None:
+            return np.outer(self.rows.present, self.columns.present)
+        return count_present(self.footprint, self.rows.by_window, self.columns.by_window)
+
+    @property
+    def fewest_present(self) -> Any:
+        if self.footprint is None:
+            return self.rows.present.min() * self.columns.present.min()
+        return self.present.min()
+
+    def without_shares(self) -> "Slab":
+        rows, columns = (taps._replace(shares=None) for taps in (self.rows, self.columns))
+        footprint = None if self.footprint is None else self.footprint > 0
+        return replace(self, rows=rows, columns=columns, footprint=footprint)
 
     def forward(self, reduction: Reduction, out: Array) -> Array:
-        if self.x.dtype.kind == "c" and reduction.counts:
+        if reduction.statistic == RANGE:
+            self._range(out)
+        elif self.x.dtype.kind == "c" and reduction.counts:
             self.mapped(np.real).forward(reduction, out)
         elif self.x.dtype.kind == "c":
             out.real = self.mapped(np.real).forward(reduction, np.empty_like(out.real))
@@ -66,7 +90,11 @@ class Slab:
     def backward(self, reduction: Reduction, grad: Array, out: Array) -> Array:
         if reduction.transform == DECIBELS:
             return self.mapped(DECIBELS.apply)._backward_decibels(grad, out)
-        if self.x.dtype.kind == "c":
+        if reduction.statistic == RANGE:
+            self.backward(_MAX, grad, out)
+            with np.errstate(all="ignore"):
+                out -= self.backward(_MIN, grad, np.empty_like(out))
+        elif self.x.dtype.kind == "c":
             cells = self.mapped(np.real)
             out.real = cells.backward(reduction, grad.real.copy(), np.empty_like(out.real))
             out.imag = cells.backward(reduction, grad.imag.copy(), np.empty_like(out.real))
@@ -79,8 +107,8 @@ class Slab:
         return self.forward(_MEAN, np.empty(self.result_shape, dtype))
 
     def missing(self) -> Array:
-        counts = self.forward(_COUNT, np.empty(self.result_shape, INT64))
-        present = 0 if self.rules.skipna else np.outer(self.rows.present, self.columns.present)
+        counts = self.without_shares().forward(_COUNT, np.empty(self.result_shape, INT64))
+        present = 0 if self.rules.skipna else self.present
         return ~self.rules.has_result(counts, present)
 
     def mapped(self, function: Callable[[Array], Array]) -> "Slab":
@@ -93,6 +121,14 @@ class Slab:
         padding = masked(np.array([rules.padding_value]))[0]
         new_rules = rules._replace(has_nodata=False, nodata=padding, padding_value=padding)
         return replace(self, x=cell_by_cell(masked, self.x), rules=new_rules)
+
+    def _range(self, out: Array) -> None:
+        low, high = (self.forward(one, np.empty(out.shape, self.x.dtype)) for one in (_MIN, _MAX))
+        with np.errstate(over="ignore"):
+            out[...] = cell_by_cell(dtypes.distance, low, high)
+        has_gaps = self.rules.masked or self.fewest_present < self.rules.min_count
+        if is_integer(self.x.dtype) and has_gaps:
+            out[self.missing()] = np.nan
 
     def _huge_planes(self) -> Iterator[tuple[slice, "Slab"]]:
         """Groups of planes with numbers that can overflow."""

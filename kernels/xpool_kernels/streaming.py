@@ -26,7 +26,7 @@ def merge_steps(
     # These tallies compare each cell with its one window, and so does a gradient.
     needs_tiles = backward or pooling.reduction.statistic.tally == "squares"
     is_suited = all(axis.tiles or not (needs_tiles or axis.mode == "constant") for axis in axes)
-    if not pooling.reduction.merges or not is_suited:
+    if not pooling.reduction.merges or not is_suited or pooling.footprint is not None:
         return [axes]
     on_map = prod(axis.window for axis, flat in zip(axes, is_horizontal, strict=True) if flat)
     map_part = _MAP_PART if on_map > _LARGE_MAP else _LARGE_MAP

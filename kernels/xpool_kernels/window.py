@@ -1,6 +1,6 @@
 """Where the windows lie along one axis."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -118,6 +118,17 @@ class Axis:
     def fewest_cells(self) -> int:
         """The least of ``cells_present``. It is 0 if some window lies wholly in clipped padding."""
         return int(self.cells_present(self.outermost(range(self.count))).min())
+
+    def trimmed(self) -> "Axis":
+        """The same windows, without the taps that are clipped in every one of them."""
+        if self.mode != "clipped" or type(self) is not Axis:
+            return self
+        spare_before = max(-self.start(self.count - 1), 0)
+        spare_after = max(self.start(0) + self.span - self.size, 0)
+        first = min(spare_before // self.dilation, self.window - 1)
+        last = min(spare_after // self.dilation, self.window - 1 - first)
+        before, after = self.before - first * self.dilation, self.after - last * self.dilation
+        return replace(self, window=self.window - first - last, before=before, after=max(after, 0))
 
     def outermost(self, windows: range) -> Array:
         """Enough of the first and last of these windows to find any extreme among them all.

@@ -23,8 +23,10 @@ REDUCTIONS = [
     "circmean",
     "dbmean",
     "rms",
+    "range",
+    "p37.5",
 ]
-DIFFERENTIABLE = ["mean", "sum", "max", "min", "var", "std", "dbmean", "rms"]
+DIFFERENTIABLE = ["mean", "sum", "max", "min", "var", "std", "dbmean", "rms", "range"]
 WEIGHTED = ["mean", "sum", "count", "var", "std", "circmean", "dbmean", "rms"]
 NODATA = -9.0
 

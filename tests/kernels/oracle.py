@@ -106,7 +106,7 @@ def result_shape(shape, **options):
     return (*shape[: -len(axes)], *map(len, axes))
 
 
-def _cells_by_window(x, *, padding_value=0, nodata=None, weights=None, **options):
+def _cells_by_window(x, *, padding_value=0, nodata=None, weights=None, footprint=None, **options):
     """Each result's index, and the cells of its window in row-major order."""
     if isinstance(padding_value, str):
         limits = np.finfo(x.dtype) if x.dtype.kind == "f" else np.iinfo(x.dtype)
@@ -120,10 +120,13 @@ def _cells_by_window(x, *, padding_value=0, nodata=None, weights=None, **options
 
     for result in np.ndindex(result_shape(x.shape, **options)):
         lead, cells = result[: -len(axes)], []
-        for taps in product(*map(list.__getitem__, axes, result[-len(axes) :])):
-            if CLIPPED in taps:
+        sides = [*map(list.__getitem__, axes, result[-len(axes) :])]
+        for place in np.ndindex(*map(len, sides)):
+            taps = [*map(list.__getitem__, sides, place)]
+            share = 1 if footprint is None else np.asarray(footprint)[place[-2:]].item()
+            if CLIPPED in taps or not share:
                 continue
-            share = math.prod(getattr(tap, "share", 1) for tap in taps)
+            share *= math.prod(getattr(tap, "share", 1) for tap in taps)
             if CONSTANT in taps:
                 cells.append(cell(None, x.dtype.type(padding_value), 1, share))
             else:
@@ -199,6 +202,16 @@ def _reduce(cells, reduction):
             return values[-1]
         case "median":
             return values[(len(values) - 1) // 2] / 2 + values[len(values) // 2] / 2
+        case "range":
+            return values[-1] - values[0]
+        case name if name.startswith("p"):
+            position = Fraction(name[1:]) / 100 * (len(values) - 1)
+            low, high, part = (
+                values[math.floor(position)],
+                values[math.ceil(position)],
+                position % 1,
+            )
+            return low if low == high else low * float(1 - part) + high * float(part)
         case "mode":
             votes = Counter()
             for cell in cells:
@@ -219,6 +232,9 @@ def pool(x, reduction="mean", *, skipna=True, min_count=1, min_coverage=0, **opt
 
 def _derivatives(cells, reduction):
     """The cells that the window's result depends on, each with the derivative."""
+    if reduction == "range":
+        ((highest, _),), ((lowest, _),) = (_derivatives(cells, one) for one in ("max", "min"))
+        return [(highest, 1.0), (lowest, -1.0)]
     if reduction in ("max", "min"):
         best = _reduce(cells, reduction)
         return [(next(cell for cell in cells if cell.value == best), 1.0)]

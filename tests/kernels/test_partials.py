@@ -13,7 +13,7 @@ from xpool_kernels.window import tiled
 RNG = np.random.default_rng(0)
 X = np.where(RNG.random((2, 11, 13)) < 0.3, np.nan, RNG.normal(40, 9, (2, 11, 13)))
 WEIGHTS = RNG.integers(0, 4, (1, 11, 13)) / 3
-MERGED = [name for name in REDUCTIONS if name not in ("median", "mode")]
+MERGED = [name for name in REDUCTIONS if name not in ("median", "mode", "p37.5")]
 
 
 def partials_of(reduction, weighted=False):

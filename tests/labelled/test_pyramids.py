@@ -12,7 +12,7 @@ from tests.pyramids import check_levels, field, same_bits, weights_for
 from xpool import PoolingError, pyramid
 from xpool_kernels.reductions import REDUCTIONS
 
-WEIGHTED = [name for name, one in REDUCTIONS.items() if one.takes_weights]
+WEIGHTED = [name for name, one in REDUCTIONS.items() if one.takes_weights and not one.by_class]
 SLOW = pytest.mark.slow
 
 
@@ -25,7 +25,7 @@ def check(source, reduction="mean", **options):
 
 @pytest.mark.parametrize("engine", ["numpy", pytest.param("numba", marks=SLOW)])
 @pytest.mark.parametrize("dtype", ["float32", "uint8"])
-@pytest.mark.parametrize("reduction", REDUCTIONS)
+@pytest.mark.parametrize("reduction", [*(one for one in REDUCTIONS if one != "fractions"), "p90"])
 def test_masked_data_of_odd_size(reduction, dtype, engine):
     check(field(dtype), reduction, engine=engine)
 

@@ -48,7 +48,7 @@ def test_any_plan(shape, stored, memory, inputs):
     for stage in tasks.sweeps:
         for sweep in stage:
             assert sweep.tiling.memory <= memory
-            assert sweep.staged in (None, *written)
+            assert written.issuperset(sweep.staged)
             for output, windows in sweep.outputs.items():
                 for dim, size in sweep.tiling.block.items():
                     unit = output.chunk[dim] * windows.get(dim, 1)

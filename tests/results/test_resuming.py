@@ -168,6 +168,7 @@ def crashing(monkeypatch, armed, after):
 
 
 @pytest.mark.slow
+@pytest.mark.timeout(900)
 @pytest.mark.parametrize("name", ["out.zarr", "out.nc"])
 def test_a_crash_at_any_step_of_publishing_shows_no_mix_and_loses_nothing(source, folder, name):
     target, old = folder / name, xpool.pool(SOURCE, "max", window=2, engine="numpy").sst

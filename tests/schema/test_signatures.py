@@ -27,9 +27,10 @@ NEED_LABELS = {
     "min_coverage",
 }
 NEED_VALUES = {
-    *("reduction", "padding_value", "skipna", "min_count", "nodata", "weights", "dtype", "engine")
+    *("reduction", "padding_value", "skipna", "min_count", "nodata", "weights", "dtype", "engine"),
+    *("footprint", "classes"),
 }
-NO_OPTIONS = {"obj", "x", "grad", "shape", "out"}
+NO_OPTIONS = {"obj", "x", "grad", "shape", "out", "census"}
 
 # An object may be decoded already, and a bare array has no labels for 'auto' to look at.
 LABELLED = {"decode": None}

@@ -8,6 +8,8 @@ import numpy as np
 
 from xpool_kernels.dtypes import FLOAT64, Array
 from xpool_kernels.numba_engine.cells import frozen, new_input
+from xpool_kernels.numba_engine.each_tap import plan_taps, reduce_footprints
+from xpool_kernels.numba_engine.histograms import plan_histogram, slide_histogram
 from xpool_kernels.numba_engine.ranks import plan_ranks, rank_windows
 from xpool_kernels.numba_engine.results import reduce_windows
 from xpool_kernels.numba_engine.shares import plan_shares, share_out
@@ -15,16 +17,23 @@ from xpool_kernels.numba_engine.simd.compiler import compiled, numbers_in
 from xpool_kernels.numba_engine.variants import Variant, choose
 from xpool_kernels.numba_engine.windows import plan_windows
 from xpool_kernels.numba_engine.winners import plan_winners, send_to_winners
-from xpool_kernels.reductions import Reduction
+from xpool_kernels.reductions import PERCENTILE, REDUCTIONS, Reduction
 from xpool_kernels.slab import Slab
+from xpool_kernels.sorting import suits_histogram
 from xpool_kernels.stopping import current_stop
 
 
 def forward(reduction: Reduction, slab: Slab, out: Array) -> bool:
+    if not reduction.merges:
+        _rank(reduction, slab, out)
+        return False
+
     def run(variant: Variant, first: int, out: Array) -> int:
-        plan = (plan_windows if reduction.merges else plan_ranks)(variant, slab.rows, slab.columns)
-        emit = reduce_windows if reduction.merges else rank_windows
-        return _run(emit, variant, slab, first, plan, slab.rules.missing(out.dtype), out)
+        missing = slab.rules.missing(out.dtype)
+        if slab.footprint is None:
+            plan = plan_windows(variant, slab.rows, slab.columns)
+            return _run(reduce_windows, variant, slab, first, plan, missing, out)
+        return _run(reduce_footprints, variant, slab, first, plan_taps(variant, slab), missing, out)
 
     variant = choose(reduction, slab, out, backward=False)
     done = run(variant, 0, out) if variant.dense else 0
@@ -36,6 +45,17 @@ def forward(reduction: Reduction, slab: Slab, out: Array) -> bool:
         run(replace(variant, dense=False, work=FLOAT64, streams=False), done, wide)
         np.copyto(out[done:], wide, where=~np.isfinite(out[done:]))
     return done < len(out) and variant.may_overflow_float64
+
+
+def _rank(reduction: Reduction, slab: Slab, out: Array) -> None:
+    # The percent is an argument, so that one kernel serves them all.
+    shared = REDUCTIONS["median"] if reduction.statistic == PERCENTILE else reduction
+    variant = choose(shared, slab, out, backward=False)
+    arguments = float(reduction.percent), slab.rules.missing(out.dtype), out
+    if slab.footprint is None and suits_histogram(shared, slab.x.dtype, slab.rows, slab.columns):
+        _run(slide_histogram, variant, slab, 0, plan_histogram(variant, slab), *arguments)
+    else:
+        _run(rank_windows, variant, slab, 0, plan_ranks(variant, slab), *arguments)
 
 
 def backward(reduction: Reduction, slab: Slab, grad: Array, out: Array) -> bool:

@@ -17,21 +17,28 @@ _WRITE_AHEAD = 1024
 def reduce_windows(
     variant: Variant, data: Input, plan: WindowsPlan, missing: Any, out: Pointer, sure: Pointer
 ) -> None:
-    """``sure[0]`` falls to the first plane whose result another kernel must work out again."""
     windows, grid = WindowMerger(variant, data, plan), plan.grid
     band = plan.band if variant.goes_by_bands else grid.rows
     for top in loop(grid.rows, step=band):
         for plane in windows.planes():
             for row in loop(minimum(top + band, grid.rows), top):
                 line = out + (plane * grid.rows + row) * grid.columns
+                # The planes before this one are whole only in the last band.
+                unsure = where(top + band < grid.rows, 0, plane)
                 for window in windows.row(row):
-                    _write(variant, window, missing, line)
-                    if (doubt := _doubt(variant, window)) is not None:
-                        with when(window.strip.any(doubt)):
-                            # The planes before this one are whole only in the last band.
-                            sure[0] = minimum(sure[0], where(top + band < grid.rows, 0, plane))
-                            if variant.dense:
-                                leave()
+                    write_strip(variant, window, missing, line, sure, unsure)
+
+
+def write_strip(
+    variant: Variant, window: Window, missing: Value, line: Pointer, sure: Pointer, plane: Value
+) -> None:
+    """``sure[0]`` falls to the first plane whose result another kernel must work out again."""
+    _write(variant, window, missing, line)
+    if (doubt := _doubt(variant, window)) is not None:
+        with when(window.strip.any(doubt)):
+            sure[0] = minimum(sure[0], plane)
+            if variant.dense:
+                leave()
 
 
 def _write(variant: Variant, window: Window, missing: Value, line: Pointer) -> None:

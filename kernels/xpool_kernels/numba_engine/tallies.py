@@ -1,7 +1,7 @@
 """Tallies: what is known about some cells, and how to merge what is known about two sets.
 
-Every statistic but median and mode is a few tallies and a last step. A state maps the names
-of its tallies' fields to their values.
+Every statistic but percentiles and the mode is a few tallies and a last step. A state maps
+the names of its tallies' fields to their values.
 """
 
 from collections.abc import Mapping, Sequence

@@ -40,6 +40,7 @@ class Variant:
     weight: DType | None
     weighs_rows: bool
     has_shares: bool
+    has_footprint: bool
     result: DType
     work: DType
     """The float type of counts, and of sums that are not exact."""
@@ -122,15 +123,16 @@ class Variant:
 def choose(reduction: Reduction, slab: Slab, out: Array, *, backward: bool) -> Variant:
     """The quickest kernel that may give the result."""
     x, weights, rows, columns, rules = slab.x, slab.weights, slab.rows, slab.columns, slab.rules
-    large, sorts = x.size >= _LARGE_BLOCK, not reduction.merges
+    large, by_tap = x.size >= _LARGE_BLOCK, not reduction.merges or slab.footprint is not None
     trees = [stages(taps.window, taps.stride) for taps in (rows, columns)]
-    scans = _scans(rows) and not sorts
+    scans = _scans(rows) and not by_tap
     stride = 1 if len(columns.present) == 1 else columns.stride
 
     def compiled_in(tree: Tree) -> Tree | None:
         worthwhile = len(tree) > 1 or (large and tree[0].length <= _MOST_COMPILED)
-        return tree if worthwhile and not sorts else None
+        return tree if worthwhile and not by_tap else None
 
+    reads = rows.window * columns.window if by_tap else max(tree[-1].reads for tree in trees)
     places = len(rows.cells) << place_shift(columns)
     return Variant(
         reduction=reduction,
@@ -139,6 +141,7 @@ def choose(reduction: Reduction, slab: Slab, out: Array, *, backward: bool) -> V
         weight=None if weights is None else weights.dtype,
         weighs_rows=weights is not None and weights.shape[-1] == 1,
         has_shares=slab.has_shares,
+        has_footprint=slab.footprint is not None,
         result=out.dtype,
         work=_work_type(reduction, slab, out.dtype, backward),
         place=np.dtype("int32") if places < 2**31 - 1 else INT64,
@@ -152,7 +155,7 @@ def choose(reduction: Reduction, slab: Slab, out: Array, *, backward: bool) -> V
         scans=scans,
         streams=not backward and _can_stream(out),
         fixes_shape=x.shape[-1] <= _NARROW and x.size >= _HUGE_BLOCK,
-        long=max(tree[-1].reads for tree in trees) > _LONG and not sorts,
+        long=reads > _LONG and reduction.merges,
     )
 
 
@@ -179,7 +182,7 @@ def _may_be_dense(reduction: Reduction, slab: Slab, backward: bool) -> bool:
         return any_cell_will_do
     if rules.masked and (rules.has_nodata or np.isnan(rules.padding_value)):
         return False
-    if slab.rows.present.min() * slab.columns.present.min() < rules.min_count:
+    if slab.fewest_present < rules.min_count:
         return False
     if is_extreme:
         return any_cell_will_do or not rules.masked
@@ -192,6 +195,7 @@ def _work_type(reduction: Reduction, slab: Slab, result: DType, backward: bool) 
     if (
         slab.weights is not None
         or slab.has_shares
+        or (slab.footprint is not None and reduction.is_linear)
         or cells >= _FLOAT32_EXACT
         or reduction.statistic.degree > 1
     ):

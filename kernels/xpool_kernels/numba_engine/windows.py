@@ -33,6 +33,8 @@ class Grid(NamedTuple):
     heights: Any
     widths: Any
     """How many of each window's taps are not clipped."""
+    present: Any = None
+    """Under a footprint, that number for each window of a plane."""
 
 
 class WindowsPlan(NamedTuple):
@@ -102,7 +104,10 @@ class Window(NamedTuple):
 def window(
     variant: Variant, data: Input, grid: Grid, row: Value, strip: Strip, state: State
 ) -> Window:
-    present = strip.load(grid.widths, 1) * grid.heights[row]
+    if grid.present is None:
+        present = strip.load(grid.widths, 1) * grid.heights[row]
+    else:
+        present = strip.load(grid.present + row * grid.columns, 1)
     if variant.dense:
         return Window(strip, state, present, None)
     needed = maximum(

@@ -26,6 +26,7 @@ class RowTap(NamedTuple):
     """Of the band's values."""
     source: slice | None
     """The same rows in the block; None for constant padding."""
+    number: int
 
 
 @dataclass
@@ -40,6 +41,7 @@ class Band:
     """Those that are not clipped."""
     columns: Taps
     rules: Rules
+    footprint: Array | None
 
     @cached_property
     def valid(self) -> Array | None:
@@ -55,18 +57,38 @@ class Band:
     def counts(self) -> Array:
         """The valid cells of each window."""
         if self.valid is None and self.padding_is_valid:
-            return self.columns.present * len(self.row_taps)
+            return self.present
         return self.fold(np.add, np.broadcast_to(1.0, self.values.shape), 1, 0, FLOAT64)
 
     @cached_property
     def total_weight(self) -> Array:
         if self.weights is None:
             return self.counts
-        return self.fold(np.add, self.weights, 0, 0, FLOAT64, self.columns.shares)
+        return self.fold(np.add, self.weights, 1, 0, FLOAT64, weighted=True)
 
     @cached_property
     def has_result(self) -> Array:
-        return self.rules.has_result(self.counts, self.columns.present * len(self.row_taps))
+        return self.rules.has_result(self.counts, self.present)
+
+    @cached_property
+    def present(self) -> Array:
+        """The cells of each window that are not clipped."""
+        if self.footprint is None:
+            return self.columns.present * len(self.row_taps)
+        rows = self.footprint[[tap.number for tap in self.row_taps]]
+        return np.asarray((self.columns.by_window != CLIPPED) @ np.count_nonzero(rows, axis=0))
+
+    def columns_in(self, tap: RowTap) -> list[tuple[slice, Any]]:
+        """The column taps that count in a row of the window, each with its footprint's weight."""
+        if self.footprint is None:
+            return [(columns, 1) for columns in self.column_taps]
+        pairs = zip(self.column_taps, self.footprint[tap.number].tolist(), strict=True)
+        return [pair for pair in pairs if pair[1]]
+
+    def each_tap(self) -> Iterator[tuple[slice, slice, Any]]:
+        """The rows, the padded columns and the footprint's weight of each, in row-major order."""
+        taps = ((tap.rows, *one) for tap in self.row_taps for one in self.columns_in(tap))
+        return until_stopped(taps)
 
     def fold(
         self,
@@ -75,17 +97,28 @@ class Band:
         padding: Any,
         empty: Any,
         dtype: DType,
-        shares: Array | None = None,
+        *,
+        weighted: bool = False,
     ) -> Array:
         """Combine the terms of each window's valid cells: down the rows, then along them."""
         if self.valid is not None:
             terms = np.where(self.valid, terms, terms.dtype.type(empty))
+        if self.footprint is not None:
+            padded = self.pad(
+                terms.astype(dtype), padding if self.padding_is_valid else empty, empty
+            )
+            return _combine(
+                ufunc,
+                list(self.each_tap()),
+                lambda tap: times(padded[:, tap[0], tap[1]], tap[2] if weighted else 1),
+                dtype,
+            )
         line = _combine(ufunc, self.row_taps, lambda tap: terms[:, tap.rows], dtype)
         constant = empty
         if self.columns.border.size and self.padding_is_valid:
             constant = _combine(ufunc, self.row_taps, lambda _: np.full(1, padding), dtype)
         line = self.pad(line, constant, empty)
-        line = line if shares is None else line * shares
+        line = line * self.columns.shares if weighted and self.columns.shares is not None else line
         return _combine(ufunc, self.column_taps, lambda columns: line[..., columns], dtype)
 
     def pad(self, lines: Array, constant: Any, clipped: Any) -> Array:
@@ -113,7 +146,7 @@ class Band:
     def padded_weights(self, valid: Array) -> Array:
         """At each padded column, with its share. A cell that is not valid has weight 0."""
         weights = valid * (
-            1.0 if self.weights is None else self.pad(self.weights.astype(FLOAT64), 0, 0)
+            1.0 if self.weights is None else self.pad(self.weights.astype(FLOAT64), 1, 0)
         )
         return np.asarray(weights if self.columns.shares is None else weights * self.columns.shares)
 
@@ -129,6 +162,10 @@ class Band:
         return self.rules.is_valid(values) if self.rules.masked else np.ones((), bool)
 
 
+def times(values: Array, share: Any) -> Array:
+    return values if share == 1 else np.asarray(values * share)
+
+
 def bands(slab: Slab, scratch: int = 1) -> Iterator[Band]:
     """Bands in row order. ``scratch`` is how many cells the reduction holds for each window."""
     x, weights, rows, columns, rules = slab.x, slab.weights, slab.rows, slab.columns, slab.rules
@@ -138,7 +175,7 @@ def bands(slab: Slab, scratch: int = 1) -> Iterator[Band]:
     depth = max(height // len(rows.present), 1)
     if weights is not None or slab.has_shares:
         weights = np.broadcast_to(1.0 if weights is None else weights, x.shape)
-    layout = list(until_stopped(_row_bands(rows, height)))
+    footprint, layout = slab.footprint, list(until_stopped(_row_bands(rows, height)))
     for plane in range(0, len(x), depth):
         planes = slice(plane, plane + depth)
         for windows, source, row_taps in until_stopped(layout):
@@ -149,7 +186,8 @@ def bands(slab: Slab, scratch: int = 1) -> Iterator[Band]:
             if own is not None and rows.shares is not None:
                 taps = slice(windows.start * rows.window, windows.stop * rows.window)
                 own = own * rows.shares[taps][rows.cells[taps] != CLIPPED, None]
-            yield Band((planes, windows), values, own, row_taps, columns, rules)
+            kept = [tap for tap in row_taps if footprint is None or footprint[tap.number].any()]
+            yield Band((planes, windows), values, own, kept, columns, rules, footprint)
 
 
 def _row_bands(rows: Taps, height: int) -> Iterator[tuple[slice, slice | Array, list[RowTap]]]:
@@ -163,17 +201,26 @@ def _row_bands(rows: Taps, height: int) -> Iterator[tuple[slice, slice | Array, 
             size = min(height, interior.stop - row)
             top = rows.first + position - rows.start
             row_taps = [
-                RowTap(*(_tap_slice(offset + shift, size, rows.stride) for shift in (0, top)))
-                for offset in range(0, span, rows.dilation)
+                RowTap(
+                    _tap_slice(offset, size, rows.stride),
+                    _tap_slice(offset + top, size, rows.stride),
+                    number,
+                )
+                for number, offset in enumerate(range(0, span, rows.dilation))
             ]
             source = slice(top, top + (size - 1) * rows.stride + span)
             yield slice(row, row + size), source, row_taps
         else:
             size = 1
             cells = rows.cells[position : position + span : rows.dilation]
-            cells = cells[cells != CLIPPED]
+            numbers = np.flatnonzero(cells != CLIPPED)
+            cells = cells[numbers]
             row_taps = [
-                RowTap(slice(tap, tap + 1), None if cell == CONSTANT else slice(cell, cell + 1))
+                RowTap(
+                    slice(tap, tap + 1),
+                    None if cell == CONSTANT else slice(cell, cell + 1),
+                    numbers[tap],
+                )
                 for tap, cell in enumerate(cells)
             ]
             yield slice(row, row + 1), cells.clip(0), row_taps

@@ -11,7 +11,7 @@ import numpy as np
 from xpool_kernels import reductions
 from xpool_kernels.blocks import Taps
 from xpool_kernels.dtypes import FLOAT64, Array
-from xpool_kernels.numpy_engine.bands import Band, bands
+from xpool_kernels.numpy_engine.bands import Band, RowTap, bands, times
 from xpool_kernels.numpy_engine.results import extreme, mean_square, noting_overflows, spread
 from xpool_kernels.reductions import Reduction, Statistic
 from xpool_kernels.slab import Slab
@@ -33,15 +33,20 @@ def _of_total(reduction: Reduction, band: Band, grad: Array, out: Array) -> None
     shares = _per_weight(band, grad) if reduction.statistic.averages else grad
     if squares := reduction.statistic == reductions.MEAN_SQUARE:
         shares = _slope(reduction, shares, mean_square(band, FLOAT64))
-    padded = np.zeros((*grad.shape[:-1], len(band.columns.cells)))
-    for columns in until_stopped(band.column_taps):
-        padded[..., columns] += shares
-    if band.columns.shares is not None:
-        padded *= band.columns.shares
-    line = _unpad(padded, band.columns, out.shape[-1])
+
+    def line_of(tap: RowTap) -> Array:
+        padded = np.zeros((*grad.shape[:-1], len(band.columns.cells)))
+        for columns, share in until_stopped(band.columns_in(tap)):
+            padded[..., columns] += times(shares, share)
+        if band.columns.shares is not None:
+            padded *= band.columns.shares
+        return _unpad(padded, band.columns, out.shape[-1])
+
+    of_every_row = line_of(band.row_taps[0]) if band.footprint is None else None
     for tap in until_stopped(reversed(band.row_taps)):
         if tap.source is None:
             continue
+        line = line_of(tap) if of_every_row is None else of_every_row
         share = np.where(line != 0, line * band.values[:, tap.rows], 0) if squares else line
         if band.weights is not None:
             weights = band.weights[:, tap.rows]
@@ -59,7 +64,7 @@ def _to_winners(reduction: Reduction, band: Band, grad: Array, out: Array) -> No
     winning_column = np.full(best.shape, -1)
     for tap in reversed(band.row_taps):
         rows = -1 if tap.source is None else np.r_[tap.source][:, None]
-        for columns in until_stopped(reversed(band.column_taps)):
+        for columns, _ in until_stopped(reversed(band.columns_in(tap))):
             wins = (values[:, tap.rows, columns] == best) & valid[:, tap.rows, columns]
             np.copyto(winning_row, rows, where=wins)
             np.copyto(winning_column, taps.cells[columns], where=wins)
@@ -77,8 +82,8 @@ def _of_spread(reduction: Reduction, band: Band, grad: Array, out: Array) -> Non
         if tap.source is None:
             continue
         padded = np.zeros((*grad.shape[:-1], len(band.columns.cells)))
-        for columns in until_stopped(band.column_taps):
-            weight = weights[:, tap.rows, columns]
+        for columns, part in until_stopped(band.columns_in(tap)):
+            weight = times(weights[:, tap.rows, columns], part)
             share = slope * weight * (values[:, tap.rows, columns] - centre - shift)
             padded[..., columns] += np.where((weight > 0) & (shares != 0), share, 0)
         out[:, tap.source] += _unpad(padded, band.columns, out.shape[-1])

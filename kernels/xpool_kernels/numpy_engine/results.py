@@ -3,22 +3,21 @@
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
-from itertools import product
 from typing import NamedTuple
 
 import numpy as np
 
 from xpool_kernels import reductions
 from xpool_kernels.dtypes import FLOAT64, Array, DType, infinities, is_integer, to_integer
-from xpool_kernels.numpy_engine.bands import Band, bands
+from xpool_kernels.numpy_engine.bands import Band, bands, times
 from xpool_kernels.reductions import Reduction, Statistic
 from xpool_kernels.slab import Slab
-from xpool_kernels.stopping import STEP_CELLS, in_steps, until_stopped
+from xpool_kernels.sorting import between
+from xpool_kernels.stopping import STEP_CELLS, in_steps
 
 
 def forward(reduction: Reduction, slab: Slab, out: Array) -> bool:
-    is_voted = slab.has_shares and reduction.statistic == reductions.MODE
-    statistic = _heaviest if is_voted else _STATISTICS[reduction.statistic]
+    statistic = _statistic(reduction, slab)
     missing = 0 if reduction.counts else slab.rules.missing(out.dtype)
     scratch = 1 if reduction.merges else slab.rows.window * slab.columns.window
     rounds = reduction.is_average and is_integer(out.dtype)
@@ -34,6 +33,13 @@ def forward(reduction: Reduction, slab: Slab, out: Array) -> bool:
             if not reduction.counts and not band.has_result.all():
                 np.copyto(target, missing, where=~band.has_result)
     return bool(overflows)
+
+
+def _statistic(reduction: Reduction, slab: Slab) -> Callable[[Band, DType], Array]:
+    if reduction.statistic == reductions.PERCENTILE:
+        return partial(_ranked, partial(_percentile, reduction.percent))
+    is_voted = slab.has_shares and reduction.statistic == reductions.MODE
+    return _heaviest if is_voted else _STATISTICS[reduction.statistic]
 
 
 @contextmanager
@@ -55,7 +61,7 @@ def _sum(band: Band, dtype: DType, *, squares: bool = False) -> Array:
     if band.weights is not None:
         terms = np.where(band.weights > 0, np.multiply(terms, band.weights, dtype=FLOAT64), 0)
     exact = dtype if is_integer(dtype) else FLOAT64
-    return band.fold(np.add, terms, padding, 0, exact, band.columns.shares)
+    return band.fold(np.add, terms, padding, 0, exact, weighted=True)
 
 
 def _mean(band: Band, dtype: DType) -> Array:
@@ -93,12 +99,11 @@ def spread(band: Band) -> Spread:
 
     def moments(centre: Array) -> tuple[Array, Array]:
         first, second = np.zeros_like(centre), np.zeros_like(centre)
-        for tap in band.row_taps:
-            for columns in until_stopped(band.column_taps):
-                weight = weights[:, tap.rows, columns]
-                deviation = np.where(weight > 0, values[:, tap.rows, columns] - centre, 0)
-                first += weight * deviation
-                second += weight * deviation * deviation
+        for rows, columns, share in band.each_tap():
+            weight = times(weights[:, rows, columns], share)
+            deviation = np.where(weight > 0, values[:, rows, columns] - centre, 0)
+            first += weight * deviation
+            second += weight * deviation * deviation
         return first / band.total_weight, second / band.total_weight
 
     # Correcting the mean first makes it exact for equal values, and so their variance 0.
@@ -123,10 +128,10 @@ def _ranked(pick: Callable[[Array, Array], Array], band: Band, dtype: DType) -> 
     return in_steps(picked, shape, STEP_CELLS // taps)
 
 
-def _by_tap(band: Band, padded: Array) -> Array:
+def _by_tap(band: Band, padded: Array, *, weighted: bool = False) -> Array:
     """Each window's values, along a new last axis."""
-    taps = until_stopped(product(band.row_taps, band.column_taps))
-    return np.stack([padded[:, tap.rows, columns] for tap, columns in taps], -1)
+    taps = band.each_tap()
+    return np.stack([times(padded[:, y, x], share if weighted else 1) for y, x, share in taps], -1)
 
 
 def _heaviest(band: Band, dtype: DType) -> Array:
@@ -134,7 +139,7 @@ def _heaviest(band: Band, dtype: DType) -> Array:
     values, valid = band.padded_cells()
     cells = _by_tap(band, np.where(valid, values + 0, infinities(values.dtype)[1]))
     order = cells.argsort(kind="stable")
-    shares = np.take_along_axis(_by_tap(band, band.padded_weights(valid)), order, -1)
+    shares = np.take_along_axis(_by_tap(band, band.padded_weights(valid), weighted=True), order, -1)
     cells, totals = np.take_along_axis(cells, order, -1), shares.cumsum(-1)
     before = np.where(cells != np.roll(cells, 1, -1), totals - shares, 0)
     votes = totals - np.maximum.accumulate(before, axis=-1)
@@ -142,12 +147,13 @@ def _heaviest(band: Band, dtype: DType) -> Array:
     return np.take_along_axis(cells, first, -1)[..., 0]
 
 
-def _median(cells: Array, counts: Array) -> Array:
+def _percentile(percent: float, cells: Array, counts: Array) -> Array:
+    ranks, part = np.divmod(np.maximum(counts - 1, 0) * percent / 100, 1)
     low, high = (
-        np.take_along_axis(cells, middle, -1)[..., 0].astype(FLOAT64)
-        for middle in ((counts - 1) // 2, counts // 2)
+        np.take_along_axis(cells, one.astype(np.int64), -1).astype(FLOAT64)
+        for one in (ranks, ranks + (part > 0))
     )
-    return np.where(low == high, low, low / 2 + high / 2)
+    return between(low, high, part)[..., 0]
 
 
 def _mode(cells: Array, counts: Array) -> Array:
@@ -166,6 +172,5 @@ _STATISTICS: dict[Statistic, Callable[[Band, DType], Array]] = {
     reductions.MEAN_SQUARE: mean_square,
     reductions.MAX: partial(extreme, largest=True),
     reductions.MIN: partial(extreme, largest=False),
-    reductions.MEDIAN: partial(_ranked, _median),
     reductions.MODE: partial(_ranked, _mode),
 }

@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping
 from typing import TypeAlias
 
 from xpool.errors import UnavailableError
+from xpool.execution.census import with_classes_found
 from xpool.execution.stages import NO_WORKER, POLL_SECONDS, StoppedError, Watcher, Workers, fill
 from xpool.planning.plan import Plan
 from xpool.results.staging import Staging, staged
@@ -55,12 +56,16 @@ def _stage(
     staging: Staging, spec: JobSpec, plan_for: PlanFor, workers: Workers, watcher: Watcher
 ) -> None:
     """Fill the staging folder, and start again if an input may have changed, as by a chmod."""
+
+    def in_full(capacity: Capacity) -> Plan:
+        return with_classes_found(plan_for(capacity), workers, watcher)
+
     for _ in range(_MOST_STARTS):
         while not (capacity := workers.capacity()).threads:
             watcher.report(0, 0, NO_WORKER)
             watcher.stop.wait(POLL_SECONDS)
             watcher.check()
-        plan, before = _resume_or_start(staging, spec, plan_for, capacity, watcher)
+        plan, before = _resume_or_start(staging, spec, in_full, capacity, watcher)
         assert staging.journal is not None
         if staging.journal.phase != "filling":
             return

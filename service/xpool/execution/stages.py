@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Callable
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from functools import partial
-from typing import Protocol
+from typing import Protocol, TypeVar
 
 from xpool.errors import DiskFullError
 from xpool.execution.tasks import KILLS_ITS_WORKER, Tasks
@@ -15,6 +15,7 @@ from xpool.results.staging import Staging
 from xpool.schema.capacity import Capacity
 from xpool_kernels import PoolingError
 
+_T = TypeVar("_T")
 NO_WORKER = "Waiting for a worker. Start one, or check the Dask scheduler for paused ones."
 POLL_SECONDS = 0.1
 # Enough to keep each thread busy; more would hold other jobs up, and grow with the job.
@@ -43,6 +44,9 @@ class Workers(Protocol):
     def submit(
         self, name: str, task: Callable[[], None], job: str, *, urgent: bool
     ) -> Future[None]: ...
+
+    def call(self, name: str, task: Callable[[], _T], seconds: float) -> _T:
+        """A short task's answer."""
 
     def capacity(self) -> Capacity:
         """It has no threads while no worker is there."""

@@ -3,12 +3,14 @@
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager
+from typing import TypeVar
 
 from dask.system import CPU_COUNT
 from distributed.system import MEMORY_LIMIT
 
 from xpool.schema.capacity import Capacity
 
+_T = TypeVar("_T")
 _STOPPING_SECONDS = 1
 
 
@@ -26,6 +28,9 @@ class Threads:
         self.unfinished.add(future)
         future.add_done_callback(self.unfinished.discard)
         return future
+
+    def call(self, name: str, task: Callable[[], _T], seconds: float) -> _T:
+        return self._pool.submit(task).result()
 
     def capacity(self) -> Capacity:
         return Capacity.of_process(self._count, MEMORY_LIMIT)

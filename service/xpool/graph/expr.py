@@ -3,8 +3,8 @@
 In memory, in a Dask graph and in a job the same expressions run; only the regions differ.
 """
 
-from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from math import prod
 from typing import Any, ClassVar, TypeAlias
@@ -204,6 +204,24 @@ def mapped(
         function=function,
         temporary=temporary,
     )
+
+
+def shared(expr: Expr) -> Expr:
+    return expr if expr.is_shared else replace(expr, is_shared=True)
+
+
+def by_origin(exprs: Mapping[Hashable, Expr]) -> Iterable[list[Hashable]]:
+    """The names, in groups that come from the same shared values."""
+    groups: dict[Hashable, list[Hashable]] = {}
+    for name, expr in exprs.items():
+        groups.setdefault(_shared_origin(expr) or name, []).append(name)
+    return groups.values()
+
+
+def _shared_origin(expr: Expr) -> Expr | None:
+    """The earliest shared expression that its values come from."""
+    earlier = _shared_origin(expr.inputs[0]) if expr.inputs else None
+    return earlier or (expr if expr.is_shared else None)
 
 
 def sizes_of(footprint: Footprint | None) -> Sizes:

@@ -9,15 +9,15 @@ import xarray as xr
 from numpy.typing import ArrayLike, DTypeLike
 
 from xpool import operations
-from xpool.graph.evaluator import evaluate
-from xpool.graph.expr import Expr, Region
+from xpool.graph.evaluator import CachingEvaluator, evaluate
+from xpool.graph.expr import Expr, Region, by_origin
 from xpool.labelled.objects import as_dataset, name_of
 from xpool.labels.references import without_dangling
 from xpool.operations import Request, ResultLayout
 from xpool_kernels.dtypes import Array
+from xpool_kernels.footprints import FootprintLike
 from xpool_kernels.padding import Mode, Same, ValueLike
 from xpool_kernels.pooling import EngineName
-from xpool_kernels.reductions import ReductionName
 from xpool_kernels.spans import Overlap
 
 Labelled = TypeVar("Labelled", xr.DataArray, xr.Dataset)
@@ -25,9 +25,7 @@ Asked = TypeVar("Asked", bound=Request)
 _T = TypeVar("_T")
 Along: TypeAlias = _T | Sequence[_T] | Mapping[Any, _T]
 Window: TypeAlias = int | str
-Reductions: TypeAlias = (
-    ReductionName | Literal["auto"] | Mapping[str, ReductionName | Literal["auto"]]
-)
+Reductions: TypeAlias = str | Sequence[str] | Mapping[str, str | Sequence[str]]
 
 
 def pool(
@@ -47,6 +45,8 @@ def pool(
     like: xr.DataArray | xr.Dataset | None = None,
     align: Literal["edge", "center", "source"] = "edge",
     overlap: Overlap = "fraction",
+    footprint: FootprintLike | None = None,
+    classes: Sequence[int] | None = None,
     skipna: bool = True,
     min_count: int = 1,
     min_coverage: float = 0,
@@ -64,9 +64,10 @@ def pool(
     ----------
     obj : DataArray or Dataset
         If it is backed by Dask, so is the result, and nothing is computed.
-    reduction : str or mapping
+    reduction : str, list or mapping
         One for all variables, or one for each name, with ``"*"`` for the rest. ``"auto"`` is the
         mean that suits each: the mode of classes, the sum of cell areas, and so on.
+        A list gives a variable for each, such as ``t2m_min``, and so always a Dataset.
     window : int, str, or a sequence or mapping of these
         So many cells, ``"all"``, or a period of time such as ``"1D"``, ``"MS"`` or ``"season"``.
         A mapping names the dimensions, as in ``{"time": "1D", "lat": 2, "lon": 2}``. A period alone
@@ -80,6 +81,10 @@ def pool(
         Edges or centres lie on multiples of ``resolution``, or it starts where the source does.
     overlap : {"fraction", "touch", "center"}
         A cell on a window's edge counts by its part inside, in full, or by its centre.
+    footprint : "disc" or array_like, optional
+        The weight of each cell of a window's rows and columns. 0 leaves the cell out.
+    classes : sequence of int, optional
+        For ``"fractions"``. By default a variable's ``flag_values``, else the values that occur.
     min_coverage : float
         A window is missing if its valid cells cover less than this part of it.
     weights : DataArray, array_like, str or list of str, optional
@@ -138,6 +143,7 @@ def pool_backward(
     like: xr.DataArray | xr.Dataset | None = None,
     align: Literal["edge", "center", "source"] = "edge",
     overlap: Overlap = "fraction",
+    footprint: FootprintLike | None = None,
     skipna: bool = True,
     min_count: int = 1,
     min_coverage: float = 0,
@@ -191,9 +197,14 @@ def with_plain_objects(request: Asked) -> Asked:
 def _realise(plan: ResultLayout, obj: Labelled) -> Labelled:
     for warning in plan.warnings:
         warnings.warn(warning, stacklevel=3)
-    result = plan.assemble({name: values_of(one.expr) for name, one in plan.computed.items()})
-    if isinstance(obj, xr.Dataset):
-        return result
+    exprs = {name: one.expr for name, one in plan.computed.items()}
+    values: dict[Hashable, Any] = {}
+    for names in by_origin(exprs):
+        evaluator = CachingEvaluator()
+        values |= {name: values_of(exprs[name], evaluator.evaluate) for name in names}
+    result = plan.assemble(values)
+    if isinstance(obj, xr.Dataset) or name_of(obj) not in result:
+        return result  # type: ignore[return-value]
     array = result[name_of(obj)].rename(obj.name).assign_attrs(history=result.attrs["history"])
     # An array has no room for the bounds that periods get.
     for variable in array.coords.variables.values():

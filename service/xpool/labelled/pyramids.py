@@ -21,6 +21,7 @@ def pyramid(
     *,
     levels: int | None = None,
     factor: int = 2,
+    classes: Sequence[int] | None = None,
     skipna: bool = True,
     min_count: int = 1,
     nodata: complex | None = None,
@@ -44,7 +45,7 @@ def pyramid(
         How many times coarser each level is than the one before.
     dtype : dtype or "same", optional
         As in `pool`, but the mean and the median of unpacked integers keep their type by default.
-    reduction, skipna, min_count, nodata, weights, dims, variables, decode, engine
+    reduction, classes, skipna, min_count, nodata, weights, dims, variables, decode, engine
         As in `pool`.
 
     Returns

@@ -53,7 +53,7 @@ def of_result(
     ``weight_units`` is None without weights, and "" if theirs are unknown.
     """
     gone = [key for key in CLASS_ATTRIBUTES if key not in kept]
-    gone += ["standard_name"] * reduction.counts
+    gone += ["standard_name"] * (reduction.counts or reduction.by_class)
     result = still_true(without(attrs, *gone))
     if "band_tags" in result:
         result["band_tags"] = json.dumps(
@@ -63,13 +63,15 @@ def of_result(
         result = without(result, "units", "band_units", "calendar")
         if weight_units != "":
             result["units"] = weight_units or "1"
+    elif reduction.by_class:
+        result = without(result, "band_units", "calendar") | {"units": "1"}
     elif reduction.sums and weight_units not in (None, "", "1"):
         result = _with_units(without(result, "standard_name"), f"({{}}) {weight_units}")
-    elif reduction.statistic.degree == 2:
+    elif reduction.statistic.degree == 2 or reduction.is_spread:
         if " since " in str(result.get("units")):  # Dates spread by a duration.
             result = without(result, "calendar") | {"units": result["units"].split()[0]}
-        result = _with_units(result, "{}" if reduction.root else "({})^2")
-    if not reduction.statistic.in_range:  # These are no colours, and no opacity.
+        result = _with_units(result, "{}" if reduction.degree == 1 else "({})^2")
+    if not reduction.keeps_scale:  # These are no colours, and no opacity.
         result = without(result, "color_interpretation")
     method, comment = reduction.cf_method, reduction.cf_comment
     is_weighted = weight_units is not None and not reduction.counts

@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Callable, Hashable, Iterator, Mapping
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,7 +14,7 @@ from xpool.labels.packing import find_packing
 from xpool.labels.references import named_by
 from xpool.labels.roles import angle, text
 from xpool_kernels.dtypes import Array, DType
-from xpool_kernels.reductions import REDUCTIONS
+from xpool_kernels.reductions import Reduction
 
 FLAGS = ("flag_values", "flag_masks", "flag_meanings")
 CLASS_ATTRIBUTES = (*FLAGS, "palette", "attribute_table", "image-label", "LAYER_TYPE")
@@ -44,7 +45,7 @@ class Kind(NamedTuple):
     name: str
     reduction: str
     """What ``"auto"`` stands for."""
-    senseless: tuple[str, ...]
+    is_senseless: Callable[[Reduction], bool]
     holds: Callable[[Hashable, xr.Variable], bool]
     belied_by: Callable[[Mapping[Any, Any], Array], bool] | None = None
     """Whether these valid cells cannot be what their attributes say."""
@@ -147,17 +148,26 @@ def _holds_measures(name: Hashable, variable: xr.Variable) -> bool:
     return bool(is_size and any(map(_MEASURE_IN_WORDS.fullmatch, names)))
 
 
-_ARITHMETIC = tuple(name for name, one in REDUCTIONS.items() if not (one.selects or one.counts))
-_NUMERIC = tuple(name for name in _ARITHMETIC if not REDUCTIONS[name].transform)
-_LINEAR = tuple(name for name in _NUMERIC if REDUCTIONS[name].is_linear)
-MEASURES = Kind("cell areas or volumes", "sum", (), _holds_measures)
+def _is_arithmetic(one: Reduction) -> bool:
+    return not (one.selects or one.counts or one.by_class)
+
+
+def _is_numeric(one: Reduction) -> bool:
+    return _is_arithmetic(one) and not one.transform
+
+
+def _never(*_: object) -> bool:
+    return False
+
+
+MEASURES = Kind("cell areas or volumes", "sum", _never, _holds_measures)
 _KINDS = (
-    Kind("classes", "mode", _ARITHMETIC, _holds_classes, _are_no_classes),
-    Kind("directions", "circmean", _NUMERIC, _holds_directions, _are_no_directions),
-    Kind("decibels", "dbmean", _LINEAR, _holds_decibels, _are_no_decibels),
+    Kind("classes", "mode", _is_arithmetic, _holds_classes, _are_no_classes),
+    Kind("directions", "circmean", _is_numeric, _holds_directions, _are_no_directions),
+    Kind("decibels", "dbmean", attrgetter("is_linear"), _holds_decibels, _are_no_decibels),
     MEASURES,
 )
-MIXED = Kind("bands of several kinds", "mean", (), lambda *_: False)
+MIXED = Kind("bands of several kinds", "mean", _never, _never)
 
 
 def find_kinds(dataset: xr.Dataset) -> dict[Hashable, Kind]:

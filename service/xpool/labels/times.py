@@ -11,7 +11,7 @@ import xarray as xr
 from xpool.graph.expr import Expr, mapped, stored
 from xpool_kernels import PoolingError
 from xpool_kernels.dtypes import INT64, Array, DType
-from xpool_kernels.reductions import REDUCTIONS
+from xpool_kernels.reductions import REDUCTIONS, Reduction, find_reduction
 
 NOT_A_TIME = np.iinfo(INT64).min
 
@@ -30,26 +30,25 @@ def holds_times(variable: xr.Variable) -> bool:
 
 
 def lacks_reduction(variable: xr.Variable, reduction: str) -> bool:
-    return holds_times(variable) and reduction not in _reductions(variable.dtype)
+    return holds_times(variable) and not _is_able(variable.dtype, find_reduction(reduction))
 
 
 def as_ticks(name: Hashable, variable: xr.Variable, reduction: str) -> Ticks:
     dtype, calendar = variable.dtype, calendar_of(variable)
-    if reduction not in (known := _reductions(dtype)):
+    if not _is_able(dtype, record := find_reduction(reduction)):
+        known = [name for name, one in REDUCTIONS.items() if _is_able(dtype, one)]
         raise PoolingError(
             f"Its times have no {reduction}. Use one of {', '.join(known)}, "
             "or leave it out with variables."
         )
     unit = "us" if calendar else np.datetime_data(dtype)[0]
-    record = REDUCTIONS[reduction]
-    result = INT64 if record.counts else np.dtype(f"m8[{unit}]") if record.root else dtype
+    result = INT64 if record.counts else np.dtype(f"m8[{unit}]") if record.is_spread else dtype
     ticks = mapped(partial(to_ticks, calendar), stored(name, variable), INT64)
     return Ticks(ticks, partial(mapped, partial(_from_ticks, calendar, result), dtype=result))
 
 
-def _reductions(dtype: DType) -> tuple[str, ...]:
-    adds = dtype.kind == "m"
-    return tuple(n for n, one in REDUCTIONS.items() if one.takes_dates or (adds and one.sums))
+def _is_able(dtype: DType, reduction: Reduction) -> bool:
+    return reduction.takes_dates or (dtype.kind == "m" and reduction.sums)
 
 
 def calendar_of(variable: xr.Variable) -> str | None:

@@ -1,7 +1,7 @@
 """Which reduction each variable gets."""
 
 from collections.abc import Hashable, Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import xarray as xr
 
@@ -10,7 +10,19 @@ from xpool.labels.kinds import MEASURES, MIXED, Kind
 from xpool.labels.roles import find_data
 from xpool.operations.request import Request
 from xpool_kernels import PoolingError, checks
-from xpool_kernels.reductions import REDUCTIONS
+from xpool_kernels.reductions import find_reduction
+
+
+class Chosen(NamedTuple):
+    """The reductions, by the names of the results."""
+
+    reductions: dict[Hashable, str]
+    origins: dict[Hashable, Hashable]
+    """Each result's variable, which has another name if it was given a list."""
+    assumed: dict[Hashable, Kind]
+    """The kinds that decided some."""
+    warnings: list[str]
+    """Of those that make no sense."""
 
 
 def choose_reductions(
@@ -19,8 +31,7 @@ def choose_reductions(
     unasked: Sequence[Hashable],
     kinds: Mapping[Hashable, Kind],
     request: Request,
-) -> tuple[dict[Hashable, str], dict[Hashable, Kind], list[str]]:
-    """The reductions; the kinds that decided some; and warnings of those that make no sense."""
+) -> Chosen:
     given = _given(dataset, request.reduction)
     implied = [*unasked, *(name for name in pooled if kinds.get(name) is MEASURES)]
     if "*" not in given and (lacking := [n for n in pooled if n not in (*given, *implied)]):
@@ -28,34 +39,34 @@ def choose_reductions(
             f"reduction has no entry for {listed(lacking)}. Add '*' for the rest, as in "
             "{'*': 'auto'}, or leave them out with variables."
         )
-    chosen: dict[Hashable, str] = {}
-    assumed: dict[Hashable, Kind] = {}
+    chosen, rest = Chosen({}, {}, {}, []), given.get("*", "auto")
     doubts: dict[tuple[Kind, str], list[Hashable]] = {}
     for name in pooled:
         kind = kinds.get(name)
-        asked = given.get(name, "auto" if kind is MEASURES else given.get("*", "auto"))
-        chosen[name] = suited(kind) if asked == "auto" else asked
-        if kind and asked == "auto":
-            assumed[name] = kind
-        if assumed.get(name) is MIXED:
+        # Other variables know a formula's term by its name.
+        is_exempt = kind is MEASURES or (name in unasked and isinstance(rest, list))
+        asked = given.get(name, "auto" if is_exempt else rest)
+        if kind is MIXED and asked == "auto":
             raise PoolingError(
                 f"The bands of {str(name)!r} hold several kinds of values, such as classes beside "
                 "temperatures, and no one mean suits them all. Name a reduction, or split the file."
             )
-        if kind and asked in kind.senseless:
-            doubts.setdefault((kind, asked), []).append(name)
-    warnings = [
+        if kind and asked == "auto":
+            chosen.assumed[name] = kind
+        for result, one in _results(dataset, name, suited(kind) if asked == "auto" else asked):
+            chosen.reductions[result], chosen.origins[result] = one, name
+            if kind and asked != "auto" and kind.is_senseless(find_reduction(one)):
+                doubts.setdefault((kind, one), []).append(name)
+    chosen.warnings.extend(
         f"The {asked} of {kind.name} makes little sense. Use reduction {kind.reduction!r} or "
         f"'auto' for {listed(names)}."
         for (kind, asked), names in doubts.items()
-    ]
-    if (rest := given.get("*", "auto")) not in ("auto", "sum") and {*pooled} <= {*implied} - {
-        *given
-    }:
-        warnings.append(
+    )
+    if rest not in ("auto", "sum") and {*pooled} <= {*implied} - {*given}:
+        chosen.warnings.append(
             f"Summed {listed(pooled)} ({MEASURES.name}). For the {rest}, name it in a map."
         )
-    return chosen, assumed, warnings
+    return chosen
 
 
 def suited(kind: Kind | None) -> str:
@@ -71,11 +82,35 @@ def check_exists(dataset: xr.Dataset, name: Hashable, option: str) -> None:
         )
 
 
-def _given(dataset: xr.Dataset, reduction: Any) -> dict[Hashable, str]:
+def _results(
+    dataset: xr.Dataset, name: Hashable, asked: str | list[str]
+) -> list[tuple[Hashable, str]]:
+    if isinstance(asked, str):
+        return [(name, asked)]
+    results: list[tuple[Hashable, str]] = [(f"{name}_{one}", one) for one in asked]
+    if taken := [new for new, _ in results if new in dataset.variables or new in dataset.dims]:
+        raise PoolingError(
+            f"A list of reductions would name a result {listed(taken)}, as the source has one "
+            "already. Rename that, or ask for this reduction alone."
+        )
+    return results
+
+
+def _names(given: Any) -> str | list[str]:
+    if (several := checks.as_sequence(given)) is None:
+        is_auto = isinstance(given, str) and checks.as_keyword(given) == "auto"
+        return "auto" if is_auto else find_reduction(given).name
+    names = [_names(one) if isinstance(one, str) else find_reduction(one).name for one in several]
+    if not names or "auto" in names:
+        raise PoolingError("A list of reductions must name each one, as in ['min', 'max'].")
+    if twice := [one for place, one in enumerate(names) if one in names[:place]]:
+        raise PoolingError(f"The list of reductions has {twice[0]!r} twice. Give each once.")
+    return list(map(str, names))
+
+
+def _given(dataset: xr.Dataset, reduction: Any) -> dict[Hashable, str | list[str]]:
     entries = reduction if isinstance(reduction, Mapping) else {"*": reduction}
-    given = {
-        key: checks.choice("reduction", one, ["auto", *REDUCTIONS]) for key, one in entries.items()
-    }
+    given = {key: _names(one) for key, one in entries.items()}
     for name in given.keys() - {"*"}:
         check_exists(dataset, name, "reduction")
     return given

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from xpool.graph.expr import Expr, mapped
+from xpool.graph.expr import Expr, mapped, shared
 from xpool.operations.merging import pooled
 from xpool.operations.preparing import Prepared
 from xpool.operations.selection import Selection
@@ -29,11 +29,11 @@ def find_covered(
     (source, *weights), pooling = prepared.inputs, prepared.pooling
     if not least or not pooling.rules.masked or pooling.reduction.counts:
         return prepared, None
-    source = replace(source, is_shared=True)
+    source = shared(source)
     valid = mapped(pooling.rules.is_valid, source, np.dtype(bool))
     # Constant padding is no cell of the source.
     axes = [replace(one, mode=one.mode.replace("constant", "clipped")) for one in pooling.axes]
-    options = Options(dtype=FLOAT64, engine=pooling.engine)
+    options = Options(dtype=FLOAT64, footprint=pooling.footprint, engine=pooling.engine)
     areas = () if prepared.areas is None else (prepared.areas,)
     mean = options.bind("mean", axes, valid.dtype, weighted=bool(areas))
     part = pooled(name, Prepared((valid, *areas), mean, prepared.dims), selection)

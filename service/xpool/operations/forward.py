@@ -6,7 +6,8 @@ from functools import partial
 
 import xarray as xr
 
-from xpool.errors import about
+from xpool.errors import about, listed
+from xpool.graph.expr import shared, stored
 from xpool.labels import attributes
 from xpool.labels.georeferencing import moved, unplaced
 from xpool.labels.references import named_by
@@ -20,13 +21,14 @@ from xpool.operations.selection import Selection, select
 from xpool.operations.storing import rounding_warnings
 from xpool.operations.variables import pooled_variable
 from xpool.operations.weights import find_weights
+from xpool_kernels import PoolingError
 
 
 def forward(dataset: xr.Dataset, request: Request) -> ResultLayout:
     if request.like is not None:
         dataset, request = with_names_of_like(dataset, request)
     selection = select(dataset, request)
-    dataset = _georeferenced(dataset, selection)
+    dataset = _georeferenced(with_listed(dataset, selection), selection)
     if request.like is not None and selection.raster:
         sides = [selection.placed[dim] for dim in selection.raster]
         dataset = with_mapping_of_like(dataset, request.like, sides, selection.reductions)
@@ -44,6 +46,7 @@ def forward(dataset: xr.Dataset, request: Request) -> ResultLayout:
     warnings += rounding_warnings(dataset, computed)
 
     ready, labels, left_out = relabelled(dataset, selection, request, weights)
+    ready = _with_classes(ready, dataset, computed, request)
     ready.attrs = attributes.with_history(
         attributes.still_true(ready.attrs), request.describe("pool")
     )
@@ -56,6 +59,33 @@ def forward(dataset: xr.Dataset, request: Request) -> ResultLayout:
         for name, one in computed.items():
             computed[name] = replace(one, attrs=attributes.without_time_step(one.attrs))
     return ResultLayout.like(dataset, selection, ready, computed, warnings, stale)
+
+
+def with_listed(dataset: xr.Dataset, selection: Selection) -> xr.Dataset:
+    """With a variable for each result of a list. They share one read of their origin."""
+    origins = {name: origin for name, origin in selection.origins.items() if name != origin}
+    if not origins:
+        return dataset
+    read = {one: shared(stored(one, dataset.variables[one])) for one in {*origins.values()}}
+    copies = {name: dataset.variables[one].copy(deep=False) for name, one in origins.items()}
+    for name, variable in copies.items():
+        variable.encoding["expr"] = read[origins[name]]
+    return dataset.assign(copies)
+
+
+def _with_classes(
+    ready: xr.Dataset, source: xr.Dataset, computed: dict[Hashable, Computed], request: Request
+) -> xr.Dataset:
+    axes = {
+        one.classes.dims[0]: one.classes for one in computed.values() if one.classes is not None
+    }
+    if request.classes is not None and not axes:
+        raise PoolingError("classes has no effect without fractions. Leave it out.")
+    if taken := axes.keys() & {*source.variables, *source.dims}:
+        raise PoolingError(
+            f"The classes would be named {listed(taken)}, which is taken. Rename it."
+        )
+    return ready.assign_coords(axes) if axes else ready
 
 
 def _stale_measures(

@@ -27,6 +27,8 @@ class Computed:
     encoding: Attributes = field(default_factory=dict)
     reduction: str | None = None
     """That which a pooled variable gets."""
+    classes: xr.Variable | None = None
+    """The coordinate that fractions add."""
 
 
 @dataclass(frozen=True)
@@ -80,9 +82,8 @@ class ResultLayout:
             for name, one in computed.items()
         }
         grid = selection.dims, selection.raster, selection.axes
-        return cls(
-            *grid, selection.reductions, ready, computed, order, frozenset(source.coords), warnings
-        )
+        coordinates = frozenset([*source.coords, *ready.coords])
+        return cls(*grid, selection.reductions, ready, computed, order, coordinates, warnings)
 
     @property
     def map_dims(self) -> set[Hashable]:

@@ -28,7 +28,7 @@ _TOP_SIZE = 256
 # pooling the source again.
 _FIRST_MERGED_WINDOW = 8
 _FIXED = [*(option.name for option in fields(Geometry)), "padding_value", "closed"]
-_FIXED += ["resolution", "like", "align", "bbox", "min_coverage"]
+_FIXED += ["resolution", "like", "align", "bbox", "min_coverage", "footprint"]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -90,8 +90,8 @@ class Levels:
         if not names or (window := self.factor ** (len(self.layouts) - 1)) == 1:
             return []
         return [
-            f"A median or a mode cannot be merged, so each block of {listed(names)} holds whole "
-            f"windows of {window}x{window} cells, and every level is pooled from all of its cells."
+            f"A percentile or a mode cannot be merged, so each block of {listed(names)} holds "
+            f"whole windows of {window}x{window} cells, and each level is pooled from all cells."
         ]
 
 
@@ -109,7 +109,9 @@ def pyramid_levels(dataset: xr.Dataset, request: PyramidRequest) -> Levels:
         )
     levels = [forward(dataset, replace(request, window=window)) for window in windows]
     # The formats say of a pyramid's rows and columns that they shrink.
-    first = next(name for name, plane in selection.planes.items() if plane == selection.dims)
+    first = next(
+        one for n, one in selection.origins.items() if selection.planes[n] == selection.dims
+    )
     raster = raster_order(dataset, selection.dims, dataset.variables[first])
     levels = [replace(level, raster=raster) for level in levels]
     computed, pooled = [dict(level.computed) for level in levels], {}

@@ -12,7 +12,7 @@ from xpool.errors import about
 from xpool.graph.expr import Expr, Footprint, Mapped, Region, Sizes, mapped
 from xpool.labels.centres import Axes, pooled_layout
 from xpool.labels.dims import is_never_spatial
-from xpool.operations.pooled import KernelCall, Pooled, PooledIntegers
+from xpool.operations.pooled import KernelCall, Pooled, PooledMap
 from xpool.operations.preparing import Prepared
 from xpool.operations.selection import Selection
 from xpool_kernels.blocks import backward_cut, forward_cut
@@ -88,21 +88,21 @@ def pooled(
     axes = dict(zip(prepared.dims, pooling.axes, strict=True))
     layout = pooled_layout(inputs[0], axes)
     layout |= {"dtype": pooling.result_type, "name": name, "pooling": pooling, "axes": axes}
-    # Where windows overlap much, each part would unpack its halo again.
+    # Where windows overlap much, each part would make its halo again.
     is_apart = all(axis.stride >= axis.span for axis in pooling.axes)
-    if (
-        is_alone
-        and is_apart
-        and isinstance(source := inputs[0], Mapped)
-        and _widens(source, inputs)
-    ):
-        return PooledIntegers(**layout, inputs=source.inputs, unpacking=replace(source, inputs=()))
+    source, *weights = inputs
+    if is_alone and is_apart and isinstance(source, Mapped) and _grows(source, bool(weights)):
+        return PooledMap(
+            **layout, inputs=(*source.inputs, *weights), map=replace(source, inputs=())
+        )
     return Pooled(**layout, inputs=inputs)
 
 
-def _widens(source: Mapped, inputs: Sequence[Expr]) -> bool:
-    (stored, *others), is_float = (*source.inputs, *inputs[1:]), source.dtype.kind == "f"
-    return is_float and stored.dtype.kind in "iu" and not (others or source.is_shared)
+def _grows(source: Mapped, has_weights: bool) -> bool:
+    """Whether it unpacks integers, or makes a plane for each class."""
+    first, *others = source.inputs
+    unpacks = source.dtype.kind == "f" and first.dtype.kind in "iu" and not (others or has_weights)
+    return not source.is_shared and (unpacks or len(source.dims) > len(first.dims))
 
 
 def streamed(

@@ -16,7 +16,7 @@ from xpool_kernels.dtypes import Array
 from xpool_kernels.effort import seconds
 from xpool_kernels.memory import scratch_bytes
 from xpool_kernels.pooling import Pooling
-from xpool_kernels.run import UNPACKED_CELLS, backward_block, crop, pool_block, pool_unpacked
+from xpool_kernels.run import MAPPED_CELLS, backward_block, crop, pool_block, pool_mapped
 from xpool_kernels.spans import Spans
 
 
@@ -99,25 +99,32 @@ class Pooled(_Pass):
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
-class PooledIntegers(Pooled):
-    """A pooled variable whose one input is its stored integers, which it unpacks as it goes."""
+class PooledMap(Pooled):
+    """A pooled variable whose cells are larger than those it reads, and are made as it goes.
 
-    unpacking: Mapped
+    Its inputs are those of the map, and the weights if there are any.
+    """
+
+    map: Mapped
     """Without its inputs."""
 
     def working_bytes(self, own: Sizes, inputs: Sequence[Sizes]) -> int:
-        cells = min(prod(inputs[0].values()), max(UNPACKED_CELLS, self.pooling.window_cells))
-        shapes = [[one[dim] for dim in self._kernel_order] for one in (inputs[0], own)]
-        flags = {"reordered": self.dims != self._kernel_order, "backward": False}
-        scratch = scratch_bytes(self.pooling, shapes, [self.unpacking.dtype], **flags)
-        unpacked = 2 * self.unpacking.working_bytes({"": cells}, [])
-        return prod(own.values()) * self.dtype.itemsize + scratch + unpacked
+        sizes, has_weights = {**own, **inputs[0]}, self.pooling.has_weights
+        cells = min(prod(sizes.values()), max(MAPPED_CELLS, self.pooling.window_cells))
+        order, weights = self._kernel_order, inputs[-1:] if has_weights else []
+        shapes = [[one.get(dim, 1) for dim in order] for one in (sizes, own, *weights)]
+        types = [self.map.dtype, self.inputs[-1].dtype]
+        flags = {"reordered": self.dims != order, "backward": False}
+        scratch = scratch_bytes(self.pooling, shapes, types, **flags)
+        made = 2 * self.map.working_bytes({"": cells}, [])
+        return prod(own.values()) * self.dtype.itemsize + scratch + made
 
     def compute(self, region: Region, cells: Sequence[Any]) -> Array:
-        x, cuts = self._for_kernel(cells[0]), [*self._cuts(region).values()]
+        arguments, cuts = [*map(self._for_kernel, cells)], [*self._cuts(region).values()]
+        weights = arguments.pop() if self.pooling.has_weights else None
         out = np.empty([len(region[dim]) for dim in self._kernel_order], self.dtype)
         with about(self.name):
-            pool_unpacked(self.pooling, x, self.unpacking.function, cuts, out)
+            pool_mapped(self.pooling, self.map.function, arguments, weights, cuts, out)
         return self._from_kernel(out)
 
 

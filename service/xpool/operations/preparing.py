@@ -17,6 +17,7 @@ from xpool.labels.centres import Axes
 from xpool.labels.decoding import Decoding, find_decoding, own_marker
 from xpool.labels.kinds import MEASURES, Kind, is_in_radians
 from xpool.labels.times import NOT_A_TIME, as_ticks, holds_times
+from xpool.operations.classes import Count, as_indicators, as_label, class_axis
 from xpool.operations.masks import masked
 from xpool.operations.request import Request
 from xpool.operations.selection import Selection
@@ -27,7 +28,7 @@ from xpool_kernels import PoolingError, checks
 from xpool_kernels.dtypes import FLOAT64, INT64, Array, as_cell, is_integer, mean_type
 from xpool_kernels.padding import parse_value
 from xpool_kernels.pooling import Pooling
-from xpool_kernels.reductions import REDUCTIONS
+from xpool_kernels.reductions import find_reduction
 from xpool_kernels.spans import Spans
 from xpool_kernels.window import Runs, tiled
 
@@ -49,6 +50,8 @@ class Prepared:
     """From the kernel's result to the variable's."""
     areas: Expr | None = None
     """Those among the weights."""
+    classes: xr.Variable | None = None
+    """For fractions, whose source is then the indicators of these."""
 
 
 def prepare(
@@ -72,9 +75,12 @@ def prepare(
         d: a.weighted(sides[d]) if d in sides and isinstance(a, Spans) else a
         for d, a in own.items()
     }
-    dims = kernel_dims(variable.sizes, own)
+    if pair := _footprint_pair(request, selection, own):
+        dims = (*(dim for dim in own if dim not in pair), *pair)
+    else:
+        dims, request = kernel_dims(variable.sizes, own), replace(request, footprint=None)
     axes = [own.get(dim) or tiled(variable.sizes[dim]) for dim in dims]
-    others, record = [weights] if weights else [], REDUCTIONS[reduction]
+    others, record = [weights] if weights else [], find_reduction(reduction)
 
     def bound(source: Expr, **options: Any) -> Pooling:
         changed = replace(request, **options)
@@ -133,7 +139,25 @@ def prepare(
         afterwards.insert(0, _in_radians)
     source = masked(source, kept, nodata) if kept else source
     pooling, areas = bound(source, nodata=nodata), weighting.areas if weighting else None
-    return Prepared((source, *others), pooling, dims, storage, afterwards, areas)
+    if not record.by_class:
+        return Prepared((source, *others), pooling, dims, storage, afterwards, areas)
+    count = Count(selection.origins[name], source, nodata)
+    axis = class_axis(count, variable, request.classes, request.census)
+    inputs = (as_indicators(count, axis, own), *others)
+    return Prepared(inputs, pooling, dims, areas=areas, classes=as_label(axis))
+
+
+def _footprint_pair(request: Request, selection: Selection, axes: Axes) -> tuple[Hashable, ...]:
+    """The dimensions of its rows and columns. None for a variable that lacks them."""
+    if request.footprint is None:
+        return ()
+    pair = tuple(selection.horizontal if len(selection.dims) > 2 else selection.dims)
+    if len(pair) != 2 or not {*pair} <= {*selection.axes} - {*selection.placed}:
+        raise PoolingError(
+            "footprint needs a window of so many rows and columns. Give one, or leave it out."
+        )
+    own = tuple(axes) if len(axes) == 2 and axes.keys().isdisjoint(selection.dims) else pair
+    return own if {*own} <= {*axes} else ()
 
 
 def _narrowed(request: Request, selection: Selection, axes: Axes) -> tuple[Request, Axes]:
@@ -175,7 +199,9 @@ def _without_unused_fill(
 ) -> xr.Variable:
     """A marker changes an integer result's type in xarray, so it is dropped if no cell has it."""
     fill, source = variable.encoding.get("default_fill"), stored(name, variable)
-    shows = REDUCTIONS[reduction].selects or REDUCTIONS[reduction].sums or request.has_levels
+    shows = (
+        find_reduction(reduction).selects or find_reduction(reduction).sums or request.has_levels
+    )
     if fill is None or variable.dtype.kind == "f" or not (shows or request.dtype is not None):
         return variable
     if (
@@ -213,7 +239,7 @@ def _with_nodata(
         return decoding, given
     constant = request.pads_with_constant
     clashes = constant and parse_value(request.padding_value, decoding.dtype) == decoding.nodata
-    if clashes and request.dtype is None and not REDUCTIONS[reduction].selects:
+    if clashes and request.dtype is None and not find_reduction(reduction).selects:
         # The file's marker must not make the caller's padding missing.
         return decoding.as_float(), None
     return decoding, decoding.nodata

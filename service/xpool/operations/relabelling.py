@@ -26,7 +26,7 @@ from xpool.operations.request import Request
 from xpool.operations.selection import Selection, only
 from xpool.operations.variables import pooled_variable
 from xpool.operations.weights import Weights
-from xpool_kernels.reductions import REDUCTIONS
+from xpool_kernels.reductions import find_reduction
 
 
 class Labels(NamedTuple):
@@ -123,7 +123,7 @@ def _field(
 ) -> Computed:
     """A coordinate such as orography is pooled like data, and with the data's weights."""
     kind, dims = selection.kinds.get(name), {*dataset.variables[name].dims}
-    takes_weights = REDUCTIONS[suited(kind)].takes_weights and kind is not MEASURES
+    takes_weights = find_reduction(suited(kind)).takes_weights and kind is not MEASURES
     is_weights = isinstance(request.weights, str) and request.weights == name
     fitting = (one for one in weights.values() if one.dims <= dims)
     shared = next(fitting, None) if takes_weights and not is_weights else None

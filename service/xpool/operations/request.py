@@ -1,9 +1,10 @@
 """What is asked for."""
 
 from collections.abc import Hashable, Mapping, Sequence
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, field, fields, replace
 from typing import Any, ClassVar, Self
 
+from xpool.operations.classes import Census
 from xpool.schema.formats import Format
 from xpool_kernels import PoolingError, checks
 from xpool_kernels.pooling import Options
@@ -28,20 +29,16 @@ class Request(Options):
     """Of the target's cells, with ``resolution`` or ``like``."""
     min_coverage: float = 0
     mask: Any = None
-    reduction: str | Mapping[str, str] = "auto"
+    reduction: Any = "auto"
+    """A name or a list of names, or a map from variables to either."""
     weights: Any = None
     dims: Sequence[Hashable] | None = None
     variables: str | Sequence[Hashable] | None = None
     decode: bool | None = None
     format: Format | None = None
     """That of the result's file, which limits what it can hold. None in memory."""
+    census: Census = field(default_factory=Census)
     has_levels: ClassVar[bool] = False
-
-    @classmethod
-    def among(cls, arguments: Mapping[str, Any]) -> Self:
-        return cls(
-            **{one.name: arguments[one.name] for one in fields(cls) if one.name in arguments}
-        )
 
     @property
     def grid(self) -> str | None:
@@ -70,10 +67,12 @@ class Request(Options):
         arguments = []
         for option in fields(self):
             value = getattr(self, option.name)
-            if option.name == "format" or (option.name == "decode" and value):
+            if option.name in ("format", "census") or (option.name == "decode" and value):
                 continue
             if option.name == "like" and value is not None:
                 arguments.append("like=<dataset>")
+            elif option.name == "footprint" and not isinstance(value, str | None):
+                arguments.append("footprint=<array>")
             elif option.name == "weights" and not is_by_name(value):
                 arguments.append(f"weights=<{getattr(value, 'name', None) or 'array'}>")
             elif option.name == "reduction" or repr(value) != repr(option.default):

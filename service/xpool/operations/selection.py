@@ -23,7 +23,7 @@ from xpool.operations.request import Request
 from xpool.operations.windows import find_windows, place_windows
 from xpool_kernels import PoolingError
 from xpool_kernels.dtypes import is_poolable
-from xpool_kernels.reductions import REDUCTIONS
+from xpool_kernels.reductions import find_reduction
 from xpool_kernels.window import Axis, tiled
 
 
@@ -43,7 +43,8 @@ class Selection:
     """The raster's, in the options' order. One that is not pooled has windows of one cell."""
     planes: Mapping[Hashable, PooledDims]
     reductions: Mapping[Hashable, str]
-    """Both for the variables to pool."""
+    origins: Mapping[Hashable, Hashable]
+    """All three by the names of the pooled results. Those of a list are not their variable's."""
     kinds: Mapping[Hashable, Kind]
     assumed: Mapping[Hashable, Kind]
     """Those kinds for which ``"auto"`` chose the reduction."""
@@ -127,11 +128,17 @@ def select(dataset: xr.Dataset, request: Request, *, backward: bool = False) -> 
     # Over time, a cell's area or volume is a value like any other.
     over_time = {name for name, own in pooled.items() if windows.times.intersection(own)}
     kinds = {n: kind for n, kind in kinds.items() if kind is not MEASURES or n not in over_time}
-    reductions, assumed, doubts = choose_reductions(dataset, list(pooled), terms, kinds, request)
-    fixed = [name for name in assumed if not REDUCTIONS[reductions[name]].has_gradient]
+    chosen = choose_reductions(dataset, list(pooled), terms, kinds, request)
+    reductions, origins, assumed, doubts = chosen
+    if backward and origins.keys() != pooled.keys():
+        raise PoolingError("A gradient is that of one reduction for each variable. Give no list.")
+    pooled = {name: pooled[origin] for name, origin in origins.items()}
+    kinds |= {name: kinds[origin] for name, origin in origins.items() if origin in kinds}
+    variables = {name: dataset.variables[origin] for name, origin in origins.items()}
+    fixed = [name for name in assumed if not find_reduction(reductions[name]).has_gradient]
     if backward and len(fixed) < len(pooled):
         left_out |= {name: f"{kinds[name].name} have no gradient" for name in fixed}
-    timeless = [n for n in pooled if lacks_reduction(dataset.variables[n], reductions[n])]
+    timeless = [n for n in pooled if lacks_reduction(variables[n], reductions[n])]
     if len(timeless) < len(pooled):
         left_out |= {name: f"times have no {reductions[name]}" for name in timeless}
     pooled = {name: plane for name, plane in pooled.items() if name not in left_out}
@@ -143,10 +150,10 @@ def select(dataset: xr.Dataset, request: Request, *, backward: bool = False) -> 
             f"No variable holds numbers along {_all_of(dims)}. Choose other variables or dims."
         )
     flat = windows.horizontal
-    if all(windows.planes.get(name, dims) != dims for name in pooled):
+    if all(windows.planes.get(origins[name], dims) != dims for name in pooled):
         dims = next(iter(pooled.values()))
         flat = dims[-2:] if dims[1:] else ()
-    on_map = [one for name in pooled if {*flat} <= {*(one := dataset.variables[name]).dims}]
+    on_map = [one for name in pooled if {*flat} <= {*(one := variables[name]).dims}]
     warnings = [f"Left out {one}." for one in _problems(left_out, left_out)] + doubts
     return Selection(
         dims=dims,
@@ -157,10 +164,11 @@ def select(dataset: xr.Dataset, request: Request, *, backward: bool = False) -> 
         times=windows.times,
         planes=pooled,
         reductions={name: reductions[name] for name in pooled},
+        origins={name: origins[name] for name in pooled},
         kinds=kinds,
         assumed=assumed,
         copied=copied,
-        labels=labels_of(dataset, [*pooled, *copied]),
+        labels=labels_of(dataset, [*map(origins.get, pooled), *copied]),
         warnings=warnings
         + [warning for one in windows.placed.values() for warning in one.warnings],
     )

@@ -20,7 +20,7 @@ from xpool.operations.layout import Computed
 from xpool.operations.request import Request
 from xpool_kernels import PoolingError
 from xpool_kernels.dtypes import Array, DType, as_cell, limits, to_integer
-from xpool_kernels.reductions import REDUCTIONS
+from xpool_kernels.reductions import find_reduction
 
 # Unpacking errs by far less, and must not decide which way a half is rounded.
 _DECIMALS = 6
@@ -76,7 +76,7 @@ def asked_dtype(variable: xr.Variable, decoding: Decoding, reduction: str, reque
         is_shaded and request.format and request.format.is_image
     )
     is_plain = stored_type(variable, decoding).kind in "iu" and not decoding.packing
-    keeps_type = stays_an_image and is_plain and REDUCTIONS[reduction].is_average
+    keeps_type = stays_an_image and is_plain and find_reduction(reduction).is_average
     return "same" if request.dtype is None and keeps_type else request.dtype
 
 
@@ -90,7 +90,7 @@ def find_storage(
     has_sparse_windows: bool,
 ) -> Storage | None:
     """None where the kernels' own result serves."""
-    record = REDUCTIONS[reduction]
+    record = find_reduction(reduction)
     asked, selects = request.dtype, record.selects and not request.pads_with_constant
     dtype, packing = stored_type(variable, decoding), decoding.packing
     marker = decoding.marker(dtype) if dtype.kind in "iu" else None
@@ -135,7 +135,8 @@ def rounding_warnings(source: xr.Dataset, results: Mapping[Hashable, Computed]) 
     rounded = [
         name
         for name, one in results.items()
-        if one.expr.dtype.kind in "iu" and not (one.reduction and REDUCTIONS[one.reduction].counts)
+        if one.expr.dtype.kind in "iu"
+        and not (one.reduction and find_reduction(one.reduction).counts)
         if find_decoding(source.variables[name]).packing and one.attrs.keys().isdisjoint(PACKING)
     ]
     fix = "Use dtype 'same' to keep the packing."

@@ -18,6 +18,7 @@ from xpool.operations.request import Request
 from xpool.operations.selection import Selection
 from xpool.operations.weights import Weights
 from xpool_kernels.dtypes import as_cell
+from xpool_kernels.reductions import find_reduction
 
 
 def pooled_variable(
@@ -32,15 +33,15 @@ def pooled_variable(
     variable = dataset.variables[name]
     prepared = prepare(dataset, name, reduction, selection, request, weights, mask)
     expr = _expr(name, prepared, selection, request)
-    pooling, storage = prepared.pooling, prepared.storage
+    pooling, storage, record = prepared.pooling, prepared.storage, find_reduction(reduction)
     axes = selection.axes_of(name, variable)
     reduced = [dim for dim, axis in axes.items() if axis.window > 1 or dim in selection.placed]
-    kept = {*CLASS_ATTRIBUTES} - {*gap_flags(variable)} if pooling.reduction.selects else set()
-    if pooling.reduction.is_average and expr.dtype.kind in "iu" and has_grey_ramp(variable):
+    kept = {*CLASS_ATTRIBUTES} - {*gap_flags(variable)} if record.selects else set()
+    if record.is_average and expr.dtype.kind in "iu" and has_grey_ramp(variable):
         kept.add("palette")
     attrs = attributes.of_result(
         with_unsigned_flags(variable),
-        pooling.reduction,
+        record,
         reduced or list(axes),
         kept=kept,
         weight_units=weights.units if weights else None,
@@ -52,10 +53,10 @@ def pooled_variable(
         attrs |= storage.attrs
         if storage.held_as != storage.dtype and variable.encoding.get("has_one_mask"):
             encoding["masked_type"] = storage.dtype
-    elif expr.dtype.kind in "iu" and not pooling.reduction.counts:
+    elif expr.dtype.kind in "iu" and not record.counts:
         marker = as_cell(pooling.nodata, expr.dtype)
         attrs |= {} if marker is None else {"_FillValue": marker}
-    return Computed(expr, attrs, encoding, reduction)
+    return Computed(expr, attrs, encoding, reduction, prepared.classes)
 
 
 def _expr(name: Hashable, prepared: Prepared, selection: Selection, request: Request) -> Expr:

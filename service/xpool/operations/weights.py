@@ -23,7 +23,7 @@ from xpool.operations.request import Request, is_by_name
 from xpool.operations.selection import Selection
 from xpool_kernels import PoolingError
 from xpool_kernels.dtypes import FLOAT64, Array
-from xpool_kernels.reductions import REDUCTIONS, names_with
+from xpool_kernels.reductions import find_reduction, names_with
 from xpool_kernels.spans import Spans
 
 _SAMPLE = 512
@@ -52,7 +52,9 @@ def find_weights(
     given = request.weights
     if given is None:
         return {}
-    weighted = [name for name, one in selection.reductions.items() if REDUCTIONS[one].takes_weights]
+    weighted = [
+        name for name, one in selection.reductions.items() if find_reduction(one).takes_weights
+    ]
     if not weighted:
         raise PoolingError(
             f"{listed(sorted(set(selection.reductions.values())))} takes no weights. "
@@ -62,7 +64,7 @@ def find_weights(
     names = [one for one in factors if isinstance(one, str)]
     if len({*names}) < len(names):
         raise PoolingError(f"weights {names} has a name twice. Give each once.")
-    weighted = [name for name in weighted if name not in names] or weighted
+    weighted = [name for name in weighted if selection.origins[name] not in names] or weighted
     # A cell's area is the plain sum of its parts.
     summed = [n for n in weighted if selection.kinds.get(n) is MEASURES]
     weighted = [n for n in weighted if n not in summed or selection.reductions[n] != "sum"]

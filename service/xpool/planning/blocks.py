@@ -28,8 +28,10 @@ def coarser_block(block: Sizes, windows: Sizes) -> Sizes:
     return {dim: -(-size // windows.get(dim, 1)) for dim, size in block.items()}
 
 
-def coarser_region(region: Region, windows: Sizes) -> Region:
+def coarser_region(expr: Expr, region: Region, windows: Sizes) -> Region:
+    """Of an expression that may lack some of the region's dimensions."""
     return {
         dim: range(cells.start // windows.get(dim, 1), -(-cells.stop // windows.get(dim, 1)))
         for dim, cells in region.items()
+        if dim in expr.sizes
     }

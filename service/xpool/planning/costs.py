@@ -41,7 +41,7 @@ class Costs:
             staged or {},
         )
         self._outputs: Mapping[Expr, Sizes] = {grid: {}, **(coarser or {})}
-        self._units = dict(self._inputs(grid))
+        self._units = {one: unit for out in self._outputs for one, unit in self._inputs(out)}
         self._is_source = np.array([one not in self._staged for one in self._units], bool)
         self._corner = dict.fromkeys(grid.dims, range(1))
         self._of_corner = self._decoded_for(self._corner)
@@ -86,7 +86,8 @@ class Costs:
     def _memory_of(self, region: Region) -> int:
         kept: dict[Expr, int] = {}
         peak = max(
-            self._peak(one, coarser_region(region, by), kept) for one, by in self._outputs.items()
+            self._peak(one, coarser_region(one, region, by), kept)
+            for one, by in self._outputs.items()
         )
         block = region_sizes(region)
         # Writing holds the values, a chunk, its shuffled bytes and what they compress to.

@@ -60,22 +60,30 @@ def _variable(
     # A pyramid's level has the blocks of the sweep that first computes it.
     output, sweep = outputs[0 if is_pyramid else -1]
     tiling, layout = sweep.tiling, tasks.layouts[final.level]
-    block = coarser_block(tiling.block, sweep.outputs[output])
-    tilings = [one.tiling for first, one in outputs if first is next(iter(one.outputs))]
+    block = coarser_block({d: tiling.block[d] for d in final.expr.dims}, sweep.outputs[output])
+    tilings = [one.tiling for first, one in outputs if _leads(first, one)]
+    # Of a list's results, the first in a sweep accounts for what that reads.
+    is_counted = final.level == 0 and (is_pyramid or _leads(*outputs[0]))
     is_cut = tiling.count and not is_pyramid
     return VariablePlan(
         reduction=layout.computed[final.name].reduction,
         sizes=_named(final.expr.sizes),
         dtype=str(final.expr.dtype),
-        blocks=count_blocks(final.expr, block) if is_pyramid else sum(one.count for one in tilings),
+        blocks=count_blocks(final.expr, block)
+        if is_pyramid
+        else sum(one.tiling.count for _, one in outputs),
         sweeps=len(outputs),
         block=_named(block),
         halo={str(d): halo(tiling, d) for d in layout.axes if is_cut and d in block},
         chunks=_named(final.chunk),
         memory_per_block=max(one.tiling.memory for _, one in outputs),
-        stored_bytes=max(one.tiling.stored for _, one in outputs) if final.level == 0 else 0,
+        stored_bytes=max(one.tiling.stored for _, one in outputs) if is_counted else 0,
         decoded_bytes=sum(one.decoded for one in tilings),
     )
+
+
+def _leads(output: OutputArray, sweep: Sweep) -> bool:
+    return output is next(iter(sweep.outputs))
 
 
 def halo(tiling: Tiling, dim: Hashable) -> int:

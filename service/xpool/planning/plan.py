@@ -1,11 +1,14 @@
 """Planning: all that can be known, and refused, before any work."""
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
 import xarray as xr
 
+from xpool.errors import listed
 from xpool.labelled.objects import undecoded_data
+from xpool.operations.classes import Census
 from xpool.operations.levels import Levels, PyramidRequest, pyramid_levels
 from xpool.operations.steps import chained
 from xpool.planning.document import describe
@@ -24,6 +27,7 @@ from xpool.storage.faults import storage_faults
 from xpool.storage.paths import StoragePath
 from xpool.storage.stamps import Stamp
 from xpool_kernels import PoolingError
+from xpool_kernels.classes import MOST_CLASSES
 
 
 @dataclass(frozen=True)
@@ -35,6 +39,9 @@ class Plan:
     sources: Sources
     capacity: Capacity
     target: StoragePath | None
+    censuses: Sequence[Census]
+    again: Callable[[], "Plan"]
+    """From the same open files, once the censuses have found more."""
 
     @property
     def warnings(self) -> list[str]:
@@ -57,7 +64,13 @@ class Plan:
 
     @cached_property
     def _document(self) -> PlanDocument:
-        return describe(self.tasks, self.sources.warnings)
+        warnings = list(self.sources.warnings)
+        if unknown := [name for one in self.censuses for name in one.deferred]:
+            warnings.append(
+                f"A first pass finds the classes of {listed(unknown)}, and the plan allows for "
+                f"{MOST_CLASSES}. List them in classes to spare that read."
+            )
+        return describe(self.tasks, warnings)
 
 
 @storage_faults()
@@ -73,12 +86,17 @@ def make_plan(spec: JobSpec, resolver: PathResolver, capacity: Capacity) -> Plan
     grad = None if inputs.grad is None else sources.open(inputs.grad)
     if target is not None:
         check_no_input(target, sources, resolver.data_roots(target))
-    if isinstance(requests[0], PyramidRequest):
-        levels = pyramid_levels(dataset, requests[0])
-    else:
-        levels = Levels([chained(dataset, grad, requests)])
-    tasks = plan_tasks(spec, dataset, levels, format, capacity)
-    return Plan(spec, tasks, sources, capacity, target)
+
+    @storage_faults()
+    def plan() -> Plan:
+        if isinstance(requests[0], PyramidRequest):
+            levels = pyramid_levels(dataset, requests[0])
+        else:
+            levels = Levels([chained(dataset, grad, requests)])
+        tasks = plan_tasks(spec, dataset, levels, format, capacity)
+        return Plan(spec, tasks, sources, capacity, target, [one.census for one in requests], plan)
+
+    return plan()
 
 
 def _choose_format(spec: JobSpec, source: xr.Dataset) -> Format:

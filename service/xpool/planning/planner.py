@@ -1,6 +1,6 @@
 """From the expressions of one variable to the sweeps that compute it."""
 
-from collections.abc import Collection, Hashable, Mapping
+from collections.abc import Collection, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Self
@@ -12,7 +12,7 @@ from xpool.operations import ResultLayout
 from xpool.planning.chunks import split_block
 from xpool.planning.costs import Costs
 from xpool.planning.search import Search
-from xpool.planning.sweeps import Tiling
+from xpool.planning.sweeps import OutputArray, Tiling
 from xpool.schema.capacity import Capacity
 from xpool_kernels import PoolingError
 
@@ -38,7 +38,10 @@ class Planner:
         plane = [dim for dim, axis in layout.axes.items() if dim in maps or not axis.tiles]
         return cls(capacity, plane, blocks, chunks, long_chunks=maps)
 
-    def tile(self, expr: Expr, staged: Mapping[Expr, Tiling]) -> Tiling:
+    def tile(
+        self, expr: Expr, staged: Mapping[Expr, Tiling | OutputArray], others: Sequence[Expr] = ()
+    ) -> Tiling:
+        """``others`` are worked out in the same blocks, from what they share with it."""
         if 0 in expr.shape:
             ones = dict.fromkeys(expr.dims, 1)
             return Tiling(expr, ones, ones)
@@ -46,6 +49,7 @@ class Planner:
         costs = Costs(
             expr,
             partial(split_block, expr, self.long_chunks or self.plane, wished=wished),
+            coarser={one: {} for one in others},
             staged=chunks,
         )
         return self.search(costs, wished)

@@ -8,6 +8,7 @@ import xarray as xr
 
 from xpool.labels.bbox import find_raster
 from xpool.operations import Request
+from xpool.operations.classes import Census
 from xpool.operations.levels import PyramidRequest
 from xpool.operations.masks import Mask, parse_mask
 from xpool.schema.formats import Format
@@ -66,6 +67,7 @@ def bare_requests(
     for step in spec.inputs.steps:
         engine = step.engine if "engine" in step.model_fields_set else engine
         own: dict[str, Any] = {"engine": engine, "format": format, "weights": None, "mask": None}
+        own["census"] = Census(defers=True)
         own["like"] = None if step.like is None else open_grid(step.like)
         own["bbox"] = spec.inputs.bbox if step is boxed else None
         requests.append(kind.among(dict(step) | own))

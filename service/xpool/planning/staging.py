@@ -7,6 +7,7 @@ from collections.abc import Hashable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import TypeAlias
 
+from xpool.errors import about
 from xpool.graph.expr import Expr, Sizes, sizes_of
 from xpool.planning.blocks import count_blocks, middle
 from xpool.planning.planner import Planner
@@ -35,7 +36,8 @@ class StagingPlanner:
         sweeps = []
         staged: list[OutputArray] = []
         for one, tiling in self._best(expr, self.planner).items():
-            self.planner.check_fit(tiling)
+            with about(name):
+                self.planner.check_fit(tiling)
             output = OutputArray(name, level, one, tiling.chunk, is_final=one is expr)
             sweeps.append(Sweep(tiling, {output: {}}, staged=tuple(staged)))
             staged.append(output)

@@ -84,7 +84,7 @@ class Sweep:
         evaluator = CachingEvaluator(self.shared, given)
         block = numbered(self.tiling.grid, self.tiling.block, number)
         for output, windows in self.outputs.items():
-            region = coarser_region(block, windows)
+            region = coarser_region(output.expr, block, windows)
             yield from _encoded(arrays[output], region, evaluator.evaluate(output.expr, region))
 
 

@@ -12,7 +12,7 @@ import xarray as xr
 
 from xpool.errors import about
 from xpool.formats.writer import FileWriter, StoreWriter
-from xpool.graph.expr import Sizes
+from xpool.graph.expr import Sizes, by_origin
 from xpool.labels.bbox import find_raster
 from xpool.labels.dims import check_dims
 from xpool.operations import ResultLayout
@@ -20,8 +20,8 @@ from xpool.operations.levels import Levels
 from xpool.planning.planner import Planner
 from xpool.planning.pyramids import PyramidPlanner
 from xpool.planning.small_variables import with_small_variables_read
-from xpool.planning.staging import StagingPlanner
 from xpool.planning.sweeps import OutputArray, StoredArray, Sweep
+from xpool.planning.together import sweeps_together
 from xpool.results.chunked import Chunked
 from xpool.results.workspace import Workspace
 from xpool.schema.capacity import Capacity
@@ -124,24 +124,29 @@ def plan_tasks(
     chunks = _by_dim("target_chunks", inputs.target_chunks, source, names)
     planner = Planner.of(layouts[0], capacity, blocks, chunks)
     stages = defaultdict(list)
-    for name in filter(writer.holds, layouts[0].computed):
-        with about(name):
-            for stage, sweep in _sweeps(planner, replace(levels, layouts=layouts), name):
-                stages[stage].append(sweep)
+    held = {name: one.expr for name, one in layouts[0].computed.items() if writer.holds(name)}
+    for group in by_origin(held):
+        for stage, sweep in _sweeps(planner, replace(levels, layouts=layouts), group):
+            stages[stage].append(sweep)
     sweeps = [stages[number] for number in sorted(stages)]
     return TaskPlan(spec.process, format, writer, layouts, sweeps, warnings, capacity.threads)
 
 
-def _sweeps(planner: Planner, levels: Levels, name: Hashable) -> Iterator[tuple[int, Sweep]]:
+def _sweeps(
+    planner: Planner, levels: Levels, names: Sequence[Hashable]
+) -> Iterator[tuple[int, Sweep]]:
     """Each with the number of the stage that runs it."""
-    exprs = [layout.computed[name].expr for layout in levels.layouts]
-    if (variable := levels.variables.get(name)) and 0 not in exprs[0].shape:
-        planner = replace(planner, plane=variable.plane)
-        yield from PyramidPlanner(planner, name, variable, exprs, levels.factor).sweeps()
-        return
-    for level, expr in enumerate(exprs):
-        staging = StagingPlanner(replace(planner, blocks={}) if level else planner)
-        yield from enumerate(staging.sweeps(name, level, expr))
+    exprs = {name: [layout.computed[name].expr for layout in levels.layouts] for name in names}
+    for name in names:
+        if (variable := levels.variables.get(name)) and 0 not in exprs[name][0].shape:
+            own = replace(planner, plane=variable.plane)
+            with about(name):
+                yield from PyramidPlanner(
+                    own, name, variable, exprs.pop(name), levels.factor
+                ).sweeps()
+    for level in range(len(levels.layouts)) if exprs else ():
+        own = replace(planner, blocks={}) if level else planner
+        yield from sweeps_together(own, level, {name: one[level] for name, one in exprs.items()})
 
 
 def _by_dim(

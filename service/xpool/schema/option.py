@@ -3,11 +3,13 @@
 from collections.abc import Mapping
 from dataclasses import KW_ONLY, dataclass, field, replace
 from enum import StrEnum
-from typing import Any, Literal, Self, get_args
+from typing import Any, Literal, Self, TypeAlias, get_args
 
 from pydantic.fields import FieldInfo
 
 from xpool.schema.syntax import Syntax
+
+_Role: TypeAlias = Literal["source", "columns", "several", "per_variable", "per_dim"]
 
 
 class Section(StrEnum):
@@ -50,9 +52,7 @@ class Option:
     placeholder: str = ""
     initial: str = ""
     """What a new form has in its field."""
-    parts: Mapping[Literal["source", "columns", "per_variable", "per_dim"], "Option"] = field(
-        default_factory=dict
-    )
+    parts: Mapping[_Role, "Option"] = field(default_factory=dict)
     """Further fields on the page, which join its value. A ``source`` is also a flag."""
     help: str = ""
     """The field's docstring is put before it."""

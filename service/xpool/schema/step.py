@@ -18,7 +18,7 @@ from xpool.schema import syntax
 from xpool.schema.option import Choice, Option, Section, choices_of
 from xpool_kernels.padding import Extreme, Mode, Same
 from xpool_kernels.pooling import EngineName
-from xpool_kernels.reductions import REDUCTIONS
+from xpool_kernels.reductions import PERCENTILE_NAME, REDUCTIONS
 from xpool_kernels.spans import Overlap
 
 _Align: TypeAlias = Literal["edge", "center", "source"]
@@ -47,6 +47,12 @@ _ALIGNMENTS = choices_of(
 _OVERLAPS = choices_of(
     Overlap, fraction="By their part inside", touch="Whole, if they touch", center="By their centre"
 )
+_SEVERAL = Option(
+    syntax.REDUCTIONS,
+    label="Or a percentile, or several",
+    placeholder="None",
+    help="In place of the menu's reduction.",
+)
 _PER_VARIABLE = Option(
     syntax.KEYWORD_MAP, Section.VALUES, "Reduction per variable", help="For some variables."
 )
@@ -68,7 +74,8 @@ _WEIGHTS_FILE = Option(
 if TYPE_CHECKING:
     _Reduction: TypeAlias = str
 else:
-    _Reduction = Literal[*_REDUCTIONS]
+    _Percentile = Annotated[str, Field(pattern=f"^{PERCENTILE_NAME}$")]
+    _Reduction = Literal[*_REDUCTIONS] | _Percentile
 _T = TypeVar("_T")
 Several: TypeAlias = Annotated[tuple[_T, ...], Field(min_length=1)]
 _Along: TypeAlias = _T | Several[_T] | dict[str, _T]
@@ -78,6 +85,7 @@ _Span: TypeAlias = Annotated[str, Field(pattern=r"^ *[0-9.]*[ -]*[A-Za-z][A-Za-z
 _Width: TypeAlias = Annotated[StrictInt, Field(ge=0)]
 _Widths: TypeAlias = _Width | tuple[_Width, _Width] | Same
 _Length: TypeAlias = Annotated[float, Field(strict=True, gt=0, allow_inf_nan=False)]
+_Weight: TypeAlias = StrictBool | Annotated[float, Field(strict=True, allow_inf_nan=False)]
 _Closed: TypeAlias = Literal["left", "right"]
 # A stray space after a suffix would change the format.
 Name: TypeAlias = Annotated[
@@ -127,8 +135,12 @@ class Step(OptionsModel):
     """One pooling. A list follows dims, and by default a pair is [rows, columns]."""
 
     reduction: Annotated[
-        _Reduction | dict[str, _Reduction],
-        Option(syntax.KEYWORD_OR_MAP, choices=_REDUCTIONS, parts={"per_variable": _PER_VARIABLE}),
+        _Reduction | Several[_Reduction] | dict[str, _Reduction | Several[_Reduction]],
+        Option(
+            syntax.KEYWORD_OR_MAP,
+            choices=_REDUCTIONS,
+            parts={"several": _SEVERAL, "per_variable": _PER_VARIABLE},
+        ),
     ] = "auto"
     """How cells are combined. Default: auto, which is what suits each variable."""
     window: Annotated[
@@ -142,6 +154,11 @@ class Step(OptionsModel):
         _Along[Positive] | None, Option(syntax.STEPS, only=WINDOWED, placeholder="As the window")
     ] = None
     """Step between windows. Default: window."""
+    footprint: Annotated[
+        Literal["disc", "disk"] | Several[Several[_Weight]] | None,
+        Option(syntax.FOOTPRINT, Section.EDGES, only=WINDOWED),
+    ] = None
+    """The cells of a window that count, and their weights. Default: all, and equally."""
     dilation: Annotated[_Along[Positive], Option(syntax.STEPS, Section.EDGES, only=WINDOWED)] = 1
     """Step between a window's cells."""
     padding: Annotated[
@@ -207,6 +224,10 @@ class Step(OptionsModel):
         Option(syntax.FRACTION, Section.VALUES, "Least coverage", only=WINDOWED),
     ] = 0
     """The part of a window that valid cells must cover."""
+    classes: Annotated[
+        Several[StrictInt] | None, Option(syntax.WHOLE_NUMBERS, Section.VALUES, only=_FORWARD)
+    ] = None
+    """The classes of fractions. Default: a variable's flag_values, else those that occur."""
     skipna: Annotated[StrictBool, Option(syntax.SWITCH, Section.VALUES)] = True
     """Leave missing cells out of their windows."""
     min_count: Annotated[Positive, Option(syntax.COUNT, Section.VALUES, "Fewest valid cells")] = 1

@@ -8,8 +8,11 @@ import re
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any, Literal, TypeAlias
 from unicodedata import normalize
+
+import numpy as np
 
 from xpool_kernels import PoolingError
 from xpool_kernels.checks import as_keyword, as_type_name, as_whole
@@ -25,12 +28,16 @@ _Reader: TypeAlias = Literal[
     "lengths",
     "widths",
     "labels",
+    "reductions",
+    "numbers",
+    "footprint",
 ]
 # Between the sides of a window. An x inside a word, as in max, is a letter.
 _BETWEEN = re.compile(
     r"[,;*\u00d7]|(?<=[\d.\s])x|x(?=[\d\s]|all|same)|(?<=\d)\s+(?=[-\u2212]?\d)", re.I
 )
 _ONE_OR_TWO = re.compile(r"(?=.*\d,\d)[^.=(\[{]*|\d+,\d{3}\.\d*")
+_BEFORE_UNNAMED = re.compile(r"[,;](?=[^=,;]*\w[^=,;]*(?:[,;]|$))")
 _BRACKETS = re.compile(r"[(\[]|,?\s*[)\]]")
 
 
@@ -126,6 +133,35 @@ def _sizes(text: str, read: Callable[[str], Any] = _number) -> Any:
     items = [*map(read, parts)]
     is_list = re.search(r",\s*[)\]]", text) or any(isinstance(one, list) for one in items)
     return items if is_list else _one_or_more(items)
+
+
+def _several(text: str) -> Any:
+    """Brackets make a list of one."""
+    names = re.split(r"\s*[,;+\s]\s*", re.sub(r"""[][()'"]""", "", text).strip(" ,;"))
+    return names if names[1:] or re.search(r"[(\[]", text) else names[0]
+
+
+def _reductions(text: str) -> Any:
+    """In a map, an item without a name is another reduction of the variable before it."""
+    if _is_json(text):
+        return _json(text)
+    return _mapping(_BEFORE_UNNAMED.sub("+", text), _several) if "=" in text else _several(text)
+
+
+def _numbers(text: str) -> list[Any]:
+    return [*map(_number, re.findall(r"[^][(),;\s]+", text))]
+
+
+def _footprint(text: str) -> Any:
+    """A file is read here, so that a service need not see it."""
+    if not text.strip().lower().endswith(".npy"):
+        return _json(text) if text.lstrip().startswith("[") else text
+    try:
+        return np.load(Path(text.strip()).expanduser()).tolist()
+    except (OSError, ValueError, EOFError) as error:
+        raise PoolingError(
+            f"The footprint {text!r} cannot be read ({error}). Save its array with numpy.save."
+        ) from error
 
 
 def _lengths(text: str) -> Any:
@@ -256,7 +292,19 @@ SIZE_PER_DIM = Syntax(
 )
 KEYWORD = Syntax("NAME", normalisers=(as_keyword,), as_json="one of {choices}")
 KEYWORD_OR_CENTRE = replace(KEYWORD, normalisers=(as_keyword, _as_center))
-KEYWORD_MAP = Syntax("VAR=NAME,...", _mapping, "mapping", as_text="such as ice=max, rain=sum")
+REDUCTIONS = Syntax("NAME,...", _reductions, "reductions", as_text="such as p90, or min, max")
+KEYWORD_MAP = replace(REDUCTIONS, as_text="such as ice=max, rain=sum+p90")
+WHOLE_NUMBERS = Syntax(
+    "N,...", _numbers, "numbers", (as_whole,), "a list of whole numbers", "such as 10, 20, 30"
+)
+FOOTPRINT = Syntax(
+    "disc|JSON|FILE.npy",
+    _footprint,
+    "footprint",
+    (as_keyword,),
+    "'disc', or a list of rows of weights with the window's shape",
+    "disc, or rows of weights such as [[1,2,1],[2,4,2],[1,2,1]]",
+)
 KEYWORD_PER_DIM = Syntax("DIM=MODE,...", _sizes, "sizes", as_text="such as lon=wrap, time=edge")
 KEYWORD_ALONG = replace(
     KEYWORD,
@@ -266,7 +314,8 @@ KEYWORD_ALONG = replace(
 )
 KEYWORD_OR_MAP = replace(
     KEYWORD,
-    metavar="NAME|VAR=NAME,...",
-    parse=_mapping,
-    as_json="one of {choices}; or one per variable, with '*' for the rest",
+    metavar="NAME,...|VAR=NAME+...,...",
+    parse=_reductions,
+    as_json="one of {choices}, or a percentile such as p90; a list of them; or either per "
+    "variable, with '*' for the rest",
 )

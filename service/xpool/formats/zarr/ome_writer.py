@@ -25,7 +25,7 @@ from xpool.labels.dims import axis_of
 from xpool.labels.roles import find_grid_mappings, text
 from xpool.storage.paths import StoragePath
 from xpool_kernels import PoolingError
-from xpool_kernels.reductions import REDUCTIONS
+from xpool_kernels.reductions import find_reduction
 
 # The axes that may come before y and x, in their order, with the names that they usually have.
 _LEADING = {
@@ -42,7 +42,6 @@ _UNITS = {
     **{"sec": "second", "msec": "millisecond", "min": "minute", "h": "hour", "hr": "hour"},
 }
 _SPELLED_OUT = r"\w*(meter|second)|micron|angstrom|foot|inch|yard|mile|parsec|minute|hour|day"
-_SAME_RANGE = [n for n, one in REDUCTIONS.items() if one.statistic.in_range and not one.is_circular]
 
 
 class _Spacing(NamedTuple):
@@ -133,7 +132,9 @@ class OmeWriter(StoreWriter):
             "datasets": [self._level(number) for number in range(len(self.levels))],
         }
         described: dict[str, Any] = {"version": "0.5", "multiscales": [image]}
-        if (colours := self._source_ome.get("omero")) and reduction in _SAME_RANGE:
+        record = find_reduction(reduction)
+        keeps_range = record.keeps_scale and not record.is_circular
+        if (colours := self._source_ome.get("omero")) and keeps_range:
             described["omero"] = {key: one for key, one in colours.items() if key != "version"}
         if stated := self.dataset[self.name].attrs.get("image-label"):
             labels = json.loads(stated)

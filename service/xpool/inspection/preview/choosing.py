@@ -74,7 +74,10 @@ def choose_planes(
         whole = open_source()
         steps = Steps.of(spec, FORMATS[written_as], whole, open_grid)
         source = _shown_part(spec, whole) if spec.process == "pool" else steps.outline
-        planes = _planes(spec, written_as, steps, source, result, choice)
+        if steps.has_classes:  # The source has no slice for one class.
+            planes = _result_alone(spec, result, choice)
+        else:
+            planes = _planes(spec, written_as, steps, source, result, choice)
     except _BadChoiceError:
         raise
     except PoolingError as error:
@@ -133,10 +136,10 @@ def _planes(
     if len(at) < len(found):
         preview.notes.append("The source has no cell in this window.")
         return Planes(preview, None, pooled, compass, is_gradient, turned)
-    along = {dim for one in steps.selections for dim in one.planes.get(name, ())}
+    along = steps.pooled_dims(name)
     if spec.process == "pool":
         preview.source_slice = _positions(source, {d: i for d, i in at.items() if d in along})
-    unpooled = Plane(name, source.variables[name], dims, at, inputs.nodata)
+    unpooled = Plane(name, source.variables[steps.origin(name)], dims, at, inputs.nodata)
     return Planes(preview, unpooled, pooled, compass, is_gradient, turned)
 
 

@@ -1,6 +1,6 @@
 """Following a job's steps, from a slice of its result back to one of its source."""
 
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -9,12 +9,13 @@ import xarray as xr
 from xpool.labelled.objects import undecoded_data
 from xpool.labels.bbox import find_raster
 from xpool.operations import forward
+from xpool.operations.forward import with_listed
 from xpool.operations.selection import Selection, select
 from xpool.planning.requests import bare_requests, source_subset
 from xpool.schema.formats import Format
 from xpool.schema.request import JobSpec
 from xpool.schema.step import Location
-from xpool_kernels.reductions import REDUCTIONS
+from xpool_kernels.reductions import find_reduction
 from xpool_kernels.window import Axis
 
 
@@ -47,6 +48,7 @@ class Steps:
             selections.append(select(dataset, request, backward=spec.process == "backward"))
             if is_pool or request is not last:
                 dataset = forward(dataset, request).with_placeholders()
+        source = source if is_pool else with_listed(source, selections[0])
         renamed: dict[Hashable, Hashable] = {}
         if is_pool and any(one.like is not None for one in requests):
             renamed = dict(zip(find_raster(source) or (), find_raster(dataset) or (), strict=False))
@@ -61,13 +63,32 @@ class Steps:
         return [n for n in names if n in self.outline.variables and among(n in p for p in pooled)]
 
     def keeps_scale(self, name: Hashable) -> bool:
-        reductions = (one.reductions[name] for one in self.selections if name in one.reductions)
-        return all(REDUCTIONS[one].statistic.in_range for one in reductions)
+        reductions = (step.reductions[one] for step, one in self._through(name))
+        return all(find_reduction(one).keeps_scale for one in reductions)
+
+    def origin(self, name: Hashable) -> Hashable:
+        """The source's variable, which a list of reductions names anew."""
+        return [name, *(step.origins[one] for step, one in self._through(name))][-1]
+
+    def pooled_dims(self, name: Hashable) -> set[Hashable]:
+        return {dim for step, one in self._through(name) for dim in step.planes[one]}
+
+    @property
+    def has_classes(self) -> bool:
+        reductions = (one for step in self.selections for one in step.reductions.values())
+        return any(find_reduction(one).by_class for one in reductions)
+
+    def _through(self, name: Hashable) -> Iterator[tuple[Selection, Hashable]]:
+        """Each step that pooled it, last first, with its name after that step."""
+        for step in reversed(self.selections):
+            if name in step.origins:
+                yield step, name
+                name = step.origins[name]
 
     def source_index(self, name: Hashable, dim: Hashable, index: int) -> int | None:
         """That of a cell in the middle of the result's window. None if the window is empty."""
-        for selection in reversed(self.selections) if self.changes_slices else ():
-            if dim in selection.planes.get(name, ()):
+        for selection, own in self._through(name) if self.changes_slices else ():
+            if dim in selection.planes[own]:
                 if not (cells := _cells(selection.axes[dim], index)):
                     return None
                 index = cells[len(cells) // 2]

@@ -78,6 +78,7 @@ function conflictOf({ name, option: { role }, value }) {
   if (role === "per_variable" && chosen && rest && chosen !== String(rest).toLowerCase()) {
     return `'*' is ${rest} here, but Reduction is ${chosen}. Give one.`;
   }
+  if (role === "several" && chosen) return `Reduction is ${chosen} already. Give one or the other.`;
   if (role === "per_dim" && (chosen || fields.get(`${whole}_columns`).value)) {
     return "The menus also say what to pad with. Use them, or name each dimension here.";
   }
@@ -145,7 +146,7 @@ export function placeErrors({ fields: byName, message }) {
 }
 
 function fieldOf(input) {
-  const maps = ["per_variable", "per_dim"].map((role) => fields.get(`${input}_${role}`));
+  const maps = ["per_variable", "several", "per_dim"].map((role) => fields.get(`${input}_${role}`));
   return maps.find((one) => one?.value !== undefined) ?? fields.get(input);
 }
 

@@ -3,12 +3,18 @@
 import { FIELDS } from "./inputs.js";
 
 const PARTS = Object.values(FIELDS).filter((one) => one.partOf);
+const isMap = (value) => typeof value === "object" && !Array.isArray(value);
 const ROLES = {
+  several: {
+    join: (_, several) => several,
+    split: (value, { choices }) =>
+      !choices.some((one) => one.value === value) && [undefined, value],
+  },
   per_variable: {
-    join: (rest, map) => (typeof map === "string" ? map : { "*": rest, ...map }),
+    join: (rest, map) => (isMap(map) ? { "*": rest, ...map } : map),
     split(value) {
       const { "*": rest, ...map } = value;
-      return typeof value === "object" && [rest, map];
+      return isMap(value) && [rest, map];
     },
   },
   columns: {
@@ -35,8 +41,12 @@ export function joinParts({ ...values }) {
 }
 
 export function splitParts({ ...values }) {
-  for (const { name, role, partOf } of PARTS.filter((one) => values[one.partOf])) {
-    [values[partOf], values[name]] = ROLES[role].split(values[partOf]) || [values[partOf]];
+  // A map's "*" may itself be a list, so maps are taken apart first.
+  const isLater = ({ role }) => role === "several";
+  for (const { name, role, partOf } of PARTS.toSorted((a, b) => isLater(a) - isLater(b))) {
+    const whole = values[partOf];
+    const parts = whole && ROLES[role].split(whole, FIELDS[partOf]);
+    if (parts) [values[partOf], values[name]] = parts;
   }
   return values;
 }

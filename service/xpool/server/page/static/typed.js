@@ -65,6 +65,37 @@ export const mapping = {
   write: (value) => writeMap(value),
 };
 
+/** Brackets make a list of one. */
+function several(text) {
+  const names = text.match(/[^[\]()'",;+\s]+/g) ?? [""];
+  return /[([]/.test(text) ? names : oneOrMore(names);
+}
+
+const writeSeveral = (value) =>
+  Array.isArray(value) ? (value[1] ? value.join("+") : `[${value}]`) : value;
+
+/** "p90", "min, max", or "ice=max, rain=sum+p90" */
+export const reductions = {
+  read(text) {
+    if (isJson(text)) return readJson(text);
+    if (!/[=:]/.test(text)) return several(text);
+    return readMap(text.replace(/[,;](?=[^=:,;]*\w[^=:,;]*([,;]|$))/g, "+"), several, NAMED);
+  },
+  mistake: mapping.mistake,
+  write: (value) => (isMap(value) ? writeMap(value, writeSeveral) : writeSeveral(value)),
+};
+
+export const numbers = {
+  ...list,
+  read: (text) => (text.match(/[^[\](),;\s]+/g) ?? []).map(number.read),
+};
+
+/** "disc", or rows of weights as JSON. */
+export const footprint = {
+  read: (text) => (text.startsWith("[") ? readJson(text) : text),
+  write: (value) => (Array.isArray(value) ? JSON.stringify(value) : value),
+};
+
 // Between the sides of a window. An x inside a word, as in max, is a letter.
 const BETWEEN = /[,;*×]|(?<=[\d.\s])x|x(?=[\d\s]|all|same)|(?<=\d)\s+(?=[-−]?\d)/i;
 const BRACKETS = /[([]|,?\s*[)\]]/g;

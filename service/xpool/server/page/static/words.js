@@ -59,7 +59,7 @@ export function sourceName(source) {
 export const stepsOf = (step) => [step, ...(step.then ? stepsOf(step.then) : [])];
 
 function reductions({ reduction = FIELDS.reduction.default }) {
-  const names = typeof reduction === "object" ? Object.values(reduction) : [reduction];
+  const names = typeof reduction === "object" ? Object.values(reduction).flat() : [reduction];
   return [...new Set(names)].join(", ");
 }
 
