@@ -53,6 +53,17 @@ def test_the_help_names_the_reductions_that_can_serve():
         ("padding_value", "lowest", "lowest"),
         ("nodata", "18446744073709551615", 2**64 - 1),
         ("reduction", "sst=mean, *=max", {"sst": "mean", "*": "max"}),
+        *[
+            ("reduction", text, ("mean", "p2.5"))
+            for text in ("mean,p2.5", "Mean + P2.5", "['mean', 'p2.5']")
+        ],
+        ("reduction", "[max]", ("max",)),
+        ("reduction", "t2m=min+max,tp=sum", {"t2m": ("min", "max"), "tp": "sum"}),
+        ("reduction", "t2m=min, max, *=sum", {"t2m": ("min", "max"), "*": "sum"}),
+        ("classes", "[10, 20 30]", (10, 20, 30)),
+        ("classes", "7", (7,)),
+        ("footprint", "Disc", "disc"),
+        ("footprint", "[[0, 1.5], [true, 1]]", ((0, 1.5), (1, 1))),
         ("chunks", "time=1,lat=512", {"time": 1, "lat": 512}),
         ("variables", "sea ice,2", ["sea ice", "2"]),
         ("zarr_format", "2", 2),
@@ -104,6 +115,14 @@ def test_the_help_names_the_reductions_that_can_serve():
 )
 def test_spellings(name, text, value):
     assert getattr(parsed(**{name: text}), name) == value
+
+
+def test_a_footprint_comes_from_a_file(tmp_path):
+    np.save(path := tmp_path / "eye.npy", np.eye(2, dtype=bool))
+    assert parsed(footprint=str(path)).footprint == ((1, 0), (0, 1))
+    path.write_text("1 0")
+    with pytest.raises(PoolingError, match="cannot be read"):
+        parsed(footprint=str(path))
 
 
 def test_spaces_around_paths_are_dropped():

@@ -180,6 +180,31 @@ def test_sea_temperature_like_another_grid(job, tmp_path):
     assert load(job("reduced.nc", "most.nc", min_coverage=0.6, **inputs)).sst.isnull().sum() == 787
 
 
+@pytest.mark.parametrize(
+    ("inputs", "shape", "missing", "average"),
+    [
+        ({"reduction": "p90", "window": 5}, (18, 36), 101, 14.1406103),
+        (
+            {"window": 5, "stride": 1, "padding": "same", "footprint": "disc"},
+            (90, 180),
+            2743,
+            12.4747361,
+        ),
+    ],
+)
+def test_sea_temperature_by_other_statistics(job, inputs, shape, missing, average):
+    sst = load(job("reduced.nc", variables="sst", **inputs)).sst.values.squeeze()
+    assert (sst.shape, np.isnan(sst).sum()) == (shape, missing)
+    assert_allclose(np.nanmean(sst, dtype=float), average, 1e-6)
+
+
+def test_fractions_of_land_cover(job):
+    cover = load(job("lc.tif", reduction="fractions"))["data"]
+    classes = cover.data_class.values
+    assert (cover.shape, classes[0], classes[-1]) == ((1, 14, 23, 42), 0, 95)
+    assert cover.sel(data_class=42).sum() == 114
+
+
 def test_landsat_sums_at_a_resolution(job):
     target = job("RGB.byte.tif", "out.tif", window=None, resolution=5000, reduction="sum")
     with rasterio.open(target) as raster:

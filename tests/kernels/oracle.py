@@ -6,7 +6,7 @@ Every result is float64, with NaN for missing. Options are those of `pool`.
 import math
 from collections import Counter
 from fractions import Fraction
-from itertools import accumulate, product
+from itertools import accumulate
 from typing import NamedTuple
 
 import numpy as np

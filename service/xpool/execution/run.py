@@ -56,16 +56,12 @@ def _stage(
     staging: Staging, spec: JobSpec, plan_for: PlanFor, workers: Workers, watcher: Watcher
 ) -> None:
     """Fill the staging folder, and start again if an input may have changed, as by a chmod."""
-
-    def in_full(capacity: Capacity) -> Plan:
-        return with_classes_found(plan_for(capacity), workers, watcher)
-
     for _ in range(_MOST_STARTS):
         while not (capacity := workers.capacity()).threads:
             watcher.report(0, 0, NO_WORKER)
             watcher.stop.wait(POLL_SECONDS)
             watcher.check()
-        plan, before = _resume_or_start(staging, spec, in_full, capacity, watcher)
+        plan, before = _resume_or_start(staging, spec, plan_for, capacity, workers, watcher)
         assert staging.journal is not None
         if staging.journal.phase != "filling":
             return
@@ -83,7 +79,12 @@ def _stage(
 
 
 def _resume_or_start(
-    staging: Staging, spec: JobSpec, plan_for: PlanFor, capacity: Capacity, watcher: Watcher
+    staging: Staging,
+    spec: JobSpec,
+    plan_for: PlanFor,
+    capacity: Capacity,
+    workers: Workers,
+    watcher: Watcher,
 ) -> tuple[Plan, Mapping[str, Stamp]]:
     journal = staging.earlier(spec)
     earlier = journal.basis if journal else None
@@ -93,6 +94,7 @@ def _resume_or_start(
     # Planning reads coordinates, and nothing in a result may be older than the stamps.
     if not plan.sources.were_opened_as(before):
         plan = plan_for(plan.capacity)
+    plan = with_classes_found(plan, workers, watcher)
     if earlier:
         is_other = earlier.sources != plan.sources.fingerprint or stamp.proves_change(earlier.stamp)
         if staging.job_id and is_other:
@@ -102,7 +104,7 @@ def _resume_or_start(
         if staging.can_resume(spec, plan.basis(stamp)) and blocks_fit:
             return plan, before
     if plan.capacity != capacity:
-        plan = plan_for(capacity)
+        plan = with_classes_found(plan_for(capacity), workers, watcher)
     staging.clear()
     check_target(staging.target, plan.tasks.format, overwrite=spec.inputs.overwrite)
     staging.start_afresh(plan.basis(stamp), plan.tasks.format.name, plan.tasks.create)

@@ -105,8 +105,12 @@ def test_the_page_and_the_flags_read_text_alike(visitor):
         "names": ["area", "area, duration"],
         "labels": ["time=2020-06..2020-08T12:00, z=500,0.5", "id=[007, 1.50]", "500", '{"a": 1}'],
         "mapping": ["time=1, lat=512", "sst=max,*=mean"],
+        "reductions": ["p90", "min, max", "[max]", "a=min+p2.5,*=sum", "a=min, max; b=[std]"],
+        "numbers": ["7", "[10, 20 -3]", "1.5,x"],
+        "footprint": ["disc", "[[0, 1.5], [1, 1]]", "[[1"],
     }
-    for option in OPTIONS.values():
+    parts = [part for one in OPTIONS.values() for part in one.parts.values()]
+    for option in (*OPTIONS.values(), *parts):
         reader = option.syntax.page_reader
         # The table of variables gives lists, and no text.
         for text in examples[reader] if option.section is not None else ():
@@ -256,8 +260,14 @@ def test_inputs_of_every_syntax_survive_editing_a_job(visitor):
             "select": {"lon": [5, 15, 25]},
             "mask": "sst>5",
         },
+        {
+            "window": [1, 3],
+            "reduction": {"*": ["min", "p2.5"], "sst": ["mode"]},
+            "footprint": [[1, 0, 0.5]],
+            "then": {"window": 3, "reduction": "p90", "footprint": "disc"},
+        },
     ],
-    ids=["maps and steps", "lists"],
+    ids=["maps and steps", "lists", "statistics"],
 )
 def test_windows_subsets_and_steps_survive_editing_a_job(visitor, inputs):
     inputs = {"source": "sst.nc", "engine": "numpy", **inputs}
