@@ -47,7 +47,7 @@ def whole_number(name: str, value: Any, least: int) -> int:
 
 
 def as_sequence(value: Any) -> Sequence[Any] | None:
-    value = value.tolist() if isinstance(value, np.ndarray) else value
+    value = np.asarray(value).tolist() if getattr(value, "ndim", 0) else value
     return value if isinstance(value, Sequence) and not isinstance(value, str) else None
 
 

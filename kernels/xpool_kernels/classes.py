@@ -30,11 +30,11 @@ def check_whole(nodata: Any, x: Array) -> Array:
     """Gives ``x`` back."""
     for box in () if is_integer(x.dtype) else until_stopped(boxes(x.shape, _CELLS_AT_ONCE)):
         part = x[box]
-        is_odd = (np.rint(part) != part) | np.isinf(part)
+        is_odd = (np.rint(part) != part) | (abs(part) >= np.float64(2**63))
         if (odd := part[is_odd & ~_is_missing(nodata, part)]).size:
             raise PoolingError(
                 f"fractions are of classes, which are whole numbers, but a cell is {odd[0]:g}. "
-                "Sort the values into classes first, or use another reduction."
+                "Sort the values into classes first, or give nodata if it marks gaps."
             )
     return x
 

@@ -37,6 +37,7 @@ def test_by_default_the_classes_are_those_that_occur(one_engine):
         (np.array([1, 2.5]), {}, "a cell is 2.5"),
         (np.array([1, 2.5]), {"classes": [1]}, "a cell is 2.5"),
         (np.array([1, np.inf]), {}, "a cell is inf"),
+        (np.float32([1, -3.4e38]), {}, "give nodata"),
         (np.ones(2, "uint8"), {"classes": [300]}, "uint8 can hold, but one is 300"),
         (np.ones(2), {"classes": [1.5]}, "one is 1.5"),
         (np.ones(2), {"classes": [1, 1.0]}, "has 1 twice"),

@@ -107,6 +107,27 @@ def test_the_range_of_dates_is_a_duration():
     assert pool(dates, "range", window=(1, 2)).values == np.timedelta64(3, "D")
 
 
+@pytest.mark.parametrize("name", ["in.nc", "in.zarr"])
+def test_a_job_leaves_out_a_missing_date(tmp_path, name):
+    dates = np.array([["2020-01-01", "NaT", "2020-01-05"]], "M8[s]")
+    source = xr.Dataset({"a": (("y", "x"), dates)})
+    (source.to_netcdf if name == "in.nc" else source.to_zarr)(tmp_path / name)
+    result = run(tmp_path / name, tmp_path / "out.zarr", reduction=["mean", "min"], window=(1, 3))
+    assert [one.dt.day.item() for one in result.values()] == [3, 1]
+
+
+def test_dates_are_counted_by_their_shares():
+    dates = xr.DataArray(np.zeros((1, 2), "M8[s]"), dims=("y", "x"))
+    assert pool(dates, "count", window=(1, 2), footprint=[[0.25, 0.125]]) == 0.375
+
+
+def test_a_spread_of_temperatures_is_a_difference():
+    sst = SEA.sst.assign_attrs(units_metadata="temperature: on_scale")
+    result = pool(sst, ["max", "range", "count"], window=2)
+    found = [one.attrs.get("units_metadata") for one in result.values()]
+    assert found == ["temperature: on_scale", "temperature: difference", None]
+
+
 @pytest.mark.parametrize(
     "options",
     [
@@ -140,6 +161,18 @@ def test_flags_name_the_classes_and_other_cells_still_count():
     assert "flag_values" not in result.attrs
 
 
+def test_unsigned_flags_are_classes_and_a_fill_value_is_none(tmp_path):
+    attrs = {"_Unsigned": "true", "_FillValue": np.int8(9), "flag_values": np.int8([0, 9, -56])}
+    cover = xr.DataArray(np.int8([[0, -56, -56, 9]]), dims=("y", "x"), name="a", attrs=attrs)
+    cover.to_netcdf(source := tmp_path / "in.nc")
+    inputs = {"reduction": "fractions", "window": "all", "target_chunks": {"a_class": 1}}
+    result = run(source, tmp_path / "out.zarr", **inputs).a
+    assert (result.a_class.values.tolist(), result.encoding["chunks"]) == ([0, 200], (1, 1, 1))
+    for classes_ in (None, result.a_class):
+        found = pool(xr.load_dataarray(source), "fractions", window="all", classes=classes_)
+        np.testing.assert_array_equal(found, result)
+
+
 def test_a_job_finds_the_classes_of_a_large_source_first(source, monkeypatch, cells_read):
     monkeypatch.setattr(classes, "_SEARCHED_CELLS", 0)
     inputs = {"reduction": ["fractions", "mode"], "variables": "cover"}
@@ -152,11 +185,25 @@ def test_a_job_finds_the_classes_of_a_large_source_first(source, monkeypatch, ce
 
 
 def test_in_a_geotiff_each_class_is_a_described_band(tmp_path):
-    COVER[0].drop_vars("time").to_netcdf(source := tmp_path / "in.nc")
+    COVER[0].drop_vars("time").assign_attrs(FLAGS).to_netcdf(source := tmp_path / "in.nc")
     spec = job(source, tmp_path / "out.tif", reduction="fractions", classes=[2, 1])
     run_once(spec)
     with rasterio.open(tmp_path / "out.tif") as raster:
-        assert raster.descriptions == ("cover, cover_class=2", "cover, cover_class=1")
+        assert raster.descriptions == ("cover, cover_class=2 warm", "cover, cover_class=1 mild")
+    run_once(job(tmp_path / "out.tif", tmp_path / "both.tif", reduction=["min", "max"]))
+    with rasterio.open(tmp_path / "both.tif") as raster:
+        assert raster.descriptions[::2] == tuple(
+            f"data_{one}, cover, cover_class=2 warm" for one in ("min", "max")
+        )
+
+
+def test_a_footprint_lies_by_dims_or_by_its_own_names():
+    sea, footprint = SEA.sst[:2], np.arange(6.0).reshape(2, 3)
+    expected = pool(sea, "sum", window=(2, 3), footprint=footprint)
+    turned = pool(sea, "sum", window=(1, 3, 2), dims=["time", "lon", "lat"], footprint=footprint.T)
+    np.testing.assert_allclose(turned, expected, 1e-6)
+    named = xr.DataArray(footprint.T, dims=("lon", "lat"))
+    assert_same_bits(pool(sea, "sum", window=(2, 3), footprint=named), expected)
 
 
 @pytest.mark.parametrize("reduction", ["mean", "range", "std"])

@@ -67,7 +67,7 @@ def pool(
     reduction : str, list or mapping
         One for all variables, or one for each name, with ``"*"`` for the rest. ``"auto"`` is the
         mean that suits each: the mode of classes, the sum of cell areas, and so on.
-        A list gives a variable for each, such as ``t2m_min``, and so always a Dataset.
+        A list gives a variable for each, such as ``t2m_min``, and so a Dataset.
     window : int, str, or a sequence or mapping of these
         So many cells, ``"all"``, or a period of time such as ``"1D"``, ``"MS"`` or ``"season"``.
         A mapping names the dimensions, as in ``{"time": "1D", "lat": 2, "lon": 2}``. A period alone

@@ -7,7 +7,7 @@ from typing import Any, TypeAlias
 
 from xpool.labels import decoding
 from xpool.labels.kinds import CLASS_ATTRIBUTES
-from xpool_kernels.reductions import Reduction
+from xpool_kernels.reductions import VARIANCE, Reduction
 
 Attributes: TypeAlias = dict[Any, Any]
 
@@ -54,7 +54,11 @@ def of_result(
     """
     gone = [key for key in CLASS_ATTRIBUTES if key not in kept]
     gone += ["standard_name"] * (reduction.counts or reduction.by_class)
+    gone += ["units_metadata"] * (reduction.counts or reduction.by_class)
     result = still_true(without(attrs, *gone))
+    is_difference = reduction.is_spread or reduction.statistic == VARIANCE
+    if is_difference and str(result.get("units_metadata")).startswith("temperature"):
+        result["units_metadata"] = "temperature: difference"
     if "band_tags" in result:
         result["band_tags"] = json.dumps(
             [without(one, *gone) for one in json.loads(result["band_tags"])]

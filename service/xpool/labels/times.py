@@ -9,6 +9,7 @@ import numpy as np
 import xarray as xr
 
 from xpool.graph.expr import Expr, mapped, stored
+from xpool.labels.fills import numbers
 from xpool_kernels import PoolingError
 from xpool_kernels.dtypes import INT64, Array, DType
 from xpool_kernels.reductions import REDUCTIONS, Reduction, find_reduction
@@ -22,7 +23,7 @@ class Ticks(NamedTuple):
     """A field of times as int64, and the way back for its result."""
 
     expr: Expr
-    restore: Callable[[Expr], Expr]
+    restore: list[Callable[[Expr], Expr]]
 
 
 def holds_times(variable: xr.Variable) -> bool:
@@ -42,9 +43,22 @@ def as_ticks(name: Hashable, variable: xr.Variable, reduction: str) -> Ticks:
             "or leave it out with variables."
         )
     unit = "us" if calendar else np.datetime_data(dtype)[0]
-    result = INT64 if record.counts else np.dtype(f"m8[{unit}]") if record.is_spread else dtype
+    result = np.dtype(f"m8[{unit}]") if record.is_spread else dtype
     ticks = mapped(partial(to_ticks, calendar), stored(name, variable), INT64)
-    return Ticks(ticks, partial(mapped, partial(_from_ticks, calendar, result), dtype=result))
+    restore = partial(mapped, partial(_from_ticks, calendar, result), dtype=result)
+    return Ticks(ticks, [] if record.counts else [restore])
+
+
+def with_missing_times(variable: xr.Variable) -> xr.Variable:
+    """xarray stores a missing date or duration as the lowest int64, and does not declare it."""
+    attrs = variable.attrs
+    is_time = " since " in str(attrs.get("units")) or "timedelta" in str(attrs.get("dtype"))
+    if not is_time or variable.dtype != INT64 or "_FillValue" in attrs:
+        return variable
+    variable = variable.copy(deep=False)
+    others = numbers(variable.encoding, "default_fill")
+    variable.encoding["default_fill"] = np.array([NOT_A_TIME, *others])
+    return variable
 
 
 def _is_able(dtype: DType, reduction: Reduction) -> bool:

@@ -11,7 +11,8 @@ import xarray as xr
 from xpool.errors import about
 from xpool.graph.evaluator import evaluate
 from xpool.graph.expr import Expr, Region, mapped, stored
-from xpool.labels.fills import numbers
+from xpool.labels.decoding import with_unsigned_flags
+from xpool.labels.fills import declared, numbers
 from xpool.labels.kinds import gap_flags
 from xpool_kernels import PoolingError
 from xpool_kernels.classes import (
@@ -22,7 +23,7 @@ from xpool_kernels.classes import (
     indicators,
     parse_classes,
 )
-from xpool_kernels.dtypes import Array, is_integer
+from xpool_kernels.dtypes import Array, as_cell, is_integer
 
 # Planning may read so many cells, to see which classes occur.
 _SEARCHED_CELLS = 2**22
@@ -70,10 +71,12 @@ class Census:
 
 def class_axis(count: Count, variable: xr.Variable, given: Any, census: Census) -> xr.Variable:
     """The coordinate of the classes, in the type of the cells."""
-    attrs, dtype = variable.attrs, count.cells.dtype
+    attrs, dtype = with_unsigned_flags(variable), count.cells.dtype
     flags = [] if gap_flags(variable) or "flag_masks" in attrs else numbers(attrs, "flag_values")
     if given is None and flags:
-        given = [one for one in dict.fromkeys(flags) if one != count.nodata]
+        gaps = [count.nodata, *declared({**variable.encoding, **attrs})]
+        fitting = (one for one in dict.fromkeys(flags) if as_cell(one, dtype) is not None)
+        given = [one for one in fitting if one not in gaps] or None
     classes = census.classes(count) if given is None else parse_classes(given, dtype)
     dim = f"{count.name}_class"
     return xr.Variable(

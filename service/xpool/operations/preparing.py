@@ -16,7 +16,7 @@ from xpool.labels import bands
 from xpool.labels.centres import Axes
 from xpool.labels.decoding import Decoding, find_decoding, own_marker
 from xpool.labels.kinds import MEASURES, Kind, is_in_radians
-from xpool.labels.times import NOT_A_TIME, as_ticks, holds_times
+from xpool.labels.times import NOT_A_TIME, as_ticks, holds_times, with_missing_times
 from xpool.operations.classes import Count, as_indicators, as_label, class_axis
 from xpool.operations.masks import masked
 from xpool.operations.request import Request
@@ -66,7 +66,7 @@ def prepare(
     backward: bool = False,
 ) -> Prepared:
     """``kept`` says which cells a mask leaves."""
-    variable = dataset.variables[name]
+    variable = with_missing_times(dataset.variables[name])
     assumed, weights = selection.assumed.get(name), weighting.expr if weighting else None
     request = request.for_the_grid() if assumed is MEASURES else request
     request, own = _narrowed(request, selection, selection.axes_of(name, variable))
@@ -77,6 +77,8 @@ def prepare(
     }
     if pair := _footprint_pair(request, selection, own):
         dims = (*(dim for dim in own if dim not in pair), *pair)
+        if {*getattr(request.footprint, "dims", ())} == {*pair}:
+            request = replace(request, footprint=request.footprint.transpose(*pair))
     else:
         dims, request = kernel_dims(variable.sizes, own), replace(request, footprint=None)
     axes = [own.get(dim) or tiled(variable.sizes[dim]) for dim in dims]
@@ -89,8 +91,8 @@ def prepare(
     if holds_times(variable):
         source, restore = as_ticks(name, variable, reduction)
         source = masked(source, kept, NOT_A_TIME) if kept else source
-        pooling = bound(source, nodata=NOT_A_TIME, dtype=INT64)
-        return Prepared((source, *others), pooling, dims, afterwards=[restore])
+        pooling = bound(source, nodata=NOT_A_TIME, dtype=None if record.counts else INT64)
+        return Prepared((source, *others), pooling, dims, afterwards=restore)
 
     decoding = find_decoding(_without_unused_fill(name, variable, reduction, request))
     alpha, storage = bands.find_alpha(variable, tuple(own)), None
@@ -152,6 +154,8 @@ def _footprint_pair(request: Request, selection: Selection, axes: Axes) -> tuple
     if request.footprint is None:
         return ()
     pair = tuple(selection.horizontal if len(selection.dims) > 2 else selection.dims)
+    if request.dims is not None and {*pair} <= {*selection.dims}:
+        pair = tuple(dim for dim in selection.dims if dim in pair)
     if len(pair) != 2 or not {*pair} <= {*selection.axes} - {*selection.placed}:
         raise PoolingError(
             "footprint needs a window of so many rows and columns. Give one, or leave it out."

@@ -29,6 +29,7 @@ class Request(Options):
     """Of the target's cells, with ``resolution`` or ``like``."""
     min_coverage: float = 0
     mask: Any = None
+    footprint: Any = None
     reduction: Any = "auto"
     """A name or a list of names, or a map from variables to either."""
     weights: Any = None
@@ -73,6 +74,8 @@ class Request(Options):
                 arguments.append("like=<dataset>")
             elif option.name == "footprint" and not isinstance(value, str | None):
                 arguments.append("footprint=<array>")
+            elif option.name == "classes" and value is not None:
+                arguments.append(f"classes={checks.as_sequence(value) or value}")
             elif option.name == "weights" and not is_by_name(value):
                 arguments.append(f"weights=<{getattr(value, 'name', None) or 'array'}>")
             elif option.name == "reduction" or repr(value) != repr(option.default):

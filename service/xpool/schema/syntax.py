@@ -157,7 +157,8 @@ def _footprint(text: str) -> Any:
     if not text.strip().lower().endswith(".npy"):
         return _json(text) if text.lstrip().startswith("[") else text
     try:
-        return np.load(Path(text.strip()).expanduser()).tolist()
+        with Path(text.strip()).expanduser().open("rb") as file:
+            return np.lib.format.read_array(file).tolist()
     except (OSError, ValueError, EOFError) as error:
         raise PoolingError(
             f"The footprint {text!r} cannot be read ({error}). Save its array with numpy.save."

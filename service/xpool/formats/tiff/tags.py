@@ -41,7 +41,7 @@ def colour_options(layers: Sequence[xr.DataArray]) -> dict[str, str]:
 
 
 def describe(raster: Any, dataset: xr.Dataset, layers: Sequence[xr.DataArray]) -> None:
-    bands = [band for layer in layers for band in _bands(layer)]
+    bands = [band for layer in layers for band in _bands(layer, is_alone=len(layers) == 1)]
     raster.descriptions, raster.scales, raster.offsets, raster.units, _ = zip(*bands, strict=True)
     first = layers[0].attrs
     # GDAL writes TIFF's own tags, such as the resolution, only from those of the whole file.
@@ -82,7 +82,7 @@ def _as_text(value: Any) -> Any:
     return value.tolist() if isinstance(value, np.ndarray) else value
 
 
-def _bands(layer: xr.DataArray) -> Iterator[_Band]:
+def _bands(layer: xr.DataArray, *, is_alone: bool = True) -> Iterator[_Band]:
     attrs, leading = layer.attrs, layer.dims[:-2]
 
     def by_band(values: Any, otherwise: Any) -> Any:
@@ -97,8 +97,9 @@ def _bands(layer: xr.DataArray) -> Iterator[_Band]:
     for index, label in zip(np.ndindex(layer.shape[:-2]), _labels(layer), strict=True):
         band = dict(zip(leading, index, strict=True)).get("band", 0)
         is_named = names[band] is not None and leading in ((), ("band",))
+        own = str(names[band]) if is_alone else f"{layer.name}, {names[band]}"
         yield _Band(
-            name=str(names[band]) if is_named else label,
+            name=own if is_named else label,
             scale=float(scales[band]),
             offset=float(offsets[band]),
             units=str(units[band]),
@@ -108,11 +109,12 @@ def _bands(layer: xr.DataArray) -> Iterator[_Band]:
 
 def _labels(layer: xr.DataArray) -> list[str]:
     """What a band's number cannot hold, such as its variable and its time."""
-    labels = [
-        [
-            f"{dim}={value} {layer[dim].attrs.get('units', '')}".strip()
-            for value in layer[dim].to_numpy().tolist()
-        ]
-        for dim in layer.dims[:-2]
-    ]
+    labels = [_along(dim, layer[dim]) for dim in layer.dims[:-2]]
     return [", ".join([str(layer.name), *parts]) for parts in product(*labels)]
+
+
+def _along(dim: object, coordinate: xr.DataArray) -> list[str]:
+    values, attrs = coordinate.to_numpy().tolist(), coordinate.attrs
+    words = str(attrs.get("flag_meanings", "")).split()
+    meanings = dict(zip(numbers(attrs, "flag_values"), words, strict=False))
+    return [f"{dim}={one} {meanings.get(one, attrs.get('units', ''))}".strip() for one in values]

@@ -55,7 +55,8 @@ class GeoTiffWriter(FileWriter):
         if len(kinds) > 1 and any(one.dtype.kind != "f" for one in layers):
             raise PoolingError(
                 f"{listed(one.name for one in layers)} differ in type or nodata, which a GeoTIFF's "
-                "bands cannot. Choose some with variables, set a float dtype, or use format zarr."
+                "bands cannot. Set a float dtype, ask for fewer variables or reductions, or use "
+                "format zarr."
             )
         if not 0 < (bands := sum(map(_band_count, layers))) <= _MOST_BANDS:
             raise PoolingError(

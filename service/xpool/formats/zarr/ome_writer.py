@@ -81,7 +81,7 @@ class OmeWriter(StoreWriter):
         if len(self.reductions) > 1:
             raise PoolingError(
                 f"An OME-Zarr holds one variable, not {listed(self.reductions)}. "
-                "Choose one with variables, or use format zarr."
+                "Choose one with variables and give it one reduction, or use format zarr."
             )
         dataset = self.dataset
         _, transform = self._place
@@ -234,6 +234,8 @@ class OmeWriter(StoreWriter):
                 "Use format zarr."
             )
         taken = {kind: dim for dim in reversed(leading) if (kind := self._type_of(dim))}
+        if (classes := f"{self.name}_class") in leading:
+            taken["channel"] = classes
         free = [kind for kind in ("channel", "time", "space") if kind not in taken]
         unknown = [dim for dim in reversed(leading) if dim not in taken.values()]
         taken |= zip(free, unknown, strict=False)
