@@ -64,7 +64,7 @@ def check_levels(tree, source, reduction="mean", *, factor=2, levels=None, **opt
     if levels is None:
         levels = 1 + next(n for n in count() if max(source.shape[-2:]) <= 256 * factor**n)
     assert list(tree.children) == [str(n) for n in range(levels)]
-    if reduction in ("mean", "median") and source.dtype.kind in "iu":
+    if reduction in ("mean", "median", "p90") and source.dtype.kind in "iu":
         options.setdefault("dtype", "same")
     for number, level in tree.children.items():
         window = factor ** int(number)

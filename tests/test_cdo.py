@@ -72,6 +72,7 @@ def test_the_page_has_every_recipe():
 
 
 @pytest.mark.parametrize("recipe", RECIPES)
+@pytest.mark.slow
 def test_generated_file(recipe):
     write_source()
     assert_agree(recipe, "sst")

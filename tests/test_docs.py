@@ -50,10 +50,10 @@ def folder(tmp_path, monkeypatch):
 @pytest.mark.parametrize(
     "page",
     [
-        "docs/recipes.md",
         "docs/python.md",
         "docs/kernels.md",
-        "docs/windows.md",
+        pytest.param("docs/recipes.md", marks=pytest.mark.slow),
+        pytest.param("docs/windows.md", marks=pytest.mark.slow),
         pytest.param("docs/grids.md", marks=pytest.mark.slow),
         pytest.param("docs/pyramids.md", marks=pytest.mark.slow),
         pytest.param("docs/statistics.md", marks=pytest.mark.slow),

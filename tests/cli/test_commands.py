@@ -26,6 +26,7 @@ def xpool_command(tmp_path):
     return run
 
 
+@pytest.mark.slow
 def test_forward_then_backward(xpool_command, tmp_path):
     flags = "--window 3x2 --stride 2 --padding 1,0,0,1 --padding-mode clipped,wrap --reduction max"
     options = {"window": (3, 2), "stride": 2, "padding": ((1, 0), (0, 1)), "reduction": "max"}

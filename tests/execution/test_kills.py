@@ -19,6 +19,7 @@ from xpool.results.journal import Journal
 IN_FLIGHT = 3
 
 
+@pytest.mark.slow
 def test_a_killed_worker_and_a_killed_service_lose_only_the_blocks_in_flight(data, blocks):
     with serving(data, "--workers", 1, "--max-jobs", 1) as service:
         job = service.submit(**SLOW_JOB, target="out.zarr")
@@ -88,6 +89,7 @@ def test_what_a_killed_service_left_of_an_upload_is_removed(data):
         *(pytest.param(one, marks=pytest.mark.slow) for one in (signal.SIGINT, signal.SIGTERM)),
     ],
 )
+@pytest.mark.slow
 def test_an_interrupted_command_carries_on(tmp_path, number):
     source = ocean(times=400)
     source.to_zarr(tmp_path / "in.zarr")

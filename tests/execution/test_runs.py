@@ -116,6 +116,7 @@ def test_a_name_that_zarr_would_lose_is_refused(tmp_path, name):
         run(tmp_path / "in.nc", tmp_path / "out.zarr")
 
 
+@pytest.mark.slow
 def test_a_denial_halfway_through_publishing_loses_nothing(source, s3, monkeypatch):
     def denied(*_):
         raise PermissionError("The token has expired")
@@ -148,6 +149,7 @@ def test_codecs_and_types_read_back_through_zarr(tmp_path, version, codec, name)
 
 
 @pytest.mark.parametrize("name", ["a [b]*?.zarr", "a#b.nc"])
+@pytest.mark.slow
 def test_from_s3_to_s3_and_over_an_earlier_result(s3, name, monkeypatch):
     monkeypatch.setattr(objects, "_PAGE", 4)
     SOURCE.to_zarr(store_at(s3 / "in.zarr", read_only=False))

@@ -29,6 +29,10 @@ REDUCTIONS = [
 DIFFERENTIABLE = ["mean", "sum", "max", "min", "var", "std", "dbmean", "rms", "range"]
 WEIGHTED = ["mean", "sum", "count", "var", "std", "circmean", "dbmean", "rms"]
 NODATA = -9.0
+# For tests that compile many kernels.
+compiled_is_slow = pytest.mark.parametrize(
+    "engine", ["numpy", pytest.param("numba", marks=pytest.mark.slow)]
+)
 
 
 class Case(NamedTuple):

@@ -12,6 +12,7 @@ from tests.kernels.cases import (
     MODES,
     REDUCTIONS,
     cases,
+    compiled_is_slow,
     each_reduction,
     examples,
     partitions,
@@ -19,6 +20,7 @@ from tests.kernels.cases import (
 from xpool_kernels import pool, pool_backward
 
 
+@compiled_is_slow
 @each_reduction(REDUCTIONS)
 @examples(15)
 @given(data=st.data())
@@ -31,6 +33,7 @@ def test_forward(engine, reduction, weighted, data):
     )
 
 
+@compiled_is_slow
 @each_reduction(DIFFERENTIABLE)
 @examples(25)
 @given(data=st.data())

@@ -69,6 +69,7 @@ def test_wide_overlapping_windows(reduction, data):
 @pytest.mark.parametrize(
     ("reduction", "stride"), [("mean", 1), ("mean", 2), ("mean", 3), ("max", 2), ("sum", 8)]
 )
+@pytest.mark.slow
 def test_a_compiled_stride_and_window_change_no_bit(monkeypatch, reduction, stride):
     rng = np.random.default_rng(0)
     x = rng.standard_normal((2, 21, 301), np.float32)

@@ -6,8 +6,16 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import ndimage
 
-from tests.kernels import oracle
-from tests.kernels.cases import DIFFERENTIABLE, REDUCTIONS, cases, each_reduction, examples
+from tests.kernels import blockwise, oracle
+from tests.kernels.cases import (
+    DIFFERENTIABLE,
+    REDUCTIONS,
+    cases,
+    compiled_is_slow,
+    each_reduction,
+    examples,
+    partitions,
+)
 from xpool_kernels import PoolingError, pool, pool_backward
 
 SLIDING = {"stride": 1, "padding": "same"}
@@ -22,25 +30,25 @@ def with_footprint(data, weighted):
     return x, grad, options | {"footprint": footprint}
 
 
-def check_forward(data, reduction, weighted, engine):
+@compiled_is_slow
+@each_reduction(REDUCTIONS)
+@examples(25)
+@given(data=st.data())
+def test_forward(engine, reduction, weighted, data):
     x, _, options = with_footprint(data, weighted)
     actual = pool(x, reduction, engine=engine, **options)
     np.testing.assert_allclose(actual, oracle.pool(x, reduction, **options), 1e-13, 1e-13)
 
 
-@each_reduction(REDUCTIONS)
-@examples(25)
-@given(data=st.data())
-def test_forward(reduction, weighted, data):
-    check_forward(data, reduction, weighted, "numpy")
-
-
 @pytest.mark.slow
-@each_reduction(REDUCTIONS)
+@pytest.mark.parametrize("reduction", ["mean", "std"])
 @examples(25)
 @given(data=st.data())
-def test_forward_compiled(reduction, weighted, data):
-    check_forward(data, reduction, weighted, "numba")
+def test_compiled_blocks_change_no_bit(reduction, data):
+    x, grad, options = with_footprint(data, False)
+    parts = [data.draw(partitions(size)) for size in grad.shape[-2:]]
+    cut = blockwise.pool(x, reduction, *parts, **options)
+    assert cut.tobytes() == pool(x, reduction, **options).tobytes()
 
 
 @each_reduction(DIFFERENTIABLE)

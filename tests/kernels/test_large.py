@@ -8,7 +8,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from tests.kernels import blockwise, oracle
 from tests.kernels.blockwise import assert_same_bits
-from tests.kernels.cases import DIFFERENTIABLE, REDUCTIONS
+from tests.kernels.cases import DIFFERENTIABLE, REDUCTIONS, compiled_is_slow
 from xpool_kernels import pool, pool_backward, run
 from xpool_kernels.numpy_engine import bands
 
@@ -96,6 +96,7 @@ def test_every_slab_gets_its_own_weights_and_grad(monkeypatch, engine, layout, s
         ("mean", 64 * 64 + 1, "symmetric"),
     ],
 )
+@compiled_is_slow
 def test_windows_of_many_taps(engine, reduction, taps, mode, transposed):
     def pair(long, short):
         return (long, short) if transposed else (short, long)

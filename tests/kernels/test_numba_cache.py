@@ -52,6 +52,7 @@ def run_together(cache, *type_lists):
         return [json.loads(worker.stdout.read()) for worker in workers]
 
 
+@pytest.mark.slow
 def test_processes_share_an_empty_cache_and_a_later_one_compiles_nothing(tmp_path):
     reports = run_together(tmp_path, ["float64"], ["float64"], ["uint8"])
     assert [report["results"] for report in reports] == [[SUMS]] * 3

@@ -200,7 +200,7 @@ def test_integers_merge_through_parts_that_are_empty(reduction, dtype):
 @pytest.mark.parametrize("reduction", ["mean", "max", "median"])
 @pytest.mark.parametrize("options", [{"window": (2, 3, 2)}, {"size": (5, 4)}, {"window": {"y": 2}}])
 def test_unpacking_in_parts_changes_no_bit(monkeypatch, reduction, options):
-    monkeypatch.setattr(xpool_kernels.run, "UNPACKED_CELLS", 30)
+    monkeypatch.setattr(xpool_kernels.run, "MAPPED_CELLS", 30)
     cells = np.random.default_rng(0).integers(0, 9, (4, 11, 9), "int16")
     packed = xr.DataArray(cells, dims=("z", "y", "x"), attrs={"scale_factor": 0.1, "_FillValue": 3})
     plain = xr.DataArray(np.where(cells == 3, np.nan, cells * 0.1), dims=packed.dims)

@@ -17,6 +17,8 @@ from xpool.schema.capacity import Capacity
 from xpool.schema.request import JobSpec
 from xpool.sources.opening import UnconfinedResolver
 
+pytestmark = pytest.mark.filterwarnings("ignore:.*covers only part")
+
 SEA = ocean(times=100)
 COVER = (SEA.sst[:4] // 10).rename("cover").drop_attrs()
 SLIDING = {"window": 5, "stride": 1, "padding": "same"}

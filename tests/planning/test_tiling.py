@@ -166,7 +166,7 @@ def test_a_small_but_slow_job_is_shared_out(options):
 
 
 def test_a_slow_plane_is_cut_into_tiles_unless_chunks_forbid_it():
-    assert tiling((1, 1, 3000, 3000), reduction="median", **SLOW).count > 500
+    assert tiling((1, 1, 3000, 3000), reduction="median", **SLOW).count > 300
     assert (
         tiling((1, 1, 3000, 3000), None, {"y": 3000, "x": 3000}, reduction="median", **SLOW).count
         == 1

@@ -50,6 +50,7 @@ def test_ordinary_sources_are_open_side_by_side(tmp_path):
     four_at_once(lambda: (opened(source), all_open.wait(30)))
 
 
+@pytest.mark.slow
 def test_a_lack_of_memory_is_not_blamed_on_the_file(tmp_path, monkeypatch):
     def too_much(*_):
         return bytearray(2**60)

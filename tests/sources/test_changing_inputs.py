@@ -65,6 +65,7 @@ CHANGES = {
 
 
 @pytest.mark.parametrize("change", CHANGES)
+@pytest.mark.slow
 def test_chunks_that_change_during_a_job_or_between_its_tries(folder, tmp_path, change):
     stores = [write_store(folder / f"{name}.zarr") for name in ("during", "between", "command")]
     during, between, command = (job(one, tmp_path / f"out-{one.name}", **BY_STEP) for one in stores)

@@ -93,6 +93,7 @@ def relay(running, s3, monkeypatch):
 
 
 @pytest.mark.parametrize("layout", KINDS)
+@pytest.mark.slow
 def test_a_failing_store_is_never_damage_or_missing_data(tmp_path, relay, layout):
     place = relay.serve(LAYOUTS[layout](tmp_path / "in", VALUES, 64))
     variable = opened(place)["data"]

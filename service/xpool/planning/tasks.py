@@ -121,10 +121,9 @@ def plan_tasks(
     is_renamed = not {*raster} <= {*source.dims}
     names = dict(zip(find_raster(source) or (), raster, strict=False)) if is_renamed else {}
     blocks = _by_dim("chunks", inputs.chunks, source, names)
-    added = {
-        dim: dim for one in layouts[0].computed.values() for dim in getattr(one.classes, "dims", ())
-    }
-    chunks = _by_dim("target_chunks", inputs.target_chunks, source, names | added)
+    classes = (one.classes for one in layouts[0].computed.values() if one.classes is not None)
+    names |= {one.dims[0]: one.dims[0] for one in classes}
+    chunks = _by_dim("target_chunks", inputs.target_chunks, source, names)
     planner = Planner.of(layouts[0], capacity, blocks, chunks)
     stages = defaultdict(list)
     held = {name: one.expr for name, one in layouts[0].computed.items() if writer.holds(name)}
