@@ -31,8 +31,8 @@ def measure(spec):
             stage.run(stage.count // 2)
             real = resident("VmHWM") - before
         staging.clear()
-    (variable,) = plan.document().variables.values()
-    return variable.memory_per_block, real
+    variables = plan.document().variables.values()
+    return max(one.memory_per_block for one in variables), real
 
 
 if __name__ == "__main__":

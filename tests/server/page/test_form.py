@@ -261,7 +261,8 @@ def test_inputs_of_every_syntax_survive_editing_a_job(visitor):
             "mask": "sst>5",
         },
         {
-            "window": [1, 3],
+            "window": [2, 1, 3],
+            "dims": ["time", "lat", "lon"],
             "reduction": {"*": ["min", "p2.5"], "sst": ["mode"]},
             "footprint": [[1, 0, 0.5]],
             "then": {"window": 3, "reduction": "p90", "footprint": "disc"},
