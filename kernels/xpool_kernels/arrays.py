@@ -123,11 +123,15 @@ def pool(
         return _deliver(result, out)
 
     place = cells.ndim - len(axes)
-    found = find_classes(nodata, cells) if classes is None else parse_classes(classes, cells.dtype)
+    if classes is None:
+        found = find_classes(nodata, cells)
+    else:
+        found = parse_classes(classes, cells.dtype)
+        check_whole(nodata, cells)
     shape = (*shape[:place], len(found), *shape[place:])
     result = _destination(out, shape, pooling.result_type, cells, weights)
     arguments = (
-        np.expand_dims(check_whole(nodata, cells), place),
+        np.expand_dims(cells, place),
         found.reshape(*[1] * place, len(found), *[1] * len(axes)),
     )
     if weights is not None:

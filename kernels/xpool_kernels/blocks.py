@@ -181,11 +181,11 @@ def backward_cut(axis: Axis, cells: range) -> Cut:
         return whole_cut(axis)
     touching = [
         _hull(_touching(axis, range(axis.count), positions))
-        for positions in _merge(axis.copies(cells))
+        for positions in merge_ranges(axis.copies(cells))
     ]
     # Windows that overlap must share a range: a position then has one place in the taps,
     # and its gradient is summed in the same order in every block.
-    windows = _merge(touching, gap=(axis.span - 1) // axis.stride)
+    windows = merge_ranges(touching, gap=(axis.span - 1) // axis.stride)
     if not windows:
         # So that no block is empty, take a window that misses the cells, and so adds nothing.
         nearest = min((cells.start + axis.before) // axis.stride, axis.count - 1)
@@ -234,7 +234,7 @@ def _footprint(axis: Axis, windows: Ranges) -> Ranges:
         ends = [_outer_cells(axis, part, run) for run in axis.copies(range(axis.size)) if run]
         hulls += map(_hull, ends if axis.mode == "wrap" else [np.concatenate(ends)])
     # Windows wholly in the padding read one unused cell, so that no block is empty.
-    return _merge(hulls) or (range(1),)
+    return merge_ranges(hulls) or (range(1),)
 
 
 def _outer_cells(axis: Axis, windows: range, positions: range) -> Array:
@@ -259,7 +259,8 @@ def _hull(indices: Array) -> range:
     return range(int(indices.min()), int(indices.max()) + 1) if indices.size else range(0)
 
 
-def _merge(ranges: Iterable[range], gap: int = 0) -> Ranges:
+def merge_ranges(ranges: Iterable[range], gap: int = 0) -> Ranges:
+    """In rising order, with those joined that have at most ``gap`` cells between them."""
     merged: list[range] = []
     for part in sorted(filter(None, ranges), key=lambda part: part.start):
         if merged and part.start <= merged[-1].stop + gap:

@@ -79,7 +79,9 @@ def _of_cells(partials: Partials, x: Array, own: dict[str, Array], cells: Sequen
     if reduction.statistic.gradient == "winner":
         places = partials.places(cells)
         shares = np.where(places == own["best_place"], slope, 0)
-        return shares - np.where(places == own.get("least_place", -1), slope, 0)
+        if "least_place" in own:
+            shares -= np.where(places == own["least_place"], slope, 0)
+        return shares
     if reduction.statistic.gradient == "slope":
         return np.asarray(slope * (x.astype(FLOAT64) - own.get("pivot", 0) - own.get("offset", 0)))
     return np.broadcast_to(slope, x.shape)

@@ -41,6 +41,7 @@ class Variant:
     weighs_rows: bool
     has_shares: bool
     has_footprint: bool
+    """No kernel reads it, but it changes the types in a plan, which a variant must settle."""
     result: DType
     work: DType
     """The float type of counts, and of sums that are not exact."""

@@ -186,8 +186,9 @@ def bands(slab: Slab, scratch: int = 1) -> Iterator[Band]:
             if own is not None and rows.shares is not None:
                 taps = slice(windows.start * rows.window, windows.stop * rows.window)
                 own = own * rows.shares[taps][rows.cells[taps] != CLIPPED, None]
-            kept = [tap for tap in row_taps if footprint is None or footprint[tap.number].any()]
-            yield Band((planes, windows), values, own, kept, columns, rules, footprint)
+            if footprint is not None:
+                row_taps = [tap for tap in row_taps if footprint[tap.number].any()]
+            yield Band((planes, windows), values, own, row_taps, columns, rules, footprint)
 
 
 def _row_bands(rows: Taps, height: int) -> Iterator[tuple[slice, slice | Array, list[RowTap]]]:

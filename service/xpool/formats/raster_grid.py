@@ -13,8 +13,7 @@ from rasterio.crs import CRS
 from rasterio.errors import CRSError
 from rasterio.rpc import RPC
 
-from xpool.graph.evaluator import evaluate
-from xpool.labels.decoding import as_floats
+from xpool.labels.decoding import read_values
 from xpool.labels.dims import RasterDims, axis_of
 from xpool.labels.edges import find_edges
 from xpool.labels.fills import numbers
@@ -115,8 +114,7 @@ def _spacing(
     dataset: xr.Dataset, dim: Hashable, stated: tuple[float, float] | None
 ) -> tuple[float, float]:
     """The first cell's outer edge, and the step. The stated ones are exact, unless stale."""
-    expr = as_floats(dim, dataset.variables[dim])
-    labels = evaluate(expr, expr.whole)
+    labels = read_values(dim, dataset.variables[dim])
     if labels.dtype.kind not in "iuf":
         raise _irregular(f"{str(dim)!r} is not labelled with numbers")
     centres, places = labels.astype(float), np.arange(len(labels)) + 0.5

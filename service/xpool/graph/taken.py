@@ -11,6 +11,7 @@ from typing import Any, Self
 import numpy as np
 
 from xpool.graph.expr import Expr, Footprint, Region, Sizes, Stored
+from xpool_kernels.blocks import merge_ranges
 from xpool_kernels.dtypes import Array
 from xpool_kernels.window import as_indices
 
@@ -102,13 +103,7 @@ class Taken(Expr):
         return values
 
     def _read(self, dim: Hashable, places: range) -> tuple[range, ...]:
-        merged: list[range] = []
-        for run in sorted(self.cells[dim].part(places), key=lambda run: run.start):
-            if merged and run.start - merged[-1].stop < self.units[dim]:
-                merged[-1] = range(merged[-1].start, run.stop)
-            else:
-                merged.append(run)
-        return tuple(merged) or (range(0),)
+        return merge_ranges(self.cells[dim].part(places), self.units[dim] - 1) or (range(0),)
 
     def _most_read(self, dim: Hashable, count: int) -> int:
         gap, total = self._limits[dim]

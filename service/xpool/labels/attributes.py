@@ -53,8 +53,7 @@ def of_result(
     ``weight_units`` is None without weights, and "" if theirs are unknown.
     """
     gone = [key for key in CLASS_ATTRIBUTES if key not in kept]
-    gone += ["standard_name"] * (reduction.counts or reduction.by_class)
-    gone += ["units_metadata"] * (reduction.counts or reduction.by_class)
+    gone += ["standard_name", "units_metadata"] * (reduction.counts or reduction.by_class)
     result = still_true(without(attrs, *gone))
     is_difference = reduction.is_spread or reduction.statistic == VARIANCE
     if is_difference and str(result.get("units_metadata")).startswith("temperature"):

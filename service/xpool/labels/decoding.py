@@ -29,6 +29,7 @@ import numpy as np
 import xarray as xr
 
 from xpool.errors import VariableError
+from xpool.graph.evaluator import evaluate
 from xpool.graph.expr import Expr, mapped, stored
 from xpool.labels import fills, packing
 from xpool.labels.fills import numbers
@@ -151,6 +152,12 @@ def as_floats(name: Hashable, variable: xr.Variable) -> Expr:
         return stored(name, variable)
     decoding = find_decoding(variable)
     return (decoding if decoding.nodata is None else decoding.as_float()).apply(name, variable)
+
+
+def read_values(name: Hashable, variable: xr.Variable) -> Array:
+    """All of `as_floats`, now. It is for labels, which are small."""
+    expr = as_floats(name, variable)
+    return evaluate(expr, expr.whole)
 
 
 def with_unsigned_flags(variable: xr.Variable) -> dict[Any, Any]:

@@ -8,9 +8,8 @@ from typing import NamedTuple
 import numpy as np
 import xarray as xr
 
-from xpool.graph.evaluator import evaluate
 from xpool.labels.centres import short_way
-from xpool.labels.decoding import as_floats
+from xpool.labels.decoding import read_values
 from xpool.labels.dims import axis_of
 from xpool.labels.georeferencing import stated_transform
 from xpool.labels.roles import Angle, angle, find_bounds, find_grid_mappings, text
@@ -18,7 +17,7 @@ from xpool_kernels import PoolingError
 from xpool_kernels.dtypes import FLOAT64, Array
 
 # Coordinates in float64 are often sums of many steps, and so are off by more than their last bit.
-_LEAST_ROUNDING = 1e-12
+LEAST_ROUNDING = 1e-12
 # Of a cell. Files often give coordinates with only a few decimals.
 SLIVER = 1 / 50
 
@@ -106,7 +105,7 @@ def latitude_edges(centres: Array) -> Array:
 
 def find_edges(dataset: xr.Dataset, name: Hashable, whose: str) -> Edges:
     """From bounds, else the transform, else midway between the centres."""
-    stored, kind = _values(name, dataset.variables[name]), angle_of(dataset, name)
+    stored, kind = read_values(name, dataset.variables[name]), angle_of(dataset, name)
     centres = stored.astype(FLOAT64)
     centres = np.unwrap(centres, period=360) if kind == "longitude" else centres
     steps = np.diff(centres)
@@ -148,7 +147,7 @@ def _rounding(values: Array) -> float:
     if eps and np.diff(values, 2, axis=0).any() and abs(values).max() < 1e38:
         is_widened = (values.astype(np.float32) == values).all() and (values % 0.125).any()
         eps = max(eps, float(np.finfo(np.float32).eps)) if is_widened else eps
-    return 2 * max(eps, _LEAST_ROUNDING) * float(abs(values.astype(FLOAT64)).max())
+    return 2 * max(eps, LEAST_ROUNDING) * float(abs(values.astype(FLOAT64)).max())
 
 
 def _spacings(
@@ -180,7 +179,7 @@ def _from_bounds(
     variable, bounds = dataset.variables[name], find_bounds(dataset).get(name)
     if bounds is None or dataset.variables[bounds].size != 2 * len(centres):
         return None, 0
-    stored = _values(bounds, dataset.variables[bounds].transpose(*variable.dims, ...))
+    stored = read_values(bounds, dataset.variables[bounds].transpose(*variable.dims, ...))
     if stored.dtype.kind not in "iuf" or not np.isfinite(stored).all():
         return None, 0
     ends = stored.T.astype(FLOAT64)
@@ -194,8 +193,3 @@ def _from_bounds(
         return None, 0
     stops[:-1] = np.where(gaps <= min(slack, 2 * _rounding(stored)), starts[1:], stops[:-1])
     return sign * np.array([starts, stops]), _rounding(stored)
-
-
-def _values(name: Hashable, variable: xr.Variable) -> Array:
-    expr = as_floats(name, variable)
-    return evaluate(expr, expr.whole)

@@ -11,9 +11,9 @@ import numpy as np
 import xarray as xr
 
 from xpool.errors import listed
-from xpool.graph.evaluator import evaluate
 from xpool.graph.taken import Cells
-from xpool.labels.decoding import as_floats
+from xpool.labels.decoding import read_values
+from xpool.labels.edges import LEAST_ROUNDING
 from xpool.labels.packing import find_packing
 from xpool.labels.timeline import DAY, SECOND, Timeline, time_name
 from xpool.labels.times import NOT_A_TIME, to_ticks
@@ -26,8 +26,6 @@ Choice: TypeAlias = Label | Sequence[Label]
 _DATE = re.compile(
     r"(\d{4})(?:-?(\d\d?)(?:-?(\d\d?)(?:[T ](\d\d?)(?::?(\d\d)(?::?(\d\d)(\.\d{1,6})?)?)?Z?)?)?)?"
 )
-# Coordinates in float64 are often sums of many steps, and so are off by more than their last bit.
-_LEAST_ROUNDING = 1e-12
 
 
 class _Labels:
@@ -57,14 +55,13 @@ class Numbers(_Labels):
     """A coordinate of numbers, which match within the rounding of their type."""
 
     def __init__(self, name: Hashable, variable: xr.Variable) -> None:
-        expr = as_floats(name, variable)
-        values = evaluate(expr, expr.whole)
+        values = read_values(name, variable)
         known = np.unique(values[np.isfinite(values)])
         self.extent = f"runs from {known[0]!s} to {known[-1]!s}" if known.size else "has no labels"
         self.values, self.rounding = values, 0.0
         if values.dtype.kind == "f":
             self.values, known = values.astype(float), known.astype(float)
-            error = max(float(np.finfo(values.dtype).eps), _LEAST_ROUNDING) * abs(known).max(
+            error = max(float(np.finfo(values.dtype).eps), LEAST_ROUNDING) * abs(known).max(
                 initial=0
             )
             if (packing := find_packing(variable.attrs)) and variable.dtype.kind in "iu":

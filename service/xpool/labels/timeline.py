@@ -13,8 +13,7 @@ import numpy as np
 import xarray as xr
 
 from xpool.errors import listed
-from xpool.graph.evaluator import evaluate
-from xpool.labels.decoding import as_floats
+from xpool.labels.decoding import read_values
 from xpool.labels.references import reference
 from xpool.labels.roles import find_bounds, text
 from xpool.labels.times import MICROSECONDS, NOT_A_TIME, calendar_of, to_ticks
@@ -180,8 +179,7 @@ class Timeline:
         return int(origin), (one - zero) // timedelta(microseconds=1)
 
     def _ticks(self, name: Hashable, variable: xr.Variable) -> Array:
-        expr = as_floats(name, variable)
-        values = evaluate(expr, expr.whole)
+        values = read_values(name, variable)
         if values.dtype.kind == "M":
             return values.astype("M8[us]").astype(INT64)
         if not isinstance(variable.dtype, np.dtype):

@@ -96,16 +96,20 @@ def _results(
     return results
 
 
+def _name(given: Any) -> str:
+    is_auto = isinstance(given, str) and checks.as_keyword(given) == "auto"
+    return "auto" if is_auto else find_reduction(given).name
+
+
 def _names(given: Any) -> str | list[str]:
     if (several := checks.as_sequence(given)) is None:
-        is_auto = isinstance(given, str) and checks.as_keyword(given) == "auto"
-        return "auto" if is_auto else find_reduction(given).name
-    names = [_names(one) if isinstance(one, str) else find_reduction(one).name for one in several]
+        return _name(given)
+    names = list(map(_name, several))
     if not names or "auto" in names:
         raise PoolingError("A list of reductions must name each one, as in ['min', 'max'].")
     if twice := [one for place, one in enumerate(names) if one in names[:place]]:
         raise PoolingError(f"The list of reductions has {twice[0]!r} twice. Give each once.")
-    return list(map(str, names))
+    return names
 
 
 def _given(dataset: xr.Dataset, reduction: Any) -> dict[Hashable, str | list[str]]:

@@ -52,17 +52,15 @@ class Census:
 
     def classes(self, count: Count) -> Array:
         name, cells, _ = count
-        if name in self.found:
-            pass
-        elif cells.is_lazy:
-            raise PoolingError(
-                "Its classes cannot be known without computing it, since it has no flag_values. "
-                "List them in classes."
-            )
-        elif self.defers and cells.source_cells > _SEARCHED_CELLS:
-            self.deferred[name] = count
-            return np.arange(MOST_CLASSES).astype(cells.dtype)
-        else:
+        if name not in self.found:
+            if cells.is_lazy:
+                raise PoolingError(
+                    "Its classes cannot be known without computing it, since it has no "
+                    "flag_values. List them in classes."
+                )
+            if self.defers and cells.source_cells > _SEARCHED_CELLS:
+                self.deferred[name] = count
+                return np.arange(MOST_CLASSES).astype(cells.dtype)
             self.found[name] = count.within(cells.whole)
         if not self.found[name].size:
             raise PoolingError("It has no valid cell, and so no class. List some in classes.")

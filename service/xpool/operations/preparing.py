@@ -203,9 +203,8 @@ def _without_unused_fill(
 ) -> xr.Variable:
     """A marker changes an integer result's type in xarray, so it is dropped if no cell has it."""
     fill, source = variable.encoding.get("default_fill"), stored(name, variable)
-    shows = (
-        find_reduction(reduction).selects or find_reduction(reduction).sums or request.has_levels
-    )
+    record = find_reduction(reduction)
+    shows = record.selects or record.sums or request.has_levels
     if fill is None or variable.dtype.kind == "f" or not (shows or request.dtype is not None):
         return variable
     if (

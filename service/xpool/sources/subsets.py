@@ -8,7 +8,6 @@ import numpy as np
 import xarray as xr
 
 from xpool.graph.derived import derived
-from xpool.graph.evaluator import evaluate
 from xpool.graph.expr import stored
 from xpool.graph.taken import Cells, taken
 from xpool.labels import decoding
@@ -111,7 +110,7 @@ class Subset:
         first, step = cells.runs[0].start, cells.step
         for name, shifts in self.shifts.items():
             if self.source[name].dims == (dim,) and np.ptp(shifts):
-                degrees = _values(name, self.source.variables[name]).astype(float)
+                degrees = decoding.read_values(name, self.source.variables[name]).astype(float)
                 steps = np.diff(degrees[cells.indices] + shifts) / np.median(np.diff(degrees))
                 step = round(steps[0]) if np.allclose(steps, round(steps[0]), atol=0.01) else None
         return Pixels(first + (1 - step) / 2, step, len(cells)) if step else None
@@ -158,7 +157,7 @@ def _shifted(
     name: Hashable, variable: xr.Variable, shifts: Array, centres: xr.Variable | None = None
 ) -> xr.Variable:
     """Longitudes, or with ``centres`` their bounds. They may no longer fit their packing."""
-    values = _values(name, variable)
+    values = decoding.read_values(name, variable)
     degrees = xr.Variable(variable.dims, values)
     degrees = degrees + xr.Variable((variable if centres is None else centres).dims, shifts)
     if centres is not None:  # The cell on the source's seam may have a bound at each end.
@@ -166,11 +165,6 @@ def _shifted(
     data = degrees.transpose(*variable.dims).data.astype(np.result_type(values, np.int16))
     attrs = without(variable.attrs, *decoding.ATTRIBUTES)
     return xr.Variable(variable.dims, data, attrs, without(variable.encoding, "expr"))
-
-
-def _values(name: Hashable, variable: xr.Variable) -> Array:
-    expr = decoding.as_floats(name, variable)
-    return evaluate(expr, expr.whole)
 
 
 def _lies_at(found: xr.Dataset, coordinate: xr.Variable) -> bool:

@@ -1,9 +1,9 @@
 // Inputs that have a second field: how the two values make one, and how that is taken apart.
 
 import { FIELDS } from "./inputs.js";
+import { isMap } from "./typed.js";
 
 const PARTS = Object.values(FIELDS).filter((one) => one.partOf);
-const isMap = (value) => typeof value === "object" && !Array.isArray(value);
 const ROLES = {
   several: {
     join: (_, several) => several,

@@ -20,7 +20,7 @@ export const number = {
 
 const oneOrMore = (items) => (items.length === 1 ? items[0] : items);
 const isJson = (text) => text.startsWith("{");
-const isMap = (value) => Object.getPrototypeOf(value ?? 0) === Object.prototype;
+export const isMap = (value) => Object.getPrototypeOf(value ?? 0) === Object.prototype;
 
 export const list = { read: split, write: (value) => [value].flat().join(", ") };
 export const names = { ...list, read: (text) => oneOrMore(split(text)) };
