@@ -9,6 +9,8 @@ from xpool_kernels.dtypes import Array, DType
 CACHE_LINE = 64
 # The numbers in one vector of a compiled kernel.
 LANES = 16
+# Cells are prefetched this far ahead, since the next row of a narrow plane is too near.
+AHEAD = 1024
 # A result of this many bytes would not stay in a core's cache anyway.
 LARGE_RESULT = 1 << 23
 

@@ -11,7 +11,7 @@ from xpool_kernels.partials import MOST_CELLS, Partials
 from xpool_kernels.pooling import Pooling
 from xpool_kernels.reductions import RANGE
 from xpool_kernels.run import SLAB_CELLS
-from xpool_kernels.sorting import slides_histogram, sorts_singly
+from xpool_kernels.sorting import slides_histogram, sorts_singly, suits_byte_histograms
 
 # Bytes per cell for a step that NumPy takes in float64, with its temporary arrays.
 _FLOAT64_STEP = 6 * FLOAT64.itemsize
@@ -126,7 +126,8 @@ def _engine_bytes(
         total += 40 * rows.window * (width + 4 * LANES) + 200 * pooling.window_cells
         total += 24 * (windows[-2] + columns.window) * (windows[-1] + rows.window)
     if slides_histogram(pooling):
-        total += 9 * 256**pooling.cell_type.itemsize
+        by_column = suits_byte_histograms(pooling.reduction, pooling.cell_type, rows, columns)
+        total += 256 * (width + columns.span) if by_column else 9 * 256**pooling.cell_type.itemsize
     elif not pooling.reduction.merges:
         per_tap = (
             (32 + 32 * pooling.has_shares) * windows[-1]

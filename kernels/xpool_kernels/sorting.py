@@ -33,6 +33,15 @@ def suits_histogram(
     return reduction.statistic == PERCENTILE and is_narrow and slides and is_large
 
 
+def suits_byte_histograms(
+    reduction: Reduction, cell: DType, rows: Axis | Taps, columns: Axis | Taps
+) -> bool:
+    """A column's counts must fit 7 bits, and a window's 15."""
+    fits = cell.itemsize == 1 and rows.window < 2**7 and rows.window * columns.window < 2**15
+    by_one = rows.stride == rows.dilation == columns.stride == 1
+    return fits and by_one and suits_histogram(reduction, cell, rows, columns)
+
+
 def slides_histogram(pooling: Pooling) -> bool:
     is_compiled = pooling.engine == "numba" and pooling.footprint is None
     windows = pooling.rows, pooling.columns

@@ -94,6 +94,95 @@ def test_a_compiled_shape_and_streaming_change_no_bit(monkeypatch, reduction, wi
     assert_same_bits(pool_backward(x, general, reduction, **options), gradient)
 
 
+SMALL_WINDOWS = {
+    "mean": ["uint8", "int8", "uint16", "int16", "int32", "float32"],
+    "sum": ["uint8", "int16", "float64"],
+    "max": ["int8", "float32"],
+    "count": ["uint8"],
+    "std": ["uint16"],
+    "median": ["uint8", "int16", "float32"],
+    "p30": ["uint8", "float64"],
+    "mode": ["uint8", "uint32", "uint64", "float32"],
+}
+
+
+@pytest.mark.parametrize(
+    "reduction",
+    [
+        name if name in ("mean", "mode") else pytest.param(name, marks=pytest.mark.slow)
+        for name in SMALL_WINDOWS
+    ],
+)
+@examples(15)
+@given(data=st.data())
+def test_small_windows_have_the_same_bits_in_registers(reduction, data):
+    def one_of(*values):
+        return data.draw(st.sampled_from(values))
+
+    dtype, window = np.dtype(one_of(*SMALL_WINDOWS[reduction])), one_of(2, 3, (1, 4), (2, 2, 2))
+    rng = np.random.default_rng(data.draw(st.integers(0, 99)))
+    limits = np.iinfo(dtype if dtype.kind != "f" else "int8")
+    values = [limits.min, limits.max, 0, 1, 2, 7, limits.max - 1]
+    values += [-0.0, 0.3, np.inf, *one_of([], [np.nan])] if dtype.kind == "f" else []
+    x = rng.choice(np.array(values, dtype), (4, 5, one_of(7, 14, 64, 131)))
+    options = {"window": window, "stride": one_of(1, 2, 3), "padding": one_of(0, "same")}
+    options |= one_of({}, {"nodata": 1}, {"nodata": 1, "skipna": False})
+    if reduction in ("mean", "median", "p30"):
+        options |= one_of({}, {"dtype": "same"})
+    if reduction in ("mean", "std") and "dtype" not in options:
+        options |= one_of({}, {"weights": rng.random(x.shape[1:])}, {"weights": rng.random((5, 1))})
+    general = pool(x, reduction, **options)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(variants, "_LARGE_BLOCK", 0)
+        patch.setattr(variants, "_HUGE_BLOCK", one_of(0, 2**20))
+        for side in ("before", "after"):
+            found = pool(fenced(x, side), reduction, out=fenced(general[::-1], side), **options)
+            assert_same_bits(found, general)
+
+
+@pytest.mark.parametrize(("dtype", "window"), [("uint8", 2), ("int8", (2, 3)), ("uint16", 3)])
+def test_integer_means_round_halves_to_even(dtype, window):
+    limits = np.iinfo(dtype)
+    x = np.random.default_rng(0).integers(limits.min, limits.max, (120, 600), dtype, endpoint=True)
+    x[:6], x[6:12] = limits.min, limits.max
+    rows, columns = np.broadcast_to(window, 2)
+    exact = x.reshape(-1, rows, 600 // columns, columns).mean((1, 3))
+    np.testing.assert_array_equal(pool(x, window=window, dtype="same"), np.rint(exact))
+
+
+@pytest.mark.parametrize("dtype", ["uint8", pytest.param("int8", marks=pytest.mark.slow)])
+@examples(15)
+@given(data=st.data())
+def test_percentiles_of_bytes_from_histograms_of_columns(dtype, data):
+    def one_of(*values):
+        return data.draw(st.sampled_from(values))
+
+    rng = np.random.default_rng(data.draw(st.integers(0, 99)))
+    x = rng.integers(0, 256, (2, 13, 17), "uint8").view(dtype) // one_of(1, 100)
+    options = {"window": one_of(9, (127, 3), (3, 40)), "stride": 1, "padding": "same"}
+    options |= {"padding_mode": one_of(*MODES), **one_of({}, {"nodata": 1, "min_count": 30})}
+    options["padding_value"] = 5 * (options["padding_mode"] == "constant")
+    reduction = one_of("median", "p0", "p100", "p12.5")
+    expected = pool(x, reduction, engine="numpy", **options)
+    assert_same_bits(pool(fenced(x, one_of("before", "after")), reduction, **options), expected)
+
+
+@pytest.mark.parametrize("reduction", ["max", "min"])
+@pytest.mark.parametrize("dtype", ["float32", "uint32", "int8"])
+def test_the_first_of_equal_extremes_gets_the_gradient(reduction, dtype):
+    limits = np.iinfo("int8" if dtype == "float32" else dtype)
+    values = (
+        [-0.0, 0.0, -np.inf, np.inf, np.nan] if dtype == "float32" else [limits.min, limits.max]
+    )
+    rng = np.random.default_rng(0)
+    x = rng.choice(np.array(values, dtype), (3, 9, 40), p=rng.dirichlet([0.3] * len(values)))
+    for window in (2, (3, 20)):
+        options = {"window": window, "stride": 1, "padding": "same"}
+        grad = rng.integers(1, 9, x.shape).astype(float)
+        expected = pool_backward(x, grad, reduction, engine="numpy", **options)
+        np.testing.assert_array_equal(pool_backward(x, grad, reduction, **options), expected)
+
+
 @pytest.mark.parametrize("hole", [(0, 0), (1, 150), (2, 299)])
 def test_a_missing_cell_in_any_band_of_weighted_planes(hole):
     rng = np.random.default_rng(0)

@@ -1,4 +1,4 @@
-"""Numba's disk cache is safe to fill from several processes at once."""
+"""The kernels' disk cache is safe to fill from several processes at once."""
 
 import json
 import os
@@ -16,17 +16,15 @@ import xpool_kernels
 WORKER = """
 import json, sys
 import numpy as np
-from numba.core import event
 from xpool_kernels import pool
 
 print("ready", flush=True)
 sys.stdin.read()
-with event.install_recorder("numba:run_pass") as compiler:
-    results = [
-        pool(np.arange(8, dtype=dtype).reshape(2, 4), "sum", window=2).tolist()
-        for dtype in sys.argv[1:]
-    ]
-print(json.dumps({"results": results, "compiled": bool(compiler.buffer)}))
+results = [
+    pool(np.arange(8, dtype=dtype).reshape(2, 4), "sum", window=2).tolist()
+    for dtype in sys.argv[1:]
+]
+print(json.dumps({"results": results, "compiled": "numba" in sys.modules}))
 """
 SUMS = [[10, 18]]
 
@@ -58,8 +56,7 @@ def test_processes_share_an_empty_cache_and_a_later_one_compiles_nothing(tmp_pat
     assert [report["results"] for report in reports] == [[SUMS]] * 3
     assert reports[0]["compiled"] or reports[1]["compiled"]
     assert reports[2]["compiled"]
-    # Two variants in one index is what lets a race hand a process the other's code.
-    assert len(list(tmp_path.rglob("*.nbi"))) == len(list(tmp_path.rglob("*.nbc"))) == 2
+    assert len(list(tmp_path.glob("xpool/*"))) == 2
 
     [later] = run_together(tmp_path, ["uint8", "float64"])
     assert later == {"results": [SUMS, SUMS], "compiled": False}
@@ -75,21 +72,18 @@ def test_kernels_run_where_no_cache_can_be_written(tmp_path):
     command, environment = [sys.executable, "-c", WORKER, "float64"], os.environ | places
     output = subprocess.check_output(command, cwd=tmp_path, env=environment, input=b"")
     assert json.loads(output.splitlines()[-1]) == {"results": [SUMS], "compiled": True}
-    assert not list(tmp_path.rglob("*.nbi"))
+    assert not list(tmp_path.rglob("reduce_windows_*"))
 
 
 def zeros_in_the_middle(data):
-    return data[:2000] + bytes(len(data[2000:4000])) + data[4000:]
+    return data[:500] + bytes(500) + data[1000:]
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(
-    ("files", "damage"),
-    [("*.nbi", lambda data: b""), ("*.nbc", lambda data: b""), ("*.nbc", zeros_in_the_middle)],
-)
-def test_a_damaged_cache_is_filled_again(tmp_path, files, damage):
+@pytest.mark.parametrize("damage", [lambda data: b"", zeros_in_the_middle])
+def test_a_damaged_cache_is_filled_again(tmp_path, damage):
     run_together(tmp_path, ["float64"])
-    [file] = tmp_path.rglob(files)
+    [file] = tmp_path.glob("xpool/*")
     file.write_bytes(damage(file.read_bytes()))
     assert run_together(tmp_path, ["float64"]) == [{"results": [SUMS], "compiled": True}]
     assert run_together(tmp_path, ["float64"]) == [{"results": [SUMS], "compiled": False}]
@@ -103,3 +97,4 @@ def test_kernels_run_where_the_cache_has_no_room(tmp_path):
         preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (100, 100)),
     )
     assert json.loads(output.splitlines()[-1]) == {"results": [SUMS], "compiled": True}
+    assert not list(tmp_path.glob("xpool/*"))

@@ -8,7 +8,7 @@ import numpy as np
 
 from xpool_kernels.allocation import LANES
 from xpool_kernels.blocks import Taps
-from xpool_kernels.dtypes import FLOAT64, Array
+from xpool_kernels.dtypes import FLOAT64
 from xpool_kernels.numba_engine.down import ReadRow
 from xpool_kernels.numba_engine.lines import Lines, Space
 from xpool_kernels.numba_engine.simd.control import Variable, either, leave, loop, when
@@ -48,17 +48,9 @@ def new_input(slab: Slab, first: int) -> Input:
     if weights is not None and len(weights) > 1:
         weights, step = weights[first:], weights[0].size
     constant_row = np.full(x.shape[-1], rules.padding_value)
-    weights = None if weights is None else frozen(weights)
     planes, height, width = x.shape
     stop = current_stop().flag
-    return Input(frozen(x), planes, height, width, weights, step, constant_row, rules, stop)
-
-
-def frozen(values: Array) -> Array:
-    """A read-only view. Numba would compile a kernel again for a writable input."""
-    view = values.view()
-    view.flags.writeable = False
-    return view
+    return Input(x, planes, height, width, weights, step, constant_row, rules, stop)
 
 
 def is_valid(variant: Variant, value: Value, rules: Any) -> Value | None:
@@ -67,6 +59,25 @@ def is_valid(variant: Variant, value: Value, rules: Any) -> Value | None:
     if variant.masks_nodata:
         valid = value != rules.nodata if valid is None else valid & (value != rules.nodata)
     return valid
+
+
+def state_of(
+    variant: Variant,
+    data: Input,
+    tallies: Sequence[Tally],
+    cell: Cell,
+    present: Value | None = None,
+) -> State:
+    """It is empty in the lanes that are missing, or not ``present``."""
+    state = {name: one for tally in tallies for name, one in tally.of(cell).items()}
+    # The extreme that gets a gradient must be a valid cell, even in the dense kernel.
+    masks = not variant.dense or "place" in state
+    valid = is_valid(variant, cell.value, data.rules) if masks else None
+    if present is not None:
+        valid = present if valid is None else valid & present
+    if valid is None:
+        return state
+    return {name: where(valid, state[name], empty) for name, empty in empty_state(tallies).items()}
 
 
 def read_weights(
@@ -237,12 +248,4 @@ class Cells:
             share = self._plan.row_shares[position]
             weight = share if weight is None else weight * share
         cell = Cell(value, weight, position << self._plan.place_shift)
-        state = {name: one for tally in self._tallies for name, one in tally.of(cell).items()}
-        # The extreme that gets a gradient must be a valid cell, even in the dense kernel.
-        masks = not variant.dense or "place" in state
-        if not masks or (valid := is_valid(variant, value, data.rules)) is None:
-            return state
-        return {
-            name: where(valid, state[name], empty)
-            for name, empty in empty_state(self._tallies).items()
-        }
+        return state_of(variant, data, self._tallies, cell)

@@ -7,19 +7,21 @@ from typing import Any
 import numpy as np
 
 from xpool_kernels.dtypes import FLOAT64, Array
-from xpool_kernels.numba_engine.cells import frozen, new_input
+from xpool_kernels.numba_engine.byte_histograms import plan_columns, slide_columns
+from xpool_kernels.numba_engine.cells import new_input
 from xpool_kernels.numba_engine.each_tap import plan_taps, reduce_footprints
 from xpool_kernels.numba_engine.histograms import plan_histogram, slide_histogram
-from xpool_kernels.numba_engine.ranks import plan_ranks, rank_windows
+from xpool_kernels.numba_engine.ranks import plan_ranks, rank_small_windows, rank_windows
 from xpool_kernels.numba_engine.results import reduce_windows
 from xpool_kernels.numba_engine.shares import plan_shares, share_out
-from xpool_kernels.numba_engine.simd.compiler import compiled, numbers_in
+from xpool_kernels.numba_engine.simd.arguments import Fixed
+from xpool_kernels.numba_engine.simd.compiler import run_kernel
 from xpool_kernels.numba_engine.variants import Variant, choose
 from xpool_kernels.numba_engine.windows import plan_windows
 from xpool_kernels.numba_engine.winners import plan_winners, send_to_winners
 from xpool_kernels.reductions import PERCENTILE, REDUCTIONS, Reduction
 from xpool_kernels.slab import Slab
-from xpool_kernels.sorting import suits_histogram
+from xpool_kernels.sorting import suits_byte_histograms, suits_histogram
 from xpool_kernels.stopping import current_stop
 
 
@@ -48,11 +50,18 @@ def forward(reduction: Reduction, slab: Slab, out: Array) -> bool:
 
 
 def _rank(reduction: Reduction, slab: Slab, out: Array) -> None:
+    variant, missing = choose(reduction, slab, out, backward=False), slab.rules.missing(out.dtype)
+    if variant.direct:
+        _run(rank_small_windows, variant, slab, 0, plan_taps(variant, slab), missing, out)
+        return
     # The percent is an argument, so that one kernel serves them all.
     shared = REDUCTIONS["median"] if reduction.statistic == PERCENTILE else reduction
-    variant = choose(shared, slab, out, backward=False)
-    arguments = float(reduction.percent), slab.rules.missing(out.dtype), out
-    if slab.footprint is None and suits_histogram(shared, slab.x.dtype, slab.rows, slab.columns):
+    variant = replace(variant, reduction=shared)
+    arguments = float(reduction.percent), missing, out
+    windows = shared, slab.x.dtype, slab.rows, slab.columns
+    if slab.footprint is None and suits_byte_histograms(*windows):
+        _run(slide_columns, variant, slab, 0, plan_columns(variant, slab), *arguments)
+    elif slab.footprint is None and suits_histogram(*windows):
         _run(slide_histogram, variant, slab, 0, plan_histogram(variant, slab), *arguments)
     else:
         _run(rank_windows, variant, slab, 0, plan_ranks(variant, slab), *arguments)
@@ -63,7 +72,7 @@ def backward(reduction: Reduction, slab: Slab, grad: Array, out: Array) -> bool:
         to_winners = reduction.statistic.gradient == "winner"
         plan = (plan_winners if to_winners else plan_shares)(variant, slab)
         emit = send_to_winners if to_winners else share_out
-        return _run(emit, variant, slab, first, plan, frozen(grad[first:]), out[first:])
+        return _run(emit, variant, slab, first, plan, grad[first:], out[first:])
 
     variant = choose(reduction, slab, out, backward=True)
     done = run(variant, 0) if variant.dense else 0
@@ -76,11 +85,12 @@ def _run(
     emit: Callable[..., None], variant: Variant, slab: Slab, first: int, plan: Any, *arguments: Any
 ) -> int:
     """Runs the planes from ``first`` on. Returns the first one whose result is in doubt."""
-    data = new_input(slab, first)
-    fixed = (
-        numbers_in((data._replace(planes=None, rules=None), plan)) if variant.fixes_shape else None
-    )
+    data: Any = new_input(slab, first)
     sure = np.array([data.planes])
-    compiled(emit, variant, fixed)(data, plan, *arguments, sure)
+    if variant.fixes_shape:
+        # As NumPy's numbers, these two stay arguments.
+        rules = data.rules._replace(min_count=np.int64(data.rules.min_count))
+        data, plan = Fixed(data._replace(planes=sure[0], rules=rules)), Fixed(plan)
+    run_kernel(emit, variant, data, plan, *arguments, sure)
     current_stop().check()
     return first + int(sure[0])

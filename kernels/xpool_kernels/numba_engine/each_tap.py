@@ -25,7 +25,6 @@ class TapsPlan(NamedTuple):
     cells: CellsPlan
     scratch: Scratch
     row_taps: Any
-    row_dilation: Any
     pitch: Any
     """Each row tap has a padded line of its own, this far from the one before."""
     stride: Any
@@ -52,7 +51,6 @@ def plan_taps(variant: Variant, slab: Slab) -> TapsPlan:
         cells=cells,
         scratch=new_scratch(space.length * rows.window, variant.tallies),
         row_taps=rows.window,
-        row_dilation=rows.dilation,
         pitch=space.length,
         stride=geometry.stride,
         count=len(places),
@@ -77,7 +75,7 @@ class TapReader:
             for row in loop(plan.grid.rows):
                 self._data.leave_if_stopped()
                 for tap in loop(plan.row_taps):
-                    position = row * plan.grid.row_stride + tap * plan.row_dilation
+                    position = row * plan.grid.row_stride + tap * plan.grid.row_dilation
                     found, read = cells.rows_by_index(position, 1, 1)
                     for strip in cells.strips():
                         state = lines.fold((), found, partial(read, strip))

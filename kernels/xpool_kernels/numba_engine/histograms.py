@@ -1,5 +1,6 @@
 """The kernel of percentiles of narrow integers: a histogram slides along each row of windows."""
 
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -110,6 +111,30 @@ class _Histogram:
         return found.astype(FLOAT64)
 
 
+def write_percentile(
+    variant: Variant,
+    data: Input,
+    grid: Grid,
+    count: Value,
+    at: Callable[[Value], Value],
+    percent: Value,
+    missing: Value,
+    plane: Pointer,
+    row: Value,
+    column: Value,
+) -> None:
+    """For one window with so many valid cells. ``at`` gives the value of a rank."""
+    present, rules = (grid.widths[column] * grid.heights[row]).astype(INT64), data.rules
+    result = Variable(missing)
+    with when(count >= maximum(where(rules.skipna, 0, present), rules.min_count)):
+        low, high, part = ranks_around(count, percent, INT64)
+        value = Variable(at(low))
+        with when(high != low):
+            value.set(between(value.get(), at(high), part))
+        result.set(as_result(variant, value.get(), missing))
+    plane[row * grid.columns + column] = result.get()
+
+
 def slide_histogram(
     variant: Variant,
     data: Input,
@@ -119,20 +144,16 @@ def slide_histogram(
     out: Pointer,
     sure: Pointer,
 ) -> None:
-    grid, rules, histogram = plan.grid, data.rules, _Histogram(variant, data, plan)
+    grid, histogram = plan.grid, _Histogram(variant, data, plan)
     for plane in loop(data.planes):
         for row in loop(grid.rows):
-            line = out + (plane * grid.rows + row) * grid.columns
             histogram.start_row(plane, row)
             histogram.add(0, plan.overlap, 1)
             for column in loop(grid.columns):
                 data.leave_if_stopped()
                 histogram.add(column * plan.stride + plan.overlap, plan.stride, 1)
-                present = (grid.widths[column] * grid.heights[row]).astype(INT64)
-                line[column], count = missing, histogram.count.get()
-                with when(count >= maximum(where(rules.skipna, 0, present), rules.min_count)):
-                    low, high, part = ranks_around(count, percent, INT64)
-                    value = between(histogram.at(low), histogram.at(high), part)
-                    line[column] = as_result(variant, value, missing)
+                cells = histogram.count.get(), histogram.at
+                place = out + plane * grid.rows * grid.columns, row, column
+                write_percentile(variant, data, grid, *cells, percent, missing, *place)
                 histogram.add(column * plan.stride, plan.stride, -1)
             histogram.add(grid.columns * plan.stride, plan.overlap, -1)

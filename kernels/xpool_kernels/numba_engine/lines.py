@@ -1,7 +1,6 @@
 """Lines of states in scratch memory, and the loop that merges them."""
 
 from collections.abc import Callable, Sequence
-from functools import reduce
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,7 +9,7 @@ from xpool_kernels.allocation import LANES, aligned_empty
 from xpool_kernels.numba_engine.simd.control import Variable, loop
 from xpool_kernels.numba_engine.simd.memory import Pointer, Strip
 from xpool_kernels.numba_engine.simd.values import Value, constant, minimum
-from xpool_kernels.numba_engine.tallies import State, Tally, empty_state
+from xpool_kernels.numba_engine.tallies import State, Tally, empty_state, merged
 
 # In a long merge, taps are gathered in groups, and groups in groups, to keep rounding errors small.
 _GROUP = 128
@@ -96,8 +95,8 @@ class Lines:
     def _fold(
         self, start: Sequence[State], first: Any, stop: Any, step: int, read: Callable[[Any], State]
     ) -> State:
-        empty: State = {name: constant(value).vector() for name, value in self.empty.items()}
-        held = {name: Variable(value) for name, value in reduce(self.merge, start, empty).items()}
+        begun = merged(self.tallies, start)
+        held = {name: Variable(value.vector(LANES)) for name, value in begun.items()}
 
         def current() -> State:
             return {name: variable.get() for name, variable in held.items()}

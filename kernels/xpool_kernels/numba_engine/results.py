@@ -4,14 +4,14 @@ from typing import Any
 
 import numpy as np
 
+from xpool_kernels.allocation import AHEAD
+from xpool_kernels.dtypes import is_integer, limits
 from xpool_kernels.numba_engine.cells import Input
 from xpool_kernels.numba_engine.simd.control import leave, loop, when
 from xpool_kernels.numba_engine.simd.memory import Pointer
 from xpool_kernels.numba_engine.simd.values import Value, minimum, where
 from xpool_kernels.numba_engine.variants import Variant
 from xpool_kernels.numba_engine.windows import Window, WindowMerger, WindowsPlan
-
-_WRITE_AHEAD = 1024
 
 
 def reduce_windows(
@@ -33,7 +33,7 @@ def write_strip(
     variant: Variant, window: Window, missing: Value, line: Pointer, sure: Pointer, plane: Value
 ) -> None:
     """``sure[0]`` falls to the first plane whose result another kernel must work out again."""
-    _write(variant, window, missing, line)
+    write_values(variant, window, finished(variant, window), missing, line)
     if (doubt := _doubt(variant, window)) is not None:
         with when(window.strip.any(doubt)):
             sure[0] = minimum(sure[0], plane)
@@ -41,20 +41,22 @@ def write_strip(
                 leave()
 
 
-def _write(variant: Variant, window: Window, missing: Value, line: Pointer) -> None:
-    result, strip = as_result(variant, finished(variant, window), missing), window.strip
+def write_values(
+    variant: Variant, window: Window, values: Value, missing: Value, line: Pointer
+) -> None:
+    result, strip = as_result(variant, values, missing), window.strip
     if not variant.reduction.counts:
         result = window.or_else(result, missing)
     if variant.streams and strip.mask is None:
         (line + strip.start).stream(result)
     else:
-        strip.prefetch(line + _WRITE_AHEAD)
+        strip.prefetch(line + AHEAD)
         strip.store(line, result)
 
 
 def as_result(variant: Variant, value: Value, nodata: Value) -> Value:
     """A rounded average lies between valid cells, so it fits, and so do its neighbours."""
-    if variant.rounds:
+    if variant.rounds and not is_integer(value.dtype):
         rounded, marker = value.rint(), nodata.astype(value.dtype)
         beside = where(value < marker, marker - 1, marker + 1)
         value = where(rounded == marker, beside, rounded) if variant.masks_nodata else rounded
@@ -64,8 +66,20 @@ def as_result(variant: Variant, value: Value, nodata: Value) -> Value:
 def finished(variant: Variant, window: Window) -> Value:
     tallies = {**window.state, "weight": window.weight}
     tally = tallies[str(variant.reduction.statistic.tally)]
+    if is_integer(tally.dtype) and variant.reduction.statistic.averages:
+        if variant.rounds and isinstance(window.weight, int):
+            return _rounded_mean(tally, window.weight, int(limits(variant.cell)[0]))
+        tally = tally.astype(variant.work)
     result: Value = variant.reduction.finish(tally, window.weight)
     return result
+
+
+def _rounded_mean(total: Value, cells: int, lowest: int) -> Value:
+    """Halves go to the even side. ``lowest`` is even, and taken off since division has no sign."""
+    total -= cells * lowest
+    if cells % 2 == 0:
+        total += (total // cells) & 1
+    return (total + (cells - 1) // 2) // cells + lowest
 
 
 def overflowed(variant: Variant, window: Window) -> Value:

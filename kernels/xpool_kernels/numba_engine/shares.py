@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from xpool_kernels.allocation import AHEAD
 from xpool_kernels.dtypes import FLOAT64
 from xpool_kernels.numba_engine.cells import Input, is_valid, read_weights
 from xpool_kernels.numba_engine.down import DownPlan, RowMerger, plan_down
@@ -53,6 +54,18 @@ def share_out(
     lines = Lines(plan.scratch, _tallies(variant))
     spreader = Spreader(variant, plan.spread, lines)
     down = RowMerger(plan.down, variant.down, lines, spreader, long=False)
+
+    def put_shares(plane: Value, row: Value, slot: Value) -> None:
+        incoming = grad + (plane * grid.rows + row) * grid.columns
+        for one in windows.row(row):
+            one.strip.prefetch(incoming + grid.columns + AHEAD)
+            if variant.may_overflow_float64:
+                with when(one.strip.any(overflowed(variant, one))):
+                    sure[0] = minimum(sure[0], plane)
+                    if variant.dense:
+                        leave()
+            spreader.put(slot, one.strip, *_share(variant, one, one.strip.load(incoming)))
+
     for plane in windows.planes():
         down.restart()
         row = Variable(0)
@@ -61,17 +74,12 @@ def share_out(
         for position in loop(plan.positions):
             data.leave_if_stopped()
             with when((position == row.get() * grid.row_stride) & (row.get() < grid.rows)):
-                incoming = grad + (plane * grid.rows + row.get()) * grid.columns
-                for one in windows.row(row.get()):
-                    one.strip.prefetch(incoming + grid.columns)
-                    if variant.may_overflow_float64:
-                        with when(one.strip.any(overflowed(variant, one))):
-                            sure[0] = minimum(sure[0], plane)
-                            if variant.dense:
-                                leave()
-                    spreader.put(one.strip, *_share(variant, one, one.strip.load(incoming)))
-                spreader.spread(position)
-                row.set(row.get() + 1)
+                batch = minimum(plan.windows.batch, grid.rows - row.get())
+                for slot in loop(batch):
+                    put_shares(plane, row.get() + slot, slot)
+                for slot in loop(batch):
+                    spreader.spread(slot, position + slot * grid.row_stride)
+                row.set(row.get() + batch)
             down.advance(position)
             source = plan.windows.cells.row_cells[position]
             with when(source >= 0):
@@ -134,7 +142,7 @@ def _write_row(
         x = strip.load(data.x + offset)
         valid = is_valid(variant, x, data.rules)
         if valid is not None:
-            strip.prefetch(data.x + offset + data.width)
+            strip.prefetch(data.x + offset + data.width + AHEAD)
         if "total" in state:
             gradient = state["total"]
         else:

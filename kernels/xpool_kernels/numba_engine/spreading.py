@@ -9,13 +9,13 @@ from xpool_kernels.blocks import Taps
 from xpool_kernels.numba_engine.along import AlongPlan, LineWindows, along, plan_along
 from xpool_kernels.numba_engine.down import ReadRow
 from xpool_kernels.numba_engine.lines import Lines, Space
-from xpool_kernels.numba_engine.simd.control import Variable, either, loop, when
+from xpool_kernels.numba_engine.simd.control import Variable, loop, when
 from xpool_kernels.numba_engine.simd.memory import Strip, strips
 from xpool_kernels.numba_engine.simd.values import Value, where
 from xpool_kernels.numba_engine.tallies import State, scaled
 from xpool_kernels.numba_engine.trees import stages
 from xpool_kernels.numba_engine.variants import Variant
-from xpool_kernels.numba_engine.windows import line_windows
+from xpool_kernels.numba_engine.windows import batch_rows, line_windows
 
 
 class SpreadPlan(NamedTuple):
@@ -25,6 +25,8 @@ class SpreadPlan(NamedTuple):
     """The place of the first window's share."""
     stride: Any
     line: Any
+    pitch: Any
+    """Each row of windows in a batch has a line of shares, this far from the one before."""
     along: AlongPlan
     width: Any
     padded: Any
@@ -40,7 +42,9 @@ class SpreadPlan(NamedTuple):
     """The padded positions that copy a column, of which so many precede the interior."""
     row_extent: Any
     row_lines: Any
-    """For each position in a column of shares, the line of the row of windows there, or -1."""
+    """For each position in a column of shares, the line of the row of windows there."""
+    empty_line: Any
+    """Stands for those where none is."""
     selected: Any
 
 
@@ -52,18 +56,22 @@ def plan_spread(
     # Without copies, only the interior is needed, and it goes straight to its columns.
     wanted = range(positions) if copies.size else range(columns.start, columns.stop)
     every_position = LineWindows(len(wanted), windows.window, 1, windows.dilation)
-    line = space.take(max(windows.reach, wanted.start + every_position.reach))
+    batch = batch_rows(columns)
+    shares_pitch = Space.pitch(max(windows.reach, wanted.start + every_position.reach))
+    line = space.take(batch * shares_pitch)
 
     row_extent = (rows.window - 1) * rows.dilation
     looked_back = (stages(rows.window, rows.stride)[0].length - 1) * rows.dilation
-    capacity, pitch = min(looked_back // rows.stride + 1, len(rows.present)), Space.pitch(width)
-    row_lines = np.full(len(rows.cells) + row_extent, -1)
+    capacity, pitch = min(looked_back // rows.stride + batch, len(rows.present)), Space.pitch(width)
+    empty_line = space.take(width)
+    row_lines = np.full(len(rows.cells) + row_extent, empty_line)
     ring = space.take(capacity * pitch) + np.arange(len(rows.present)) % capacity * pitch
     row_lines[row_extent :: rows.stride][: len(ring)] = ring
     return SpreadPlan(
         shares=line + (windows.window - 1) * windows.dilation,
         stride=windows.stride,
         line=line + wanted.start,
+        pitch=shares_pitch,
         along=plan_along(every_position, variant.spread, space),
         width=width,
         padded=space.take(positions),
@@ -77,6 +85,7 @@ def plan_spread(
         copy_shares=None if columns.shares is None else columns.shares[copies],
         row_extent=row_extent,
         row_lines=row_lines,
+        empty_line=empty_line,
         selected=np.empty(rows.window, np.int64),
     )
 
@@ -87,44 +96,44 @@ class Spreader:
     def __init__(self, variant: Variant, plan: SpreadPlan, lines: Lines) -> None:
         self._variant, self._plan, self._lines = variant, plan, lines
 
-    def put(self, strip: Strip, shares: State, live: Value | None) -> None:
+    def put(self, slot: Value, strip: Strip, shares: State, live: Value | None) -> None:
         stride = self._variant.stride or self._plan.stride
+        first = self._plan.shares + slot * self._plan.pitch + strip.start * stride
         for name, field in self._lines.fields.items():
             share, empty = shares[name], self._lines.empty[name]
             for mask in (live, strip.mask):
                 share = share if mask is None else where(mask, share, empty)
-            (field + (self._plan.shares + strip.start * stride)).store_every(stride, share, empty)
+            (field + first).store_every(stride, share, empty)
 
-    def spread(self, position: Value) -> None:
+    def spread(self, slot: Value, position: Value) -> None:
         """Once all shares are put, for the row of windows that begins at this position."""
         plan, lines = self._plan, self._lines
         line = plan.row_lines[position + plan.row_extent]
         target = where(plan.copies > 0, plan.padded, line + plan.first)
         for strip, state in along(
-            plan.along, self._variant.spread, 1, lines, plan.line, long=False
+            plan.along, self._variant.spread, 1, lines, plan.line + slot * plan.pitch, long=False
         ):
             lines.store(target, strip, state)
         with when(plan.copies > 0):
             self._unpad(line)
 
     def rows(self, first: Value, count: Any, step: Value) -> Iterator[tuple[Any, ReadRow]]:
+        plan = self._plan
+        if isinstance(count, int) and self._variant.stride == 1:
+            # Few rows are absent, and merging an empty line is quicker than looking for them.
+            lines = [plan.row_lines[first + tap * step] for tap in range(count)]
+            yield count, lambda strip, tap: self._lines.load(lines[tap], strip)
+            return
         found = Variable(0)
         for tap in loop(count):
-            line = self._plan.row_lines[first + tap * step]
-            with when(line >= 0):
-                self._plan.selected[found.get()] = line
+            line = plan.row_lines[first + tap * step]
+            with when(line != plan.empty_line):
+                plan.selected[found.get()] = line
                 found.set(found.get() + 1)
-        if not isinstance(count, int) or self._variant.stride != 1:
-            yield found.get(), self._read
-            return
-        for all_there in either(found.get() == count):
-            yield count if all_there else found.get(), self._read
+        yield found.get(), lambda strip, index: self._lines.load(plan.selected[index], strip)
 
     def strips(self) -> Iterator[Strip]:
         return strips(self._plan.width)
-
-    def _read(self, strip: Strip, index: Any) -> State:
-        return self._lines.load(self._plan.selected[index], strip)
 
     def _unpad(self, line: Value) -> None:
         """From left to right, so that the order is the same whichever run is the interior."""

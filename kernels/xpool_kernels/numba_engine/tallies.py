@@ -4,7 +4,7 @@ Every statistic but percentiles and the mode is a few tallies and a last step. A
 the names of its tallies' fields to their values.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, NamedTuple, Protocol, TypeAlias
 
@@ -108,6 +108,27 @@ class Winner(Extreme):
         return {name: where(wins, second[name], first[name]) for name in self.empty}
 
 
+@dataclass(frozen=True)
+class PackedWinner(Winner):
+    """The same as one number, whose upper half ranks the cell. The least wins, in a single step."""
+
+    @property
+    def empty(self) -> dict[str, Any]:
+        return {"place": np.uint64(0xFFFFFFFF << 32 | int(infinities(self.place_type)[1]))}
+
+    def of(self, cell: Cell) -> State:
+        if self.dtype.kind == "f":
+            bits = (cell.value + 0).view(np.uint32)  # Adding 0 makes -0.0 equal to 0.0.
+            rank = where(cell.value < 0, ~bits, bits | 1 << 31)
+        else:
+            rank = cell.value.astype(np.uint32) ^ (1 << 31 if self.dtype.kind == "i" else 0)
+        rank = ~rank if self.largest else rank
+        return {"place": rank.astype(np.uint64) << 32 | cell.place.astype(np.uint64)}
+
+    def merge(self, first: State, second: State) -> State:
+        return {"place": minimum(first["place"], second["place"])}
+
+
 class Spread:
     """Total weight, mean and sum of squared deviations, merged as by Chan, Golub and LeVeque.
 
@@ -153,6 +174,14 @@ class Slopes:
         rests = [one["rest"] + one["slope"] * (pivot - one["pivot"]) for one in (first, second)]
         slope = first["slope"] + second["slope"]
         return {"slope": slope, "pivot": pivot, "rest": rests[0] + rests[1]}
+
+
+def merged(tallies: Sequence[Tally], states: Iterable[State]) -> State:
+    """In their order, starting from the empty state."""
+    held: State = {name: constant(value) for name, value in empty_state(tallies).items()}
+    for state in states:
+        held = {name: one for tally in tallies for name, one in tally.merge(held, state).items()}
+    return held
 
 
 def empty_state(tallies: Sequence[Tally]) -> dict[str, Any]:

@@ -1,14 +1,16 @@
 """What is compiled into a kernel, and how it is chosen."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
 from xpool_kernels.allocation import CACHE_LINE, LANES, LARGE_RESULT
 from xpool_kernels.blocks import Taps
 from xpool_kernels.dtypes import FLOAT32, FLOAT64, INT64, Array, DType, is_integer, limits
-from xpool_kernels.numba_engine.tallies import Extreme, Spread, Sum, Tally, Winner
+from xpool_kernels.numba_engine.tallies import Extreme, PackedWinner, Spread, Sum, Tally, Winner
 from xpool_kernels.numba_engine.trees import Tree, roundings, stages
+from xpool_kernels.padding import CONSTANT
 from xpool_kernels.reductions import COUNT, MAX, MEAN, MEAN_SQUARE, MIN, SUM, VARIANCE, Reduction
 from xpool_kernels.slab import Slab
 
@@ -25,6 +27,34 @@ _TALL = 16
 # A kernel for one shape of plane pays only for narrow planes, and for very many of them.
 _NARROW = 128
 _HUGE_BLOCK = 1 << 20
+# Beyond these, a window's rows or its sorted taps no longer fit the registers.
+_MOST_DIRECT_ROWS, _MOST_DIRECT_RANKS = 9, 27
+# Of bytes, in a direct kernel.
+_MOST_LANES = 32
+
+
+class DirectShape(NamedTuple):
+    """A strip of small windows."""
+
+    rows: int
+    new_rows: int
+    """Those that the row of windows above did not read."""
+    adjacent: int
+    """So many of the new ones follow each other in memory, and are prefetched as one run."""
+    columns: int
+    stride: int
+    lanes: int
+    span: int
+    """The columns under it."""
+
+    @property
+    def reach(self) -> int:
+        """The lanes that hold them. LLVM does badly with vectors of other sizes than 2**n."""
+        return 1 << (self.span - 1).bit_length()
+
+    @property
+    def taps(self) -> int:
+        return self.rows * self.columns
 
 
 @dataclass(frozen=True)
@@ -40,8 +70,6 @@ class Variant:
     weight: DType | None
     weighs_rows: bool
     has_shares: bool
-    has_footprint: bool
-    """No kernel reads it, but it changes the types in a plan, which a variant must settle."""
     result: DType
     work: DType
     """The float type of counts, and of sums that are not exact."""
@@ -62,15 +90,20 @@ class Variant:
     """So many taps are merged that they are grouped, to keep rounding errors small."""
     streams: bool
     """The result is written with stores that bypass the cache."""
+    direct: DirectShape | None
+    """The taps are read straight from the input, and not by way of a padded line."""
     fixes_shape: bool
     """The planes' sizes are compiled in: narrow planes spend more on indices than on cells."""
 
     @property
     def tallies(self) -> tuple[Tally, ...]:
         statistic = self.reduction.statistic
-        count = () if self.dense else (Sum("count", self.work),)
+        count = () if self.dense else (Sum("count", self.whole or self.work),)
         if statistic in (MAX, MIN) and self.backward:
-            return Winner(self.cell, statistic == MAX, self.place), *count
+            fits = max(self.cell.itemsize, self.place.itemsize) <= 4
+            return (PackedWinner if fits else Winner)(
+                self.cell, statistic == MAX, self.place
+            ), *count
         if statistic in (MAX, MIN) or not self.reduction.merges:
             return Extreme(self.cell, statistic == MAX), *count
         if statistic == VARIANCE:
@@ -84,7 +117,15 @@ class Variant:
         if statistic == COUNT or self.backward:
             return *weight, *count
         exact = statistic == SUM and is_integer(self.result)
-        return Sum("total", self.result if exact else self.work, not self.dense), *weight, *count
+        total = self.whole or (self.result if exact else self.work)
+        return Sum("total", total, not self.dense), *weight, *count
+
+    @property
+    def whole(self) -> DType | None:
+        """The type in which small windows of narrow integers are summed and counted."""
+        is_narrow = is_integer(self.cell) and self.cell.itemsize <= 2
+        is_plain = self.direct is not None and self.weight is None
+        return np.dtype(f"i{2 * self.cell.itemsize}") if is_narrow and is_plain else None
 
     @property
     def read_tallies(self) -> tuple[Tally, ...]:
@@ -135,6 +176,8 @@ def choose(reduction: Reduction, slab: Slab, out: Array, *, backward: bool) -> V
 
     reads = rows.window * columns.window if by_tap else max(tree[-1].reads for tree in trees)
     places = len(rows.cells) << place_shift(columns)
+    fixes_shape = x.shape[-1] <= _NARROW and x.size >= _HUGE_BLOCK
+    is_simple = large and (not reduction.merges or all(len(tree) == 1 for tree in trees))
     return Variant(
         reduction=reduction,
         backward=backward,
@@ -142,7 +185,6 @@ def choose(reduction: Reduction, slab: Slab, out: Array, *, backward: bool) -> V
         weight=None if weights is None else weights.dtype,
         weighs_rows=weights is not None and weights.shape[-1] == 1,
         has_shares=slab.has_shares,
-        has_footprint=slab.footprint is not None,
         result=out.dtype,
         work=_work_type(reduction, slab, out.dtype, backward),
         place=np.dtype("int32") if places < 2**31 - 1 else INT64,
@@ -155,7 +197,10 @@ def choose(reduction: Reduction, slab: Slab, out: Array, *, backward: bool) -> V
         spread=compiled_in(stages(columns.window, 1)) if backward else None,
         scans=scans,
         streams=not backward and _can_stream(out),
-        fixes_shape=x.shape[-1] <= _NARROW and x.size >= _HUGE_BLOCK,
+        direct=_direct(reduction, slab, stride, fixes_shape)
+        if is_simple and not backward
+        else None,
+        fixes_shape=fixes_shape,
         long=reads > _LONG and reduction.merges,
     )
 
@@ -165,6 +210,22 @@ def place_shift(columns: Taps) -> int:
     return len(columns.cells).bit_length()
 
 
+def _direct(reduction: Reduction, slab: Slab, stride: int, fixes_shape: bool) -> DirectShape | None:
+    rows, columns = slab.rows, slab.columns
+    most_taps = _MOST_DIRECT_ROWS * _MOST_COMPILED if reduction.merges else _MOST_DIRECT_RANKS
+    is_small = rows.window <= _MOST_DIRECT_ROWS and max(columns.window, stride) <= _MOST_COMPILED
+    is_plain = columns.dilation == 1 and slab.footprint is None and not slab.has_shares
+    is_plain = is_plain and not columns.border.size and CONSTANT not in rows.cells[rows.border]
+    if not (is_small and is_plain) or rows.window * columns.window > most_taps:
+        return None
+    lanes = LANES if slab.weights is not None else max(LANES, _MOST_LANES // slab.x.itemsize)
+    windows = min(lanes, len(columns.present)) if fixes_shape else lanes
+    new_rows, span = min(rows.stride, rows.window), (windows - 1) * stride + columns.window
+    adjacent = min(new_rows, 2) if new_rows % 2 == 0 and new_rows <= 4 else 1
+    shape = DirectShape(rows.window, new_rows, adjacent, columns.window, stride, lanes, span)
+    return shape._replace(lanes=min(lanes, shape.reach))
+
+
 def _scans(rows: Taps) -> bool:
     overlaps = len(stages(rows.window, rows.stride)) > 1
     is_tall = _TALL <= rows.window <= _LONG
@@ -172,7 +233,7 @@ def _scans(rows: Taps) -> bool:
 
 
 def _can_stream(out: Array) -> bool:
-    aligned = out.ctypes.data % CACHE_LINE == 0 and out.shape[-1] % LANES == 0
+    aligned = out.ctypes.data % CACHE_LINE == 0 and out.shape[-1] % _MOST_LANES == 0
     return aligned and out.nbytes >= LARGE_RESULT
 
 

@@ -7,14 +7,22 @@ from typing import Any, NamedTuple
 from xpool_kernels.allocation import LANES
 from xpool_kernels.blocks import Taps
 from xpool_kernels.numba_engine.along import AlongPlan, LineWindows, along, plan_along
-from xpool_kernels.numba_engine.cells import Cells, CellsPlan, Input, plan_cells
+from xpool_kernels.numba_engine.cells import Cells, CellsPlan, Input, plan_cells, state_of
+from xpool_kernels.numba_engine.direct import PatchReader
 from xpool_kernels.numba_engine.down import RowMerger, plan_down
 from xpool_kernels.numba_engine.lines import Lines, Scratch, Space, new_scratch
 from xpool_kernels.numba_engine.scan import RowScanner, plan_scan
 from xpool_kernels.numba_engine.simd.control import loop, when
 from xpool_kernels.numba_engine.simd.memory import Strip, strips
-from xpool_kernels.numba_engine.simd.values import Value, lane_numbers, maximum, minimum, where
-from xpool_kernels.numba_engine.tallies import State
+from xpool_kernels.numba_engine.simd.values import (
+    Value,
+    constant,
+    lane_numbers,
+    maximum,
+    minimum,
+    where,
+)
+from xpool_kernels.numba_engine.tallies import State, merged
 from xpool_kernels.numba_engine.variants import Variant, place_shift
 
 # A load that straddles two recent stores has to wait for them, so short lines are made in batches.
@@ -28,6 +36,7 @@ class Grid(NamedTuple):
     rows: Any
     columns: Any
     row_stride: Any
+    row_dilation: Any
     positions: Any
     """In a padded row."""
     heights: Any
@@ -55,7 +64,8 @@ class WindowsPlan(NamedTuple):
 
 def new_grid(variant: Variant, rows: Taps, columns: Taps) -> Grid:
     heights, widths = (taps.present.astype(variant.work) for taps in (rows, columns))
-    return Grid(len(heights), len(widths), rows.stride, len(columns.cells), heights, widths)
+    steps = rows.stride, rows.dilation
+    return Grid(len(heights), len(widths), *steps, len(columns.cells), heights, widths)
 
 
 def line_windows(columns: Taps) -> LineWindows:
@@ -64,10 +74,14 @@ def line_windows(columns: Taps) -> LineWindows:
     return LineWindows(count, columns.window, columns.stride if count > 1 else 1, columns.dilation)
 
 
+def batch_rows(columns: Taps) -> int:
+    return 1 << int(log2(max(_BATCH_CELLS / len(columns.cells), 1)))
+
+
 def plan_windows(variant: Variant, rows: Taps, columns: Taps) -> WindowsPlan:
     space, geometry = Space(), line_windows(columns)
     cells = plan_cells(rows, columns, geometry.reach, place_shift(columns), space)
-    pitch, batch = space.length, 2 ** int(log2(max(_BATCH_CELLS / len(columns.cells), 1)))
+    pitch, batch = space.length, batch_rows(columns)
     space.take((batch - 1) * pitch)
     width = cells.width + cells.has_constant
     down = (
@@ -88,8 +102,8 @@ class Window(NamedTuple):
 
     strip: Strip
     state: State
-    cells: Value
-    """How many valid ones each has."""
+    cells: Any
+    """How many valid ones each has: a `Value`, or a number that is known in advance."""
     has_result: Value | None
     """None if all have."""
 
@@ -104,16 +118,18 @@ class Window(NamedTuple):
 def window(
     variant: Variant, data: Input, grid: Grid, row: Value, strip: Strip, state: State
 ) -> Window:
-    if grid.present is None:
+    present: Any
+    if variant.direct and strip.mask is None:
+        present = variant.direct.taps
+    elif grid.present is None:
         present = strip.load(grid.widths, 1) * grid.heights[row]
     else:
         present = strip.load(grid.present + row * grid.columns, 1)
     if variant.dense:
         return Window(strip, state, present, None)
-    needed = maximum(
-        where(data.rules.skipna, 0, present), data.rules.min_count.astype(variant.work)
-    )
-    return Window(strip, state, state["count"], state["count"] >= needed)
+    least, count = (one.astype(variant.work) for one in (data.rules.min_count, state["count"]))
+    needed = maximum(where(data.rules.skipna, 0, constant(present, variant.work)), least)
+    return Window(strip, state, count, count >= needed)
 
 
 class WindowMerger:
@@ -144,6 +160,9 @@ class WindowMerger:
                 yield window(variant, self._data, plan.grid, row, strip, {})
             return
         self._data.leave_if_stopped()
+        if variant.direct:
+            yield from self._in_registers(row)
+            return
         slot = row & (plan.batch - 1)
         with when(slot == 0):
             for ahead in loop(minimum(plan.batch, plan.grid.rows - row)):
@@ -156,8 +175,21 @@ class WindowMerger:
             self._cells.fetch_last_row(last, strip)
             yield window(variant, self._data, plan.grid, row, strip, state)
 
+    def _in_registers(self, row: Value) -> Iterator[Window]:
+        """In the same order as by way of a line, and so with the same bits."""
+        variant, data, plan = self._variant, self._data, self._plan
+        reader = PatchReader(variant, data, plan.cells, plan.grid)
+        for patch in reader.row(self._cells.plane.get(), row):
+            rows = zip(patch.rows, patch.present, strict=True)
+            states = (state_of(variant, data, variant.tallies, *one) for one in rows)
+            line = merged(variant.tallies, states)
+            taps = zip(*map(reader.column_taps, line.values()), strict=True)
+            state = merged(variant.tallies, (dict(zip(line, one, strict=True)) for one in taps))
+            state = {name: one.vector(patch.strip.lanes) for name, one in state.items()}
+            yield window(variant, data, plan.grid, row, patch.strip, state)
+
     def _make_line(self, row: Value, shift: Value) -> None:
-        plan, lines, dtype = self._plan, self._lines, self._variant.place
+        plan, lines = self._plan, self._lines
         first = row * plan.grid.row_stride
         self._down.advance(first)
         for strip, state in self._down.window(first):
@@ -166,4 +198,4 @@ class WindowMerger:
         for start in loop(plan.grid.positions, step=LANES) if "place" in lines.fields else ():
             # Each place gets its column. The empty place has all bits set, and so stays empty.
             places = lines.fields["place"] + (plan.cells.line + shift + start)
-            places.store(places.load() | (lane_numbers(dtype) + start.astype(dtype)))
+            places.store(places.load() | (lane_numbers(places.dtype) + start.astype(places.dtype)))

@@ -1,38 +1,39 @@
-"""Numba's disk cache, made safe to lose: what cannot be read or written is compiled again."""
+"""Machine code on disk. It is safe to lose: what cannot be read or written is compiled again."""
 
-import pickle
+import os
 from contextlib import suppress
 from hashlib import sha256
-from typing import Any
+from pathlib import Path
+from uuid import uuid4
 
-from numba.core.caching import CompileResultCacheImpl, FunctionCache
-from numba.core.serialize import dumps
-
-
-class _Checksummed(CompileResultCacheImpl):  # type: ignore[misc]
-    """Cache entries with a checksum: damaged machine code would crash, or give wrong values."""
-
-    def reduce(self, result: Any) -> tuple[bytes, bytes]:
-        data = dumps(super().reduce(result))
-        return data, sha256(data).digest()
-
-    def rebuild(self, context: Any, stored: tuple[bytes, bytes]) -> Any:
-        data, digest = stored
-        is_whole = sha256(data).digest() == digest
-        return super().rebuild(context, pickle.loads(data)) if is_whole else None
+_DIGEST = sha256().digest_size
 
 
-class KernelCache(FunctionCache):  # type: ignore[misc]
-    _impl_class = _Checksummed
-
-    def load_overload(self, signature: Any, context: Any) -> Any:
-        with suppress(Exception):
-            return super().load_overload(signature, context)
-        # Saving reads the index too, so a damaged one has to go.
+def load(name: str) -> bytes | None:
+    for folder in _folders():
         with suppress(OSError):
-            self.flush()
-        return None
+            stored = (folder / name).read_bytes()
+            # Damaged code would crash, or give wrong values.
+            if sha256(stored[_DIGEST:]).digest() == stored[:_DIGEST]:
+                return stored[_DIGEST:]
+    return None
 
-    def save_overload(self, signature: Any, result: Any) -> None:
-        with suppress(Exception):
-            super().save_overload(signature, result)
+
+def save(name: str, code: bytes) -> None:
+    for folder in _folders():
+        partial = folder / uuid4().hex
+        with suppress(OSError):
+            folder.mkdir(parents=True, exist_ok=True)
+            try:
+                partial.write_bytes(sha256(code).digest() + code)
+                partial.replace(folder / name)
+            finally:
+                partial.unlink(missing_ok=True)
+            return
+
+
+def _folders() -> list[Path]:
+    if chosen := os.environ.get("NUMBA_CACHE_DIR"):
+        return [Path(chosen, "xpool")]
+    own = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")  # noqa: PTH111
+    return [Path(__file__).with_name("__pycache__"), Path(own, "xpool")]

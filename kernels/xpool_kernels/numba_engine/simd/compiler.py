@@ -1,98 +1,104 @@
-"""Compiling a kernel with Numba, and caching it on disk safely for several processes."""
+"""Compiling a kernel with Numba. A cached one is loaded without Numba, which is slow to import."""
 
-import hashlib
+import ctypes
+import os
+import threading
 from collections.abc import Callable, Hashable
-from contextlib import suppress
 from functools import cache
-from itertools import zip_longest
+from hashlib import sha256
+from itertools import count
 from pathlib import Path
 from typing import Any
 
+import llvmlite
 import llvmlite.binding as llvm
-import numba
-import numpy as np
-from numba.core import cgutils
-from numba.extending import intrinsic
+from llvmlite import ir
 
-from xpool_kernels.numba_engine.simd.cache import KernelCache
+from xpool_kernels.dtypes import INT64
+from xpool_kernels.numba_engine.simd import cache as disk
+from xpool_kernels.numba_engine.simd.arguments import pack, unpack
 from xpool_kernels.numba_engine.simd.control import EXIT
 from xpool_kernels.numba_engine.simd.memory import Pointer
-from xpool_kernels.numba_engine.simd.values import BUILDER, Value, constant
+from xpool_kernels.numba_engine.simd.values import BUILDER
 
-# No fastmath: it reorders sums, and then a result depends on where its block begins.
-_OPTIONS = {"nogil": True, "_nrt": False, "no_cfunc_wrapper": True}
-types: Any = numba.types
-_EMITTERS: dict[str, tuple[Callable[..., None], Hashable, Any]] = {}
+Emit = Callable[..., None]
+# ctypes releases the GIL for the call.
+_KERNEL = ctypes.CFUNCTYPE(None, ctypes.c_char_p)
+_LOCK = threading.Lock()
+_LOADED: dict[Hashable, Callable[[bytes], None]] = {}
+
+
+def run_kernel(emit: Emit, variant: Hashable, *arguments: Any) -> None:
+    """Runs the kernel that ``emit(variant, *arguments)`` writes.
+
+    The arguments are numbers, C-contiguous arrays and named tuples of those, which ``emit`` gets
+    as values and pointers. There is a kernel for each variant, and for each set of their types.
+    """
+    words: list[bytes] = []
+    key = emit, variant, pack(arguments, words)
+    if (kernel := _LOADED.get(key)) is None:
+        with _LOCK:
+            kernel = _LOADED[key] = _LOADED.get(key) or _load(*key)
+    kernel(b"".join(words))
+
+
+def _load(emit: Emit, variant: Hashable, kinds: Any) -> Callable[[bytes], None]:
+    digest = sha256(f"{emit.__module__} {variant!r} {kinds} {_environment()}".encode())
+    name = f"{emit.__name__}_{digest.hexdigest()[:24]}"
+    if (code := disk.load(name)) is None:
+        disk.save(name, code := _compile(name, emit, variant, kinds))
+    engine = _engine()
+    engine.add_object_file(llvm.ObjectFileRef.from_data(code))
+    engine.finalize_object()
+    return _KERNEL(engine.get_function_address(name))
+
+
+def _compile(name: str, emit: Emit, variant: Hashable, kinds: Any) -> bytes:
+    from numba.core.codegen import JITCPUCodegen
+    from numba.core.compiler_lock import global_compiler_lock
+
+    with global_compiler_lock:
+        library = JITCPUCodegen(name).create_library(name)
+        library.enable_object_caching()
+        module = library.create_ir_module(name)
+        signature = ir.FunctionType(ir.VoidType(), [ir.IntType(8).as_pointer()])
+        _write(ir.Function(module, signature, name), emit, variant, kinds)
+        library.add_ir_module(module)
+        _, _, (code, _) = library.serialize_using_object_code()
+    return bytes(code)
+
+
+def _write(function: Any, emit: Emit, variant: Hashable, kinds: Any) -> None:
+    builder, end = ir.IRBuilder(function.append_basic_block()), function.append_basic_block()
+    BUILDER.set(builder)
+    EXIT.set(end)
+    words = Pointer(function.args[0], INT64)
+    emit(variant, *unpack(kinds, (words + number for number in count())))
+    builder.branch(end)
+    builder.position_at_end(end)
+    builder.fence("seq_cst")  # Streamed stores are not otherwise ordered.
+    builder.ret_void()
 
 
 @cache
-def compiled(
-    emit: Callable[..., None], variant: Hashable, fixed: Any = None
-) -> Callable[..., None]:
-    """The kernel that ``emit(variant, *arguments)`` writes, as a function of the arguments.
-
-    They are numbers, C-contiguous arrays and named tuples of those, which ``emit`` gets as
-    values and pointers. The variant's ``repr`` must settle all their types. ``fixed`` is
-    ``numbers_in`` the first arguments, if those numbers are to be compiled in.
-    """
-    # Numba numbers the entries in one function's cache, and two processes that add different
-    # entries at once can each load the other's code. So each kernel gets a name of its own.
-    digest = hashlib.sha256(f"{emit.__name__} {variant!r} {fixed} {_environment()}".encode())
-    name = f"{emit.__name__}_{digest.hexdigest()[:20]}"
-    _EMITTERS[name] = emit, variant, fixed
-
-    def kernel(arguments: tuple[Any, ...]) -> None:
-        _emit(name, arguments)
-
-    kernel.__qualname__ = name
-    dispatcher = numba.njit(kernel, **_OPTIONS)
-    with suppress(RuntimeError, OSError):  # No folder can hold a cache.
-        dispatcher._cache = KernelCache(kernel)
-    return lambda *arguments: dispatcher(arguments)
-
-
-def numbers_in(argument: Any) -> Any:
-    """The whole numbers in nested tuples, with None for all else."""
-    if isinstance(argument, tuple):
-        return tuple(map(numbers_in, argument))
-    return argument if type(argument) is int else None
-
-
-@intrinsic(prefer_literal=True)  # type: ignore[untyped-decorator]
-def _emit(typing_context: Any, name: Any, arguments: Any) -> Any:
-    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        emit, variant, fixed = _EMITTERS[name.literal_value]
-        end = builder.append_basic_block()
-        BUILDER.set(builder)
-        EXIT.set(end)
-        emit(variant, *_wrap(context, builder, arguments, values[1], fixed))
-        builder.branch(end)
-        builder.position_at_end(end)
-        builder.fence("seq_cst")  # Streamed stores are not otherwise ordered.
-        return context.get_dummy_value()
-
-    return types.none(name, arguments), generate
-
-
-def _wrap(context: Any, builder: Any, kind: Any, code: Any, fixed: Any) -> Any:
-    if isinstance(kind, types.Array):
-        return Pointer(
-            context.make_array(kind)(context, builder, code).data, np.dtype(kind.dtype.name)
-        )
-    if isinstance(kind, types.BaseTuple):
-        parts = zip_longest(kind, cgutils.unpack_tuple(builder, code), fixed or ())
-        wrapped = [_wrap(context, builder, *part) for part in parts]
-        return kind.instance_class(*wrapped) if isinstance(kind, types.BaseNamedTuple) else wrapped
-    if fixed is not None:
-        return constant(fixed)
-    return None if kind == types.none else Value(code, np.dtype(kind.name))
+def _engine() -> Any:
+    llvm.initialize_native_target()
+    llvm.initialize_native_asmprinter()
+    machine = llvm.Target.from_triple(llvm.get_process_triple()).create_target_machine(jit=True)
+    return llvm.create_mcjit_compiler(llvm.parse_assembly(""), machine)
 
 
 @cache
 def _environment() -> str:
-    """All else that machine code depends on. Numba itself would notice changes only here."""
+    """All else that machine code depends on."""
     sources = sorted(Path(__file__).parents[2].rglob("*.py"))
-    digest = hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()
-    cpu = numba.config.CPU_NAME or llvm.get_host_cpu_name()
-    features = numba.config.CPU_FEATURES or llvm.get_host_cpu_features().flatten()
-    return f"{digest} {numba.__version__} {cpu} {features}"
+    digest = sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()
+    chosen = [
+        os.environ.get(f"NUMBA_{name}") for name in ("CPU_NAME", "CPU_FEATURES", "ENABLE_AVX")
+    ]
+    cpu = (
+        llvm.get_process_triple(),
+        llvm.get_host_cpu_name(),
+        llvm.get_host_cpu_features().flatten(),
+    )
+    return f"{digest} {llvmlite.__version__} {cpu} {chosen}"

@@ -6,7 +6,6 @@ from contextvars import ContextVar
 from typing import Any
 
 from llvmlite import ir
-from numba.core import cgutils
 
 from xpool_kernels.numba_engine.simd.values import BUILDER, Value, constant
 
@@ -18,8 +17,9 @@ class Variable:
 
     def __init__(self, initial: Any) -> None:
         initial = constant(initial)
-        self._dtype, self._is_vector = initial.dtype, initial.is_vector
-        self._slot = cgutils.alloca_once(BUILDER.get(), initial.code.type)
+        self._dtype, self._lanes = initial.dtype, initial.lanes
+        with BUILDER.get().goto_entry_block():
+            self._slot = BUILDER.get().alloca(initial.code.type)
         self.set(initial)
 
     def get(self) -> Value:
@@ -27,7 +27,7 @@ class Variable:
 
     def set(self, value: Any) -> None:
         value = constant(value, self._dtype)
-        BUILDER.get().store((value.vector() if self._is_vector else value).code, self._slot)
+        BUILDER.get().store(value.vector(self._lanes).code, self._slot)
 
 
 def loop(stop: Any, start: Any = 0, step: Any = 1) -> Iterator[Any]:

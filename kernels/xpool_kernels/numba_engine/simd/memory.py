@@ -54,37 +54,37 @@ class Pointer:
         code = BUILDER.get().load_atomic(self._code, "monotonic", self.dtype.itemsize)
         return Value(code, self.dtype)
 
-    def load(self, mask: Value | None = None, other: Any = 0) -> Value:
+    def load(self, mask: Value | None = None, other: Any = 0, lanes: int = LANES) -> Value:
         """Lanes outside the mask are not read, and get ``other``."""
         if mask is None:
-            return Value(self._load(LANES), self.dtype)
-        rest = constant(other, self.dtype).vector().code
-        name = f"llvm.masked.load.{type_name(self.dtype)}.p0"
+            return Value(BUILDER.get().load(self._wide(lanes), align=1), self.dtype)
+        rest = constant(other, self.dtype).vector(lanes).code
+        name = f"llvm.masked.load.{type_name(self.dtype, lanes)}.p0"
         return Value(
-            call(name, rest.type, self._wide(LANES), _INT32(1), mask.code, rest), self.dtype
+            call(name, rest.type, self._wide(lanes), _INT32(1), mask.code, rest), self.dtype
         )
 
-    def store(self, value: Any, mask: Value | None = None) -> None:
-        vector = constant(value, self.dtype).vector().code
+    def store(self, value: Any, mask: Value | None = None, lanes: int = LANES) -> None:
+        """A scalar fills so many lanes."""
+        vector = constant(value, self.dtype).vector(lanes).code
+        target = self._wide(vector.type.count)
         if mask is None:
-            BUILDER.get().store(vector, self._wide(LANES), align=1)
+            BUILDER.get().store(vector, target, align=1)
         else:
-            name = f"llvm.masked.store.{type_name(self.dtype)}.p0"
-            call(name, ir.VoidType(), vector, self._wide(LANES), _INT32(1), mask.code)
+            name = f"llvm.masked.store.{type_name(self.dtype, vector.type.count)}.p0"
+            call(name, ir.VoidType(), vector, target, _INT32(1), mask.code)
 
     def stream(self, value: Value) -> None:
         """Store an aligned vector past the cache, which saves reading what it overwrites."""
-        builder = BUILDER.get()
-        store = builder.store(
-            value.code, self._wide(LANES), align=min(LANES * self.dtype.itemsize, CACHE_LINE)
-        )
+        builder, lanes = BUILDER.get(), value.code.type.count
+        align = min(lanes * self.dtype.itemsize, CACHE_LINE)
+        store = builder.store(value.code, self._wide(lanes), align=align)
         store.set_metadata("nontemporal", builder.module.add_metadata([_INT32(1)]))
 
     def load_every(self, step: int | Value) -> Value:
         """Every so many cells. A step known at compile time reads the cells between, too."""
         if isinstance(step, int):
-            wide = self._load(LANES * step)
-            return Value(shuffle(wide, wide, range(0, LANES * step, step)), self.dtype)
+            return self.load(lanes=LANES * step).take(range(0, LANES * step, step))
         vector = ir.Constant(llvm_type(self.dtype, LANES), ir.Undefined)
         for lane in range(LANES):
             vector = BUILDER.get().insert_element(vector, self[step * lane].code, _INT32(lane))
@@ -92,13 +92,14 @@ class Pointer:
 
     def store_every(self, step: int | Value, value: Value, between: Any) -> None:
         """The cells in between must hold ``between`` already, and may be written again."""
-        builder, vector = BUILDER.get(), value.vector().code
+        builder, vector = BUILDER.get(), value.vector(LANES).code
+        lanes = vector.type.count
         if isinstance(step, int):
-            order = [LANES if cell % step else cell // step for cell in range(LANES * step)]
-            wide = shuffle(vector, constant(between, self.dtype).vector().code, order)
-            builder.store(wide, self._wide(LANES * step), align=1)
+            order = [lanes if cell % step else cell // step for cell in range(lanes * step)]
+            wide = shuffle(vector, constant(between, self.dtype).vector(lanes).code, order)
+            builder.store(wide, self._wide(lanes * step), align=1)
             return
-        for lane in range(LANES):
+        for lane in range(lanes):
             self[step * lane] = Value(builder.extract_element(vector, _INT32(lane)), self.dtype)
 
     def prefetch(self) -> None:
@@ -109,9 +110,6 @@ class Pointer:
     def _wide(self, lanes: int) -> Any:
         return BUILDER.get().bitcast(self._code, llvm_type(self.dtype, lanes).as_pointer())
 
-    def _load(self, lanes: int) -> Any:
-        return BUILDER.get().load(self._wide(lanes), align=1)
-
 
 class Strip(NamedTuple):
     """One vector's worth of a line."""
@@ -121,15 +119,16 @@ class Strip(NamedTuple):
     """The lanes that lie within the line; None if all do."""
     kept: Value | None
     """Those and the extra ones."""
+    lanes: int = LANES
 
     def load(self, line: Pointer, other: Any = 0) -> Value:
-        return (line + self.start).load(self.mask, other)
+        return (line + self.start).load(self.mask, other, self.lanes)
 
     def store(self, line: Pointer, value: Any) -> None:
-        (line + self.start).store(value, self.kept)
+        (line + self.start).store(value, self.kept, self.lanes)
 
     def prefetch(self, line: Pointer) -> None:
-        for cell in range(0, LANES, CACHE_LINE // line.dtype.itemsize):
+        for cell in range(0, self.lanes, CACHE_LINE // line.dtype.itemsize):
             (line + self.start + cell).prefetch()
 
     def any(self, condition: Value) -> Value:
@@ -146,4 +145,5 @@ def strips(length: Value, extra: Any = 0) -> Iterator[Strip]:
         yield Strip(start, None, None)
     with when(rest + extra > 0):
         lanes = lane_numbers("int32")
-        yield Strip(length - rest, *(lanes < n.astype("int32") for n in (rest, rest + extra)))
+        mask, kept = (lanes < n.astype("int32") for n in (rest, rest + extra))
+        yield Strip(length - rest, mask, kept)

@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 from llvmlite import ir
-from numba.core import cgutils
 
 from xpool_kernels.allocation import LANES
 from xpool_kernels.dtypes import INT64, DType
@@ -51,6 +50,7 @@ class Value:
     __rshift__ = _arithmetic("", "lshr")
     __and__ = __rand__ = _arithmetic("", "and_")
     __or__ = __ror__ = _arithmetic("", "or_")
+    __xor__ = _arithmetic("", "xor")
     __lt__, __le__ = _comparison("<"), _comparison("<=")
     __gt__, __ge__ = _comparison(">"), _comparison(">=")
     __eq__: Callable[..., "Value"] = _comparison("==")  # type: ignore[assignment]
@@ -63,15 +63,21 @@ class Value:
         raise TypeError("A kernel's values are not known at compile time. Use when() or where().")
 
     @property
-    def is_vector(self) -> bool:
-        return isinstance(self.code.type, ir.VectorType)
+    def lanes(self) -> int | None:
+        """None for a scalar."""
+        return self.code.type.count if isinstance(self.code.type, ir.VectorType) else None
 
-    def vector(self) -> "Value":
-        if self.is_vector:
+    def vector(self, lanes: int | None) -> "Value":
+        """A scalar, repeated. A vector stays as it is."""
+        if self.lanes or not lanes:
             return self
-        blank = ir.Constant(llvm_type(self.dtype, LANES), ir.Undefined)
+        blank = ir.Constant(llvm_type(self.dtype, lanes), ir.Undefined)
         first = BUILDER.get().insert_element(blank, self.code, ir.IntType(32)(0))
-        return Value(shuffle(first, blank, [0] * LANES), self.dtype)
+        return Value(shuffle(first, blank, [0] * lanes), self.dtype)
+
+    def take(self, lanes: Sequence[int]) -> "Value":
+        """A vector of these lanes. A scalar stays as it is."""
+        return Value(shuffle(self.code, self.code, lanes), self.dtype) if self.lanes else self
 
     def astype(self, dtype: Any) -> "Value":
         source, target = self.dtype, np.dtype(dtype)
@@ -85,12 +91,24 @@ class Value:
             name = "sitofp" if source.kind == "i" else "uitofp"
         else:
             name = "trunc" if not wider else "sext" if source.kind == "i" else "zext"
-        result = llvm_type(target, LANES if self.is_vector else None)
+        result = llvm_type(target, self.lanes)
         return Value(getattr(BUILDER.get(), name)(self.code, result), target)
 
+    def view(self, dtype: Any) -> "Value":
+        """The same bits, as a type of the same size."""
+        dtype = np.dtype(dtype)
+        return Value(BUILDER.get().bitcast(self.code, llvm_type(dtype, self.lanes)), dtype)
+
     def any(self) -> "Value":
-        bits = BUILDER.get().bitcast(self.vector().code, ir.IntType(LANES))
+        bits = self._bits()
         return Value(BUILDER.get().icmp_unsigned("!=", bits, bits.type(0)), BOOL)
+
+    def count(self) -> "Value":
+        """Of the lanes that are true."""
+        builder, bits = BUILDER.get(), self._bits()
+        ones = call(f"llvm.ctpop.{bits.type}", bits.type, bits)
+        resize = builder.trunc if bits.type.width > 64 else builder.zext
+        return Value(resize(ones, llvm_type(INT64)), INT64)
 
     def sqrt(self) -> "Value":
         return self._function("sqrt")
@@ -109,8 +127,11 @@ class Value:
     def __abs__(self) -> "Value":
         return self._function("fabs")
 
+    def _bits(self) -> Any:
+        return BUILDER.get().bitcast(self.code, ir.IntType(self.lanes or 1))
+
     def _function(self, name: str) -> "Value":
-        suffix = type_name(self.dtype, LANES if self.is_vector else None)
+        suffix = type_name(self.dtype, self.lanes)
         return Value(call(f"llvm.{name}.{suffix}", self.code.type, self.code), self.dtype)
 
 
@@ -122,10 +143,9 @@ def constant(number: Any, dtype: Any = INT64) -> Value:
     return Value(llvm_type(scalar.dtype)(scalar.item()), scalar.dtype)
 
 
-def lane_numbers(dtype: Any) -> Value:
-    return Value(
-        ir.Constant(llvm_type(np.dtype(dtype), LANES), list(range(LANES))), np.dtype(dtype)
-    )
+def lane_numbers(dtype: Any, lanes: int = LANES) -> Value:
+    dtype = np.dtype(dtype)
+    return Value(ir.Constant(llvm_type(dtype, lanes), list(range(lanes))), dtype)
 
 
 def where(condition: Value, chosen: Any, otherwise: Any) -> Value:
@@ -133,8 +153,7 @@ def where(condition: Value, chosen: Any, otherwise: Any) -> Value:
         first, second = _alike(constant(chosen), otherwise)
     else:
         second, first = _alike(constant(otherwise), chosen)
-    if condition.is_vector:
-        first, second = first.vector(), second.vector()
+    first, second = first.vector(condition.lanes), second.vector(condition.lanes)
     return Value(BUILDER.get().select(condition.code, first.code, second.code), first.dtype)
 
 
@@ -153,7 +172,7 @@ def llvm_type(dtype: DType, lanes: int | None = None) -> Any:
     return element if lanes is None else ir.VectorType(element, lanes)
 
 
-def type_name(dtype: DType, lanes: int | None = LANES) -> str:
+def type_name(dtype: DType, lanes: int | None) -> str:
     """A type, as the names of LLVM's functions spell it."""
     element = f"{'f' if dtype.kind == 'f' else 'i'}{8 * dtype.itemsize}"
     return element if lanes is None else f"v{lanes}{element}"
@@ -166,7 +185,8 @@ def shuffle(first: Any, second: Any, order: Sequence[int]) -> Any:
 
 def call(name: str, result: Any, *arguments: Any) -> Any:
     signature = ir.FunctionType(result, [one.type for one in arguments])
-    function = cgutils.get_or_insert_function(BUILDER.get().module, signature, name)
+    module = BUILDER.get().module
+    function = module.globals.get(name) or ir.Function(module, signature, name)
     return BUILDER.get().call(function, arguments)
 
 
@@ -174,4 +194,4 @@ def _alike(left: Value, other: Any) -> tuple[Value, Value]:
     right = constant(other, left.dtype)
     if left.dtype != right.dtype:
         raise TypeError(f"{left.dtype} meets {right.dtype}. Convert one with astype().")
-    return (left.vector(), right.vector()) if left.is_vector or right.is_vector else (left, right)
+    return left.vector(right.lanes), right.vector(left.lanes)
