@@ -21,11 +21,9 @@ PLANES = (1, 4, 1024, 1024)
 START = """
 import time, numpy, xpool_kernels
 x = numpy.ones((4, 256, 256), "float32")
-times = [time.perf_counter()]
-import numba
-times.append(time.perf_counter())
+start = time.perf_counter()
 xpool_kernels.{call}
-print(times[1] - times[0], time.perf_counter() - times[1])
+print(time.perf_counter() - start)
 """
 
 
@@ -124,12 +122,7 @@ def _run_all(mapper: Callable[..., Any], jobs: list[Callable[[], Any]]) -> list[
 
 
 def start() -> None:
-    table(
-        "In a new process, seconds",
-        "Importing Numba",
-        "First call, compiling",
-        "First call, cached",
-    )
+    table("First call in a new process, seconds", "Compiling", "Cached")
     for call in (
         "pool(x, window=2)",
         "pool(x, 'max', window=31, stride=1)",
@@ -142,11 +135,9 @@ def start() -> None:
                 os.environ | {"NUMBA_CACHE_DIR": cache},
             )
             cold, *warm = (
-                np.array(subprocess.check_output(command, env=environment).split(), float)
-                for _ in range(4)
+                float(subprocess.check_output(command, env=environment)) for _ in range(4)
             )
-        loading, cached = np.min(warm, axis=0)
-        row(f"`{call}`", f"{loading:.2f}", f"{cold[1]:.2f}", f"{cached:.2f}")
+        row(f"`{call}`", f"{cold:.2f}", f"{min(warm):.2f}")
 
 
 def _scratch(run: Callable[[], np.ndarray]) -> int:

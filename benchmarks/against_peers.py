@@ -1,15 +1,9 @@
 """xpool beside other libraries. Every peer's result is checked against xpool's."""
 
-from collections.abc import Callable
 from functools import partial
-from typing import Any
 
 import numpy as np
-import scipy.ndimage
-import scipy.stats
-import tinybrain
 import xarray as xr
-from numpy.lib.stride_tricks import sliding_window_view
 from peers import LAYOUTS, forward_peers, torch_gradient
 from timing import Case, best_times, geometric_mean, random, row, table, times
 
@@ -86,48 +80,6 @@ def torch_alone() -> None:
             own, other = best_times({"xpool": ours, "peer": peer}).values()
             cells += [own, other, times(other / own)]
         row(case, *cells)
-
-
-def ranks() -> None:
-    table("1020x1020", "xpool", "Peer", "Its time", "Ahead")
-    shape = (1, 1, 1020, 1020)
-    values, image = random(shape), random(shape, "uint8")
-    classes = image // 32
-    for size in (2, 3):
-        tiles = sliding_window_view(classes[0, 0], (size, size))[::size, ::size]
-        flat = tiles.reshape(*tiles.shape[:2], -1)
-        ours, peer = (
-            Case("mode", size, size, 0).forward(classes),
-            partial(scipy.stats.mode, flat, -1),
-        )
-        np.testing.assert_array_equal(peer().mode, ours()[0, 0])
-        _race(f"mode {size}/{size}/0 uint8", ours, "`scipy.stats.mode`", peer)
-    for size in (2, 3):
-        ours = Case("median", size, 1, 0).forward(values)
-        peer = partial(scipy.ndimage.median_filter, values[0, 0], size)
-        # SciPy takes only the upper of two middle values, and is spared the lower.
-        lower = scipy.ndimage.rank_filter(values[0, 0], (size * size - 1) // 2, size)
-        inner = (slice(1, -1 if size == 3 else None),) * 2
-        np.testing.assert_allclose((lower + peer())[inner] / 2, ours()[0, 0], atol=1e-6)
-        _race(f"median {size}/1/0 float32", ours, "`scipy.ndimage.median_filter`", peer)
-
-    # tinybrain rounds a mean down, and breaks ties in its own way: three equal cells leave none.
-    classes[..., 1::2, 1::2] = classes[..., ::2, 1::2] = classes[..., 1::2, ::2]
-    for name, x, downsample, tolerance in (
-        ("mean", image, tinybrain.downsample_with_averaging, 1),
-        ("mode", classes, tinybrain.downsample_segmentation, 0),
-    ):
-        ours, peer = (
-            Case(name, 2, 2, 0).forward(x, dtype="same"),
-            partial(downsample, x.T, (2, 2, 1)),
-        )
-        np.testing.assert_allclose(peer()[0].T.astype(int), ours(), atol=tolerance)
-        _race(f"{name} 2/2/0 uint8 to uint8", ours, "tinybrain", peer)
-
-
-def _race(label: str, ours: Callable[[], Any], name: str, peer: Callable[[], Any]) -> None:
-    own, other = best_times({"xpool": ours, name: peer}).values()
-    row(label, own, name, other, times(other / own))
 
 
 def numpy_engine() -> None:

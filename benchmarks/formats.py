@@ -1,4 +1,4 @@
-"""Reading and writing each format, beside its usual library. Figures are seconds of CPU.
+"""Reading each format, beside its usual library. Figures are seconds of CPU.
 
 python benchmarks/formats.py [PLANES]
 """
@@ -10,15 +10,12 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
-import dask.array as da
 import numpy as np
 import rasterio
 import xarray as xr
 import zarr
 
 from xpool.formats.detect import open_file
-from xpool.formats.netcdf.writer import NetcdfWriter
-from xpool.formats.tiff.writer import GeoTiffWriter
 from xpool.sources.series import join_files
 
 DIMS = ("band", "y", "x")
@@ -60,12 +57,6 @@ def by_gdal(path: Path) -> object:
         return raster.read()
 
 
-def write_by_gdal(path: Path, values: np.ndarray) -> None:
-    shape = dict(zip(("count", "height", "width"), values.shape, strict=True))
-    with rasterio.open(path, "w", dtype=values.dtype, predictor=3, **shape, **TILES) as raster:
-        raster.write(values)
-
-
 def zarr_cases(folder: Path, values: np.ndarray) -> None:
     images = values.reshape(-1)[: len(values) * 1000 * 784].reshape(-1, 1, 28, 28)
     for case, data, layout in (
@@ -79,20 +70,13 @@ def zarr_cases(folder: Path, values: np.ndarray) -> None:
 
 
 def file_cases(folder: Path, values: np.ndarray) -> None:
-    dataset = xr.Dataset({"data": (DIMS, da.from_array(values, (1, 1024, 1024), name=False))})
     encoding = {"data": {"zlib": True, "complevel": 1, "chunksizes": (1, 1024, 1024)}}
-    report(
-        "Write NetCDF4",
-        partial(NetcdfWriter([dataset], DIMS[1:]).write, folder / "ours.nc", 2),
-        partial(dataset.compute().to_netcdf, folder / "theirs.nc", encoding=encoding),
-    )
-    report_reading("NetCDF4", folder / "theirs.nc", xr.load_dataset)
-    report(
-        "Write GeoTIFF",
-        partial(GeoTiffWriter([dataset], DIMS[1:]).write, folder / "ours.tif", 2),
-        partial(write_by_gdal, folder / "theirs.tif", values),
-    )
-    report_reading("GeoTIFF", folder / "theirs.tif", by_gdal)
+    xr.Dataset({"data": (DIMS, values)}).to_netcdf(folder / "in.nc", encoding=encoding)
+    report_reading("NetCDF4", folder / "in.nc", xr.load_dataset)
+    profile = dict(zip(("count", "height", "width"), values.shape, strict=True)) | TILES
+    with rasterio.open(folder / "in.tif", "w", dtype=values.dtype, predictor=3, **profile) as image:
+        image.write(values)
+    report_reading("GeoTIFF", folder / "in.tif", by_gdal)
     np.save(folder / "in.npy", values)
     report_reading(".npy", folder / "in.npy", np.load)
 

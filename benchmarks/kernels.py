@@ -5,12 +5,13 @@ from importlib.metadata import version
 
 import against_itself
 import against_peers
+import specialists
 
 SECTIONS = [
     against_peers.forward,
     against_peers.backward,
     against_peers.torch_alone,
-    against_peers.ranks,
+    specialists.specialists,
     against_peers.numpy_engine,
     against_itself.neighbours,
     against_itself.wide_windows,
@@ -26,6 +27,7 @@ PACKAGES = [
     "onnxruntime",
     "opencv-python-headless",
     "scipy",
+    "tensorstore",
     "tinybrain",
     "xarray",
 ]

@@ -13,7 +13,7 @@ from typer.testing import CliRunner
 
 from tests.labels.maps import globe, pool
 from tests.samples import ocean
-from xpool.cli import _app
+from xpool.cli import make_app
 
 PAGE = (Path(__file__).parents[1] / "docs/recipes.md").read_text()
 ROWS = re.findall(r"^\| `(cdo (\w+).*?)` \| `xpool (.*?)` \|$", PAGE, re.MULTILINE)
@@ -45,7 +45,9 @@ def write_source(calendar="standard", hours=7):
 
 def both(theirs, ours):
     subprocess.run(theirs.replace("out.nc", "cdo.nc").split(), check=True, capture_output=True)
-    ended = CliRunner().invoke(_app, [*ours.split(), "--engine", "numpy"], catch_exceptions=False)
+    ended = CliRunner().invoke(
+        make_app("pool"), [*ours.split(), "--engine", "numpy"], catch_exceptions=False
+    )
     assert ended.exit_code == 0, ended.output
     dates = xr.coders.CFDatetimeCoder(use_cftime=True)
     return [xr.load_dataset(name, decode_times=dates) for name in ("cdo.nc", "out.nc")]

@@ -1,12 +1,7 @@
 """Spatial pooling, forward and backward, of labelled arrays larger than memory."""
 
 from importlib import import_module
-from importlib.metadata import version
 from typing import TYPE_CHECKING, Any
-
-from xpool.labelled.pooling import pool, pool_backward
-from xpool.labelled.pyramids import pyramid
-from xpool_kernels import PoolingError
 
 __all__ = [
     "Client",
@@ -18,17 +13,27 @@ __all__ = [
     "pool_backward",
     "pyramid",
 ]
-__version__ = version("xpool")
+__version__ = "0.1.0"
+
+_HOMES = {
+    **dict.fromkeys(["Client", "Job", "ServiceError"], "xpool.client"),
+    **dict.fromkeys(["pool", "pool_backward"], "xpool.labelled.pooling"),
+    "pyramid": "xpool.labelled.pyramids",
+    "PoolingError": "xpool_kernels",
+}
 
 if TYPE_CHECKING:
     from xpool.client import Client, Job, ServiceError
+    from xpool.labelled.pooling import pool, pool_backward
+    from xpool.labelled.pyramids import pyramid
+    from xpool_kernels import PoolingError
 else:
 
     def __getattr__(name: str) -> Any:
-        """The client is imported on demand: workers and the library do not need httpx."""
-        if name not in ("Client", "Job", "ServiceError"):
+        """Each is imported on demand, so that a command loads only what it uses."""
+        if name not in _HOMES:
             raise AttributeError(f"module 'xpool' has no attribute {name!r}")
-        return getattr(import_module("xpool.client"), name)
+        return getattr(import_module(_HOMES[name]), name)
 
     def __dir__() -> list[str]:
         return sorted({*globals(), *__all__})

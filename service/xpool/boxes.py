@@ -1,9 +1,11 @@
 """Boxes of cells, and the chunks and slabs that they are cut into."""
 
 from collections.abc import Iterator, Sequence
-from typing import TypeAlias, TypeVar
+from typing import Any, TypeAlias, TypeVar
 
-from xpool_kernels.dtypes import Array
+import numpy as np
+
+from xpool_kernels.dtypes import Array, DType
 from xpool_kernels.stopping import until_stopped
 
 Box: TypeAlias = tuple[slice, ...]
@@ -31,6 +33,15 @@ def within(part: Box, box: Box) -> Box:
 def view(values: Array, box: Box) -> Array:
     """Plain indexing would give a scalar for an array without dimensions."""
     return values[box] if box else values
+
+
+def padded(cells: Array, shape: tuple[int, ...], dtype: DType, fill: Any = 0) -> Array:
+    """A C-contiguous chunk of this shape and type. At an edge, its cells do not fill it."""
+    if cells.shape == shape:
+        return np.asarray(cells, dtype, order="C")
+    chunk = np.full(shape, fill, dtype)
+    chunk[whole(cells.shape)] = cells
+    return chunk
 
 
 def chunk_counts(shape: Sequence[int], chunk: Sequence[int]) -> tuple[int, ...]:

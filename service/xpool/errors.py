@@ -42,6 +42,13 @@ def listed(names: Iterable[object]) -> str:
     return ", ".join(quoted[:_MOST_NAMES]) + more or "none"
 
 
+def format_bytes(size: float) -> str:
+    """As Dask's dashboard shows them."""
+    units = [(unit, 1024**power) for power, unit in enumerate(("ki", "Mi", "Gi", "Ti", "Pi"), 1)]
+    fitting = [f"{size / one:.2f} {unit}B" for unit, one in units if size >= 0.9 * one]
+    return fitting[-1] if fitting else f"{size} B"
+
+
 def either(words: Iterable[str]) -> str:
     *others, last = dict.fromkeys(words)
     return f"{', '.join(others)} or {last}"

@@ -7,7 +7,7 @@ import pytest
 import typer
 
 from xpool import PoolingError
-from xpool.cli import _app
+from xpool.cli import make_app
 from xpool.cli.flags import parse_spec
 from xpool.schema.request import PROCESSES, options_of
 from xpool.schema.step import VariableSource
@@ -19,7 +19,9 @@ def parsed(**flags):
 
 
 def parameters(process):
-    return {one.name: one for one in typer.main.get_command(_app).commands[process].params}
+    return {
+        one.name: one for one in typer.main.get_command(make_app(process)).commands[process].params
+    }
 
 
 @pytest.mark.parametrize("process", PROCESSES)
@@ -150,12 +152,14 @@ def test_a_name_is_given_once(name):
 )
 def test_a_flag_has_one_value(line, flag):
     with pytest.raises(PoolingError, match=f"^{flag} is given with 2 different values"):
-        _app(line.split(), standalone_mode=False)
+        make_app(line.split()[0])(line.split(), standalone_mode=False)
 
 
 def test_a_flag_may_be_repeated_with_its_value(tmp_path, capsys):
     np.save(tmp_path / "a.npy", np.ones((4, 4)))
-    _app(["info", f"{tmp_path}/a.npy ", "--dims", "y,x", "--dims", "y,x"], standalone_mode=False)
+    make_app("info")(
+        ["info", f"{tmp_path}/a.npy ", "--dims", "y,x", "--dims", "y,x"], standalone_mode=False
+    )
     assert "Pools along y (4)" in capsys.readouterr().out
 
 

@@ -10,7 +10,7 @@ import xarray as xr
 import xpool
 from tests.samples import assert_same_bits, ocean, other_grid
 from xpool import PoolingError
-from xpool.cli import _app
+from xpool.cli import make_app
 from xpool.sources.opening import Sources, UnconfinedResolver
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*covers only part")
@@ -28,7 +28,7 @@ def files(tmp_path, monkeypatch):
 
 def run(line):
     command, *words = shlex.split(line)
-    _app([command, "--engine", "numpy", *words], standalone_mode=False)
+    make_app(command)([command, "--engine", "numpy", *words], standalone_mode=False)
 
 
 def pooled(data=SEA.sst, **options):

@@ -11,7 +11,7 @@ import xpool
 from tests.samples import assert_same_bits, ocean
 from tests.test_docs import blocks
 from xpool import PoolingError
-from xpool.cli import _app
+from xpool.cli import make_app
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*covers only part")
 
@@ -29,7 +29,7 @@ def files(tmp_path, monkeypatch):
 
 def run(line):
     command, *words = shlex.split(line)
-    _app([command, "--engine", "numpy", *words], standalone_mode=False)
+    make_app(command)([command, "--engine", "numpy", *words], standalone_mode=False)
 
 
 def sst(name):

@@ -21,7 +21,7 @@ from tests.deploy.files import (
     manifests,
     tool,
 )
-from xpool.cli import _app
+from xpool.cli import make_app
 from xpool.execution.cluster import guard, keys
 from xpool.server.settings import Settings
 
@@ -31,7 +31,7 @@ pytestmark = pytest.mark.skipif(
 OPTIONS = [(), ("s3",), ("tls",), ("s3", "tls")]
 ROLES = ("api", "scheduler", "worker")
 COMMANDS = {
-    ("xpool", "serve"): typer.main.get_command(_app).commands["serve"],
+    ("xpool", "serve"): typer.main.get_command(make_app("serve")).commands["serve"],
     ("dask", "scheduler"): dask_scheduler.main,
     ("dask", "worker"): dask_worker.main,
 }

@@ -10,7 +10,6 @@ from functools import partial
 
 import numpy as np
 import pytest
-import rasterio.shutil
 import xarray as xr
 
 from tests.formats.helpers import opened
@@ -23,7 +22,6 @@ from xpool.execution.run import run_job
 from xpool.execution.stages import StoppedError, Watcher
 from xpool.execution.threads import Threads
 from xpool.formats.deferred_errors import DeferringFile
-from xpool.formats.tiff.cog import CogWriter
 from xpool.graph import evaluator, expr
 from xpool.planning.plan import make_plan
 from xpool.results.workspace import Workspace
@@ -84,25 +82,6 @@ def test_a_failed_read_of_hdf5_leaves_nothing_behind(tmp_path):
     with stop.obeyed(), suppress(PoolingError):
         source["data"].to_numpy()
     assert open_streams() <= before
-
-
-def test_gdal_gives_up_copying_a_cog(tmp_path, monkeypatch):
-    stop, copy, failures = Stop(), rasterio.shutil.copy, []
-
-    def copy_after_stop(source, *arguments, **options):
-        if source.suffix == ".vrt":
-            stop.request()
-        try:
-            copy(source, *arguments, **options)
-        except Exception as error:
-            failures.append(error)
-            raise
-
-    monkeypatch.setattr(rasterio.shutil, "copy", copy_after_stop)
-    levels = [xr.Dataset({"a": (DIMS, noise(1, side, side))}) for side in (64, 32)]
-    with stop.obeyed(), pytest.raises(PoolingError, match="stopped"):
-        CogWriter(levels, DIMS[1:], factor=2).write(tmp_path / "out", 1)
-    assert failures
 
 
 @pytest.mark.parametrize("process", ["pool", "pyramid"])

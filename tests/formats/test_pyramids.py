@@ -1,7 +1,6 @@
 """The three formats, as their validators and their usual readers see them."""
 
 import json
-import resource
 
 import numpy as np
 import pytest
@@ -18,7 +17,6 @@ import xpool
 import xpool_kernels
 from tests.pyramids import field, open_tree, plan, run
 from xpool import PoolingError
-from xpool.formats.tiff.cog import CogWriter
 
 SLOW = pytest.mark.slow
 GRIDDED = [
@@ -201,27 +199,6 @@ def test_bands_of_a_cog_are_no_colours_and_its_top_can_be_one_cell(tmp_path, ban
         assert {one.name for one in image.colorinterp} == {"gray", "undefined"}
         assert (len(image.overviews(bands)), image.compression.name) == (6, "zstd")
     assert plan(tmp_path / "in.zarr", "out.tif", levels=1).warnings == []
-
-
-@pytest.mark.parametrize("lost", [2, 3000, 200_000])
-def test_a_cog_that_is_cut_short_is_an_error(tmp_path, monkeypatch, lost):
-    pixels = np.random.default_rng(0).integers(0, 255, (600, 600), "uint8")
-    levels = [xr.Dataset({"v": (("y", "x"), pixels[::step, ::step])}) for step in (1, 2)]
-    CogWriter(levels, ("y", "x"), factor=2).write(tmp_path / "whole.tif", 2)
-    room, copy = (tmp_path / "whole.tif").stat().st_size - lost, rasterio.shutil.copy
-
-    def cramped(*arguments, **options):
-        limits = resource.getrlimit(resource.RLIMIT_FSIZE)
-        resource.setrlimit(resource.RLIMIT_FSIZE, (room, limits[1]))
-        try:
-            copy(*arguments, **options)
-        finally:
-            resource.setrlimit(resource.RLIMIT_FSIZE, limits)
-
-    monkeypatch.setattr(rasterio.shutil, "copy", cramped)
-    (tmp_path / "other").mkdir()
-    with pytest.raises(PoolingError, match="could not be written whole"):
-        CogWriter(levels, ("y", "x"), factor=2).write(tmp_path / "other/short.tif", 2)
 
 
 @pytest.mark.parametrize(

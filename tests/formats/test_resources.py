@@ -4,26 +4,30 @@ import errno
 import multiprocessing
 import pickle
 import resource
+import shutil
 import struct
 import sys
 import time
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
-import dask.array as da
 import numpy as np
 import pytest
 import rasterio
-import xarray as xr
 
 from tests.formats.helpers import opened, upload
-from tests.formats.layouts import DIMS, LAYOUTS, noise
-from xpool.schema.formats import FORMATS, load
+from tests.formats.layouts import LAYOUTS, noise
+from xpool.planning.plan import make_plan
+from xpool.results.workspace import Workspace
+from xpool.schema.capacity import Capacity
+from xpool.schema.request import JobSpec
+from xpool.sources.opening import UnconfinedResolver
 from xpool.sources.series import join_files
 
 MIB = 2**20
-WRITERS = pytest.mark.parametrize("writer", ["netcdf", "geotiff"])
+WRITERS = {"netcdf": ("pool", ".nc"), "geotiff": ("pool", ".tif"), "cog": ("pyramid", ".tif")}
 pytestmark = [pytest.mark.slow, pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")]
 
 
@@ -85,45 +89,59 @@ def test_a_box_across_files(tmp_path, layout):
     assert_reads_within_bounds(series["data"].variable, small["data"].variable, local=True)
 
 
-def write(writer, path, shape, chunks, codec=None):
-    values = da.random.default_rng(0).random(shape, "float32", chunks=chunks)
-    dataset = xr.Dataset({"data": (DIMS, values)})
-    load(FORMATS[writer].writer)([dataset], DIMS[1:], codec=codec).write(path, 1)
+def last_task(writer, folder, shape):
+    """The one that writes the file, once all the others have run."""
+    folder.mkdir(exist_ok=True)
+    np.save(folder / "in.npy", noise(*shape))
+    process, suffix = WRITERS[writer]
+    options = {"levels": 2} if process == "pyramid" else {"window": 1}
+    inputs = {"source": str(folder / "in.npy"), "target": str(folder / f"out{suffix}")}
+    spec = JobSpec(process=process, inputs=inputs | options)
+    tasks = make_plan(spec, UnconfinedResolver(), Capacity(1, 256 * MIB)).tasks
+    (space := Workspace(folder / "space", "run")).create()
+    with space.in_use():
+        *stages, last = tasks.stages(space)
+        for stage in stages:
+            for number in range(stage.count):
+                stage.run(number)
+        yield partial(last.run, 0), space.result
 
 
-def memory_of_writing(writer, path, *layout):
-    write(writer, path, (1, 8, 8), 8)
-    return growth(lambda: write(writer, path, *layout))
+def memory_of_writing(writer, folder, shape):
+    for write, _ in last_task(writer, folder / "small", (1, 8, 8)):
+        write()
+    return [
+        (growth(write), file.stat().st_size) for write, file in last_task(writer, folder, shape)
+    ]
 
 
-@WRITERS
-@pytest.mark.parametrize(
-    ("shape", "chunks"), [((1, 11000, 11000), (1, 1000, 1000)), ((480, 500, 500), (1, 500, 500))]
-)
-def test_writing_streams(tmp_path, writer, shape, chunks):
-    path = tmp_path / "out"
-    assert in_process(memory_of_writing, writer, path, shape, chunks) < 128 * MIB
-    assert path.stat().st_size > 350 * MIB
-    path.unlink()
+@pytest.mark.parametrize("writer", WRITERS)
+@pytest.mark.parametrize("shape", [(1, 8000, 8000), (256, 500, 500)])
+def test_writing_streams(tmp_path, writer, shape):
+    [(memory, size)] = in_process(memory_of_writing, writer, tmp_path, shape)
+    assert memory < 48 * MIB
+    assert size > 180 * MIB
+    shutil.rmtree(tmp_path)
 
 
-def errors_with_little_room(writer, path):
+def errors_with_little_room(writer, folder):
     """A limit on a file's size fails a write as a full disk does."""
-    write(writer, path, (2, 600, 600), 300)
-    size, numbers = path.stat().st_size, []
-    for room in (0, 100, 3000, size // 2, size - 5000, size - 1):
-        path.unlink()
-        resource.setrlimit(resource.RLIMIT_FSIZE, (room, resource.RLIM_INFINITY))
-        try:
-            write(writer, path, (2, 600, 600), 300)
-        except OSError as error:
-            numbers.append(error.errno)
+    numbers = []
+    for write, file in last_task(writer, folder, (2, 600, 600)):
+        write()
+        size = file.stat().st_size
+        for room in (0, 100, 3000, size // 2, size - 5000, size - 1):
+            resource.setrlimit(resource.RLIMIT_FSIZE, (room, resource.RLIM_INFINITY))
+            try:
+                write()
+            except OSError as error:
+                numbers.append(error.errno)
     return numbers
 
 
-@WRITERS
+@pytest.mark.parametrize("writer", WRITERS)
 def test_a_write_that_does_not_fit_raises_the_disks_error(tmp_path, writer):
-    assert in_process(errors_with_little_room, writer, tmp_path / "out") == [errno.EFBIG] * 6
+    assert in_process(errors_with_little_room, writer, tmp_path) == [errno.EFBIG] * 6
 
 
 def memory_of_a_tile_that_inflates(path, codec):

@@ -201,9 +201,10 @@ def test_what_a_format_cannot_hold_is_refused_before_work(tmp_path, source, targ
 @pytest.mark.parametrize("codec", [None, "deflate", "zstd", "none"])
 def test_each_codec_is_read_by_the_usual_library(tmp_path, codec):
     values = ramp("float32", band=3, y=300, x=500)
-    dataset, dims = values.chunk(band=2, y=130, x=300).to_dataset(name="v"), ("y", "x")
-    NetcdfWriter([dataset], dims, codec=codec).write(tmp_path / "out.nc", 1)
-    GeoTiffWriter([dataset], dims, codec=codec).write(tmp_path / "out.tif", 1)
+    values.to_dataset(name="v").to_netcdf(tmp_path / "in.nc")
+    chunks = {"band": 2, "y": 130, "x": 300}
+    for name in ("out.nc", "out.tif"):
+        run(tmp_path / "in.nc", tmp_path / name, window=1, codec=codec, target_chunks=chunks)
     with rasterio.open(tmp_path / "out.tif") as raster:
         assert_array_equal(raster.read(), values)
         assert raster.profile.get("compress", "none") == (codec or "deflate")
@@ -220,16 +221,14 @@ def test_a_codec_that_the_format_lacks(writer):
         writer([globe().to_dataset()], ("lat", "lon"), codec="lz4").check()
 
 
-def test_netcdf_holds_any_dask_backed_variable(tmp_path):
-    dataset = xr.Dataset(
-        {
-            "flags": (("y", "x"), BANDS[0] > 5),
-            "big": (("y", "x"), BANDS[0].astype(">i4")),
-            "y": (("y", "x"), BANDS[0]),
-            "scalar": ((), 2.5),
-            "names": ("x", list("abcdeé")),
-            "empty": (("t", "x"), np.zeros((0, 6))),
-        }
-    )
-    NetcdfWriter([dataset.chunk(x=4)], ("y", "x")).write(tmp_path / "out.nc", 1)
-    xr.testing.assert_equal(load(tmp_path / "out.nc"), dataset)
+def test_netcdf_holds_any_variable_that_tasks_compute(tmp_path):
+    cells = ramp("uint8", y=4, x=6).values
+    kinds = {"flags": cells > 5, "big": cells.astype(">i4"), "half": cells.astype("f2")}
+    dataset = xr.Dataset({name: (("y", "x"), one) for name, one in kinds.items()})
+    dataset["empty"] = ("t", "y", "x"), np.zeros((0, 4, 6))
+    dataset.to_zarr(source := tmp_path / "in.zarr", zarr_format=2)
+    found = load(run(source, tmp_path / "out.nc", window=1, reduction="max", chunks={"x": 4}))
+    xr.testing.assert_equal(found, dataset)
+    assert [found[name].dtype for name in kinds] == [bool, np.int32, np.float32]
+    whole = load(run(source, tmp_path / "all.nc", window="all", reduction="max"))
+    assert [whole[name].item() for name in kinds] == [True, 23, 23]

@@ -6,7 +6,7 @@ import xarray as xr
 import xpool
 from tests.harness import refusal
 from tests.samples import assert_same_bits, ocean, other_grid
-from xpool.cli import _app
+from xpool.cli import make_app
 
 JOB = {"source": "sst.nc", "engine": "numpy"}
 
@@ -40,11 +40,11 @@ def test_upload_sends_and_removes_like(service, tmp_path, monkeypatch):
     before = {*uploads.glob("*")}
     line = f"--engine numpy --like grid.nc --overwrite --upload --server {service.url}".split()
     for _ in range(2):
-        _app(["pool", "mine.nc", "out.nc", *line], standalone_mode=False)
+        make_app("pool")(["pool", "mine.nc", "out.nc", *line], standalone_mode=False)
     assert_same_bits(xr.load_dataset("out.nc").sst, pooled(like=other_grid()))
     assert {*uploads.glob("*")} <= before
     with pytest.raises(xpool.PoolingError, match="would change the input"):
-        _app(["pool", "mine.nc", "grid.nc", *line], standalone_mode=False)
+        make_app("pool")(["pool", "mine.nc", "grid.nc", *line], standalone_mode=False)
 
 
 def test_like_stays_inside_the_data_roots(service):

@@ -9,7 +9,7 @@ import xarray as xr
 import xpool
 from tests.harness import refusal
 from tests.samples import assert_same_bits, ocean
-from xpool.cli import _app
+from xpool.cli import make_app
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*covers only part")
 
@@ -68,7 +68,7 @@ def test_upload_sends_and_removes_the_files_of_a_mask_and_a_step(service, tmp_pa
     before = {*uploads.glob("*")}
     line = "pool mine.nc out.nc --engine numpy --window 1D --mask-source mask.nc --then --window 2"
     line += f" --weights-source weights.nc --upload --server {service.url}"
-    _app(line.split(), standalone_mode=False)
+    make_app(line.split()[0])(line.split(), standalone_mode=False)
     expected = xpool.pool(ocean().sst.where(KEPT), window=2, weights=KEPT + 1, engine="numpy")
     assert_same_bits(xr.load_dataset("out.nc").sst, expected)
     assert uploads.is_dir()

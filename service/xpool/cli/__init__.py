@@ -4,35 +4,53 @@ import os
 import signal
 import sys
 import threading
+from importlib import import_module
 from typing import Annotated
 
 import typer
 
 from xpool import __version__
-from xpool.cli.command import StrictCommand
-from xpool.cli.info import info
-from xpool.cli.jobs import jobs
-from xpool.cli.pooling import backward, pool, pyramid
-from xpool.cli.serving import serve
-from xpool.cli.steps import SteppedCommand
-from xpool.errors import explain
-from xpool_kernels import PoolingError
+from xpool.cli.loading import is_without_dask, uncollected
 
 _INTERRUPTED = (128 + signal.SIGINT, 128 + signal.SIGTERM)
-
-_app = typer.Typer(
-    help="Pooling in space and time, forward and backward, of labelled arrays larger than memory.",
-    no_args_is_help=True,
-    add_completion=False,
-    pretty_exceptions_enable=False,
-    rich_markup_mode=None,
-)
-for _command in (serve, pool, backward, pyramid, info):
-    _app.command(cls=SteppedCommand if _command in (pool, backward) else StrictCommand)(_command)
-_app.add_typer(jobs, name="jobs")
+# Each with the module that has it. Only the one that is called is imported.
+_COMMANDS = {
+    "serve": ("serving", "Run the HTTP service."),
+    "pool": ("pooling", "Pool SOURCE, and write the result to TARGET."),
+    "backward": ("pooling", "Write the gradient with respect to SOURCE to TARGET."),
+    "pyramid": ("pooling", "Write ever coarser levels of SOURCE to TARGET."),
+    "info": ("info", "Show what SOURCE holds, and what would be pooled."),
+    "jobs": ("jobs", "List, show, cancel and fetch a service's jobs."),
+}
 
 
-@_app.callback(invoke_without_command=True)
+def make_app(called: str | None) -> typer.Typer:
+    app = typer.Typer(
+        help="Pooling in space and time, forward and backward, of labelled arrays larger than "
+        "memory.",
+        no_args_is_help=True,
+        add_completion=False,
+        pretty_exceptions_enable=False,
+        rich_markup_mode=None,
+    )
+    app.callback(invoke_without_command=True)(_options)
+    for name, (module, summary) in _COMMANDS.items():
+        if name != called:
+            app.command(name, help=summary)(lambda: None)
+            continue
+        with uncollected():
+            from xpool.cli.command import StrictCommand
+            from xpool.cli.steps import SteppedCommand
+
+            command = getattr(import_module(f"xpool.cli.{module}"), name)
+        if isinstance(command, typer.Typer):
+            app.add_typer(command, name=name)
+        else:
+            kind = SteppedCommand if name in ("pool", "backward") else StrictCommand
+            app.command(name, cls=kind)(command)
+    return app
+
+
 def _options(
     version: Annotated[bool, typer.Option("--version", help="Print the version.")] = False,
 ) -> None:
@@ -50,20 +68,30 @@ def _exit_on_signals() -> None:
         signal.signal(signal.SIGHUP, lambda *_: signal.raise_signal(signal.SIGTERM))
 
 
-def _exit_past_stuck_tasks(status: int) -> None:
-    """Python would wait for their threads without end. What they write is safe to cut short."""
-    if any(thread.name.startswith("xpool-task") for thread in threading.enumerate()):
+def _exit_at_once(status: int) -> None:
+    """Python would take a tenth of a second to unload a job's libraries, and would wait without
+    end for the thread of a stuck task. What that writes is safe to cut short."""
+    has_tasks = any(thread.name.startswith("xpool-task") for thread in threading.enumerate())
+    if (status in _INTERRUPTED and has_tasks) or (status == 0 and is_without_dask()):
         sys.stdout.flush()
         os._exit(status)
 
 
 def main() -> None:
     _exit_on_signals()
+    # No job multiplies matrices, and OpenBLAS's threads would spin while the imports run.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     try:
-        _app(prog_name="xpool")
-    except (PoolingError, OSError, MemoryError) as error:
+        called = next((word for word in sys.argv[1:] if not word.startswith("-")), None)
+        make_app(called)(prog_name="xpool")
+    except Exception as error:
+        from xpool.errors import explain
+        from xpool_kernels import PoolingError
+
+        if not isinstance(error, PoolingError | OSError | MemoryError):
+            raise
         sys.exit(f"Error: {explain(error)}")
     except SystemExit as exit:
-        if exit.code in _INTERRUPTED:
-            _exit_past_stuck_tasks(int(exit.code))
+        if isinstance(exit.code, int):
+            _exit_at_once(exit.code)
         raise

@@ -4,10 +4,11 @@ from collections.abc import Iterable
 from typing import TYPE_CHECKING, Annotated
 
 import typer
-from dask.utils import format_bytes
 
+from xpool.cli.loading import do_without_dask, uncollected
 from xpool.cli.pooling import Source
 from xpool.cli.printing import print_table, printable
+from xpool.errors import format_bytes
 from xpool.schema.request import OPTIONS
 
 if TYPE_CHECKING:
@@ -28,8 +29,10 @@ def info(
 ) -> None:
     """Show what SOURCE holds, and what would be pooled along which dimensions."""
     # Imported on demand, so that --help and mistyped flags answer sooner.
-    from xpool.inspection.describe import describe
-    from xpool.sources.opening import Sources, UnconfinedResolver
+    do_without_dask()
+    with uncollected():
+        from xpool.inspection.describe import describe
+        from xpool.sources.opening import Sources, UnconfinedResolver
 
     dataset = Sources(UnconfinedResolver()).open([one.strip() for one in source], group)
     found = describe(dataset, None if dims is None else OPTIONS["dims"].syntax.parse(dims))

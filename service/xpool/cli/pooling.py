@@ -7,6 +7,7 @@ import typer
 
 from xpool.cli.command import Command, with_parameters
 from xpool.cli.flags import job_flags, parse_spec
+from xpool.cli.loading import do_without_dask, uncollected
 from xpool.cli.printing import AsJson, print_written
 from xpool.schema.formats import endings
 from xpool.schema.request import JobSpec, Process
@@ -66,7 +67,10 @@ def _run(
         raise PoolingError("A service has its own workers. Leave out --scheduler and --workers.")
     # Imported on demand, so that --help and mistyped flags answer sooner.
     if server is None:
-        from xpool.cli.running import run_here
+        if scheduler is None:
+            do_without_dask()
+        with uncollected():
+            from xpool.cli.running import run_here
 
         made = run_here(spec, plan_only=plan, scheduler=scheduler, threads=workers)
         if plan:

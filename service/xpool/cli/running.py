@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import AbstractContextManager, suppress
 from functools import partial
 
 import typer
@@ -10,7 +10,6 @@ from rich.console import Console
 from rich.progress import Progress
 
 from xpool.errors import ConflictError, DiskFullError, UnavailableError
-from xpool.execution.cluster.workers import dask_cluster
 from xpool.execution.run import reusing, run_job
 from xpool.execution.stages import Watcher, Workers
 from xpool.execution.threads import local_threads
@@ -28,7 +27,7 @@ _RETRIES = 5
 
 
 def run_here(spec: JobSpec, *, plan_only: bool, scheduler: str | None, threads: int | None) -> Plan:
-    with dask_cluster(scheduler, required=True) if scheduler else local_threads(threads) as workers:
+    with _cluster(scheduler) if scheduler else local_threads(threads) as workers:
         plan_for = partial(make_plan, spec, UnconfinedResolver())
         plan = plan_for(workers.capacity())
         assert plan.target is not None
@@ -44,6 +43,13 @@ def run_here(spec: JobSpec, *, plan_only: bool, scheduler: str | None, threads: 
             raise
         discard_staging(plan.target, None)
     return plan
+
+
+def _cluster(scheduler: str) -> AbstractContextManager[Workers]:
+    # Imported on demand: Dask takes longer to load than a small job to run.
+    from xpool.execution.cluster.workers import dask_cluster
+
+    return dask_cluster(scheduler, required=True)
 
 
 def _run_with_retries(

@@ -5,9 +5,7 @@ from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager
 from typing import TypeVar
 
-from dask.system import CPU_COUNT
-from distributed.system import MEMORY_LIMIT
-
+from xpool.execution import machine
 from xpool.schema.capacity import Capacity
 
 _T = TypeVar("_T")
@@ -19,6 +17,7 @@ class Threads:
 
     def __init__(self, pool: ThreadPoolExecutor, count: int) -> None:
         self._pool, self._count = pool, count
+        self._memory = machine.memory()
         self.unfinished: set[Future[None]] = set()
 
     def submit(
@@ -33,12 +32,12 @@ class Threads:
         return self._pool.submit(task).result()
 
     def capacity(self) -> Capacity:
-        return Capacity.of_process(self._count, MEMORY_LIMIT)
+        return Capacity.of_process(self._count, self._memory)
 
 
 @contextmanager
 def local_threads(count: int | None) -> Iterator[Threads]:
-    count = count or CPU_COUNT
+    count = count or machine.cores()
     pool = ThreadPoolExecutor(count, "xpool-task")
     threads = Threads(pool, count)
     try:

@@ -1,4 +1,4 @@
-"""Decompressing a chunk: on one thread, and never past the size that the chunk can have.
+"""Compressing a chunk, and decompressing one: on one thread, and never past its size.
 
 A step is a codec as numcodecs describes it, whichever format it comes from.
 """
@@ -11,6 +11,7 @@ from importlib import import_module
 from math import prod
 from typing import Any, NamedTuple, TypeAlias
 
+import deflate
 import numcodecs
 import numpy as np
 import zstandard
@@ -59,6 +60,14 @@ class Unpacker:
         return self._steps[-1](data, self._most, out) if self._steps else data
 
 
+def compress(data: Array, codec: str) -> bytes:
+    """At the lowest level: a higher one takes several times as long to save a few percent."""
+    if codec == "none":
+        return data.tobytes()
+    method: Any = {"deflate": isal_zlib, "zstd": zstandard}[codec]
+    return bytes(method.compress(data.reshape(-1).view(np.uint8), 1))
+
+
 def most_bytes(size: int) -> int:
     """Noise grows a little when it is compressed."""
     return 2 * size + 2**16
@@ -91,7 +100,7 @@ def _undoing(step: Step, cells: ChunkLayout | None) -> _Undo:
         case "blosc":
             return _blosc
         case "zlib":
-            return partial(_streams, isal_zlib.decompressobj)
+            return _zlib
         case "gzip":
             return partial(_streams, partial(isal_zlib.decompressobj, 31))
         case "bz2":
@@ -132,6 +141,13 @@ def _blosc(data: Any, most: int, out: Array | None) -> Any:
     return numcodecs.blosc.decompress(data, out if out is not None and len(out) == size else None)
 
 
+def _zlib(data: Any, most: int, out: Array | None) -> Any:
+    try:
+        return deflate.zlib_decompress(_bytes(data), most)
+    except deflate.DeflateError:  # libdeflate is the quicker, but does not say what is wrong.
+        return _streams(isal_zlib.decompressobj, data, most, out)
+
+
 def _streams(start: Callable[[], Any], data: Any, most: int, out: Array | None) -> bytes:
     """Parallel compressors write several streams, one after another."""
     parts, data = [], _bytes(data)
@@ -150,7 +166,10 @@ def _unshuffle(width: int, data: Any, most: int, out: Array | None) -> Array:
     out = out if out is not None and len(out) == len(source) else np.empty_like(source)
     count = len(source) // width
     planes, cells = source[: count * width].reshape(width, count), out[: count * width]
-    for start in range(0, count, _CACHED_CELLS):
+    if width == 2:  # NumPy has vector loops for these steps, and none for a strided copy.
+        pairs = np.multiply(planes[1], np.uint16(256), out=cells.view("<u2"))
+        pairs |= planes[0]
+    for start in range(0, count, _CACHED_CELLS) if width != 2 else ():
         part = cells[start * width : (start + _CACHED_CELLS) * width]
         for byte, plane in enumerate(planes):
             part[byte::width] = plane[start : start + _CACHED_CELLS]

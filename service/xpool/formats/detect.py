@@ -7,7 +7,6 @@ import xarray as xr
 from xpool.errors import UnavailableError, either, explain
 from xpool.formats.variables import lacks_codec
 from xpool.formats.zarr.conventions import with_stated_place
-from xpool.formats.zarr.reader import read_store
 from xpool.labels.dims import with_own_dims
 from xpool.schema.formats import FORMATS, HDF5, Format, find_reader, load
 from xpool.storage import open_store
@@ -66,6 +65,9 @@ def open_file(
 def _open(path: StoragePath, group: str | None, roots: DataRoots | None) -> xr.Dataset:
     store = open_store(path, roots)
     if (size := store.size()) is None:
+        # Imported on demand: zarr takes long to load.
+        from xpool.formats.zarr.reader import read_store
+
         return read_store(store, group)
     with File(store, size).cached() as file:
         format, reader = _recognise(file)

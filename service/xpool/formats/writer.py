@@ -1,10 +1,11 @@
 """What a job needs of a format, to write a result in it."""
 
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Literal, TypeAlias, TypeVar, cast
+from typing import Any, Literal, Protocol, TypeAlias, TypeVar, cast
 
+import numpy as np
 import xarray as xr
 
 from xpool.graph.expr import Sizes
@@ -12,10 +13,15 @@ from xpool.labels.dims import RasterDims
 from xpool.schema.request import Codec
 from xpool.storage.paths import StoragePath
 from xpool_kernels import PoolingError
+from xpool_kernels.dtypes import Array
 
 _Path = TypeVar("_Path", bound=StoragePath)
 ChunkSizes: TypeAlias = Mapping[Hashable, Sizes]
 """By the name of the variable."""
+Encoder: TypeAlias = Callable[[Array], bytes]
+"""From the cells of one chunk, which at an edge are fewer, to what is stored."""
+
+_NO_CELLS = np.zeros(16, np.uint8)
 
 
 def sidecar_of(file: _Path) -> _Path:
@@ -28,7 +34,7 @@ class Writer:
     """One result, as a format holds it."""
 
     levels: Sequence[xr.Dataset]
-    """Finest first, with Dask arrays for what the tasks compute. A plain result has one."""
+    """Finest first, with placeholders for what the tasks compute. A plain result has one."""
     raster: RasterDims | None
     """None if the result has only series."""
     reductions: Mapping[Hashable, str] = field(default_factory=dict)
@@ -51,6 +57,14 @@ class Writer:
     def holds(self, name: Hashable) -> bool:
         return True
 
+    def order(self, dims: tuple[Hashable, ...]) -> tuple[Hashable, ...]:
+        """In which an array with these dimensions is stored."""
+        return dims
+
+    def tile(self) -> Sizes:
+        """What every chunk must be a multiple of, unless it spans the dimension."""
+        return {}
+
     def check(self) -> list[str]:
         """Refuses what the format cannot hold, before any work. Returns warnings."""
         return []
@@ -67,13 +81,42 @@ class StoreWriter(Writer):
         """Of a variable's array."""
         raise NotImplementedError
 
-    def order(self, dims: tuple[Hashable, ...]) -> tuple[Hashable, ...]:
-        """In which an array with these dimensions is stored."""
-        return dims
+
+class Staged(Protocol):
+    """An array whose chunks the tasks have encoded."""
+
+    @property
+    def chunks(self) -> tuple[int, ...]: ...
+
+    def stored(self, indices: Iterable[tuple[int, ...]]) -> Iterator[bytes]: ...
 
 
 class FileWriter(Writer):
-    """For one file, which one last task writes from the blocks that the others have staged."""
+    """For one file. The tasks compress its chunks, and one last task puts them in their places."""
 
-    def write(self, path: Path, threads: int) -> None:
+    def encoder(self, name: Hashable, chunk: tuple[int, ...]) -> Encoder:
         raise NotImplementedError
+
+    def write(self, path: Path, staged: Sequence[Mapping[Hashable, Staged]]) -> None:
+        """``staged`` has the computed variables of each level."""
+        raise NotImplementedError
+
+
+def write_outline(
+    dataset: xr.Dataset, store: Any, empty: Collection[Hashable], **options: Any
+) -> None:
+    """Has xarray define every variable in one of its stores, and fill all but the ``empty``."""
+    dataset = dataset.copy()
+    for variable in (dataset.variables[name] for name in empty):
+        variable.data = np.ndarray(
+            variable.shape, variable.dtype, _NO_CELLS, 0, [0] * variable.ndim
+        )
+    dataset.dump_to_store(store, writer=_OutlineWriter(), **options)
+
+
+class _OutlineWriter:
+    """Stands in for xarray's writer of arrays."""
+
+    def add(self, source: Any, target: Any, region: object = None) -> None:
+        if source.size and not np.may_share_memory(source, _NO_CELLS):
+            target[...] = source

@@ -59,6 +59,14 @@ def on_demand(
     return xr.Variable(dims, data, dict(attrs), encoding)
 
 
+def placeholder(dims: Sequence[Hashable], shape: Sequence[int], dtype: DType) -> xr.Variable:
+    return on_demand(_not_computed, dims, shape, dtype, {})
+
+
+def _not_computed(_: Box) -> Array:
+    raise AssertionError("A placeholder has no values.")
+
+
 def derived(expr: Expr) -> xr.Variable:
     """`stored` gives the expression back, so that a plan sees what it reads."""
     variable = on_demand(partial(read_box, expr), expr.dims, expr.shape, expr.dtype, {})

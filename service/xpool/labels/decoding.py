@@ -35,10 +35,12 @@ from xpool.labels import fills, packing
 from xpool.labels.fills import numbers
 from xpool.labels.packing import Packing, find_packing
 from xpool_kernels.dtypes import Array, DType, as_cell, is_integer, limits, mean_type
+from xpool_kernels.stopping import boxes
 
 RANGES = ("valid_range", "valid_min", "valid_max")
 ATTRIBUTES = (*fills.ATTRIBUTES, "_Unsigned", "dtype", *packing.ATTRIBUTES, *RANGES)
 _UNBOUNDED = (-np.inf, np.inf)
+_CACHED_CELLS = 2**16
 
 
 @dataclass(frozen=True)
@@ -96,10 +98,9 @@ class Decoding:
             raise VariableError(self.doubt_of_range)
         for fill in self.fills:
             missing |= fills.matches(raw, fill, like_gdal=self.like_gdal)
-        values = raw.astype(self.dtype)
-        if self.packing:
-            values *= scale
-            values += offset
+        values = (
+            _unpacked(raw, scale, offset, self.dtype) if self.packing else raw.astype(self.dtype)
+        )
         if self.masks_unpacked:
             missing |= _outside(values, *self.unpacked_range)
         if missing.any():
@@ -189,6 +190,20 @@ def _undeclared_fills(variable: xr.Variable) -> list[Any]:
         cells = ((one, as_cell(one, np.dtype("float32"))) for one in fills.declared(encoding))
         found += [one for one, cell in cells if cell is not None and float(cell) != one]
     return found
+
+
+def _unpacked(raw: Array, scale: Any, offset: Any, dtype: DType) -> Array:
+    """In parts that stay in the processor's cache from one step to the next."""
+    values = np.empty_like(raw, dtype)
+    scale, offset = (
+        np.broadcast_to(one, raw.shape) if np.ndim(one) else one for one in (scale, offset)
+    )
+    for box in boxes(raw.shape, _CACHED_CELLS) if raw.size and raw.flags.c_contiguous else [...]:
+        part = values[box or ...]
+        part[...] = raw[box]
+        part *= scale[box] if np.ndim(scale) else scale
+        part += offset[box] if np.ndim(offset) else offset
+    return values
 
 
 def _outside(values: Array, lowest: Any, highest: Any) -> Array:

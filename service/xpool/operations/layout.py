@@ -2,12 +2,11 @@
 
 from collections.abc import Collection, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cache
 from typing import Any, Self
-from uuid import uuid4
 
 import xarray as xr
 
+from xpool.graph.derived import placeholder
 from xpool.graph.expr import Expr
 from xpool.labels.attributes import Attributes
 from xpool.labels.centres import Axes
@@ -15,7 +14,6 @@ from xpool.labels.dims import PooledDims, RasterDims
 from xpool.labels.references import claims, without_dangling
 from xpool.labels.roles import find_bounds
 from xpool.operations.selection import Selection
-from xpool_kernels.dtypes import DType
 
 
 @dataclass(frozen=True)
@@ -90,17 +88,11 @@ class ResultLayout:
         return {*(self.raster or ()), *(dim for dim in self.axes if dim not in self.dims)}
 
     def with_placeholders(self) -> xr.Dataset:
-        """The result with empty Dask arrays for what is still to be computed."""
-        # Imported on demand, since it doubles the time that importing xpool takes.
-        import dask.array as da
-
-        @cache
-        def empty(shape: tuple[int, ...], dtype: DType) -> Any:
-            # With a name, Dask spares itself a millisecond of hashing.
-            return da.empty(shape, dtype=dtype, chunks=-1, name=f"empty-{uuid4().hex}")
-
+        """The result, with variables that cannot be read for what is still to be computed."""
         exprs = {name: one.expr for name, one in self.computed.items()}
-        return self.assemble({name: empty(one.shape, one.dtype) for name, one in exprs.items()})
+        return self.assemble(
+            {name: placeholder(one.dims, one.shape, one.dtype) for name, one in exprs.items()}
+        )
 
     def assemble(self, values: Mapping[Hashable, Any]) -> xr.Dataset:
         """The result, given an array or a variable for each computed one."""

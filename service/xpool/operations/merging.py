@@ -91,17 +91,19 @@ def pooled(
     # Where windows overlap much, each part would make its halo again.
     is_apart = all(axis.stride >= axis.span for axis in pooling.axes)
     source, *weights = inputs
-    if is_alone and is_apart and isinstance(source, Mapped) and _grows(source, bool(weights)):
+    if is_alone and is_apart and isinstance(source, Mapped) and _grows(source, weights):
         return PooledMap(
             **layout, inputs=(*source.inputs, *weights), map=replace(source, inputs=())
         )
     return Pooled(**layout, inputs=inputs)
 
 
-def _grows(source: Mapped, has_weights: bool) -> bool:
+def _grows(source: Mapped, weights: Sequence[Expr]) -> bool:
     """Whether it unpacks integers, or makes a plane for each class."""
     first, *others = source.inputs
-    unpacks = source.dtype.kind == "f" and first.dtype.kind in "iu" and not (others or has_weights)
+    # Each part would check and convert a plane of weights again.
+    is_plain = not others and all(prod(one.shape) == max(one.shape, default=1) for one in weights)
+    unpacks = source.dtype.kind == "f" and first.dtype.kind in "iu" and is_plain
     return not source.is_shared and (unpacks or len(source.dims) > len(first.dims))
 
 

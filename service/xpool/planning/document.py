@@ -3,8 +3,7 @@
 from collections import defaultdict
 from collections.abc import Hashable, Sequence
 
-from dask.utils import format_bytes
-
+from xpool.errors import format_bytes
 from xpool.graph.expr import Sizes
 from xpool.planning.blocks import coarser_block, count_blocks, middle, numbered
 from xpool.planning.search import DECODED_PER_SECOND
@@ -57,8 +56,8 @@ def _variable(
 ) -> VariablePlan:
     """What the source holds counts once, and what is decoded counts once for each sweep."""
     is_pyramid = tasks.process == "pyramid"
-    # A pyramid's level has the blocks of the sweep that first computes it.
-    output, sweep = outputs[0 if is_pyramid else -1]
+    # A later sweep may only join its pieces.
+    output, sweep = next(one for one in outputs if is_pyramid or one[0].expr is final.expr)
     tiling, layout = sweep.tiling, tasks.layouts[final.level]
     block = coarser_block({d: tiling.block[d] for d in final.expr.dims}, sweep.outputs[output])
     tilings = [one.tiling for first, one in outputs if _leads(first, one)]

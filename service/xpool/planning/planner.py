@@ -5,8 +5,7 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import Self
 
-from dask.utils import format_bytes
-
+from xpool.errors import format_bytes
 from xpool.graph.expr import Expr, Sizes
 from xpool.operations import ResultLayout
 from xpool.planning.chunks import split_block

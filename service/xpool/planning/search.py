@@ -62,6 +62,9 @@ class Search:
 
         while total / self._count() > usual and self._cut(without_halo, 1.1 * least):
             pass
+        # Memory that the system hands out afresh is slow, so a large plane is cut where it is free.
+        while total / self._count() > max(usual, most) and self._cut(self._free, 1.01 * least):
+            pass
         while self._memory(self._block) > capacity.memory and self._cut(self._free, None):
             pass
         while self._memory(self._block) > large and self._cut(self._free, 1.2 * least):

@@ -21,7 +21,7 @@ from xpool.planning.planner import Planner
 from xpool.planning.pyramids import PyramidPlanner
 from xpool.planning.small_variables import with_small_variables_read
 from xpool.planning.sweeps import OutputArray, StoredArray, Sweep
-from xpool.planning.together import sweeps_together
+from xpool.planning.tiles import sweeps_in_tiles
 from xpool.results.chunked import Chunked
 from xpool.results.workspace import Workspace
 from xpool.schema.capacity import Capacity
@@ -55,7 +55,6 @@ class TaskPlan:
     sweeps: Sequence[Sequence[Sweep]]
     """For each stage."""
     warnings: Sequence[str]
-    threads: int
 
     @cached_property
     def blocks(self) -> int:
@@ -82,7 +81,7 @@ class TaskPlan:
             stages.append(Stage(name, firsts[-1], partial(_run, sweeps, firsts, space, arrays)))
         if isinstance(self.writer, FileWriter):
             finals = [{one.name: arrays[one].array for one in level} for level in self._finals()]
-            write = partial(_write_file, self.writer, space, finals, self.threads)
+            write = partial(_write_file, self.writer, space, finals)
             stages.append(Stage(f"write_{self.format.name}", 1, write, "Writing the file"))
         return stages
 
@@ -94,10 +93,13 @@ class TaskPlan:
         expr, writer = output.expr, self.writer
         place, dims = space.scratch(str(number)), expr.dims
         encoding: dict[str, Any] = {}
-        if output.is_final and isinstance(writer, StoreWriter):
-            place, dims = space.result / writer.key(output.level, output.name), writer.order(dims)
-            encoding = {"codec": writer.codec, "zarr_format": writer.zarr_format}
+        dims = writer.order(dims) if output.is_final else dims
         shape, chunk = (tuple(sizes[dim] for dim in dims) for sizes in (expr.sizes, output.chunk))
+        if output.is_final and isinstance(writer, StoreWriter):
+            place = space.result / writer.key(output.level, output.name)
+            encoding = {"codec": writer.codec, "zarr_format": writer.zarr_format}
+        elif output.is_final and isinstance(writer, FileWriter):
+            encoding = {"encoder": writer.encoder(output.name, chunk)}
         return StoredArray(Chunked(space, place, shape, chunk, expr.dtype, **encoding), dims)
 
 
@@ -125,30 +127,30 @@ def plan_tasks(
     names |= {one.dims[0]: one.dims[0] for one in classes}
     chunks = _by_dim("target_chunks", inputs.target_chunks, source, names)
     planner = Planner.of(layouts[0], capacity, blocks, chunks)
-    stages = defaultdict(list)
+    stages, tile = defaultdict(list), writer.tile()
     held = {name: one.expr for name, one in layouts[0].computed.items() if writer.holds(name)}
     for group in by_origin(held):
-        for stage, sweep in _sweeps(planner, replace(levels, layouts=layouts), group):
+        for stage, sweep in _sweeps(planner, replace(levels, layouts=layouts), group, tile):
             stages[stage].append(sweep)
     sweeps = [stages[number] for number in sorted(stages)]
-    return TaskPlan(spec.process, format, writer, layouts, sweeps, warnings, capacity.threads)
+    return TaskPlan(spec.process, format, writer, layouts, sweeps, warnings)
 
 
 def _sweeps(
-    planner: Planner, levels: Levels, names: Sequence[Hashable]
+    planner: Planner, levels: Levels, names: Sequence[Hashable], tile: Sizes
 ) -> Iterator[tuple[int, Sweep]]:
     """Each with the number of the stage that runs it."""
     exprs = {name: [layout.computed[name].expr for layout in levels.layouts] for name in names}
     for name in names:
         if (variable := levels.variables.get(name)) and 0 not in exprs[name][0].shape:
-            own = replace(planner, plane=variable.plane)
+            own = replace(planner, plane=variable.plane, chunks={**planner.chunks, **tile})
             with about(name):
                 yield from PyramidPlanner(
                     own, name, variable, exprs.pop(name), levels.factor
                 ).sweeps()
     for level in range(len(levels.layouts)) if exprs else ():
         own = replace(planner, blocks={}) if level else planner
-        yield from sweeps_together(own, level, {name: one[level] for name, one in exprs.items()})
+        yield from sweeps_in_tiles(own, level, {n: one[level] for n, one in exprs.items()}, tile)
 
 
 def _by_dim(
@@ -170,15 +172,7 @@ def _run(
 
 
 def _write_file(
-    writer: FileWriter,
-    space: Workspace,
-    arrays: Sequence[Mapping[Hashable, Chunked]],
-    threads: int,
-    _: int,
+    writer: FileWriter, space: Workspace, arrays: Sequence[Mapping[Hashable, Chunked]], _: int
 ) -> None:
-    levels = [level.copy() for level in writer.levels]
-    for level, staged in zip(levels, arrays, strict=True):
-        for name, array in staged.items():
-            level.variables[name].data = array.as_dask()
     with space.new_file() as path:
-        replace(writer, levels=levels).write(path, threads)
+        writer.write(path, arrays)

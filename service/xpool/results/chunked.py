@@ -4,26 +4,29 @@ Zarr's own writer does not sync, brings a removed folder back, and leaves half-w
 store when it is killed. Its reader takes a lost chunk for missing values.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import islice
+from math import prod
 from typing import Any
 
-import dask.array as da
 import numpy as np
-import zarr
 
-from xpool.boxes import Box, grid, overlap, spanned
+from xpool.boxes import Box, grid, overlap, padded, shape_of, spanned
+from xpool.formats.writer import Encoder
 from xpool.formats.zarr.completeness import HAS_FILL_CHUNKS
-from xpool.formats.zarr.reader import store_at
-from xpool.formats.zarr.writer import chunk_codec, chunk_key
+from xpool.formats.zarr.keys import chunk_codec, chunk_key
 from xpool.graph.expr import Region, as_slices
 from xpool.results.workspace import Workspace
 from xpool.schema.request import Codec
 from xpool.storage import open_store
 from xpool.storage.paths import StoragePath, is_inside
+from xpool.storage.stores import ByteRange
 from xpool_kernels import PoolingError
 from xpool_kernels.dtypes import Array, DType
+
+_READ_AT_ONCE = 8
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,42 +41,52 @@ class Chunked:
     dtype: DType
     codec: Codec | None = None
     zarr_format: int = 3
+    encoder: Encoder | None = None
+    """For the chunks of a file, which only its writer reads."""
 
     def encoded(self, region: Region, values: Array) -> Iterator[tuple[StoragePath, bytes]]:
         """The region must be whole chunks."""
-        codec = chunk_codec(self.codec)
         needs_note = is_inside(self.path, self.space.result)
-        for path, in_box, in_chunk in self._pieces(as_slices(region)):
-            chunk = piece = np.asarray(values[in_box], self._stored_type, order="C")
-            if needs_note and self._is_fill(piece):
+        box = as_slices(region)
+        for index in grid(spanned(box, self.chunks)):
+            cells = np.asarray(values[overlap(box, self.chunks, index)[0]])
+            if needs_note and self._is_fill(cells):
                 self.space.put([(self.path / HAS_FILL_CHUNKS, b"")])
                 needs_note = False
-            if piece.shape != self.chunks:
-                chunk = np.zeros(self.chunks, self._stored_type)
-                chunk[in_chunk] = piece
-            cells = chunk.reshape(-1)
-            yield path, codec.encode(cells) if codec else cells.tobytes()
+            yield self.path / self._key(index), (self.encoder or self._as_zarr)(cells)
+
+    def stored(self, indices: Iterable[tuple[int, ...]]) -> Iterator[bytes]:
+        """The bytes of these chunks, in their order."""
+        store, keys, found = open_store(self.path), map(self._key, indices), {}
+
+        def keep(request: ByteRange, data: bytes | None) -> None:
+            if data is None:
+                self.space.check_wanted()
+                path = self.path / request.key
+                raise PoolingError(f"The finished block {path} is gone. Run the job again.")
+            found[request.key] = data
+
+        while batch := list(islice(keys, _READ_AT_ONCE if store.is_remote else 1)):
+            size = prod(self.chunks) * self.dtype.itemsize
+            store.read_ranges([ByteRange(key, 0, None) for key in batch], keep, size)
+            yield from map(found.pop, batch)
 
     def __getitem__(self, box: Box) -> Array:
         self.space.check_wanted()
-        codec = chunk_codec(self.codec)
-        box = tuple(slice(*one.indices(size)) for one, size in zip(box, self.shape, strict=True))
-        values = np.empty([one.stop - one.start for one in box], self.dtype)
-        for path, in_box, in_chunk in self._pieces(box):
-            if (data := open_store(path).read()) is None:
-                raise PoolingError(f"The finished block {path} is gone. Run the job again.")
+        codec, numbers = chunk_codec(self.codec), spanned(box, self.chunks)
+        values = np.empty(shape_of(box), self.dtype)
+        for index, data in zip(grid(numbers), self.stored(grid(numbers)), strict=True):
+            in_box, in_chunk = overlap(box, self.chunks, index)
             cells = np.frombuffer(codec.decode(data) if codec else data, self._stored_type)
             values[in_box] = cells.reshape(self.chunks)[in_chunk]
         return values
 
-    def as_dask(self) -> da.Array:
-        meta = np.empty((0,) * len(self.shape), self.dtype)
-        array: da.Array = da.from_array(self, self.chunks, name=False, fancy=False, meta=meta)
-        return array
+    def _key(self, index: tuple[int, ...]) -> str:
+        return chunk_key(index, self.zarr_format)
 
-    @property
-    def ndim(self) -> int:
-        return len(self.shape)
+    def _as_zarr(self, cells: Array) -> bytes:
+        codec, chunk = chunk_codec(self.codec), padded(cells, self.chunks, self._stored_type)
+        return bytes(codec.encode(chunk.reshape(-1))) if codec else chunk.tobytes()
 
     @property
     def _stored_type(self) -> DType:
@@ -81,15 +94,14 @@ class Chunked:
 
     @cached_property
     def _fill(self) -> Any:
+        # Imported on demand: a job from one file to another needs no zarr.
+        import zarr
+
+        from xpool.formats.zarr.reader import store_at
+
         return zarr.open_array(store_at(self.path, read_only=True), mode="r").fill_value or 0
 
     def _is_fill(self, cells: Array) -> bool:
         """A few cells settle it for most chunks."""
-        fill, cells = self._fill, cells.reshape(-1)
-        parts = (cells[:: cells.size // 64 + 1], cells)
+        fill, parts = self._fill, (cells.flat[:: cells.size // 64 + 1], cells)
         return all((np.isnan(one) if fill != fill else one == fill).all() for one in parts)
-
-    def _pieces(self, box: Box) -> Iterator[tuple[StoragePath, Box, Box]]:
-        """Each chunk that the box touches, and their overlap in the box and in the chunk."""
-        for index in grid(spanned(box, self.chunks)):
-            yield self.path / chunk_key(index, self.zarr_format), *overlap(box, self.chunks, index)

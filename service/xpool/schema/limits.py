@@ -5,9 +5,7 @@ from dataclasses import dataclass
 from math import prod
 from typing import Any
 
-from dask.utils import format_bytes
-
-from xpool.errors import TooLargeError
+from xpool.errors import TooLargeError, format_bytes
 from xpool.schema.documents import PlanDocument
 from xpool.schema.request import Inputs
 from xpool.schema.step import Step

@@ -6,11 +6,11 @@ from collections import Counter
 from contextlib import suppress
 from typing import Any
 
-from dask.utils import format_bytes
 from starlette.datastructures import Headers, MutableHeaders
 from starlette.exceptions import HTTPException
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from xpool.errors import format_bytes
 from xpool.server.addresses import route_path
 
 _MOST_DEPTH = 32

@@ -6,8 +6,9 @@ import os
 import re
 import threading
 import warnings
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -15,28 +16,25 @@ import h5py
 import netCDF4
 import numpy as np
 import xarray as xr
-import zstandard
-from isal import isal_zlib
 from xarray.backends import NetCDF4DataStore
 
-from xpool.boxes import MIB, slabs, within
-from xpool.formats.compression import Step
+from xpool.boxes import MIB, chunk_counts, grid, padded
+from xpool.formats.compression import compress
 from xpool.formats.deferred_errors import DeferredIOError, DeferringFile
-from xpool.formats.netcdf import hdf5
 from xpool.formats.netcdf.additions import mark
 from xpool.formats.netcdf.groups import NOT_A_COORDINATE, is_reserved
-from xpool.formats.pieces import pieces
-from xpool.formats.writer import FileWriter
+from xpool.formats.writer import Encoder, FileWriter, Staged, write_outline
 from xpool.schema.request import Codec
 from xpool_kernels import PoolingError
-from xpool_kernels.dtypes import Array
+from xpool_kernels.dtypes import Array, DType
 
 # xarray names the byte order of every type that it writes.
 warnings.filterwarnings("ignore", "endian-ness of dtype and endian kwarg do not match")
 
 # The library crashes the process unless one lock covers opening, using and closing a file.
 _LOCK = threading.RLock()
-_METHODS = {None: "zlib", "deflate": "zlib", "zstd": "zstd", "none": None}
+_METHODS = {"deflate": "zlib", "zstd": "zstd", "none": None}
+_STORED_AS = {"bool": "int8", "float16": "float32"}
 
 
 class NetcdfWriter(FileWriter):
@@ -60,84 +58,69 @@ class NetcdfWriter(FileWriter):
                 raise PoolingError(f"NetCDF does not allow the name {name!r}. Use format zarr.")
         return []
 
-    def write(self, path: Path, threads: int) -> None:
-        """Dask-backed variables are written a few chunks at a time."""
-        (dataset,) = self.levels
-        deferred = _DeferringWriter()
+    def encoder(self, name: Hashable, chunk: tuple[int, ...]) -> Encoder:
+        dtype = _stored_type(self.levels[0].variables[name])
+        return partial(_encoded, chunk, dtype, (self.codec or "deflate") if chunk else "none")
+
+    def write(self, path: Path, staged: Sequence[Mapping[Hashable, Staged]]) -> None:
+        (dataset,), (arrays,) = self.levels, staged
+        dataset = _prepared(dataset, arrays, self.codec or "deflate")
+        chunked = {name: one for name, one in arrays.items() if one.chunks}
         with _LOCK, _revealing_full_disk(path), closing(NetCDF4DataStore.open(path, "w")) as store:
             # Otherwise readers take an integer that equals NetCDF's default fill for missing.
             store.ds.set_fill_off()
             unlimited = dataset.encoding.get("unlimited_dims")
-            _prepared(dataset, self.codec).dump_to_store(
-                store, writer=deferred, unlimited_dims=unlimited
-            )
+            write_outline(dataset, store, chunked, unlimited_dims=unlimited)
         with (
             path.open("r+b") as stream,
             DeferredIOError() as errors,
             h5py.File(DeferringFile(stream, errors), "r+") as root,
         ):
-            for name, data in deferred.arrays.items():
-                _add_chunks(root.get(NOT_A_COORDINATE + name) or root[name], data, errors)
+            for name, array in chunked.items():
+                stored = root.get(f"{NOT_A_COORDINATE}{name}") or root[name]
+                _add_chunks(stored, dataset.variables[name].shape, array, errors)
             mark(root)
 
 
-def _prepared(dataset: xr.Dataset, codec: Codec | None) -> xr.Dataset:
+def _stored_type(variable: xr.Variable) -> DType:
+    return np.dtype(_STORED_AS.get(variable.dtype.name, variable.dtype.name))
+
+
+def _encoded(chunk: tuple[int, ...], dtype: DType, codec: Codec, cells: Array) -> bytes:
+    """HDF5 stores a chunk at the edge in full."""
+    data = padded(cells, chunk, dtype).reshape(-1, 1).view(np.uint8)
+    return compress(np.ascontiguousarray(data.T) if codec == "deflate" else data, codec)
+
+
+def _prepared(dataset: xr.Dataset, arrays: Mapping[Hashable, Staged], codec: Codec) -> xr.Dataset:
     dataset = dataset.copy()
     dataset.attrs = _storable(dataset.attrs)
-    for variable in dataset.variables.values():
+    for name, variable in dataset.variables.items():
         variable.attrs = _storable(variable.attrs)
-        if variable.dtype == np.float16:
-            variable.data = variable.data.astype(np.float32)
-        if variable.chunks and variable.size and variable.dtype.kind in "biuf":
-            sizes = [along[0] for along in variable.data.chunks]
-            variable.encoding.update(compression=_METHODS[codec], complevel=1, chunksizes=sizes)
+        if (array := arrays.get(name)) is None:
+            if variable.dtype == np.float16:
+                variable.data = variable.data.astype(np.float32)
+            continue
+        # As xarray marks them.
+        variable.attrs |= {"dtype": "bool"} if variable.dtype == bool else {}
+        dtype = _stored_type(variable)
+        cell = bytes(dtype.itemsize) if variable.ndim else next(array.stored([()]))
+        variable.data = np.broadcast_to(np.frombuffer(cell, dtype)[0], variable.shape)
+        if variable.ndim and variable.size:
+            filters = {"compression": _METHODS[codec], "shuffle": codec == "deflate"}
+            variable.encoding.update(filters, complevel=1, chunksizes=array.chunks)
     return dataset
 
 
-class _DeferringWriter:
-    """Stands in for xarray's writer of arrays, and leaves Dask-backed numbers for later."""
-
-    def __init__(self) -> None:
-        self.arrays: dict[str, Any] = {}
-
-    def add(self, source: Any, target: Any, region: object = None) -> None:
-        if not hasattr(source, "dask"):
-            target[...] = source
-        elif source.ndim and source.size and source.dtype.kind in "iuf":
-            self.arrays[target.variable_name] = source
-        else:
-            for box, values in pieces(source, [1] * source.ndim):
-                target[box or ...] = values
-
-
-def _add_chunks(stored: Any, data: Any, errors: DeferredIOError) -> None:
-    chunk, steps = stored.chunks, hdf5.steps(stored)
-    assert steps is not None
-    if stored.shape != data.shape:  # Along an unlimited dimension.
-        stored.resize(data.shape)
-    for box, values in pieces(data, chunk):
-        for part in slabs(box, chunk, 1):
-            cells = values[within(part, box)].astype(stored.dtype, copy=False)
-            if cells.shape != chunk:  # HDF5 stores a chunk at the edge in full.
-                cells = np.pad(cells, [(0, short) for short in np.subtract(chunk, cells.shape)])
-            stored.id.write_direct_chunk([axis.start for axis in part], _packed(cells, steps))
-            errors.check()
-
-
-def _packed(values: Array, steps: Sequence[Step]) -> Any:
-    """At the lowest level: a higher one takes several times as long to save a few percent."""
-    data: Any = np.ascontiguousarray(values).reshape(-1).view(np.uint8)
-    for step in steps:
-        match step["id"]:
-            case "shuffle":
-                data = np.ascontiguousarray(data.reshape(-1, step["elementsize"]).T).reshape(-1)
-            case "zlib":
-                data = isal_zlib.compress(data, 1)
-            case "zstd":
-                data = zstandard.compress(data, 1)
-            case other:
-                raise NotImplementedError(other)
-    return data
+def _add_chunks(
+    stored: Any, shape: tuple[int, ...], array: Staged, errors: DeferredIOError
+) -> None:
+    if stored.shape != shape:  # Along an unlimited dimension.
+        stored.resize(shape)
+    numbers = [*map(range, chunk_counts(shape, array.chunks))]
+    for index, data in zip(grid(numbers), array.stored(grid(numbers)), strict=True):
+        stored.id.write_direct_chunk(np.multiply(index, array.chunks).tolist(), data)
+        errors.check()
 
 
 @contextmanager

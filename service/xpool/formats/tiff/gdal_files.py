@@ -98,15 +98,8 @@ def page_of(raster: Any, offset: int | None) -> Iterator[Any]:
         yield page
 
 
-def stored_block(raster: Any, band: int, row: int, column: int) -> tuple[int, int]:
-    """The offset and the length of a tile or strip, or zeros if it is not stored."""
-    offset = raster.get_tag_item(f"BLOCK_OFFSET_{column}_{row}", "TIFF", bidx=band)
-    size = raster.get_tag_item(f"BLOCK_SIZE_{column}_{row}", "TIFF", bidx=band)
-    return int(offset or 0), int(size or 0)
-
-
 @contextmanager
-def writing(path: Path, **profile: Any) -> Iterator[tuple[Any, DeferredIOError]]:
+def writing(path: Path, **profile: Any) -> Iterator[Any]:
     """A GeoTIFF whose failed writes raise their OSError. GDAL only logs some of them."""
 
     def opener(name: str, mode: str) -> Any:
@@ -117,7 +110,7 @@ def writing(path: Path, **profile: Any) -> Iterator[tuple[Any, DeferredIOError]]
     with DeferredIOError() as errors:
         folder = GdalFolder({}, opener, errors)
         with _opened(folder.image, mode="w", opener=folder, **profile) as raster:
-            yield raster, errors
+            yield raster
 
 
 @contextmanager

@@ -1,30 +1,32 @@
 """Reading TIFF, GeoTIFF and COG."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import xarray as xr
 from affine import Affine
-from rasterio.enums import Interleaving, MaskFlags
+from rasterio.enums import MaskFlags
 from rasterio.windows import Window
 
-from xpool.boxes import MIB, Box, grid, shape_of, slabs, spanned, within
+from xpool.boxes import MIB, Box, shape_of, slabs, within
 from xpool.errors import listed
 from xpool.formats.placing import Placement, georeferenced
 from xpool.formats.tiff.attributes import attributes, nodata_values
-from xpool.formats.tiff.gdal_files import IMAGE, TiffFiles, page_of, reading, stored_block
+from xpool.formats.tiff.blocks import block_shape, decode_blocks, stored_blocks
+from xpool.formats.tiff.directories import DirectoryReader, Tag
+from xpool.formats.tiff.gdal_files import IMAGE, TiffFiles, page_of, reading
 from xpool.formats.tiff.sidecars import placement, with_sidecars
 from xpool.formats.variables import UNNAMED
 from xpool.graph.derived import on_demand
 from xpool.labels import fills
-from xpool.storage.files import COPY_AGAIN, File
+from xpool.storage.files import File
 from xpool_kernels import PoolingError
 from xpool_kernels.dtypes import Array, DType, as_cell, mean_type
 
-_EXTRA_SAMPLES, _ASSOCIATED_ALPHA = 338, 1
+_ASSOCIATED_ALPHA = 1
 
 
 @dataclass(frozen=True)
@@ -48,16 +50,16 @@ class _PixelReader:
         with files[IMAGE].cached() as image, reading({**files, IMAGE: image}, self.level) as raster:
             for offset, values in zip(self.pages[full[0]], stack, strict=True):
                 with page_of(raster, offset) as page:
-                    image.expect(_stored_blocks(page, full[1:]))
+                    image.expect(stored_blocks(page, full[1:]))
                     if self.nodata:
                         self._read_masked(page, full[1:], self.nodata, values)
-                    else:
+                    elif not decode_blocks(image, page, full[1:], values):
                         window = Window.from_slices(*full[2:])
                         page.read(page.indexes[full[1]], window=window, out=values)
         return stack if absent is None else stack.squeeze(absent)
 
     def _read_masked(self, raster: Any, box: Box, by_band: Sequence[Any], values: Array) -> None:
-        for part in slabs(box, _block(raster), MIB):
+        for part in slabs(box, block_shape(raster), MIB):
             bands, window = part[0], Window.from_slices(*part[1:])
             stored = raster.read(raster.indexes[bands], window=window)
             cells = values[within(part, box)]
@@ -133,40 +135,15 @@ def _pages(raster: Any, directories: Sequence[int]) -> tuple[Sequence[int | None
 
 
 def find_directories(source: File) -> tuple[list[int], bool]:
-    """Where each page starts, and whether its colours are premultiplied, which GDAL does not tell.
-
-    Each page points at the next, and GDAL takes a broken chain for a short one.
-    """
-    with source.open() as file:
-        order: Any = "little" if file.read(2) == b"II" else "big"
-
-        def number(size: int) -> int:
-            if len(data := file.read(size)) < size:
-                raise PoolingError(f"it is truncated. {COPY_AGAIN}")
-            return int.from_bytes(data, order)
-
-        # The bytes of a count of entries, of an entry and of an offset: TIFF's, or BigTIFF's.
-        count, entry, offset = (2, 12, 4) if number(2) == 42 else (8, 20, 8)
-        file.seek(offset)
-        seen: dict[int, None] = {}
-        while (directory := number(offset)) and directory not in seen:
-            seen[directory] = None
-            file.seek(directory)
-            file.seek(entry * number(count), 1)
-        first = next(iter(seen))
-        file.seek(first)
-        for place in range(number(count)):
-            file.seek(first + count + place * entry)
-            if number(2) == _EXTRA_SAMPLES:
-                number(2)  # The entry's type.
-                samples = number(offset)
-                return list(seen), 2 * samples <= offset and number(2) == _ASSOCIATED_ALPHA
-    return list(seen), False
+    """Where each page starts, and whether its colours are premultiplied."""
+    with source.open() as stream:
+        starts = (reader := DirectoryReader(stream)).starts()
+        return starts, reader.numbers(starts[0]).get(Tag.EXTRA_SAMPLES) == _ASSOCIATED_ALPHA
 
 
 def end_of_pixels(raster: Any) -> int:
     last = tuple(slice(length - 1, length) for length in (raster.count, *raster.shape))
-    return sum(next(_stored_blocks(raster, last)))
+    return sum(next(stored_blocks(raster, last)))
 
 
 def _pixels(
@@ -185,7 +162,7 @@ def _pixels(
         encoding |= {"masked_type": dtype.name, "has_one_mask": is_shared and len(pages) == 1}
         dtype = mean_type(dtype)
 
-    dims, chunks = ["page", "band", "y", "x"], [1, *_block(raster)]
+    dims, chunks = ["page", "band", "y", "x"], [1, *block_shape(raster)]
     shape = [len(pages), raster.count, *raster.shape]
     # An ordinary file has one page, and in a stack of grey pages each is a band.
     absent = 0 if len(pages) == 1 else 1 if raster.count == 1 else None
@@ -195,15 +172,3 @@ def _pixels(
     variable = on_demand(reader, dims, shape, dtype, attrs, chunks)
     variable.encoding |= encoding
     return variable
-
-
-def _stored_blocks(raster: Any, box: Box) -> Iterator[tuple[int, int]]:
-    """The offset and the length of each tile or strip that the box touches."""
-    for band, row, column in grid(spanned(box, _block(raster))):
-        yield stored_block(raster, band + 1, row, column)
-
-
-def _block(raster: Any) -> tuple[int, ...]:
-    """The bands, rows and columns that are decoded together."""
-    bands = raster.count if raster.interleaving == Interleaving.pixel else 1
-    return bands, *raster.block_shapes[0]

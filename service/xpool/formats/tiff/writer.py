@@ -1,5 +1,8 @@
 """Writing GeoTIFF: one band for each plane of each pooled variable."""
 
+from collections.abc import Hashable, Iterator, Mapping, Sequence
+from functools import cached_property
+from itertools import product
 from math import prod
 from pathlib import Path
 from typing import Any
@@ -7,26 +10,25 @@ from typing import Any
 import numpy as np
 import rasterio
 import xarray as xr
-from dask.system import CPU_COUNT
 from rasterio.io import MemoryFile
-from rasterio.windows import Window
 
+from xpool.boxes import Box, chunk_counts, grid, overlap, shape_of, spanned, whole
 from xpool.errors import listed
-from xpool.formats.pieces import pieces
 from xpool.formats.raster_grid import find_grid
 from xpool.formats.tiff import attribute_tables, tags
+from xpool.formats.tiff.directories import Directory, DirectoryReader
 from xpool.formats.tiff.gdal_files import HANDLERS, writing
-from xpool.formats.writer import FileWriter, sidecar_of
+from xpool.formats.tiff.tiled_file import TiledFile
+from xpool.formats.tiff.tiles import TileEncoder, unpack_tiles
+from xpool.formats.writer import FileWriter, Staged, sidecar_of
+from xpool.graph.expr import Sizes
 from xpool.labels.dims import RasterDims
 from xpool.labels.roles import find_data
-from xpool.schema.request import Codec
 from xpool_kernels import PoolingError
-from xpool_kernels.dtypes import DType, mean_type
+from xpool_kernels.dtypes import mean_type
 
-_TILE = 256
-# The job's other tasks are done by now, so compression may use some more cores.
-_MOST_THREADS = 4
-_LEVELS = {"deflate": "zlevel", "zstd": "zstd_level"}
+# In bytes before compression, which can enlarge them a little.
+_LARGEST_CLASSIC = 2**31
 _MOST_BANDS = 65535
 _WIDER = {"bool": "uint8", "float16": "float32"}
 # rasterio passes a nodata as a double.
@@ -36,13 +38,26 @@ _LARGEST_NODATA = 2**53
 class GeoTiffWriter(FileWriter):
     """Writes a result as one tiled GeoTIFF."""
 
+    side = 256
+    is_cog = False
+
+    def holds(self, name: Hashable) -> bool:
+        return any(layer.name == name for layer in self._layers)
+
+    def order(self, dims: tuple[Hashable, ...]) -> tuple[Hashable, ...]:
+        return (*(dim for dim in dims if dim not in self.plane), *self.plane)
+
+    def tile(self) -> Sizes:
+        planes = self._layers[0].sizes if self._is_interleaved else {}
+        return {**planes, **dict.fromkeys(self.plane, self.side)}
+
     def check(self) -> list[str]:
         dataset, raster = self.levels[0], self.plane
         if self.codec == "lz4":
             raise PoolingError(
                 "GeoTIFF has no codec lz4. Use deflate, zstd or none, or format zarr."
             )
-        layers = find_layers(dataset, raster)
+        layers = self._layers
         if (crs := find_grid(dataset, layers[0])["crs"]) and not _can_express(crs):
             raise PoolingError("A GeoTIFF cannot express this CRS. Use format zarr or netcdf.")
         nodata = layers[0].attrs.get("_FillValue", 0)
@@ -70,10 +85,114 @@ class GeoTiffWriter(FileWriter):
             )
         return []
 
-    def write(self, path: Path, threads: int) -> None:
-        (dataset,) = self.levels
-        layers = find_layers(dataset, self.plane)
-        write_layers(dataset, layers, find_grid(dataset, layers[0]), path, self.codec or "deflate")
+    def encoder(self, name: Hashable, chunk: tuple[int, ...]) -> TileEncoder:
+        (dtype, nodata), own = self._band_type, self.levels[0].variables[name]
+        is_marked_anew = _has_mask(self._layers) or (dtype.kind == "f" != own.dtype.kind)
+        return TileEncoder(
+            side=self.side,
+            dtype=dtype,
+            codec=self.codec or "deflate",
+            is_interleaved=self._is_interleaved,
+            has_mask=self._has_mask and name == self._layers[0].name,
+            marker=own.attrs.get("_FillValue") if is_marked_anew else None,
+            fill=0 if nodata is None else nodata,
+        )
+
+    def write(self, path: Path, staged: Sequence[Mapping[Hashable, Staged]]) -> None:
+        described, bands = self._described_by_gdal(path), sum(map(_band_count, self._layers))
+        tiles = sum(prod(chunk_counts(shape, [self.side] * 2)) for shape in self._shapes)
+        size = bands * tiles * self.side**2 * self._band_type[0].itemsize
+        with path.open("wb") as stream:
+            file = TiledFile(
+                stream,
+                described,
+                self._shapes,
+                side=self.side,
+                planes=1 if self._is_interleaved else bands,
+                has_mask=self._has_mask,
+                is_cog=self.is_cog,
+                is_big=size > _LARGEST_CLASSIC,
+            )
+            for level in reversed(range(len(self.levels))):
+                first = 0
+                for layer in find_layers(self.levels[level], self.plane):
+                    self._place(file, level, layer, staged[level].get(layer.name), first)
+                    first += _band_count(layer)
+            file.finish()
+        if tables := tags.tables(self._layers):
+            sidecar_of(path).write_bytes(attribute_tables.as_sidecar(tables))
+
+    def _place(
+        self, file: TiledFile, level: int, layer: xr.DataArray, array: Staged | None, first: int
+    ) -> None:
+        numbers = first + np.arange(_band_count(layer)).reshape(layer.shape[:-2])
+        for box, packed in self._chunks(level, layer, array):
+            planes = [0] if self._is_interleaved else numbers[box[:-2]].ravel().tolist()
+            planes += [-1] if self._has_mask and planes[0] == 0 else []
+            places = product(planes, *spanned(box[-2:], (self.side, self.side)))
+            # Only the first band's mask is wanted.
+            for place, tile in zip(places, unpack_tiles(packed), strict=False):
+                file.add(level, place, tile)
+
+    def _chunks(
+        self, level: int, layer: xr.DataArray, array: Staged | None
+    ) -> Iterator[tuple[Box, bytes]]:
+        """With blank ones where the file is larger than the layer."""
+        encode, shape = self.encoder(layer.name, ()), (*layer.shape[:-2], *self._shapes[level])
+        if array is None:  # It needed no work, and is in memory.
+            yield whole(shape), encode(self.levels[level][layer.name].transpose(*layer.dims).data)
+            return
+        chunk = (*array.chunks[:-2], *(-(-n // self.side) * self.side for n in array.chunks[-2:]))
+        held = spanned(whole(layer.shape), chunk)
+        stored = array.stored(grid(held))
+        for index in grid(spanned(whole(shape), chunk)):
+            box, _ = overlap(whole(shape), chunk, index)
+            if all(map(range.__contains__, held, index)):
+                yield box, next(stored)
+            else:
+                yield box, encode(np.empty((*shape_of(box[:-2]), 0, 0), layer.dtype))
+
+    def _described_by_gdal(self, path: Path) -> Directory:
+        """The tags that GDAL gives a file like this one, but of one pixel."""
+        dataset, layers, (dtype, nodata) = self.levels[0], self._layers, self._band_type
+        encoder = self.encoder(layers[0].name, ())
+        profile: dict[str, Any] = {"width": 1, "height": 1, "count": sum(map(_band_count, layers))}
+        profile |= {"dtype": dtype, "nodata": nodata, **find_grid(dataset, layers[0])}
+        options: dict[str, Any] = {"tiled": True, "blockxsize": self.side, "blockysize": self.side}
+        options |= {"sparse_ok": True, "bigtiff": "no", "endianness": "little"}
+        options["interleave"] = "pixel" if self._is_interleaved else "band"
+        if encoder.codec != "none":
+            options |= {"compress": encoder.codec, "predictor": encoder.predictor}
+        with writing(path, **profile, **options, **tags.colour_options(layers)) as image:
+            tags.describe(image, dataset, layers)
+        with path.open("rb") as stream:
+            return (reader := DirectoryReader(stream)).entries(reader.starts()[0])
+
+    @cached_property
+    def _layers(self) -> list[xr.DataArray]:
+        return find_layers(self.levels[0], self.plane)
+
+    @cached_property
+    def _band_type(self) -> tuple[np.dtype[Any], Any]:
+        """With the nodata."""
+        first = self._layers[0]
+        if _has_mask(self._layers):
+            return np.dtype(first.encoding["masked_type"]), None
+        dtype = np.result_type(*{_WIDER.get(one.dtype.name, one.dtype) for one in self._layers})
+        return dtype, np.nan if dtype.kind == "f" else first.attrs.get("_FillValue")
+
+    @property
+    def _shapes(self) -> list[tuple[int, ...]]:
+        """Of each level in the file."""
+        return [self._layers[0].shape[-2:]]
+
+    @property
+    def _has_mask(self) -> bool:
+        return _has_mask(self._layers)
+
+    @property
+    def _is_interleaved(self) -> bool:
+        return False
 
 
 def _can_express(crs: Any) -> bool:
@@ -84,71 +203,9 @@ def _can_express(crs: Any) -> bool:
             return bool(raster.crs)
 
 
-def write_layers(
-    dataset: xr.Dataset,
-    layers: list[xr.DataArray],
-    grid: dict[str, Any],
-    path: Path,
-    codec: Codec,
-    shape: tuple[int, ...] | None = None,
-    *,
-    masks: bool = False,
-) -> None:
-    """Past the layers' own shape, pixels are missing. ``masks`` asks for a mask to say so."""
-    profile = _profile(layers, codec, shape or layers[0].shape[-2:]) | grid
-    hidden = layers[0].attrs["_FillValue"] if _has_mask(layers) else None
-    with rasterio.Env(GDAL_TIFF_INTERNAL_MASK=True), writing(path, **profile) as (image, errors):
-        tags.describe(image, dataset, layers)
-        band = 1
-        for layer in layers:
-            numbers = band + np.arange(_band_count(layer)).reshape(layer.shape[:-2])
-            # Whole tiles: one that is written twice is stored twice.
-            for box, values in pieces(layer.data, (*[1] * numbers.ndim, _TILE, _TILE)):
-                planes = values.reshape(-1, *values.shape[-2:])
-                window = Window.from_slices(*box[-2:])
-                bands = numbers[box[:-2]].ravel().tolist()
-                if (masks or hidden is not None) and bands[0] == 1:
-                    shown = np.ones_like(planes[0], bool) if hidden is None else planes[0] != hidden
-                    image.write_mask(shown, window=window)
-                planes = planes if hidden is None else np.where(planes == hidden, 0, planes)
-                image.write(planes.astype(profile["dtype"], copy=False), bands, window=window)
-                errors.check()
-            band += numbers.size
-    if tables := tags.tables(layers):
-        sidecar_of(path).write_bytes(attribute_tables.as_sidecar(tables))
-
-
 def _has_mask(layers: list[xr.DataArray]) -> bool:
     """Whether the source had a mask, and its integers were widened only to mark those cells."""
     return len(layers) == 1 and "masked_type" in layers[0].encoding
-
-
-def _profile(layers: list[xr.DataArray], codec: Codec, shape: tuple[int, ...]) -> dict[str, Any]:
-    first = layers[0]
-    dtype = np.result_type(*{_WIDER.get(one.dtype.name, one.dtype) for one in layers})
-    nodata = np.nan if dtype.kind == "f" else first.attrs.get("_FillValue")
-    if _has_mask(layers):
-        dtype, nodata = np.dtype(first.encoding["masked_type"]), None
-    return {
-        "height": shape[0],
-        "width": shape[1],
-        "count": sum(map(_band_count, layers)),
-        "dtype": dtype,
-        "nodata": nodata,
-        "interleave": "band",
-        "num_threads": min(CPU_COUNT, _MOST_THREADS),
-        **tags.colour_options(layers),
-        **tile_options(_TILE, codec, dtype),
-    }
-
-
-def tile_options(side: int, codec: Codec, dtype: DType) -> dict[str, Any]:
-    """GDAL's creation options for square tiles, compressed at the codec's lowest level."""
-    options = {"tiled": True, "blockxsize": side, "blockysize": side, "bigtiff": "if_safer"}
-    if codec == "none":
-        return options
-    predictor = {"f": 3, "c": 1}.get(dtype.kind, 2)
-    return options | {"compress": codec, _LEVELS[codec]: 1, "predictor": predictor}
 
 
 def find_layers(dataset: xr.Dataset, raster: RasterDims) -> list[xr.DataArray]:
@@ -163,8 +220,8 @@ def find_layers(dataset: xr.Dataset, raster: RasterDims) -> list[xr.DataArray]:
 
 
 def _as_floats(layer: xr.DataArray) -> xr.DataArray:
-    values = layer.data.astype(mean_type(layer.dtype))
-    floats = layer.copy(data=np.where(layer.data == layer.attrs.get("_FillValue"), np.nan, values))
+    """The encoder converts its values."""
+    floats = layer.copy(False, np.broadcast_to(mean_type(layer.dtype).type(0), layer.shape))
     floats.attrs.pop("_FillValue", None)
     return floats
 

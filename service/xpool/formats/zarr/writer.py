@@ -1,16 +1,18 @@
-"""A result as a Zarr store: its metadata, and how its chunks are named and compressed."""
+"""A result as a Zarr store, as xarray lays one out."""
 
 import json
 from collections.abc import Hashable, Mapping, Sequence
+from contextlib import closing
 from typing import Any
 
-import numcodecs
 import numpy as np
 import xarray as xr
+from xarray.backends import ZarrStore
 from zarr.codecs import BloscCodec
 
-from xpool.formats.writer import ChunkSizes, StoreWriter
+from xpool.formats.writer import ChunkSizes, StoreWriter, write_outline
 from xpool.formats.zarr.conventions import declared, place_attributes
+from xpool.formats.zarr.keys import chunk_codec
 from xpool.formats.zarr.reader import store_at
 from xpool.labels.attributes import without
 from xpool.labels.dims import RasterDims
@@ -22,13 +24,6 @@ from xpool.schema.request import Codec
 from xpool.storage.paths import StoragePath
 from xpool.storage.stores import METADATA
 from xpool_kernels import PoolingError
-
-# Blosc's shuffle makes each of them several times faster on numbers, and their output smaller.
-_BLOSC: dict[Codec, tuple[Any, int]] = {
-    "lz4": ("lz4", 5),
-    "zstd": ("zstd", 1),
-    "deflate": ("zlib", 1),
-}
 
 
 class ZarrWriter(StoreWriter):
@@ -72,15 +67,16 @@ class ZarrWriter(StoreWriter):
                 one.encoding["fill_value"] = min(np.iinfo(one.dtype).max, 2**63 - 1)
             if len(crs) == 1 and crs[0] and name in find_data(template):
                 one.attrs.setdefault("_CRS", {"wkt": crs[0]})  # Where GDAL looks for it.
-        template.to_zarr(
+        store = ZarrStore.open_group(
             store_at(place, read_only=False),
+            mode="w-",
             zarr_format=version,
-            consolidated=True,
-            compute=False,
-            safe_chunks=False,
+            consolidate_on_close=True,
             # With every chunk stored, a missing one is a fault and never just missing data.
-            write_empty_chunks=True,
+            write_empty=True,
         )
+        with closing(store):
+            write_outline(template, store, chunks)
 
 
 def _placed_for_gdal(result: xr.Dataset, raster: RasterDims | None) -> xr.Dataset:
@@ -107,20 +103,8 @@ def _placed_for_gdal(result: xr.Dataset, raster: RasterDims | None) -> xr.Datase
     return result
 
 
-def chunk_key(index: Sequence[int], version: int) -> str:
-    return "/".join(["c", *map(str, index)]) if version == 3 else ".".join(map(str, index)) or "0"
-
-
-def chunk_codec(codec: Codec | None) -> Any:
-    """What encodes a chunk; None if nothing does."""
-    if codec == "none":
-        return None
-    name, level = _BLOSC[codec or "lz4"]
-    return numcodecs.Blosc(name, clevel=level, shuffle=numcodecs.Blosc.SHUFFLE)
-
-
 def compressors(codec: Codec | None, version: int, dtype: np.dtype[Any]) -> list[Any] | None:
-    """The same, for the store's metadata."""
+    """`chunk_codec`, for the store's metadata."""
     if (blosc := chunk_codec(codec)) is None:
         return None
     if version == 2:

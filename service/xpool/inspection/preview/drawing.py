@@ -2,8 +2,7 @@
 
 from dataclasses import dataclass
 
-from dask.utils import format_bytes
-
+from xpool.errors import format_bytes
 from xpool.inspection.describe import as_text
 from xpool.inspection.preview.choosing import Planes
 from xpool.inspection.preview.colours import ColourScale, find_scale
