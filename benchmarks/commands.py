@@ -128,7 +128,7 @@ def _outcome(side: partial, target: Path) -> tuple[int, np.ndarray]:
     if target.suffix == ".nc":
         return target.stat().st_size, xr.load_dataset(target).a.to_numpy()
     with rasterio.open(target) as result:
-        shape = [side // (2 if result.overviews(1) else 1) for side in result.shape]
+        shape = tuple(side // (2 if result.overviews(1) else 1) for side in result.shape)
         return target.stat().st_size, result.read(1, out_shape=shape)[1:-1, 1:-1].astype(float)
 
 

@@ -114,7 +114,8 @@ def part_of_block(cuts: Sequence[Cut], windows: Box) -> tuple[Box, list[Cut]]:
     return (*windows[:-ndim], *cells), list(parts)
 
 
-def row_taps(cuts: Sequence[Cut]) -> Taps:
+@lru_cache(maxsize=2)
+def row_taps(*cuts: Cut) -> Taps:
     """For a block's leading pooled axes, flattened. Windows and their taps are in C order."""
     if len(cuts) == 1:
         return cuts[0].taps

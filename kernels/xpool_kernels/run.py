@@ -10,7 +10,9 @@ from xpool_kernels import dtypes
 from xpool_kernels.blocks import Cut, Taps, locate, part_of_block, row_taps
 from xpool_kernels.dtypes import FLOAT32, FLOAT64, INT64, Array, DType, is_integer
 from xpool_kernels.errors import PoolingError
+from xpool_kernels.packed import Unpacking
 from xpool_kernels.pooling import Pooling
+from xpool_kernels.reductions import RANGE
 from xpool_kernels.slab import Slab
 from xpool_kernels.sorting import sort_windows, sorts_singly
 from xpool_kernels.stopping import Box, boxes, cell_by_cell, part_of, until_stopped
@@ -21,9 +23,15 @@ MAPPED_CELLS = 1 << 21
 
 
 def pool_block(
-    pooling: Pooling, x: Array, weights: Array | None, cuts: Sequence[Cut], out: Array
+    pooling: Pooling,
+    x: Array,
+    weights: Array | None,
+    cuts: Sequence[Cut],
+    out: Array,
+    unpacking: Unpacking | None = None,
 ) -> None:
-    """Fill ``out`` with the cuts' windows. ``x`` holds the cuts' sources."""
+    """Fill ``out`` with the cuts' windows. ``x`` holds the cuts' sources, which may be packed if
+    the pooling `reads_packed`."""
     if x.size and sorts_singly(pooling):
         out[...] = sort_windows(pooling, x, cuts, out.shape)
         return
@@ -31,14 +39,20 @@ def pool_block(
     # Integers that are converted have yet to get their nodata.
     is_final = pooling.engine_rounds or not (pooling.converts and is_integer(engine_type))
     direct = is_final and not pooling.reduction.transform and _is_plain(out, engine_type)
-    rows, columns = row_taps(cuts[:-1]), cuts[-1].taps
-    for index, slab in _slabs(pooling, x, weights, rows, columns, direct=direct):
+    rows, columns = row_taps(*cuts[:-1]), cuts[-1].taps
+    for index, slab in _slabs(pooling, x, weights, rows, columns, unpacking, direct=direct):
         target = out[index]
         if direct:
             slab.forward(pooling.reduction, target.reshape(slab.result_shape))
         else:
             values = _forward(pooling, slab, engine_type)
             target[...] = _convert(pooling, slab, values).reshape(target.shape)
+
+
+def reads_packed(pooling: Pooling) -> bool:
+    reduction, is_compiled = pooling.reduction, pooling.engine == "numba"
+    is_one_call = reduction.merges and reduction.statistic != RANGE and not reduction.transform
+    return is_compiled and is_one_call and all(axis.mode != "constant" for axis in pooling.axes)
 
 
 def pool_mapped(
@@ -69,7 +83,7 @@ def backward_block(
 ) -> None:
     """Fill ``out``, shaped like ``x``, with the gradient that the cuts' windows send it."""
     reduction, engine_type = pooling.reduction, _float_type(pooling)
-    rows, columns = row_taps(cuts[:-1])._replace(origin=None), cuts[-1].taps
+    rows, columns = row_taps(*cuts[:-1])._replace(origin=None), cuts[-1].taps
     direct = _is_plain(out, engine_type) and _is_plain(grad, engine_type)
     for index, slab in _slabs(pooling, x, weights, rows, columns, direct=direct):
         target = out[index]
@@ -99,7 +113,14 @@ def _forward(pooling: Pooling, slab: Slab, engine_type: DType) -> Array:
 
 
 def _slabs(
-    pooling: Pooling, x: Array, weights: Array | None, rows: Taps, columns: Taps, *, direct: bool
+    pooling: Pooling,
+    x: Array,
+    weights: Array | None,
+    rows: Taps,
+    columns: Taps,
+    unpacking: Unpacking | None = None,
+    *,
+    direct: bool,
 ) -> Iterator[tuple[Box, Slab]]:
     """Each slab, with its index in ``x``. ``direct``: the engine writes the result in place."""
     # Imported on demand: loading Numba takes longer than most jobs' planning.
@@ -116,14 +137,15 @@ def _slabs(
             planes = _weight_planes(weights, (*weights.shape[:-ndim], *x.shape[-ndim:]), (), ndim)
     if not x.size:
         return
-    copies_input = x.dtype.kind == "c" or not _is_plain(x, pooling.cell_type)
+    read_as = pooling.cell_type if unpacking is None else x.dtype.newbyteorder("=")
+    copies_input = x.dtype.kind == "c" or not _is_plain(x, read_as)
     at_once = direct and not (copies_input or pooling.reduction.transform or weights_vary)
     most_planes = x.size if at_once else SLAB_CELLS // prod(x.shape[-ndim:])
     for index in boxes(x.shape[:-ndim], most_planes):
         if weights is not None and weights_vary:
             planes = _weight_planes(weights, x.shape, index, ndim)
-        cells = _planes(x[index], pooling.cell_type, ndim)
-        yield index, Slab(engine, cells, planes, rows, columns, pooling.rules, footprint)
+        cells = _planes(x[index], read_as, ndim)
+        yield index, Slab(engine, cells, planes, rows, columns, pooling.rules, footprint, unpacking)
 
 
 def _weight_planes(weights: Array, shape: tuple[int, ...], index: Box, ndim: int) -> Array:

@@ -20,6 +20,7 @@ from xpool_kernels.blocks import Taps
 from xpool_kernels.dtypes import FLOAT64, INT64, Array, DType, is_integer
 from xpool_kernels.errors import PoolingError
 from xpool_kernels.footprints import count_present
+from xpool_kernels.packed import Unpacking
 from xpool_kernels.pooling import Rules
 from xpool_kernels.reductions import RANGE, REDUCTIONS, Reduction
 from xpool_kernels.scaling import SCALES, Scale
@@ -44,6 +45,12 @@ class Slab:
     rules: Rules
     footprint: Array | None = None
     """For each row tap and column tap. It is boolean unless it weighs them."""
+    unpacking: Unpacking | None = None
+    """If ``x`` is still packed. Only the compiled forward kernels of tallies read that."""
+
+    @property
+    def cell_type(self) -> DType:
+        return self.x.dtype if self.unpacking is None else np.dtype(self.unpacking.scale.dtype)
 
     @property
     def result_shape(self) -> tuple[int, int, int]:
@@ -136,9 +143,10 @@ class Slab:
             weights = self.weights
             if weights is not None and len(weights) > 1:
                 weights = weights[planes]
-            tested = self.x[planes], np.array([self.rules.padding_value])
+            x = self.x[planes] if self.unpacking is None else self.unpacking.apply(self.x[planes])
+            tested = x, np.array([self.rules.padding_value])
             if any(scaling.can_overflow(values, weights, self.rules.nodata) for values in tested):
-                yield planes, replace(self, x=self.x[planes], weights=weights)
+                yield planes, replace(self, x=x, weights=weights, unpacking=None)
 
     def _forward_rescaled(self, reduction: Reduction, out: Array) -> None:
         for scale, _, windows, results in self._by_scale(reduction):

@@ -119,13 +119,13 @@ def test_small_windows_have_the_same_bits_in_registers(reduction, data):
     def one_of(*values):
         return data.draw(st.sampled_from(values))
 
-    dtype, window = np.dtype(one_of(*SMALL_WINDOWS[reduction])), one_of(2, 3, (1, 4), (2, 2, 2))
+    dtype, window = np.dtype(one_of(*SMALL_WINDOWS[reduction])), one_of(2, 3, (1, 4), (2, 2, 2), 5)
     rng = np.random.default_rng(data.draw(st.integers(0, 99)))
     limits = np.iinfo(dtype if dtype.kind != "f" else "int8")
     values = [limits.min, limits.max, 0, 1, 2, 7, limits.max - 1]
     values += [-0.0, 0.3, np.inf, *one_of([], [np.nan])] if dtype.kind == "f" else []
     x = rng.choice(np.array(values, dtype), (4, 5, one_of(7, 14, 64, 131)))
-    options = {"window": window, "stride": one_of(1, 2, 3), "padding": one_of(0, "same")}
+    options = {"window": window, "stride": one_of(1, 2, None), "padding": one_of(0, "same")}
     options |= one_of({}, {"nodata": 1}, {"nodata": 1, "skipna": False})
     if reduction in ("mean", "median", "p30"):
         options |= one_of({}, {"dtype": "same"})

@@ -34,8 +34,17 @@ class Input(NamedTuple):
     constant_row: Any
     """Stands in for every row of constant padding."""
     rules: Any
+    unpacking: Any
     stop: Any
     """A flag that tells the kernel to end, and leave its result unfinished."""
+
+    def values(self, cells: Value) -> Value:
+        """With the bits of `Unpacking.apply`."""
+        if self.unpacking is None:
+            return cells
+        scale, offset, fill = self.unpacking
+        values: Value = cells.astype(scale.dtype) * scale + offset
+        return values if fill is None else where(cells == fill, np.nan, values)
 
     def leave_if_stopped(self) -> None:
         with when(self.stop.poll() != 0, likely=False):
@@ -50,7 +59,7 @@ def new_input(slab: Slab, first: int) -> Input:
     constant_row = np.full(x.shape[-1], rules.padding_value)
     planes, height, width = x.shape
     stop = current_stop().flag
-    return Input(x, planes, height, width, weights, step, constant_row, rules, stop)
+    return Input(x, planes, height, width, weights, step, constant_row, rules, slab.unpacking, stop)
 
 
 def is_valid(variant: Variant, value: Value, rules: Any) -> Value | None:
@@ -229,7 +238,7 @@ class Cells:
         position = self._plan.selected[index]
         row = self._plan.row_cells[position]
         address = where(row >= 0, self._values(row).address, self._data.constant_row.address)
-        values = Pointer.at(address, self._variant.cell)
+        values = Pointer.at(address, self._data.x.dtype)
         strip.prefetch(values + self._ahead)
         return self._read(values, row, position, strip)
 
@@ -241,7 +250,8 @@ class Cells:
 
     def _read(self, values: Pointer, row: Value, position: Value, strip: Strip) -> State:
         variant, data = self._variant, self._data
-        value, weight = strip.load(values, data.rules.padding_value), None
+        padding = data.rules.padding_value if data.unpacking is None else 0
+        value, weight = data.values(strip.load(values, padding)), None
         if variant.weight is not None:
             weight = read_weights(variant, data, self.plane.get(), row, self._plan.left, strip)
         if self._plan.row_shares is not None:

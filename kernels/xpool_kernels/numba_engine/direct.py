@@ -82,7 +82,7 @@ class PatchReader:
                 weight = weights[row] if variant.weighs_rows else self._load(weights, *place)
                 weight = weight.astype(FLOAT64)
             values = self._load(data.x + plane * data.height * data.width, *place)
-            cells.append(Cell(values, weight, row))
+            cells.append(Cell(data.values(values), weight, row))
         return Patch(strip, cells, present)
 
     def _load(

@@ -29,6 +29,8 @@ _NARROW = 128
 _HUGE_BLOCK = 1 << 20
 # Beyond these, a window's rows or its sorted taps no longer fit the registers.
 _MOST_DIRECT_ROWS, _MOST_DIRECT_RANKS = 9, 27
+# Larger windows are merged as quickly by way of a line, unless cells or planes are narrow.
+_ALWAYS_DIRECT = 4
 # Of bytes, in a direct kernel.
 _MOST_LANES = 32
 
@@ -181,14 +183,14 @@ def choose(reduction: Reduction, slab: Slab, out: Array, *, backward: bool) -> V
     return Variant(
         reduction=reduction,
         backward=backward,
-        cell=x.dtype,
+        cell=slab.cell_type,
         weight=None if weights is None else weights.dtype,
         weighs_rows=weights is not None and weights.shape[-1] == 1,
         has_shares=slab.has_shares,
         result=out.dtype,
         work=_work_type(reduction, slab, out.dtype, backward),
         place=np.dtype("int32") if places < 2**31 - 1 else INT64,
-        masks_nan=rules.masked and not is_integer(x.dtype),
+        masks_nan=rules.masked and not is_integer(slab.cell_type),
         masks_nodata=rules.masked and rules.has_nodata,
         dense=_may_be_dense(reduction, slab, backward),
         stride=stride if large and stride <= _MOST_COMPILED else None,
@@ -212,13 +214,19 @@ def place_shift(columns: Taps) -> int:
 
 def _direct(reduction: Reduction, slab: Slab, stride: int, fixes_shape: bool) -> DirectShape | None:
     rows, columns = slab.rows, slab.columns
-    most_taps = _MOST_DIRECT_ROWS * _MOST_COMPILED if reduction.merges else _MOST_DIRECT_RANKS
     is_small = rows.window <= _MOST_DIRECT_ROWS and max(columns.window, stride) <= _MOST_COMPILED
+    if not reduction.merges:
+        is_small = is_small and rows.window * columns.window <= _MOST_DIRECT_RANKS
+    elif max(rows.window, columns.window) > _ALWAYS_DIRECT:
+        is_narrow = fixes_shape or slab.x.itemsize <= 2
+        is_small = is_small and columns.stride >= columns.window and is_narrow
     is_plain = columns.dilation == 1 and slab.footprint is None and not slab.has_shares
     is_plain = is_plain and not columns.border.size and CONSTANT not in rows.cells[rows.border]
-    if not (is_small and is_plain) or rows.window * columns.window > most_taps:
+    if not (is_small and is_plain):
         return None
-    lanes = LANES if slab.weights is not None else max(LANES, _MOST_LANES // slab.x.itemsize)
+    lanes = (
+        LANES if slab.weights is not None else max(LANES, _MOST_LANES // slab.cell_type.itemsize)
+    )
     windows = min(lanes, len(columns.present)) if fixes_shape else lanes
     new_rows, span = min(rows.stride, rows.window), (windows - 1) * stride + columns.window
     adjacent = min(new_rows, 2) if new_rows % 2 == 0 and new_rows <= 4 else 1
@@ -252,7 +260,7 @@ def _may_be_dense(reduction: Reduction, slab: Slab, backward: bool) -> bool:
 
 
 def _work_type(reduction: Reduction, slab: Slab, result: DType, backward: bool) -> DType:
-    rows, columns, cell = slab.rows, slab.columns, slab.x.dtype
+    rows, columns, cell = slab.rows, slab.columns, slab.cell_type
     cells = rows.window * columns.window
     if (
         slab.weights is not None

@@ -17,6 +17,7 @@ from xpool.storage.faults import storage_faults
 from xpool_kernels import PoolingError
 from xpool_kernels.blocks import Ranges
 from xpool_kernels.dtypes import Array, DType
+from xpool_kernels.packed import Unpacking
 from xpool_kernels.stopping import cell_by_cell
 
 Sizes: TypeAlias = Mapping[Hashable, int]
@@ -166,6 +167,8 @@ class Mapped(Expr):
     function: Callable[..., Array]
     temporary: int
     """The bytes per cell that the function holds beside its argument and its result."""
+    unpacking: Unpacking | None = None
+    """The function, if it is no more than that."""
     checks_for_stop = True
 
     def working_bytes(self, own: Sizes, inputs: Sequence[Sizes]) -> int:

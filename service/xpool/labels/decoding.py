@@ -35,12 +35,11 @@ from xpool.labels import fills, packing
 from xpool.labels.fills import numbers
 from xpool.labels.packing import Packing, find_packing
 from xpool_kernels.dtypes import Array, DType, as_cell, is_integer, limits, mean_type
-from xpool_kernels.stopping import boxes
+from xpool_kernels.packed import Unpacking
 
 RANGES = ("valid_range", "valid_min", "valid_max")
 ATTRIBUTES = (*fills.ATTRIBUTES, "_Unsigned", "dtype", *packing.ATTRIBUTES, *RANGES)
 _UNBOUNDED = (-np.inf, np.inf)
-_CACHED_CELLS = 2**16
 
 
 @dataclass(frozen=True)
@@ -84,12 +83,23 @@ class Decoding:
     def apply(self, name: Hashable, variable: xr.Variable) -> Expr:
         source = stored(name, variable)
         if self.packing:
-            return self.packing.applied(self.decode, source, self.dtype)
+            unpacked = self.packing.applied(self.decode, source, self.dtype)
+            return replace(unpacked, unpacking=self._as_unpacking(self.packing, source.dtype))
         fills_are_nodata = len(self.fills) <= is_integer(self.dtype)
         same_type = self.dtype == variable.dtype.newbyteorder("=")
         if same_type and fills_are_nodata and self.valid_range == _UNBOUNDED:
             return source
         return mapped(self.decode, source, self.dtype)
+
+    def _as_unpacking(self, packing: Packing, stored_type: DType) -> Unpacking | None:
+        """None if decoding does more, or rounds in another type."""
+        numbers = packing.scale, packing.offset
+        is_plain = self.valid_range == self.unpacked_range == _UNBOUNDED and len(self.fills) <= 1
+        is_plain = is_plain and stored_type == self.raw_type and is_integer(stored_type)
+        if not is_plain or packing.is_by_band or np.result_type(self.dtype, *numbers) != self.dtype:
+            return None
+        scale, offset = map(self.dtype.type, numbers)
+        return Unpacking(scale, offset, next(map(stored_type.type, self.fills), None))
 
     def decode(self, stored_values: Array, scale: Any = None, offset: Any = None) -> Array:
         raw = stored_values.astype(self.raw_type, copy=False)
@@ -98,9 +108,10 @@ class Decoding:
             raise VariableError(self.doubt_of_range)
         for fill in self.fills:
             missing |= fills.matches(raw, fill, like_gdal=self.like_gdal)
-        values = (
-            _unpacked(raw, scale, offset, self.dtype) if self.packing else raw.astype(self.dtype)
-        )
+        values = raw.astype(self.dtype)
+        if self.packing:
+            values *= scale
+            values += offset
         if self.masks_unpacked:
             missing |= _outside(values, *self.unpacked_range)
         if missing.any():
@@ -190,20 +201,6 @@ def _undeclared_fills(variable: xr.Variable) -> list[Any]:
         cells = ((one, as_cell(one, np.dtype("float32"))) for one in fills.declared(encoding))
         found += [one for one, cell in cells if cell is not None and float(cell) != one]
     return found
-
-
-def _unpacked(raw: Array, scale: Any, offset: Any, dtype: DType) -> Array:
-    """In parts that stay in the processor's cache from one step to the next."""
-    values = np.empty_like(raw, dtype)
-    scale, offset = (
-        np.broadcast_to(one, raw.shape) if np.ndim(one) else one for one in (scale, offset)
-    )
-    for box in boxes(raw.shape, _CACHED_CELLS) if raw.size and raw.flags.c_contiguous else [...]:
-        part = values[box or ...]
-        part[...] = raw[box]
-        part *= scale[box] if np.ndim(scale) else scale
-        part += offset[box] if np.ndim(offset) else offset
-    return values
 
 
 def _outside(values: Array, lowest: Any, highest: Any) -> Array:

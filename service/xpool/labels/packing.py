@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from xpool.graph.expr import Expr, mapped, stored
+from xpool.graph.expr import Expr, Mapped, mapped, stored
 from xpool.labels.fills import numbers
 from xpool_kernels import PoolingError
 from xpool_kernels.dtypes import Array, DType, mean_type
@@ -50,7 +50,7 @@ class Packing:
 
     def applied(
         self, function: Callable[..., Array], source: Expr, dtype: DType, temporary: int = 3
-    ) -> Expr:
+    ) -> Mapped:
         """``function`` is given the cells, and their ``scale`` and ``offset``."""
         if not self.is_by_band:
             shared = partial(function, scale=self.scale, offset=self.offset)

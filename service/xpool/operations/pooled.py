@@ -16,7 +16,14 @@ from xpool_kernels.dtypes import Array
 from xpool_kernels.effort import seconds
 from xpool_kernels.memory import scratch_bytes
 from xpool_kernels.pooling import Pooling
-from xpool_kernels.run import MAPPED_CELLS, backward_block, crop, pool_block, pool_mapped
+from xpool_kernels.run import (
+    MAPPED_CELLS,
+    backward_block,
+    crop,
+    pool_block,
+    pool_mapped,
+    reads_packed,
+)
 from xpool_kernels.spans import Spans
 
 
@@ -124,7 +131,10 @@ class PooledMap(Pooled):
         weights = arguments.pop() if self.pooling.has_weights else None
         out = np.empty([len(region[dim]) for dim in self._kernel_order], self.dtype)
         with about(self.name):
-            pool_mapped(self.pooling, self.map.function, arguments, weights, cuts, out)
+            if self.map.unpacking and reads_packed(self.pooling):
+                pool_block(self.pooling, arguments[0], weights, cuts, out, self.map.unpacking)
+            else:
+                pool_mapped(self.pooling, self.map.function, arguments, weights, cuts, out)
         return self._from_kernel(out)
 
 
