@@ -9,6 +9,7 @@ __all__ = [
     "PoolingError",
     "ServiceError",
     "__version__",
+    "open",
     "pool",
     "pool_backward",
     "pyramid",
@@ -19,6 +20,7 @@ _HOMES = {
     **dict.fromkeys(["Client", "Job", "ServiceError"], "xpool.client"),
     **dict.fromkeys(["pool", "pool_backward"], "xpool.labelled.pooling"),
     "pyramid": "xpool.labelled.pyramids",
+    "open": "xpool.sources.lazy",
     "PoolingError": "xpool_kernels",
 }
 
@@ -26,6 +28,7 @@ if TYPE_CHECKING:
     from xpool.client import Client, Job, ServiceError
     from xpool.labelled.pooling import pool, pool_backward
     from xpool.labelled.pyramids import pyramid
+    from xpool.sources.lazy import open
     from xpool_kernels import PoolingError
 else:
 

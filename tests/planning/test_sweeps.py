@@ -55,4 +55,4 @@ def test_any_plan(shape, stored, memory, inputs):
                     assert size % unit == 0 or size == sweep.tiling.grid.sizes[dim]
                 finals += [output.level] * output.is_final
         written.update(output for sweep in stage for output in sweep.outputs)
-    assert sorted(finals) == list(range(len(tasks.layouts)))
+    assert sorted(finals) == list(range(len(tasks.parts[0].layouts)))

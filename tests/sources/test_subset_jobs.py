@@ -66,7 +66,7 @@ def test_only_the_selected_files_are_read(tmp_path, encoding):
     plan = planned(tmp_path / "in*.nc", tmp_path / "out.nc", runs=False, select={"time": days})
     for number in (1, 3):
         (tmp_path / f"in{number}.nc").unlink()
-    expr = plan.tasks.layouts[0].computed["sst"].expr
+    expr = plan.tasks.parts[0].layouts[0].computed["sst"].expr
     expected = pool(source.sel(time=days)).sst
     np.testing.assert_array_equal(evaluate(expr, expr.whole), expected)
 

@@ -38,12 +38,16 @@ def _zarr(store: Any, is_pyramid: bool) -> _Result:
     if not is_pyramid:
         return xr.open_dataset(store, engine="zarr", consolidated=True, chunks={})
     root: Any = zarr.open_group(store, mode="r")
-    if (image := find_image(root.attrs)) is None:
+    images = {"": root} if find_image(root.attrs) else dict(root.members(max_depth=None))
+    levels = {
+        f"{path}/{one['path']}": _ome_level(group[one["path"]], image["axes"], one)
+        for path, group in images.items()
+        if (image := find_image(group.attrs))
+        for one in image["datasets"]
+    }
+    if not levels:
         return xr.open_datatree(store, engine="zarr", consolidated=True, chunks={})
-    axes, levels = image["axes"], image["datasets"]
-    return xr.DataTree.from_dict(
-        {one["path"]: _ome_level(root[one["path"]], axes, one) for one in levels}
-    )
+    return xr.DataTree.from_dict(levels)
 
 
 def _ome_level(array: Any, axes: list[dict[str, str]], level: Mapping[str, Any]) -> xr.Dataset:

@@ -1,6 +1,9 @@
 """Opening a file by what it holds, whatever it is called."""
 
 import re
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING
 
 import xarray as xr
 
@@ -12,8 +15,13 @@ from xpool.schema.formats import FORMATS, HDF5, Format, find_reader, load
 from xpool.storage import open_store
 from xpool.storage.faults import storage_faults
 from xpool.storage.files import COPY_AGAIN, POINTS_ELSEWHERE, File
-from xpool.storage.paths import DataRoots, StoragePath
+from xpool.storage.paths import DataRoots, StoragePath, counting_order
+from xpool.storage.stores import METADATA, Store, WritableStore
+from xpool.storage.zipped import ZipStore
 from xpool_kernels import PoolingError
+
+if TYPE_CHECKING:
+    from xpool.formats.zarr.ome_images import Images
 
 _CONVERT = "Convert it to NetCDF, Zarr or GeoTIFF."
 _LOOKALIKES = {
@@ -36,11 +44,34 @@ _LOOKALIKES = {
 def open_file(
     path: StoragePath, group: str | None, shown_as: str, roots: DataRoots | None = None
 ) -> xr.Dataset:
+    with _refusing(path, shown_as, roots):
+        return with_stated_place(with_own_dims(_open(path, group, roots)))
+
+
+def open_images(
+    path: StoragePath, group: str | None, shown_as: str, roots: DataRoots | None = None
+) -> "Images | None":
+    """None unless it is an OME-Zarr that holds several."""
+    with _refusing(path, shown_as, roots):
+        store: Store = (whole := open_store(path, roots))
+        if (size := whole.size()) is not None:
+            if _recognise(file := File(whole, size))[0].name != "zarr":
+                return None
+            store = ZipStore.of(file)
+        images: Images | None = load("zarr.ome_images:read_images")(store, group)
+        if images:
+            images.datasets = {key: with_stated_place(one) for key, one in images.datasets.items()}
+        return images
+
+
+@contextmanager
+def _refusing(path: StoragePath, shown_as: str, roots: DataRoots | None) -> Iterator[None]:
+    """Words whatever goes wrong for the user."""
     if roots:
         roots.check(path, shown_as)
     try:
         with storage_faults():
-            return with_stated_place(with_own_dims(_open(path, group, roots)))
+            yield
     except PoolingError as error:
         raise type(error)(f"Cannot read {shown_as!r}: {error}") from error
     except FileNotFoundError as error:
@@ -65,15 +96,26 @@ def open_file(
 def _open(path: StoragePath, group: str | None, roots: DataRoots | None) -> xr.Dataset:
     store = open_store(path, roots)
     if (size := store.size()) is None:
-        # Imported on demand: zarr takes long to load.
-        from xpool.formats.zarr.reader import read_store
-
-        return read_store(store, group)
+        return _open_folder(store, group)
     with File(store, size).cached() as file:
         format, reader = _recognise(file)
         dataset: xr.Dataset = load(reader)(file, group)
-        dataset.encoding["has_sidecars"] = bool(format.sidecars)
+        dataset.encoding["has_sidecars"] = bool(format.sidecars) and "ome" not in dataset.encoding
         return dataset
+
+
+def _open_folder(store: WritableStore, group: str | None) -> xr.Dataset:
+    slices = [] if any((store / name).is_file() for name in METADATA) else _tiffs_in(store)
+    read: Callable[..., xr.Dataset] = load(
+        "tiff.opening:read_folder" if slices else "zarr.reader:read_store"
+    )
+    return read(slices, group, store.roots) if slices else read(store, group)
+
+
+def _tiffs_in(folder: WritableStore) -> list[StoragePath]:
+    """Without hidden ones, such as those that macOS leaves on a shared disk."""
+    names = (name for name in folder.names() if name.lower().endswith((".tif", ".tiff")))
+    return [folder.path / name for name in sorted(names, key=counting_order) if name[0] != "."]
 
 
 def _has_user_block(file: File) -> bool:

@@ -9,6 +9,7 @@ import numpy as np
 import xarray as xr
 
 from xpool.graph.expr import Sizes
+from xpool.labels.attributes import Attributes
 from xpool.labels.dims import RasterDims
 from xpool.schema.request import Codec
 from xpool.storage.paths import StoragePath
@@ -39,11 +40,14 @@ class Writer:
     """None if the result has only series."""
     reductions: Mapping[Hashable, str] = field(default_factory=dict)
     """Of the pooled variables."""
-    factor: int = 1
-    """How many times coarser each level is than the one before."""
+    windows: Sequence[Sizes] = ()
+    """Of each level of a pyramid."""
     codec: Codec | None = None
     zarr_format: Literal[2, 3] = 3
     target: str | None = None
+    shards: Sizes = field(default_factory=dict)
+    chunks: Sizes = field(default_factory=dict)
+    """The user's wishes. With shards, what the planner calls a chunk is one of those."""
     source: Mapping[Any, Any] = field(default_factory=dict)
     """The encoding of the source, where its reader notes what attributes cannot hold."""
 
@@ -53,6 +57,10 @@ class Writer:
         if self.raster is None:
             raise PoolingError("The result has no rows and columns. Write it as Zarr or NetCDF.")
         return self.raster
+
+    def window(self, level: int) -> tuple[int, int]:
+        """Along the rows and the columns."""
+        return self.windows[level][self.plane.y], self.windows[level][self.plane.x]
 
     def holds(self, name: Hashable) -> bool:
         return True
@@ -73,9 +81,15 @@ class Writer:
 class StoreWriter(Writer):
     """For a Zarr store, whose chunks the tasks write in place."""
 
+    nests_chunks = False
+    """Zarr 2's chunks get a folder for each axis, as Zarr 3's have."""
+
     def create(self, place: StoragePath, chunks: Sequence[ChunkSizes]) -> None:
         """Writes all but the chunks of these variables, which are given for each level."""
         raise NotImplementedError
+
+    def link(self, place: StoragePath, groups: Mapping[str, Attributes]) -> None:
+        """Last, for the whole store, with the groups that lie between its datasets."""
 
     def key(self, level: int, name: Hashable) -> str:
         """Of a variable's array."""

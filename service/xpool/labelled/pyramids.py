@@ -1,7 +1,7 @@
 """A pyramid of an xarray object."""
 
 import warnings
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from typing import Any
 
 import xarray as xr
@@ -20,7 +20,7 @@ def pyramid(
     reduction: Reductions = "auto",
     *,
     levels: int | None = None,
-    factor: int = 2,
+    factor: int | str | Mapping[Hashable, int] | Sequence[Mapping[Hashable, int]] = 2,
     classes: Sequence[int] | None = None,
     skipna: bool = True,
     min_count: int = 1,
@@ -32,7 +32,7 @@ def pyramid(
     decode: bool | None = None,
     engine: EngineName = "numba",
 ) -> xr.DataTree:
-    """Ever coarser levels, of which level n is ``pool(obj, window=factor**n, ceil_mode=True)``.
+    """Ever coarser levels, of which level n is `pool` with the product of n factors as window.
 
     Parameters
     ----------
@@ -41,8 +41,10 @@ def pyramid(
         computed together read it once.
     levels : int, optional
         How many, counting level 0. By default they go on until one fits in 256x256.
-    factor : int
-        How many times coarser each level is than the one before.
+    factor : int, dict, list of dict, or "auto"
+        How many times coarser each level is than the one before: along the rows and the columns,
+        along each dimension that a map names, or by a map for each step, of which the last repeats.
+        "auto" halves the spatial axes whose cells are under twice the finest one's.
     dtype : dtype or "same", optional
         As in `pool`, but the mean and the median of unpacked integers keep their type by default.
     reduction, classes, skipna, min_count, nodata, weights, dims, variables, decode, engine
@@ -83,7 +85,7 @@ def pyramid(
 
     # The levels stay as ``pool`` gives them: NetCDF could not hold the conventions' attributes.
     assert finest.raster is not None
-    attrs, _ = describe(datasets, finest.raster, finest.reductions, result.factor)
+    attrs, _ = describe(datasets, finest.raster, finest.reductions, result.windows)
     children = {str(number): xr.DataTree(level) for number, level in enumerate(datasets)}
     return xr.DataTree(xr.Dataset(attrs=attrs), children)
 

@@ -64,7 +64,13 @@ def find_windows(dataset: xr.Dataset, data: Sequence[Hashable], request: Request
         )
     flat = dims if given is None else find_horizontal(dataset, data, dims)
     is_map = given is None or not any(dim in times or is_never_spatial(dim) for dim in flat)
-    pair = dims if request.has_levels else flat if is_map and {*flat} <= {*dims} else ()
+    pair = (
+        dims
+        if request.has_levels and len(dims) == 2
+        else flat
+        if is_map and {*flat} <= {*dims}
+        else ()
+    )
     return Windows(dims, planes, axes, placed, times, flat, pair)
 
 

@@ -10,6 +10,7 @@ _LARGE_CHUNK = 4 * 2**20
 _TOO_SMALL = 64
 # Viewers fetch tiles of about this side. Those of bytes are larger, or files would cost the most.
 _SIDE, _SIDE_FOR_BYTES = 512, 1024
+_DEPTH = 64
 # For sources that are stored in long strips or columns.
 _SMALL_SIDES = (128, 32)
 # In cells. Planes whose tiles are smaller share a chunk.
@@ -42,21 +43,21 @@ def split_into_tiles(expr: Expr, plane: Collection[Hashable], block: Sizes, tile
 
 
 def pyramid_tiles(
-    level: Expr, plane: Collection[Hashable], window: int, blocks: Sizes, wished: Sizes
+    level: Expr, plane: Collection[Hashable], windows: Sizes, blocks: Sizes, wished: Sizes
 ) -> Iterator[tuple[Sizes, Sizes]]:
     """A pyramid's possible tiles, best first, each with what its blocks are multiples of.
 
-    Those that cut no stored chunk come first. Blocks always hold whole windows of ``window``.
+    Those that cut no stored chunk come first. Blocks always hold whole windows of ``windows``.
     """
-    usual = _SIDE_FOR_BYTES if level.dtype.itemsize == 1 else _SIDE
-    unit, windows = next(level.leaves()).read_unit, dict.fromkeys(plane, window)
+    usual = _usual_sides(level, plane)
+    unit = next(level.leaves()).read_unit
     uncut = {dim: unit.get(dim, 1) for dim in level.dims if dim not in blocks}
 
     def side_along(dim: Hashable, side: int, stored: int) -> int:
         """Near ``side``, and such that a few tiles end where windows and stored chunks end."""
-        size, common = level.sizes[dim], lcm(stored, window)
+        size, common = level.sizes[dim], lcm(stored, windows[dim])
         if stored >= size:
-            side, common = usual, window
+            side, common = usual[dim], windows[dim]
         side = min(side, blocks.get(dim, side))
         if size <= side or (size <= common and dim not in blocks):
             return min(side, size)
@@ -65,14 +66,24 @@ def pyramid_tiles(
         divisors = [one for one in range(-(-side // 2), 4 * side) if common % one == 0]
         return min(min(divisors, key=lambda one: max(one / side, side / one), default=side), size)
 
-    def tile_near(side: int, stored: Sizes) -> Sizes:
-        return {dim: side_along(dim, side, stored.get(dim, 1)) for dim in plane} | dict(wished)
+    def tile_near(most: int, stored: Sizes) -> Sizes:
+        sides = {dim: side_along(dim, min(usual[dim], most), stored.get(dim, 1)) for dim in plane}
+        return sides | dict(wished)
 
-    for stored, side in product([uncut, {}], [usual, *_SMALL_SIDES]):
+    for stored, side in product([uncut, {}], [_SIDE_FOR_BYTES, *_SMALL_SIDES]):
         tile = tile_near(side, stored)
         yield tile, common_multiples(windows, tile, stored)
     # With blocks that cut the result's chunks, even level 0 has to be staged.
-    yield tile_near(usual, {}), {**wished, **windows}
+    yield tile_near(_SIDE_FOR_BYTES, {}), {**wished, **windows}
+
+
+def _usual_sides(level: Expr, plane: Collection[Hashable]) -> Sizes:
+    """The deeper a volume's tile, the smaller its rows and columns."""
+    side, depths = _SIDE_FOR_BYTES if level.dtype.itemsize == 1 else _SIDE, [*plane][:-2]
+    planes = prod(min(level.sizes[dim], _DEPTH) for dim in depths)
+    while planes > 4 and side > _DEPTH:
+        planes, side = -(-planes // 4), side // 2
+    return dict.fromkeys(plane, side) | dict.fromkeys(depths, _DEPTH)
 
 
 def common_multiples(*sizes: Sizes) -> Sizes:

@@ -1,14 +1,15 @@
 """A plan as users see it."""
 
 from collections import defaultdict
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterator, Sequence
+from itertools import chain
 
 from xpool.errors import format_bytes
 from xpool.graph.expr import Sizes
 from xpool.planning.blocks import coarser_block, count_blocks, middle, numbered
 from xpool.planning.search import DECODED_PER_SECOND
 from xpool.planning.sweeps import OutputArray, Sweep, Tiling
-from xpool.planning.tasks import TaskPlan
+from xpool.planning.tasks import Part, TaskPlan
 from xpool.schema.documents import PlanDocument, VariablePlan
 
 _WASTEFUL_RATIO, _WASTEFUL_BYTES = 2, 2**28
@@ -16,21 +17,12 @@ _WASTEFUL_RATIO, _WASTEFUL_BYTES = 2, 2**28
 
 def describe(tasks: TaskPlan, of_sources: Sequence[str]) -> PlanDocument:
     """``of_sources`` are the warnings from opening them."""
-    own = defaultdict(list)
-    for one, sweep in tasks.outputs:
-        own[one.level, one.name].append((one, sweep))
-    finals = sorted((one for one, _ in tasks.outputs if one.is_final), key=lambda one: one.level)
-    is_pyramid = tasks.process == "pyramid"
-    variables = {
-        f"{one.level}/{one.name}" if is_pyramid else str(one.name): _variable(
-            tasks, one, own[one.level, one.name]
-        )
-        for one in finals
-    }
+    variables = {name: one for part in tasks.parts for name, one in _variables(tasks, part)}
+    finals = [one for part in tasks.parts for level in part.finals() for one in level]
     stored = sum(one.stored_bytes for one in variables.values())
     decoded = sum(one.decoded_bytes for one in variables.values())
     seconds = sum(sweep.tiling.seconds for stage in tasks.sweeps for sweep in stage)
-    warnings = [*of_sources, *tasks.warnings]
+    warnings = [*of_sources, *dict.fromkeys(one for part in tasks.parts for one in part.warnings)]
     if decoded > max(_WASTEFUL_RATIO * stored, _WASTEFUL_BYTES, seconds * DECODED_PER_SECOND / 2):
         warnings.append(
             f"The blocks decode {format_bytes(decoded)} of inputs that hold "
@@ -39,7 +31,7 @@ def describe(tasks: TaskPlan, of_sources: Sequence[str]) -> PlanDocument:
         )
     return PlanDocument(
         process=tasks.process,
-        dims=list(map(str, tasks.layouts[0].dims)),
+        dims=list(map(str, tasks.parts[0].layouts[0].dims)),
         format=tasks.format.name,
         blocks=tasks.blocks,
         stored_bytes=stored,
@@ -51,14 +43,22 @@ def describe(tasks: TaskPlan, of_sources: Sequence[str]) -> PlanDocument:
     )
 
 
+def _variables(tasks: TaskPlan, part: Part) -> Iterator[tuple[str, VariablePlan]]:
+    own, is_pyramid = defaultdict(list), tasks.process == "pyramid"
+    for one, sweep in part.outputs:
+        own[one.level, one.name].append((one, sweep))
+    for one in chain(*part.finals()):
+        name = f"{part.path}/{one.level}/{one.name}".lstrip("/") if is_pyramid else str(one.name)
+        yield name, _variable(part, is_pyramid, one, own[one.level, one.name])
+
+
 def _variable(
-    tasks: TaskPlan, final: OutputArray, outputs: Sequence[tuple[OutputArray, Sweep]]
+    part: Part, is_pyramid: bool, final: OutputArray, outputs: Sequence[tuple[OutputArray, Sweep]]
 ) -> VariablePlan:
     """What the source holds counts once, and what is decoded counts once for each sweep."""
-    is_pyramid = tasks.process == "pyramid"
     # A later sweep may only join its pieces.
     output, sweep = next(one for one in outputs if is_pyramid or one[0].expr is final.expr)
-    tiling, layout = sweep.tiling, tasks.layouts[final.level]
+    tiling, layout = sweep.tiling, part.layouts[final.level]
     block = coarser_block({d: tiling.block[d] for d in final.expr.dims}, sweep.outputs[output])
     tilings = [one.tiling for first, one in outputs if _leads(first, one)]
     # Of a list's results, the first in a sweep accounts for what that reads.

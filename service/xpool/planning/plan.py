@@ -1,26 +1,27 @@
 """Planning: all that can be known, and refused, before any work."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import xarray as xr
 
 from xpool.errors import listed
 from xpool.labelled.objects import undecoded_data
 from xpool.operations.classes import Census
-from xpool.operations.levels import Levels, PyramidRequest, pyramid_levels
+from xpool.operations.levels import Levels, PyramidRequest, levels_like, pyramid_levels
 from xpool.operations.steps import chained
 from xpool.planning.document import describe
 from xpool.planning.requests import open_requests, source_subset
-from xpool.planning.tasks import TaskPlan, plan_tasks
+from xpool.planning.tasks import TaskPlan, plan_part
 from xpool.results.journal import Basis
 from xpool.results.lookalikes import check_no_input
 from xpool.results.staging import basis_of
 from xpool.schema.capacity import Capacity
 from xpool.schema.documents import PlanDocument
 from xpool.schema.formats import Format, choose_format, endings, is_named_ome
-from xpool.schema.request import JobSpec
+from xpool.schema.request import Inputs, JobSpec
 from xpool.sources.opening import PathResolver, Sources
 from xpool.storage import holds_anything
 from xpool.storage.faults import storage_faults
@@ -28,6 +29,8 @@ from xpool.storage.paths import StoragePath
 from xpool.storage.stamps import Stamp
 from xpool_kernels import PoolingError
 from xpool_kernels.classes import MOST_CLASSES
+
+_OF_VALUES = ("weights", "mask", "classes", "nodata", "dtype", "variables", "min_count", "skipna")
 
 
 @dataclass(frozen=True)
@@ -77,26 +80,50 @@ class Plan:
 def make_plan(spec: JobSpec, resolver: PathResolver, capacity: Capacity) -> Plan:
     inputs, sources = spec.inputs, Sources(resolver, spec.inputs)
     target = None if inputs.target is None else resolver.target(inputs.target)
-    dataset = sources.open(inputs.source, inputs.group)
-    if not inputs.decode:
-        dataset = undecoded_data(dataset)
-    subset = source_subset(inputs, dataset)
-    dataset, format = subset.of(dataset), _choose_format(spec, dataset)
-    requests = open_requests(spec, format, sources, subset)
+    images = sources.open_images(inputs.source, inputs.group) if spec.process == "pyramid" else None
+    datasets = images.datasets if images else {"": sources.open(inputs.source, inputs.group)}
+    format = _choose_format(spec, next(iter(datasets.values())))
+    if images and format.name != "ome-zarr":
+        datasets, images = {"": images.only_image(format.title, sources.warnings)}, None
+    labelled, parts = images.labelled if images else {}, {}
+    for path, dataset in datasets.items():
+        own = _for_labels(spec, dataset, datasets[labelled[path]]) if path in labelled else spec
+        dataset = dataset if inputs.decode else undecoded_data(dataset)
+        subset = source_subset(own.inputs, dataset)
+        parts[path] = own, subset.of(dataset), open_requests(own, format, sources, subset)
     grad = None if inputs.grad is None else sources.open(inputs.grad)
     if target is not None:
         check_no_input(target, sources, resolver.data_roots(target))
 
     @storage_faults()
     def plan() -> Plan:
-        if isinstance(requests[0], PyramidRequest):
-            levels = pyramid_levels(dataset, requests[0])
-        else:
-            levels = Levels([chained(dataset, grad, requests)])
-        tasks = plan_tasks(spec, dataset, levels, format, capacity)
-        return Plan(spec, tasks, sources, capacity, target, [one.census for one in requests], plan)
+        levels: dict[str, Levels] = {}
+        planned = []
+        for path, (own, dataset, requests) in parts.items():
+            if not isinstance(request := requests[0], PyramidRequest):
+                levels[path] = Levels([chained(dataset, grad, requests)])
+            elif path in labelled:
+                levels[path] = levels_like(dataset, request, levels[labelled[path]])
+            else:
+                levels[path] = pyramid_levels(dataset, request)
+            part = plan_part(own, dataset, levels[path], format, capacity, path)
+            # What a mode costs is nothing that the user chose.
+            planned.append(replace(part, warnings=[]) if path in labelled else part)
+        tasks = TaskPlan(spec.process, format, planned, images.groups if images else {})
+        censuses = [one.census for *_, requests in parts.values() for one in requests]
+        return Plan(spec, tasks, sources, capacity, target, censuses, plan)
 
     return plan()
+
+
+def _for_labels(spec: JobSpec, labels: xr.Dataset, image: xr.Dataset) -> JobSpec:
+    """They take the mode, and may stand for all of their image's channels or times."""
+    along = [dim for dim, size in labels.sizes.items() if size > 1 or image.sizes.get(dim) == 1]
+    own: dict[str, Any] = {name: Inputs.model_fields[name].default for name in _OF_VALUES}
+    for name in ("select", "chunks", "target_chunks", "target_shards"):
+        own[name] = {d: one for d, one in (getattr(spec.inputs, name) or {}).items() if d in along}
+    inputs = spec.inputs.model_copy(update=own | {"reduction": "mode"})
+    return spec.model_copy(update={"inputs": inputs})
 
 
 def _choose_format(spec: JobSpec, source: xr.Dataset) -> Format:
@@ -107,4 +134,12 @@ def _choose_format(spec: JobSpec, source: xr.Dataset) -> Format:
     if not format.writer_for(process):
         fix = f"End the target in {endings(process)}."
         raise PoolingError(f"A {process} cannot be {format.name}. {fix}")
+    if inputs.target_shards and (format.is_one_file or inputs.zarr_format == 2):
+        raise PoolingError("Only Zarr 3 has shards. Leave target_shards out, or write Zarr 3.")
+    for dim, shard in inputs.target_shards.items():
+        if shard % (chunk := inputs.target_chunks.get(dim, 1)):
+            raise PoolingError(
+                f"A shard holds whole chunks, and along {dim!r} {shard} is no multiple of {chunk}. "
+                "Change target_shards or target_chunks."
+            )
     return format

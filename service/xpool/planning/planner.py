@@ -58,11 +58,11 @@ class Planner:
             dim: min(self.chunks[dim], n) for dim, n in expr.sizes.items() if dim in self.chunks
         }
 
-    def search(self, costs: Costs, multiples: Sizes, factor: int | None = None) -> Tiling:
+    def search(self, costs: Costs, multiples: Sizes, factors: Sizes | None = None) -> Tiling:
         """If no block fits, it has the smallest that was found."""
         grid, blocks = costs.grid, self.blocks
         fixed = {d: -(-blocks[d] // grid.strides.get(d, 1)) for d in grid.dims if d in blocks}
-        search = Search(costs, self.capacity, self.plane, fixed, multiples, factor)
+        search = Search(costs, self.capacity, self.plane, fixed, multiples, factors)
         return costs.tiling(search.run(is_roomy=self.is_roomy))
 
     def check_fit(

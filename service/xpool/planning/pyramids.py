@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 from xpool.graph.expr import Expr, Sizes
-from xpool.operations.levels import VariableLevels
+from xpool.operations.levels import VariableLevels, as_text, between
 from xpool.planning.blocks import coarser_block, count_blocks
 from xpool.planning.chunks import common_multiples, pyramid_tiles, split_into_tiles
 from xpool.planning.costs import Costs
@@ -24,7 +24,7 @@ _MODEST = 2 * LARGE_BLOCK
 # One more chunk costs about as much as decoding this.
 _BYTES_PER_FILE = 2**16
 _LARGE_WINDOWS = (
-    "It holds whole windows of {0}x{0} cells. Use fewer levels, smaller chunks or target_chunks"
+    "It holds whole windows of {} cells. Use fewer levels, smaller chunks or target_chunks"
 )
 
 
@@ -36,14 +36,14 @@ class PyramidPlanner:
     name: Hashable
     variable: VariableLevels
     levels: Sequence[Expr]
-    factor: int
 
     def sweeps(self) -> list[tuple[int, Sweep]]:
         """Each with the number of the stage that runs it."""
         refusals = []
         for tiling in self._tilings_of_source():
             try:
-                self.planner.check_fit(tiling, _LARGE_WINDOWS.format(self.factor**self._deepest))
+                window = as_text(self._windows(self._deepest))
+                self.planner.check_fit(tiling, _LARGE_WINDOWS.format(window))
                 return list(self._from(0, tiling, range(len(self.levels)), None))
             except PoolingError as refusal:  # With smaller chunks, the later sweeps may fit too.
                 refusals.append(refusal)
@@ -58,12 +58,12 @@ class PyramidPlanner:
         """Best first. One that reads the source once, in modest blocks, needs no rival."""
         source, plane, planner = self.levels[0], self.variable.plane, self.planner
         coarser = {self.levels[n]: self._windows(n) for n in range(1, self._deepest + 1)}
-        window, wished = self.factor**self._deepest, planner.wished(source)
+        window, wished = self._windows(self._deepest), planner.wished(source)
         memory, others = planner.capacity.memory, []
         for tile, multiples in pyramid_tiles(source, plane, window, planner.blocks, wished):
             chunk_for = partial(split_into_tiles, source, plane, tile=tile)
             costs = Costs(source, chunk_for, coarser, self.variable.shared)
-            tiling = planner.search(costs, multiples, self.factor)
+            tiling = planner.search(costs, multiples, self._factors)
             is_direct = tiling.decoded <= tiling.stored and tiling.fills(tiling.chunk)
             if is_direct and tiling.memory <= min(memory, _MODEST):
                 yield tiling
@@ -78,11 +78,11 @@ class PyramidPlanner:
     ) -> Iterator[tuple[int, Sweep]]:
         base = staged.level if staged else 0
         handover = self._handover(tiling, base, pending)
-        now = [n for n in pending if n < handover or self._fills_chunks(tiling, n - base)]
+        now = [n for n in pending if n < handover or self._fills_chunks(tiling, n, base)]
         outputs = [self._level(tiling, base, level) for level in now]
         if later := pending[len(now) :]:
             outputs.append(self._pieces(tiling, base, handover, self.variable.partials[handover]))
-        windows = {one: self._windows(one.level - base) for one in outputs}
+        windows = {one: self._windows(one.level, base) for one in outputs}
         yield stage, Sweep(tiling, windows, self.variable.shared, [staged] if staged else [])
         for pieces in (one for one in outputs[: len(now)] if not one.is_final):
             joined: dict[OutputArray, Sizes] = {self._final(pieces.level, tiling.chunk): {}}
@@ -93,13 +93,14 @@ class PyramidPlanner:
 
     def _tile(self, staged: OutputArray, chunk: Sizes, steps: int) -> Tiling:
         """For a sweep that makes the staged array's level, and at least so many more."""
-        levels = self.levels[staged.level :][: steps + 1]
-        coarser = {expr: self._windows(step) for step, expr in enumerate(levels)}
+        numbers = range(len(self.levels))[staged.level :][: steps + 1]
+        coarser = {self.levels[n]: self._windows(n, staged.level) for n in numbers}
         costs = Costs(
             staged.expr, lambda _: chunk, coarser, self.variable.shared, {staged.expr: staged.chunk}
         )
         planner = replace(self.planner, blocks={})
-        tiling = planner.search(costs, common_multiples(self._windows(steps), chunk), self.factor)
+        multiples = common_multiples(self._windows(numbers[-1], staged.level), chunk)
+        tiling = planner.search(costs, multiples, self._factors)
         planner.check_fit(
             tiling, f"It is a block of level {staged.level}. Use smaller target_chunks"
         )
@@ -108,15 +109,16 @@ class PyramidPlanner:
     def _handover(self, tiling: Tiling, base: int, pending: range) -> int:
         """The level whose partial results are staged; past the last if there are none."""
         partials = self.variable.partials
-        usable = [n for n in partials if n > base and tiling.fills(self._windows(n - base))]
-        unfinished = (n for n in usable if not self._fills_chunks(tiling, n - base))
+        usable = [n for n in partials if n > base and tiling.fills(self._windows(n, base))]
+        unfinished = (n for n in usable if not self._fills_chunks(tiling, n, base))
         return next(unfinished, max(usable, default=pending.stop))
 
-    def _fills_chunks(self, tiling: Tiling, steps: int) -> bool:
-        return tiling.fills({dim: n * tiling.chunk[dim] for dim, n in self._windows(steps).items()})
+    def _fills_chunks(self, tiling: Tiling, level: int, base: int) -> bool:
+        windows = self._windows(level, base)
+        return tiling.fills({dim: n * tiling.chunk[dim] for dim, n in windows.items()})
 
     def _level(self, tiling: Tiling, base: int, level: int) -> OutputArray:
-        if self._fills_chunks(tiling, level - base):
+        if self._fills_chunks(tiling, level, base):
             return self._final(level, tiling.chunk)
         return self._pieces(tiling, base, level, self.levels[level])
 
@@ -126,11 +128,19 @@ class PyramidPlanner:
         return OutputArray(self.name, level, expr, chunk)
 
     def _pieces(self, tiling: Tiling, base: int, level: int, expr: Expr) -> OutputArray:
-        piece = coarser_block(tiling.block, self._windows(level - base))
+        piece = coarser_block(tiling.block, self._windows(level, base))
         return OutputArray(self.name, level, expr, piece, is_final=False)
 
-    def _windows(self, steps: int) -> Sizes:
-        return dict.fromkeys(self.variable.plane, self.factor**steps)
+    def _windows(self, level: int, base: int = 0) -> Sizes:
+        """In cells of the base."""
+        return between(self.variable.windows[base], self.variable.windows[level])
+
+    @property
+    def _factors(self) -> Sizes:
+        """Along each dimension, that of the last step that shrinks it."""
+        steps = (self._windows(level, level - 1) for level in range(1, len(self.levels)))
+        factors = {dim: n for step in steps for dim, n in step.items() if n > 1}
+        return dict.fromkeys(self.variable.plane, 2) | factors
 
 
 def _traffic(tiling: Tiling) -> int:

@@ -35,15 +35,15 @@ class Search:
         plane: Collection[Hashable],
         fixed: Sizes,
         multiples: Sizes,
-        factor: int | None = None,
+        factors: Sizes | None = None,
     ) -> None:
         """A block keeps its ``fixed`` sizes, and is made of whole ``multiples``.
 
-        A pyramid's ``factor`` makes its sides powers of that times the multiples, and nearly
+        A pyramid's ``factors`` make its sides powers of those times the multiples, and nearly
         square, so that it holds whole chunks of as many levels as it can.
         """
         self._costs, self._memory, self._capacity = costs, costs.memory, capacity
-        self._expr, self._factor = costs.grid, factor
+        self._expr, self._factors = costs.grid, factors
         expr = costs.grid
         self._multiples, self._plane = multiples, [dim for dim in expr.dims if dim in plane]
         self._free = [dim for dim in expr.dims if dim not in fixed]
@@ -56,9 +56,9 @@ class Search:
         most = max(_USUAL_BLOCK, capacity.threads * _BLOCK_PER_THREAD)
         usual = min(max(total // (8 * capacity.threads or 1), _SMALL_BLOCK), most)
         # A pyramid's larger blocks finish more levels at once.
-        usual, large = (2 * usual, 2 * LARGE_BLOCK) if self._factor else (usual, LARGE_BLOCK)
+        usual, large = (2 * usual, 2 * LARGE_BLOCK) if self._factors else (usual, LARGE_BLOCK)
         usual = large if is_roomy else usual
-        without_halo = [dim for dim in self._free if self._factor or dim not in self._plane]
+        without_halo = [dim for dim in self._free if self._factors or dim not in self._plane]
 
         while total / self._count() > usual and self._cut(without_halo, 1.1 * least):
             pass
@@ -129,14 +129,14 @@ class Search:
         """Batch and channel first. Then rows, which files store together, until a tile is flat."""
         if dim not in self._plane:
             return False, self._expr.dims.index(dim)
-        return True, -self._block[dim] / (1 if self._factor else 16) ** self._plane.index(dim)
+        return True, -self._block[dim] / (1 if self._factors else 16) ** self._plane.index(dim)
 
     def _smaller(self, dim: Hashable, gentle: bool) -> Iterator[int]:
         """A boundary between stored chunks is free without a halo. With a halo on both sides it
         shares two chunks, and a boundary inside a chunk only one."""
         size, now = self._expr.sizes[dim], self._block[dim]
-        if self._factor and dim in self._plane:
-            sides = (self._multiples[dim] * self._factor**power for power in count())
+        if self._factors and dim in self._plane:
+            sides = (self._multiples[dim] * self._factors[dim] ** power for power in count())
             # Two of them, since the first saves nothing on a side such as 16385.
             yield from list(takewhile(lambda side: side < now, sides))[:-3:-1]
             return

@@ -5,14 +5,16 @@ from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from itertools import accumulate
+from itertools import accumulate, chain, zip_longest
 from typing import Any
 
 import xarray as xr
 
 from xpool.errors import about
 from xpool.formats.writer import FileWriter, StoreWriter
+from xpool.formats.zarr.shards import Chunking
 from xpool.graph.expr import Sizes, by_origin
+from xpool.labels.attributes import Attributes
 from xpool.labels.bbox import find_raster
 from xpool.labels.dims import check_dims
 from xpool.operations import ResultLayout
@@ -27,6 +29,7 @@ from xpool.results.workspace import Workspace
 from xpool.schema.capacity import Capacity
 from xpool.schema.formats import Format, load
 from xpool.schema.request import JobSpec
+from xpool.storage.stores import inner_path
 
 
 @dataclass(frozen=True)
@@ -43,12 +46,10 @@ class Stage:
 
 
 @dataclass(frozen=True)
-class TaskPlan:
-    """What a job has to do. The same request, files and capacity give the same tasks, so that a
-    job can resume."""
+class Part:
+    """One dataset of a result, with any levels. Only an OME-Zarr can have several."""
 
-    process: str
-    format: Format
+    path: str
     writer: StoreWriter | FileWriter
     layouts: Sequence[ResultLayout]
     """For each level."""
@@ -56,62 +57,85 @@ class TaskPlan:
     """For each stage."""
     warnings: Sequence[str]
 
-    @cached_property
-    def blocks(self) -> int:
-        """The tasks of all stages that have no message."""
-        return sum(sweep.tiling.count for stage in self.sweeps for sweep in stage)
-
     @property
     def outputs(self) -> list[tuple[OutputArray, Sweep]]:
         """In the order in which they are written."""
         return [(one, sweep) for stage in self.sweeps for sweep in stage for one in sweep.outputs]
 
-    def create(self, space: Workspace) -> None:
-        """Write all of a store that the tasks do not. A resumed job skips this."""
-        if isinstance(self.writer, StoreWriter):
-            chunks = [{one.name: one.chunk for one in level} for level in self._finals()]
-            self.writer.create(space.result, chunks)
-
-    def stages(self, space: Workspace) -> list[Stage]:
-        arrays = {one: self._stored(space, one, n) for n, (one, _) in enumerate(self.outputs)}
-        stages = []
-        for number, sweeps in enumerate(self.sweeps):
-            firsts = list(accumulate((sweep.tiling.count for sweep in sweeps), initial=0))
-            name = f"{self.process}_{'top' if number else 'block'}"
-            stages.append(Stage(name, firsts[-1], partial(_run, sweeps, firsts, space, arrays)))
-        if isinstance(self.writer, FileWriter):
-            finals = [{one.name: arrays[one].array for one in level} for level in self._finals()]
-            write = partial(_write_file, self.writer, space, finals)
-            stages.append(Stage(f"write_{self.format.name}", 1, write, "Writing the file"))
-        return stages
-
-    def _finals(self) -> list[list[OutputArray]]:
+    def finals(self) -> list[list[OutputArray]]:
         finals = [one for one, _ in self.outputs if one.is_final]
         return [[one for one in finals if one.level == n] for n in range(len(self.layouts))]
 
-    def _stored(self, space: Workspace, output: OutputArray, number: int) -> StoredArray:
-        expr, writer = output.expr, self.writer
-        place, dims = space.scratch(str(number)), expr.dims
-        encoding: dict[str, Any] = {}
-        dims = writer.order(dims) if output.is_final else dims
+    def stored(self, space: Workspace, output: OutputArray, number: int) -> StoredArray:
+        expr, writer, place = output.expr, self.writer, space.scratch(str(number))
+        dims = writer.order(expr.dims) if output.is_final else expr.dims
         shape, chunk = (tuple(sizes[dim] for dim in dims) for sizes in (expr.sizes, output.chunk))
+        encoding: dict[str, Any] = {}
         if output.is_final and isinstance(writer, StoreWriter):
-            place = space.result / writer.key(output.level, output.name)
+            place = space.result / inner_path(self.path, writer.key(output.level, output.name))
             encoding = {"codec": writer.codec, "zarr_format": writer.zarr_format}
+            encoding["is_nested"] = writer.nests_chunks
+            encoding["chunking"] = Chunking.of(writer, dims, output.chunk)
         elif output.is_final and isinstance(writer, FileWriter):
             encoding = {"encoder": writer.encoder(output.name, chunk)}
         return StoredArray(Chunked(space, place, shape, chunk, expr.dtype, **encoding), dims)
 
 
-def plan_tasks(
-    spec: JobSpec, source: xr.Dataset, levels: Levels, format: Format, capacity: Capacity
-) -> TaskPlan:
+@dataclass(frozen=True)
+class TaskPlan:
+    """What a job has to do. The same request, files and capacity give the same tasks, so that a
+    job can resume."""
+
+    process: str
+    format: Format
+    parts: Sequence[Part]
+    groups: Mapping[str, Attributes]
+    """Those that link the parts, by their paths."""
+
+    @cached_property
+    def sweeps(self) -> list[list[Sweep]]:
+        """For each stage."""
+        stages = zip_longest(*(part.sweeps for part in self.parts), fillvalue=())
+        return [[*chain(*stage)] for stage in stages]
+
+    @cached_property
+    def blocks(self) -> int:
+        """The tasks of all stages that have no message."""
+        return sum(sweep.tiling.count for stage in self.sweeps for sweep in stage)
+
+    def create(self, space: Workspace) -> None:
+        """Write all of a store that the tasks do not. A resumed job skips this."""
+        for part in self.parts:
+            if isinstance(part.writer, StoreWriter):
+                chunks = [{one.name: one.chunk for one in level} for level in part.finals()]
+                part.writer.create(space.result / part.path if part.path else space.result, chunks)
+        if isinstance(writer := self.parts[0].writer, StoreWriter):
+            writer.link(space.result, self.groups)
+
+    def stages(self, space: Workspace) -> list[Stage]:
+        outputs = [(part, one) for part in self.parts for one, _ in part.outputs]
+        arrays = {one: part.stored(space, one, n) for n, (part, one) in enumerate(outputs)}
+        stages = []
+        for number, sweeps in enumerate(self.sweeps):
+            firsts = list(accumulate((sweep.tiling.count for sweep in sweeps), initial=0))
+            name = f"{self.process}_{'top' if number else 'block'}"
+            stages.append(Stage(name, firsts[-1], partial(_run, sweeps, firsts, space, arrays)))
+        if isinstance((part := self.parts[0]).writer, FileWriter):
+            finals = [{one.name: arrays[one].array for one in level} for level in part.finals()]
+            write = partial(_write_file, part.writer, space, finals)
+            stages.append(Stage(f"write_{self.format.name}", 1, write, "Writing the file"))
+        return stages
+
+
+def plan_part(
+    spec: JobSpec, source: xr.Dataset, levels: Levels, format: Format, capacity: Capacity, path: str
+) -> Part:
     inputs, layouts = spec.inputs, [with_small_variables_read(one) for one in levels.layouts]
     writer = load(str(format.writer_for(spec.process)))(
         levels=[one.with_placeholders() for one in layouts],
         raster=layouts[0].raster,
         reductions=layouts[0].reductions,
-        factor=levels.factor,
+        windows=levels.windows,
         codec=inputs.codec,
         zarr_format=inputs.zarr_format,
         target=inputs.target,
@@ -126,14 +150,16 @@ def plan_tasks(
     classes = (one.classes for one in layouts[0].computed.values() if one.classes is not None)
     names |= {one.dims[0]: one.dims[0] for one in classes}
     chunks = _by_dim("target_chunks", inputs.target_chunks, source, names)
-    planner = Planner.of(layouts[0], capacity, blocks, chunks)
+    shards = _by_dim("target_shards", inputs.target_shards, source, names)
+    writer = replace(writer, shards=shards, chunks=chunks)
+    planner = Planner.of(layouts[0], capacity, blocks, {**chunks, **shards})
     stages, tile = defaultdict(list), writer.tile()
     held = {name: one.expr for name, one in layouts[0].computed.items() if writer.holds(name)}
     for group in by_origin(held):
         for stage, sweep in _sweeps(planner, replace(levels, layouts=layouts), group, tile):
             stages[stage].append(sweep)
     sweeps = [stages[number] for number in sorted(stages)]
-    return TaskPlan(spec.process, format, writer, layouts, sweeps, warnings)
+    return Part(path, writer, layouts, sweeps, warnings)
 
 
 def _sweeps(
@@ -145,9 +171,7 @@ def _sweeps(
         if (variable := levels.variables.get(name)) and 0 not in exprs[name][0].shape:
             own = replace(planner, plane=variable.plane, chunks={**planner.chunks, **tile})
             with about(name):
-                yield from PyramidPlanner(
-                    own, name, variable, exprs.pop(name), levels.factor
-                ).sweeps()
+                yield from PyramidPlanner(own, name, variable, exprs.pop(name)).sweeps()
     for level in range(len(levels.layouts)) if exprs else ():
         own = replace(planner, blocks={}) if level else planner
         yield from sweeps_in_tiles(own, level, {n: one[level] for n, one in exprs.items()}, tile)

@@ -17,6 +17,7 @@ from xpool.boxes import Box, grid, overlap, padded, shape_of, spanned
 from xpool.formats.writer import Encoder
 from xpool.formats.zarr.completeness import HAS_FILL_CHUNKS
 from xpool.formats.zarr.keys import chunk_codec, chunk_key
+from xpool.formats.zarr.shards import Chunking
 from xpool.graph.expr import Region, as_slices
 from xpool.results.workspace import Workspace
 from xpool.schema.request import Codec
@@ -41,6 +42,9 @@ class Chunked:
     dtype: DType
     codec: Codec | None = None
     zarr_format: int = 3
+    is_nested: bool = False
+    chunking: Chunking | None = None
+    """A store's, in which ``chunks`` may be shards."""
     encoder: Encoder | None = None
     """For the chunks of a file, which only its writer reads."""
 
@@ -82,11 +86,16 @@ class Chunked:
         return values
 
     def _key(self, index: tuple[int, ...]) -> str:
-        return chunk_key(index, self.zarr_format)
+        return chunk_key(index, self.zarr_format, is_nested=self.is_nested)
 
     def _as_zarr(self, cells: Array) -> bytes:
-        codec, chunk = chunk_codec(self.codec), padded(cells, self.chunks, self._stored_type)
-        return bytes(codec.encode(chunk.reshape(-1))) if codec else chunk.tobytes()
+        codec, chunking = chunk_codec(self.codec), self.chunking or Chunking(self.chunks)
+
+        def encode(part: Array) -> bytes:
+            chunk = padded(part, chunking.chunks, self._stored_type)
+            return bytes(codec.encode(chunk.reshape(-1))) if codec else chunk.tobytes()
+
+        return chunking.encode(encode, cells)
 
     @property
     def _stored_type(self) -> DType:

@@ -62,7 +62,7 @@ class VariablePlan(BaseModel):
     )
     block: dict[str, int] = Field(description="A block's size, in cells of the result.")
     halo: dict[str, int] = Field(description="Source cells that a block reads beyond its own.")
-    chunks: dict[str, int] = Field(description="The result's chunk size.")
+    chunks: dict[str, int] = Field(description="The result's chunk size, or its shards'.")
     memory_per_block: int = Field(description="The most that a task holds at once, in bytes.")
     stored_bytes: int = Field(description="The size of its inputs, before compression.")
     decoded_bytes: int = Field(description="What its blocks decode, in whole stored chunks.")

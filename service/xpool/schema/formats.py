@@ -82,7 +82,7 @@ FORMATS = {
         Format(
             "geotiff",
             "GeoTIFF",
-            {TIFF: "tiff.reader:read"},
+            {TIFF: "tiff.opening:read"},
             (".tif", ".tiff", ".geotiff"),
             "image/tiff; application=geotiff",
             writer="tiff.writer:GeoTiffWriter",

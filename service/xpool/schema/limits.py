@@ -30,7 +30,8 @@ class Limits:
 
     def check_inputs(self, inputs: Inputs) -> None:
         """Before planning, whose tables grow with these. A period or a whole axis has no limit."""
-        _check("factor is", inputs.factor, self.window, "window")
+        for factor in _numbers(inputs.factor):
+            _check("factor is", factor, self.window, "window")
         for step in inputs.steps:
             for window, dilation in _windows_and_dilations(step):
                 if isinstance(window, int):

@@ -46,6 +46,7 @@ else:
     FormatName = Literal[*WRITTEN]
 _Sizes: TypeAlias = dict[str, Positive]
 _NO_SIZES: _Sizes = {}
+_Factor: TypeAlias = Annotated[StrictInt, Field(ge=2)] | Literal["auto"] | _Sizes | Several[_Sizes]
 _ZarrFormat: TypeAlias = Literal[2, 3]
 _Finite: TypeAlias = Annotated[float, Field(strict=True, allow_inf_nan=False)]
 _Label: TypeAlias = Name | StrictInt | _Finite
@@ -56,7 +57,7 @@ class _Files(OptionsModel):
         Location,
         Option(syntax.DATA, None, required=True, placeholder="Browse, upload, or type a path"),
     ]
-    """NetCDF, Zarr, GeoTIFF or .npy."""
+    """NetCDF, Zarr, TIFF, a folder of TIFF slices, or .npy."""
     grad: Annotated[
         Location | None,
         Option(syntax.DATA, label="Gradient of the result", only=("backward",), required=True),
@@ -87,7 +88,7 @@ class Inputs(Step, _Files):
     """The cells that count. The others are missing."""
     levels: Annotated[Positive | None, Option(syntax.COUNT, only=_PYRAMID)] = None
     """A pyramid's levels, counting the source's own. Default: until one fits in 256x256."""
-    factor: Annotated[StrictInt, Field(ge=2), Option(syntax.FACTOR, only=_PYRAMID)] = 2
+    factor: Annotated[_Factor, Option(syntax.FACTOR, only=_PYRAMID)] = 2
     """How many times coarser each level is."""
     decode: Annotated[StrictBool, Option(syntax.SWITCH, Section.VALUES)] = True
     """Apply the file's fill values, valid range and packing."""
@@ -95,13 +96,17 @@ class Inputs(Step, _Files):
     """The path of a group inside the source, such as science/grids."""
     format: Annotated[FormatName | None, Option(syntax.KEYWORD, choices=_FORMATS)] = None
     """The result's format. Default: by the target's suffix, else zarr, or ome-zarr for a pyramid
-    of an OME-Zarr."""
+    of an OME-Zarr or a stack of TIFF pages."""
     chunks: Annotated[_Sizes, Option(syntax.SIZE_PER_DIM, Section.WORK, "Block size")] = _NO_SIZES
     """Block size in source cells. Default: the planner's choice."""
     target_chunks: Annotated[_Sizes, Option(syntax.SIZE_PER_DIM, Section.OUTPUT, "Chunks")] = (
         _NO_SIZES
     )
     """The result's chunk size. Default: what suits the blocks."""
+    target_shards: Annotated[_Sizes, Option(syntax.SIZE_PER_DIM, Section.OUTPUT, "Shards")] = (
+        _NO_SIZES
+    )
+    """The size of the files that hold a Zarr 3 result's chunks. Default: one for each chunk."""
     codec: Annotated[
         Codec | None,
         Option(syntax.KEYWORD, Section.OUTPUT, "Compression", choices=choices_of(Codec)),

@@ -31,6 +31,7 @@ _Reader: TypeAlias = Literal[
     "reductions",
     "numbers",
     "footprint",
+    "factors",
 ]
 # Between the sides of a window. An x inside a word, as in max, is a letter.
 _BETWEEN = re.compile(
@@ -165,6 +166,12 @@ def _footprint(text: str) -> Any:
         ) from error
 
 
+def _factors(text: str) -> Any:
+    if text.lstrip().startswith(("[", "{")):
+        return _json(text)
+    return _one_or_more([*map(_mapping, text.split("/"))]) if "=" in text else _number(text)
+
+
 def _lengths(text: str) -> Any:
     """1,5 and 1,000.5 stay text, since each may be one number."""
     return text if _ONE_OR_TWO.fullmatch(text.strip()) else _sizes(text)
@@ -254,7 +261,15 @@ BOX = Syntax(
 NUMBER = Syntax("NUMBER", _number, "number", (as_keyword,))
 FRACTION = replace(NUMBER, as_json="a number from 0 to 1")
 COUNT = Syntax("N", _number, "number", (as_whole,), "a whole number from 1")
-FACTOR = replace(COUNT, as_json="a whole number from 2")
+FACTOR = Syntax(
+    "N|auto|DIM=N,.../...",
+    _factors,
+    "factors",
+    (as_whole, as_keyword),
+    "a whole number from 2, 'auto', a map from dimensions to factors, or a list of maps with one "
+    "for each step",
+    "2, auto, z=2, y=2, x=2, or a map for each step, such as y=2, x=2 / z=2, y=2, x=2",
+)
 VERSION = replace(COUNT, as_json="one of {choices}")
 _OR_EACH = "a list with one for each pooled dimension; or a map from their names"
 WINDOW = Syntax(

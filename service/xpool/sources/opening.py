@@ -7,12 +7,12 @@ from contextvars import copy_context
 from dataclasses import dataclass
 from hashlib import sha256
 from itertools import chain
-from typing import Any, Protocol, Self, TypeVar
+from typing import TYPE_CHECKING, Any, Protocol, Self, TypeVar
 
 import xarray as xr
 
 from xpool.errors import NotAllowedError, listed
-from xpool.formats.detect import open_file
+from xpool.formats.detect import open_file, open_images
 from xpool.labels.roles import find_data
 from xpool.operations.masks import parse_mask
 from xpool.schema.request import Inputs
@@ -25,6 +25,9 @@ from xpool.storage.paths import DataRoots, StoragePath, counting_order, locate
 from xpool.storage.stamps import Stamp
 from xpool.storage.stores import METADATA
 from xpool_kernels import PoolingError
+
+if TYPE_CHECKING:
+    from xpool.formats.zarr.ome_images import Images
 
 _A = TypeVar("_A")
 _B = TypeVar("_B")
@@ -78,6 +81,8 @@ class _Opened:
     has_sidecars: bool
     arrays: Sequence[tuple[str, int]]
     """In a folder, the path and the rank of each array that is read, the largest first."""
+    others: Sequence[StoragePath]
+    """The files of a stack that has several."""
     is_grid: bool
     """Only its labels are read."""
 
@@ -95,6 +100,18 @@ class Sources:
 
     def open(self, location: Location, group: str | None = None) -> xr.Dataset:
         return self._open_all(location, group, self._named)
+
+    def open_images(self, location: Location, group: str | None) -> "Images | None":
+        """None, with nothing remembered, unless it is one OME-Zarr that holds several images."""
+        if len(files := self._files(location)) != 1:
+            return None
+        ((name, path),) = files
+        stamp = _stamp_of(path)
+        if images := open_images(path, group, name, self._resolver.data_roots(path)):
+            number = len(self._last_of_inputs)
+            for dataset in images.datasets.values():
+                self._remembered(number, _noted(name, path, stamp, dataset, []), dataset)
+        return images
 
     def open_grid(self, location: Location) -> xr.Dataset:
         """For ``like``. Its data is neither read nor stamped."""
@@ -146,7 +163,7 @@ class Sources:
 
     @property
     def files(self) -> list[StoragePath]:
-        return [one.path for one in self._opened]
+        return [path for one in self._opened for path in (one.path, *one.others)]
 
     @property
     def last_files(self) -> list[tuple[StoragePath, xr.Dataset, bool]]:
@@ -190,8 +207,7 @@ class Sources:
         self, location: Location, group: str | None, named: Collection[str] | None
     ) -> xr.Dataset:
         """``named`` are the variables to read: empty for all, and None for only the labels."""
-        names = [location] if isinstance(location, str) else location
-        files = [file for name in names for file in self.expand(name)]
+        files = self._files(location)
         opened = _for_each(lambda file: self._open(*file, group, named), files, files[0][1])
         number = len(self._last_of_inputs)
         remembered = (self._remembered(number, *one) for one in opened)
@@ -201,6 +217,10 @@ class Sources:
         self.warnings += dataset.encoding.get("warnings", [])
         return dataset
 
+    def _files(self, location: Location) -> list[tuple[str, StoragePath]]:
+        names = [location] if isinstance(location, str) else location
+        return [file for name in names for file in self.expand(name)]
+
     def _remembered(self, number: int, file: _Opened, data: xr.Dataset) -> tuple[str, xr.Dataset]:
         self._opened.append(file)
         self._last_of_inputs[number:] = [(file, data)]
@@ -209,21 +229,12 @@ class Sources:
     def _open(
         self, name: str, path: StoragePath, group: str | None, named: Collection[str] | None
     ) -> tuple[_Opened, xr.Dataset]:
-        with storage_faults():
-            file = open_store(path).stamp()
+        stamp = _stamp_of(path)
         dataset = open_file(path, group, name, self._resolver.data_roots(path))
-        read = _labels(dataset) if named is None else used_variables(dataset, named)
-        used = {name: dataset.variables[name] for name in read}
-        arrays = [
-            (one.encoding["array"], one.ndim)
-            for one in sorted(used.values(), key=lambda one: -one.size)
-            if file is None and "array" in one.encoding
-        ]
-        has_sidecars = bool(dataset.encoding.get("has_sidecars"))
-        if file and not has_sidecars:
-            dataset.encoding["identity"] = (file, group)
-        outline = _outline(dataset.attrs, used)
-        return _Opened(name, path, outline, file, has_sidecars, arrays, named is None), dataset
+        opened = _noted(name, path, stamp, dataset, named)
+        if stamp and not opened.has_sidecars:
+            dataset.encoding["identity"] = (stamp, group)
+        return opened, dataset
 
     def _parts(self, one: _Opened, between: Callable[[], None]) -> Iterator[Stamp]:
         store = open_store(one.path)
@@ -232,8 +243,36 @@ class Sources:
             for part in (store / path).array_stamps(ndim):
                 between()
                 yield part
+        for other in one.others:
+            between()
+            yield open_store(other).stamp() or Stamp()
         if one.has_sidecars:
             yield from _sidecar_stamps(one.path, self._resolver.data_roots(one.path))
+
+
+@storage_faults()
+def _stamp_of(path: StoragePath) -> Stamp | None:
+    return open_store(path).stamp()
+
+
+def _noted(
+    name: str,
+    path: StoragePath,
+    stamp: Stamp | None,
+    dataset: xr.Dataset,
+    named: Collection[str] | None,
+) -> _Opened:
+    read = _labels(dataset) if named is None else used_variables(dataset, named)
+    used = {name: dataset.variables[name] for name in read}
+    arrays = [
+        (one.encoding["array"], one.ndim)
+        for one in sorted(used.values(), key=lambda one: -one.size)
+        if stamp is None and "array" in one.encoding
+    ]
+    has_sidecars = bool(dataset.encoding.get("has_sidecars"))
+    others = [one for one in dataset.encoding.get("files", ()) if one != path]
+    outline = _outline(dataset.attrs, used)
+    return _Opened(name, path, outline, stamp, has_sidecars, arrays, others, named is None)
 
 
 def changed(what: str) -> PoolingError:

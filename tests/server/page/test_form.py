@@ -106,6 +106,7 @@ def test_the_page_and_the_flags_read_text_alike(visitor):
         "labels": ["time=2020-06..2020-08T12:00, z=500,0.5", "id=[007, 1.50]", "500", '{"a": 1}'],
         "mapping": ["time=1, lat=512", "sst=max,*=mean"],
         "reductions": ["p90", "min, max", "[max]", "a=min+p2.5,*=sum", "a=min, max; b=[std]"],
+        "factors": ["2", "auto", "z=2, y=2", "y=2,x=2 / z=2", '[{"z": 2}]', "1x2x2"],
         "numbers": ["7", "[10, 20 -3]", "1.5,x"],
         "footprint": ["disc", "[[0, 1.5], [1, 1]]", "[[1"],
     }

@@ -3,8 +3,10 @@
 from collections.abc import Hashable
 from math import prod
 
+from xpool.errors import listed
 from xpool.formats.tiff.writer import GeoTiffWriter
 from xpool.labels.bands import has_alpha
+from xpool_kernels import PoolingError
 
 # Viewers fetch a tile of all bands at once, but one of very many bands would fill the memory.
 _MOST_INTERLEAVED = 16
@@ -21,8 +23,16 @@ class CogWriter(GeoTiffWriter):
 
     def check(self) -> list[str]:
         super().check()
-        sizes, top = self.levels[0].sizes, self.factor ** (len(self.levels) - 1)
-        overhangs = {str(dim): -sizes[dim] % top for dim in self.plane}
+        if others := [
+            dim for dim, n in self.windows[-1].items() if n > 1 and dim not in self.plane
+        ]:
+            raise PoolingError(
+                f"A GeoTIFF's overviews have all of its bands, so {listed(others)} cannot shrink. "
+                "Use another factor, or format zarr or ome-zarr."
+            )
+        sizes, (down, across) = self.levels[0].sizes, self.window(-1)
+        top = down if down == across else f"{down}x{across}"
+        overhangs = {str(dim): -sizes[dim] % self.windows[-1][dim] for dim in self.plane}
         if not (added := [f"{cells} along {dim!r}" for dim, cells in overhangs.items() if cells]):
             return []
         return [
@@ -32,9 +42,8 @@ class CogWriter(GeoTiffWriter):
 
     @property
     def _shapes(self) -> list[tuple[int, ...]]:
-        top = [self.levels[-1].sizes[dim] for dim in self.plane]
-        steps = reversed(range(len(self.levels)))
-        return [tuple(size * self.factor**step for size in top) for step in steps]
+        full = {dim: self.levels[-1].sizes[dim] * self.windows[-1][dim] for dim in self.plane}
+        return [tuple(size // one[dim] for dim, size in full.items()) for one in self.windows]
 
     @property
     def _has_mask(self) -> bool:

@@ -1,7 +1,7 @@
 """The directories of a TIFF: for each image, a table of its tags."""
 
 import struct
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from enum import IntEnum
 from typing import Any, BinaryIO, NamedTuple, TypeAlias
 
@@ -65,6 +65,10 @@ class DirectoryReader:
         self._count, self._offset = "HI" if self._read("H") == (42,) else "QQ"
         self._entry = f"HH{self._offset}{struct.calcsize(self._offset)}s"
 
+    def first(self) -> int:
+        self._stream.seek(struct.calcsize(self._offset))
+        return int(self._read(self._offset)[0])
+
     def starts(self) -> list[int]:
         """Each page points at the next, and GDAL takes a broken chain for a short one."""
         self._stream.seek(struct.calcsize(self._offset))
@@ -75,15 +79,17 @@ class DirectoryReader:
             self._stream.seek(struct.calcsize(f"<{self._entry}") * self._read(self._count)[0], 1)
         return list(seen)
 
-    def entries(self, start: int, *, first_values: bool = False) -> Directory:
-        """In the file's byte order. ``first_values`` is for just that one of each `Tag`."""
+    def entries(
+        self, start: int, tags: Container[int] | None = None, most: int = 2**32
+    ) -> Directory:
+        """These tags, with at most so many values of each, in the file's byte order."""
         self._stream.seek(start)
         found, fields = {}, [self._read(self._entry) for _ in range(*self._read(self._count))]
         for tag, type, count, data in fields:
-            if first_values and tag not in KNOWN:
+            if tags is not None and tag not in tags:
                 continue
             width = _WIDTHS.get(type, 0)
-            size = width * (min(count, 1) if first_values else count)
+            size = width * min(count, most)
             if width * count > len(data):
                 self._stream.seek(*struct.unpack(self.order + self._offset, data))
                 data = self._stream.read(size)
@@ -93,7 +99,7 @@ class DirectoryReader:
     def numbers(self, start: int) -> dict[int, int]:
         """The first value of each `Tag`, as a whole number."""
         order: Any = {"<": "little", ">": "big"}[self.order]
-        entries = self.entries(start, first_values=True)
+        entries = self.entries(start, KNOWN, 1)
         return {tag: int.from_bytes(one.data, order) for tag, one in entries.items()}
 
     def _read(self, codes: str) -> tuple[Any, ...]:

@@ -1,6 +1,5 @@
 """Reading TIFF, GeoTIFF and COG."""
 
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -123,14 +122,6 @@ def _pages(raster: Any, directories: Sequence[int]) -> tuple[Sequence[int | None
     shapes = [text.partition("(")[2] for key, text in listing.items() if key.endswith("_DESC")]
     pages = [directories[int(name.split(":")[1]) - 1] for name in names]
     pages = [page for page, shape in zip(pages, shapes, strict=True) if shape == shapes[0]]
-    promised = re.search(
-        r"(?s)^ImageJ=.*\bimages=(\d+)", raster.tags().get("TIFFTAG_IMAGEDESCRIPTION", "")
-    )
-    if promised and int(promised[1]) > max(len(pages), 1) * raster.count:
-        raise PoolingError(
-            f"it lists {max(len(pages), 1)} of the {promised[1]} images of an ImageJ stack. "
-            "Save it as OME-Zarr or BigTIFF."
-        )
     return pages if len(pages) > 1 else [None], max(len(shapes), 1)
 
 

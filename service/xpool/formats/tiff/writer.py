@@ -166,7 +166,7 @@ class GeoTiffWriter(FileWriter):
         with writing(path, **profile, **options, **tags.colour_options(layers)) as image:
             tags.describe(image, dataset, layers)
         with path.open("rb") as stream:
-            return (reader := DirectoryReader(stream)).entries(reader.starts()[0])
+            return (reader := DirectoryReader(stream)).entries(reader.first())
 
     @cached_property
     def _layers(self) -> list[xr.DataArray]:

@@ -28,6 +28,7 @@ Counts: TypeAlias = tuple[int, ...]
 
 # Zarr splits no array of one dimension into shorter chunks than this.
 _SHORTEST_SPLIT = 2**14
+_MOST_OME_AXES = 5
 _CHUNK_KEYS = (re.compile(r"(?:(.*)/)?c((?:/\d+)*)"), re.compile(r"(?:(.*)/)?(\d+(?:\.\d+)*)"))
 _required_cache: WeakKeyDictionary[Documents, Mapping[str, Counts]] = WeakKeyDictionary()
 
@@ -82,6 +83,11 @@ def array_of(key: str, required: Mapping[str, Counts]) -> str | None:
         path, index = match[1] or "", [int(one) for one in re.findall(r"\d+", match[2])]
         if is_required(index, required.get(path)):
             return path
+    for ndim in range(2, _MOST_OME_AXES + 1):  # OME-Zarr 0.4 has a folder for each axis.
+        path, *names = key.rsplit("/", ndim)
+        is_chunk = len(names) == len(required.get(path, ())) and all(map(str.isdecimal, names))
+        if is_chunk and is_required([*map(int, names)], required.get(path)):
+            return path
     return None
 
 
@@ -98,10 +104,11 @@ def _required_in_store(documents: Documents) -> dict[str, Counts]:
         group = Documents(result / level).root()
         required = _required_in_group(group, level, written, marker.computed) if group else {}
         return {"": required[name]} if name in required else {}
-    levels = [] if inside else [one for one in marker.members if one in root.members]
+    paths = dict.fromkeys(path.rpartition("/")[0] for path in (() if inside else written))
+    groups = filter(None, documents.nodes([path for path in paths if path]))
     return {
         inner_path(group.path, name): counts
-        for group in (root, *(root.members[one] for one in levels))
+        for group in (root, *groups)
         for name, counts in _required_in_group(
             group, inner_path(inside, group.path), written, marker.computed
         ).items()

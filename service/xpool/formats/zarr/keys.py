@@ -15,8 +15,10 @@ _BLOSC: dict[Codec, tuple[Any, int]] = {
 }
 
 
-def chunk_key(index: Sequence[int], version: int) -> str:
-    return "/".join(["c", *map(str, index)]) if version == 3 else ".".join(map(str, index)) or "0"
+def chunk_key(index: Sequence[int], version: int, *, is_nested: bool = False) -> str:
+    if version == 3:
+        return "/".join(["c", *map(str, index)])
+    return ("/" if is_nested else ".").join(map(str, index)) or "0"
 
 
 def chunk_codec(codec: Codec | None) -> Any:

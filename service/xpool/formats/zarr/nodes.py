@@ -60,14 +60,16 @@ class Node:
 class Documents:
     """A store's JSON, which is read only as far as it is needed, and within limits."""
 
-    def __init__(self, store: Store) -> None:
+    def __init__(self, store: Store, *, trusts_summary: bool = True) -> None:
+        """The summary is the consolidated metadata, which spares a request for each node."""
         self.store = store
         self._found: dict[str, Any] = {}
         self._folders: dict[str, set[str]] | None = None
         self._bytes = self._values = 0
         self._load(["zarr.json"])
         self._version = 3 if self._found["zarr.json"] else 2
-        self._consolidate()
+        if trusts_summary:
+            self._consolidate()
 
     def root(self) -> Node | None:
         return self.nodes([""])[0]

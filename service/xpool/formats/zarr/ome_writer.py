@@ -1,4 +1,4 @@
-"""A pyramid as an OME-Zarr 0.5 image."""
+"""A pyramid as an OME-Zarr image: version 0.5 in Zarr 3, and 0.4 in Zarr 2."""
 
 import json
 import re
@@ -18,11 +18,13 @@ from xpool.formats.zarr import ome
 from xpool.formats.zarr.conventions import declared
 from xpool.formats.zarr.multiscales import level_place
 from xpool.formats.zarr.reader import store_at
+from xpool.formats.zarr.shards import Chunking
 from xpool.formats.zarr.writer import compressors, storable
 from xpool.labels.alignment import curved
-from xpool.labels.attributes import without
+from xpool.labels.attributes import Attributes, without
 from xpool.labels.dims import axis_of
 from xpool.labels.roles import find_grid_mappings, text
+from xpool.labels.units import spelled_out
 from xpool.storage.paths import StoragePath
 from xpool_kernels import PoolingError
 from xpool_kernels.reductions import find_reduction
@@ -33,15 +35,6 @@ _LEADING = {
     "channel": r"c|channels?|bands?",
     "space": r"z|z?lev(el)?s?|depth|height|slices?",
 }
-_PREFIXES = {"": "", "k": "kilo", "c": "centi", "m": "milli", "n": "nano", "p": "pico"}
-_PREFIXES |= dict.fromkeys("u\u00b5\u03bc", "micro")
-_UNITS = {
-    **{f"{short}m": f"{prefix}meter" for short, prefix in _PREFIXES.items()},
-    **{f"{short}s": f"{prefix}second" for short, prefix in _PREFIXES.items()},
-    **{"micron": "micrometer", "\u00e5": "angstrom", "ft": "foot", "feet": "foot", "in": "inch"},
-    **{"sec": "second", "msec": "millisecond", "min": "minute", "h": "hour", "hr": "hour"},
-}
-_SPELLED_OUT = r"\w*(meter|second)|micron|angstrom|foot|inch|yard|mile|parsec|minute|hour|day"
 
 
 class _Spacing(NamedTuple):
@@ -53,6 +46,8 @@ class _Spacing(NamedTuple):
 
 class OmeWriter(StoreWriter):
     """Writes a pyramid of one variable as an OME-Zarr image, with an array for each level."""
+
+    nests_chunks = True
 
     @property
     def dataset(self) -> xr.Dataset:
@@ -76,8 +71,6 @@ class OmeWriter(StoreWriter):
         return self.dims
 
     def check(self) -> list[str]:
-        if self.zarr_format != 3:
-            raise PoolingError("OME-Zarr 0.5 is Zarr 3. Leave zarr_format out, or use format zarr.")
         if len(self.reductions) > 1:
             raise PoolingError(
                 f"An OME-Zarr holds one variable, not {listed(self.reductions)}. "
@@ -86,62 +79,82 @@ class OmeWriter(StoreWriter):
         dataset = self.dataset
         _, transform = self._place
         uneven = [dim for dim in self.plane if dim in dataset.indexes and not self._spacing(dim)]
+        others = [dim for dim, n in self.windows[-1].items() if n > 1 and dim not in self.plane]
+        unplaced = [dim for dim in others if str(dim) in self._axis_labels()]
         lost = [name for name in curved(dataset) if {*self.plane} <= {*dataset[name].dims}]
         mappings = [dataset[name].attrs for name in find_grid_mappings(dataset)]
         lost += [key for attrs in mappings for key in attrs.keys() & {"gcps", "rpcs"}]
-        if transform is None and (uneven or lost):
+        if gone := unplaced or (transform is None and (uneven or lost)):
             raise PoolingError(
-                f"An OME-Zarr holds only an even grid, and {listed(uneven or lost)} of this one "
+                f"An OME-Zarr holds only an even grid, and {listed(gone)} of this one "
                 "would be lost. Use format zarr."
             )
         return []
 
     def create(self, place: StoragePath, chunks: Sequence[ChunkSizes]) -> None:
         layer, store = self.dataset[self.name], store_at(place, read_only=False)
-        attrs = {"ome": self._describe(), "history": self.dataset.attrs["history"]}
+        attrs = ome.as_attributes(self._describe(), self.zarr_format)
+        attrs["history"] = self.dataset.attrs["history"]
         if labels := self._axis_labels():
             attrs[ome.AXIS_LABELS] = labels
         places = [
             self._place_attributes(number, level.sizes) for number, level in enumerate(self.levels)
         ]
-        root = zarr.create_group(store, zarr_format=3, attributes=attrs | places[0])
+        root = zarr.create_group(store, zarr_format=self.zarr_format, attributes=attrs | places[0])
         own = storable(without(layer.attrs, "grid_mapping", "image-label"))
         marked = {}
         if "_FillValue" in layer.attrs:
             marked["_FillValue"] = int(layer.attrs["_FillValue"])
+        layout: dict[str, Any] = {"dimension_names": [*map(str, self.dims)]}
+        if self.zarr_format == 2:
+            layout = {"chunk_key_encoding": {"name": "v2", "separator": "/"}}
         for number, level in enumerate(self.levels):
             root.create_array(
                 str(number),
                 shape=tuple(level.sizes[dim] for dim in self.dims),
                 dtype=layer.dtype,
-                chunks=tuple(chunks[number][self.name][dim] for dim in self.dims),
-                compressors=compressors(self.codec, 3, layer.dtype),
+                compressors=compressors(self.codec, self.zarr_format, layer.dtype),
                 fill_value=np.nan if layer.dtype.kind == "f" else marked.get("_FillValue", 0),
-                dimension_names=[str(dim) for dim in self.dims],
                 attributes=own | marked | places[number],
+                **Chunking.of(self, self.dims, chunks[number][self.name])._asdict(),
+                **layout,
             )
-        zarr.consolidate_metadata(store)
+
+    def link(self, place: StoragePath, groups: Mapping[str, Attributes]) -> None:
+        store, version = store_at(place, read_only=False), self.zarr_format
+        for path, said in groups.items():
+            group = zarr.open_group(store, path=path, mode="a", zarr_format=version)
+            group.attrs.update(ome.as_attributes(said, version))
+        zarr.consolidate_metadata(store, zarr_format=version)
 
     def _describe(self) -> dict[str, Any]:
         reduction = self.reductions[self.name]
         image = {
             "name": str(self.dataset.attrs.get("title") or self.name),
             "type": reduction,
-            "metadata": {"method": "xpool.pyramid", "kwargs": {"factor": self.factor}},
+            "metadata": {"method": "xpool.pyramid"},
             "axes": [self._axis(dim) for dim in self.dims],
             "datasets": [self._level(number) for number in range(len(self.levels))],
         }
-        described: dict[str, Any] = {"version": "0.5", "multiscales": [image]}
+        described: dict[str, Any] = {"multiscales": [image]}
         record = find_reduction(reduction)
         keeps_range = record.keeps_scale and not record.is_circular
         if (colours := self._source_ome.get("omero")) and keeps_range:
-            described["omero"] = {key: one for key, one in colours.items() if key != "version"}
+            described["omero"] = self._of_own_channels(colours)
         if stated := self.dataset[self.name].attrs.get("image-label"):
             labels = json.loads(stated)
             described["image-label"] = {
                 key: labels[key] for key in ("colors", "properties") if key in labels
             }
         return described
+
+    def _of_own_channels(self, omero: Mapping[str, Any]) -> dict[str, Any]:
+        """Without the channels that were not selected."""
+        own = dict(omero)
+        if (names := self.dataset.variables.get(ome.CHANNEL_NAME)) is not None:
+            by_name = dict(zip(ome.channel_names(omero), omero["channels"], strict=True))
+            own["channels"] = [by_name[name] for name in np.ravel(names).tolist()]
+        return own
 
     def _place_attributes(self, level: int, sizes: Mapping[Hashable, int]) -> dict[str, Any]:
         """Zarr's conventions hold what OME's axes cannot: a CRS, and a grid that falls or turns."""
@@ -150,7 +163,7 @@ class OmeWriter(StoreWriter):
         if not crs and (rises or transform is None):
             return {}
         shape = [sizes[dim] for dim in self.plane]
-        return declared({}, level_place(crs, transform, self.plane, shape, self.factor**level))
+        return declared({}, level_place(crs, transform, self.plane, shape, self.window(level)))
 
     def _axis_labels(self) -> dict[str, Any]:
         """Labels that a scale and a unit do not give, such as dates and the names of channels."""
@@ -168,25 +181,20 @@ class OmeWriter(StoreWriter):
         return find_place(self.dataset, self.name, self.plane)
 
     def _level(self, number: int) -> dict[str, Any]:
-        """A translation is the centre of the first pixel."""
         scale, translation = [], []
         for dim in self.dims:
             first, step = self._spacing(dim) or _Spacing(0.0, 1.0)
-            window = self.factor**number if dim in self.plane else 1
+            window = self.windows[number].get(dim, 1)
             scale.append(step * window)
             translation.append(first + step * (window - 1) / 2)
-        steps = [
-            {"type": "scale", "scale": scale},
-            {"type": "translation", "translation": translation},
-        ]
-        return {"path": str(number), "coordinateTransformations": steps}
+        return ome.level(str(number), scale, translation)
 
     def _axis(self, dim: Hashable) -> dict[str, Any]:
         axis = {"name": str(dim), "type": self._types[dim]}
         if dim in self._source_axes:
             return axis | self._source_axes[dim]
         units = text(self.dataset[dim].attrs, "units") if self._spacing(dim) else ""
-        return axis | ({"unit": unit} if (unit := _spelled_out(units)) else {})
+        return axis | ({"unit": unit} if (unit := spelled_out(units)) else {})
 
     def _spacing(self, dim: Hashable) -> _Spacing | None:
         """None unless the labels are numbers that rise evenly."""
@@ -234,8 +242,8 @@ class OmeWriter(StoreWriter):
                 "Use format zarr."
             )
         taken = {kind: dim for dim in reversed(leading) if (kind := self._type_of(dim))}
-        if (classes := f"{self.name}_class") in leading:
-            taken["channel"] = classes
+        if classes := [dim for dim in leading if str(dim).endswith("_class")]:
+            taken["channel"] = classes[0]
         free = [kind for kind in ("channel", "time", "space") if kind not in taken]
         unknown = [dim for dim in reversed(leading) if dim not in taken.values()]
         taken |= zip(free, unknown, strict=False)
@@ -256,10 +264,3 @@ class OmeWriter(StoreWriter):
         if axis_of(self.dataset, dim) in ("Y", "X"):
             return "space"
         return next((kind for kind, names in _LEADING.items() if re.fullmatch(names, name)), None)
-
-
-def _spelled_out(units: str) -> str:
-    """The unit as OME-Zarr names it. It allows other units too, which stay as they are."""
-    word = units.split(" since ")[0].replace("metre", "meter")
-    word = word[:-1] if re.fullmatch(f"({_SPELLED_OUT})s", word) else word
-    return _UNITS.get(word, word)

@@ -51,31 +51,31 @@ def read_store(store: Store, group: str | None) -> xr.Dataset:
         raise PoolingError(
             "it is a folder, but no Zarr store. For the files in it, use a glob such as '*.nc'."
         )
-    found = descend(_ZarrGroup(root, None), group)
+    found = descend(ZarrGroup(root, None), group)
     if level := _first_level(found.node):
-        found = descend(_ZarrGroup(found.node.at(level), None))
+        found = descend(ZarrGroup(found.node.at(level), None))
     node, parent = found.node, found.parent
-    if image := ome.find_image(node.attrs):
-        return _image(found, image["datasets"][0]["path"])
+    if ome.find_image(node.attrs):
+        return read_image(found)
     if not node.is_array:
         return _dataset(with_labels(found), without_nczarr(node.attrs))
     name = node.path.rpartition("/")[2]
     if parent and name in ome.levels(parent.node.attrs):
-        return _image(parent, name)
+        return read_image(parent, name)
     # The conventions let a group place the arrays directly in it.
     return _dataset({UNNAMED: variable(node)}, of_place(parent.node.attrs) if parent else {})
 
 
 @dataclass(frozen=True, eq=False)
-class _ZarrGroup:
+class ZarrGroup:
     """A node, with the way up to the groups that may hold its labels."""
 
     node: Node
-    parent: "_ZarrGroup | None"
+    parent: "ZarrGroup | None"
 
     @cached_property
-    def groups(self) -> dict[str, "_ZarrGroup"]:
-        return {name: _ZarrGroup(one, self) for name, one in self.node.members.items()}
+    def groups(self) -> dict[str, "ZarrGroup"]:
+        return {name: ZarrGroup(one, self) for name, one in self.node.members.items()}
 
     @cached_property
     def variables(self) -> dict[str, xr.Variable]:
@@ -85,9 +85,11 @@ class _ZarrGroup:
         return _has_data(self.node)
 
 
-def _image(group: _ZarrGroup, level: str) -> xr.Dataset:
+def read_image(group: ZarrGroup, level: str | None = None) -> xr.Dataset:
+    """Of an OME-Zarr, by default at its full resolution."""
+    level = level or next(iter(ome.levels(group.node.attrs)))
     attrs, above = group.node.attrs, group.parent.node.attrs if group.parent else {}
-    is_listed = group.node.path.rpartition("/")[2] in above.get("ome", above).get("labels", ())
+    is_listed = group.node.path.rpartition("/")[2] in ome.described(above).get("labels", ())
     return ome.labelled(variable(group.node.at(level), plain=True), attrs, level, is_listed)
 
 

@@ -14,6 +14,7 @@ from xpool.formats.writer import ChunkSizes, StoreWriter, write_outline
 from xpool.formats.zarr.conventions import declared, place_attributes
 from xpool.formats.zarr.keys import chunk_codec
 from xpool.formats.zarr.reader import store_at
+from xpool.formats.zarr.shards import Chunking
 from xpool.labels.attributes import without
 from xpool.labels.dims import RasterDims
 from xpool.labels.fills import numbers
@@ -36,7 +37,7 @@ class ZarrWriter(StoreWriter):
                 raise PoolingError(
                     f"Zarr does not allow the name {name!r}. Rename it, or use format netcdf."
                 )
-        if self.factor == 1 and is_named_ome(self.target):
+        if not self.windows and is_named_ome(self.target):
             return ["The result is plain Zarr, whatever its name. Only a pyramid is OME-Zarr."]
         return []
 
@@ -57,7 +58,7 @@ class ZarrWriter(StoreWriter):
         for name, sizes in chunks.items():
             one = template.variables[name]
             one.encoding.update(
-                chunks=tuple(sizes[dim] for dim in one.dims),
+                Chunking.of(self, one.dims, sizes)._asdict(),
                 compressors=compressors(self.codec, version, one.dtype),
             )
             if version == 3 and "_FillValue" in one.attrs:

@@ -65,6 +65,21 @@ export const mapping = {
   write: (value) => writeMap(value),
 };
 
+/** "2", "auto", or "y=2, x=2 / z=2, y=2, x=2" */
+export const factors = {
+  read(text) {
+    if (/^[[{]/.test(text)) return readJson(text);
+    if (!text.includes("=")) return number.read(text);
+    return oneOrMore(text.split(/\s*\/\s*/).map(mapping.read));
+  },
+  mistake: (text) => text.split("/").map(mapping.mistake).find(Boolean),
+  write: (value) =>
+    [value]
+      .flat()
+      .map((one) => (isMap(one) ? writeMap(one) : one))
+      .join(" / "),
+};
+
 /** Brackets make a list of one. */
 function several(text) {
   const names = text.match(/[^[\]()'",;+\s]+/g) ?? [""];

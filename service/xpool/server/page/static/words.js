@@ -2,7 +2,7 @@
 
 import { FIELDS } from "./inputs.js";
 import { recall } from "./memory.js";
-import { sizes } from "./typed.js";
+import { factors, sizes } from "./typed.js";
 
 export const STATUSES = {
   accepted: "Queued",
@@ -83,7 +83,9 @@ function pooling(step) {
 
 export function summary({ processID, inputs }) {
   const { factor = FIELDS.factor.default } = inputs;
-  if (processID === "pyramid") return `Pyramid of ${reductions(inputs)}, factor ${factor}`;
+  if (processID === "pyramid") {
+    return `Pyramid of ${reductions(inputs)}, factor ${factors.write(factor)}`;
+  }
   const steps = stepsOf(inputs).map(pooling).join(", then ");
   return `${processID === "backward" ? "Gradient of " : ""}${steps}`;
 }
