@@ -64,7 +64,13 @@ def new_store(path):
 
 
 def validated(kind, path, version):
-    for name in ("Labels", "ImageLabel", "Image"):  # They leave these names to be looked up.
+    for name in (
+        "Labels",
+        "ImageLabel",
+        "Image",
+        "Well",
+        "HCS",
+    ):  # They leave these names to be looked up.
         getattr(MODELS[2], name).model_rebuild(_types_namespace=vars(pydantic_zarr.v2))
     return getattr(MODELS[version], kind).from_zarr(zarr.open_group(path, mode="r"))
 

@@ -1,6 +1,5 @@
 """`xpool.open` gives Python what a job reads."""
 
-
 import numpy as np
 import pytest
 import xarray as xr

@@ -1,13 +1,18 @@
 """The cores and the memory that this process may use, also in a container."""
 
+import ctypes
 import os
 import resource
 from contextlib import suppress
+from functools import cache
 from math import ceil
 from pathlib import Path
 
 import psutil
 
+from xpool.planning.costs import KEPT_BY_MALLOC
+
+_DASKS_THRESHOLD, _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = "65536", -1, -3
 _GROUPS, _MEMBERSHIP = Path("/sys/fs/cgroup"), Path("/proc/self/cgroup")
 
 
@@ -23,6 +28,15 @@ def memory() -> int:
     limits = _numbers(*files, _GROUPS / "memory/memory.limit_in_bytes")
     resident = resource.getrlimit(resource.RLIMIT_RSS)[1]
     return int(min(one for one in (psutil.virtual_memory().total, resident, *limits) if one > 0))
+
+
+@cache
+def reuse_freed_memory() -> None:
+    """Dask has glibc return every freed buffer at once, which makes a job take half as long again."""
+    if os.environ.get("MALLOC_TRIM_THRESHOLD_") == _DASKS_THRESHOLD:
+        set_option = getattr(ctypes.CDLL(None), "mallopt", lambda *_: None)
+        set_option(_M_TRIM_THRESHOLD, KEPT_BY_MALLOC)
+        set_option(_M_MMAP_THRESHOLD, KEPT_BY_MALLOC // 2)
 
 
 def _own_groups() -> list[Path]:

@@ -11,6 +11,7 @@ from hashlib import sha256
 from typing import Self
 from uuid import uuid4
 
+from xpool.execution.machine import reuse_freed_memory
 from xpool.planning.tasks import Stage
 from xpool.results.workspace import Workspace
 from xpool.sources.opening import SourceStamp
@@ -44,6 +45,7 @@ class Tasks:
 
     @storage_faults()
     def run(self, number: int) -> None:
+        reuse_freed_memory()
         run, sources = _load(self)
         try:
             with _while_wanted(self.space):

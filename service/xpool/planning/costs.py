@@ -13,7 +13,7 @@ from xpool.planning.sweeps import Tiling
 from xpool_kernels.dtypes import Array
 
 _SAMPLES = 8
-_KEPT_BY_MALLOC = 24 * 2**20
+KEPT_BY_MALLOC = 24 * 2**20
 # Steps of this share of an axis spread evenly over it, and match no pattern of chunks.
 _GOLDEN = 0.6180339887
 
@@ -93,7 +93,7 @@ class Costs:
         # Writing holds the values, a chunk, its shuffled bytes and what they compress to.
         cells = prod(block.values()) + 3 * prod(self.chunk_for(block).values())
         writing = sum(kept.values()) + cells * self.grid.dtype.itemsize
-        return max(peak + min(peak // 4, _KEPT_BY_MALLOC), writing)
+        return max(peak + min(peak // 4, KEPT_BY_MALLOC), writing)
 
     def _peak(self, expr: Expr, region: Region, kept: dict[Expr, int]) -> int:
         """As the evaluator does it: inputs are worked out one after another, and held until the

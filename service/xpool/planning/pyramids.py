@@ -8,6 +8,7 @@ itself, in pieces, which the next sweep joins into chunks.
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from math import prod
 
 from xpool.graph.expr import Expr, Sizes
 from xpool.operations.levels import VariableLevels, as_text, between
@@ -23,6 +24,7 @@ from xpool_kernels import PoolingError
 _MODEST = 2 * LARGE_BLOCK
 # One more chunk costs about as much as decoding this.
 _BYTES_PER_FILE = 2**16
+_MOST_STAGED = 2**22
 _LARGE_WINDOWS = (
     "It holds whole windows of {} cells. Use fewer levels, smaller chunks or target_chunks"
 )
@@ -111,7 +113,14 @@ class PyramidPlanner:
         partials = self.variable.partials
         usable = [n for n in partials if n > base and tiling.fills(self._windows(n, base))]
         unfinished = (n for n in usable if not self._fills_chunks(tiling, n, base))
-        return next(unfinished, max(usable, default=pending.stop))
+        # A level's own cells are far smaller than its partial results, and can be staged instead.
+        few = (n for n in unfinished if self._bytes(tiling, base, n) <= _MOST_STAGED)
+        return next(few, max(usable, default=pending.stop))
+
+    def _bytes(self, tiling: Tiling, base: int, level: int) -> int:
+        """Of one block's partial results."""
+        piece = coarser_block(tiling.block, self._windows(level, base))
+        return prod(piece.values()) * self.variable.partials[level].dtype.itemsize
 
     def _fills_chunks(self, tiling: Tiling, level: int, base: int) -> bool:
         windows = self._windows(level, base)

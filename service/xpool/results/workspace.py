@@ -76,8 +76,8 @@ class Workspace:
 
     def put(self, files: Iterable[tuple[StoragePath, bytes]]) -> None:
         """A batch at a time, so that tiny chunks neither fill the memory nor delay a cancel."""
-        files = iter(files)
-        while self._store.put(islice(files, _BATCH), self.running.path.name) == _BATCH:
+        files, folders = iter(files), (self.running.path.name, self.result.name)
+        while self._store.put(islice(files, _BATCH), *folders) == _BATCH:
             self.check_wanted()
 
     @contextmanager

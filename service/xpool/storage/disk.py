@@ -164,12 +164,15 @@ class DiskStore(WritableStore):
                 return
         self.write(data.ljust(_SECTOR))
 
-    def put(self, files: Iterable[tuple[Path, bytes]], scratch: str) -> int:
+    def put(self, files: Iterable[tuple[Path, bytes]], scratch: str, final: str) -> int:
         written = {}
         for path, data in files:
             written[path] = self.path.joinpath(scratch, uuid4().hex)
             durability.write_ahead(written[path], data)
         self.put_files(written)
+        # A large result would push the source out of the cache, and fresh memory is slow.
+        for path in (path for path in written if path.is_relative_to(self.path / final)):
+            durability.uncache(path)
         return len(written)
 
     def local_scratch(self) -> TemporaryDirectory[str]:

@@ -39,8 +39,19 @@ def write_ahead(path: Path, data: bytes) -> None:
     with path.open("wb") as file:
         file.write(data)
         file.flush()
-        if hasattr(os, "posix_fadvise"):
-            os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+        _release(file.fileno())
+
+
+def uncache(path: Path) -> None:
+    """For a synced file that is not read again."""
+    with path.open("rb", buffering=0) as file:
+        _release(file.fileno())
+
+
+def _release(descriptor: int) -> None:
+    """Starts writing a file's cached pages, and frees those that are written."""
+    if hasattr(os, "posix_fadvise"):
+        os.posix_fadvise(descriptor, 0, 0, os.POSIX_FADV_DONTNEED)
 
 
 def move_into(root: Path, files: Mapping[Path, Path]) -> None:

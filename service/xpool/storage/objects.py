@@ -185,7 +185,7 @@ class ObjectStore(WritableStore):
             elif status not in (409, 412) and not isinstance(error, FileExistsError):
                 raise
 
-    def put(self, files: Iterable[tuple[UPath, bytes]], scratch: str) -> int:
+    def put(self, files: Iterable[tuple[UPath, bytes]], scratch: str, final: str) -> int:
         def send(file: tuple[UPath, bytes]) -> None:
             self._fs.pipe_file(file[0].path, file[1])
 

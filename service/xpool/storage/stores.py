@@ -119,10 +119,11 @@ class WritableStore(Store, Protocol):
         """Not every store can tell, so read the file to learn who won."""
         self.write(data)
 
-    def put(self, files: Iterable[tuple[Any, bytes]], scratch: str) -> int:
+    def put(self, files: Iterable[tuple[Any, bytes]], scratch: str, final: str) -> int:
         """Writes paths below this folder, each whole and durably, and counts them.
 
-        Unfinished files may lie in the folder whose key is ``scratch``.
+        Unfinished files may lie in the folder whose key is ``scratch``. Those that go into ``final``
+        are not read again.
         """
 
     def local_scratch(self) -> AbstractContextManager[str]:
