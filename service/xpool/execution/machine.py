@@ -32,7 +32,7 @@ def memory() -> int:
 
 @cache
 def reuse_freed_memory() -> None:
-    """Dask has glibc return every freed buffer at once, which makes a job take half as long again."""
+    """Dask has glibc return every freed buffer at once, which slows a job by a third."""
     if os.environ.get("MALLOC_TRIM_THRESHOLD_") == _DASKS_THRESHOLD:
         set_option = getattr(ctypes.CDLL(None), "mallopt", lambda *_: None)
         set_option(_M_TRIM_THRESHOLD, KEPT_BY_MALLOC)

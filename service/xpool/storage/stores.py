@@ -122,8 +122,8 @@ class WritableStore(Store, Protocol):
     def put(self, files: Iterable[tuple[Any, bytes]], scratch: str, final: str) -> int:
         """Writes paths below this folder, each whole and durably, and counts them.
 
-        Unfinished files may lie in the folder whose key is ``scratch``. Those that go into ``final``
-        are not read again.
+        Unfinished files may lie in the folder whose key is ``scratch``. Those that go into
+        ``final`` are not read again.
         """
 
     def local_scratch(self) -> AbstractContextManager[str]:
