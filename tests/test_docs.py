@@ -56,6 +56,7 @@ def folder(tmp_path, monkeypatch):
         pytest.param("docs/windows.md", marks=pytest.mark.slow),
         pytest.param("docs/grids.md", marks=pytest.mark.slow),
         pytest.param("docs/pyramids.md", marks=pytest.mark.slow),
+        pytest.param("docs/microscopy.md", marks=pytest.mark.slow),
         pytest.param("docs/statistics.md", marks=pytest.mark.slow),
         pytest.param("docs/subsets.md", marks=pytest.mark.slow),
     ],

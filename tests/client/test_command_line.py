@@ -13,7 +13,7 @@ import xpool
 from tests.client.conftest import TOKEN
 from tests.harness import LONG_JOB, python, until
 from tests.samples import assert_same_bits, ocean
-from xpool.cli import _app
+from xpool.cli import make_app
 
 SMALL = {"window": 2, "engine": "numpy"}
 
@@ -28,7 +28,7 @@ def command(guarded, tmp_path, monkeypatch):
         if not line.startswith("jobs"):
             line += " --levels 2" if line.startswith("pyramid") else " --window 2"
             line += f" --engine numpy --server {guarded.url}"
-        ended = CliRunner().invoke(_app, line, catch_exceptions=False)
+        ended = CliRunner().invoke(make_app(line.split()[0]), line, catch_exceptions=False)
         assert ended.exit_code == 0, ended.output
         return json.loads(ended.stdout) if "--json" in line or "--plan" in line else ended.stdout
 

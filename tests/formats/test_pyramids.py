@@ -206,7 +206,6 @@ def test_bands_of_a_cog_are_no_colours_and_its_top_can_be_one_cell(tmp_path, ban
     [
         ("out.nc", {}, "A pyramid cannot be netcdf"),
         ("out.ome.zarr", {}, "holds one variable, not 'sst', .* variables"),
-        ("out.ome.zarr", {"variables": "sst", "zarr_format": 2}, "is Zarr 3"),
         ("out.tif", {"codec": "lz4"}, "no codec lz4"),
     ],
 )

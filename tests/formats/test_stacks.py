@@ -4,11 +4,12 @@ import os
 
 import numpy as np
 import pytest
+import rasterio
 import tifffile
 from numpy.testing import assert_allclose, assert_array_equal
 
 import xpool
-from tests.formats.helpers import load, opened, run, write_tiff
+from tests.formats.helpers import UTM, load, opened, run, write_tiff
 from tests.running import After, job, run_once
 from xpool import PoolingError
 from xpool.errors import NotAllowedError
@@ -167,6 +168,47 @@ def test_an_imagej_hyperstack(tmp_path, options):
     path.write_bytes(path.read_bytes()[:30000])
     with pytest.raises(PoolingError, match="truncated"):
         opened(path)
+
+
+def test_imagej_in_centimetres_with_signed_cells(tmp_path):
+    said = {"axes": "ZYX", "cf": 0, "c0": -32768.0, "c1": 1.0}
+    unit = {"resolution": (1e4, 1e4), "resolutionunit": "CENTIMETER"}
+    tifffile.imwrite(tmp_path / "a.tif", CELLS[0, 0], imagej=True, metadata=said, **unit)
+    dataset = xpool.open(tmp_path / "a.tif")
+    assert_array_equal(dataset["data"], CELLS[0, 0] - 32768.0)
+    assert (dataset.x[1].item(), dataset.x.units) == (1e-4, "centimeter")
+
+
+def test_a_stack_with_a_palette_holds_classes(tmp_path):
+    colours = np.random.default_rng(0).integers(0, 2**16, (3, 256), "uint16")
+    cells, path = np.tile(np.uint8([[1, 1], [1, 9]]), (2, 4, 4)), tmp_path / "a.tif"
+    tifffile.imwrite(path, cells, imagej=True, colormap=colours, metadata={"axes": "ZYX"})
+    assert (load(run(path, tmp_path / "out.nc"))["data"] == 1).all()
+
+
+def test_slices_in_ome_tiff_keep_their_pixel_size(tmp_path):
+    for z in range(3):
+        write_ome(tmp_path / f"z{z}.ome.tif", CELLS[0, 0, z], "YX")
+    assert [opened(tmp_path)[dim][1].item() for dim in "zyx"] == [2, 0.5, 0.25]
+    with pytest.raises(PoolingError, match="no level '3'"):
+        opened(tmp_path, "3")
+
+
+@pytest.mark.parametrize("profile", [UTM, {"nodata": 7}], ids=["placed", "nodata"])
+def test_a_folder_of_maps_is_no_stack(tmp_path, profile):
+    for year in (2001, 2002):
+        write_tiff(tmp_path / f"{year}.tif", CELLS[0, 0, :1], **profile)
+    with pytest.raises(PoolingError, match=r"folder of GeoTIFFs.* glob"):
+        opened(tmp_path)
+
+
+def test_a_long_stack_of_plain_pages_does_not_open_each_in_gdal(tmp_path, monkeypatch):
+    cells = np.tile(CELLS[0, 0], (50, 1, 1))
+    tifffile.imwrite(tmp_path / "a.tif", cells, metadata=None, compression="lzw")
+    pixels = opened(tmp_path / "a.tif")["data"]
+    monkeypatch.delattr(rasterio, "open")
+    assert pixels.dims == ("band", "y", "x")
+    assert_array_equal(pixels, cells)
 
 
 def write_slices(folder, numbers):

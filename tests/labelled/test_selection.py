@@ -140,7 +140,7 @@ def test_a_plain_array_is_sent_to_the_kernels():
 
 
 def test_importing_xpool_leaves_the_server_out():
-    code = "import sys, xpool; print(*sys.modules)"
+    code = "import sys, xpool; xpool.pool; print(*sys.modules)"
     modules = subprocess.check_output([sys.executable, "-c", code], text=True).split()
     assert "xpool.labelled.pooling" in modules
     assert not {"fastapi", "uvicorn", "xpool.server"} & set(modules)

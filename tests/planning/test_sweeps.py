@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from tests.pyramids import spec_of
 from xpool import PoolingError
 from xpool.operations.levels import PyramidRequest, pyramid_levels
-from xpool.planning.tasks import plan_tasks
+from xpool.planning.tasks import plan_part
 from xpool.schema.capacity import Capacity
 from xpool.schema.formats import FORMATS
 
@@ -40,7 +40,7 @@ def test_any_plan(shape, stored, memory, inputs):
     dataset = xr.Dataset({"v": source})
     levels = pyramid_levels(dataset, PyramidRequest.among(dict(spec.inputs)))
     try:
-        tasks = plan_tasks(spec, dataset, levels, FORMATS["zarr"], capacity)
+        tasks = plan_part(spec, dataset, levels, FORMATS["zarr"], capacity, "")
     except PoolingError as error:
         assert "needs about" in str(error)
         reject()
@@ -55,4 +55,4 @@ def test_any_plan(shape, stored, memory, inputs):
                     assert size % unit == 0 or size == sweep.tiling.grid.sizes[dim]
                 finals += [output.level] * output.is_final
         written.update(output for sweep in stage for output in sweep.outputs)
-    assert sorted(finals) == list(range(len(tasks.parts[0].layouts)))
+    assert sorted(finals) == list(range(len(tasks.layouts)))

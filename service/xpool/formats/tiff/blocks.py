@@ -1,6 +1,6 @@
 """A TIFF's tiles or strips. The commonest kinds are decoded here, twice as fast as by GDAL."""
 
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from math import prod
 from typing import Any
 
@@ -42,7 +42,7 @@ def decode_blocks(file: File, raster: Any, box: Box, values: Array) -> bool:
     with file.open() as stream:
         reader = DirectoryReader(stream)
         tags = reader.numbers(int(raster.get_tag_item("IFD_OFFSET", "TIFF", bidx=1)))
-        if not _is_plain(tags, values.dtype):
+        if not is_plain(tags, values.dtype):
             return False
         unpack = Unpacker([{"id": _CODECS[tags[Tag.COMPRESSION]]}], size)
         dtype, predictor = values.dtype.newbyteorder(reader.order), tags.get(Tag.PREDICTOR, 1)
@@ -60,10 +60,11 @@ def decode_blocks(file: File, raster: Any, box: Box, values: Array) -> bool:
     return True
 
 
-def _is_plain(tags: dict[int, int], dtype: DType) -> bool:
+def is_plain(tags: dict[int, int], dtype: DType, codecs: Container[int] = _CODECS) -> bool:
+    """Whether GDAL would give the cells just as they are stored."""
     predictors = {"u": (1, 2), "i": (1, 2), "f": (1, 2, 3)}.get(dtype.kind, ())
     return (
-        tags.get(Tag.COMPRESSION) in _CODECS
+        tags.get(Tag.COMPRESSION) in codecs
         and tags.get(Tag.PHOTOMETRIC) in _PLAIN_COLOURS
         and tags.get(Tag.PREDICTOR, 1) in predictors
         and tags.get(Tag.BITS) == 8 * dtype.itemsize

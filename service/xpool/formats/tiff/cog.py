@@ -22,7 +22,7 @@ class CogWriter(GeoTiffWriter):
         return name in self.reductions
 
     def check(self) -> list[str]:
-        super().check()
+        warnings = super().check()
         if others := [
             dim for dim, n in self.windows[-1].items() if n > 1 and dim not in self.plane
         ]:
@@ -34,10 +34,11 @@ class CogWriter(GeoTiffWriter):
         top = down if down == across else f"{down}x{across}"
         overhangs = {str(dim): -sizes[dim] % self.windows[-1][dim] for dim in self.plane}
         if not (added := [f"{cells} along {dim!r}" for dim, cells in overhangs.items() if cells]):
-            return []
+            return warnings
         return [
+            *warnings,
             f"A GeoTIFF's overviews share its extent, so it is filled up to a multiple of "
-            f"{top} with missing cells: {' and '.join(added)}."
+            f"{top} with missing cells: {' and '.join(added)}.",
         ]
 
     @property

@@ -90,7 +90,7 @@ def reading(files: TiffFiles, level: int = 0) -> Iterator[Any]:
 
 @contextmanager
 def page_of(raster: Any, offset: int | None) -> Iterator[Any]:
-    """Given a page's number, GDAL would walk past all earlier pages each time that it opens one."""
+    """By its offset, which is quicker than by its number."""
     if offset is None:
         yield raster
         return

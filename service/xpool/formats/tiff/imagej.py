@@ -11,14 +11,15 @@ import xarray as xr
 
 from xpool.formats.tiff import stacks
 from xpool.formats.tiff.directories import DirectoryReader
-from xpool.formats.tiff.stacks import PLANE, Channel, Stack
+from xpool.formats.tiff.stacks import PLANE, Channel, Spacing, Stack
 from xpool.formats.variables import UNNAMED, check_declared
+from xpool.labels.units import in_metres
 from xpool.storage.files import COPY_AGAIN, File
 from xpool.storage.paths import StoragePath
 from xpool_kernels import PoolingError
 
 _CENTIMETRE = 3
-_USE_A_GLOB = "Move the others away, or use a glob such as 'slice_*.tif'."
+_ONE_STACK = "Give each stack a folder of its own."
 
 
 def read(file: File) -> xr.Dataset:
@@ -41,25 +42,45 @@ def read(file: File) -> xr.Dataset:
     planes = planes.reshape(shape).swapaxes(1, 2)
     stack = Stack([file.store.path], planes, spacing, _channels(said, shape[2]))
     dataset = stacks.as_dataset(stack, file.store.roots)
-    if "x" in spacing:  # So that ImageJ finds the size of a pixel in a result that is a TIFF.
-        tags = {f"TIFFTAG_{dim.upper()}RESOLUTION": str(1 / spacing[dim][0]) for dim in "xy"}
-        tags["TIFFTAG_IMAGEDESCRIPTION"] = f"ImageJ={said['ImageJ']}\nunit={said['unit']}\n"
-        dataset.variables[UNNAMED].attrs |= tags | {"TIFFTAG_RESOLUTIONUNIT": "1 (unitless)"}
+    dataset.variables[UNNAMED].attrs |= _calibration(said) | _pixel_size(said, spacing)
     return dataset
 
 
-def read_slices(first: File, paths: Sequence[StoragePath]) -> xr.Dataset:
-    """``paths`` are in counting order."""
+def _calibration(said: Mapping[str, Any]) -> dict[str, Any]:
+    """Its function 0 is a straight line, by which ImageJ stores signed numbers too."""
+    if said.get("cf") != 0:
+        return {}
+    return {"scale_factor": float(said.get("c1", 1)), "add_offset": float(said.get("c0", 0))}
+
+
+def _pixel_size(said: Mapping[str, Any], spacing: Spacing) -> dict[str, str]:
+    """So that ImageJ finds it in a result that is a TIFF."""
+    if "x" not in spacing:
+        return {}
+    unit = said.get("unit", spacing["x"][1])
+    ratio = (in_metres(spacing["y"][1]) or 1) / (in_metres(spacing["x"][1]) or 1)
+    return {
+        "TIFFTAG_XRESOLUTION": str(1 / spacing["x"][0]),
+        "TIFFTAG_YRESOLUTION": str(1 / (spacing["y"][0] * ratio)),
+        "TIFFTAG_RESOLUTIONUNIT": "1 (unitless)",
+        "TIFFTAG_IMAGEDESCRIPTION": f"ImageJ={said['ImageJ']}\nunit={unit}\n",
+    }
+
+
+def read_slices(first: File, paths: Sequence[StoragePath], spacing: Spacing | None) -> xr.Dataset:
+    """``paths`` are in counting order. ``spacing`` is what the first one's OME metadata says."""
     _check_numbers([path.name for path in paths])
     with stacks.opened(first) as tiff:
         if tiff.pages.is_multipage:
             raise PoolingError(
                 f"{paths[0].name!r} has several pages, so it is no slice. Give one file, or a glob."
             )
-        spacing = _spacing(tiff)
+        spacing, said = spacing or _spacing(tiff), tiff.imagej_metadata or {}
     planes = np.zeros((1, 1, len(paths)), PLANE)
     planes["file"] = np.arange(len(paths))
-    return stacks.as_dataset(Stack(paths, planes, spacing), first.store.roots)
+    dataset = stacks.as_dataset(Stack(paths, planes, spacing), first.store.roots)
+    dataset.variables[UNNAMED].attrs |= _calibration(said)
+    return dataset
 
 
 def _check_numbers(names: Sequence[str]) -> None:
@@ -67,12 +88,12 @@ def _check_numbers(names: Sequence[str]) -> None:
     parts = [re.split(r"(\d+)", name.lower()) for name in names]
     for name, own in zip(names, parts, strict=True):
         if own[::2] != parts[0][::2]:
-            raise PoolingError(f"{names[0]!r} and {name!r} are not numbered alike. {_USE_A_GLOB}")
+            raise PoolingError(f"{names[0]!r} and {name!r} are not numbered alike. {_ONE_STACK}")
     counters = [[*map(int, one)] for one in [*zip(*parts, strict=True)][1::2] if len({*one}) > 1]
     if counters[1:]:
         raise PoolingError(
             f"its files, from {names[0]!r} to {names[-1]!r}, differ in more than one number, so "
-            f"they are not one stack. {_USE_A_GLOB}"
+            f"they are not one stack. {_ONE_STACK}"
         )
     steps = [later - earlier for earlier, later in pairwise(*counters or [[]])]
     if len({*steps}) > 1:

@@ -14,18 +14,21 @@ from xpool.boxes import MIB, Box, shape_of, slabs, within
 from xpool.errors import listed
 from xpool.formats.placing import Placement, georeferenced
 from xpool.formats.tiff.attributes import attributes, nodata_values
-from xpool.formats.tiff.blocks import block_shape, decode_blocks, stored_blocks
+from xpool.formats.tiff.blocks import block_shape, decode_blocks, is_plain, stored_blocks
 from xpool.formats.tiff.directories import DirectoryReader, Tag
 from xpool.formats.tiff.gdal_files import IMAGE, TiffFiles, page_of, reading
 from xpool.formats.tiff.sidecars import placement, with_sidecars
 from xpool.formats.variables import UNNAMED
-from xpool.graph.derived import on_demand
+from xpool.graph.derived import Reader, on_demand
 from xpool.labels import fills
+from xpool.schema.formats import load
 from xpool.storage.files import File
 from xpool_kernels import PoolingError
 from xpool_kernels.dtypes import Array, DType, as_cell, mean_type
 
 _ASSOCIATED_ALPHA = 1
+# None, LZW, deflate under both of its numbers, PackBits and zstd.
+_LOSSLESS = (1, 5, 8, 32946, 32773, 50000)
 
 
 @dataclass(frozen=True)
@@ -132,6 +135,13 @@ def find_directories(source: File) -> tuple[list[int], bool]:
         return starts, reader.numbers(starts[0]).get(Tag.EXTRA_SAMPLES) == _ASSOCIATED_ALPHA
 
 
+def _is_plain(file: File, dtype: DType) -> bool:
+    with file.open() as stream:
+        return is_plain(
+            (reader := DirectoryReader(stream)).numbers(reader.first()), dtype, _LOSSLESS
+        )
+
+
 def end_of_pixels(raster: Any) -> int:
     last = tuple(slice(length - 1, length) for length in (raster.count, *raster.shape))
     return sum(next(stored_blocks(raster, last)))
@@ -159,7 +169,11 @@ def _pixels(
     absent = 0 if len(pages) == 1 else 1 if raster.count == 1 else None
     if absent is not None:
         del dims[0], shape[absent], chunks[absent]
-    reader = _PixelReader(files, level, pages, absent, dtype, has_mask, masked)
+    reader: Reader = _PixelReader(files, level, pages, absent, dtype, has_mask, masked)
+    if len(pages) > 1 and not masked and nodata[0] is None and _is_plain(files[IMAGE], dtype):
+        # GDAL walks past all earlier pages whenever it opens one.
+        page_shape = raster.count, *raster.shape
+        reader = load("tiff.stacks:page_reader")(files[IMAGE], pages, page_shape, dtype)
     variable = on_demand(reader, dims, shape, dtype, attrs, chunks)
     variable.encoding |= encoding
     return variable

@@ -3,16 +3,16 @@
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 import xarray as xr
-from tifffile import TiffFile, TiffPage
+from tifffile import PHOTOMETRIC, TiffFile, TiffPage
 
 from xpool.boxes import Box, chunk_counts, grid, overlap, shape_of, spanned
 from xpool.formats.contiguous import Contiguous, c_strides
 from xpool.formats.zarr import ome
-from xpool.graph.derived import on_demand
+from xpool.graph.derived import Reader, on_demand
 from xpool.labels.units import spelled_out
 from xpool.storage.files import File
 from xpool.storage.paths import DataRoots, StoragePath
@@ -22,6 +22,8 @@ from xpool_kernels.dtypes import Array, DType, limits
 PLANE = np.dtype([("file", "i4"), ("directory", "i8"), ("skipped", "i8")])
 """Where a plane is. Directory 0 is the file's first, and ImageJ may store many planes after it."""
 ABSENT = -1
+Spacing: TypeAlias = Mapping[str, tuple[float, str]]
+"""With its unit, for the axes that have one."""
 _TYPES = {"t": "time", "c": "channel", "z": "space", "y": "space", "x": "space"}
 _PRIMARIES = {"red": "FF0000", "green": "00FF00", "blue": "0000FF"}
 
@@ -39,8 +41,7 @@ class Stack(NamedTuple):
     paths: Sequence[StoragePath]
     planes: Array
     """Of `PLANE`, along time, channel and z."""
-    spacing: Mapping[str, tuple[float, str]]
-    """With its unit, for the axes that have one."""
+    spacing: Spacing
     channels: Sequence[Channel] = ()
     name: str | None = None
 
@@ -69,6 +70,7 @@ def as_dataset(stack: Stack, roots: DataRoots | None, level: int = 0) -> xr.Data
         file.check_size(max(ends) + int(stack.planes["skipped"].max()))
         (samples, *plane), block, dtype = _shape(page), _block(page), np.dtype(page.dtype)
         windows = dict(zip("yx", map(_window, _shape(full)[1:], plane), strict=True))
+        attrs = _palette(page)
         chunks = None if page.is_final else (1, block[0], 1, *block[1:])
     times, channels, depth = stack.planes.shape
     sizes = dict(zip(_TYPES, (times, channels * samples, depth, *plane), strict=True))
@@ -76,15 +78,33 @@ def as_dataset(stack: Stack, roots: DataRoots | None, level: int = 0) -> xr.Data
     dims = [dim for dim, is_kept in zip(sizes, kept, strict=True) if is_kept]
     reader = _StackReader(stack.paths, roots, stack.planes, level, (samples, *plane), dtype, kept)
     chunks = chunks and tuple(np.compress(kept, chunks).tolist())
-    pixels = on_demand(reader, dims, [sizes[dim] for dim in dims], dtype, {}, chunks)
+    pixels = on_demand(reader, dims, [sizes[dim] for dim in dims], dtype, attrs, chunks)
     described = {"multiscales": [_image(stack, dims, windows)]}
     shown = {"omero": {"channels": _channels(stack, sizes["c"], samples, dtype)}}
     dataset = ome.labelled(pixels, described | shown, "0", False)
-    dataset.encoding["files"] = stack.paths
+    dataset.encoding |= {"files": stack.paths, "spacing": stack.spacing}
     if absent := int((stack.planes["file"] == ABSENT).sum()):
         warning = f"{absent} of {stack.planes.size} planes were never stored, and read as 0."
         dataset.encoding["warnings"] = [warning]
     return dataset
+
+
+def page_reader(
+    file: File, directories: Sequence[Any], shape: Sequence[int], dtype: DType
+) -> Reader:
+    """For pages of this shape. It has no axis for their samples if they have only one."""
+    planes = np.zeros((len(directories), 1, 1), PLANE)
+    planes["directory"][:, 0, 0] = directories
+    kept = [True, shape[0] > 1, False, True, True]
+    return _StackReader([file.store.path], file.store.roots, planes, 0, (*shape,), dtype, kept)
+
+
+def _palette(page: Any) -> dict[str, Any]:
+    """It marks the cells as classes, as in a GeoTIFF."""
+    if page.photometric != PHOTOMETRIC.PALETTE or page.colormap is None:
+        return {}
+    opaque = np.vstack([page.colormap >> 8, np.full(page.colormap.shape[1], 255)])
+    return {"palette": opaque.T.astype(np.uint8).ravel()}
 
 
 def _window(full: int, size: int) -> float:

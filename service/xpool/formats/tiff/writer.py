@@ -83,6 +83,8 @@ class GeoTiffWriter(FileWriter):
                 f"A GeoTIFF holds one grid, and {listed(others)} would need another. "
                 "Choose some with variables, or use format zarr or netcdf."
             )
+        if (self.target or "").lower().endswith((".ome.tif", ".ome.tiff")):
+            return ["The result is a plain TIFF, whatever its name. Zarr keeps a stack's axes."]
         return []
 
     def encoder(self, name: Hashable, chunk: tuple[int, ...]) -> TileEncoder:
