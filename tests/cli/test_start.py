@@ -8,6 +8,7 @@ import pytest
 from tests.labelled.helpers import globe
 
 HEAVY = {"dask", "distributed", "fastapi", "numba", "scipy", "zarr", "rasterio", "h5py", "numpy"}
+HEAVY |= {"upath", "tifffile"}
 
 
 def imported(folder, line):

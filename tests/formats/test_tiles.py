@@ -125,18 +125,19 @@ def test_a_cog_that_is_filled_past_its_last_tile(tmp_path, monkeypatch, dtype, b
         assert found.count() == expected.size
 
 
-def test_a_cogs_tiles_have_the_order_and_the_frames_that_its_header_promises(tmp_path):
-    source = write_tiff(tmp_path / "in.tif", noise("uint8", 1, 1030, 1031), **UTM)
+@pytest.mark.parametrize("has_mask", [False, True])
+def test_a_cogs_tiles_have_the_order_and_the_frames_that_its_header_promises(tmp_path, has_mask):
+    source = write_tiff(tmp_path / "in.tif", noise("uint8", 1, 1030, 1030 + has_mask), **UTM)
     pyramid(source, target := tmp_path / "out.tif", levels=2)
     data, end = target.read_bytes(), None
-    assert b"MASK_INTERLEAVED_WITH_IMAGERY=YES" in data[:300]
+    assert (b"MASK_INTERLEAVED_WITH_IMAGERY=YES" in data[:300]) == has_mask
     for level in (0, -1):
         with rasterio.open(target, overview_level=level) as image:
             assert level == 0 or image.tags(ns="IMAGE_STRUCTURE")["LAYOUT"] == "COG"
             for (row, column), _ in image.block_windows(1):
                 start = int(image.get_tag_item(f"BLOCK_OFFSET_{column}_{row}", "TIFF", bidx=1))
                 assert end in (None, start - 4)
-                for _ in ("image", "mask"):
+                for _ in range(1 + has_mask):
                     stop = start + struct.unpack_from("<I", data, start - 4)[0]
                     assert data[stop - 4 : stop] == data[stop : stop + 4]
                     end, start = stop + 4, stop + 8

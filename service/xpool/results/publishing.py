@@ -2,7 +2,9 @@
 
 from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
+from typing import TYPE_CHECKING, cast
 
 from xpool.formats.writer import sidecar_of
 from xpool.formats.zarr.marker import MARKER, marking
@@ -10,9 +12,11 @@ from xpool.results.targets import INCOMPLETE, found_sidecars
 from xpool.schema.formats import Format
 from xpool.storage import open_store
 from xpool.storage.durability import sync
-from xpool.storage.objects import ObjectStore, is_metadata
 from xpool.storage.paths import StoragePath
-from xpool.storage.stores import METADATA
+from xpool.storage.stores import METADATA, is_metadata
+
+if TYPE_CHECKING:
+    from xpool.storage.objects import ObjectStore
 
 # Beside the result: the root metadata that it lacks so far, and the store that it replaces.
 _HELD, _REPLACED = "metadata", "replaced"
@@ -38,11 +42,11 @@ def publish(
     """``result`` has a folder to itself. ``between`` is called now and then, and raises to stop."""
     if format.sidecars and open_store(result).is_file():
         _replace_sidecars(result, target, format)
-    match open_store(result), open_store(target):
-        case ObjectStore() as staged, ObjectStore() as final:
-            _copy(staged, final, between)
-        case _:
-            _rename(Path(str(result)), Path(str(target)))
+    staged, final = (cast("ObjectStore", open_store(one)) for one in (result, target))
+    if final.is_remote:
+        _copy(staged, final, between)
+    else:
+        _rename(Path(str(result)), Path(str(target)))
 
 
 def restore_replaced(result: StoragePath, target: StoragePath) -> None:
@@ -75,7 +79,7 @@ def _rename(result: Path, target: Path) -> None:
     sync(target.parent)
 
 
-def _copy(result: ObjectStore, target: ObjectStore, between: Callable[[], None]) -> None:
+def _copy(result: "ObjectStore", target: "ObjectStore", between: Callable[[], None]) -> None:
     try:
         if result.is_file():
             result.put_at(target.path)
@@ -87,7 +91,7 @@ def _copy(result: ObjectStore, target: ObjectStore, between: Callable[[], None])
         raise
 
 
-def _copy_store(result: ObjectStore, target: ObjectStore, between: Callable[[], None]) -> None:
+def _copy_store(result: "ObjectStore", target: "ObjectStore", between: Callable[[], None]) -> None:
     """The target has no metadata from the first change to the last."""
     # This file names the workspace and counts the copied pages, so that a next try goes on.
     progress, workspace = target / INCOMPLETE, result.path.parent.name
@@ -106,6 +110,6 @@ def _copy_store(result: ObjectStore, target: ObjectStore, between: Callable[[], 
     # Deepest first, so that a group appears after its members.
     for depth in sorted({key.count("/") for key in metadata}, reverse=True):
         result.copy(target, (key for key in metadata if key.count("/") == depth))
-    held = ObjectStore(result.path.with_name(_HELD))
+    held = replace(result, path=result.path.with_name(_HELD))
     held.copy(target, held.files())
     progress.delete()

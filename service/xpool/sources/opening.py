@@ -79,6 +79,8 @@ class _Opened:
     file: Stamp | None
     """From just before it was opened; None for a folder."""
     has_sidecars: bool
+    """Whether it may have some, which can come and go."""
+    read_sidecars: bool
     arrays: Sequence[tuple[str, int]]
     """In a folder, the path and the rank of each array that is read, the largest first."""
     others: Sequence[StoragePath]
@@ -201,7 +203,7 @@ class Sources:
 
     def were_opened_as(self, now: Mapping[str, Stamp]) -> bool:
         """Unknown for stores and sidecars, which planning reads but does not list."""
-        return all(one.file == now[one.name] and not one.has_sidecars for one in self._opened)
+        return all(one.file == now[one.name] and not one.read_sidecars for one in self._opened)
 
     def _open_all(
         self, location: Location, group: str | None, named: Collection[str] | None
@@ -269,10 +271,10 @@ def _noted(
         for one in sorted(used.values(), key=lambda one: -one.size)
         if stamp is None and "array" in one.encoding
     ]
-    has_sidecars = bool(dataset.encoding.get("has_sidecars"))
+    may, did = (bool(dataset.encoding.get(key)) for key in ("has_sidecars", "read_sidecars"))
     others = [one for one in dataset.encoding.get("files", ()) if one != path]
     outline = _outline(dataset.attrs, used)
-    return _Opened(name, path, outline, stamp, has_sidecars, arrays, others, named is None)
+    return _Opened(name, path, outline, stamp, may, did, arrays, others, named is None)
 
 
 def changed(what: str) -> PoolingError:
@@ -315,7 +317,8 @@ def _sidecar_stamps(tiff: StoragePath, roots: DataRoots | None) -> Iterator[Stam
     # Imported on demand: GDAL takes long to load.
     from xpool.formats.tiff.sidecars import with_sidecars
 
-    for file in with_sidecars(File.at(tiff, roots)).values():
+    _, *sidecars = with_sidecars(File.at(tiff, roots)).values()
+    for file in sidecars:
         found = file.store.stamp() or Stamp()
         # GDAL's viewers keep their statistics in it.
         is_hint = file.store.path.name.lower().endswith(".aux.xml")

@@ -3,14 +3,17 @@
 from pathlib import Path
 
 from xpool.storage.disk import DiskStore
-from xpool.storage.objects import ObjectStore
 from xpool.storage.paths import DataRoots, StoragePath
 from xpool.storage.stores import WritableStore
 
 
 def open_store(path: StoragePath, roots: DataRoots | None = None) -> WritableStore:
     """Nothing needs to be there yet. ``roots`` confine a `File` and the reading of Zarr keys."""
-    return DiskStore(path, roots) if isinstance(path, Path) else ObjectStore(path, roots)
+    if isinstance(path, Path):
+        return DiskStore(path, roots)
+    from xpool.storage.objects import ObjectStore
+
+    return ObjectStore(path, roots)
 
 
 def holds_anything(path: StoragePath) -> bool:

@@ -32,6 +32,7 @@ from xpool.storage.stores import (
     OnBytes,
     WritableStore,
     inner_path,
+    is_metadata,
 )
 from xpool_kernels import PoolingError
 from xpool_kernels.stopping import current_stop
@@ -295,10 +296,6 @@ class ObjectStore(WritableStore):
                 return
             query["KeyMarker"] = answer.get("NextKeyMarker", "")
             query["UploadIdMarker"] = answer["NextUploadIdMarker"]
-
-
-def is_metadata(key: str) -> bool:
-    return key.rpartition("/")[2] in METADATA
 
 
 def _size(info: Mapping[str, Any]) -> int | None:

@@ -6,15 +6,18 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
-from typing import Any, TypeAlias
-
-from upath import UPath
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 from xpool.errors import NotAllowedError, listed
 from xpool.storage.faults import answer_of
 from xpool_kernels import PoolingError
 
-StoragePath: TypeAlias = Path | UPath
+if TYPE_CHECKING:
+    from upath import UPath
+
+    StoragePath: TypeAlias = Path | UPath
+else:  # fsspec is slow to load, and a job on a disk does without it.
+    StoragePath = Any
 
 # s3fs tries each call five times itself, so botocore must not multiply that.
 _S3 = {
@@ -105,7 +108,9 @@ def _s3_config() -> _S3Config:
     return _S3Config(_S3)
 
 
-def _in_object_store(url: str) -> UPath:
+def _in_object_store(url: str) -> "UPath":
+    from upath import UPath
+
     scheme, _, rest = url.partition("://")
     scheme = _ALIASES.get(scheme.lower(), scheme.lower())
     bucket, *names = rest.split("/")

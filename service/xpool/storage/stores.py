@@ -159,6 +159,10 @@ class WritableStore(Store, Protocol):
         return
 
 
+def is_metadata(key: str) -> bool:
+    return key.rpartition("/")[2] in METADATA
+
+
 def inner_path(*parts: str) -> str:
     """A key that a store's own metadata gives."""
     names = [name for part in parts for name in part.split("/") if name not in ("", ".")]

@@ -2,9 +2,12 @@
 
 from collections.abc import Hashable
 from math import prod
+from operator import eq
 
+from xpool.boxes import MIB, chunk_counts
 from xpool.errors import listed
 from xpool.formats.tiff.writer import GeoTiffWriter
+from xpool.graph.expr import Sizes
 from xpool.labels.bands import has_alpha
 from xpool_kernels import PoolingError
 
@@ -20,6 +23,16 @@ class CogWriter(GeoTiffWriter):
 
     def holds(self, name: Hashable) -> bool:
         return name in self.reductions
+
+    def tile(self) -> Sizes:
+        """Two side by side halve the files that are staged, unless masks or blanks lie between."""
+        tile, sides = dict(super().tile()), (self.side, self.side)
+        own = ([level.sizes[dim] for dim in self.plane] for level in self.levels)
+        counts = ([chunk_counts(one, sides) for one in shapes] for shapes in (own, self._shapes))
+        is_small = prod(tile.values()) * self._band_type[0].itemsize <= MIB
+        if is_small and eq(*counts) and not self._has_mask:
+            tile[self.plane.x] *= 2
+        return tile
 
     def check(self) -> list[str]:
         warnings = super().check()

@@ -87,6 +87,7 @@ def read(file: File, group: str | None) -> xr.Dataset:
         dataset.coords["band"] = np.arange(1, dataset.sizes["band"] + 1)
         # Results of the first release have the source's on the bands, which hides the file's own.
         dataset.encoding["history"] = "\n".join(raster.tags(n).get("history", "") for n in (0, 1))
+        dataset.encoding["read_sidecars"] = len(files) > 1
         if others := total - len(pages):
             warning = f"Left out {others} of {total} pages (not of the first one's size)."
             dataset.encoding["warnings"] = [warning]
