@@ -126,7 +126,7 @@ def test_ome_zarr_is_valid(test_data, tmp_path, name):
     root = zarr.open_group(tmp_path / "out.ome.zarr", use_consolidated=False)
     for _, labels in root["labels"].groups() if "mitosis" in name else ():
         # The standard lets labels have no colours, but the validator fails on that.
-        colours = {"image-label": {"colors": [{"label-value": 0}]}}
+        colours = {"image-label": {"colors": [{"label-value": 0, "rgba": [0, 0, 0, 0]}]}}
         labels.attrs["ome"] = labels.attrs["ome"] | colours
     image = Image.from_zarr(root)
     assert [one.path for one in image.attributes.ome.multiscales[0].datasets] == ["0", "1", "2"]
