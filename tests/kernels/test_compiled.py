@@ -140,6 +140,13 @@ def test_small_windows_have_the_same_bits_in_registers(reduction, data):
             assert_same_bits(found, general)
 
 
+@pytest.mark.parametrize("dtype", ["uint8", "float32"])
+def test_the_median_of_nine(dtype):
+    x = np.random.default_rng(0).integers(0, 99, (130, 140)).astype(dtype)
+    expected = np.median(np.lib.stride_tricks.sliding_window_view(x, (3, 3)), (2, 3))
+    np.testing.assert_array_equal(pool(x, "median", window=3, stride=1), expected)
+
+
 @pytest.mark.parametrize(("dtype", "window"), [("uint8", 2), ("int8", (2, 3)), ("uint16", 3)])
 def test_integer_means_round_halves_to_even(dtype, window):
     limits = np.iinfo(dtype)
