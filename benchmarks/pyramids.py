@@ -28,6 +28,7 @@ import dask.array as da
 import numpy as np
 import rasterio
 import rasterio.shutil
+import rioxarray  # noqa: F401 (adds the rio accessor)
 import xarray as xr
 import zarr
 from rasterio.enums import Resampling
