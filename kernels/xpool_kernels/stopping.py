@@ -1,6 +1,5 @@
 """Stopping a computation from another thread. Long loops check, and raise if told to."""
 
-import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -26,14 +25,9 @@ class Stop:
         self.flag = np.zeros(1, np.uint8)
         """What compiled kernels read."""
         self._is_requested = False
-        self._lock = threading.Lock()
-        self._actions: list[Callable[[], object]] = []
 
     def request(self) -> None:
-        with self._lock:
-            self.flag[0] = self._is_requested = True
-            for action in self._actions:
-                action()
+        self.flag[0] = self._is_requested = True
 
     def check(self) -> None:
         if self._is_requested:
@@ -46,19 +40,6 @@ class Stop:
             yield
         finally:
             _CURRENT.reset(token)
-
-    @contextmanager
-    def interrupting(self, action: Callable[[], object]) -> Iterator[None]:
-        """Around a library's call that cannot check. A request runs ``action`` to make it fail."""
-        with self._lock:
-            self.check()
-            self._actions.append(action)
-        try:
-            yield
-        finally:
-            with self._lock:
-                self._actions.remove(action)
-            self.check()
 
 
 _NEVER = Stop()

@@ -137,7 +137,8 @@ def _place(
     corner = [int(run.get(f"First{axis}", 0)) for axis in order]
     rest = planes.reshape(-1)[np.ravel_multi_index(corner, planes.shape) :]
     count = int(run.get("PlaneCount", run.get("NumPlanes", "IFD" in run.attrib))) or len(rest)
-    pages = starts(number)[int(run.get("IFD", 0)) :][: min(count, len(rest))]
+    first = int(run.get("IFD", 0))
+    pages = starts(number)[first : first + min(count, len(rest))]
     rest["file"][: len(pages)], rest["directory"][: len(pages)] = number, pages
 
 
