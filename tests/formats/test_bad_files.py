@@ -46,7 +46,7 @@ def test_the_content_tells_the_format_whatever_the_name(tmp_path, kind, name):
     [
         (b"", "it is empty"),
         (b"\n<!DOCTYPE html><html>404</html>", "HTML page"),
-        (b"<VRTDataset/>", "XML"),
+        (b"<Error/>", "XML"),
         (b"version https://git-lfs.github.com/spec/v1", "Git LFS"),
         (b"\x1f\x8b\x08", "Unpack"),
         (b"GRIB", "GRIB"),

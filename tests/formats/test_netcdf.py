@@ -6,7 +6,7 @@ import pytest
 import xarray as xr
 from numpy.testing import assert_allclose, assert_array_equal
 
-from tests.formats.helpers import add_variables, load, pooled, run, write_netcdf
+from tests.formats.helpers import add_variables, load, opened, pooled, run, write_netcdf
 from tests.labelled.helpers import by_two, curvilinear, ramp
 from xpool import PoolingError
 
@@ -150,3 +150,9 @@ def test_compound_types_are_named_in_a_warning(tmp_path, capsys):
         root.createVariable("pair", root.createCompoundType(np.dtype("f4,i4"), "t"), ("time",))
     assert list(pooled(tmp_path / "in.nc")) == ["v"]
     assert "'pair'" in capsys.readouterr().err
+
+
+def test_dimensions_of_one_length_are_told_apart(tmp_path):
+    square = np.zeros((3, 3))
+    path = write_netcdf(tmp_path / "in.nc", a=(("y", "x"), square), b=(("x", "y"), square))
+    assert [one.dims for one in opened(path).values()] == [("y", "x"), ("x", "y")]

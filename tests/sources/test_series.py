@@ -14,7 +14,7 @@ from tests.formats.helpers import UTM, pooled, write_netcdf, write_tiff
 from tests.labelled.helpers import by_two, ramp
 from xpool import PoolingError
 from xpool.errors import TooLargeError
-from xpool.sources import series
+from xpool.sources import comparing
 from xpool.sources.opening import Sources, UnconfinedResolver
 from xpool.sources.series import join_files
 
@@ -94,9 +94,11 @@ def test_batches(tmp_path):
     assert_array_equal(pooled(tmp_path / "*.npy")["data"][:, 0], MEANS)
 
 
-def test_a_block_rebuilds_only_its_own_files(monkeypatch):
-    days = [FIELD[:2].assign_coords(time=[2 * n, 2 * n + 1]) + n for n in range(50)]
-    joined = join_files((str(n), day.to_dataset(name="v")) for n, day in enumerate(days))
+def test_a_block_rebuilds_only_its_own_files(tmp_path, monkeypatch):
+    days = [FIELD[:2] + n for n in range(50)]
+    for n, day in enumerate(days):
+        month(tmp_path / f"{n}.nc", day, [2 * n, 2 * n + 1])
+    joined = Sources(UnconfinedResolver()).open(str(tmp_path / "*.nc"))
     rebuilt, loads = [], pickle.loads
     monkeypatch.setattr(pickle, "loads", lambda data: rebuilt.append(data) or loads(data))
     assert_array_equal(joined.v[61:64], [days[30][1], *days[31]])
@@ -107,7 +109,7 @@ def test_coordinates_count_against_the_limit_once_if_files_share_them(monkeypatc
     def days(shift):
         for day in range(9):
             coords = {"time": [day], "x": np.arange(1000) + shift * day}
-            yield str(day), xr.Dataset({"v": (("time", "x"), np.ones((1, 1000)))}, coords)
+            yield str(day), xr.Dataset({"v": (("time", "x"), np.ones((1, 1000), "u1"))}, coords)
 
     monkeypatch.setattr("xpool.formats.variables._MOST_LOADED", 20_000)
     assert join_files(days(0)).sizes == {"time": 9, "x": 1000}
@@ -152,7 +154,7 @@ def two_months(tmp_path, first, second):
 
 @pytest.mark.parametrize("corner", [0, -1])
 def test_a_difference_in_any_cell_is_kept(tmp_path, monkeypatch, corner):
-    monkeypatch.setattr(series, "_SLAB_CELLS", 1000)
+    monkeypatch.setattr(comparing, "_SLAB_CELLS", 1000)
     land = xr.Variable(("row", "column"), np.full((300, 400), np.nan))
     ice = land.copy()
     ice[corner, corner] = 1
@@ -186,15 +188,15 @@ def test_a_huge_declared_field_is_kept_for_each_file_unread(tmp_path):
 def test_files_are_compared_once_until_one_changes(tmp_path, monkeypatch):
     assert two_months(tmp_path, {"ice": FIELD[0]}, {"ice": FIELD[0]}).ice.ndim == 2
     with monkeypatch.context() as patch:
-        patch.delattr(series, "_differ")
+        patch.delattr(comparing, "_differ")
         Sources(UnconfinedResolver()).open(str(tmp_path / "in_*.nc"))
     assert two_months(tmp_path, {"ice": FIELD[0]}, {"ice": FIELD[1]}).ice.ndim == 3
 
 
 def test_a_variable_that_the_job_leaves_out_is_not_compared(tmp_path, monkeypatch):
     two_months(tmp_path, {"ice": FIELD[0]}, {"ice": FIELD[1]})
-    series._compared_variables.cache_clear()
-    monkeypatch.delattr(series, "_differ")
+    comparing._compared.cache_clear()
+    monkeypatch.delattr(comparing, "_differ")
     assert_array_equal(pooled(tmp_path / "in_*.nc", variables="v").v, MEANS)
 
 
@@ -259,5 +261,5 @@ def test_strips_need_cells_of_one_size(tmp_path):
     for name, top, height in (("a", 9000, 30), ("b", 8940, 60)):
         grid = UTM | {"transform": Affine(30, 0, 5000, 0, -height, top)}
         write_tiff(tmp_path / f"{name}.tif", FIELD.values[:1], **grid)
-    with pytest.raises(PoolingError, match="another GeoTransform"):
+    with pytest.raises(PoolingError, match="not on one grid"):
         pooled(tmp_path / "*.tif")

@@ -10,7 +10,7 @@ from typing import Annotated
 import typer
 
 from xpool import __version__
-from xpool.cli.loading import is_without_dask, uncollected
+from xpool.loading import is_without_dask, uncollected
 
 _INTERRUPTED = (128 + signal.SIGINT, 128 + signal.SIGTERM)
 # Each with the module that has it. Only the one that is called is imported.

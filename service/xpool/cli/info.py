@@ -5,10 +5,10 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from xpool.cli.loading import do_without_dask, uncollected
 from xpool.cli.pooling import Source
 from xpool.cli.printing import print_table, printable
 from xpool.errors import format_bytes
+from xpool.loading import do_without_dask, uncollected
 from xpool.schema.request import OPTIONS
 
 if TYPE_CHECKING:
@@ -31,10 +31,14 @@ def info(
     # Imported on demand, so that --help and mistyped flags answer sooner.
     do_without_dask()
     with uncollected():
+        from xpool.cli.progress import bar_for_many_files
         from xpool.inspection.describe import describe
         from xpool.sources.opening import Sources, UnconfinedResolver
 
-    dataset = Sources(UnconfinedResolver()).open([one.strip() for one in source], group)
+    with bar_for_many_files() as report:
+        dataset = Sources(UnconfinedResolver(), report=report).open(
+            [one.strip() for one in source], group
+        )
     found = describe(dataset, None if dims is None else OPTIONS["dims"].syntax.parse(dims))
     if as_json:
         typer.echo(found.model_dump_json(indent=2))

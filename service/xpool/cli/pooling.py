@@ -7,8 +7,8 @@ import typer
 
 from xpool.cli.command import Command, with_parameters
 from xpool.cli.flags import job_flags, parse_spec
-from xpool.cli.loading import do_without_dask, uncollected
 from xpool.cli.printing import AsJson, print_written
+from xpool.loading import do_without_dask, uncollected
 from xpool.schema.formats import endings
 from xpool.schema.request import JobSpec, Process
 from xpool_kernels import PoolingError

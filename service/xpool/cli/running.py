@@ -6,12 +6,11 @@ from contextlib import AbstractContextManager, suppress
 from functools import partial
 
 import typer
-from rich.console import Console
-from rich.progress import Progress
 
+from xpool.cli.progress import bar_for_many_files, progress_bar
 from xpool.errors import ConflictError, DiskFullError, UnavailableError
 from xpool.execution.run import reusing, run_job
-from xpool.execution.stages import Watcher, Workers
+from xpool.execution.stages import Workers
 from xpool.execution.threads import local_threads
 from xpool.planning.plan import Plan, make_plan
 from xpool.results.locks import LockedError
@@ -29,7 +28,8 @@ _RETRIES = 5
 def run_here(spec: JobSpec, *, plan_only: bool, scheduler: str | None, threads: int | None) -> Plan:
     with _cluster(scheduler) if scheduler else local_threads(threads) as workers:
         plan_for = partial(make_plan, spec, UnconfinedResolver())
-        plan = plan_for(workers.capacity())
+        with bar_for_many_files() as report:
+            plan = plan_for(workers.capacity(), report)
         assert plan.target is not None
         if plan_only:
             check_target(plan.target, plan.tasks.format, overwrite=spec.inputs.overwrite)
@@ -55,8 +55,7 @@ def _cluster(scheduler: str) -> AbstractContextManager[Workers]:
 def _run_with_retries(
     spec: JobSpec, plan_for: Callable[[Capacity], Plan], target: StoragePath, workers: Workers
 ) -> None:
-    with Progress(console=Console(stderr=True)) as progress:
-        bar = _ProgressBar(progress)
+    with progress_bar() as bar:
         while True:
             try:
                 return run_job(spec, plan_for, target, None, workers, bar)
@@ -78,12 +77,3 @@ def _discard_or_keep(target: StoragePath, error: BaseException) -> None:
             discard_staging(target, None)
     elif not isinstance(error, ConflictError) or folder.exists():
         typer.echo(f"Run the same command to carry on, or remove {folder} to give up.", err=True)
-
-
-class _ProgressBar(Watcher):
-    def __init__(self, progress: Progress) -> None:
-        super().__init__()
-        self._progress, self._task = progress, progress.add_task("Starting", total=None)
-
-    def report(self, done: int, total: int, message: str) -> None:
-        self._progress.update(self._task, completed=done, total=total or None, description=message)

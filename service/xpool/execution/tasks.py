@@ -14,7 +14,7 @@ from uuid import uuid4
 from xpool.execution.machine import reuse_freed_memory
 from xpool.planning.tasks import Stage
 from xpool.results.workspace import Workspace
-from xpool.sources.opening import SourceStamp
+from xpool.sources.remembering import SourceStamp
 from xpool.storage.faults import storage_faults
 from xpool.storage.paths import StoragePath
 from xpool_kernels import PoolingError

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import xarray as xr
 
 from xpool.errors import UnavailableError, either, explain
-from xpool.formats.variables import lacks_codec
+from xpool.formats.variables import indexed, lacks_codec
 from xpool.formats.zarr.conventions import with_stated_place
 from xpool.labels.dims import with_own_dims
 from xpool.schema.formats import FORMATS, HDF5, Format, find_reader, load
@@ -28,12 +28,11 @@ _LOOKALIKES = {
     (b"<!doctype html", b"<html", b"<head"): (
         "it is an HTML page, as a failed download or a sign-in leaves. Download it again."
     ),
-    (b"<vrtdataset",): f"it is a VRT, XML that points at other files. {POINTS_ELSEWHERE}",
     (b"{",): f"it is JSON, such as kerchunk references to other files. {POINTS_ELSEWHERE}",
     tuple(b"\x80%c" % version for version in range(2, 6)): (
         f"it is a Python pickle, which can run any code. {_CONVERT}"
     ),
-    (b"<",): "it is XML text, such as a server's error or a VRT. Give the data file itself.",
+    (b"<",): "it is XML text, such as a server's error. Give the data file itself.",
     (b"version https://git-lfs",): "it is a Git LFS pointer. Fetch the file with git lfs pull.",
     (b"\x1f\x8b", b"bzh"): "it is compressed as a whole. Unpack it first.",
     (b"grib",): f"it is GRIB. {_CONVERT}",
@@ -42,6 +41,12 @@ _LOOKALIKES = {
 
 
 def open_file(
+    path: StoragePath, group: str | None, shown_as: str, roots: DataRoots | None = None
+) -> xr.Dataset:
+    return indexed(open_unindexed(path, group, shown_as, roots))
+
+
+def open_unindexed(
     path: StoragePath, group: str | None, shown_as: str, roots: DataRoots | None = None
 ) -> xr.Dataset:
     with _refusing(path, shown_as, roots):
@@ -60,7 +65,9 @@ def open_images(
             store = ZipStore.of(file)
         images: Images | None = load("zarr.ome_images:read_images")(store, group)
         if images:
-            images.datasets = {key: with_stated_place(one) for key, one in images.datasets.items()}
+            images.datasets = {
+                key: indexed(with_stated_place(one)) for key, one in images.datasets.items()
+            }
         return images
 
 
@@ -135,9 +142,11 @@ def _recognise(file: File) -> tuple[Format, str]:
         raise PoolingError(f"it is empty. {COPY_AGAIN}")
     if found := find_reader(head) or (_has_user_block(file) and find_reader(HDF5[0])):
         return found
-    start = head.removeprefix(b"\xef\xbb\xbf").lstrip().lower()
+    start = re.sub(rb"^(\xef\xbb\xbf)?(\s|<\?xml.*?>|<!--.*?-->)*", b"", head, flags=re.DOTALL)
+    if start.startswith(b"<") and (found := find_reader(start)):
+        return found
     for signatures, reason in _LOOKALIKES.items():
-        if start.startswith(signatures):
+        if start.lower().startswith(signatures):
             raise PoolingError(reason)
     known = either(one.title for one in FORMATS.values() if one.readers)
     raise PoolingError(f"it is not {known}. {_CONVERT}")

@@ -17,6 +17,8 @@ _REFERENCES = (*LABELLING, "cell_measures")
 def with_labels(group: Group) -> dict[str, xr.Variable]:
     """The group's variables, and those that they name or that lie above them."""
     found = dict(group.variables)
+    if group.parent is None and not group.groups and not any(map(_names_a_path, found.values())):
+        return found
     pending = [(group, one) for one in found.values()]
     while pending:
         owner, variable = pending.pop()
@@ -36,6 +38,10 @@ def with_labels(group: Group) -> dict[str, xr.Variable]:
                 found[name] = label
                 pending.append((holder, label))
     return found | _angles_above(group, found)
+
+
+def _names_a_path(variable: xr.Variable) -> bool:
+    return any("/" in str(variable.attrs.get(key)) for key in variable.attrs.keys() & _REFERENCES)
 
 
 def _lineage(group: Group | None) -> Iterator[Group]:

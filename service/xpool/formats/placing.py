@@ -2,14 +2,17 @@
 
 import json
 from collections.abc import Hashable, Iterable
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
 import rioxarray  # noqa: F401 (adds the rio accessor)
 import xarray as xr
 from affine import Affine
+from rasterio.crs import CRS
 
-from xpool.formats.variables import check_labels
+from xpool.formats.variables import check_labels, unindexed
+from xpool.labels.edges import Spacing
 
 _MAPPING = "spatial_ref"
 
@@ -28,31 +31,35 @@ def georeferenced(
 ) -> xr.Dataset:
     """With these variables put in that place. Coordinates that the dataset has stay."""
     crs, transform, (points, points_crs), rpcs = place
-    labels = xr.Dataset(coords={"y": [], "x": []})
-    if crs:
-        labels.rio.write_crs(crs, inplace=True)
+    system = _coordinate_system(crs.to_wkt() if isinstance(crs, CRS) else crs)
+    mapping, added = dict(system[_MAPPING]), {}
     if not transform.is_identity:
-        labels.rio.write_transform(transform, inplace=True)
+        mapping["GeoTransform"] = " ".join(map(str, transform.to_gdal()))
         if transform.b == transform.d == 0:
             check_labels(8 * (dataset.sizes[y] + dataset.sizes[x]))
-            labels.coords["y"] = _centres(transform.f, transform.e, dataset.sizes[y])
-            labels.coords["x"] = _centres(transform.c, transform.a, dataset.sizes[x])
-            labels.rio.write_coordinate_system(inplace=True)
-            labels = labels.rename({"y": y, "x": x})
+            down = Spacing(transform.f, transform.e).centres(dataset.sizes[y])
+            across = Spacing(transform.c, transform.a).centres(dataset.sizes[x])
+            added = {
+                y: xr.Variable([y], down, system["y"]),
+                x: xr.Variable([x], across, system["x"]),
+            }
     elif points:
-        labels.rio.write_gcps(points, points_crs, inplace=True)
+        mapping |= xr.Dataset().rio.write_gcps(points, points_crs)[_MAPPING].attrs
     if rpcs:
-        mapping = labels.coords.get(_MAPPING, xr.DataArray(0))
-        labels.coords[_MAPPING] = mapping.assign_attrs(rpcs=json.dumps(rpcs.to_dict()))
-    added = {
-        n: one for n, one in labels.variables.items() if one.size and n not in dataset.variables
-    }
-    dataset = dataset.assign_coords(added).copy()
+        mapping["rpcs"] = json.dumps(rpcs.to_dict())
+    if mapping:
+        added[_MAPPING] = xr.Variable((), np.array(0), mapping)
+    added = {name: one for name, one in added.items() if name not in dataset.variables}
+    variables = {**dataset.variables, **added}
     for name in names if _MAPPING in added else ():
-        dataset.variables[name].attrs["grid_mapping"] = _MAPPING
-    return dataset
+        variables[name] = variables[name].copy(deep=False)
+        variables[name].attrs["grid_mapping"] = _MAPPING
+    return unindexed(variables, [*dataset.coords, *added], dataset.attrs, dataset.encoding)
 
 
-def _centres(edge: float, step: float, count: int) -> Any:
-    """Rounded as by rioxarray, so that a result aligns with what that opens."""
-    return step * np.arange(count) + (edge + step / 2)
+@lru_cache(maxsize=64)
+def _coordinate_system(crs: str | int | None) -> dict[Hashable, dict[str, Any]]:
+    """The attributes that rioxarray gives the mapping and the axes. All tiles share them."""
+    labels = xr.Dataset(coords={"y": [], "x": [], _MAPPING: 0})
+    labels = (labels.rio.write_crs(crs) if crs else labels).rio.write_coordinate_system()
+    return {name: one.attrs for name, one in labels.variables.items()}

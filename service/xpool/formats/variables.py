@@ -1,6 +1,6 @@
 """Variables that are read on demand, and datasets made of them."""
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Iterable, Mapping
 from math import prod
 from typing import Any
 
@@ -18,6 +18,7 @@ UNNAMED = "data"
 _MOST_LOADED = 256 * MIB
 _STRING_BYTES = 64
 _SMALL_CELLS = 2**17
+_FEW_BOUNDS = 2**13
 
 
 def check_declared(size: int, what: str, fix: str) -> None:
@@ -81,7 +82,32 @@ def with_coordinates(variables: Mapping[str, xr.Variable], attrs: Mapping[str, A
     for name, variable in variables.items():
         check_chunk(name, variable)
     joined = {**variables, **{name: _as_words(variables[name]) for name in texts}}
-    return xr.Dataset(joined, attrs=attrs).set_coords([name for name in named if name in joined])
+    axes = [name for name, one in joined.items() if one.dims == (name,)]
+    bounds = {str(joined[name].attrs.get("bounds")) for name in axes} & joined.keys()
+    # Now, while the file may still be open: a series compares them all.
+    for name in (*axes, *(name for name in bounds if joined[name].size <= _FEW_BOUNDS)):
+        joined[name].load()
+    return unindexed(joined, joined.keys() & named, attrs)
+
+
+def unindexed(
+    variables: Mapping[Any, xr.Variable],
+    coordinates: Iterable[Hashable],
+    attrs: Mapping[Any, Any],
+    encoding: Mapping[Any, Any] | None = None,
+) -> xr.Dataset:
+    """xarray takes longer to merge and index a file's variables than a reader does to find them."""
+    names = {*coordinates, *(name for name, one in variables.items() if name in one.dims)}
+    return xr.Dataset._construct_direct(
+        {**variables}, names, None, {**attrs}, {}, {**(encoding or {})}
+    )
+
+
+def indexed(dataset: xr.Dataset) -> xr.Dataset:
+    """An ordinary dataset, with an index for each dimension's coordinate."""
+    whole = xr.Dataset(dataset.variables, attrs=dataset.attrs).set_coords([*dataset.coords])
+    whole.encoding = dataset.encoding
+    return whole
 
 
 def _as_words(letters: xr.Variable) -> xr.Variable:

@@ -24,6 +24,7 @@ from xpool.results.targets import check_target
 from xpool.schema.capacity import Capacity
 from xpool.schema.limits import Limits
 from xpool.schema.request import JobSpec
+from xpool.sources.opening import Report
 from xpool.storage.paths import is_url
 from xpool_kernels import PoolingError
 
@@ -131,9 +132,9 @@ class Runner:
     def _has_ended(self, job: Job) -> bool:
         return (self._store.get(job.id) or job).has_ended
 
-    def _plan_for(self, spec: JobSpec, capacity: Capacity) -> Plan:
+    def _plan_for(self, spec: JobSpec, capacity: Capacity, report: Report | None = None) -> Plan:
         self._limits.check_inputs(spec.inputs)
-        plan = make_plan(spec, self._files, capacity)
+        plan = make_plan(spec, self._files, capacity, report)
         self._limits.check_plan(plan.document())
         return plan
 
@@ -208,7 +209,7 @@ class Runner:
             watcher.check()
             _log.info("Running", extra=extra)
             target = self._files.result(job)
-            run_job(job.spec, self._planner(job), target, job.id, self._workers, watcher)
+            run_job(job.spec, self._planner(watcher), target, job.id, self._workers, watcher)
         except Exception as error:
             if watcher.stop.is_set() or isinstance(error, StoppedError):
                 return None
@@ -229,11 +230,16 @@ class Runner:
             _log.info("Successful", extra=extra)
         return None
 
-    def _planner(self, job: Job) -> Callable[[Capacity], Plan]:
+    def _planner(self, watcher: JobWatcher) -> Callable[[Capacity], Plan]:
         """Files and workers may have changed while the job waited."""
+        job = watcher.job
+
+        def report(done: int, total: int, message: str) -> None:
+            watcher.check()
+            watcher.report(0, 0, message)
 
         def plan_for(capacity: Capacity) -> Plan:
-            plan = self._plan_for(job.spec, capacity)
+            plan = self._plan_for(job.spec, capacity, report)
             if plan.target is not None and str(plan.target) != job.target:
                 raise PoolingError(f"The target now leads to {plan.target}. Submit the job again.")
             return plan

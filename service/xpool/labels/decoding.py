@@ -39,7 +39,7 @@ from xpool_kernels.packed import Unpacking
 
 RANGES = ("valid_range", "valid_min", "valid_max")
 ATTRIBUTES = (*fills.ATTRIBUTES, "_Unsigned", "dtype", *packing.ATTRIBUTES, *RANGES)
-_UNBOUNDED = (-np.inf, np.inf)
+UNBOUNDED = (-np.inf, np.inf)
 
 
 @dataclass(frozen=True)
@@ -53,9 +53,9 @@ class Decoding:
     """As stored, but with the sign that ``_Unsigned`` gives it."""
     dtype: DType
     fills: tuple[Any, ...] = ()
-    valid_range: tuple[Any, Any] = _UNBOUNDED
+    valid_range: tuple[Any, Any] = UNBOUNDED
     """Compared before unpacking."""
-    unpacked_range: tuple[Any, Any] = _UNBOUNDED
+    unpacked_range: tuple[Any, Any] = UNBOUNDED
     """The valid range of a file that gives it in unpacked units."""
     packing: Packing | None = None
     like_gdal: bool = False
@@ -75,7 +75,7 @@ class Decoding:
 
     @property
     def masks_unpacked(self) -> bool:
-        return self.unpacked_range != _UNBOUNDED
+        return self.unpacked_range != UNBOUNDED
 
     def as_float(self) -> "Decoding":
         return replace(self, dtype=mean_type(self.dtype))
@@ -87,14 +87,14 @@ class Decoding:
             return replace(unpacked, unpacking=self._as_unpacking(self.packing, source.dtype))
         fills_are_nodata = len(self.fills) <= is_integer(self.dtype)
         same_type = self.dtype == variable.dtype.newbyteorder("=")
-        if same_type and fills_are_nodata and self.valid_range == _UNBOUNDED:
+        if same_type and fills_are_nodata and self.valid_range == UNBOUNDED:
             return source
         return mapped(self.decode, source, self.dtype)
 
     def _as_unpacking(self, packing: Packing, stored_type: DType) -> Unpacking | None:
         """None if decoding does more, or rounds in another type."""
         numbers = packing.scale, packing.offset
-        is_plain = self.valid_range == self.unpacked_range == _UNBOUNDED and len(self.fills) <= 1
+        is_plain = self.valid_range == self.unpacked_range == UNBOUNDED and len(self.fills) <= 1
         is_plain = is_plain and stored_type == self.raw_type and is_integer(stored_type)
         if not is_plain or packing.is_by_band or np.result_type(self.dtype, *numbers) != self.dtype:
             return None
@@ -142,8 +142,8 @@ def find_decoding(variable: xr.Variable) -> Decoding:
         raw_type=raw_type,
         dtype=packed.unpacked_type(raw_type) if packed else raw_type,
         fills=tuple(dict.fromkeys(one for one in markers if one is not None and one == one)),
-        valid_range=_UNBOUNDED if is_unpacked and packed else valid,
-        unpacked_range=valid if is_unpacked and packed else _UNBOUNDED,
+        valid_range=UNBOUNDED if is_unpacked and packed else valid,
+        unpacked_range=valid if is_unpacked and packed else UNBOUNDED,
         packing=packed,
         like_gdal="rasterio_dtype" in variable.encoding,
         doubt=doubt,
@@ -233,7 +233,7 @@ def _valid_range(variable: xr.Variable, packed: Packing | None) -> tuple[tuple[A
     if not is_unpacked:
         ends = [_with_sign_of(end, file_type, signed_type) for end in ends]
     if not ends[0] <= ends[1]:
-        return _UNBOUNDED, False
+        return UNBOUNDED, False
     if undone and not is_unpacked:
         # xarray has unpacked the values, but not their range. Half a step absorbs its rounding.
         slack = 0.5 if is_integer(file_type) else 0

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Collection, Hashable, Iterable, Sequence
-from itertools import product
+from itertools import product, starmap
 from typing import NamedTuple, TypeAlias
 
 import xarray as xr
@@ -124,8 +124,7 @@ def is_unnamed(variable: xr.Variable) -> bool:
 def with_own_dims(dataset: xr.Dataset) -> xr.Dataset:
     """Unnamed axes of one length share a name, though one array's rows are another's channels."""
     arrays = {name: one for name, one in dataset.variables.items() if one.ndim >= 2}
-    has_angles = any(angle(name, one) for name, one in dataset.variables.items())
-    if has_angles or not all(map(is_unnamed, arrays.values())):
+    if not all(map(is_unnamed, arrays.values())) or any(starmap(angle, dataset.variables.items())):
         return dataset
     places: dict[Hashable, int] = {}
     renamed = {}

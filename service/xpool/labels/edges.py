@@ -32,6 +32,10 @@ class Spacing(NamedTuple):
     def at(self, places: Array) -> Array:
         return self.edge + self.step * places
 
+    def centres(self, count: int) -> Array:
+        """Rounded as by rioxarray, so that a result aligns with what that opens."""
+        return self.step * np.arange(count) + (self.edge + self.step / 2)
+
 
 @dataclass(frozen=True)
 class Edges:

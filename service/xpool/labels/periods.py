@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Hashable
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,7 +16,7 @@ from xpool.labels.timeline import DAY, SECOND, Timeline, time_name
 from xpool.labels.times import NOT_A_TIME
 from xpool_kernels import PoolingError
 from xpool_kernels.dtypes import Array
-from xpool_kernels.window import runs
+from xpool_kernels.window import Axis, runs
 
 _TICKS = {
     "milliseconds?": SECOND // 1000,
@@ -101,6 +102,24 @@ def find_periods(dataset: xr.Dataset, dim: Hashable, period: Period, closed: str
     return Placed(runs(len(ticks), firsts), _labels(timeline, edges, firsts), warnings)
 
 
+def holes_in_windows(dataset: xr.Dataset, dim: Hashable, axis: Axis) -> list[str]:
+    """A warning if windows that count cells hold both sides of missing steps."""
+    name = time_name(dataset, dim)
+    if name is None or dataset.variables[name].chunks or axis.span == 1 or axis.count == 1:
+        return []
+    with suppress(PoolingError):  # Counting needs no dates.
+        if (holes := (timeline := Timeline(dataset, name)).holes).size:
+            firsts, lasts = axis.ends(range(axis.count))
+            latest = np.searchsorted(firsts, holes) - 1
+            if (spanned := holes[(latest >= 0) & (lasts[latest] >= holes)]).size:
+                return [
+                    f"{timeline.name_holes(spanned)}, and windows that count cells reach across. "
+                    f"Use a period, as in {dim}=7D; or first give each step one, as in {dim}=1D, "
+                    "and count these in a second step."
+                ]
+    return []
+
+
 def _edges(timeline: Timeline, period: Period, origin: Any, ticks: Array) -> Array:
     """From the start of the first cell's period to the end of the last one's."""
     if period.months:
@@ -170,7 +189,7 @@ def _partly_covered(timeline: Timeline, ticks: Array, edges: Array) -> list[str]
         lacking = ticks[0] - step >= edges[0], ticks[-1] + step < edges[-1]
     ends = zip(("first", "last"), (edges[0], edges[-2]), lacking, strict=True)
     named = {
-        start: f"the {which} period (from {str(timeline.date(start)).removesuffix(' 00:00:00')})"
+        start: f"the {which} period (from {timeline.shown(start)})"
         for which, start, lacks in ends
         if lacks
     }

@@ -2,7 +2,7 @@
 
 import re
 import warnings
-from collections.abc import Collection, Hashable
+from collections.abc import Callable, Collection, Hashable
 from dataclasses import dataclass
 from datetime import timedelta
 from functools import cached_property
@@ -22,6 +22,7 @@ from xpool_kernels.dtypes import FLOAT64, INT64, Array
 
 SECOND = 10**6
 DAY = 86_400 * SECOND
+_MOST_NAMED = 5
 _LONG_UNITS = re.compile(r"^(month|year)s? +(since .*)", re.IGNORECASE)
 _NANOSECONDS = re.compile(r"^(nanoseconds?|ns)(?= +since)", re.IGNORECASE)
 
@@ -83,13 +84,17 @@ class Timeline:
     def ticks(self) -> Array:
         """The instants, which must all be there, and rise."""
         ticks, name = self.instants, repr(str(self.name))
+        file = self.dataset.encoding.get("unsorted_file")
+        culprit = f" (in {file!r})" if file else ""
         if (gaps := np.flatnonzero(ticks == NOT_A_TIME)).size:
-            raise PoolingError(f"Step {gaps[0]} of {name} has no date. Leave it out with select.")
+            raise PoolingError(
+                f"Step {gaps[0]} of {name} has no date{culprit}. Leave it out with select."
+            )
         if (wrong := np.flatnonzero(np.diff(ticks) <= 0)).size:
             first, second = (self.date(one) for one in ticks[wrong[0] :][:2])
             fault = f"repeats {first}" if first == second else f"goes back from {first} to {second}"
             raise PoolingError(
-                f"{name} {fault} at step {wrong[0] + 1}, and time must rise. "
+                f"{name} {fault} at step {wrong[0] + 1}{culprit}, and time must rise. "
                 "Sort it, and drop any repeated steps."
             )
         return ticks
@@ -99,6 +104,29 @@ class Timeline:
         """The longest of the usual steps, which is 31 days for months. 0 for a lone cell."""
         steps = np.diff(np.unique(self.instants[self.instants != NOT_A_TIME]))
         return int(steps[steps <= 1.15 * np.median(steps)].max()) if steps.size else 0
+
+    @cached_property
+    def holes(self) -> Array:
+        """The cells that come after missing steps. Times that are mostly uneven have none."""
+        is_dated = self.instants != NOT_A_TIME
+        steps = np.where(is_dated[1:] & is_dated[:-1], abs(np.diff(self.instants)), self.step)
+        is_usual = (steps > 0.7 * self.step) & (steps <= self.step)
+        is_even = 2 * is_usual.sum() >= steps.size
+        return np.flatnonzero(is_even & (steps > 1.5 * self.step)) + 1
+
+    def name_holes(self, holes: Array, place: Callable[[int], str] = lambda _: "") -> str:
+        """The first few, in words. ``place`` adds to the date of a cell."""
+        sides = [
+            " and ".join(f"{self.shown(self.instants[n])}{place(n)}" for n in (cell - 1, cell))
+            for cell in holes[:_MOST_NAMED].tolist()
+        ]
+        more = (
+            f"; and in {len(holes) - len(sides):,} more places" if holes[_MOST_NAMED:].size else ""
+        )
+        return f"{str(self.name)!r} has no steps between {'; between '.join(sides)}{more}"
+
+    def shown(self, tick: Any) -> str:
+        return str(self.date(tick)).removesuffix(" 00:00:00")
 
     @cached_property
     def rounding(self) -> int:

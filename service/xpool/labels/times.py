@@ -1,8 +1,8 @@
 """Fields of dates and durations, which are pooled as whole numbers of their own unit."""
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Mapping
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import cftime
 import numpy as np
@@ -10,6 +10,7 @@ import xarray as xr
 
 from xpool.graph.expr import Expr, mapped, stored
 from xpool.labels.fills import numbers
+from xpool.labels.roles import text
 from xpool_kernels import PoolingError
 from xpool_kernels.dtypes import INT64, Array, DType
 from xpool_kernels.reductions import REDUCTIONS, Reduction, find_reduction
@@ -17,6 +18,7 @@ from xpool_kernels.reductions import REDUCTIONS, Reduction, find_reduction
 NOT_A_TIME = np.iinfo(INT64).min
 
 MICROSECONDS = "microseconds since 1970-01-01"
+_CALENDARS = {"gregorian": "standard", "365_day": "noleap", "366_day": "all_leap"}
 
 
 class Ticks(NamedTuple):
@@ -63,6 +65,12 @@ def with_missing_times(variable: xr.Variable) -> xr.Variable:
 
 def _is_able(dtype: DType, reduction: Reduction) -> bool:
     return reduction.takes_dates or (dtype.kind == "m" and reduction.sums)
+
+
+def calendar_name(attrs: Mapping[Any, Any]) -> str:
+    """Of stored dates. A calendar that has several names gets one."""
+    name = text(attrs, "calendar") or "standard"
+    return _CALENDARS.get(name, name)
 
 
 def calendar_of(variable: xr.Variable) -> str | None:

@@ -1,5 +1,6 @@
 """Whether two grids lie in one coordinate reference system."""
 
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -52,6 +53,18 @@ def common_unit(
             "Use resolution, or reproject one of them with gdalwarp, CDO or xESMF."
         )
     return theirs.metres / ours.metres if ours.metres and theirs.metres else 1
+
+
+@lru_cache(maxsize=64)
+def is_one_crs(ours: str, theirs: str) -> bool:
+    """Given as WKT."""
+    from pyproj import CRS
+    from pyproj.exceptions import CRSError
+
+    try:
+        return _agree(CRS(ours), CRS(theirs))
+    except CRSError:
+        return False
 
 
 def _system(dataset: xr.Dataset, raster: RasterDims) -> _System:

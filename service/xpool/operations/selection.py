@@ -169,8 +169,7 @@ def select(dataset: xr.Dataset, request: Request, *, backward: bool = False) -> 
         assumed=assumed,
         copied=copied,
         labels=labels_of(dataset, [*map(origins.get, pooled), *copied]),
-        warnings=warnings
-        + [warning for one in windows.placed.values() for warning in one.warnings],
+        warnings=[*warnings, *windows.warnings],
     )
 
 

@@ -18,7 +18,7 @@ from xpool.labels.dims import (
     is_unnamed,
 )
 from xpool.labels.georeferencing import raster_order
-from xpool.labels.periods import find_periods, parse_period
+from xpool.labels.periods import find_periods, holes_in_windows, parse_period
 from xpool.labels.placed import Placed
 from xpool.labels.timeline import only_time_dim, time_name
 from xpool.operations.crs import common_unit
@@ -49,6 +49,7 @@ class Windows:
     """The rows and the columns of the maps, whether they are pooled or not."""
     inseparable: PooledDims
     """Dimensions of which a pooled variable must have all or none: a pooled horizontal pair."""
+    warnings: Sequence[str]
 
 
 def find_windows(dataset: xr.Dataset, data: Sequence[Hashable], request: Request) -> Windows:
@@ -71,7 +72,10 @@ def find_windows(dataset: xr.Dataset, data: Sequence[Hashable], request: Request
         if is_map and {*flat} <= {*dims}
         else ()
     )
-    return Windows(dims, planes, axes, placed, times, flat, pair)
+    warnings = [warning for one in placed.values() for warning in one.warnings]
+    for dim in (dim for dim in dims if dim in times and dim not in placed):
+        warnings += holes_in_windows(dataset, dim, axes[dim])
+    return Windows(dims, planes, axes, placed, times, flat, pair, warnings)
 
 
 def _with_grid(

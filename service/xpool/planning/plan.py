@@ -22,7 +22,7 @@ from xpool.schema.capacity import Capacity
 from xpool.schema.documents import PlanDocument
 from xpool.schema.formats import Format, choose_format, endings, is_named_ome
 from xpool.schema.request import Inputs, JobSpec
-from xpool.sources.opening import PathResolver, Sources
+from xpool.sources.opening import PathResolver, Report, Sources
 from xpool.storage import holds_anything
 from xpool.storage.faults import storage_faults
 from xpool.storage.paths import StoragePath
@@ -77,8 +77,10 @@ class Plan:
 
 
 @storage_faults()
-def make_plan(spec: JobSpec, resolver: PathResolver, capacity: Capacity) -> Plan:
-    inputs, sources = spec.inputs, Sources(resolver, spec.inputs)
+def make_plan(
+    spec: JobSpec, resolver: PathResolver, capacity: Capacity, report: Report | None = None
+) -> Plan:
+    inputs, sources = spec.inputs, Sources(resolver, spec.inputs, report)
     target = None if inputs.target is None else resolver.target(inputs.target)
     images = sources.open_images(inputs.source, inputs.group) if spec.process == "pyramid" else None
     datasets = images.datasets if images else {"": sources.open(inputs.source, inputs.group)}

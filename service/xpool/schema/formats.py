@@ -92,6 +92,7 @@ FORMATS = {
             is_image=True,
             packing="by band",
         ),
+        Format("vrt", "VRT", {(b"<VRTDataset",): "tiff.vrt:read"}),
         Format("npy", ".npy", {(b"\x93NUMPY",): "npy:read"}),
     )
 }

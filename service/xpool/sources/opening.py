@@ -1,37 +1,40 @@
 """From the names in a request to datasets, and whether their files stay as they were."""
 
 import glob
-from collections.abc import Callable, Collection, Hashable, Iterator, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from contextvars import copy_context
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Mapping, Sequence
+from contextlib import closing
+from functools import partial
 from hashlib import sha256
-from itertools import chain
-from typing import TYPE_CHECKING, Any, Protocol, Self, TypeVar
+from itertools import chain, starmap
+from typing import TYPE_CHECKING, NamedTuple, Protocol, TypeAlias
 
 import xarray as xr
 
 from xpool.errors import NotAllowedError, listed
-from xpool.formats.detect import open_file, open_images
+from xpool.formats.detect import open_images, open_unindexed
+from xpool.formats.joining import in_file
+from xpool.graph.evaluator import evaluate
+from xpool.graph.expr import stored
 from xpool.labels.roles import find_data
 from xpool.operations.masks import parse_mask
 from xpool.schema.request import Inputs
 from xpool.schema.step import Location
+from xpool.sources import parallel
+from xpool.sources.remembering import OpenedFile, SourceStamp, labels_of
 from xpool.sources.series import join_files, used_variables
 from xpool.storage import open_store, stamps
 from xpool.storage.faults import storage_faults
-from xpool.storage.files import File
 from xpool.storage.paths import DataRoots, StoragePath, counting_order, locate
 from xpool.storage.stamps import Stamp
-from xpool.storage.stores import METADATA
 from xpool_kernels import PoolingError
 
 if TYPE_CHECKING:
     from xpool.formats.zarr.ome_images import Images
 
-_A = TypeVar("_A")
-_B = TypeVar("_B")
-_REQUESTS_AT_ONCE = 8
+Report: TypeAlias = Callable[[int, int, str], None]
+"""Takes how much of how much is done, and that in words. It may raise to stop the work."""
+
+_FEW_CELLS = 2**10
 
 
 class PathResolver(Protocol):
@@ -56,48 +59,17 @@ class UnconfinedResolver:
         return None
 
 
-@dataclass(frozen=True)
-class SourceStamp:
-    """A file that changes when its source does: the source itself, or an array's metadata."""
-
-    file: StoragePath
-    contents: int | None
-
-    @classmethod
-    def of(cls, file: StoragePath) -> Self:
-        stamp = open_store(file).stamp()
-        return cls(file, stamp.contents if stamp else None)
-
-
-@dataclass(frozen=True)
-class _Opened:
-    """What is remembered of one opened file or Zarr store."""
-
-    name: str
-    path: StoragePath
-    outline: str
-    file: Stamp | None
-    """From just before it was opened; None for a folder."""
-    has_sidecars: bool
-    """Whether it may have some, which can come and go."""
-    read_sidecars: bool
-    arrays: Sequence[tuple[str, int]]
-    """In a folder, the path and the rank of each array that is read, the largest first."""
-    others: Sequence[StoragePath]
-    """The files of a stack that has several."""
-    is_grid: bool
-    """Only its labels are read."""
-
-
 class Sources:
     """Opens a job's files, and remembers them."""
 
-    def __init__(self, resolver: PathResolver, inputs: Inputs | None = None) -> None:
-        self._resolver = resolver
+    def __init__(
+        self, resolver: PathResolver, inputs: Inputs | None = None, report: Report | None = None
+    ) -> None:
+        self._resolver, self._report = resolver, report
         self._named = _named_variables(inputs) if inputs else []
         self.group = inputs.group if inputs else None
-        self._opened: list[_Opened] = []
-        self._last_of_inputs: list[tuple[_Opened, xr.Dataset]] = []
+        self._opened: list[OpenedFile] = []
+        self._last_of_inputs: list[tuple[OpenedFile, xr.Dataset]] = []
         self.warnings: list[str] = []
 
     def open(self, location: Location, group: str | None = None) -> xr.Dataset:
@@ -112,7 +84,7 @@ class Sources:
         if images := open_images(path, group, name, self._resolver.data_roots(path)):
             number = len(self._last_of_inputs)
             for dataset in images.datasets.values():
-                self._remembered(number, _noted(name, path, stamp, dataset, []), dataset)
+                self._remembered(number, OpenedFile.of(name, path, stamp, dataset, []), dataset)
         return images
 
     def open_grid(self, location: Location) -> xr.Dataset:
@@ -177,7 +149,7 @@ class Sources:
         """One for each input, which every task can afford to check."""
         found = []
         for opened, _ in self._last_of_inputs:
-            for file in _stamped_files(opened):
+            for file in opened.stamped_files:
                 stamp = SourceStamp.of(file)
                 if stamp.contents:
                     found.append(stamp)
@@ -188,15 +160,17 @@ class Sources:
     def stamps(self, between: Callable[[], None]) -> dict[str, Stamp]:
         """For each file's name. It lists a store's chunks, and ``between`` raises to stop that."""
 
-        def take(one: _Opened) -> Stamp:
+        def take(one: OpenedFile) -> Stamp:
             if not _exists(one.path):
                 raise PoolingError(
                     f"{one.name!r} vanished while the job ran. Put it back, and run the job again."
                 )
-            return stamps.total(self._parts(one, between))
+            return stamps.total(one.stamps(self._resolver.data_roots(one.path), between))
 
         found: dict[str, Stamp] = {}
-        taken = _for_each(take, self._opened, self._opened[0].path)
+        taken = (parallel.on_threads if open_store(self._opened[0].path).is_remote else map)(
+            take, self._opened
+        )
         for one, now in zip(self._opened, taken, strict=True):
             found[one.name] = stamps.total([found.get(one.name, Stamp()), now])
         return found
@@ -209,13 +183,21 @@ class Sources:
         self, location: Location, group: str | None, named: Collection[str] | None
     ) -> xr.Dataset:
         """``named`` are the variables to read: empty for all, and None for only the labels."""
-        files = self._files(location)
-        opened = _for_each(lambda file: self._open(*file, group, named), files, files[0][1])
-        number = len(self._last_of_inputs)
-        remembered = (self._remembered(number, *one) for one in opened)
-        first = next(remembered)
-        wanted = [*map(str, _labels(first[1]))] if named is None else named
-        dataset = join_files(chain([first], remembered), wanted)
+        files = [_Named(*one, self._resolver.data_roots(one[1])) for one in self._files(location)]
+        is_remote, number = open_store(files[0].path).is_remote, len(self._last_of_inputs)
+        for_each = parallel.on_threads if is_remote else parallel.on_processes
+
+        def remembered(count: int, one: tuple[OpenedFile, xr.Dataset]) -> tuple[str, xr.Dataset]:
+            if self._report and files[1:]:
+                self._report(count, len(files), f"{count} of {len(files)} files opened")
+            return self._remembered(number, *one)
+
+        open_one = partial(_open, group=group, named=named, is_alone=len(files) == 1)
+        with closing(for_each(open_one, files)) as opened:
+            members = starmap(remembered, enumerate(opened, 1))
+            first = next(members)
+            wanted = [*map(str, labels_of(first[1]))] if named is None else named
+            dataset = join_files(chain([first], members), wanted)
         self.warnings += dataset.encoding.get("warnings", [])
         return dataset
 
@@ -223,33 +205,37 @@ class Sources:
         names = [location] if isinstance(location, str) else location
         return [file for name in names for file in self.expand(name)]
 
-    def _remembered(self, number: int, file: _Opened, data: xr.Dataset) -> tuple[str, xr.Dataset]:
+    def _remembered(
+        self, number: int, file: OpenedFile, data: xr.Dataset
+    ) -> tuple[str, xr.Dataset]:
         self._opened.append(file)
         self._last_of_inputs[number:] = [(file, data)]
         return file.name, data
 
-    def _open(
-        self, name: str, path: StoragePath, group: str | None, named: Collection[str] | None
-    ) -> tuple[_Opened, xr.Dataset]:
-        stamp = _stamp_of(path)
-        dataset = open_file(path, group, name, self._resolver.data_roots(path))
-        opened = _noted(name, path, stamp, dataset, named)
-        if stamp and not opened.has_sidecars:
-            dataset.encoding["identity"] = (stamp, group)
-        return opened, dataset
 
-    def _parts(self, one: _Opened, between: Callable[[], None]) -> Iterator[Stamp]:
-        store = open_store(one.path)
-        yield store.stamp() or Stamp()
-        for path, ndim in one.arrays:
-            for part in (store / path).array_stamps(ndim):
-                between()
-                yield part
-        for other in one.others:
-            between()
-            yield open_store(other).stamp() or Stamp()
-        if one.has_sidecars:
-            yield from _sidecar_stamps(one.path, self._resolver.data_roots(one.path))
+class _Named(NamedTuple):
+    """A file to open."""
+
+    name: str
+    path: StoragePath
+    roots: DataRoots | None
+
+
+def _open(
+    file: _Named, *, group: str | None, named: Collection[str] | None, is_alone: bool
+) -> tuple[OpenedFile, xr.Dataset]:
+    stamp = _stamp_of(file.path)
+    dataset = open_unindexed(file.path, group, file.name, file.roots)
+    opened = OpenedFile.of(file.name, file.path, stamp, dataset, named)
+    if stamp and not opened.has_sidecars:
+        dataset.encoding["identity"] = (stamp, group)
+    # Joining compares these, and here several files are read at once.
+    for name in () if is_alone else used_variables(dataset, named or ()):
+        variable = dataset.variables[name]
+        if not variable._in_memory and variable.ndim < 2 and variable.size <= _FEW_CELLS:
+            with in_file(file.name):
+                variable.data = evaluate(expr := stored(name, variable), expr.whole)
+    return opened, dataset
 
 
 @storage_faults()
@@ -257,40 +243,10 @@ def _stamp_of(path: StoragePath) -> Stamp | None:
     return open_store(path).stamp()
 
 
-def _noted(
-    name: str,
-    path: StoragePath,
-    stamp: Stamp | None,
-    dataset: xr.Dataset,
-    named: Collection[str] | None,
-) -> _Opened:
-    read = _labels(dataset) if named is None else used_variables(dataset, named)
-    used = {name: dataset.variables[name] for name in read}
-    arrays = [
-        (one.encoding["array"], one.ndim)
-        for one in sorted(used.values(), key=lambda one: -one.size)
-        if stamp is None and "array" in one.encoding
-    ]
-    may, did = (bool(dataset.encoding.get(key)) for key in ("has_sidecars", "read_sidecars"))
-    others = [one for one in dataset.encoding.get("files", ()) if one != path]
-    outline = _outline(dataset.attrs, used)
-    return _Opened(name, path, outline, stamp, may, did, arrays, others, named is None)
-
-
 def changed(what: str) -> PoolingError:
     return PoolingError(
         f"{what} changed while the job ran. Run the job again when nothing writes to it."
     )
-
-
-def _for_each(action: Callable[[_A], _B], files: Sequence[_A], first: StoragePath) -> Iterator[_B]:
-    """In an object store most of the time is waiting, which several threads can do at once."""
-    if not open_store(first).is_remote:
-        yield from map(action, files)
-        return
-    with ThreadPoolExecutor(_REQUESTS_AT_ONCE) as pool:
-        context = copy_context()  # It has the request's share of memory.
-        yield from pool.map(lambda file: context.copy().run(action, file), files)
 
 
 def _named_variables(inputs: Inputs) -> list[str]:
@@ -300,41 +256,6 @@ def _named_variables(inputs: Inputs) -> list[str]:
     given = [mask, *(step.weights for step in inputs.steps)]
     others = [name for one in given for name in (one if isinstance(one, tuple) else [one])]
     return names and [*names, *(name for name in others if isinstance(name, str))]
-
-
-def _labels(dataset: xr.Dataset) -> list[Hashable]:
-    data = {*find_data(dataset)}
-    return [name for name in dataset.variables if name not in data]
-
-
-def _stamped_files(opened: _Opened) -> list[StoragePath]:
-    """The file, or an array's metadata. A store's root changes with any other group."""
-    inside = [opened.path / path / name for path, _ in opened.arrays[:1] for name in METADATA]
-    return inside or [opened.path]
-
-
-def _sidecar_stamps(tiff: StoragePath, roots: DataRoots | None) -> Iterator[Stamp]:
-    # Imported on demand: GDAL takes long to load.
-    from xpool.formats.tiff.sidecars import with_sidecars
-
-    _, *sidecars = with_sidecars(File.at(tiff, roots)).values()
-    for file in sidecars:
-        found = file.store.stamp() or Stamp()
-        # GDAL's viewers keep their statistics in it.
-        is_hint = file.store.path.name.lower().endswith(".aux.xml")
-        yield Stamp(hints=sum(found)) if is_hint else found
-
-
-def _outline(attrs: Mapping[Any, Any], variables: Mapping[Any, xr.Variable]) -> str:
-    digest = sha256(ascii(attrs).encode())
-    for name, one in variables.items():
-        labels = {k: v for k, v in one.attrs.items() if not str(k).startswith("STATISTICS_")}
-        chunks = one.encoding.get("preferred_chunks")
-        digest.update(ascii((name, dict(one.sizes), one.dtype, labels, chunks)).encode())
-        # Some are not stored, but follow from metadata.
-        if one.dims == (name,) and one.dtype.kind in "iuf":
-            digest.update(one.to_numpy().tobytes())
-    return digest.hexdigest()
 
 
 def _exists(path: StoragePath) -> bool:

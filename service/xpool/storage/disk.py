@@ -111,7 +111,7 @@ class DiskStore(WritableStore):
 
     def present(self, names: Collection[str], prefix: str) -> set[str]:
         # Listing the folder for each file of a series would take quadratic time.
-        return {name for name in names if os.path.lexists(self.path / name)}
+        return {name for name in names if os.path.lexists(f"{self.path}/{name}")}
 
     def glob(self) -> tuple[Path, list[str]]:
         # Only the user's part is a pattern: a data root may have brackets in its name.

@@ -56,6 +56,8 @@ def is_reserved(name: object) -> bool:
 
 def attribute(value: Any) -> Any:
     """As the netCDF library gives it: text as str, and a single value without its array."""
+    if isinstance(value, np.ndarray) and not value.ndim:
+        value = value[()]
     if isinstance(value, str):
         value = value.encode(errors="surrogateescape")
     if isinstance(value, bytes):
@@ -64,8 +66,8 @@ def attribute(value: Any) -> Any:
     if values.dtype.kind in "SUO":
         texts = [attribute(one) for one in values]
         return texts if len(texts) > 1 else "".join(texts)
-    # Going by the type's name drops its byte order, and the labels of an enumeration.
-    values = values.astype("int8" if values.dtype == bool else values.dtype.name)
+    # Going by the type's code drops its byte order, and the labels of an enumeration.
+    values = values.astype("int8" if values.dtype == bool else values.dtype.str[1:])
     return values[0] if len(values) == 1 else values
 
 

@@ -4,6 +4,7 @@ import gc
 import threading
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
+from contextvars import ContextVar
 from dataclasses import dataclass
 from functools import cache
 from math import prod
@@ -34,9 +35,11 @@ _NEED_NO_DATA = (h5z.FILTER_SHUFFLE, h5z.FILTER_FLETCHER32, h5z.FILTER_NBIT, h5z
 """What these make is no larger than their input, or than their settings say."""
 # In a file, a cell of variable length is a count and an address.
 _VLEN_BYTES = 16
+_FEW_CELLS = 2**13
 _PAUSING = threading.Lock()
 # For each thread that has paused garbage collection, whether it was on before the first did.
 _pauses: list[bool] = []
+_OPEN: ContextVar[tuple[File, Any, DeferredIOError] | None] = ContextVar("open", default=None)
 
 
 @contextmanager
@@ -59,6 +62,10 @@ def _without_collection() -> Iterator[None]:
 
 @contextmanager
 def opened(file: File) -> Iterator[tuple[Any, DeferredIOError]]:
+    """Within, the file's readers use this opening."""
+    if (outer := _OPEN.get()) and outer[0] is file:
+        yield outer[1:]
+        return
     with (
         _without_collection() if file.store.is_remote else nullcontext(),
         file.open() as stream,
@@ -66,7 +73,11 @@ def opened(file: File) -> Iterator[tuple[Any, DeferredIOError]]:
         # Each chunk is read once, so a cache would only hold memory.
         h5py.File(DeferringFile(stream, errors), "r", rdcc_nbytes=0) as root,
     ):
-        yield root, errors
+        token = _OPEN.set((file, root, errors))
+        try:
+            yield root, errors
+        finally:
+            _OPEN.reset(token)
 
 
 def check_own_cells(dataset: Any, name: str) -> None:
@@ -108,6 +119,16 @@ def _filters(dataset: Any) -> list[_Filter]:
     plist = dataset.id.get_create_plist()
     found = map(plist.get_filter, range(plist.get_nfilters()))
     return [_Filter(number, settings) for number, _, settings, _ in found]
+
+
+def read_if_small(dataset: Any, shape: Sequence[int], dtype: DType) -> Array | None:
+    """All its numbers, if that is quicker than making a reader for them."""
+    is_plain = dtype.kind in "iuf" and tuple(shape) == dataset.shape and not _filters(dataset)
+    if not is_plain or prod(shape) > _FEW_CELLS:
+        return None
+    values = np.empty(shape, dtype.newbyteorder("="))
+    dataset.id.read(h5py.h5s.ALL, h5py.h5s.ALL, values)
+    return values
 
 
 def reader(file: File, dataset: Any, path: str, shape: Sequence[int], dtype: DType) -> Reader:

@@ -11,7 +11,8 @@ from rasterio.enums import ColorInterp
 from rasterio.io import MemoryFile
 
 from xpool.formats.tiff import attribute_tables
-from xpool.formats.tiff.gdal_files import HANDLERS, TiffFiles
+from xpool.formats.tiff.directories import DirectoryReader
+from xpool.formats.tiff.gdal_files import HANDLERS, IMAGE, TiffFiles
 from xpool.formats.tiff.sidecars import DBASE
 from xpool.labels import fills, packing
 from xpool.labels.attributes import Attributes, still_true, without
@@ -22,6 +23,7 @@ from xpool.labels.references import KEYS
 # Tags that describe the file, or name variables that are not here.
 _NOT_ATTRIBUTES = re.compile("|".join([r"TIFFTAG_M..SAMPLE.*|NETCDF_.*|.*#.*", *KEYS]))
 _MOST_WITH_TABLES = 256
+_GDAL_METADATA = 42112
 _DESCRIPTION = "TIFFTAG_IMAGEDESCRIPTION"
 # tifffile's and OME's descriptions give the file's shape, and readers believe them.
 _OF_THE_LAYOUT = re.compile(r'\{"shape"|shape=|<\?xml|<OME')
@@ -29,7 +31,7 @@ _OF_THE_LAYOUT = re.compile(r'\{"shape"|shape=|<\?xml|<OME')
 
 def attributes(raster: Any, files: TiffFiles, *, is_premultiplied: bool) -> Attributes:
     bands = [raster.tags(index) for index in raster.indexes]
-    if "int" in raster.dtypes[0] and raster.count <= _MOST_WITH_TABLES:
+    if "int" in raster.dtypes[0] and raster.count <= _MOST_WITH_TABLES and _may_have_tables(files):
         for tags, table in zip(bands, _tables(raster, files), strict=True):
             if table:
                 tags["attribute_table"] = table
@@ -109,6 +111,15 @@ def _colours(raster: Any, is_premultiplied: bool) -> Attributes:
     if {*names} - {"gray", "undefined", "palette"}:
         attrs["color_interpretation"] = " ".join(names)
     return attrs
+
+
+def _may_have_tables(files: TiffFiles) -> bool:
+    """Asking GDAL takes as long as all else. It keeps them in a sidecar, or among its tags."""
+    if files.keys() != {IMAGE}:
+        return True
+    with files[IMAGE].open() as stream:
+        tags = (reader := DirectoryReader(stream)).entries(reader.first(), {_GDAL_METADATA})
+    return any(b"AttributeTable" in one.data for one in tags.values())
 
 
 def _tables(raster: Any, files: TiffFiles) -> list[str | None]:

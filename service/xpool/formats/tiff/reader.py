@@ -18,7 +18,7 @@ from xpool.formats.tiff.blocks import block_shape, decode_blocks, is_plain, stor
 from xpool.formats.tiff.directories import DirectoryReader, Tag
 from xpool.formats.tiff.gdal_files import IMAGE, TiffFiles, page_of, reading
 from xpool.formats.tiff.sidecars import placement, with_sidecars
-from xpool.formats.variables import UNNAMED
+from xpool.formats.variables import UNNAMED, unindexed
 from xpool.graph.derived import Reader, on_demand
 from xpool.labels import fills
 from xpool.schema.formats import load
@@ -83,8 +83,9 @@ def read(file: File, group: str | None) -> xr.Dataset:
             file.check_size(end_of_pixels(last))
         attrs = attributes(raster, files, is_premultiplied=is_premultiplied)
         history = {"history": attrs.pop("history")} if "history" in attrs else {}
-        dataset = xr.Dataset({UNNAMED: _pixels(raster, files, level, pages, attrs)}, attrs=history)
-        dataset.coords["band"] = np.arange(1, dataset.sizes["band"] + 1)
+        pixels = _pixels(raster, files, level, pages, attrs)
+        bands = xr.Variable("band", np.arange(1, pixels.sizes["band"] + 1))
+        dataset = unindexed({UNNAMED: pixels, "band": bands}, (), history)
         # Results of the first release have the source's on the bands, which hides the file's own.
         dataset.encoding["history"] = "\n".join(raster.tags(n).get("history", "") for n in (0, 1))
         dataset.encoding["read_sidecars"] = len(files) > 1

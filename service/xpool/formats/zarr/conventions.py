@@ -24,7 +24,8 @@ _TRANSFORMS = ("spatial:transform", "proj:transform")
 
 def with_stated_place(dataset: xr.Dataset) -> xr.Dataset:
     """With a grid mapping and coordinates for what only these attributes say."""
-    if find_grid_mappings(dataset):
+    keys = {*dataset.attrs}.union(*(one.attrs for one in dataset.variables.values()))
+    if keys.isdisjoint((*_CRS, *_TRANSFORMS)) or find_grid_mappings(dataset):
         return dataset
     planes = {name: one for name in find_data(dataset) if (one := dataset.variables[name]).ndim > 1}
     stated = {name: dataset.attrs | one.attrs for name, one in planes.items()}
