@@ -16,7 +16,7 @@ _STALE = re.compile(
     |statistics_.*|_?chunk_?sizes?|number_of_(lines|columns|rows|samples)
     |res|(?!.*(time|temporal|vertical|spectral|radiometric))(.*[_ ])?(resolution|spacing|step)
     |geospatial_(lat|lon)_(min|max)|geospatial_bounds|(spatial|proj):bbox|_quantize.*
-    |grib_(n[xy]|numberofpoints|.directionincrement.*|d[xy]inmetres|.*of(fir|la)stgridpoint.*)
+    |grib_(n[xyij]?|numberofpoints|.directionincrement.*|d[xy]inmetres|.*of(fir|la)stgridpoint.*)
     |(west-east|south-north)_(grid_dimension|patch_.*)""",
     re.VERBOSE | re.IGNORECASE,
 )

@@ -92,6 +92,7 @@ FORMATS = {
             is_image=True,
             packing="by band",
         ),
+        Format("grib", "GRIB", {(b"GRIB",): "grib.reader:read"}),
         Format("npy", ".npy", {(b"\x93NUMPY",): "npy:read"}),
     )
 }
