@@ -63,7 +63,7 @@ def of_file(header: bytes) -> dict[str, Any]:
 
 
 def _known(header: bytes, names: list[str]) -> dict[str, Any]:
-    with opened(header, is_header=True) as keys:
+    with opened(header) as keys:
         return {key: value for key, value in keys.found(names).items() if value != "unknown"}
 
 

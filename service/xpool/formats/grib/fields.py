@@ -10,7 +10,7 @@ from functools import lru_cache
 from typing import Any, NamedTuple
 
 from xpool.formats.grib.handles import CodesError, Handle, opened
-from xpool.formats.grib.messages import Address, damaged, scan
+from xpool.formats.grib.messages import Address, damaged, scan, without_values
 from xpool.storage.files import File
 from xpool_kernels import PoolingError
 
@@ -51,6 +51,7 @@ class Product:
     """What ecCodes says of a header."""
 
     header: bytes
+    """As a message without values, and with a made-up date."""
     grid_section: bytes
     name: str
     qualifiers: dict[str, Any]
@@ -91,11 +92,11 @@ def _field_1(address: Address, sections: dict[int, bytes]) -> Field:
     definition, member = bytearray(sections[1]), None
     year, *rest = definition[12:17]
     time = _seconds(100 * (definition[24] - 1) + year, *rest)
-    definition[12:17], definition[24] = _SOME_DATE[2:4] + _SOME_DATE[3:6], 21
+    definition[12:17], definition[24] = (1, 1, 1, 0, 0), 21
     if len(definition) > 49 and (definition[4], definition[40]) == (_ECMWF, _MARS_LABELLING):
         member, definition[49] = definition[49], 0
     grid = sections.get(2, b"")
-    product = _product(b"GRIB\0\0\0\1" + definition + grid, grid or bytes(definition[4:7]))
+    product = _product(without_values(sections[0], definition, grid), grid or bytes(definition[4:7]))
     member = product.member if member is None else member
     return Field(address, product, member, time, product.start, product.end)
 
@@ -111,8 +112,8 @@ def _field_2(address: Address, sections: dict[int, bytes]) -> Field:
             (member,) = _replace(definition, template.member, b"\0")
         if template.end_date:
             _replace(definition, template.end_date, _SOME_DATE)
-    start = sections[0][:8] + bytes(8) + origin[:12] + _SOME_DATE + origin[19:]
-    product = _product(start + sections.get(2, b"") + sections[3] + definition, sections[3])
+    origin, local, grid = origin[:12] + _SOME_DATE + origin[19:], sections.get(2, b""), sections[3]
+    product = _product(without_values(sections[0], origin, local, grid, definition), grid)
     # With a forecast time of 1, the product starts after one unit of time.
     delay = (units - 1) * product.start
     member = product.member if member is None else member
@@ -131,7 +132,7 @@ def _seconds(year: int, month: int, day: int, hour: int, minute: int, second: in
 
 @lru_cache(maxsize=2**14)
 def _product(header: bytes, grid_section: bytes) -> Product:
-    with opened(header, is_header=True) as keys:
+    with opened(header) as keys:
         has_step = "endStep" in keys  # A satellite's or a radar's image has none.
         if has_step:
             keys["stepUnits"] = "s"

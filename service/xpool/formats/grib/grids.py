@@ -1,5 +1,6 @@
 """A message's grid: its shape, the order of its points, and its place on the Earth."""
 
+import re
 from dataclasses import dataclass, field
 from functools import lru_cache, partial
 from typing import Any, NamedTuple
@@ -21,10 +22,11 @@ _ANGLES = {
     "longitude": {"units": "degrees_east", "standard_name": "longitude", "long_name": "longitude"},
 }
 _PROJECTED = ("lambert", "polar_stereographic", "mercator", "lambert_azimuthal_equal_area")
+# By the first of these keys that a message has.
 _IRREGULAR = {
-    "reduced_": ("its rows differ in length", "cdo setgridtype,regular"),
-    ("sh", "rotated_sh", "stretched_sh"): ("it holds spectral coefficients", "cdo sp2gp"),
-    "": ("its cells are not in rows and columns", "cdo remapcon"),
+    "pl": ("its rows differ in length, as on a reduced Gaussian grid", "cdo setgridtype,regular"),
+    "J": ("it holds spectral coefficients", "cdo sp2gp"),
+    "edition": ("it is unstructured, or its rows and columns are not stated", "cdo remapcon"),
 }
 # GRIB 1 gives angles to a thousandth of a degree, which is some 100 m.
 _ROUNDING = {"degrees": 1.5e-3, "m": 200.0}
@@ -82,9 +84,8 @@ class GridSource:
 
 @lru_cache(maxsize=64)
 def find_grid(source: GridSource) -> Grid:
-    with opened(source.header, is_header=True) as keys:
-        kind = str(keys["gridType"]) if "gridType" in keys else "undefined"
-        scanning = _scanning(keys, kind)
+    with opened(source.header) as keys:
+        kind, scanning = str(keys["gridType"]), _scanning(keys)
         if kind in ("regular_ll", "regular_gg"):
             return Grid(kind, scanning, ("latitude", "longitude"), _geographic(keys))
         if kind in ("rotated_ll", "rotated_gg") and not keys["angleOfRotationInDegrees"]:
@@ -94,12 +95,12 @@ def find_grid(source: GridSource) -> Grid:
         return Grid(kind, scanning, ("y", "x"))
 
 
-def _scanning(keys: Handle, kind: str) -> Scanning:
+def _scanning(keys: Handle) -> Scanning:
     sizes = keys.found(["Nj", "Ni"]) or keys.found(["Ny", "Nx"])
     if len(sizes) < 2:
-        cause, tool = next(said for start, said in _IRREGULAR.items() if kind.startswith(start))
+        cause, tool = next(said for key, said in _IRREGULAR.items() if key in keys)
         raise PoolingError(
-            f"its grid, {kind}, is not rectangular: {cause}. Put it on a regular grid first, "
+            f"its grid is not rectangular: {cause}. Put it on a regular grid first, "
             f"as with {tool}, or download it on one."
         )
     rows, columns = sizes.values()
@@ -154,7 +155,8 @@ def _rotated(keys: Handle) -> dict[str, xr.Variable]:
 def _projected(keys: Handle, shape: tuple[int, int]) -> dict[str, xr.Variable]:
     from pyproj import CRS, Proj  # It takes long to import, and most grids do not need it.
 
-    crs = CRS(keys["projString"])
+    # GRIB 1 states a positive latitude of true scale at either pole, which PROJ takes for north.
+    crs = CRS(re.sub(r"lat_ts=(?=\d\S* \+lat_0=-90)", "lat_ts=-", keys["projString"]))
     first = (keys.real(f"{angle}OfFirstGridPointInDegrees") for angle in ("longitude", "latitude"))
     left, top = Proj(crs)(*first)
     steps = ("DxInMetres", "DyInMetres"), ("DiInMetres", "DjInMetres")

@@ -53,9 +53,8 @@ class Handle:
 
 
 @contextmanager
-def opened(message: bytes, *, is_header: bool = False) -> Iterator[Handle]:
-    """A header is a message's sections before the bitmap and the packing."""
-    number = eccodes.codes_new_from_message(message, partial=is_header)
+def opened(message: bytes) -> Iterator[Handle]:
+    number = eccodes.codes_new_from_message(message)
     try:
         yield Handle(number)
     finally:

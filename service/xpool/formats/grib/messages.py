@@ -1,7 +1,7 @@
 """Finding a file's messages and their sections, without reading their data."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from io import BytesIO
 from typing import BinaryIO, NamedTuple, TypeAlias
 
@@ -17,7 +17,12 @@ _PADDING = b"\0\r\n\x03"
 _SEARCHED, _PAGE, _MOST_GUESSES = 1024, 2**16, 64
 _LAST_OF_HEADER = {1: 2, 2: 4}
 _SHORTEST = {1: 21, 2: 5, 3: 14, 4: 9, 5: 11, 6: 6, 7: 5}
-_EARLIER_BITMAP = 254
+_HAS_GRID, _HAS_BITMAP, _EARLIER_BITMAP = 128, 64, 254
+# The sections after a header, for simple packing in zero bits.
+_NO_VALUES = {
+    1: b"\0\0\x0c" + bytes(9),
+    2: b"\0\0\0\x15\5" + bytes(16) + b"\0\0\0\6\6\xff" + b"\0\0\0\5\7",
+}
 
 
 class Address(NamedTuple):
@@ -69,8 +74,22 @@ def single_field(message: bytes, part: int) -> bytes:
     if len(fields) == 1:
         return message
     spans = [span for number, span in sorted(fields[part].items()) if number]
-    body = b"".join([*(message[span.start : span.stop] for span in spans), _END])
-    return message[:8] + (16 + len(body)).to_bytes(8) + body
+    return _message_2(message, (message[span.start : span.stop] for span in spans))
+
+
+def without_values(start: bytes, *sections: bytes | bytearray) -> bytes:
+    """A whole message from the sections that `scan` gives. Its field is all zeros."""
+    if start[7] == 1:
+        definition, *grid = sections
+        flags = bytes([definition[7] & ~_HAS_BITMAP])
+        body = b"".join([definition[:7], flags, definition[8:], *grid, _NO_VALUES[1], _END])
+        return b"GRIB" + (8 + len(body)).to_bytes(3) + b"\1" + body
+    return _message_2(start, [*sections, _NO_VALUES[2]])
+
+
+def _message_2(start: bytes, sections: Iterable[bytes | bytearray]) -> bytes:
+    body = b"".join([*sections, _END])
+    return start[:8] + (16 + len(body)).to_bytes(8) + body
 
 
 def _find_start(stream: BinaryIO, position: int) -> int | None:
@@ -101,7 +120,7 @@ def _layout(stream: BinaryIO, offset: int, file_size: int) -> Message:
 def _layout_1(stream: BinaryIO, offset: int, length: int, file_size: int) -> Message:
     flags = int.from_bytes(_read(stream, offset + 15, 1))
     sections, position = {0: range(offset, offset + 8)}, offset + 8
-    for number, is_there in {1: True, 2: flags & 128, 3: flags & 64, 4: True}.items():
+    for number, is_there in enumerate([True, flags & _HAS_GRID, flags & _HAS_BITMAP, True], 1):
         if is_there:
             size = int.from_bytes(_read(stream, position, 3))
             sections[number] = range(position, position := position + size)

@@ -1,6 +1,7 @@
 """Decoding the messages that a box touches."""
 
 from dataclasses import dataclass
+from math import prod
 
 import numpy as np
 
@@ -15,7 +16,8 @@ from xpool_kernels.dtypes import Array
 from xpool_kernels.stopping import current_stop
 
 DTYPE = np.dtype("float32")
-# ecCodes decodes the other packings only to float64.
+_FLOAT32_EXPONENTS = 100
+# ecCodes decodes the others only to float64. In float32 it rounds twice for a decimal scale.
 _TO_FLOAT32 = ("grid_simple", "grid_ccsds", "grid_complex", "grid_complex_spatial_differencing")
 
 
@@ -42,8 +44,7 @@ class Messages:
             current_stop().check()
             (index, part), message = request.purpose, in_full(request, data)
             try:
-                with opened(single_field(message, part)) as keys:
-                    values[index] = self.scanning.arranged(self._decoded(keys))[box[-2:]]
+                self._decode(single_field(message, part), box[-2:], values[index])
             except (CodesError, PoolingError, ValueError, IndexError) as error:
                 raise damaged(request.start) from error
 
@@ -51,12 +52,30 @@ class Messages:
         self.file.read_ranges(requests, place, int(addresses[..., 1].max()))
         return values
 
-    def _decoded(self, keys: Handle) -> Array:
-        rows, columns = self.scanning.shape
-        if keys.value_count() != rows * columns:
-            raise ValueError("the values do not fill the grid")
-        keys["missingValue"] = np.nan
-        return keys.values(np.float32 if keys["packingType"] in _TO_FLOAT32 else np.float64)
+    def _decode(self, message: bytes, box: Box, out: Array) -> None:
+        count = prod(self.scanning.shape)
+        with opened(message) as keys:
+            if keys.value_count() != count:
+                raise ValueError("the values do not fill the grid")
+            if _is_plain_uint16(keys):
+                packed = np.frombuffer(message, ">u2", count, keys["offsetBeforeData"])
+                scale = np.float32(2.0 ** keys["binaryScaleFactor"])
+                np.multiply(self.scanning.arranged(packed)[box], scale, out)
+                out += np.float32(keys["referenceValue"])
+            else:
+                keys["missingValue"] = np.nan
+                is_exact = keys["packingType"] in _TO_FLOAT32 and not keys["decimalScaleFactor"]
+                dtype = np.float32 if is_exact else np.float64
+                out[...] = self.scanning.arranged(keys.values(dtype))[box]
+
+
+def _is_plain_uint16(keys: Handle) -> bool:
+    """As in ERA5. NumPy unpacks that several times as fast as ecCodes, and to the same bits."""
+    return (
+        keys["packingType"] == "grid_simple"
+        and (keys["bitsPerValue"], keys["decimalScaleFactor"], keys["bitmapPresent"]) == (16, 0, 0)
+        and abs(keys["binaryScaleFactor"]) < _FLOAT32_EXPONENTS
+    )
 
 
 def have_same_values(file: File, scanning: Scanning, *addresses: Address) -> bool:
