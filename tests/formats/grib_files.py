@@ -36,7 +36,11 @@ def message(values=None, *, edition=2, sample="regular_ll_sfc", grid=None, packi
     values = noise() if values is None else np.asarray(values, float)
     handle = eccodes.codes_grib_new_from_samples(f"{sample}_grib{edition}")
     usual = {"paramId": 130, "dataDate": 20200101, "dataTime": 0, "bitsPerValue": 16}
-    for key, value in [*(lat_lon() if grid is None else grid).items(), *usual.items(), *keys.items()]:
+    for key, value in [
+        *(lat_lon() if grid is None else grid).items(),
+        *usual.items(),
+        *keys.items(),
+    ]:
         eccodes.codes_set(handle, key, value)
     if np.isnan(values).any():
         eccodes.codes_set(handle, "bitmapPresent", 1)

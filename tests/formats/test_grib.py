@@ -39,7 +39,9 @@ def constant(value, **keys):
 
 def hourly(hours, **keys):
     dates = ({"dataDate": 20200101 + hour // 24, "dataTime": hour % 24 * 100} for hour in hours)
-    return [message(noise(n), paramId=167, **date, **keys) for n, date in zip(hours, dates, strict=True)]
+    return [
+        message(noise(n), paramId=167, **date, **keys) for n, date in zip(hours, dates, strict=True)
+    ]
 
 
 def by_gdal(path):
@@ -105,7 +107,7 @@ def test_values_equal_gdals(tmp_path, encoding):
     values = np.where(has_gaps & (noise(1) > 287), MISSING, noise().round(2)).astype("f4")
     profile = {"crs": "EPSG:4326", "transform": rasterio.Affine(1, 0, 10, 0, -1, 50)}
     profile |= {"dtype": "float32", "nodata": MISSING if has_gaps else None}
-    options = {"DATA_ENCODING": encoding, "DECIMAL_SCALE_FACTOR": 2, "NBITS": 16}
+    options = {"DATA_ENCODING": encoding, "DECIMAL_SCALE_FACTOR": 0 if has_gaps else 2}
     with rasterio.open(path := tmp_path / "in", "w", "GRIB", 8, 6, 1, **profile, **options) as file:
         file.write(values, 1)
     (own,) = ours(path).sortby("latitude", ascending=False).values()

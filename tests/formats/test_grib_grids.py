@@ -141,7 +141,8 @@ def test_an_unknown_projection_has_no_coordinates(tmp_path):
 
 @editions
 @pytest.mark.parametrize(
-    ("name", "cause"), [("reduced_gg_pl_32", "differ in length.*setgridtype"), ("sh_ml", "spectral")]
+    ("name", "cause"),
+    [("reduced_gg_pl_32", "differ in length.*setgridtype"), ("sh_ml", "spectral")],
 )
 def test_grids_that_are_not_rectangular(tmp_path, edition, name, cause):
     with pytest.raises(PoolingError, match=f"not rectangular: .*{cause}"):

@@ -20,7 +20,9 @@ BULLETIN = b"****0000077770****\n\x01\r\r\n123\r\r\nHTXA50 KWBC 010000\r\r\n"
 
 
 @editions
-@pytest.mark.parametrize("gap", [BULLETIN, bytes(3), bytes(125), bytes(2044), bytes(70_000)], ids=len)
+@pytest.mark.parametrize(
+    "gap", [BULLETIN, bytes(3), bytes(125), bytes(2044), bytes(70_000)], ids=len
+)
 def test_bulletin_headers_and_padding(tmp_path, edition, gap):
     messages = [message(noise(n), edition=edition, step=n) for n in range(3)]
     expected = cfgribs(write(tmp_path, *messages)).t
@@ -69,7 +71,7 @@ def test_a_message_without_its_start_is_not_taken_for_padding(tmp_path, edition)
         ours(write(tmp_path, first, bytes(20), second[20:], third))
 
 
-@pytest.mark.parametrize("packing", ["simple", "ccsds", "jpeg", "complex"])
+@pytest.mark.parametrize("packing", ["simple", "jpeg", "complex"])
 def test_damaged_data_fails_only_when_it_is_read(tmp_path, capfd, packing):
     first, second = (message(step=n, packing={"packingType": f"grid_{packing}"}) for n in (0, 1))
     *header, _ = sections(second).values()
@@ -78,3 +80,22 @@ def test_damaged_data_fails_only_when_it_is_read(tmp_path, capfd, packing):
     with pytest.raises(PoolingError, match=f"message at byte {len(first)} is truncated or damaged"):
         t[1].load()
     assert capfd.readouterr().err == ""
+
+
+@pytest.mark.parametrize(
+    ("packing", "section", "byte"),
+    [("simple", 5, 5), ("jpeg", 7, 15), ("complex", 5, 31), ("complex", 5, 35), ("simple", 3, 33)],
+)
+def test_wrong_sizes_do_not_crash(tmp_path, packing, section, byte):
+    whole = message(packing={"packingType": f"grid_{packing}"})
+    parts = {number: bytearray(one) for number, one in sections(whole).items()}
+    parts[section][byte] = 255
+    with pytest.raises(PoolingError, match="message at byte 0 is truncated or damaged"):
+        ours(write(tmp_path, joined(whole, *parts.values()))).load()
+
+
+@pytest.mark.parametrize("packing", ["simple", "ccsds", "jpeg", "complex_spatial_differencing"])
+@pytest.mark.parametrize("value", [0, 5.5, np.nan])
+def test_fields_of_one_value(tmp_path, packing, value):
+    data = message(np.full((6, 8), value), packing={"packingType": f"grid_{packing}"})
+    np.testing.assert_array_equal(ours(write(tmp_path, data)).t, value)

@@ -58,7 +58,9 @@ def of_variable(header: bytes) -> dict[str, Any]:
 @lru_cache(maxsize=2**12)
 def of_file(header: bytes) -> dict[str, Any]:
     found = _known(header, _FILE_KEYS)
-    institution = {"institution": found["centreDescription"]} if "centreDescription" in found else {}
+    institution = (
+        {"institution": found["centreDescription"]} if "centreDescription" in found else {}
+    )
     return _prefixed(found) | {"Conventions": "CF-1.7"} | institution
 
 

@@ -50,7 +50,9 @@ def _labels(fields: Sequence[Field]) -> Labels:
     return labels
 
 
-def _is_one_timeline(variables: Mapping[str, Sequence[Field]], labels: Mapping[str, Labels]) -> bool:
+def _is_one_timeline(
+    variables: Mapping[str, Sequence[Field]], labels: Mapping[str, Labels]
+) -> bool:
     """Whether forecasts follow one another and never overlap, as those of a reanalysis do."""
     for axis in ("time", "step"):
         if len({value for own in labels.values() for value in own[axis]}) == 1:
@@ -72,7 +74,9 @@ def _drop_lone_levels(variables: Mapping[str, Sequence[Field]], labels: dict[str
 def _coordinate(axis: str, labels: set[float]) -> xr.Variable:
     attrs = of_coordinate(axis)
     values = np.array(sorted(labels, reverse="stored_direction" in attrs))
-    return xr.Variable(axis, values, attrs) if values.size > 1 else xr.Variable((), values[0], attrs)
+    return (
+        xr.Variable(axis, values, attrs) if values.size > 1 else xr.Variable((), values[0], attrs)
+    )
 
 
 def _valid_times(time: xr.Variable, step: xr.Variable) -> xr.Variable:

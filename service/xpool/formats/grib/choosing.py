@@ -52,7 +52,9 @@ def _names(products: Sequence[Product]) -> dict[Product, str]:
 
     def name(one: Product) -> str:
         marks = [*map(one.qualifiers.get, differing), *[one.level, one.bottom] * share_tops]
-        return "_".join([one.name, *(_word(mark) for mark in marks if mark not in (None, "instant"))])
+        return "_".join(
+            [one.name, *(_word(mark) for mark in marks if mark not in (None, "instant"))]
+        )
 
     return {one: name(one) for one in products}
 

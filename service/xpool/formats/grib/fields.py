@@ -9,8 +9,8 @@ from datetime import UTC, datetime
 from functools import lru_cache
 from typing import Any, NamedTuple
 
-from xpool.formats.grib.handles import CodesError, Handle, opened
-from xpool.formats.grib.messages import Address, damaged, scan, without_values
+from xpool.formats.grib.handles import Handle, blaming, opened
+from xpool.formats.grib.messages import Address, scan, without_values
 from xpool.storage.files import File
 from xpool_kernels import PoolingError
 
@@ -79,10 +79,8 @@ class Field(NamedTuple):
 def find_fields(file: File) -> list[Field]:
     fields = []
     for address, edition, sections in scan(file):
-        try:
+        with blaming(address.offset):
             fields.append((_field_1 if edition == 1 else _field_2)(address, sections))
-        except (CodesError, ValueError, IndexError) as error:
-            raise damaged(address.offset) from error
     if not fields:
         raise PoolingError("it has no message of GRIB 1 or 2. Convert it to one of those.")
     return fields
@@ -96,7 +94,11 @@ def _field_1(address: Address, sections: dict[int, bytes]) -> Field:
     if len(definition) > 49 and (definition[4], definition[40]) == (_ECMWF, _MARS_LABELLING):
         member, definition[49] = definition[49], 0
     grid = sections.get(2, b"")
-    product = _product(without_values(sections[0], definition, grid), grid or bytes(definition[4:7]))
+    if grid and len(grid) < 32 + 4 * grid[3]:  # ecCodes would read past its end.
+        raise ValueError("the vertical coordinates do not fit their section")
+    product = _product(
+        without_values(sections[0], definition, grid), grid or bytes(definition[4:7])
+    )
     member = product.member if member is None else member
     return Field(address, product, member, time, product.start, product.end)
 

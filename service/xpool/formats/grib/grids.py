@@ -10,7 +10,7 @@ import xarray as xr
 
 from xpool.boxes import Box
 from xpool.formats.grib.handles import Handle, gaussian_latitudes, opened
-from xpool.formats.variables import check_declared
+from xpool.formats.variables import check_labels
 from xpool.graph.derived import on_demand
 from xpool_kernels import PoolingError
 from xpool_kernels.dtypes import FLOAT64, Array
@@ -21,7 +21,14 @@ _ANGLES = {
     "latitude": {"units": "degrees_north", "standard_name": "latitude", "long_name": "latitude"},
     "longitude": {"units": "degrees_east", "standard_name": "longitude", "long_name": "longitude"},
 }
-_PROJECTED = ("lambert", "polar_stereographic", "mercator", "lambert_azimuthal_equal_area")
+# Each with the keys of its cells' width and height.
+_PROJECTED = {
+    "lambert": ("DxInMetres", "DyInMetres"),
+    "polar_stereographic": ("DxInMetres", "DyInMetres"),
+    "mercator": ("DiInMetres", "DjInMetres"),
+    "lambert_azimuthal_equal_area": ("DxInMetres", "DyInMetres"),
+}
+_MOST_GAUSSIAN_ROWS = 2**14
 # By the first of these keys that a message has.
 _IRREGULAR = {
     "pl": ("its rows differ in length, as on a reduced Gaussian grid", "cdo setgridtype,regular"),
@@ -106,7 +113,7 @@ def _scanning(keys: Handle) -> Scanning:
     rows, columns = sizes.values()
     if not 0 < rows * columns == keys["numberOfDataPoints"]:
         raise ValueError("the grid's size is not its number of points")
-    check_declared(rows * columns // 8, "a grid with a bitmap", "Split it.")
+    check_labels(FLOAT64.itemsize * (rows + columns))
     flags = keys.found(["jPointsAreConsecutive", "alternativeRowScanning"]).get
     is_by_column, alternates = flags("jPointsAreConsecutive"), flags("alternativeRowScanning")
     return Scanning((rows, columns), bool(is_by_column), bool(alternates))
@@ -129,6 +136,8 @@ def _latitudes(keys: Handle) -> Array:
     first, last = _ends(keys, "latitude")
     if keys["gridType"].endswith("_ll"):
         return np.linspace(first, last, keys["Nj"])
+    if keys["N"] > _MOST_GAUSSIAN_ROWS:  # The time to find them grows with its square.
+        raise ValueError("no Gaussian grid is so fine")
     rows = np.array(gaussian_latitudes(keys["N"]))[:: 1 if first > last else -1]
     return rows[abs(rows - first).argmin() :][: keys["Nj"]]
 
@@ -157,11 +166,10 @@ def _projected(keys: Handle, shape: tuple[int, int]) -> dict[str, xr.Variable]:
 
     # GRIB 1 states a positive latitude of true scale at either pole, which PROJ takes for north.
     crs = CRS(re.sub(r"lat_ts=(?=\d\S* \+lat_0=-90)", "lat_ts=-", keys["projString"]))
-    first = (keys.real(f"{angle}OfFirstGridPointInDegrees") for angle in ("longitude", "latitude"))
-    left, top = Proj(crs)(*first)
-    steps = ("DxInMetres", "DyInMetres"), ("DiInMetres", "DjInMetres")
-    steps += (("xDirectionGridLengthInMetres", "yDirectionGridLengthInMetres"),)
-    across, down = next(map(keys.real, pair) for pair in steps if pair[0] in keys)
+    left, top = Proj(crs)(
+        keys["longitudeOfFirstGridPointInDegrees"], keys["latitudeOfFirstGridPointInDegrees"]
+    )
+    across, down = map(keys.real, _PROJECTED[keys["gridType"]])
     y = top + np.arange(shape[0]) * (down if keys["jScansPositively"] else -down)
     x = left + np.arange(shape[1]) * (-across if keys["iScansNegatively"] else across)
     return _placed(y, x, "m", crs.to_cf())

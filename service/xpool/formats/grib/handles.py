@@ -7,13 +7,13 @@ from typing import Any
 
 import eccodes
 
+from xpool.formats.grib.messages import damaged
+from xpool_kernels import PoolingError
 from xpool_kernels.dtypes import Array
 
 # It would print each error as well as return it. The file must stay open as long as it may write.
 _LOG = open(os.devnull, "w")  # noqa: PTH123, SIM115
 eccodes.codes_context_set_logging(_LOG)
-
-CodesError: type[Exception] = eccodes.CodesInternalError
 
 
 class Handle:
@@ -59,6 +59,17 @@ def opened(message: bytes) -> Iterator[Handle]:
         yield Handle(number)
     finally:
         eccodes.codes_release(number)
+
+
+@contextmanager
+def blaming(offset: int) -> Iterator[None]:
+    """Takes whatever makes no sense for damage to the message there."""
+    try:
+        yield
+    except PoolingError:
+        raise
+    except (eccodes.CodesInternalError, ValueError, IndexError) as error:
+        raise damaged(offset) from error
 
 
 def gaussian_latitudes(rows_in_hemisphere: int) -> list[float]:

@@ -70,7 +70,10 @@ def scan(file: File) -> Iterator[tuple[Address, int, dict[int, bytes]]]:
 
 def single_field(message: bytes, part: int) -> bytes:
     """One of a message's fields, as a message of its own."""
-    fields = _layout(BytesIO(message), 0, len(message)).fields
+    try:
+        fields = _layout(BytesIO(message), 0, len(message)).fields
+    except PoolingError as error:
+        raise ValueError("the message has changed since it was found") from error
     if len(fields) == 1:
         return message
     spans = [span for number, span in sorted(fields[part].items()) if number]

@@ -14,6 +14,7 @@ from xpool.formats.grib.axes import Labels, find_axes
 from xpool.formats.grib.choosing import choose
 from xpool.formats.grib.fields import Field, find_fields
 from xpool.formats.grib.grids import GRID_MAPPING, Grid, GridSource, find_grid
+from xpool.formats.grib.handles import blaming
 from xpool.formats.grib.messages import Address
 from xpool.formats.grib.values import DTYPE, Messages, have_same_values
 from xpool.formats.variables import check_declared
@@ -47,8 +48,9 @@ def read(file: File, group: str | None, variables: Collection[str] = ()) -> xr.D
 def _shared_grid(variables: Mapping[str, Sequence[Field]]) -> Grid:
     users: dict[Grid, dict[str, None]] = {}
     for name, fields in variables.items():
-        for product in dict.fromkeys(one.product for one in fields):
-            grid = find_grid(GridSource(product.grid_section, product.header))
+        for section, field in {one.product.grid_section: one for one in fields}.items():
+            with blaming(field.address.offset):
+                grid = find_grid(GridSource(section, field.product.header))
             users.setdefault(next(filter(grid.is_like, users), grid), {})[name] = None
     if len(users) > 1:
         grids = "; ".join(f"{grid} for {listed(names)}" for grid, names in users.items())
@@ -97,7 +99,9 @@ def _variable(
     addresses = np.zeros(table, np.int64)
     for place, field in fields.items():
         addresses[place] = field.address
-    attrs = attributes.of_variable(next(iter(fields.values())).product.header)
+    first = next(iter(fields.values()))
+    with blaming(first.address.offset):
+        attrs = attributes.of_variable(first.product.header)
     if GRID_MAPPING in grid.coordinates:
         attrs = attrs | {"grid_mapping": GRID_MAPPING}
     reader, plane = Messages(file, grid.scanning, addresses), grid.scanning.shape

@@ -7,11 +7,11 @@ import numpy as np
 
 from xpool.boxes import Box, shape_of, view
 from xpool.formats.grib.grids import Scanning
-from xpool.formats.grib.handles import CodesError, Handle, opened
-from xpool.formats.grib.messages import Address, damaged, single_field
+from xpool.formats.grib.handles import Handle, blaming, opened
+from xpool.formats.grib.messages import Address, single_field
+from xpool.formats.grib.packing import is_sound
 from xpool.storage.files import File
 from xpool.storage.stores import ByteRange, in_full
-from xpool_kernels import PoolingError
 from xpool_kernels.dtypes import Array
 from xpool_kernels.stopping import current_stop
 
@@ -43,10 +43,8 @@ class Messages:
         def place(request: ByteRange, data: bytes | None) -> None:
             current_stop().check()
             (index, part), message = request.purpose, in_full(request, data)
-            try:
+            with blaming(request.start), np.errstate(over="ignore"):
                 self._decode(single_field(message, part), box[-2:], values[index])
-            except (CodesError, PoolingError, ValueError, IndexError) as error:
-                raise damaged(request.start) from error
 
         requests.sort(key=lambda request: request.start)
         self.file.read_ranges(requests, place, int(addresses[..., 1].max()))
@@ -55,8 +53,8 @@ class Messages:
     def _decode(self, message: bytes, box: Box, out: Array) -> None:
         count = prod(self.scanning.shape)
         with opened(message) as keys:
-            if keys.value_count() != count:
-                raise ValueError("the values do not fill the grid")
+            if not is_sound(keys, message, count):
+                raise ValueError("the packing does not fit the data or the grid")
             if _is_plain_uint16(keys):
                 packed = np.frombuffer(message, ">u2", count, keys["offsetBeforeData"])
                 scale = np.float32(2.0 ** keys["binaryScaleFactor"])
