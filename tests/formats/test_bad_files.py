@@ -49,7 +49,7 @@ def test_the_content_tells_the_format_whatever_the_name(tmp_path, kind, name):
         (b"<VRTDataset/>", "XML"),
         (b"version https://git-lfs.github.com/spec/v1", "Git LFS"),
         (b"\x1f\x8b\x08", "Unpack"),
-        (b"GRIB", "GRIB"),
+        (b"GRIB", "GRIB message at byte 0 is truncated"),
         (b"\x0e\x03\x13\x01", "HDF4"),
         (b"PK\x03\x04", "truncated or damaged"),
         (b"lat,lon\n1,2", "not Zarr, NetCDF"),

@@ -136,6 +136,20 @@ def test_steps_of_minutes(tmp_path, edition):
     assert (dataset.valid_time - dataset.time).values.tolist() == [1200, 3600]
 
 
+@editions
+def test_steps_of_months_follow_the_calendar(tmp_path, edition):
+    keys = {"edition": edition, "indicatorOfUnitOfTimeRange": 3}
+    steps = [message(**keys, **{"P1" if edition == 1 else "forecastTime": n}) for n in (1, 2, 3)]
+    assert (ours(write(tmp_path, *steps)).step / 24).values.tolist() == [31, 60, 91]
+
+
+@pytest.mark.parametrize(
+    "keys", [{"indicatorOfUnitOfTimeRange": 255}, {"edition": 1, "timeRangeIndicator": 51}], ids=str
+)
+def test_fields_without_a_step(tmp_path, keys):
+    assert ours(write(tmp_path, message(**keys))).step == 0
+
+
 def test_a_step_before_the_reference_time(tmp_path):
     path = write(tmp_path, message(forecastTime=-3), message(forecastTime=3))
     assert ours(path).step.values.tolist() == [-3, 3]

@@ -57,7 +57,7 @@ class _Files(OptionsModel):
         Location,
         Option(syntax.DATA, None, required=True, placeholder="Browse, upload, or type a path"),
     ]
-    """NetCDF, Zarr, TIFF, a folder of TIFF slices, or .npy."""
+    """NetCDF, Zarr, GRIB, TIFF, a folder of TIFF slices, or .npy."""
     grad: Annotated[
         Location | None,
         Option(syntax.DATA, label="Gradient of the result", only=("backward",), required=True),

@@ -9,6 +9,8 @@ from datetime import UTC, datetime
 from functools import lru_cache
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from xpool.formats.grib.handles import Handle, blaming, opened
 from xpool.formats.grib.messages import Address, scan, without_values
 from xpool.storage.files import File
@@ -16,6 +18,10 @@ from xpool_kernels import PoolingError
 
 _SOME_DATE = (2001).to_bytes(2) + bytes([1, 1, 0, 0, 0])
 _ECMWF, _MARS_LABELLING = 98, 1
+_UNITS = ("indicatorOfUnitOfTimeRange", "indicatorOfUnitForTimeRange")
+_NO_UNIT, _CLIMATOLOGY = 255, 51
+# By the code of the unit: ecCodes gives every month 30 days, and every year 365.
+_MONTH = {3: 30 * 86_400, 4: 365 * 86_400 // 12}
 _SPECTRAL_AXES = ("directionNumber", "frequencyNumber")
 _QUALIFIERS = (
     *("paramId", "stepType", "derivedForecast", "percentileValue", "probabilityType"),
@@ -61,8 +67,10 @@ class Product:
     bottom: float | None
     member: int | None
     spectral: dict[str, int]
-    start: int
-    end: int
+    period: tuple[int, int]
+    """Its start and its end, in seconds after the reference time."""
+    month: int
+    """The seconds that ecCodes counts for one, if the steps are in months or years. Else 0."""
 
 
 class Field(NamedTuple):
@@ -99,8 +107,7 @@ def _field_1(address: Address, sections: dict[int, bytes]) -> Field:
     product = _product(
         without_values(sections[0], definition, grid), grid or bytes(definition[4:7])
     )
-    member = product.member if member is None else member
-    return Field(address, product, member, time, product.start, product.end)
+    return _field(address, product, member, time, 0)
 
 
 def _field_2(address: Address, sections: dict[int, bytes]) -> Field:
@@ -117,9 +124,19 @@ def _field_2(address: Address, sections: dict[int, bytes]) -> Field:
     origin, local, grid = origin[:12] + _SOME_DATE + origin[19:], sections.get(2, b""), sections[3]
     product = _product(without_values(sections[0], origin, local, grid, definition), grid)
     # With a forecast time of 1, the product starts after one unit of time.
-    delay = (units - 1) * product.start
-    member = product.member if member is None else member
-    return Field(address, product, member, time, product.start + delay, product.end + delay)
+    return _field(address, product, member, time, (units - 1) * product.period[0])
+
+
+def _field(address: Address, product: Product, member: int | None, time: int, delay: int) -> Field:
+    start, end = (_by_calendar(time, one + delay, product.month) for one in product.period)
+    return Field(address, product, product.member if member is None else member, time, start, end)
+
+
+def _by_calendar(time: int, step: int, month: int) -> int:
+    if not month or step % month:
+        return step
+    first = np.datetime64(time, "s").astype("M8[M]")
+    return int(((first + step // month).astype("M8[s]") - first).astype(int))
 
 
 def _replace(section: bytearray, offset: int, new: bytes) -> bytearray:
@@ -135,9 +152,9 @@ def _seconds(year: int, month: int, day: int, hour: int, minute: int, second: in
 @lru_cache(maxsize=2**14)
 def _product(header: bytes, grid_section: bytes) -> Product:
     with opened(header) as keys:
-        has_step = "endStep" in keys  # A satellite's or a radar's image has none.
-        if has_step:
-            keys["stepUnits"] = "s"
+        month = max(_MONTH.get(keys.integer(key), 0) if key in keys else 0 for key in _UNITS)
+        if has_step := _has_step(keys):
+            keys["stepUnits"] = "s"  # This changes the message's own units.
         has_level = bool(keys.found(["level"]))
         return Product(
             header=header,
@@ -149,9 +166,18 @@ def _product(header: bytes, grid_section: bytes) -> Product:
             bottom=keys.real("bottomLevel") if keys.found(["bottomLevel"]) else None,
             member=keys.integer("number") if "number" in keys else None,
             spectral=keys.found(_SPECTRAL_AXES),
-            start=keys.integer("startStep") if has_step else 0,
-            end=keys.integer("endStep") if has_step else 0,
+            period=(keys.integer("startStep"), keys.integer("endStep")) if has_step else (0, 0),
+            month=month,
         )
+
+
+def _has_step(keys: Handle) -> bool:
+    """A satellite's image and a climatology have none."""
+    return (
+        "endStep" in keys
+        and keys.integer(_UNITS[0]) != _NO_UNIT
+        and not (keys["edition"] == 1 and keys.integer("timeRangeIndicator") == _CLIMATOLOGY)
+    )
 
 
 def _name(keys: Handle) -> str:
