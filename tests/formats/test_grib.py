@@ -24,6 +24,7 @@ from tests.formats.grib_files import (
     write,
 )
 from tests.formats.helpers import OUTPUTS, load, opened, pooled, run, upload
+from tests.harness import serving
 from xpool.formats.grib.fields import find_fields
 from xpool.storage.files import File
 from xpool_kernels import PoolingError
@@ -275,6 +276,15 @@ def test_results(tmp_path, output):
 def test_xpool_open_decodes_dates(tmp_path):
     dataset = xpool.open(write(tmp_path, message(step=6), message(step=12)))
     assert dataset.valid_time[1] == np.datetime64("2020-01-01T12")
+
+
+def test_in_the_service(tmp_path):
+    source = write(tmp_path, *hourly(range(48)))
+    with serving(tmp_path, "--workers", 1) as service:
+        job_id = service.run(source=source.name, window={"time": "1D"})
+        result = service.open(job_id)
+        assert service.http.get(f"/jobs/{job_id}/preview").is_success
+    np.testing.assert_allclose(result.t2m, cfgribs(source).t2m.coarsen(time=24).mean(), rtol=1e-6)
 
 
 def test_a_series_of_files(tmp_path):

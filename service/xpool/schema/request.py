@@ -93,7 +93,7 @@ class Inputs(Step, _Files):
     decode: Annotated[StrictBool, Option(syntax.SWITCH, Section.VALUES)] = True
     """Apply the file's fill values, valid range and packing."""
     group: Annotated[str | None, Option(syntax.GROUP, None)] = None
-    """The path of a group inside the source, such as science/grids."""
+    """The path of a group inside the source, such as science/grids, or a GRIB level type."""
     format: Annotated[FormatName | None, Option(syntax.KEYWORD, choices=_FORMATS)] = None
     """The result's format. Default: by the target's suffix, else zarr, or ome-zarr for a pyramid
     of an OME-Zarr or a stack of TIFF pages."""

@@ -12,7 +12,7 @@ from xpool_kernels import PoolingError
 from xpool_kernels.dtypes import Array
 
 # It would print each error as well as return it. The file must stay open as long as it may write.
-_LOG = open(os.devnull, "w")  # noqa: PTH123, SIM115
+_LOG = os.fdopen(os.open(os.devnull, os.O_WRONLY), "w", closefd=False)
 eccodes.codes_context_set_logging(_LOG)
 
 
