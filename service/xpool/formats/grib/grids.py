@@ -70,7 +70,7 @@ class Grid:
         """The two editions differ in precision, and in the range of their longitudes."""
         if self is other:
             return True
-        if (self.kind, self.scanning) != (other.kind, other.scanning):
+        if len({(one.kind, one.scanning, *one.coordinates) for one in (self, other)}) > 1:
             return False
         for dim in self.coordinates.keys() & self.dims:
             own, unit = self.coordinates[dim], self.coordinates[dim].attrs["units"].split("_")[0]
