@@ -93,6 +93,7 @@ FORMATS = {
             packing="by band",
         ),
         Format("vrt", "VRT", {(b"<VRTDataset",): "tiff.vrt:read"}),
+        Format("grib", "GRIB", {(b"GRIB",): "grib.reader:read"}),
         Format("npy", ".npy", {(b"\x93NUMPY",): "npy:read"}),
     )
 }
