@@ -5,6 +5,9 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+# Planning a long series makes many too, which would be searched after every 700.
+_NEW_OBJECTS = 20_000
+
 
 @contextmanager
 def uncollected() -> Iterator[None]:
@@ -14,6 +17,7 @@ def uncollected() -> Iterator[None]:
         yield
     finally:
         gc.freeze()
+        gc.set_threshold(_NEW_OBJECTS)
         gc.enable()
 
 

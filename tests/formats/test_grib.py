@@ -293,6 +293,21 @@ def test_a_series_of_files(tmp_path):
     np.testing.assert_allclose(pooled(files, window={"time": "1D"}).t2m[0], expected, rtol=1e-6)
 
 
+def test_a_file_for_each_run_and_step(tmp_path):
+    for day, step in product((1, 2), (0, 6, 12)):
+        one = constant(day + step, paramId=167, dataDate=20200100 + day, step=step)
+        write(tmp_path, one, name=f"{step}_{day}.grib")
+    joined = xpool.open(tmp_path / "*.grib")
+    assert joined.t2m[..., 0, 0].values.tolist() == [[1, 7, 13], [2, 8, 14]]
+    assert (joined.valid_time == joined.time + joined.step).all()
+
+
+def test_a_job_chooses_variables_behind_a_bulletins_header(mixed):
+    mixed.write_bytes(b"\x01\r\r\n123\r\r\nHTXA50 ECMF 010000\r\r\n" + mixed.read_bytes())
+    result = pooled(mixed, variables=["t2m", "msl"])
+    assert (result.t2m[0, 0], result.msl[0, 0]) == (1, 3)
+
+
 def test_on_each_kind_of_storage(tmp_path_factory, folder):
     grid = lat_lon(90, 0, -89, 199) | {"Nj": 180, "Ni": 200}
     messages = [message(noise(n, (180, 200)), grid=grid, step=n) for n in range(5)]

@@ -14,7 +14,7 @@ from numpy.testing import assert_array_equal
 import xpool
 from tests.formats.helpers import load, pooled, write_netcdf
 from xpool import PoolingError
-from xpool.sources import parallel
+from xpool.sources import opening, parallel
 
 DAYS = {"units": "days since 2000-01-01"}
 
@@ -105,7 +105,9 @@ def test_files_that_differ_along_two_dimensions_and_have_one_as_a_scalar(tmp_pat
 
 def test_files_opened_by_other_processes(tmp_path, monkeypatch):
     expected = xpool.open(source := series(tmp_path, *range(6)))
-    monkeypatch.setattr(parallel, "_FILES_PER_PROCESS", 2)
+    monkeypatch.setattr(opening, "_MANY_FILES", 0)
+    monkeypatch.setattr(opening, "_BATCH", 2)
+    monkeypatch.setattr(parallel, "_BATCHES_PER_PROCESS", 1)
     xr.testing.assert_identical(xpool.open(source), expected)
     (tmp_path / "in_4.nc").write_bytes(b"")
     with pytest.raises(PoolingError, match=r"'in_4\.nc': it is empty"):
@@ -115,7 +117,7 @@ def test_files_opened_by_other_processes(tmp_path, monkeypatch):
 @pytest.mark.slow
 @pytest.mark.parametrize("format", ["NETCDF4", "NETCDF3_CLASSIC"])
 def test_a_job_shows_its_progress_and_holds_few_files_open(tmp_path, format):
-    source = series(tmp_path, *range(1300), format=format)
+    source = series(tmp_path, *range(2000), format=format)
     line = [sys.executable, "-m", "xpool", "pool", source, "out.nc", "--window=time=all", "--json"]
     ended = subprocess.run(
         line,
@@ -125,6 +127,6 @@ def test_a_job_shows_its_progress_and_holds_few_files_open(tmp_path, format):
         text=True,
     )
     assert json.loads(ended.stdout)["warnings"] == []
-    assert "1300 of 1300 files opened" in ended.stderr
+    assert "2000 of 2000 files opened" in ended.stderr
     assert "Warning" not in ended.stderr
-    assert load(tmp_path / "out.nc").v[0, 0, 0] == 649.5
+    assert load(tmp_path / "out.nc").v[0, 0, 0] == 999.5

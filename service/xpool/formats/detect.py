@@ -1,17 +1,18 @@
 """Opening a file by what it holds, whatever it is called."""
 
 import re
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Collection, Iterator
+from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING
 
 import xarray as xr
 
 from xpool.errors import UnavailableError, either, explain
+from xpool.formats.glances import Glance, Matters
 from xpool.formats.variables import indexed, lacks_codec
 from xpool.formats.zarr.conventions import with_stated_place
 from xpool.labels.dims import with_own_dims
-from xpool.schema.formats import FORMATS, HDF5, Format, find_reader, load
+from xpool.schema.formats import FORMATS, HDF5, Format, find_glance, find_reader, load
 from xpool.storage import open_store
 from xpool.storage.faults import storage_faults
 from xpool.storage.files import COPY_AGAIN, POINTS_ELSEWHERE, File
@@ -24,6 +25,7 @@ if TYPE_CHECKING:
     from xpool.formats.zarr.ome_images import Images
 
 _CONVERT = "Convert it to NetCDF, Zarr or GeoTIFF."
+_LATER = re.compile(rb"^<VRTDataset|GRIB(?=...[\x01\x02])", re.DOTALL)
 _LOOKALIKES = {
     (b"<!doctype html", b"<html", b"<head"): (
         "it is an HTML page, as a failed download or a sign-in leaves. Download it again."
@@ -35,7 +37,6 @@ _LOOKALIKES = {
     (b"<",): "it is XML text, such as a server's error. Give the data file itself.",
     (b"version https://git-lfs",): "it is a Git LFS pointer. Fetch the file with git lfs pull.",
     (b"\x1f\x8b", b"bzh"): "it is compressed as a whole. Unpack it first.",
-    (b"grib",): f"it is GRIB. {_CONVERT}",
     (b"\x0e\x03\x13\x01",): f"it is HDF4. {_CONVERT}",
 }
 
@@ -47,10 +48,24 @@ def open_file(
 
 
 def open_unindexed(
-    path: StoragePath, group: str | None, shown_as: str, roots: DataRoots | None = None
+    path: StoragePath,
+    group: str | None,
+    shown_as: str,
+    roots: DataRoots | None = None,
+    variables: Collection[str] = (),
 ) -> xr.Dataset:
+    """A format may need to know the ``variables`` that are wanted, and leave others out."""
     with _refusing(path, shown_as, roots):
-        return with_stated_place(with_own_dims(_open(path, group, roots)))
+        return with_stated_place(with_own_dims(_open(path, group, roots, variables)))
+
+
+def glance_at(path: StoragePath, roots: DataRoots | None, matters: Matters) -> Glance | None:
+    """None if its format has no glance, or anything is unusual. Opening it then says what."""
+    with suppress(Exception), File.at(path, roots).cached() as file, file.open() as stream:
+        if name := find_glance(stream.read(8)):
+            found: Glance | None = load(name)(file, matters)
+            return found
+    return None
 
 
 def open_images(
@@ -100,13 +115,15 @@ def _refusing(path: StoragePath, shown_as: str, roots: DataRoots | None) -> Iter
         ) from error
 
 
-def _open(path: StoragePath, group: str | None, roots: DataRoots | None) -> xr.Dataset:
+def _open(
+    path: StoragePath, group: str | None, roots: DataRoots | None, variables: Collection[str]
+) -> xr.Dataset:
     store = open_store(path, roots)
     if (size := store.size()) is None:
         return _open_folder(store, group)
     with File(store, size).cached() as file:
         format, reader = _recognise(file)
-        dataset: xr.Dataset = load(reader)(file, group)
+        dataset: xr.Dataset = load(reader)(file, group, *[variables] * format.takes_variables)
         dataset.encoding["has_sidecars"] = bool(format.sidecars) and "ome" not in dataset.encoding
         return dataset
 
@@ -143,7 +160,8 @@ def _recognise(file: File) -> tuple[Format, str]:
     if found := find_reader(head) or (_has_user_block(file) and find_reader(HDF5[0])):
         return found
     start = re.sub(rb"^(\xef\xbb\xbf)?(\s|<\?xml.*?>|<!--.*?-->)*", b"", head, flags=re.DOTALL)
-    if start.startswith(b"<") and (found := find_reader(start)):
+    # A VRT may follow a declaration of XML, and GRIB a bulletin's header.
+    if (later := _LATER.search(start)) and (found := find_reader(later[0])):
         return found
     for signatures, reason in _LOOKALIKES.items():
         if start.lower().startswith(signatures):

@@ -14,7 +14,7 @@ from rasterio.crs import CRS
 from xpool.formats.variables import check_labels, unindexed
 from xpool.labels.edges import Spacing
 
-_MAPPING = "spatial_ref"
+MAPPING = "spatial_ref"
 
 
 class Placement(NamedTuple):
@@ -32,7 +32,7 @@ def georeferenced(
     """With these variables put in that place. Coordinates that the dataset has stay."""
     crs, transform, (points, points_crs), rpcs = place
     system = _coordinate_system(crs.to_wkt() if isinstance(crs, CRS) else crs)
-    mapping, added = dict(system[_MAPPING]), {}
+    mapping, added = dict(system[MAPPING]), {}
     if not transform.is_identity:
         mapping["GeoTransform"] = " ".join(map(str, transform.to_gdal()))
         if transform.b == transform.d == 0:
@@ -44,22 +44,22 @@ def georeferenced(
                 x: xr.Variable([x], across, system["x"]),
             }
     elif points:
-        mapping |= xr.Dataset().rio.write_gcps(points, points_crs)[_MAPPING].attrs
+        mapping |= xr.Dataset().rio.write_gcps(points, points_crs)[MAPPING].attrs
     if rpcs:
         mapping["rpcs"] = json.dumps(rpcs.to_dict())
     if mapping:
-        added[_MAPPING] = xr.Variable((), np.array(0), mapping)
+        added[MAPPING] = xr.Variable((), np.array(0), mapping)
     added = {name: one for name, one in added.items() if name not in dataset.variables}
     variables = {**dataset.variables, **added}
-    for name in names if _MAPPING in added else ():
+    for name in names if MAPPING in added else ():
         variables[name] = variables[name].copy(deep=False)
-        variables[name].attrs["grid_mapping"] = _MAPPING
+        variables[name].attrs["grid_mapping"] = MAPPING
     return unindexed(variables, [*dataset.coords, *added], dataset.attrs, dataset.encoding)
 
 
 @lru_cache(maxsize=64)
 def _coordinate_system(crs: str | int | None) -> dict[Hashable, dict[str, Any]]:
     """The attributes that rioxarray gives the mapping and the axes. All tiles share them."""
-    labels = xr.Dataset(coords={"y": [], "x": [], _MAPPING: 0})
+    labels = xr.Dataset(coords={"y": [], "x": [], MAPPING: 0})
     labels = (labels.rio.write_crs(crs) if crs else labels).rio.write_coordinate_system()
     return {name: one.attrs for name, one in labels.variables.items()}

@@ -59,6 +59,13 @@ def on_demand(
     return xr.Variable(dims, data, dict(attrs), encoding)
 
 
+def reader_of(variable: xr.Variable) -> Reader:
+    """Of a variable just as `on_demand` made it."""
+    lazy: Any = variable._data
+    read: Reader = lazy.array.read
+    return read
+
+
 def placeholder(dims: Sequence[Hashable], shape: Sequence[int], dtype: DType) -> xr.Variable:
     return on_demand(_not_computed, dims, shape, dtype, {})
 

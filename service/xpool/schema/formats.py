@@ -22,6 +22,10 @@ class Format:
     title: str
     readers: Mapping[tuple[bytes, ...], str] = field(default_factory=dict)
     """By a file's first bytes: a function from the file and a group to a lazy dataset."""
+    glances: Mapping[tuple[bytes, ...], str] = field(default_factory=dict, kw_only=True)
+    """Likewise, where that is far quicker: a function from the file to a `Glance`."""
+    takes_variables: bool = field(default=False, kw_only=True)
+    """Its readers are also given the names that a job asks for."""
     suffixes: tuple[str, ...] = ()
     """The first is that of a result which the service names."""
     media_type: str = ""
@@ -76,6 +80,7 @@ FORMATS = {
             },
             (".nc", ".nc4", ".netcdf", ".cdf"),
             "application/x-netcdf",
+            glances={HDF5: "netcdf.glance:glance"},
             writer="netcdf.writer:NetcdfWriter",
             additions="netcdf.additions:in_netcdf",
         ),
@@ -85,6 +90,7 @@ FORMATS = {
             {TIFF: "tiff.opening:read"},
             (".tif", ".tiff", ".geotiff"),
             "image/tiff; application=geotiff",
+            glances={TIFF: "tiff.glance:glance"},
             writer="tiff.writer:GeoTiffWriter",
             pyramid_writer="tiff.cog:CogWriter",
             additions="tiff.additions:in_tiff",
@@ -93,7 +99,7 @@ FORMATS = {
             packing="by band",
         ),
         Format("vrt", "VRT", {(b"<VRTDataset",): "tiff.vrt:read"}),
-        Format("grib", "GRIB", {(b"GRIB",): "grib.reader:read"}),
+        Format("grib", "GRIB", {(b"GRIB",): "grib.reader:read"}, takes_variables=True),
         Format("npy", ".npy", {(b"\x93NUMPY",): "npy:read"}),
     )
 }
@@ -109,6 +115,11 @@ def find_reader(head: bytes) -> tuple[Format, str] | None:
     """For a file that begins with these bytes."""
     readers = ((one, *reader) for one in FORMATS.values() for reader in one.readers.items())
     return next(((one, name) for one, starts, name in readers if head.startswith(starts)), None)
+
+
+def find_glance(head: bytes) -> str | None:
+    glances = (glance for one in FORMATS.values() for glance in one.glances.items())
+    return next((name for starts, name in glances if head.startswith(starts)), None)
 
 
 def choose_format(name: str | None, target: str | None, *, prefers_ome: bool = False) -> Format:

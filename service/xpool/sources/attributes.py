@@ -3,11 +3,12 @@
 import re
 from collections.abc import Collection, Hashable, Mapping, Sequence
 from contextlib import suppress
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
 
-from xpool.labels import decoding
+from xpool.labels import decoding, references
 from xpool.labels.attributes import Attributes, without
 from xpool.labels.bands import PREMULTIPLIED, WHITE_IS_ZERO, colours
 from xpool.labels.roles import find_grid_mappings, text
@@ -30,7 +31,16 @@ _TRANSFORMS = ("GeoTransform", "transform", "spatial:transform")
 _PROSE = ("long_name", "comment", "description", "history")
 
 
+@lru_cache(maxsize=4096)
+def matters(key: str) -> bool:
+    """Whether an attribute decides what values mean, or where they lie."""
+    named = ("calendar", "AREA_OR_POINT", *decoding.ATTRIBUTES, *references.KEYS)
+    return key in named or key.startswith(("proj:", "spatial:")) or bool(_MEANING.fullmatch(key))
+
+
 def differing(ours: Mapping[Any, Any], theirs: Mapping[Any, Any]) -> set[Any]:
+    if ours is theirs:
+        return set()
     return {key for key in {*ours, *theirs} if not _is_same(ours.get(key), theirs.get(key))}
 
 
@@ -103,10 +113,10 @@ def _conflict(
 
 def _is_same(ours: Any, theirs: Any) -> bool:
     """The same number may be a float in one file and a double in the next."""
-    if ours is None or theirs is None or isinstance(ours, str | dict):
-        return ours is theirs or (isinstance(theirs, str | dict) and ours == theirs)
-    if isinstance(ours, np.generic) and type(ours) is type(theirs) and ours == theirs:
+    if type(ours) is type(theirs) and not isinstance(ours, np.ndarray) and ours == theirs:
         return True
+    if ours is None or theirs is None or isinstance(ours, str | dict):
+        return isinstance(theirs, str | dict) and ours == theirs
     with suppress(ValueError, TypeError):
         one, other = np.ravel(ours), np.ravel(theirs)
         if np.float32 in (one.dtype, other.dtype):

@@ -33,9 +33,9 @@ def open(
     Parameters
     ----------
     source : str, path, or a list of them
-        A file, a store, a folder of slices, or a series by a glob or a list. It may be a URL.
+        A file, a store, a folder of slices, or a series or a mosaic by a glob or a list. It may be a URL.
     group : str, optional
-        A group of the source, a level of a pyramid, or a series of an OME-TIFF.
+        A group of the source, a level of a pyramid, a series of an OME-TIFF, or GRIB's level type.
     variables : str or sequence of str, optional
         Those to keep, with their labels. By default, all.
 
@@ -52,11 +52,11 @@ def open(
     """
     names = [source] if isinstance(source, str | os.PathLike) else source
     sources = Sources(UnconfinedResolver())
-    dataset = sources.open([os.fspath(name) for name in names], group)
+    wanted = [variables] if isinstance(variables, str) else [*(variables or ())]
+    dataset = sources.open([os.fspath(name) for name in names], group, [*map(str, wanted)])
     for warning in sources.warnings:
         warnings.warn(warning, stacklevel=2)
     if variables is not None:
-        wanted = [variables] if isinstance(variables, str) else [*variables]
         for name in wanted:
             check_exists(dataset, name, "variables")
         dataset = only(dataset, [*wanted, *labels_of(dataset, wanted)])

@@ -56,11 +56,11 @@ def gathered(named: Iterable[tuple[str, xr.Dataset]]) -> list[Member]:
     known: dict[bytes, bytes] = {}
     held = 0
     for name, dataset in named:
-        if files and (odd := dataset.variables.keys() ^ files[0].dataset.variables.keys()):
+        if files and (odd := {*dataset.variables} ^ {*files[0].dataset.variables}):
             reason = f"only one has {listed(sorted(odd, key=str))}"
             raise unlike(files[0], Member(name, dataset), reason)
         for one in dataset.variables.values():
-            if one._in_memory and one.nbytes > _FEW_BYTES and one.dtype.kind in "iuf":
+            if one._in_memory and one.data.nbytes > _FEW_BYTES and one.dtype.kind in "iuf":
                 shared = known.setdefault(data := one.data.tobytes(), data)
                 held += len(data) if shared is data else 0
                 if not isinstance(one, xr.IndexVariable):

@@ -3,25 +3,22 @@
 import glob
 from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import closing
-from functools import partial
 from hashlib import sha256
 from itertools import chain, starmap
-from typing import TYPE_CHECKING, NamedTuple, Protocol, TypeAlias
+from typing import TYPE_CHECKING, Protocol, TypeAlias
 
 import xarray as xr
 
 from xpool.errors import NotAllowedError, listed
-from xpool.formats.detect import open_images, open_unindexed
-from xpool.formats.joining import in_file
-from xpool.graph.evaluator import evaluate
-from xpool.graph.expr import stored
+from xpool.formats.detect import open_images
 from xpool.labels.roles import find_data
 from xpool.operations.masks import parse_mask
 from xpool.schema.request import Inputs
 from xpool.schema.step import Location
 from xpool.sources import parallel
-from xpool.sources.remembering import OpenedFile, SourceStamp, labels_of
-from xpool.sources.series import join_files, used_variables
+from xpool.sources.batches import NamedFile, Opened, Opener
+from xpool.sources.remembering import OpenedFile, SourceStamp, labels_of, stamp_of
+from xpool.sources.series import join_files
 from xpool.storage import open_store, stamps
 from xpool.storage.faults import storage_faults
 from xpool.storage.paths import DataRoots, StoragePath, counting_order, locate
@@ -34,7 +31,8 @@ if TYPE_CHECKING:
 Report: TypeAlias = Callable[[int, int, str], None]
 """Takes how much of how much is done, and that in words. It may raise to stop the work."""
 
-_FEW_CELLS = 2**10
+# In a shorter series every file is read in full.
+_MANY_FILES, _BATCH = 100, 200
 
 
 class PathResolver(Protocol):
@@ -72,15 +70,18 @@ class Sources:
         self._last_of_inputs: list[tuple[OpenedFile, xr.Dataset]] = []
         self.warnings: list[str] = []
 
-    def open(self, location: Location, group: str | None = None) -> xr.Dataset:
-        return self._open_all(location, group, self._named)
+    def open(
+        self, location: Location, group: str | None = None, variables: Collection[str] = ()
+    ) -> xr.Dataset:
+        """``variables`` are those to read, if the job's inputs do not name them."""
+        return self._open_all(location, group, self._named or variables)
 
     def open_images(self, location: Location, group: str | None) -> "Images | None":
         """None, with nothing remembered, unless it is one OME-Zarr that holds several images."""
         if len(files := self._files(location)) != 1:
             return None
         ((name, path),) = files
-        stamp = _stamp_of(path)
+        stamp = stamp_of(path)
         if images := open_images(path, group, name, self._resolver.data_roots(path)):
             number = len(self._last_of_inputs)
             for dataset in images.datasets.values():
@@ -183,18 +184,27 @@ class Sources:
         self, location: Location, group: str | None, named: Collection[str] | None
     ) -> xr.Dataset:
         """``named`` are the variables to read: empty for all, and None for only the labels."""
-        files = [_Named(*one, self._resolver.data_roots(one[1])) for one in self._files(location)]
+        files = [
+            NamedFile(*one, self._resolver.data_roots(one[1])) for one in self._files(location)
+        ]
         is_remote, number = open_store(files[0].path).is_remote, len(self._last_of_inputs)
-        for_each = parallel.on_threads if is_remote else parallel.on_processes
+        size = 1 if is_remote or len(files) <= _MANY_FILES else _BATCH
+        batches = [files[start : start + size] for start in range(0, len(files), size)]
+        for_each = (
+            parallel.on_threads
+            if is_remote
+            else parallel.on_processes
+            if size > 1
+            else parallel.in_turn
+        )
 
-        def remembered(count: int, one: tuple[OpenedFile, xr.Dataset]) -> tuple[str, xr.Dataset]:
+        def remembered(count: int, one: Opened) -> tuple[str, xr.Dataset]:
             if self._report and files[1:]:
                 self._report(count, len(files), f"{count} of {len(files)} files opened")
             return self._remembered(number, *one)
 
-        open_one = partial(_open, group=group, named=named, is_alone=len(files) == 1)
-        with closing(for_each(open_one, files)) as opened:
-            members = starmap(remembered, enumerate(opened, 1))
+        with closing(for_each(Opener(group, named, len(files) > 1), batches)) as opened:
+            members = starmap(remembered, enumerate(chain.from_iterable(opened), 1))
             first = next(members)
             wanted = [*map(str, labels_of(first[1]))] if named is None else named
             dataset = join_files(chain([first], members), wanted)
@@ -211,36 +221,6 @@ class Sources:
         self._opened.append(file)
         self._last_of_inputs[number:] = [(file, data)]
         return file.name, data
-
-
-class _Named(NamedTuple):
-    """A file to open."""
-
-    name: str
-    path: StoragePath
-    roots: DataRoots | None
-
-
-def _open(
-    file: _Named, *, group: str | None, named: Collection[str] | None, is_alone: bool
-) -> tuple[OpenedFile, xr.Dataset]:
-    stamp = _stamp_of(file.path)
-    dataset = open_unindexed(file.path, group, file.name, file.roots)
-    opened = OpenedFile.of(file.name, file.path, stamp, dataset, named)
-    if stamp and not opened.has_sidecars:
-        dataset.encoding["identity"] = (stamp, group)
-    # Joining compares these, and here several files are read at once.
-    for name in () if is_alone else used_variables(dataset, named or ()):
-        variable = dataset.variables[name]
-        if not variable._in_memory and variable.ndim < 2 and variable.size <= _FEW_CELLS:
-            with in_file(file.name):
-                variable.data = evaluate(expr := stored(name, variable), expr.whole)
-    return opened, dataset
-
-
-@storage_faults()
-def _stamp_of(path: StoragePath) -> Stamp | None:
-    return open_store(path).stamp()
 
 
 def changed(what: str) -> PoolingError:

@@ -12,10 +12,13 @@ from xpool.loading import do_without_dask
 _A = TypeVar("_A")
 _B = TypeVar("_B")
 _REQUESTS_AT_ONCE = 8
-# A process takes a second and 150 MiB to start, in which this one would open several hundred files.
-_FILES_PER_PROCESS, _MOST_PROCESSES, _PROCESS_BYTES = 600, 8, 150 * MIB
-_BATCH = 50
+# A process takes a second and 150 MiB to start, in which this one would do several batches.
+_BATCHES_PER_PROCESS, _MOST_PROCESSES, _PROCESS_BYTES = 5, 8, 150 * MIB
 _IDLE_SECONDS = 10
+
+
+def in_turn(action: Callable[[_A], _B], files: Sequence[_A]) -> Generator[_B]:
+    yield from map(action, files)
 
 
 def on_threads(action: Callable[[_A], _B], files: Sequence[_A]) -> Generator[_B]:
@@ -25,15 +28,15 @@ def on_threads(action: Callable[[_A], _B], files: Sequence[_A]) -> Generator[_B]
         yield from pool.map(lambda file: context.copy().run(action, file), files)
 
 
-def on_processes(action: Callable[[_A], _B], files: Sequence[_A]) -> Generator[_B]:
+def on_processes(action: Callable[[_A], _B], batches: Sequence[_A]) -> Generator[_B]:
     """On a disk most of the time is parsing, and neither HDF5 nor Python does that on threads."""
-    if len(files) < 2 * _FILES_PER_PROCESS:
-        yield from map(action, files)
+    if len(batches) < 2 * _BATCHES_PER_PROCESS:
+        yield from map(action, batches)
         return
     # Unlike multiprocessing, it neither forks threads nor runs the caller's script again.
     import loky
 
-    count = min(loky.cpu_count(), len(files) // _FILES_PER_PROCESS, _MOST_PROCESSES)
+    count = min(loky.cpu_count(), len(batches) // _BATCHES_PER_PROCESS, _MOST_PROCESSES)
     reserve(count * _PROCESS_BYTES)
     # The timeout ends the processes if this one is killed.
     pool = loky.ProcessPoolExecutor(
@@ -42,6 +45,6 @@ def on_processes(action: Callable[[_A], _B], files: Sequence[_A]) -> Generator[_
         initializer=do_without_dask,
     )
     try:
-        yield from pool.map(action, files, chunksize=_BATCH)
+        yield from pool.map(action, batches)
     finally:
         pool.shutdown(kill_workers=True)

@@ -10,6 +10,7 @@ import xarray as xr
 from xpool.labels.roles import find_data
 from xpool.sources.series import used_variables
 from xpool.storage import open_store
+from xpool.storage.faults import storage_faults
 from xpool.storage.files import File
 from xpool.storage.paths import DataRoots, StoragePath
 from xpool.storage.stamps import Stamp
@@ -89,6 +90,11 @@ class OpenedFile:
             yield open_store(other).stamp() or Stamp()
         if self.has_sidecars:
             yield from _sidecar_stamps(self.path, roots)
+
+
+@storage_faults()
+def stamp_of(path: StoragePath) -> Stamp | None:
+    return open_store(path).stamp()
 
 
 def labels_of(dataset: xr.Dataset) -> list[Hashable]:

@@ -61,6 +61,7 @@ def _as_dataset(archive: Archive, used: Collection[Hashable]) -> xr.Dataset:
     encoding["warnings"] += holes.check_places(archive)
     labels = {dim: one.labels for dim, one in archive.layouts.items() if one.labels is not None}
     data, compared = find_data(first), {*used} - find_grid_mappings(first) - {*first.dims}
+    compared -= {name for name, one in first.variables.items() if "follows_axes" in one.encoding}
     of_fields = {dim for name in data if own_dims[name][1:] for dim in own_dims[name]}
     variables: dict[Hashable, xr.Variable] = {}
     for name, dims in own_dims.items():

@@ -187,6 +187,7 @@ def _placed(y: Array, x: Array, units: str, mapping: dict[str, Any]) -> dict[str
     for angle, attrs in _ANGLES.items():
         read = partial(_unprojected, angle, mapping, y, x)
         coordinates[angle] = on_demand(read, ("y", "x"), (len(y), len(x)), FLOAT64, attrs)
+        coordinates[angle].encoding["follows_axes"] = True
     return coordinates | {GRID_MAPPING: xr.Variable((), np.int32(0), mapping)}
 
 

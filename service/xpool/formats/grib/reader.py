@@ -17,7 +17,7 @@ from xpool.formats.grib.grids import GRID_MAPPING, Grid, GridSource, find_grid
 from xpool.formats.grib.handles import blaming
 from xpool.formats.grib.messages import Address
 from xpool.formats.grib.values import DTYPE, Messages, have_same_values
-from xpool.formats.variables import check_declared
+from xpool.formats.variables import check_declared, unindexed
 from xpool.graph.derived import on_demand
 from xpool.storage.files import File
 from xpool_kernels import PoolingError
@@ -39,7 +39,8 @@ def read(file: File, group: str | None, variables: Collection[str] = ()) -> xr.D
             warnings.append(f"{name!r} has several periods that end together. The longest is read.")
     if not grid.coordinates:
         warnings.append(f"A grid of type {grid.kind} is read without coordinates.")
-    dataset = xr.Dataset(data, coordinates | grid.coordinates, attributes.of_file(product.header))
+    coordinates |= {name: one.to_base_variable() for name, one in grid.coordinates.items()}
+    dataset = unindexed(data | coordinates, coordinates, attributes.of_file(product.header))
     if warnings:
         dataset.encoding["warnings"] = warnings
     return dataset

@@ -139,11 +139,11 @@ def reader(file: File, dataset: Any, path: str, shape: Sequence[int], dtype: DTy
         offset = dataset.id.get_offset()  # None, if the cells are in the dataset's header.
         if offset is not None:
             return Contiguous(file, offset, c_strides(shape, dtype), dtype)
-    return _DatasetReader(file, path, dtype, is_raw)
+    return DatasetReader(file, path, dtype, is_raw)
 
 
 @dataclass(frozen=True)
-class _DatasetReader:
+class DatasetReader:
     """A reader of boxes from one HDF5 dataset."""
 
     file: File

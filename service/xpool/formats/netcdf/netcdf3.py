@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import xarray as xr
 
+from xpool.boxes import MIB
 from xpool.formats.contiguous import Contiguous, c_strides
 from xpool.formats.netcdf.groups import NetcdfGroup, as_dataset, attribute, mark_unwritten
 from xpool.formats.variables import check_declared
@@ -73,7 +74,7 @@ class _Header:
     """The parsed header, with dimensions, attributes and the places of the variables."""
 
     def __init__(self, stream: Any, size: int) -> None:
-        self._stream, self._size = stream, size
+        self._stream, self._size, self._position = stream, size, 0
         version = self._bytes(4)[-1]
         self._count_bytes = 8 if version == 5 else 4
         self._offset_bytes = 4 if version == 1 else 8
@@ -121,10 +122,12 @@ class _Header:
         return int.from_bytes(self._bytes(size), "big")
 
     def _bytes(self, size: int) -> bytes:
-        if self._stream.tell() + _aligned(size) > self._size:
+        self._position += (length := _aligned(size))
+        if self._position > self._size:
             raise EOFError
-        check_declared(self._stream.tell() + size, "a header", COPY_AGAIN)
-        return bytes(self._stream.read(_aligned(size))[:size])
+        if self._position > MIB:
+            check_declared(self._position, "a header", COPY_AGAIN)
+        return bytes(self._stream.read(length)[:size])
 
 
 def _aligned(size: int) -> int:

@@ -9,6 +9,7 @@ import numpy as np
 
 from xpool.storage.files import COPY_AGAIN
 from xpool_kernels import PoolingError
+from xpool_kernels.dtypes import Array
 
 # The bytes of one value, by the number of its type.
 _WIDTHS = {1: 1, 2: 1, 3: 2, 4: 4, 5: 8, 6: 1, 7: 1, 8: 2, 9: 4, 10: 8, 11: 4, 12: 8, 13: 4}
@@ -45,6 +46,10 @@ KNOWN = frozenset(Tag)
 class Entry(NamedTuple):
     type: int
     data: bytes
+
+    def numbers(self, order: str) -> Array:
+        """Of a type of whole numbers."""
+        return np.frombuffer(self.data, f"{order}u{_WIDTHS[self.type]}").astype(np.int64)
 
 
 Directory: TypeAlias = Mapping[int, Entry]
