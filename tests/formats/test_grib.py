@@ -299,7 +299,7 @@ def test_a_file_for_each_run_and_step(tmp_path):
         write(tmp_path, one, name=f"{step}_{day}.grib")
     joined = xpool.open(tmp_path / "*.grib")
     assert joined.t2m[..., 0, 0].values.tolist() == [[1, 7, 13], [2, 8, 14]]
-    assert (joined.valid_time == joined.time + joined.step).all()
+    assert (joined.valid_time == joined.time + joined.step * np.timedelta64(3600, "s")).all()
 
 
 def test_a_job_chooses_variables_behind_a_bulletins_header(mixed):

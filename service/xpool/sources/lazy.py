@@ -33,7 +33,8 @@ def open(
     Parameters
     ----------
     source : str, path, or a list of them
-        A file, a store, a folder of slices, or a series or a mosaic by a glob or a list. It may be a URL.
+        A path or URL of a file, a store or a folder of slices. A glob or a list is a series or a
+        mosaic.
     group : str, optional
         A group of the source, a level of a pyramid, a series of an OME-TIFF, or GRIB's level type.
     variables : str or sequence of str, optional
