@@ -13,6 +13,7 @@ from xpool_kernels.pooling import Options
 # Each input is in one of these sets, or else every function of its process must take it.
 ONLY_IN_JOBS = {
     *("source", "grad", "group", "target", "overwrite"),
+    *("append", "skip_existing", "keep_going", "name"),
     *("format", "codec", "zarr_format", "chunks", "target_chunks", "target_shards"),
     *("select", "bbox", "mask", "then"),
 }

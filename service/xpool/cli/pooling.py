@@ -59,10 +59,19 @@ def _run(
         bool,
         typer.Option("--upload", help="With --server: send local inputs, and fetch the result."),
     ] = False,
+    no_wait: Annotated[
+        bool, typer.Option("--no-wait", help="With --server: print the job's ID, and return.")
+    ] = False,
+    idempotency_key: Annotated[
+        str | None,
+        typer.Option(metavar="KEY", help="With --server: the same key gives the same job."),
+    ] = None,
     as_json: AsJson = False,
 ) -> None:
-    if server is None and upload:
-        raise PoolingError("--upload needs a service. Add --server URL.")
+    of_service = {"upload": upload, "no-wait": no_wait, "idempotency-key": idempotency_key}
+    for name, value in of_service.items():
+        if value and server is None:
+            raise PoolingError(f"--{name} needs a service. Add --server URL.")
     if server is not None and (scheduler or workers):
         raise PoolingError("A service has its own workers. Leave out --scheduler and --workers.")
     # Imported on demand, so that --help and mistyped flags answer sooner.
@@ -78,11 +87,19 @@ def _run(
         else:
             job = {"processID": spec.process, "status": "successful", "target": str(made.target)}
             outcome = {**job, "warnings": made.warnings}
+        print_written(outcome, spec.inputs.target, as_json or plan)
     else:
         from xpool.cli.remote import run_on_service
 
-        outcome = run_on_service(spec, server, plan_only=plan, upload=upload)
-    print_written(outcome, spec.inputs.target, as_json or plan)
+        run_on_service(
+            spec,
+            server,
+            plan_only=plan,
+            upload=upload,
+            wait=not no_wait,
+            key=idempotency_key,
+            as_json=as_json,
+        )
 
 
 pool = _job_command(

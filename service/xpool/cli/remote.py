@@ -9,6 +9,7 @@ from typing import Any
 
 import typer
 
+from xpool.cli.printing import print_written
 from xpool.client import Client, Job, ServiceError
 from xpool.client.downloads import check_download, local_path
 from xpool.labels.attributes import without
@@ -39,7 +40,21 @@ def wait_for(job: Job) -> None:
         typer.echo(f"Warning: {warning}", err=True)
 
 
-def run_on_service(spec: JobSpec, url: str, *, plan_only: bool, upload: bool) -> dict[str, Any]:
+def run_on_service(
+    spec: JobSpec,
+    url: str,
+    *,
+    plan_only: bool,
+    upload: bool,
+    wait: bool,
+    key: str | None,
+    as_json: bool,
+) -> None:
+    outcome = _outcome(spec, url, plan_only=plan_only, upload=upload)
+    print_written(outcome, spec.inputs.target, as_json or plan_only)
+
+
+def _outcome(spec: JobSpec, url: str, *, plan_only: bool, upload: bool) -> dict[str, Any]:
     """The plan, or the finished job."""
     inputs = spec.inputs.model_dump(exclude_unset=True)
     target = str(spec.inputs.target)

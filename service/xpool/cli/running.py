@@ -15,7 +15,6 @@ from xpool.execution.threads import local_threads
 from xpool.planning.plan import Plan, make_plan
 from xpool.results.locks import LockedError
 from xpool.results.staging import discard_staging, staging_folder
-from xpool.results.targets import check_target
 from xpool.schema.capacity import Capacity
 from xpool.schema.request import JobSpec
 from xpool.sources.opening import UnconfinedResolver
@@ -32,7 +31,7 @@ def run_here(spec: JobSpec, *, plan_only: bool, scheduler: str | None, threads: 
             plan = plan_for(workers.capacity(), report)
         assert plan.target is not None
         if plan_only:
-            check_target(plan.target, plan.tasks.format, overwrite=spec.inputs.overwrite)
+            plan.check_target()
             return plan
         for warning in plan.warnings:
             typer.echo(f"Warning: {warning}", err=True)

@@ -5,7 +5,7 @@ from typing import TypeAlias
 
 from xpool.errors import UnavailableError
 from xpool.execution.census import with_classes_found
-from xpool.execution.stages import NO_WORKER, POLL_SECONDS, StoppedError, Watcher, Workers, fill
+from xpool.execution.stages import StoppedError, Watcher, Workers, fill, wait_for_worker
 from xpool.planning.plan import Plan
 from xpool.results.staging import Staging, staged
 from xpool.results.targets import check_target, check_writable
@@ -57,10 +57,7 @@ def _stage(
 ) -> None:
     """Fill the staging folder, and start again if an input may have changed, as by a chmod."""
     for _ in range(_MOST_STARTS):
-        while not (capacity := workers.capacity()).threads:
-            watcher.report(0, 0, NO_WORKER)
-            watcher.stop.wait(POLL_SECONDS)
-            watcher.check()
+        capacity = wait_for_worker(workers, watcher)
         plan, before = _resume_or_start(staging, spec, plan_for, capacity, workers, watcher)
         assert staging.journal is not None
         if staging.journal.phase != "filling":

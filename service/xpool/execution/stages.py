@@ -85,6 +85,14 @@ class Watcher:
         """The last moment to stop the job, by raising."""
 
 
+def wait_for_worker(workers: Workers, watcher: Watcher) -> Capacity:
+    while not (capacity := workers.capacity()).threads:
+        watcher.report(0, 0, NO_WORKER)
+        watcher.stop.wait(POLL_SECONDS)
+        watcher.check()
+    return capacity
+
+
 def fill(plan: Plan, staging: Staging, workers: Workers, watcher: Watcher) -> None:
     """Run the tasks that the journal does not have yet."""
     with staging.space.in_use() as space:

@@ -20,7 +20,6 @@ from xpool.jobs.store import JobStore
 from xpool.jobs.watching import JobWatcher, Metrics
 from xpool.planning.plan import Plan, make_plan
 from xpool.results.staging import discard_staging
-from xpool.results.targets import check_target
 from xpool.schema.capacity import Capacity
 from xpool.schema.limits import Limits
 from xpool.schema.request import JobSpec
@@ -80,9 +79,8 @@ class Runner:
 
     def plan(self, spec: JobSpec) -> Plan:
         plan = self._plan_for(spec, self._workers.capacity())
-        if plan.target is not None:
-            self._check_unclaimed(plan)
-            check_target(plan.target, plan.tasks.format, overwrite=spec.inputs.overwrite)
+        self._check_unclaimed(plan)
+        plan.check_target()
         return plan
 
     def submit(self, spec: JobSpec, idempotency_key: str | None, raw: bool = False) -> Job:

@@ -18,6 +18,7 @@ from xpool.planning.tasks import TaskPlan, plan_part
 from xpool.results.journal import Basis
 from xpool.results.lookalikes import check_no_input
 from xpool.results.staging import basis_of
+from xpool.results.targets import check_target
 from xpool.schema.capacity import Capacity
 from xpool.schema.documents import PlanDocument
 from xpool.schema.formats import Format, choose_format, endings, is_named_ome
@@ -60,6 +61,10 @@ class Plan:
             return self._document
         about = {"target": str(self.target), "replaces": holds_anything(self.target)}
         return self._document.model_copy(update=about)
+
+    def check_target(self) -> None:
+        if self.target is not None:
+            check_target(self.target, self.tasks.format, overwrite=self.spec.inputs.overwrite)
 
     def basis(self, stamp: Stamp) -> Basis:
         document = self._document.model_dump_json()

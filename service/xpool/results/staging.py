@@ -154,7 +154,11 @@ def discard_staging(target: StoragePath, job_id: str | None) -> None:
 
 
 def _request(spec: JobSpec) -> str:
-    return _digest(spec.model_dump_json(exclude={"inputs": {"overwrite"}}))
+    return _digest(
+        spec.model_dump_json(
+            exclude={"inputs": {"overwrite", "skip_existing", "keep_going", "name"}}
+        )
+    )
 
 
 def basis_of(spec: JobSpec, plan: str, sources: str, stamp: Stamp, capacity: Capacity) -> Basis:

@@ -119,6 +119,19 @@ class Inputs(Step, _Files):
     """The version of a Zarr result."""
     overwrite: Annotated[StrictBool, Option(syntax.SWITCH, Section.OUTPUT)] = False
     """Replace the target if it exists."""
+    append: Annotated[
+        Name | None,
+        Option(syntax.DIM, Section.OUTPUT, "Append along", only=("pool",), placeholder="No"),
+    ] = None
+    """A dimension, along which a Zarr target gets what the source has gained."""
+    skip_existing: Annotated[StrictBool, Option(syntax.SWITCH, Section.OUTPUT)] = False
+    """Leave out a file whose result exists."""
+    keep_going: Annotated[StrictBool, Option(syntax.SWITCH, Section.OUTPUT)] = False
+    """Go on with the other files if one fails."""
+    name: Annotated[
+        Annotated[Name, Field(max_length=200)] | None, Option(syntax.TEXT, Section.OUTPUT)
+    ] = None
+    """A name to find the job by, of at most 200 characters."""
 
 
 OPTIONS, STEP_OPTIONS = options_in(Inputs), options_in(Step)

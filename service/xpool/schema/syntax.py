@@ -223,6 +223,8 @@ TYPE = Syntax(
     "TYPE", str, "plain", (as_type_name,), "a NumPy name, or 'same'", "such as float32, or same"
 )
 GROUP = Syntax("PATH")
+DIM = Syntax("DIM")
+TEXT = Syntax("TEXT")
 PATH = Syntax("PATH", page_reader="location")
 DATA = replace(
     PATH,
