@@ -20,6 +20,10 @@ class ConflictError(PoolingError):
     """The request collides with something that exists."""
 
 
+class TargetExistsError(ConflictError):
+    """With overwrite, the request would be sound."""
+
+
 class TooLargeError(PoolingError):
     """The request passes one of the service's limits."""
 

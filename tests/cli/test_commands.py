@@ -53,7 +53,7 @@ def test_plan_runs_nothing(xpool_command, tmp_path):
     [
         ("pool absent.nc out.zarr --window 2", "no file 'absent.nc'"),
         ("pool sst.nc out.zarr --window 2.5", "window cannot be 2.5"),
-        ("pool sst.nc out.zarr --window 2 --scheduler tpc://127.0.0.1", "is like tcp://"),
+        ("pool sst.nc out.zarr --window 2 --scheduler tpc://127.0.0.1", "an address like tcp://"),
         ("pool sst.nc out.zarr --window 2 --upload", "Add --server"),
     ],
 )

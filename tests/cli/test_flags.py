@@ -27,7 +27,7 @@ def parameters(process):
 @pytest.mark.parametrize("process", PROCESSES)
 def test_the_arguments_and_flags_are_the_inputs_of_the_process(process):
     own = {"plan", "workers", "scheduler", "server", "upload", "as_json"}
-    own |= {"no_wait", "idempotency_key"}
+    own |= {"no_wait", "idempotency_key", "memory_limit", "inputs"}
     own |= {"weights_source", "mask_source"}
     assert set(parameters(process)) - own == set(options_of(process))
     assert all(one.help for one in parameters(process).values())

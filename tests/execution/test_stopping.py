@@ -19,8 +19,8 @@ from tests.running import job
 from xpool import PoolingError
 from xpool.cli.running import run_here
 from xpool.execution.run import run_job
-from xpool.execution.stages import StoppedError, Watcher
 from xpool.execution.threads import Threads
+from xpool.execution.watching import StoppedError, Watcher
 from xpool.formats.deferred_errors import DeferringFile
 from xpool.graph import evaluator, expr
 from xpool.planning.plan import make_plan

@@ -11,7 +11,7 @@ from tests.harness import until
 from tests.jobs.test_keeping import SMALL_JOB, runner_in
 from tests.running import After, job, load, run_once
 from tests.samples import assert_same_bits, ocean
-from xpool.execution.stages import StoppedError
+from xpool.execution.watching import StoppedError
 from xpool.formats.zarr.marker import MARKER
 from xpool.jobs.schema import MIGRATIONS
 from xpool.results import journal, publishing

@@ -10,8 +10,8 @@ from tests.running import job, load
 from tests.samples import assert_same_bits
 from xpool import PoolingError, operations
 from xpool.execution.run import run_job
-from xpool.execution.stages import Watcher
 from xpool.execution.threads import local_threads
+from xpool.execution.watching import Watcher
 from xpool.planning.plan import make_plan
 from xpool.planning.planner import Planner
 from xpool.planning.staging import StagingPlanner

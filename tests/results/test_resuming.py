@@ -15,7 +15,7 @@ import xpool
 from tests.running import After, job, load, run, run_once
 from tests.samples import assert_same_bits, ocean
 from xpool.errors import ConflictError
-from xpool.execution.stages import StoppedError, Watcher
+from xpool.execution.watching import StoppedError, Watcher
 from xpool.formats.zarr.reader import is_store
 from xpool.planning.blocks import numbered
 from xpool.planning.sweeps import Sweep

@@ -16,8 +16,8 @@ from tests.formats.helpers import write_tiff
 from tests.running import After, job, load, run_once
 from xpool import PoolingError
 from xpool.execution.run import reusing, run_job
-from xpool.execution.stages import StoppedError, Watcher
 from xpool.execution.threads import local_threads
+from xpool.execution.watching import StoppedError, Watcher
 from xpool.formats.zarr.reader import store_at
 from xpool.planning.plan import make_plan
 from xpool.sources.opening import UnconfinedResolver

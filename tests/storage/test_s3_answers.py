@@ -14,7 +14,7 @@ from tests.running import After, job, load, run, run_once
 from tests.s3 import open_uploads
 from tests.samples import assert_same_bits, ocean
 from xpool.errors import ConflictError, UnavailableError
-from xpool.execution.stages import StoppedError
+from xpool.execution.watching import StoppedError
 from xpool.results import locks, publishing
 from xpool.results.staging import discard_staging, staged
 from xpool.storage import objects

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from xpool.cli.pooling import Source
+from xpool.cli.pooling import SOURCE
 from xpool.cli.printing import print_table, printable
 from xpool.errors import format_bytes
 from xpool.loading import do_without_dask, uncollected
@@ -22,7 +22,7 @@ _GROUP, _DIMS = (
 
 
 def info(
-    source: Source,
+    source: Annotated[list[str], SOURCE],
     group: Annotated[str | None, _GROUP] = None,
     dims: Annotated[str | None, _DIMS] = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON, with attributes.")] = False,

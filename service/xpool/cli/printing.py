@@ -1,4 +1,4 @@
-"""What the commands print on standard output."""
+"""What the commands print of their outcome and their warnings."""
 
 import json
 from collections.abc import Iterable, Mapping
@@ -6,6 +6,9 @@ from typing import Annotated, Any
 
 import typer
 from rich.cells import cell_len
+
+from xpool.schema.documents import FileOutcomes
+from xpool_kernels import PoolingError
 
 AsJson = Annotated[bool, typer.Option("--json", help="Print the outcome as JSON.")]
 
@@ -16,6 +19,26 @@ def print_json(value: Any) -> None:
 
 def print_written(outcome: Mapping[str, Any], target: str | None, as_json: bool) -> None:
     typer.echo(json.dumps(outcome, indent=2) if as_json else f"Wrote {target}")
+
+
+def print_files(
+    job: Mapping[str, Any], outcomes: FileOutcomes, target: str | None, as_json: bool
+) -> None:
+    """It raises if a file has failed."""
+    print_warnings(outcomes.warnings)
+    summary = "\n".join(map(printable, outcomes.summary().splitlines()))
+    if as_json:
+        status = "failed" if outcomes.failed else "successful"
+        print_json({**job, "status": status, **outcomes.model_dump(exclude_none=True)})
+    if outcomes.failed:
+        raise PoolingError(summary)
+    if not as_json:
+        typer.echo(f"Wrote {target}. {summary}")
+
+
+def print_warnings(warnings: Iterable[str]) -> None:
+    for warning in warnings:
+        typer.echo(f"Warning: {warning}", err=True)
 
 
 def print_table(rows: Iterable[Iterable[Any]]) -> None:

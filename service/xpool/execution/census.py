@@ -6,7 +6,8 @@ from functools import partial
 import numpy as np
 
 from xpool.errors import about
-from xpool.execution.stages import POLL_SECONDS, Watcher, Workers
+from xpool.execution.watching import Watcher
+from xpool.execution.workers import POLL_SECONDS, Workers
 from xpool.operations.classes import Count
 from xpool.planning.blocks import numbered
 from xpool.planning.plan import Plan

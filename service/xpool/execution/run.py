@@ -5,7 +5,9 @@ from typing import TypeAlias
 
 from xpool.errors import UnavailableError
 from xpool.execution.census import with_classes_found
-from xpool.execution.stages import StoppedError, Watcher, Workers, fill, wait_for_worker
+from xpool.execution.stages import fill
+from xpool.execution.watching import StoppedError, Watcher
+from xpool.execution.workers import Workers, wait_for_worker
 from xpool.planning.plan import Plan
 from xpool.results.staging import Staging, staged
 from xpool.results.targets import check_target, check_writable

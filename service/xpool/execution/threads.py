@@ -1,45 +1,52 @@
 """Tasks on this process's threads: the kernels and codecs release the GIL, and start at once."""
 
+import operator
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor, wait
-from contextlib import contextmanager
-from typing import TypeVar
+from contextlib import AbstractContextManager, contextmanager
+from typing import Any, TypeAlias, TypeVar
 
 from xpool.execution import machine
+from xpool.execution.workers import Workers
 from xpool.schema.capacity import Capacity
 
 _T = TypeVar("_T")
+_Run: TypeAlias = Callable[[Callable[[], Any]], Any]
 _STOPPING_SECONDS = 1
 
 
-class Threads:
-    """The `Workers` of a pool of threads."""
+class Threads(Workers):
+    """A pool of threads, each of which hands its task to ``run``."""
 
-    def __init__(self, pool: ThreadPoolExecutor, count: int) -> None:
-        self._pool, self._count = pool, count
-        self._memory = machine.memory()
+    def __init__(self, pool: ThreadPoolExecutor, capacity: Capacity, run: _Run) -> None:
+        self._pool, self._capacity, self._run = pool, capacity, run
         self.unfinished: set[Future[None]] = set()
 
     def submit(
         self, name: str, task: Callable[[], None], job: str, *, urgent: bool
     ) -> Future[None]:
-        future = self._pool.submit(task)
+        future = self._pool.submit(self._run, task)
         self.unfinished.add(future)
         future.add_done_callback(self.unfinished.discard)
         return future
 
     def call(self, name: str, task: Callable[[], _T], seconds: float) -> _T:
-        return self._pool.submit(task).result()
+        answer: _T = self._pool.submit(self._run, task).result()
+        return answer
 
     def capacity(self) -> Capacity:
-        return Capacity.of_process(self._count, self._memory)
+        return self._capacity
+
+
+def local_threads(count: int | None, memory: int | None = None) -> AbstractContextManager[Threads]:
+    capacity = Capacity.of_process(count or machine.cores(), memory or machine.memory())
+    return threads_of(capacity, operator.call)
 
 
 @contextmanager
-def local_threads(count: int | None) -> Iterator[Threads]:
-    count = count or machine.cores()
-    pool = ThreadPoolExecutor(count, "xpool-task")
-    threads = Threads(pool, count)
+def threads_of(capacity: Capacity, run: _Run) -> Iterator[Threads]:
+    pool = ThreadPoolExecutor(capacity.threads, "xpool-task")
+    threads = Threads(pool, capacity, run)
     try:
         yield threads
     finally:

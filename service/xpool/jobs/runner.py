@@ -12,15 +12,18 @@ from typing import TypeVar
 
 from xpool.errors import BusyError, ConflictError, DiskFullError, UnavailableError, explain
 from xpool.execution.run import reusing, run_job
-from xpool.execution.stages import StoppedError, Workers
+from xpool.execution.watching import StoppedError
+from xpool.execution.workers import Workers
 from xpool.jobs.files import Files
 from xpool.jobs.housekeeping import Housekeeper
 from xpool.jobs.model import Job
 from xpool.jobs.store import JobStore
 from xpool.jobs.watching import JobWatcher, Metrics
 from xpool.planning.plan import Plan, make_plan
+from xpool.planning.submission import dry_run, plan_submitted
 from xpool.results.staging import discard_staging
 from xpool.schema.capacity import Capacity
+from xpool.schema.documents import PlanDocument
 from xpool.schema.limits import Limits
 from xpool.schema.request import JobSpec
 from xpool.sources.opening import Report
@@ -82,6 +85,10 @@ class Runner:
         self._check_unclaimed(plan)
         plan.check_target()
         return plan
+
+    def dry_run(self, spec: JobSpec) -> PlanDocument:
+        capacity = self._workers.capacity()
+        return dry_run(plan_submitted(spec, self._files, capacity, None, self._limits))
 
     def submit(self, spec: JobSpec, idempotency_key: str | None, raw: bool = False) -> Job:
         try:

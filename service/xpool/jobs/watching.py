@@ -7,7 +7,7 @@ from functools import partial
 
 from prometheus_client import CollectorRegistry, Counter, Histogram
 
-from xpool.execution.stages import StoppedError, Watcher
+from xpool.execution.watching import StoppedError, Watcher
 from xpool.jobs.model import Job
 from xpool.jobs.store import JobStore
 from xpool.planning.plan import Plan

@@ -22,9 +22,9 @@ from xpool.results.targets import check_target
 from xpool.schema.capacity import Capacity
 from xpool.schema.documents import PlanDocument
 from xpool.schema.formats import Format, choose_format, endings, is_named_ome
+from xpool.schema.limits import Limits
 from xpool.schema.request import Inputs, JobSpec
 from xpool.sources.opening import PathResolver, Report, Sources
-from xpool.storage import holds_anything
 from xpool.storage.faults import storage_faults
 from xpool.storage.paths import StoragePath
 from xpool.storage.stamps import Stamp
@@ -55,13 +55,6 @@ class Plan:
         """Without the target, so that it stays the same whatever appears there."""
         return self._document
 
-    @storage_faults()
-    def document_with_target(self) -> PlanDocument:
-        if self.target is None:
-            return self._document
-        about = {"target": str(self.target), "replaces": holds_anything(self.target)}
-        return self._document.model_copy(update=about)
-
     def check_target(self) -> None:
         if self.target is not None:
             check_target(self.target, self.tasks.format, overwrite=self.spec.inputs.overwrite)
@@ -83,8 +76,14 @@ class Plan:
 
 @storage_faults()
 def make_plan(
-    spec: JobSpec, resolver: PathResolver, capacity: Capacity, report: Report | None = None
+    spec: JobSpec,
+    resolver: PathResolver,
+    capacity: Capacity,
+    report: Report | None = None,
+    limits: Limits | None = None,
 ) -> Plan:
+    if limits:
+        limits.check_inputs(spec.inputs)
     inputs, sources = spec.inputs, Sources(resolver, spec.inputs, report)
     target = None if inputs.target is None else resolver.target(inputs.target)
     images = sources.open_images(inputs.source, inputs.group) if spec.process == "pyramid" else None
@@ -120,7 +119,10 @@ def make_plan(
         censuses = [one.census for *_, requests in parts.values() for one in requests]
         return Plan(spec, tasks, sources, capacity, target, censuses, plan)
 
-    return plan()
+    first = plan()
+    if limits:
+        limits.check_plan(first.document())
+    return first
 
 
 def _for_labels(spec: JobSpec, labels: xr.Dataset, image: xr.Dataset) -> JobSpec:

@@ -16,7 +16,7 @@ from xpool.storage.paths import StoragePath
 from xpool.storage.stores import WritableStore
 
 LOCK = "lock"
-_LEASE_SECONDS = 30
+LEASE_SECONDS = 30
 _BUSY = "Another job is writing {}. Wait for it, or choose another target."
 
 
@@ -75,8 +75,8 @@ def _leased(file: WritableStore, owner: str, target: StoragePath) -> Iterator[Ca
 
     def renew() -> None:
         if (found := holder()) not in (None, owner):
-            raise LockedError(f"{busy} One that was killed lets go in {_LEASE_SECONDS} seconds.")
-        lease = json.dumps({"owner": owner, "until": time.time() + _LEASE_SECONDS}).encode()
+            raise LockedError(f"{busy} One that was killed lets go in {LEASE_SECONDS} seconds.")
+        lease = json.dumps({"owner": owner, "until": time.time() + LEASE_SECONDS}).encode()
         if found or file.is_file():
             file.write(lease)
             return
@@ -85,7 +85,7 @@ def _leased(file: WritableStore, owner: str, target: StoragePath) -> Iterator[Ca
             raise LockedError(busy)
 
     def keep_renewing() -> None:
-        while not ended.wait(_LEASE_SECONDS / 4):
+        while not ended.wait(LEASE_SECONDS / 4):
             with changing, suppress(Exception):  # The job meets the same failure itself.
                 if not ended.is_set():
                     renew()

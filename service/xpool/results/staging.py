@@ -46,7 +46,9 @@ class Staging:
         if not journal or journal.job != self.job_id:
             return None
         # Another build's digests say nothing, but a service's job is known by its id.
-        is_same = journal.basis.request == _request(spec) if journal.basis else bool(self.job_id)
+        is_same = (
+            journal.basis.request == request_digest(spec) if journal.basis else bool(self.job_id)
+        )
         if not is_same:
             return None
         # Somebody may have removed a result that was published just before a crash.
@@ -153,7 +155,7 @@ def discard_staging(target: StoragePath, job_id: str | None) -> None:
             staging.clear()
 
 
-def _request(spec: JobSpec) -> str:
+def request_digest(spec: JobSpec) -> str:
     return _digest(
         spec.model_dump_json(
             exclude={"inputs": {"overwrite", "skip_existing", "keep_going", "name"}}
@@ -165,7 +167,7 @@ def basis_of(spec: JobSpec, plan: str, sources: str, stamp: Stamp, capacity: Cap
     """``plan`` is the plan's document, and ``sources`` the fingerprint of what it opened."""
     return Basis(
         build=BUILD,
-        request=_request(spec),
+        request=request_digest(spec),
         sources=sources,
         layout=_digest(plan),
         stamp=stamp,

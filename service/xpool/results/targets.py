@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from itertools import takewhile
 
-from xpool.errors import ConflictError, UnavailableError
+from xpool.errors import ConflictError, TargetExistsError, UnavailableError
 from xpool.formats.zarr.additions import OWN_NAMES, in_folder, is_zarr_name
 from xpool.formats.zarr.marker import Marker
 from xpool.formats.zarr.nodes import Documents
@@ -34,6 +34,11 @@ def check_target(
 
             if added := in_sidecars(target, new):
                 raise _has_gained(target, added)
+
+
+def has_result(target: StoragePath) -> bool:
+    """A store that is half copied there is none."""
+    return holds_anything(target) and not open_store(target / INCOMPLETE).is_file()
 
 
 def found_sidecars(target: StoragePath, format: Format) -> list[WritableStore]:
@@ -101,7 +106,7 @@ def _check_replaceable(
             "never replaced. Choose another target, or remove it yourself."
         )
     if not overwrite:
-        raise ConflictError(f"The target {target} exists. Choose another, or set overwrite.")
+        raise TargetExistsError(f"The target {target} exists. Choose another, or set overwrite.")
     added = in_folder(store, marker) if marker else _added_to_file(target, new)
     if added:
         raise _has_gained(target, added)

@@ -1,13 +1,15 @@
 """What the service answers. Job documents use the vocabulary of OGC API - Processes."""
 
+from collections import Counter
 from datetime import datetime
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal, TypeAlias, get_args
 
 from pydantic import BaseModel, Field
 
 from xpool.schema.request import FormatName, Process
 
 Status: TypeAlias = Literal["accepted", "running", "successful", "failed", "dismissed"]
+FileStatus: TypeAlias = Literal["written", "skipped", "failed", "not reached"]
 
 
 class Link(BaseModel):
@@ -74,6 +76,8 @@ class PlanDocument(BaseModel):
     format: FormatName
     target: str | None = Field(None, description="Null if the service keeps the result.")
     replaces: bool = Field(False, description="Whether something at the target would be replaced.")
+    files: list[str] = Field([], description="Those that the job reads.")
+    targets: list[str] = Field([], description="For one result for each file, where each goes.")
     blocks: int
     stored_bytes: int = Field(description="The size of the inputs, before compression.")
     decoded_bytes: int = Field(description="What all blocks decode, in whole stored chunks.")
@@ -81,6 +85,35 @@ class PlanDocument(BaseModel):
     result_bytes: int = Field(description="The size of the result, before compression.")
     variables: dict[str, VariablePlan] = Field(description="Those that workers compute.")
     warnings: list[str]
+
+
+class FileOutcome(BaseModel):
+    source: str
+    target: str
+    status: FileStatus
+    message: str | None = Field(None, description="Why it failed.")
+
+
+class FileOutcomes(BaseModel):
+    """How a job with one result for each file has ended."""
+
+    target: str = Field(description="With its placeholders.")
+    files: list[FileOutcome]
+    warnings: list[str]
+
+    @property
+    def failed(self) -> list[FileOutcome]:
+        return [one for one in self.files if one.status == "failed"]
+
+    def summary(self, most: int | None = None) -> str:
+        """The counts, and a line for each file that failed, or for ``most`` of them."""
+        counts = Counter(one.status for one in self.files)
+        counted = ", ".join(f"{counts[one]} {one}" for one in get_args(FileStatus) if counts[one])
+        advice = " Set keep_going to go past a file that fails." * bool(counts["not reached"])
+        if self.failed and counts["written"]:
+            advice += " With skip_existing, the next run leaves out what is written."
+        lines = [f"{one.source}: {one.message}" for one in self.failed[:most]]
+        return "\n".join([f"Files: {counted}.{advice}", *lines])
 
 
 class Upload(BaseModel):

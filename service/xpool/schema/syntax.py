@@ -90,7 +90,7 @@ def _one_or_more(items: list[Any]) -> Any:
     return items[0] if len(items) == 1 else items
 
 
-def _each_once(entries: Iterable[tuple[str, Any]]) -> dict[str, Any]:
+def each_once(entries: Iterable[tuple[str, Any]]) -> dict[str, Any]:
     found: dict[str, Any] = {}
     for name, value in entries:
         if name in found:
@@ -107,7 +107,7 @@ def _entries(text: str) -> list[tuple[str, str]]:
 
 def _json(text: str) -> Any:
     with suppress(json.JSONDecodeError, RecursionError):
-        return json.loads(text, object_pairs_hook=_each_once)
+        return json.loads(text, object_pairs_hook=each_once)
     return text
 
 
@@ -120,7 +120,7 @@ def _mapping(text: str, read: Callable[[str], Any] = _number) -> Any:
         return _json(text)
     if not (entries := _entries(text)) or not all(name for name, _ in entries):
         return text
-    return _each_once((name, read(value)) for name, value in entries)
+    return each_once((name, read(value)) for name, value in entries)
 
 
 def _sizes(text: str, read: Callable[[str], Any] = _number) -> Any:
@@ -208,7 +208,7 @@ def _labels(text: str) -> Any:
         if name:
             lists.append((name, []))
         lists[-1][1].append(_label(value.strip("[] ")))
-    return _each_once((name, _one_or_more(labels)) for name, labels in lists)
+    return each_once((name, _one_or_more(labels)) for name, labels in lists)
 
 
 SWITCH = Syntax("", as_json="true or false", as_text="")

@@ -71,7 +71,7 @@ def router(store: JobStore, runner: Runner, is_stopping: Callable[[], bool]) -> 
     @routes.post("/plans", responses=documented(409, 503))
     async def plan_job(spec: SpecBody) -> PlanDocument:
         """Check a job and show how it would be cut into blocks. Nothing runs."""
-        return await PLANS.run(lambda: runner.plan(spec).document_with_target())
+        return await PLANS.run(lambda: runner.dry_run(spec))
 
     @post("/jobs", status_code=201, responses=documented(409, 429, 503))
     async def submit_job(

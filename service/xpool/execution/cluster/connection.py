@@ -1,10 +1,13 @@
 """A Dask client that comes back by itself, and what it last saw of the cluster."""
 
 import asyncio
+import json
 import logging
 import threading
+import time
 from collections.abc import Callable
 from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
 from distributed import Client
@@ -15,7 +18,7 @@ from xpool_kernels import PoolingError
 
 _log = logging.getLogger("xpool.cluster")
 _CONNECT_SECONDS = 5
-_ANSWER_SECONDS = 30
+_ANSWER_SECONDS, _FILE_SECONDS = 30, 30
 _LOOK_SECONDS, _LOOK_SECONDS_PER_WORKER = 0.25, 0.005
 
 
@@ -32,12 +35,11 @@ class Connection:
     """A Dask client that reconnects. Dask's own gives up if its scheduler stays away for long."""
 
     def __init__(self, address: str, security: Security, on_loss: Callable[[], None]) -> None:
-        try:
-            # A client with a malformed address cannot be closed, and hangs the exit.
-            self.host, _ = get_address_host_port(address)
-        except ValueError as error:
-            raise _unreachable(address, error) from error
         self._address, self._security, self._on_loss = address, security, on_loss
+        self._is_file = address.lower().endswith(".json") or Path(address).is_file()
+        self.host = ""
+        if not self._is_file:
+            self._locate()
         self._client: Client | None = None
         self._closed, self._tried = threading.Event(), threading.Event()
         self._failure: Exception | None = None
@@ -51,6 +53,10 @@ class Connection:
     def open(self, *, required: bool) -> None:
         threading.Thread(target=self._maintain, daemon=True).start()
         self._tried.wait()
+        # A batch script may have started the scheduler a moment ago.
+        deadline = time.monotonic() + _FILE_SECONDS * (required and self._is_file)
+        while self._failure and time.monotonic() < deadline:
+            time.sleep(_LOOK_SECONDS)
         if required and self._failure:
             raise _unreachable(self._address, self._failure)
 
@@ -73,9 +79,22 @@ class Connection:
             self._closed.wait(_LOOK_SECONDS + _LOOK_SECONDS_PER_WORKER * workers)
         self._drop()
 
+    def _locate(self) -> str:
+        """A scheduler file is read anew each time, since a new scheduler has another address."""
+        try:
+            given = self._address
+            address: str = (
+                json.loads(Path(given).read_bytes())["address"] if self._is_file else given
+            )
+            # A client with a malformed address cannot be closed, and hangs the exit.
+            self.host, _ = get_address_host_port(address)
+        except (OSError, ValueError, KeyError, TypeError) as error:
+            raise _unreachable(self._address, error) from error
+        return address
+
     def _look(self) -> None:
         client = self._client or Client(
-            self._address,
+            self._locate(),
             security=self._security,
             timeout=_CONNECT_SECONDS,
             set_as_default=False,
@@ -100,7 +119,9 @@ class Connection:
 
 
 def _unreachable(address: str, error: Exception) -> PoolingError:
+    if isinstance(error, PoolingError):
+        return error
     return PoolingError(
         f"Cannot reach the Dask scheduler at {address} ({error}). "
-        "Check that it runs, and that its address is like tcp://127.0.0.1:8786."
+        "Check that it runs, and give an address like tcp://127.0.0.1:8786, or its scheduler file."
     )

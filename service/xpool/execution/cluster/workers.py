@@ -16,7 +16,7 @@ from xpool import __version__
 from xpool.errors import UnavailableError
 from xpool.execution.cluster.connection import Connection
 from xpool.execution.cluster.keys import dashboard_password
-from xpool.execution.stages import SchedulerLostError, WorkerDiedError
+from xpool.execution.workers import SchedulerLostError, WorkerDiedError, Workers
 from xpool.results.build import BUILD
 from xpool.schema.capacity import Capacity
 from xpool_kernels import PoolingError
@@ -24,12 +24,15 @@ from xpool_kernels import PoolingError
 _T = TypeVar("_T")
 # Dask runs a task with a higher priority first.
 _URGENT, _AWAITED = 1, 2
+# A cluster that scales by itself grows while it sees more than five seconds of work per thread.
+_BACKLOG_SECONDS = 15
 
 
-class Cluster:
+class Cluster(Workers):
     """The `Workers` of a Dask scheduler."""
 
     def __init__(self, address: str, security: Security) -> None:
+        self._waking: Any = None
         self._pending: set[Future[None]] = set()
         self.connection = Connection(address, security, self._lose_pending)
         self.dashboard_password = dashboard_password(security)
@@ -85,6 +88,12 @@ class Cluster:
             raise UnavailableError("No worker answered in time. Try again.") from error
         return answer
 
+    def wake(self) -> None:
+        """A cluster that scales from zero starts a worker only for a task that waits."""
+        if self._waking is None or self._waking.done() or self._waking.client.status != "running":
+            with suppress(SchedulerLostError):
+                self._waking = self._send("wait_for_worker", int, _AWAITED)
+
     def _workers(self) -> list[dict[str, Any]]:
         known = self.connection.identity.get("workers", {})
         return list(known.values()) if self.connection.client else []
@@ -108,12 +117,14 @@ class Cluster:
 
 @contextmanager
 def dask_cluster(
-    scheduler: str, security: Security | None = None, *, required: bool = False
+    scheduler: str, security: Security | None = None, *, for_one_job: bool = False
 ) -> Iterator[Cluster]:
-    """Join a scheduler, which may come later unless required. Dask's settings name the TLS key."""
+    """Join a scheduler, which for a service may come later. Dask's settings name the TLS key."""
     cluster = Cluster(scheduler, security or Security())
+    # A service keeps little waiting, since one job's backlog would hold the others up.
+    cluster.backlog_seconds = _BACKLOG_SECONDS * for_one_job
     with closing(cluster.connection):
-        cluster.connection.open(required=required)
+        cluster.connection.open(required=for_one_job)
         yield cluster
 
 
