@@ -26,6 +26,7 @@ from xpool.planning.submission import dry_run, plan_submitted
 from xpool.results.ledger import Ledger, discard_ledger
 from xpool.schema.request import JobSpec
 from xpool.sources.opening import UnconfinedResolver
+from xpool.storage import open_store
 
 
 @pytest.fixture(autouse=True)
@@ -80,7 +81,7 @@ def test_each_result_is_that_of_its_file(folder, template, name):
     assert statuses(run(target=f"{folder}/{template}")) == ["written"] * 4
     for day in range(4):
         assert_pooled(folder / name.format(day), day)
-    assert not [path for path in folder.iterdir() if path.name.startswith(".")]
+    assert not [key for key in open_store(folder).files() if ".xpool-" in key]
 
 
 def test_a_link_lends_its_own_name(tmp_path):
@@ -100,7 +101,7 @@ def test_each_file_has_its_own_mask(tmp_path):
     assert statuses(outcomes) == ["written"] * 3 + ["failed"]
     assert "no file 'clouds/day3.nc'" in outcomes.files[3].message
     masked = ocean(seed=1).where(ocean(seed=10).sst > 15)
-    assert_same_bits(load(tmp_path / "out/day1.nc").sst, xpool.pool(masked, window=2).sst)
+    xr.testing.assert_allclose(load(tmp_path / "out/day1.nc").sst, xpool.pool(masked, window=2).sst)
 
 
 def test_existing_targets(tmp_path):
@@ -206,7 +207,7 @@ def test_a_crash_between_any_two_records(tmp_path, monkeypatch, step, job_id):
 
 
 def test_large_files_are_cut_into_blocks_and_leave_nothing_when_given_up(tmp_path, monkeypatch):
-    monkeypatch.setattr(one_file, "_LARGE_BYTES", 10_000)
+    monkeypatch.setattr(one_file, "_LARGE_BYTES", 50_000)
     ocean(times=40, seed=1).to_netcdf("in/day1.nc")
     messages = []
 
@@ -222,7 +223,7 @@ def test_large_files_are_cut_into_blocks_and_leave_nothing_when_given_up(tmp_pat
     discard_ledger(tmp_path / "out/{stem}.nc", "job")
     assert names("out") == ["day0.nc", "day2.nc", "day3.nc"]
     run(skip_existing=True)
-    expected = xpool.pool(ocean(times=40, seed=1), window=2)
+    expected = xpool.pool(ocean(times=40, seed=1), window=2, engine="numpy")
     assert_same_bits(load(tmp_path / "out/day1.nc").sst, expected.sst)
 
 

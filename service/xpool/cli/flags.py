@@ -44,9 +44,7 @@ def read_inputs(file: BinaryIO, process: Process) -> dict[str, Any]:
             )
         found = found["inputs"]
     if not isinstance(found, dict):
-        raise PoolingError(
-            'The file of --inputs must hold a JSON object, such as {"window": 2}.'
-        )
+        raise PoolingError('The file of --inputs must hold a JSON object, such as {"window": 2}.')
     return found
 
 
