@@ -87,6 +87,8 @@ def test_a_local_targets_name_sets_the_format(command, tmp_path):
         ("pool absent.nc c.nc --upload", "no file 'absent.nc'"),
         ("pool a.nc c.nc --upload --variables ice", "'ice'"),
         ("pool a.nc c.nc --workers 2", "its own workers"),
+        ("pool a.nc c.nc --upload --idempotency-key é", "printable ASCII"),
+        ("jobs delete nothing", "no job 'nothing'"),
         ("jobs show nothing", "no job 'nothing'"),
         ("jobs list --status done", "successful"),
     ],
@@ -123,6 +125,49 @@ def test_jobs(command, client, guarded):
     _, newest, older = map(str.split, command("jobs list --limit 2").splitlines())
     assert newest[:3] == [long.id, "pool", "dismissed"]
     assert older[-1] == r"odd\x1b[2J.nc"
+
+
+def test_a_scheduler_chains_jobs_and_retries_them(command, guarded):
+    line = "pool sst.nc first.nc --no-wait --idempotency-key night-1"
+    printed = command(line)
+    assert printed == f"{guarded.job(printed.strip())['jobID']}\n"
+    assert command(f"pool job:{printed.strip()} second.nc") == "Wrote second.nc\n"
+    twice = xpool.pool(xpool.pool(ocean(), **SMALL), **SMALL)
+    assert_same_bits(xr.load_dataset(guarded.data / "second.nc").sst, twice.sst)
+    assert command(line) == printed
+    assert command(f"{line} --json") == guarded.job(printed.strip())
+    assert command(f"{line} --overwrite --plan")["replaces"]
+
+
+def test_a_retry_that_uploads_again_finds_its_job(command, guarded, client):
+    ocean(seed=3).to_zarr("mine.zarr")
+    blocker, before = client.submit(**LONG_JOB), uploads(guarded)
+    line = "pool mine.zarr later.nc --upload --no-wait --idempotency-key"
+    waiting = command(f"{line} night-2 --like job:{blocker.id}")
+    assert command(f"{line} night-2 --like job:{blocker.id}") == waiting
+    assert len(uploads(guarded) - before) == 1
+    blocker.cancel()
+
+    job = client.job(command(f"{line} night-3")).wait()
+    assert command(f"{line} night-3").strip() == job.id
+    command(f"jobs fetch {job.id} later.nc")
+    assert_same_bits(xr.load_dataset("later.nc").sst, xpool.pool(ocean(seed=3), **SMALL).sst)
+    for left in uploads(guarded) - before:
+        client.delete_upload(left.name)
+
+
+def test_jobs_are_found_and_deleted(command, client, guarded):
+    kept = client.submit(source="sst.nc", name="kept\x1b[2J", **SMALL).wait()
+    written = command("pool sst.nc named.nc --name written --json")["jobID"]
+    _, row = map(str.split, command("jobs list --name 'kept\x1b[2J' --source sst.nc").splitlines())
+    assert (row[0], row[-2]) == (kept.id, r"kept\x1b[2J")
+    assert [job["jobID"] for job in command("jobs list --target named.nc --json")] == [written]
+    assert command("jobs list --name written --source other.nc --json") == []
+    assert ["name", "written"] in map(str.split, command(f"jobs show {written}").splitlines())
+    for job in (kept.id, written):
+        assert command(f"jobs delete {job} --json")["status"] == "dismissed"
+    assert not (guarded.data / ".xpool/store/results" / kept.id).exists()
+    assert (guarded.data / "named.nc").exists()
 
 
 @pytest.mark.slow

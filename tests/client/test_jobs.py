@@ -97,9 +97,11 @@ def test_upload_keeps_the_crs(client):
     assert pooled(client, result, format="geotiff").rio.crs == "EPSG:32633"
 
 
-def test_an_upload_can_be_deleted(client):
-    source = client.upload(ocean())
+def test_an_upload_is_listed_until_it_is_deleted(client):
+    older, source = client.upload(ocean()), client.upload(ocean())
+    assert [one["source"] for one in client.uploads()[:2]] == [source, older]
     client.delete_upload(source)
+    assert client.uploads()[0]["source"] == older
     with pytest.raises(xpool.ServiceError, match="no upload"):
         client.submit(source=source, window=2)
 
@@ -113,6 +115,8 @@ def test_an_upload_can_be_deleted(client):
         (lambda client: client.submit(source=Path("sst.nc"), window=2), "client.upload"),
         (lambda client: client.submit(source="a", window=2, weights=ocean().sst), "client.upload"),
         (lambda client: client.job(".."), "is no ID"),
+        (lambda client: client.submit(idempotency_key="a\r\nHost: b"), "printable ASCII"),
+        (lambda client: client.submit(idempotency_key=""), "1 to 255"),
         (lambda client: client.job("a/b?c"), "There is no"),
         (lambda client: xpool.Client("localhost:8000"), "must be like http://"),
         (lambda client: xpool.Client("http://me:secret@127.0.0.1"), "no password"),
@@ -145,6 +149,17 @@ def test_a_failed_job_raises_its_message(client):
     with pytest.raises(xpool.ServiceError, match=r"failed: .*negative") as failure:
         job.wait()
     assert job.message in str(failure.value)
+
+
+def test_a_key_knows_an_object_that_is_uploaded_again(client):
+    def submit(data):
+        source = client.upload(data, temporary=True)
+        return client.submit(source=source, idempotency_key="an object", **SMALL)
+
+    first = submit(ocean()).wait()
+    assert submit(ocean()).id == first.id
+    with pytest.raises(xpool.ServiceError, match="other inputs"):
+        submit(ocean(seed=1))
 
 
 def test_warnings_are_issued(client):

@@ -86,7 +86,9 @@ def test_failed_job_says_why_and_leaves_nothing(service, target):
     job = service.wait(service.submit(source=source.name, window=2, target=target))
     assert job["status"] == "failed"
     assert "Variable 'sst' cannot be read" in job["message"]
-    assert "cannot be read" in refusal(service.http.get(f"/jobs/{job['jobID']}/results"), 409)
+    answer = service.http.get(f"/jobs/{job['jobID']}/results")
+    assert "cannot be read" in refusal(answer, 409)
+    assert answer.json()["type"] == "urn:xpool:problem:invalid-input"
     until(lambda: not leftovers(service.data))
     until(lambda: not names_below(service.data, job["jobID"]))
     assert not list(service.data.glob("failed*"))
@@ -105,10 +107,28 @@ def test_list_is_paged_and_filtered(service):
     assert [link["rel"] for link in everything["links"]] == ["self"]
 
 
-def test_idempotency_key(service):
-    inputs = {"headers": {"Idempotency-Key": "'; once"}, "target": "once.zarr", **SMALL_JOB}
-    assert service.run(**inputs) == service.submit(**inputs)
-    assert "new key" in refusal(service.post(**inputs | {"window": 3}), 409)
+def test_list_is_filtered_by_name_source_and_target(service):
+    shutil.copy(service.data / "sst.nc", service.data / "found.nc")
+    one = service.run(**SMALL_JOB | {"source": ["./found.nc"]}, name="50%, a_b", target="f/1.nc")
+    two = service.run(**SMALL_JOB | {"source": f"job:{one}"}, name="50%, a_b é")
+    assert service.job(one)["name"] == "50%, a_b"
+    for query, expected in [
+        ({"name": "50%, a_b"}, [one]),
+        ({"name": ["50%, a_b", "50%, a_b é"]}, [two, one]),
+        ({"name": ["%", "50%", "50%, a.b", "*", ""]}, []),
+        ({"source": "found.nc", "f": "json"}, [one]),
+        ({"source": [str(service.data / "found.nc"), f"job:{one}"]}, [two, one]),
+        ({"target": "f/1.nc"}, [one]),
+        ({"target": str(service.data / "f/1.nc")}, [one]),
+        ({"target": "f/1.nc", "name": "50%, a_b é"}, []),
+    ]:
+        jobs = service.http.get("/jobs", params=query).json()["jobs"]
+        assert [job["jobID"] for job in jobs] == expected, query
+
+
+@pytest.mark.parametrize("route", ["/jobs", "/uploads"])
+def test_a_list_refuses_a_filter_that_it_does_not_know(service, route):
+    assert "Unknown parameter 'nmae'. Use 'f'" in refusal(service.http.get(f"{route}?nmae=a"), 422)
 
 
 def test_plan_shows_blocks_and_halos_and_runs_nothing(service):

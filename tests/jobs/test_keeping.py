@@ -6,7 +6,7 @@ import shutil
 import sqlite3
 import zipfile
 from contextlib import ExitStack, closing, contextmanager
-from datetime import timedelta
+from datetime import UTC, datetime, timedelta
 from functools import partial
 from unittest.mock import Mock
 
@@ -123,6 +123,19 @@ def test_services_that_share_a_store_remove_only_their_own_uploads(tmp_path, req
             start_one().remove_debris()  # As after a kill.
             assert unfinished() == 0
             raise KeyboardInterrupt
+
+
+def test_a_service_lists_its_own_whole_uploads(tmp_path, folder):
+    with ExitStack() as stack:
+        stores = (stack.enter_context(closing(JobStore(tmp_path / name))) for name in "ab")
+        own, other = (Files([tmp_path], tmp_path, str(folder), store) for store in stores)
+        for files in (other, own):
+            with files.new_upload("mer & thé.nc", temporary=True) as (source, file):
+                file.write(b"12345")
+        with own.new_upload("arriving"):
+            (kept,) = own.uploads()
+    assert (kept.source, kept.name, kept.size, kept.temporary) == (source, "mer _ thé.nc", 5, True)
+    assert abs(datetime.now(UTC) - kept.created) < timedelta(minutes=1)
 
 
 def test_uploads_and_kept_results_are_private(data):

@@ -15,6 +15,7 @@ from xpool import PoolingError
 from xpool.execution.threads import local_threads
 from xpool.jobs import runner
 from xpool.jobs.files import Files
+from xpool.jobs.model import Outline
 from xpool.jobs.schema import MIGRATIONS
 from xpool.jobs.store import JobStore
 from xpool.schema.limits import Limits
@@ -23,6 +24,7 @@ from xpool.server.settings import Settings
 
 PADDING = {"padding": 1, "padding_mode": "constant", "padding_value": float("-inf")}
 SPEC = JobSpec(inputs={"source": "a.nc", "window": [2, 3], **PADDING})
+KEPT = Outline("zarr", None)
 
 
 @pytest.fixture
@@ -32,7 +34,7 @@ def store(tmp_path):
 
 
 def test_each_job_is_claimed_once_and_comes_back_whole(store):
-    added = [store.add(SPEC, "zarr", None, [], None).id for _ in range(20)]
+    added = [store.add(SPEC, KEPT, None).id for _ in range(20)]
     with ThreadPoolExecutor(8) as pool:
         claimed = list(filter(None, pool.map(lambda _: store.claim(), range(30))))
     assert sorted(job.id for job in claimed) == sorted(added)
@@ -40,7 +42,7 @@ def test_each_job_is_claimed_once_and_comes_back_whole(store):
 
 
 def test_an_ended_job_stays_ended(store):
-    job = store.add(SPEC, "zarr", None, [], None)
+    job = store.add(SPEC, KEPT, None)
     store.claim()
     store.end(job.id, "dismissed", "Cancelled")
     ended = store.get(job.id)
@@ -55,7 +57,7 @@ def test_a_full_disk_strands_no_job(store, tmp_path, monkeypatch):
     for name in ("claim", "end"):
         outcomes = [sqlite3.OperationalError("database or disk is full"), *[DEFAULT] * 9]
         monkeypatch.setattr(store, name, Mock(wraps=getattr(store, name), side_effect=outcomes))
-    job = store.add(SPEC, "zarr", None, [], None)
+    job = store.add(SPEC, KEPT, None)
     files = Files([tmp_path], tmp_path, str(tmp_path / "store"), store)
     with (
         local_threads(1) as workers,
@@ -67,7 +69,7 @@ def test_a_full_disk_strands_no_job(store, tmp_path, monkeypatch):
 
 @pytest.mark.skipif(sys.platform != "linux", reason="limits a file's size as Linux does")
 def test_jobs_end_while_the_database_cannot_grow(store, tmp_path):
-    jobs = [store.add(SPEC, "zarr", None, [], None).id for _ in range(40)]
+    jobs = [store.add(SPEC, KEPT, None).id for _ in range(40)]
     usual = resource.getrlimit(resource.RLIMIT_FSIZE)
     most = max(one.stat().st_size for one in tmp_path.iterdir())
     resource.setrlimit(resource.RLIMIT_FSIZE, (most, usual[1]))
@@ -81,20 +83,21 @@ def test_jobs_end_while_the_database_cannot_grow(store, tmp_path):
 def test_no_statement_needs_sqlite_3_35(store):
     statements = []
     store._db.set_trace_callback(statements.append)
-    job = store.add(SPEC, "zarr", None, [], "key")
-    assert store.add(SPEC, "zarr", None, [], "key") == job
+    job = store.add(SPEC, KEPT, "key")
+    assert store.add(SPEC, KEPT, "key") == job
     store.claim(), store.interrupted(), store.begin_publishing(job), store.cancel(job.id)
     assert statements
     assert not [one for one in statements if "RETURNING" in one.upper()]
 
 
 def test_a_failure_may_name_a_file_that_is_not_utf8(store):
-    job = store.add(SPEC, "zarr", None, [], None)
+    job = store.add(SPEC, KEPT, None)
     store.end(job.id, "failed", "Cannot read caf\udce9.nc")
     assert store.get(job.id).status == "failed"
 
 
-def test_a_store_of_the_first_version_opens_whole_and_as_a_new_one_is(tmp_path):
+@pytest.mark.parametrize("version", range(1, len(MIGRATIONS)))
+def test_an_older_store_opens_whole_and_as_a_new_one_is(tmp_path, version):
     def tables(name):
         with closing(sqlite3.connect(tmp_path / name)) as database:
             return database.execute("SELECT sql FROM sqlite_master ORDER BY name").fetchall()
@@ -102,19 +105,21 @@ def test_a_store_of_the_first_version_opens_whole_and_as_a_new_one_is(tmp_path):
     when = "2026-01-01T00:00:00+00:00"
     row = ["a", "key", SPEC.model_dump_json(exclude_unset=True), "netcdf", "/out.nc", "running", 40]
     with closing(sqlite3.connect(tmp_path / "old")) as database, database:
-        database.executescript(f"{MIGRATIONS[0]} PRAGMA user_version = 1;")
+        database.executescript(MIGRATIONS[0])
         values = [1, *row, "4 of 10", '["mind"]', when, when, None, when]
         database.execute(f"INSERT INTO jobs VALUES ({', '.join('?' * 14)})", values)
+        database.executescript(f"{''.join(MIGRATIONS[1:version])} PRAGMA user_version = {version};")
     with closing(JobStore(tmp_path / "old")) as store, closing(JobStore(tmp_path / "new")):
         (job,) = store.interrupted()
         assert store.with_key("key") == job
     assert (job.id, job.spec, job.target, job.progress) == ("a", SPEC, "/out.nc", 40)
     assert (job.warnings, job.raw, job.publishing) == (["mind"], False, False)
+    assert (job.awaited, job.cause, job.subscriber) == ([], None, None)
     assert tables("old") == tables("new")
 
 
 def test_a_job_is_either_cancelled_or_published(store):
-    cancelled, published = (store.add(SPEC, "zarr", None, [], None) for _ in range(2))
+    cancelled, published = (store.add(SPEC, KEPT, None) for _ in range(2))
     store.claim(), store.claim()
     assert (store.cancel(cancelled.id), store.begin_publishing(cancelled)) == (True, False)
     assert (store.begin_publishing(published), store.cancel(published.id)) == (True, False)

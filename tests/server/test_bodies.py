@@ -186,7 +186,7 @@ def test_each_refusal_has_its_status(kind, status, retry):
     def submit(spec, key):
         raise kind("The cause.")
 
-    client = client_of(jobs.router(None, SimpleNamespace(submit=submit), lambda: False))
+    client = client_of(jobs.router(None, None, SimpleNamespace(submit=submit), lambda: False))
     response = client.post("/jobs", json={"inputs": JOB})
     assert refusal(response, status) == "The cause."
     assert response.headers.get("retry-after") == retry
@@ -201,7 +201,7 @@ def test_status_is_answered_while_plans_hold_every_thread():
         raise TooLargeError
 
     store, runner = SimpleNamespace(get=lambda _: None), SimpleNamespace(plan=plan)
-    router = jobs.router(store, runner, lambda: False)
+    router = jobs.router(store, None, runner, lambda: False)
     with client_of(router) as client, ThreadPoolExecutor(51) as pool:
         try:
             plans = [pool.submit(client.post, "/plans", json={"inputs": JOB}) for _ in range(50)]

@@ -84,6 +84,18 @@ def test_values_may_be_qualified_and_data_linked(service):
     }
 
 
+def test_a_series_of_links_and_every_output_are_described(service):
+    description = service.http.get("/processes/backward").json()
+    series = {name: one for name, one in description["inputs"].items() if one["maxOccurs"] != 1}
+    assert {name: one["schema"]["type"] for name, one in series.items()} == dict.fromkeys(
+        ("source", "grad", "like"), "string"
+    )
+    outputs = {name: {} for name in description["outputs"]}
+    job = execute(service, JOB | {"target": "described.nc"}, outputs=outputs, response="document")
+    service.wait(job.json()["jobID"])
+    assert service.http.get(f"{job.headers['location']}/results").json().keys() == outputs.keys()
+
+
 def test_raw_results_are_a_link(service):
     job = service.wait(execute(service, JOB).json()["jobID"])["jobID"]
     raw = service.http.get(f"/jobs/{job}/results")
@@ -102,7 +114,7 @@ def test_raw_results_are_a_link(service):
         ({}, {"outputs": {"other": {}}}, 422, "'result'"),
         ({}, {"outputs": {"result": {"transmissionMode": "value"}}}, 422, "'reference'"),
         ({}, {"outputs": {"result": {"format": {"mediaType": "image/png"}}}}, 422, "netcdf"),
-        ({}, {"subscriber": {}}, 422, "subscriber"),
+        ({}, {"subscriber": {}}, 422, "subscriber: Give successUri"),
     ],
 )
 def test_bad_executions(service, change, more, status, cause):

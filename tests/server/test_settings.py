@@ -75,6 +75,16 @@ def test_a_secret_is_refused_unseen(settings, name, url):
     assert "hunter2" not in str(refused.value)
 
 
+def test_subscribers_are_allowed_by_flags_or_a_variable(settings):
+    urls = ["https://a.example/hooks", "http://127.0.0.1:1"]
+    assert settings().allow_subscriber == []
+    assert settings(XPOOL_ALLOW_SUBSCRIBER=", ".join(urls)).allow_subscriber == urls
+    assert settings(*(f"--allow-subscriber={one}" for one in urls)).allow_subscriber == urls
+    for bad in ("a.example", "https://*.example", "https://me:x@a.example", "https://a.example?b"):
+        with pytest.raises(PoolingError, match=r"--allow-subscriber .* Give a URL such as"):
+            settings("--allow-subscriber", bad)
+
+
 def test_limits(settings):
     assert settings().limits == Limits()
     flags = "--max-window 1 --max-padding 0 --max-result 3kB --max-blocks 4 --max-body 1.5MiB"

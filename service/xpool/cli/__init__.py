@@ -20,7 +20,7 @@ _COMMANDS = {
     "backward": ("pooling", "Write the gradient with respect to SOURCE to TARGET."),
     "pyramid": ("pooling", "Write ever coarser levels of SOURCE to TARGET."),
     "info": ("info", "Show what SOURCE holds, and what would be pooled."),
-    "jobs": ("jobs", "List, show, cancel and fetch a service's jobs."),
+    "jobs": ("jobs", "List, show, cancel, fetch and delete a service's jobs."),
 }
 
 

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from xpool.client import Client
 
 jobs = typer.Typer(
-    help="List, show, cancel and fetch a service's jobs. The token is XPOOL_TOKEN.",
+    help="List, show, cancel, fetch and delete a service's jobs. The token is XPOOL_TOKEN.",
     no_args_is_help=True,
 )
 
@@ -22,22 +22,32 @@ Server = Annotated[str, typer.Option(metavar="URL", envvar="XPOOL_SERVER", help=
 JobId = Annotated[str, typer.Argument(metavar="ID")]
 
 
+def _only(metavar: str, name: str) -> Any:
+    return typer.Option(
+        f"--{name}", metavar=metavar, help=f"Only jobs with this {name}; repeatable."
+    )
+
+
 @jobs.command("list", cls=StrictCommand)
 def list_jobs(
     status: Annotated[
         list[str] | None, typer.Option(metavar="STATUS,...", help="Only jobs with such a status.")
     ] = None,
+    name: Annotated[list[str] | None, _only("NAME", "name")] = None,
+    source: Annotated[list[str] | None, _only("PATH", "source")] = None,
+    target: Annotated[list[str] | None, _only("PATH", "target")] = None,
     limit: Annotated[int, typer.Option(min=1, help="At most this many.")] = 100,
     server: Server = _DEFAULT,
     as_json: AsJson = False,
 ) -> None:
     """List jobs, newest first."""
     statuses: Any = ",".join(status or ()).replace(",", " ").lower().split()
-    documents = [job.document for job in _client(server).jobs(statuses, limit)]
+    filters = {"name": name or (), "source": source or (), "target": target or ()}
+    documents = [job.document for job in _client(server).jobs(statuses, limit, **filters)]
     if as_json:
         print_json(documents)
     else:
-        heads = ("ID", "PROCESS", "STATUS", "DONE", "CREATED", "SOURCE")
+        heads = ("ID", "PROCESS", "STATUS", "DONE", "CREATED", "NAME", "SOURCE")
         print_table([heads, *map(_row, documents)])
 
 
@@ -52,6 +62,14 @@ def cancel(job_id: JobId, server: Server = _DEFAULT, as_json: AsJson = False) ->
     """Stop a job. One that has ended stays as it is."""
     job = _client(server).job(job_id)
     job.cancel()
+    _print_job(job.document, as_json)
+
+
+@jobs.command(cls=StrictCommand)
+def delete(job_id: JobId, server: Server = _DEFAULT, as_json: AsJson = False) -> None:
+    """Stop a job, and remove its result if the service keeps it. A target stays."""
+    job = _client(server).job(job_id)
+    job.delete()
     _print_job(job.document, as_json)
 
 
@@ -85,8 +103,8 @@ def _row(job: dict[str, Any]) -> Sequence[Any]:
     source = job["inputs"].get("source", "")
     first, *more = [source] if isinstance(source, str) else source
     source = f"{first} and {len(more)} more" if more else first
-    done = f"{job['progress']}%"
-    return job["jobID"], job["processID"], job["status"], done, _local(job["created"]), source
+    done, created, name = f"{job['progress']}%", _local(job["created"]), job.get("name", "")
+    return job["jobID"], job["processID"], job["status"], done, created, name, source
 
 
 def _print_job(job: dict[str, Any], as_json: bool) -> None:

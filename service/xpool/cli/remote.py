@@ -1,5 +1,6 @@
 """Running a job through a service."""
 
+import shlex
 import warnings
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
@@ -9,14 +10,15 @@ from typing import Any
 
 import typer
 
-from xpool.cli.printing import print_written
+from xpool.cli.printing import print_json, print_written
 from xpool.client import Client, Job, ServiceError
 from xpool.client.downloads import check_download, local_path
+from xpool.client.service import checked_key
 from xpool.labels.attributes import without
 from xpool.results.targets import check_apart
 from xpool.schema.formats import choose_format, is_named_ome
-from xpool.schema.request import OPTIONS, FormatName, JobSpec
-from xpool.schema.syntax import DATA
+from xpool.schema.locations import data_names, locations, names_in, rename
+from xpool.schema.request import FormatName, JobSpec
 from xpool.storage import holds_anything
 from xpool_kernels import PoolingError
 
@@ -36,6 +38,10 @@ def connect(url: str) -> Client:
 def wait_for(job: Job) -> None:
     with warnings.catch_warnings(action="ignore"):
         job.wait()
+    _print_warnings(job)
+
+
+def _print_warnings(job: Job) -> None:
     for warning in job.document["warnings"]:
         typer.echo(f"Warning: {warning}", err=True)
 
@@ -50,12 +56,7 @@ def run_on_service(
     key: str | None,
     as_json: bool,
 ) -> None:
-    outcome = _outcome(spec, url, plan_only=plan_only, upload=upload)
-    print_written(outcome, spec.inputs.target, as_json or plan_only)
-
-
-def _outcome(spec: JobSpec, url: str, *, plan_only: bool, upload: bool) -> dict[str, Any]:
-    """The plan, or the finished job."""
+    key = None if key is None else checked_key(key)
     inputs = spec.inputs.model_dump(exclude_unset=True)
     target = str(spec.inputs.target)
     files = _local_files(inputs) if upload else {}
@@ -67,13 +68,16 @@ def _outcome(spec: JobSpec, url: str, *, plan_only: bool, upload: bool) -> dict[
             inputs["format"] = format
     with connect(url) as client, ExitStack() as uploads:
         sent = {name: [_send(client, one, uploads) for one in files[name]] for name in files}
-        _rename(inputs, sent)
+        rename(inputs, sent)
         if plan_only:
             plan = client.plan(spec.process, **inputs)
             if download:
                 plan |= {"target": str(download), "replaces": holds_anything(download)}
-            return plan
-        job = client.submit(spec.process, **inputs)
+            return print_json(plan)
+        job = client.submit(spec.process, idempotency_key=key, **inputs)
+        if not wait:
+            # The service keeps the uploads that the job needs, and gives up those of a retry.
+            return _print_submitted(job, url, download, as_json)
         with _left_running(job, url, uploads):
             wait_for(job)
             if download:
@@ -81,42 +85,31 @@ def _outcome(spec: JobSpec, url: str, *, plan_only: bool, upload: bool) -> dict[
         outcome = {**job.document, "target": target}
         if download:
             _remove_kept_result(job)
-    return outcome
+    return print_written(outcome, spec.inputs.target, as_json)
+
+
+def _print_submitted(job: Job, url: str, download: Path | None, as_json: bool) -> None:
+    _print_warnings(job)
+    if download:
+        command = shlex.join(["xpool", "jobs", "fetch", job.id, str(download), "--server", url])
+        typer.echo(f"The service will keep the result for: {command}", err=True)
+    if as_json:
+        print_json(job.document)
+    else:
+        typer.echo(job.id)
 
 
 def _is_local(name: str) -> bool:
     return "://" not in name and not name.startswith(("job:", "upload:"))
 
 
-def _locations(inputs: dict[str, Any]) -> Iterator[tuple[dict[str, Any], str]]:
-    """Each field of the inputs that names files, as a mapping and its key."""
-    yield from (
-        (inputs, key) for key, one in OPTIONS.items() if one.syntax is DATA and inputs.get(key)
-    )
-    for name, option in OPTIONS.items():
-        if "source" in option.parts and isinstance(inputs.get(name), dict):
-            yield inputs[name], "source"
-    if inputs.get("then"):
-        yield from _locations(inputs["then"])
-
-
-def _names(location: str | list[str]) -> list[str]:
-    return [location] if isinstance(location, str) else location
-
-
 def _local_files(inputs: dict[str, Any]) -> dict[str, list[Path]]:
     # Imported on demand: the readers take long to load.
     from xpool.sources.opening import Sources, UnconfinedResolver
 
-    names = (name for owner, key in _locations(inputs) for name in _names(owner[key]))
+    names = filter(_is_local, data_names(inputs))
     expand = Sources(UnconfinedResolver()).expand
-    return {name: [Path(str(one)) for _, one in expand(name)] for name in names if _is_local(name)}
-
-
-def _rename(inputs: dict[str, Any], sent: dict[str, list[str]]) -> None:
-    for owner, key in _locations(inputs):
-        names = [new for name in _names(owner[key]) for new in sent.get(name, [name])]
-        owner[key] = names[0] if len(names) == 1 else names
+    return {name: [Path(str(one)) for _, one in expand(name)] for name in names}
 
 
 def _check_target(spec: JobSpec, inputs: dict[str, Any], files: dict[str, list[Path]]) -> Path:
@@ -125,8 +118,8 @@ def _check_target(spec: JobSpec, inputs: dict[str, Any], files: dict[str, list[P
 
     path = local_path(str(spec.inputs.target)).resolve()
     check_apart(path, chain(*files.values()))
-    for owner, key in _locations(inputs):
-        if series := files.get(_names(owner[key])[-1]):
+    for owner, key in locations(inputs):
+        if series := files.get(names_in(owner[key])[-1]):
             check_unlike(path, series[-1], spec.inputs.group, is_grid=key == "like")
     suffix = choose_format(spec.inputs.format, spec.inputs.target).suffixes[0]
     check_download(path, suffix, spec.inputs.overwrite)

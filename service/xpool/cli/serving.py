@@ -10,7 +10,12 @@ from xpool.server.settings import Settings
 from xpool_kernels import PoolingError
 
 _FLAGS = [
-    flag(name, list[str] if name == "data" else str, str(field.description), str(field.title))
+    flag(
+        name,
+        list[str] if isinstance(field.default, list) else str,
+        str(field.description),
+        str(field.title),
+    )
     for name, field in Settings.model_fields.items()
     # Other accounts can read a command line.
     if name != "token"

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from datetime import date
 from itertools import islice
@@ -16,7 +17,7 @@ import xarray as xr
 from xpool.client.connection import Connection
 from xpool.client.job import Job
 from xpool.client.uploads import Uploadable, as_file
-from xpool.schema.documents import JobDocument, JobList, PlanDocument, Status, Upload
+from xpool.schema.documents import JobDocument, JobList, PlanDocument, Status, Upload, UploadList
 from xpool.schema.request import Process
 from xpool_kernels import PoolingError
 
@@ -59,14 +60,18 @@ class Client:
         """Close the sockets. Jobs go on, and results that are open stay readable."""
         self._connection.close()
 
-    def submit(self, process: Process = "pool", **inputs: Any) -> Job:
+    def submit(
+        self, process: Process = "pool", *, idempotency_key: str | None = None, **inputs: Any
+    ) -> Job:
         """Queue a job, once, however often the request has to be sent.
 
         A string in ``source``, ``grad`` or ``like`` names the service's data, and a `Job`
-        its result.
+        its result, which the new job waits for. An ``idempotency_key`` that was used before gives
+        that key's job, unless it has failed, was dismissed or has lost its result.
         """
         body = _body(process, inputs)
-        headers = {**_JSON, "Idempotency-Key": uuid4().hex}
+        key = uuid4().hex if idempotency_key is None else checked_key(idempotency_key)
+        headers = {**_JSON, "Idempotency-Key": key}
         document = self._connection.ask(JobDocument, "POST", "jobs", content=body, headers=headers)
         return Job(self._connection, document)
 
@@ -88,6 +93,11 @@ class Client:
             query = {"name": name} | ({"temporary": "true"} if temporary else {})
             return self._connection.send_file(Upload, "uploads", file, params=query).source
 
+    def uploads(self) -> list[dict[str, Any]]:
+        """Those that the service keeps, newest first. Each has its name as a ``source``."""
+        kept = self._connection.ask(UploadList, "GET", "uploads").uploads
+        return [one.model_dump(mode="json") for one in kept]
+
     def delete_upload(self, source: str) -> None:
         """Remove what `upload` sent."""
         self._connection.send("DELETE", _path("uploads", source, "upload:"))
@@ -97,9 +107,18 @@ class Client:
         document = self._connection.ask(JobDocument, "GET", _path("jobs", job_id, "job:"))
         return Job(self._connection, document)
 
-    def jobs(self, status: Status | Sequence[Status] = (), limit: int | None = None) -> list[Job]:
-        """The jobs, newest first: all, or those with one of some statuses."""
-        query = httpx.QueryParams({"status": status, "limit": min(limit or _PAGE, _PAGE)})
+    def jobs(
+        self,
+        status: Status | Sequence[Status] = (),
+        limit: int | None = None,
+        *,
+        name: str | Sequence[str] = (),
+        source: str | Sequence[str] = (),
+        target: str | Sequence[str] = (),
+    ) -> list[Job]:
+        """The jobs, newest first. Each filter keeps those that have one of its values."""
+        filters = {"status": status, "name": name, "source": source, "target": target}
+        query = httpx.QueryParams({**filters, "limit": min(limit or _PAGE, _PAGE)})
         return [Job(self._connection, one) for one in islice(self._pages(query), limit)]
 
     def _pages(self, query: httpx.QueryParams) -> Iterator[JobDocument]:
@@ -108,6 +127,15 @@ class Client:
             yield from page.jobs
             following = next((link.href for link in page.links if link.rel == "next"), "")
             query = httpx.URL(following).params
+
+
+def checked_key(key: str) -> str:
+    """It travels in a header."""
+    if not (isinstance(key, str) and re.fullmatch(r"[ -~]{1,255}", key.strip())):
+        raise PoolingError(
+            f"The idempotency key cannot be {key!r:.80}. Give 1 to 255 printable ASCII characters."
+        )
+    return key.strip()
 
 
 def _path(collection: str, name: str, prefix: str) -> str:

@@ -1,6 +1,7 @@
 """Whatever can be uploaded, as one open file."""
 
 import os
+import shutil
 import warnings
 import zipfile
 from collections.abc import Hashable, Iterator
@@ -54,13 +55,18 @@ def as_file(data: Uploadable, decode: bool | None = None) -> Iterator[tuple[str,
 
 
 def _zip(store: Path, file: BinaryIO) -> None:
+    """The same store always gives the same bytes, by which the service knows a retry."""
+
     def refuse(error: OSError) -> None:
         raise error  # A chunk that was left out would read as missing values.
 
-    with zipfile.ZipFile(file, "w", strict_timestamps=False) as archive:
-        for folder, _, names in os.walk(store, onerror=refuse, followlinks=True):
-            for path in (Path(folder, name) for name in names):
-                archive.write(path, path.relative_to(store))
+    folders = os.walk(store, onerror=refuse, followlinks=True)
+    with zipfile.ZipFile(file, "w") as archive:
+        for path in sorted(Path(folder, name) for folder, _, names in folders for name in names):
+            entry = zipfile.ZipInfo(str(path.relative_to(store)))
+            entry.file_size = path.stat().st_size
+            with path.open("rb") as content, archive.open(entry, "w") as member:
+                shutil.copyfileobj(content, member)
         # The service could not tell, if the store is only a part of a result.
         check_complete(open_store(store.resolve()), archive.namelist())
 

@@ -6,19 +6,32 @@ import threading
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
-from datetime import timedelta
+from datetime import UTC, datetime, timedelta
+from hashlib import sha256
 from pathlib import Path
 from typing import BinaryIO
 from uuid import uuid4
 
 from xpool.errors import ConflictError, NotAllowedError
+from xpool.formats.zarr.reader import is_store
+from xpool.jobs.database import storing
 from xpool.jobs.model import Job
 from xpool.jobs.store import JobStore
 from xpool.results.staging import PREFIX
+from xpool.schema.documents import KeptUpload
+from xpool.schema.formats import FORMATS
 from xpool.storage import open_store
 from xpool.storage.faults import storage_faults
-from xpool.storage.paths import DataRoots, StoragePath, is_in_any, is_inside, is_url, locate
-from xpool.storage.stores import WritableStore
+from xpool.storage.paths import (
+    DataRoots,
+    StoragePath,
+    is_in_any,
+    is_inside,
+    is_url,
+    locate,
+    real_path,
+)
+from xpool.storage.stores import ABSENT, WritableStore
 from xpool_kernels import PoolingError
 
 DATABASE, ACCESS_FOLDER = "jobs.sqlite", "access"
@@ -29,6 +42,17 @@ _TEMPORARY = "-temporary"
 # An upload's ID begins with its service's, since several may share a store. Older ones do not.
 _ID = re.compile(f"(?:(?P<service>[0-9a-f]{{8}})-)?[0-9a-f]{{32}}(?:{_TEMPORARY})?")
 _ABANDONED_AFTER = timedelta(days=7)
+
+
+class ArrivingFile:
+    """An upload's file, with a digest of what has been written to it."""
+
+    def __init__(self, file: BinaryIO) -> None:
+        self._file, self.digest = file, sha256()
+
+    def write(self, data: bytes) -> None:
+        self._file.write(data)
+        self.digest.update(data)
 
 
 class Files:
@@ -81,12 +105,20 @@ class Files:
         return locate(job.target) if is_url(job.target) else Path(job.target)
 
     @storage_faults()
+    def has_result(self, job: Job) -> bool:
+        result = self.result(job)
+        # The target was resolved when the job was accepted. A link put there since leads elsewhere.
+        if job.status != "successful" or job.replaced or real_path(result) != result:
+            return False
+        return open_store(result).is_file() if FORMATS[job.format].is_one_file else is_store(result)
+
+    @storage_faults()
     def remove_kept_result(self, job: Job) -> None:
         with self._removing:
             (self._results / job.id).remove_folder()
 
     @contextmanager
-    def new_upload(self, name: str, temporary: bool = False) -> Iterator[tuple[str, BinaryIO]]:
+    def new_upload(self, name: str, temporary: bool = False) -> Iterator[tuple[str, ArrivingFile]]:
         """The upload's source name, and its file. It can be found only once it is whole."""
         identifier = f"{self._jobs.service_id}-{uuid4().hex}{_TEMPORARY if temporary else ''}"
         # The name only helps people to recognise the file: formats are told by content.
@@ -94,9 +126,18 @@ class Files:
         self._arriving.add(identifier)
         try:
             with storage_faults(), (self._uploads / identifier).receive(harmless) as file:
-                yield f"upload:{identifier}", file
+                source, arriving = f"upload:{identifier}", ArrivingFile(file)
+                yield source, arriving
+                with storing("upload"):
+                    self._jobs.add_upload(source, arriving.digest.hexdigest())
         finally:
             self._arriving.remove(identifier)
+
+    @storage_faults()
+    def uploads(self) -> list[KeptUpload]:
+        """This service's, newest first."""
+        kept = map(self._described, filter(self._is_own, self._uploads.names()))
+        return sorted(filter(None, kept), key=lambda one: one.created, reverse=True)
 
     @storage_faults()
     def remove_upload(self, identifier: str) -> bool:
@@ -152,14 +193,26 @@ class Files:
         names = (self._uploads / identifier).names() if _ID.fullmatch(identifier) else []
         return self._uploads.path / identifier / names[-1] if names else None
 
+    def _described(self, identifier: str) -> KeptUpload | None:
+        with suppress(*ABSENT):  # It may be removed meanwhile.
+            if upload := self._upload(identifier):
+                status = upload.stat()
+                return KeptUpload(
+                    source=f"upload:{identifier}",
+                    name=upload.name,
+                    size=status.st_size,
+                    created=datetime.fromtimestamp(status.st_mtime, UTC),
+                    temporary=identifier.endswith(_TEMPORARY),
+                )
+        return None
+
     def _finished(self, identifier: str) -> StoragePath:
         job = self._jobs.get(identifier)
         if job is None:
             raise PoolingError(f"There is no job {identifier!r}. GET /jobs lists them.")
         if job.status != "successful":
-            raise PoolingError(
-                f"Job {identifier} is {job.status}. Only a successful job has a result."
-            )
+            fix = "Submit it again, and name the new job" if job.has_ended else "Wait for it"
+            raise PoolingError(f"Job {identifier} is {job.status}, and has no result. {fix}.")
         if job.replaced:
             raise PoolingError(f"A later job has replaced the result of {identifier}. Name that.")
         return self.result(job) if job.target is None else self._in_roots(job.target)

@@ -1,11 +1,60 @@
-"""A job's record."""
+"""A job's record, and what it is made from."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
+from typing import Literal, TypeAlias
 
+from xpool.errors import ConflictError, UnavailableError
 from xpool.schema.documents import Status
 from xpool.schema.formats import FORMATS
 from xpool.schema.request import FormatName, JobSpec
+from xpool.storage.paths import StoragePath
+from xpool_kernels import PoolingError
+
+Cause: TypeAlias = Literal["invalid-input", "conflict", "unavailable", "needed-job", "other"]
+_CAUSES: dict[type[Exception], Cause] = {
+    ConflictError: "conflict",
+    UnavailableError: "unavailable",
+    PoolingError: "invalid-input",
+}
+
+
+def cause_of(error: Exception) -> Cause:
+    return next((cause for kind, cause in _CAUSES.items() if isinstance(error, kind)), "other")
+
+
+@dataclass(frozen=True)
+class Outline:
+    """What the checks at submission have found out about a job."""
+
+    format: FormatName
+    target: StoragePath | None
+    warnings: Sequence[str] = ()
+    awaited: Sequence[str] = ()
+
+
+@dataclass(frozen=True)
+class Subscriber:
+    """The URLs that have yet to be called for a job."""
+
+    base: str
+    """The service's URL as the job's sender sees it, for the links in a call."""
+    on_start: str | None = None
+    on_success: str | None = None
+    on_failure: str | None = None
+
+
+@dataclass(frozen=True)
+class Delivery:
+    """How an OGC client asked to get a job's outcome, and any warnings about that."""
+
+    raw: bool = False
+    subscriber: Subscriber | None = None
+    warnings: Sequence[str] = ()
+
+
+POLLED = Delivery()
 
 
 @dataclass(frozen=True)
@@ -29,6 +78,11 @@ class Job:
     """Its result is whole, so it can no longer be cancelled."""
     replaced: bool
     """A later job has written to its target."""
+    awaited: list[str]
+    """The IDs of the jobs whose results it still waits for."""
+    cause: Cause | None
+    """Why it failed."""
+    subscriber: Subscriber | None
 
     @property
     def result_name(self) -> str:

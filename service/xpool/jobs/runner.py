@@ -13,9 +13,12 @@ from typing import TypeVar
 from xpool.errors import BusyError, ConflictError, DiskFullError, UnavailableError, explain
 from xpool.execution.run import reusing, run_job
 from xpool.execution.stages import StoppedError, Workers
+from xpool.jobs.awaiting import follow_ended, outline_if_waiting
+from xpool.jobs.database import storing
 from xpool.jobs.files import Files
 from xpool.jobs.housekeeping import Housekeeper
-from xpool.jobs.model import Job
+from xpool.jobs.keys import job_for_key
+from xpool.jobs.model import POLLED, Delivery, Job, Outline, cause_of
 from xpool.jobs.store import JobStore
 from xpool.jobs.watching import JobWatcher, Metrics
 from xpool.planning.plan import Plan, make_plan
@@ -24,7 +27,7 @@ from xpool.schema.capacity import Capacity
 from xpool.schema.limits import Limits
 from xpool.schema.request import JobSpec
 from xpool.sources.opening import Report
-from xpool.storage.paths import is_url
+from xpool.storage.paths import StoragePath, is_url
 from xpool_kernels import PoolingError
 
 _T = TypeVar("_T")
@@ -79,28 +82,18 @@ class Runner:
 
     def plan(self, spec: JobSpec) -> Plan:
         plan = self._plan_for(spec, self._workers.capacity())
-        self._check_unclaimed(plan)
+        self._check_unclaimed(plan.target)
         plan.check_target()
         return plan
 
-    def submit(self, spec: JobSpec, idempotency_key: str | None, raw: bool = False) -> Job:
-        try:
-            with _storing("job"):
-                job = self._store.with_key(idempotency_key) or self._add(spec, idempotency_key, raw)
-        except ConflictError:
-            # The same request, sent twice at once, collides with itself.
-            if (twin := self._store.with_key(idempotency_key)) is None:
-                raise
-            job = twin
-        if job.spec.model_dump_json() != spec.model_dump_json():
-            raise ConflictError(
-                f"Job {job.id} has this Idempotency-Key and other inputs. Use a new key."
-            )
-        return job
+    def submit(self, spec: JobSpec, key: str | None, delivery: Delivery = POLLED) -> Job:
+        add = partial(self._add, spec, key, delivery)
+        with storing("job"):
+            return job_for_key(self._store, self._files, key, spec, add)
 
     def cancel(self, job: Job) -> None:
         """A job that is publishing its result is past cancelling, and ends by itself."""
-        with self._changed, _storing("cancellation"):
+        with self._changed, storing("cancellation"):
             if self._store.cancel(job.id):
                 self._fresh_plans.pop(job.id, None)
                 _log.info("Cancelled", extra={"job": job.id})
@@ -109,6 +102,7 @@ class Runner:
                     if watcher.due is not None:  # Its pause between two runs ends at once.
                         watcher.due = 0
                 self._changed.notify_all()
+                follow_ended(self._store)
             else:
                 self._changed.wait_for(partial(self._has_ended, job), _PUBLISHING_SECONDS)
 
@@ -118,7 +112,7 @@ class Runner:
             raise ConflictError("The job is publishing its result. Dismiss it when it has ended.")
         if job.target is None and (reader := self._store.active_reader(f"job:{job.id}")):
             raise ConflictError(f"Job {reader.id} needs this result. Wait for it, or cancel it.")
-        with _storing("dismissal"):
+        with storing("dismissal"):
             try:
                 self._store.dismiss(job.id, "Dismissed")
             except sqlite3.OperationalError:
@@ -136,18 +130,19 @@ class Runner:
         self._limits.check_plan(plan.document())
         return plan
 
-    def _add(self, spec: JobSpec, idempotency_key: str | None, raw: bool) -> Job:
+    def _add(self, spec: JobSpec, key: str | None, delivery: Delivery) -> Job:
         self._check_room()
-        plan = self.plan(spec)
+        self._limits.check_inputs(spec.inputs)
+        plan = None
+        if (outline := outline_if_waiting(self._store, self._files, spec)) is None:
+            plan = self.plan(spec)
+            outline = Outline(plan.tasks.format.name, plan.target, plan.warnings)
         with self._changed:
             self._check_room()
-            self._check_unclaimed(plan)
-            target = None if plan.target is None else str(plan.target)
-            job = self._store.add(
-                spec, plan.tasks.format.name, target, plan.warnings, idempotency_key, raw
-            )
+            self._check_unclaimed(outline.target)
+            job = self._store.add(spec, outline, key, delivery)
             is_waiting = job.id not in self._started and not job.has_ended
-            if is_waiting and self._idle > len(self._fresh_plans):
+            if plan and is_waiting and self._idle > len(self._fresh_plans):
                 self._fresh_plans[job.id] = plan
             self._changed.notify_all()
         _log.info("Accepted", extra={"job": job.id})
@@ -160,8 +155,8 @@ class Runner:
                 "or raise --max-queue."
             )
 
-    def _check_unclaimed(self, plan: Plan) -> None:
-        if plan.target is not None and (other := self._store.active_writer(str(plan.target))):
+    def _check_unclaimed(self, target: StoragePath | None) -> None:
+        if target is not None and (other := self._store.active_writer(str(target))):
             raise ConflictError(
                 f"Job {other.id} is to write {other.target}. Wait for it, or choose another target."
             )
@@ -183,6 +178,7 @@ class Runner:
         """A job that has started goes before one that has not."""
         with self._changed:
             while not self._closing:
+                follow_ended(self._store)
                 paused = {one: one.due for one in self._started.values() if one.due is not None}
                 ready = [one for one, due in paused.items() if due <= time.monotonic()]
                 watcher = ready[0] if ready else self._claim()
@@ -222,7 +218,8 @@ class Runner:
             if isinstance(error, DiskFullError):  # The database may be on that disk.
                 with suppress(PoolingError, OSError):
                     discard_staging(self._files.result(job), job.id)
-            self._retrying(partial(self._store.end, job.id, "failed", explain(error)))
+            failure = explain(error), cause_of(error)
+            self._retrying(partial(self._store.end, job.id, "failed", *failure))
         else:
             self._retrying(partial(self._store.end, job.id, "successful", "Done"))
             _log.info("Successful", extra=extra)
@@ -240,6 +237,7 @@ class Runner:
             plan = self._plan_for(job.spec, capacity, report)
             if plan.target is not None and str(plan.target) != job.target:
                 raise PoolingError(f"The target now leads to {plan.target}. Submit the job again.")
+            self._store.amend(job, plan.tasks.format.name, plan.warnings)
             return plan
 
         return reusing(self._fresh_plans.pop(job.id, None), plan_for)
@@ -264,14 +262,3 @@ class Runner:
                     return None
                 _log.error("Cannot write to the job database: %s. Trying again.", error)
                 time.sleep(_RETRY_SECONDS)
-
-
-@contextmanager
-def _storing(what: str) -> Iterator[None]:
-    try:
-        yield
-    except sqlite3.OperationalError as error:
-        raise UnavailableError(
-            f"The {what} cannot be stored ({error}). Free space in the state folder, and send it "
-            "again."
-        ) from error

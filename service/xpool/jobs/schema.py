@@ -44,6 +44,13 @@ MIGRATIONS = [
     -- Services that share a store tell their uploads apart by it.
     CREATE TABLE service AS SELECT lower(hex(randomblob(4))) AS id;
     """,
+    """
+    ALTER TABLE jobs ADD COLUMN awaited TEXT NOT NULL DEFAULT '[]';
+    ALTER TABLE jobs ADD COLUMN cause TEXT;
+    ALTER TABLE jobs ADD COLUMN subscriber TEXT;
+    CREATE INDEX subscribed_jobs ON jobs (number) WHERE subscriber IS NOT NULL;
+    CREATE TABLE uploads (source TEXT PRIMARY KEY, digest TEXT NOT NULL);
+    """,
 ]
 
 

@@ -3,21 +3,18 @@
 import json
 import shutil
 import sqlite3
-import threading
 from collections.abc import Sequence
-from contextlib import suppress
-from datetime import UTC, datetime
-from pathlib import Path
+from dataclasses import asdict
+from datetime import datetime
 from typing import Any
 from uuid import uuid4
 
 from pydantic import TypeAdapter
 
-from xpool.jobs.model import Job
-from xpool.jobs.schema import migrate
+from xpool.jobs.database import Database
+from xpool.jobs.model import POLLED, Cause, Delivery, Job, Outline, Subscriber
 from xpool.schema.documents import Status
 from xpool.schema.request import FormatName, JobSpec
-from xpool_kernels import PoolingError
 
 _JOB = TypeAdapter(Job)
 _ACTIVE = "status IN ('accepted', 'running')"
@@ -25,44 +22,18 @@ _ACTIVE = "status IN ('accepted', 'running')"
 _RESERVED_BYTES = 2**17
 
 
-class JobStore:
+class JobStore(Database):
     """The jobs, in SQLite. A change of status is one statement that names the status before it.
 
     SQLite has RETURNING only from 3.35, so a change and the reading of it share a lock instead.
     """
 
-    def __init__(self, path: Path) -> None:
-        self._lock = threading.RLock()
-        self._folder, self._pages = path.parent, 0
-        try:
-            path.parent.mkdir(parents=True, exist_ok=True)
-            self._db = sqlite3.connect(
-                path, timeout=0, isolation_level=None, check_same_thread=False
-            )
-            self._db.row_factory = sqlite3.Row
-            # The lock is held until close, and keeps a second service from running these jobs.
-            self._db.executescript("PRAGMA locking_mode = EXCLUSIVE; PRAGMA journal_mode = WAL;")
-            migrate(self._db, path)
-            self.service_id: str = self._rows("SELECT id FROM service")[0][0]
-        except (sqlite3.Error, OSError) as error:
-            is_locked = getattr(error, "sqlite_errorcode", None) == sqlite3.SQLITE_BUSY
-            cause = "another service is using it" if is_locked else error
-            raise PoolingError(
-                f"Cannot open {path}: {cause}. Choose another state folder."
-            ) from error
-
-    def close(self) -> None:
-        with self._lock:
-            self._db.close()
-
     def add(
         self,
         spec: JobSpec,
-        format: FormatName,
-        target: str | None,
-        warnings: Sequence[str],
+        outline: Outline,
         idempotency_key: str | None,
-        raw: bool = False,
+        delivery: Delivery = POLLED,
     ) -> Job:
         """The new job, or the one that already has this key."""
         if shutil.disk_usage(self._folder).free < _RESERVED_BYTES:
@@ -70,17 +41,20 @@ class JobStore:
         job_id = uuid4().hex
         self._change(
             """INSERT OR IGNORE INTO jobs (id, idempotency_key, spec, format, target, status,
-                                           progress, message, warnings, created, updated, raw)
+                                           progress, message, warnings, created, updated, raw,
+                                           awaited, subscriber)
                VALUES (:id, :key, :spec, :format, :target, 'accepted',
-                       0, :message, :warnings, :now, :now, :raw)""",
+                       0, :message, :warnings, :now, :now, :raw, :awaited, :subscriber)""",
             id=job_id,
             key=idempotency_key,
             spec=spec.model_dump_json(exclude_unset=True),
-            format=format,
-            target=target,
-            message="Waiting for its turn",
-            warnings=json.dumps(warnings),
-            raw=raw,
+            format=outline.format,
+            target=outline.target and str(outline.target),
+            message=_waiting_for(outline.awaited),
+            warnings=json.dumps([*outline.warnings, *delivery.warnings]),
+            raw=delivery.raw,
+            awaited=json.dumps(outline.awaited),
+            subscriber=_as_json(delivery.subscriber),
         )
         job = self.get(job_id) or self.with_key(idempotency_key)
         assert job is not None
@@ -91,6 +65,9 @@ class JobStore:
 
     def with_key(self, idempotency_key: str | None) -> Job | None:
         return self._job("idempotency_key = :key", key=idempotency_key)
+
+    def release_key(self, job_id: str) -> None:
+        self._change("UPDATE jobs SET idempotency_key = NULL WHERE id = :id", id=job_id)
 
     def page(self, statuses: Sequence[Status], before: str | None, limit: int) -> list[Job]:
         """Newest first, from just after the job ``before``."""
@@ -104,9 +81,9 @@ class JobStore:
         )
 
     def claim(self) -> Job | None:
-        """Start the job that has waited longest."""
+        """Start the job that has waited longest, of those that need no other first."""
         with self._lock:
-            job = self._job("status = 'accepted' ORDER BY number")
+            job = self._job("status = 'accepted' AND awaited = '[]' ORDER BY number")
             if job is None:
                 return None
             self._change(
@@ -117,6 +94,36 @@ class JobStore:
                 id=job.id,
             )
             return self.get(job.id)
+
+    def awaiting_ended(self) -> list[Job]:
+        """The jobs that still wait for one that has ended."""
+        return self._jobs(
+            """status = 'accepted' AND awaited != '[]' AND EXISTS (
+                   SELECT 1 FROM json_each(jobs.awaited) CROSS JOIN jobs AS other
+                   WHERE other.id = value AND other.finished IS NOT NULL
+               ) ORDER BY number"""
+        )
+
+    def await_only(self, job_id: str, awaited: Sequence[str]) -> None:
+        self._change(
+            """UPDATE jobs SET awaited = :awaited, message = :message, updated = :now
+               WHERE id = :id AND status = 'accepted'""",
+            id=job_id,
+            awaited=json.dumps(awaited),
+            message=_waiting_for(awaited),
+        )
+
+    def amend(self, job: Job, format: FormatName, warnings: Sequence[str]) -> None:
+        """With what a plan shows that was not known at submission."""
+        warnings = [*job.warnings, *(one for one in warnings if one not in job.warnings)]
+        if (format, warnings) != (job.format, job.warnings):
+            self._change(
+                """UPDATE jobs SET format = :format, warnings = :warnings, updated = :now
+                   WHERE id = :id""",
+                id=job.id,
+                format=format,
+                warnings=json.dumps(warnings),
+            )
 
     def report(self, job_id: str, progress: int | None, message: str) -> None:
         self._change(
@@ -129,15 +136,17 @@ class JobStore:
             message=_storable(message),
         )
 
-    def end(self, job_id: str, status: Status, message: str) -> bool:
+    def end(self, job_id: str, status: Status, message: str, cause: Cause | None = None) -> bool:
         """False if it is too late: the job has ended, or is to be cancelled while it publishes."""
         return self._change(
             f"""UPDATE jobs
                 SET status = :status, message = :message, finished = :now, updated = :now,
+                    cause = :cause,
                     progress = CASE :status WHEN 'successful' THEN 100 ELSE progress END
                 WHERE id = :id AND {_ACTIVE} AND NOT (publishing AND :status = 'dismissed')""",
             id=job_id,
             status=status,
+            cause=cause,
             message=_storable(message),
         )
 
@@ -200,6 +209,28 @@ class JobStore:
         nested = "1 IN (instr(target || '/', :target || '/'), instr(:target || '/', target || '/'))"
         return self._job(f"{_ACTIVE} AND {nested}", target=target)
 
+    def with_call_due(self) -> list[str]:
+        """The IDs of the jobs whose subscriber has yet to hear of their start or their end."""
+        rows = self._rows(
+            """SELECT id FROM jobs WHERE subscriber IS NOT NULL AND (
+                   finished IS NOT NULL
+                   OR (started IS NOT NULL AND json_extract(subscriber, '$.on_start') IS NOT NULL)
+               )"""
+        )
+        return [row["id"] for row in rows]
+
+    def set_subscriber(self, job_id: str, subscriber: Subscriber | None) -> None:
+        statement = "UPDATE jobs SET subscriber = :subscriber WHERE id = :id"
+        self._change(statement, durably=False, id=job_id, subscriber=_as_json(subscriber))
+
+    def add_upload(self, source: str, digest: str) -> None:
+        self._change("INSERT INTO uploads VALUES (:source, :digest)", source=source, digest=digest)
+
+    def digest_of(self, source: str) -> str | None:
+        """That of an upload's content, also after the upload is removed."""
+        rows = self._rows("SELECT digest FROM uploads WHERE source = :source", source=source)
+        return rows[0]["digest"] if rows else None
+
     def count_waiting(self) -> int:
         return int(self._rows("SELECT count(*) FROM jobs WHERE status = 'accepted'")[0][0])
 
@@ -214,35 +245,22 @@ class JobStore:
         rows = self._rows(f"SELECT * FROM jobs WHERE {condition}", **values)
         return [_as_job(row) for row in rows]
 
-    def _rows(self, statement: str, **values: Any) -> list[Any]:
-        with self._lock:
-            return self._db.execute(statement, values).fetchall()
-
-    def _change(self, statement: str, *, durably: bool = True, **values: Any) -> bool:
-        """Whether a job changed. Readers wait during a sync, so what may be lost is not synced."""
-        with self._lock:
-            self._db.execute(f"PRAGMA synchronous = {'FULL' if durably else 'NORMAL'}")
-            values["now"] = datetime.now(UTC).isoformat()
-            try:
-                count = self._db.execute(statement, values).rowcount
-            except sqlite3.OperationalError:
-                # After a checkpoint the log is written from its start, which needs no new space.
-                self._db.execute("PRAGMA wal_checkpoint")
-                count = self._db.execute(statement, values).rowcount
-            self._claim_space()
-            return count > 0
-
-    def _claim_space(self) -> None:
-        """The file grows as soon as its content does, so that a full disk allows a checkpoint."""
-        with suppress(sqlite3.OperationalError):
-            if (pages := self._rows("PRAGMA page_count")[0][0]) > self._pages:
-                self._db.execute("PRAGMA wal_checkpoint")
-                self._pages = pages
-
 
 def _as_job(row: sqlite3.Row) -> Job:
-    parsed = {"spec": json.loads(row["spec"]), "warnings": json.loads(row["warnings"])}
+    columns = ("spec", "warnings", "awaited", "subscriber")
+    parsed = {name: json.loads(row[name] or "null") for name in columns}
     return _JOB.validate_python(dict(row) | parsed)
+
+
+def _as_json(subscriber: Subscriber | None) -> str | None:
+    return None if subscriber is None else json.dumps(asdict(subscriber))
+
+
+def _waiting_for(awaited: Sequence[str]) -> str:
+    if not awaited:
+        return "Waiting for its turn"
+    more = f" and {len(awaited) - 1} more" if awaited[1:] else ""
+    return f"Waiting for job {awaited[0]}{more}"
 
 
 def _storable(message: str) -> str:

@@ -20,6 +20,7 @@ class JobDocument(BaseModel):
     jobID: str
     type: Literal["process"] = "process"
     processID: Process
+    name: str | None = Field(None, description="The input of that name.")
     status: Status
     progress: int = Field(ge=0, le=100, description="The share of blocks that are written.")
     message: str
@@ -88,6 +89,16 @@ class Upload(BaseModel):
     size: int
 
 
+class KeptUpload(Upload):
+    name: str
+    created: datetime
+    temporary: bool = Field(description="Whether it is removed once its job has ended.")
+
+
+class UploadList(BaseModel):
+    uploads: list[KeptUpload] = Field(description="Newest first.")
+
+
 class Health(BaseModel):
     status: Literal["ok"] = "ok"
     version: str
@@ -105,4 +116,7 @@ class Problem(BaseModel):
     title: str
     status: int
     detail: str = Field(description="The cause and the fix.")
-    errors: dict[str, str] = Field({}, description="For an invalid request, a message per field.")
+    instance: str | None = Field(None, description="For a job that has no result, its URL.")
+    errors: dict[str, str] | None = Field(
+        None, description="For an invalid request, a message per field."
+    )

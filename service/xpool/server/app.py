@@ -41,11 +41,11 @@ def create_app(
     )
     answer_errors_as_problems(app)
     for router in (
-        jobs.router(store, runner, is_stopping),
+        jobs.router(store, files, runner, is_stopping),
         results.router(store, files, tokens),
         uploads.router(files),
         datasets.router(store, files, cluster),
-        ogc_router(runner),
+        ogc_router(runner, settings.allow_subscriber),
         sessions.router(tokens, browsers, policy.takes_token),
         health.router(store, runner, cluster),
         dashboard.router(cluster),

@@ -1,17 +1,20 @@
 """Files and folders as streamed answers, from a disk or an object store."""
 
 import io
-import re
 import zipfile
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
+from email.utils import formatdate
 from urllib.parse import quote
 
-from fastapi import HTTPException, Request, Response
+from fastapi import Request, Response
 from fastapi.responses import FileResponse, StreamingResponse
+from starlette.datastructures import MutableHeaders
 
 from xpool.formats.zarr.completeness import check_complete, checked_keys
+from xpool.server.conditions import is_unchanged, wanted_ranges
 from xpool.storage import open_store
 from xpool.storage.paths import DataRoots
+from xpool.storage.stamps import digest
 from xpool.storage.stores import WritableStore
 
 _PIECE = 8 * 2**20
@@ -20,11 +23,19 @@ _PIECE = 8 * 2**20
 def file_response(
     file: WritableStore, request: Request, media_type: str, filename: str | None = None
 ) -> Response:
-    headers = _attachment(filename) if filename else {}
+    status = file.path.stat()
+    size, modified = status.st_size, int(status.st_mtime)
+    etag = f'"{digest(str(file.path), size, status.st_mtime):x}"'
+    headers = {"ETag": etag, "Last-Modified": formatdate(modified, usegmt=True)}
+    if is_unchanged(request.headers, etag, modified):
+        return Response(status_code=304, headers=headers)
+    headers |= _attachment(filename) if filename else {}
+    parts = wanted_ranges(request.headers, etag, modified, size) if request.method == "GET" else []
     if not file.is_remote:
+        _restate_range(request, parts)
         return FileResponse(str(file.path), media_type=media_type, headers=headers)
-    size = file.size() or 0
-    part = _range(request.headers, size)
+    # HTTP lets a server answer several ranges with the whole.
+    part = parts[0] if len(parts) == 1 else None
     sent = range(size) if part is None else part
     headers |= {"Accept-Ranges": "bytes", "Content-Length": str(len(sent))}
     if part is not None:
@@ -93,21 +104,12 @@ def _pieces(file: WritableStore, part: range) -> Iterator[bytes]:
             yield opened.read(min(_PIECE, part.stop - start))
 
 
-def _range(headers: Mapping[str, str], size: int) -> range | None:
-    """One range of bytes. HTTP lets a server answer any other Range with the whole."""
-    match = re.fullmatch(r"bytes=(\d{0,18})-(\d{0,18})", headers.get("range", ""))
-    if not match or not any(match.groups()) or "if-range" in headers:
-        return None
-    first, last = match.groups()
-    if first:
-        part = range(int(first), min(int(last or size) + 1, size))
-    else:
-        part = range(max(size - int(last), 0), size)
-    if not part:
-        raise HTTPException(
-            416, f"The file has {size} bytes.", {"Content-Range": f"bytes */{size}"}
-        )
-    return part
+def _restate_range(request: Request, parts: list[range]) -> None:
+    """For FileResponse, which refuses in plain text what it should ignore."""
+    headers = MutableHeaders(scope=request.scope)
+    del headers["If-Range"], headers["Range"]
+    if parts:
+        headers["Range"] = "bytes=" + ",".join(f"{one.start}-{one.stop - 1}" for one in parts)
 
 
 def _attachment(filename: str) -> dict[str, str]:

@@ -1,7 +1,6 @@
 """Routes that plan, submit, list, watch and stop jobs."""
 
 import asyncio
-import json
 from collections.abc import AsyncIterable, Callable
 from functools import partial
 from itertools import islice
@@ -11,16 +10,17 @@ from fastapi import APIRouter, Body, Depends, Header, Query, Request, Response
 from fastapi.openapi.models import Example
 from fastapi.sse import EventSourceResponse
 
+from xpool.jobs.files import Files
 from xpool.jobs.model import Job
 from xpool.jobs.runner import Runner
 from xpool.jobs.store import JobStore
 from xpool.schema.documents import JobDocument, JobList, Link, PlanDocument
 from xpool.schema.request import JobSpec
+from xpool.server.job_documents import job_document
 from xpool.server.listing import JobFilters, matching_jobs
 from xpool.server.problems import OgcError, documented
 from xpool.server.threads import LISTS, PLANS, STATUS, STOPS
 
-OGC_RELATIONS = "http://www.opengis.net/def/rel/ogc/1.0"
 _POLL_SECONDS = 0.2
 _POOL = {"source": "sst.nc", "window": 3, "stride": 2, "padding": 1}
 _EXAMPLES: dict[str, Example] = {
@@ -43,7 +43,11 @@ _EXAMPLES: dict[str, Example] = {
 SpecBody = Annotated[JobSpec, Body(openapi_examples=_EXAMPLES)]
 IdempotencyKey = Annotated[
     str | None,
-    Header(min_length=1, max_length=255, description="Sent again, it returns the same job."),
+    Header(
+        min_length=1,
+        max_length=255,
+        description="Sent again, it returns the same job, unless that has ended and has no result.",
+    ),
 ]
 
 
@@ -53,7 +57,9 @@ def find_job(store: JobStore, job_id: str) -> Job:
     raise OgcError(404, "no-such-job", f"There is no job {job_id!r}. GET /jobs lists them.")
 
 
-def router(store: JobStore, runner: Runner, is_stopping: Callable[[], bool]) -> APIRouter:
+def router(
+    store: JobStore, files: Files, runner: Runner, is_stopping: Callable[[], bool]
+) -> APIRouter:
     routes = APIRouter(tags=["jobs"], responses=documented(422))
     # A job's document leaves out the times that have not come yet.
     get = partial(routes.get, response_model_exclude_none=True)
@@ -66,7 +72,7 @@ def router(store: JobStore, runner: Runner, is_stopping: Callable[[], bool]) -> 
     @get("/jobs/{job_id}", responses=documented(404))
     async def get_job(job_id: str, request: Request) -> JobDocument:
         """A job's status and progress."""
-        return job_document(await existing(job_id), request)
+        return job_document(await existing(job_id), str(request.base_url))
 
     @routes.post("/plans", responses=documented(409, 503))
     async def plan_job(spec: SpecBody) -> PlanDocument:
@@ -95,7 +101,7 @@ def router(store: JobStore, runner: Runner, is_stopping: Callable[[], bool]) -> 
     @get("/jobs")
     async def list_jobs(request: Request, filters: Annotated[JobFilters, Query()]) -> JobList:
         """List jobs, newest first."""
-        return await LISTS.run(_page, store, filters, request)
+        return await LISTS.run(_page, store, files, filters, request)
 
     # As a dependency, `existing` can still answer 404: the stream has not begun.
     @get("/jobs/{job_id}/events", responses=documented(404), response_class=EventSourceResponse)
@@ -103,48 +109,27 @@ def router(store: JobStore, runner: Runner, is_stopping: Callable[[], bool]) -> 
         job: Annotated[Job, Depends(existing)], request: Request
     ) -> AsyncIterable[JobDocument]:
         """The job's document, now and as it changes, until the job ends or the service stops."""
-        yield job_document(job, request)
+        yield job_document(job, str(request.base_url))
         while not job.has_ended and not is_stopping():
             await asyncio.sleep(_POLL_SECONDS)
             latest = await existing(job.id)
             if (latest.status, latest.updated) != (job.status, job.updated):
                 job = latest
-                yield job_document(job, request)
+                yield job_document(job, str(request.base_url))
 
     return routes
 
 
-def _page(store: JobStore, filters: JobFilters, request: Request) -> JobList:
-    limit = filters.limit
-    jobs = list(islice(matching_jobs(store, filters), limit + 1))
+def _page(store: JobStore, files: Files, filters: JobFilters, request: Request) -> JobList:
+    limit, base = filters.limit, str(request.base_url)
+    jobs = list(islice(matching_jobs(store, filters, str(files.roots[0])), limit + 1))
     links = [Link(href=str(request.url), rel="self")]
     if len(jobs) > limit:
         following = request.url.include_query_params(before=jobs[limit - 1].id)
         links.append(Link(href=str(following), rel="next"))
-    return JobList(jobs=[job_document(job, request) for job in jobs[:limit]], links=links)
+    return JobList(jobs=[job_document(job, base) for job in jobs[:limit]], links=links)
 
 
 def created(job: Job, request: Request, response: Response) -> JobDocument:
     response.headers["Location"] = f"{request.base_url.path}jobs/{job.id}"
-    return job_document(job, request)
-
-
-def job_document(job: Job, request: Request) -> JobDocument:
-    """The document takes the record's fields that have its own names, and ignores the others."""
-    inputs = json.loads(job.spec.inputs.model_dump_json(exclude_unset=True))
-    own = {"jobID": job.id, "processID": job.spec.process, "inputs": inputs}
-    links = _links(job, str(request.base_url))
-    return JobDocument.model_validate({**vars(job), **own, "links": links})
-
-
-def _links(job: Job, base: str) -> list[Link]:
-    """Without url_for, which searches the routes for each link."""
-    own = f"{base}jobs/{job.id}"
-    links = [
-        Link(href=own, rel="self"),
-        Link(href=f"{own}/events", rel="monitor", type="text/event-stream"),
-        Link(href=f"{base}dashboard/status", rel="related", type="text/html"),
-    ]
-    if job.status == "successful":
-        links.append(Link(href=f"{own}/results", rel=f"{OGC_RELATIONS}/results"))
-    return links
+    return job_document(job, str(request.base_url))

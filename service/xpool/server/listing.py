@@ -1,16 +1,20 @@
-"""Finding jobs, with the filters of OGC API - Processes."""
+"""Finding jobs, with the filters of OGC API - Processes and a few more."""
 
+import posixpath
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from datetime import UTC, datetime
 from math import inf
-from typing import Annotated, Any, TypeAlias, TypeVar
+from typing import Annotated, Any, Literal, TypeAlias, TypeVar
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, Field
+from pydantic import AfterValidator, BaseModel, BeforeValidator, Field, model_validator
 
+from xpool.errors import listed
 from xpool.jobs.model import Job
 from xpool.jobs.store import JobStore
 from xpool.schema.documents import Status
+from xpool.schema.locations import names_in
+from xpool.storage.paths import is_url
 
 _T = TypeVar("_T")
 _EARLIEST, _LATEST = (one.replace(tzinfo=UTC) for one in (datetime.min, datetime.max))
@@ -47,7 +51,23 @@ def _is_period(text: str) -> str:
 _Several: TypeAlias = Annotated[list[_T], BeforeValidator(_split)]
 
 
-class JobFilters(BaseModel):
+class Filters(BaseModel):
+    """The query of a list. A mistyped filter is refused, or it would seem to match everything."""
+
+    f: Literal["json"] = Field("json", description="The answer's format, as OGC clients name it.")
+
+    @model_validator(mode="before")
+    @classmethod
+    def _are_known(cls, given: dict[str, Any]) -> dict[str, Any]:
+        if unknown := [name for name in given if name not in cls.model_fields]:
+            raise ValueError(f"Unknown parameter {listed(unknown)}. Use {listed(cls.model_fields)}")
+        return given
+
+
+class JobFilters(Filters):
+    name: list[str] = Field([], description="The whole name. Repeat it for several.")
+    source: list[str] = Field([], description="One of the names in source. Repeat it for several.")
+    target: list[str] = Field([], description="The target's path or URL. Repeat it for several.")
     status: _Several[Status] = Field([], description="Repeat it, or use commas, for several.")
     processID: _Several[str] = []
     type: _Several[str] = Field([], description="Every job has the type 'process'.")
@@ -59,10 +79,14 @@ class JobFilters(BaseModel):
     limit: int = Field(100, ge=1, le=10_000)
     before: str | None = Field(None, description="Only jobs older than this one.")
 
-    def admits(self, job: Job) -> bool:
-        start, end = _period(self.datetime)
+    def admits(self, job: Job, root: str) -> bool:
+        """Relative paths start at ``root``."""
+        (start, end), inputs = _period(self.datetime), job.spec.inputs
         return (
-            (not self.processID or job.spec.process in self.processID)
+            (not self.name or inputs.name in self.name)
+            and _has_any(self.source, names_in(inputs.source), root)
+            and _has_any(self.target, filter(None, (inputs.target, job.target)), root)
+            and (not self.processID or job.spec.process in self.processID)
             and (not self.type or "process" in self.type)
             and start <= job.created <= end
             and self._admits_duration(job)
@@ -78,9 +102,16 @@ class JobFilters(BaseModel):
         return (self.minDuration or 0) <= seconds <= most
 
 
-def matching_jobs(store: JobStore, filters: JobFilters) -> Iterator[Job]:
+def _has_any(wanted: list[str], paths: Iterable[str], root: str) -> bool:
+    def in_full(path: str) -> str:
+        return posixpath.normpath(path if is_url(path) else posixpath.join(root, path))
+
+    return not wanted or not {*map(in_full, wanted)}.isdisjoint(map(in_full, paths))
+
+
+def matching_jobs(store: JobStore, filters: JobFilters, root: str) -> Iterator[Job]:
     """Read a few at a time, so that the database is never held for long."""
     before = filters.before
     while jobs := store.page(filters.status, before, 101):
-        yield from filter(filters.admits, jobs)
+        yield from (job for job in jobs if filters.admits(job, root))
         before = jobs[-1].id

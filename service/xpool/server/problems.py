@@ -86,15 +86,20 @@ def problem(
     headers: Mapping[str, str] | None = None,
     type: str = "about:blank",
 ) -> Response:
-    document = Problem(
-        type=type,
-        title=HTTPStatus(status).phrase,
-        status=status,
-        detail=_fit_to_show(detail),
-        errors={_fit_to_show(key): _fit_to_show(one) for key, one in (errors or {}).items()},
-    )
-    body = document.model_dump_json(exclude=None if errors else {"errors"})
-    return Response(body, status, headers, _MEDIA_TYPE)
+    return problem_response(problem_document(status, detail, errors, type), headers)
+
+
+def problem_document(
+    status: int, detail: str, errors: Mapping[str, str] | None = None, type: str = "about:blank"
+) -> Problem:
+    by_field = {_fit_to_show(key): _fit_to_show(one) for key, one in (errors or {}).items()}
+    title, detail = HTTPStatus(status).phrase, _fit_to_show(detail)
+    return Problem(type=type, title=title, status=status, detail=detail, errors=by_field or None)
+
+
+def problem_response(document: Problem, headers: Mapping[str, str] | None = None) -> Response:
+    body = document.model_dump_json(exclude_none=True)
+    return Response(body, document.status, headers, _MEDIA_TYPE)
 
 
 def _methods(request: Request) -> str:

@@ -10,37 +10,40 @@ from fastapi import APIRouter, HTTPException, Query, Request, Response
 from fastapi.responses import FileResponse, HTMLResponse
 
 from xpool.formats.zarr.completeness import LostChunkError, may_be_absent
-from xpool.formats.zarr.reader import is_store
 from xpool.jobs.files import Files
 from xpool.jobs.model import Job
 from xpool.jobs.store import JobStore
-from xpool.schema.documents import ReadToken, ResultLink, Results
+from xpool.schema.documents import ReadToken, Results
 from xpool.schema.formats import FORMATS
 from xpool.server.downloads import confined, file_response, zip_response
-from xpool.server.jobs import OGC_RELATIONS, find_job
-from xpool.server.problems import OgcError, documented
+from xpool.server.job_documents import OGC_RELATIONS, failure_document, no_result, results_document
+from xpool.server.jobs import find_job
+from xpool.server.problems import OgcError, documented, problem_response
 from xpool.server.tokens import Tokens
 from xpool.storage import open_store
 from xpool.storage.faults import storage_faults
-from xpool.storage.paths import StoragePath, real_path
+from xpool.storage.paths import StoragePath
 
 _CONTENT = "/jobs/{job_id}/results/{path:path}"
 _CHUNK = re.compile(r".+/(c(/\d+)*|\d+(\.\d+)*)")
 _RAW: dict[int | str, dict[str, Any]] = {
     204: {"description": "For an OGC client that asked for a raw answer: Link names the result."}
 }
-_PARTS: dict[int | str, dict[str, Any]] = {one: {"content": {"*/*": {}}} for one in (200, 206, 416)}
+_PARTS: dict[int | str, dict[str, Any]] = {
+    **{one: {"content": {"*/*": {}}} for one in (200, 206)},
+    304: {"description": "Not Modified"},
+    **documented(412, 416),
+}
 
 
 def finished(store: JobStore, files: Files, job_id: str) -> tuple[Job, StoragePath]:
     """Never 404 for a job that exists: a Zarr reader takes that for missing values."""
     job = find_job(store, job_id)
     if job.status not in ("successful", "dismissed"):
-        raise HTTPException(409, _no_result(job))
-    result = files.result(job)
-    if job.status == "dismissed" or job.replaced or not _is_whole(job, result):
+        raise HTTPException(409, no_result(job))
+    if not files.has_result(job):
         raise _gone()
-    return job, result
+    return job, files.result(job)
 
 
 def router(store: JobStore, files: Files, tokens: Tokens) -> APIRouter:
@@ -60,18 +63,18 @@ def router(store: JobStore, files: Files, tokens: Tokens) -> APIRouter:
         ] = None,
     ) -> Results | Response:
         """Where to read a successful job's result."""
-        job = find_job(store, job_id)
+        job, base = find_job(store, job_id), str(request.base_url)
         if not job.has_ended:
-            raise OgcError(404, "result-not-ready", _no_result(job))
+            raise OgcError(404, "result-not-ready", no_result(job))
+        if job.status != "successful":
+            return problem_response(failure_document(job, base))
         finished(store, files, job_id)
-        format = FORMATS[job.format]
-        href = str(request.url_for("read_result", job_id=job.id, path=job.result_name))
+        results = results_document(job, base)
         if job.raw and response is None:
-            link = f'<{href}>; rel="{OGC_RELATIONS}/results"; type="{format.media_type}"'
+            href, kind = results.result.href, results.result.type
+            link = f'<{href}>; rel="{OGC_RELATIONS}/results"; type="{kind}"'
             return Response(status_code=204, headers={"Link": link})
-        download = href if format.is_one_file else f"{href}.zip"
-        result = ResultLink(href=href, type=format.media_type, download=download)
-        return Results(result=result, target=job.target)
+        return results
 
     @routes.get("/jobs/{job_id}/read-token")
     def get_read_token(job_id: str) -> ReadToken:
@@ -112,22 +115,10 @@ def router(store: JobStore, files: Files, tokens: Tokens) -> APIRouter:
     return routes
 
 
-def _no_result(job: Job) -> str:
-    return f"The job is {job.status}, and has no result. {job.message}"
-
-
 def _gone() -> HTTPException:
     return HTTPException(
         410, "The job was dismissed, or its result removed or replaced. Submit it again."
     )
-
-
-@storage_faults()
-def _is_whole(job: Job, result: StoragePath) -> bool:
-    # The target was resolved when the job was accepted. A link put there since leads elsewhere.
-    if real_path(result) != result:
-        return False
-    return open_store(result).is_file() if FORMATS[job.format].is_one_file else is_store(result)
 
 
 def _listing(folder: StoragePath, url: str) -> HTMLResponse:

@@ -16,6 +16,7 @@ from xpool.server.access import Policy
 from xpool.server.app import create_app
 from xpool.server.listening import Listener
 from xpool.server.logs import configure_logs
+from xpool.server.ogc.subscribers import calling_subscribers
 from xpool.server.privacy import create_state, make_private
 from xpool.server.settings import Settings
 from xpool.server.tokens import Tokens
@@ -59,6 +60,8 @@ def serve(settings: Settings, announce: Callable[[str], None]) -> None:
             )
         )
         stack.enter_context(runner.running(settings.max_jobs))
+        if settings.allow_subscriber:
+            stack.enter_context(calling_subscribers(store, settings.allow_subscriber))
 
         url = listener.url + settings.root_path
         announce(f"xpool is serving at {url}")

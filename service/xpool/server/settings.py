@@ -22,6 +22,7 @@ from pydantic import (
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
 from xpool.schema.limits import Limits
+from xpool.server.callable_urls import checked_prefix
 from xpool.storage.paths import is_url, locate
 
 # A URL stays whole, with any password in it, so that no piece of one is shown as a missing folder.
@@ -57,6 +58,7 @@ def _root(name: str) -> str:
 
 
 _Size: TypeAlias = Annotated[PositiveInt, BeforeValidator(_bytes)]
+_Prefix: TypeAlias = Annotated[str, AfterValidator(checked_prefix)]
 _Roots: TypeAlias = Annotated[list[Annotated[str, AfterValidator(_root)]], Field(min_length=1)]
 
 
@@ -103,6 +105,9 @@ class Settings(BaseSettings):
     max_retries: NonNegativeInt = _setting(
         Limits.retries, "N", "Tries without progress before an outage fails a job."
     )
+    allow_subscriber: Annotated[list[_Prefix], NoDecode] = _setting(
+        [], "URL", "A job's subscriber is called only at or below this URL; repeatable.", "none"
+    )
     log_format: Literal["text", "json"] = _setting("text", "text|json", "How entries are written.")
 
     @property
@@ -145,6 +150,11 @@ class Settings(BaseSettings):
     @classmethod
     def _split_roots(cls, value: Any) -> Any:
         return [root.strip() for root in _ROOT.findall(value)] if isinstance(value, str) else value
+
+    @field_validator("allow_subscriber", mode="before")
+    @classmethod
+    def _split_urls(cls, value: Any) -> Any:
+        return value.replace(",", " ").split() if isinstance(value, str) else value
 
     @field_validator("state", mode="before")
     @classmethod

@@ -1,18 +1,19 @@
-"""Routes that take and remove files."""
+"""Routes that take, list and remove files."""
 
 from collections.abc import AsyncIterator
 from contextlib import ExitStack, asynccontextmanager
-from typing import Annotated, BinaryIO
+from typing import Annotated
 
 from anyio import CancelScope
 from fastapi import APIRouter, HTTPException, Query, Request
 from starlette.requests import ClientDisconnect
 
 from xpool.errors import UnavailableError
-from xpool.jobs.files import Files
-from xpool.schema.documents import Upload
+from xpool.jobs.files import ArrivingFile, Files
+from xpool.schema.documents import Upload, UploadList
+from xpool.server.listing import Filters
 from xpool.server.problems import documented
-from xpool.server.threads import STOPS, UPLOADS
+from xpool.server.threads import LISTS, STOPS, UPLOADS
 from xpool.storage.faults import storage_faults
 
 _BODY = {
@@ -47,6 +48,11 @@ def router(files: Files) -> APIRouter:
             raise UnavailableError(f"The service could not keep the upload. {error}") from error
         return Upload(source=source, size=size)
 
+    @routes.get("/uploads")
+    async def list_uploads(_: Annotated[Filters, Query()]) -> UploadList:
+        """The uploads that the service keeps, newest first."""
+        return UploadList(uploads=await LISTS.run(files.uploads))
+
     @routes.delete("/uploads/{upload_id}", status_code=204, responses=documented(404, 409))
     async def remove_upload(upload_id: str) -> None:
         """Remove an upload, unless a job that has not ended needs it."""
@@ -56,7 +62,7 @@ def router(files: Files) -> APIRouter:
     return routes
 
 
-async def _copy(request: Request, file: BinaryIO) -> int:
+async def _copy(request: Request, file: ArrivingFile) -> int:
     size = 0
     try:
         async for data in request.stream():
@@ -72,7 +78,7 @@ async def _copy(request: Request, file: BinaryIO) -> int:
 @asynccontextmanager
 async def _new_upload(
     files: Files, name: str, temporary: bool
-) -> AsyncIterator[tuple[str, BinaryIO]]:
+) -> AsyncIterator[tuple[str, ArrivingFile]]:
     """Opening and closing wait for a disk or a network, so threads do both."""
     stack = ExitStack()
     try:

@@ -158,6 +158,14 @@ def test_the_curl_command_submits_the_same_job(visitor):
 
 
 @pytest.mark.slow
+def test_a_jobs_name_is_shown_as_text(visitor):
+    name = "<b>Night</b> & day"
+    visitor.visit(visitor.service.run(source="sst.nc", window=2, engine="numpy", name=name))
+    expect(visitor.page.get_by_role("heading", name=name)).to_be_visible()
+    expect(visitor.page.get_by_role("link", name=name)).to_contain_text("sst.nc: 2")
+
+
+@pytest.mark.slow
 def test_a_lost_answer_makes_no_second_job(visitor):
     def lose_the_answer(route):
         route.fetch()

@@ -1,8 +1,8 @@
 """What only OGC clients send and receive."""
 
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from xpool.schema.documents import Link
 from xpool.schema.request import Process
@@ -41,7 +41,7 @@ class OutputDescription(BaseModel):
 
 class InputDescription(OutputDescription):
     minOccurs: int
-    maxOccurs: int = 1
+    maxOccurs: int | Literal["unbounded"]
 
 
 class ProcessDescription(ProcessSummary):
@@ -58,6 +58,22 @@ class OutputRequest(BaseModel):
     transmissionMode: Literal["reference"] = "reference"
 
 
+class SubscriberRequest(BaseModel):
+    """URLs that get a POST. Each must lie under one of the service's --allow-subscriber."""
+
+    model_config = ConfigDict(extra="forbid")
+
+    inProgressUri: str | None = Field(None, description="Gets the job's document as it starts.")
+    successUri: str | None = Field(None, description="Gets the job's results.")
+    failedUri: str | None = Field(None, description="Gets a problem if it fails or is cancelled.")
+
+    @model_validator(mode="after")
+    def _names_one(self) -> Self:
+        if not self.model_dump(exclude_none=True):
+            raise ValueError("Give successUri, failedUri or inProgressUri")
+        return self
+
+
 class Execution(BaseModel):
     """A request to execute a process."""
 
@@ -69,10 +85,11 @@ class Execution(BaseModel):
         "and data may be named as {'href': ...}.",
         examples=[{"source": "sst.nc", "window": 2}],
     )
-    outputs: dict[Literal["result"], OutputRequest] = {}
+    outputs: dict[Literal["result", "target"], OutputRequest] = {}
     response: Literal["raw", "document"] = Field(
         "raw", description="The job's results are then a Link header, or a JSON document."
     )
+    subscriber: SubscriberRequest | None = None
     mode: Literal["auto", "async", "sync"] = Field(
         "auto", description="Sent by older clients. Every job is asynchronous."
     )

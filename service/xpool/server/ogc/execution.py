@@ -1,14 +1,17 @@
 """An execute request, read as a job."""
 
 import re
+from collections.abc import Sequence
 from typing import Any
 
 from pydantic import ValidationError
 
-from xpool.errors import listed
+from xpool.errors import NotAllowedError, listed
+from xpool.jobs.model import Delivery, Subscriber
 from xpool.schema.formats import FORMATS
 from xpool.schema.request import OPTIONS, JobSpec, Process, explain_invalid
 from xpool.schema.syntax import BOX, DATA, STEP
+from xpool.server.callable_urls import prefix_of
 from xpool.server.ogc.documents import Execution
 from xpool.server.ogc.processes import media_types
 from xpool.server.problems import InputsError
@@ -16,6 +19,9 @@ from xpool_kernels.checks import as_keyword
 
 # What may stand beside 'value' or 'href'.
 _QUALIFIERS = {"mediaType", "encoding", "schema", "rel", "type", "title", "hreflang"}
+_NOT_CALLED = (
+    "The subscriber will not be called. Poll the job, or start the service with --allow-subscriber."
+)
 
 
 def as_spec(process: Process, execution: Execution, base: str) -> JobSpec:
@@ -26,6 +32,22 @@ def as_spec(process: Process, execution: Execution, base: str) -> JobSpec:
         return JobSpec.model_validate({"process": process, "inputs": inputs})
     except ValidationError as error:
         raise InputsError(explain_invalid(error.errors())) from None
+
+
+def as_delivery(execution: Execution, prefixes: Sequence[str], base: str) -> Delivery:
+    raw, urls = execution.response == "raw", execution.subscriber
+    if urls is None:
+        return Delivery(raw)
+    # The request is valid all the same for a service that does not declare callbacks.
+    if not prefixes:
+        return Delivery(raw, warnings=[_NOT_CALLED])
+    for name, url in urls.model_dump(exclude_none=True).items():
+        if prefix_of(url, prefixes) is None:
+            raise NotAllowedError(
+                f"The subscriber's {name} is no URL that this service may call. Give one under "
+                "its --allow-subscriber, without a password, or add yours to that setting."
+            )
+    return Delivery(raw, Subscriber(base, urls.inProgressUri, urls.successUri, urls.failedUri))
 
 
 def _plain(name: str, given: Any, base: str) -> Any:

@@ -9,7 +9,8 @@ from xpool.schema.formats import FORMATS
 from xpool.schema.option import Option
 from xpool.schema.request import OPTIONS, FormatName, Inputs, Process, options_of
 from xpool.schema.step import GRIDS
-from xpool.server.jobs import OGC_RELATIONS
+from xpool.schema.syntax import DATA
+from xpool.server.job_documents import OGC_RELATIONS
 from xpool.server.ogc.documents import (
     InputDescription,
     OutputDescription,
@@ -41,10 +42,15 @@ def describe(process: Process, base: str) -> ProcessDescription:
     result = OutputDescription(
         title="Result", description="A link to a file or a Zarr store.", schema_={"oneOf": kinds}
     )
+    target = OutputDescription(
+        title="Target",
+        description="The result's path or URL in a data root, if the job has a target.",
+        schema_={"type": "string"},
+    )
     return ProcessDescription(
         **dict(summarise(process, base)),
         inputs={name: _input(process, name, one) for name, one in options_of(process).items()},
-        outputs={"result": result},
+        outputs={"result": result, "target": target},
     )
 
 
@@ -61,11 +67,14 @@ def _input(process: Process, name: str, option: Option) -> InputDescription:
     if "enum" in schema and option.choices:
         schema["enum"] = option.keywords(process)
     del schema["description"]  # That names the keywords of all processes.
+    if is_series := option.syntax is DATA:  # The schema is that of one occurrence.
+        schema |= schema.pop("anyOf")[0]
     return InputDescription(
         title=schema.pop("title", option.label),
         description=option.describe(process),
         schema_=schema,
         minOccurs=int(option.required),
+        maxOccurs="unbounded" if is_series else 1,
     )
 
 

@@ -1,5 +1,6 @@
 """Routes that describe the service and its processes, and that execute one."""
 
+from collections.abc import Sequence
 from typing import Annotated, Literal
 
 from fastapi import APIRouter, Path, Query, Request, Response
@@ -10,7 +11,8 @@ from xpool.schema.documents import JobDocument, Link
 from xpool.schema.request import PROCESSES, Process
 from xpool.server import page
 from xpool.server.access import wants_page
-from xpool.server.jobs import OGC_RELATIONS, IdempotencyKey, created
+from xpool.server.job_documents import OGC_RELATIONS
+from xpool.server.jobs import IdempotencyKey, created
 from xpool.server.ogc.documents import (
     Conformance,
     Execution,
@@ -18,7 +20,7 @@ from xpool.server.ogc.documents import (
     ProcessDescription,
     ProcessList,
 )
-from xpool.server.ogc.execution import as_spec
+from xpool.server.ogc.execution import as_delivery, as_spec
 from xpool.server.ogc.processes import describe, summarise
 from xpool.server.problems import OgcError, documented
 from xpool.server.threads import PLANS
@@ -27,7 +29,7 @@ _CLASSES = ("core", "ogc-process-description", "json", "job-list", "dismiss")
 _ProcessId = Annotated[str, Path(json_schema_extra={"enum": list(PROCESSES)})]
 
 
-def ogc_router(runner: Runner) -> APIRouter:
+def ogc_router(runner: Runner, subscriber_prefixes: Sequence[str]) -> APIRouter:
     routes = APIRouter(tags=["OGC API - Processes"])
 
     @routes.get("/", response_model=LandingPage, responses=documented(422))
@@ -42,7 +44,8 @@ def ogc_router(runner: Runner) -> APIRouter:
     async def get_conformance() -> Conformance:
         """The standard's conformance classes that the service meets."""
         base = "http://www.opengis.net/spec/ogcapi-processes-1/1.0/conf"
-        return Conformance(conformsTo=[f"{base}/{name}" for name in _CLASSES])
+        classes = (*_CLASSES, "callback") if subscriber_prefixes else _CLASSES
+        return Conformance(conformsTo=[f"{base}/{name}" for name in classes])
 
     @routes.get("/processes", responses=documented(422))
     async def list_processes(
@@ -78,7 +81,8 @@ def ogc_router(runner: Runner) -> APIRouter:
     ) -> JobDocument:
         """Queue a job, as POST /jobs does. The answer is asynchronous, whatever is preferred."""
         spec = as_spec(_find(process_id), execution, str(request.base_url))
-        job = await PLANS.run(runner.submit, spec, idempotency_key, execution.response == "raw")
+        delivery = as_delivery(execution, subscriber_prefixes, str(request.base_url))
+        job = await PLANS.run(runner.submit, spec, idempotency_key, delivery)
         if "respond-async" in request.headers.get("prefer", "").lower():
             response.headers["Preference-Applied"] = "respond-async"
         return created(job, request, response)

@@ -6,7 +6,7 @@ import { button, byId, el, facts, fill, notice } from "./dom.js";
 import { badge, isActive, updateJob } from "./jobs.js";
 import { hidePreview, showPreview } from "./preview.js";
 import { timeLeftEstimator, watch } from "./watching.js";
-import { duration, moment, secondsBetween, sourceName, summary } from "./words.js";
+import { duration, jobSubtitle, jobTitle, moment, secondsBetween } from "./words.js";
 
 const next = latestOnly();
 const [actions, notices] = [byId("job-actions"), byId("job-notices")];
@@ -54,10 +54,10 @@ function showProgress(job, timeLeft) {
 
 function showStatus(job, context) {
   const hadFocus = actions.contains(document.activeElement);
-  const name = sourceName(job.inputs.source);
+  const name = jobTitle(job);
   document.title = `${name} · xpool`;
   fill(byId("job-title"), name);
-  fill(byId("job-summary"), summary(job));
+  fill(byId("job-summary"), jobSubtitle(job));
   fill(byId("job-status"), badge({ status: job.status }));
   fill(actions, buttons(job, context));
   showNotices(job);

@@ -2,7 +2,7 @@
 
 import { get, latestOnly } from "./api.js";
 import { byId, el, fill } from "./dom.js";
-import { moment, sourceName, STATUSES, summary } from "./words.js";
+import { jobSubtitle, jobTitle, moment, STATUSES } from "./words.js";
 
 const [PAGE, MOST] = [20, 1000];
 const [BUSY_PAUSE, IDLE_PAUSE] = [1500, 6000];
@@ -44,9 +44,9 @@ export function updateJob(job) {
   if (!link) return;
   fill(
     link,
-    el("span.name", {}, sourceName(job.inputs.source)),
+    el("span.name", {}, jobTitle(job)),
     badge(job),
-    el("span.quiet.what", {}, summary(job)),
+    el("span.quiet.what", {}, jobSubtitle(job)),
     el("time.quiet", { dateTime: job.created }, moment(job.created)),
   );
 }

@@ -2,7 +2,7 @@
 
 import { get, latestOnly, withQuery } from "./api.js";
 import { byId, el, fill } from "./dom.js";
-import { bytes, moment, sourceName, summary } from "./words.js";
+import { bytes, jobTitle, moment, summary } from "./words.js";
 
 const MANY = 15;
 const [dialog, up, prefix, list] = ["", "-up", "-prefix", "-entries"].map((id) =>
@@ -59,7 +59,7 @@ function folderView(folder) {
 function resultsView({ jobs }) {
   prefix.hidden = true;
   const rows = jobs.map((job) => {
-    const name = `${sourceName(job.inputs.source)}: ${summary(job)}`;
+    const name = `${jobTitle(job)}: ${summary(job)}`;
     return row("store", name, moment(job.created), `job:${job.jobID}`);
   });
   return {

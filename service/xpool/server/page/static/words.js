@@ -56,6 +56,12 @@ export function sourceName(source) {
   return others.length ? `${name} and ${others.length} more` : name;
 }
 
+export const jobTitle = (job) => job.name ?? sourceName(job.inputs.source);
+
+/** The line under a title. It has the source, if the title is the job's name. */
+export const jobSubtitle = (job) =>
+  job.name ? `${sourceName(job.inputs.source)}: ${summary(job)}` : summary(job);
+
 export const stepsOf = (step) => [step, ...(step.then ? stepsOf(step.then) : [])];
 
 function reductions({ reduction = FIELDS.reduction.default }) {
