@@ -67,7 +67,7 @@ def test_a_signature_follows_the_model(function, process, lacks, differences):
 
 @pytest.mark.parametrize("method", [xpool.Client.submit, xpool.Client.plan])
 def test_the_client_passes_any_input_on(method):
-    _, process, inputs = signature(method).parameters.values()
+    _, process, *_, inputs = signature(method).parameters.values()
     assert process.default == JobSpec.model_fields["process"].default
     assert inputs.kind is Parameter.VAR_KEYWORD
 
