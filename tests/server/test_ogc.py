@@ -114,7 +114,8 @@ def test_raw_results_are_a_link(service):
         ({}, {"outputs": {"other": {}}}, 422, "'result'"),
         ({}, {"outputs": {"result": {"transmissionMode": "value"}}}, 422, "'reference'"),
         ({}, {"outputs": {"result": {"format": {"mediaType": "image/png"}}}}, 422, "netcdf"),
-        ({}, {"subscriber": {}}, 422, "subscriber: Give successUri"),
+        ({}, {"subscriber": {}}, 422, "subscriber: Give an object with inProgressUri"),
+        ({}, {"subscriber": {"successUrl": "/"}}, 422, "successUri or failedUri"),
     ],
 )
 def test_bad_executions(service, change, more, status, cause):

@@ -1,9 +1,10 @@
 """What only OGC clients send and receive."""
 
-from typing import Any, Literal, Self
+from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
+from xpool.errors import either
 from xpool.schema.documents import Link
 from xpool.schema.request import Process
 
@@ -67,11 +68,14 @@ class SubscriberRequest(BaseModel):
     successUri: str | None = Field(None, description="Gets the job's results.")
     failedUri: str | None = Field(None, description="Gets a problem if it fails or is cancelled.")
 
-    @model_validator(mode="after")
-    def _names_one(self) -> Self:
-        if not self.model_dump(exclude_none=True):
-            raise ValueError("Give successUri, failedUri or inProgressUri")
-        return self
+    @model_validator(mode="before")
+    @classmethod
+    def _names_urls(cls, given: Any) -> Any:
+        if not (
+            isinstance(given, dict) and {*given} <= {*cls.model_fields} and any(given.values())
+        ):
+            raise ValueError(f"Give an object with {either(cls.model_fields)}, and nothing else")
+        return given
 
 
 class Execution(BaseModel):
