@@ -6,8 +6,8 @@ import xarray as xr
 
 from xpool.cli.running import run_here
 from xpool.execution.run import run_job
-from xpool.execution.stages import Watcher
 from xpool.execution.threads import local_threads
+from xpool.execution.watching import Watcher
 from xpool.formats.zarr.reader import store_at
 from xpool.planning.plan import make_plan
 from xpool.schema.request import JobSpec

@@ -73,3 +73,8 @@ def about(variable: object) -> Iterator[None]:
 def explain(error: BaseException) -> str:
     """One message for a user, whatever went wrong."""
     return str(error) if isinstance(error, PoolingError) else f"{type(error).__name__}: {error}"
+
+
+def storable(text: str) -> str:
+    """A file name that is not UTF-8 has lone surrogates, which SQLite and JSON refuse."""
+    return text.encode(errors="backslashreplace").decode()

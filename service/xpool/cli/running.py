@@ -25,8 +25,8 @@ from xpool.results.ledger import discard_ledger, ledger_folder
 from xpool.results.locks import LockedError
 from xpool.results.staging import discard_staging, staging_folder
 from xpool.schema.documents import FileOutcomes
-from xpool.schema.locations import is_template
 from xpool.schema.request import JobSpec
+from xpool.schema.templates import is_template
 from xpool.sources.opening import UnconfinedResolver
 from xpool.storage.paths import StoragePath
 from xpool_kernels import PoolingError

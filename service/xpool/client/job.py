@@ -12,7 +12,8 @@ from rich.progress import Progress, TextColumn
 
 from xpool.client.connection import Connection, ServiceError
 from xpool.client.downloads import save
-from xpool.schema.documents import JobDocument, ReadToken, Results, Status
+from xpool.schema.documents import FileOutcomes, JobDocument, ReadToken, Results, Status
+from xpool.schema.templates import per_file_only
 
 
 class Job:
@@ -113,6 +114,12 @@ class Job:
         suffix = Path(self._own(result.href)).suffix
         return save(self._connection, self._own(result.download), suffix, path, overwrite)
 
+    def files(self) -> list[dict[str, str]]:
+        """For an ended job with a result for each file: ``source``, ``target`` and ``status`` of
+        each, and a ``message`` if it failed."""
+        outcomes = self._connection.ask(FileOutcomes, "GET", f"{self._path}/files")
+        return [one.model_dump(exclude_none=True) for one in outcomes.files]
+
     @property
     def _has_ended(self) -> bool:
         return self._document.status not in ("accepted", "running")
@@ -123,7 +130,10 @@ class Job:
         return self._document
 
     def _results(self) -> Results:
-        return self._connection.ask(Results, "GET", f"{self._path}/results?response=document")
+        results = self._connection.ask(Results, "GET", f"{self._path}/results?response=document")
+        if results.result.type == "application/json":
+            raise ServiceError(per_file_only(str(results.target)))
+        return results
 
     def _own(self, href: str) -> str:
         """A link as a path below the client's URL. Behind a proxy, it may name another host."""

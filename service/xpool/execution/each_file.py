@@ -81,7 +81,7 @@ class _Run:
                     if isinstance(error, LargeFileError):
                         large.append(number)
                     else:
-                        self._end(files[number], error)
+                        self._end(files[number], error, is_counted=False)
                 self._report("" if threads else NO_WORKER)
                 if self.has_stopped:
                     break
@@ -94,12 +94,13 @@ class _Run:
         try:
             pool_large(file, self.ledger, self.workers, self.watcher, report)
         except Exception as error:
-            self._end(file, error)
+            self._end(file, error, is_counted=True)
         else:
-            self._end(file, None)
+            self._end(file, None, is_counted=True)
         self._report("")
 
-    def _end(self, file: FileJob, error: BaseException | None) -> None:
+    def _end(self, file: FileJob, error: BaseException | None, *, is_counted: bool) -> None:
+        """``is_counted``: the watcher has heard of each of its blocks."""
         # Neither is the file's fault.
         if isinstance(error, UnavailableError | StoppedError):
             raise error
@@ -111,7 +112,7 @@ class _Run:
         if receipt := self.ledger.receipt(file.target):
             for warning in receipt.warnings:
                 self.warned[warning].append(file.source.name)
-            if receipt.run == self.ledger.space.run:
+            if receipt.run == self.ledger.space.run and not is_counted:
                 self.watcher.wrote_file(receipt)
 
     def _report(self, detail: str) -> None:

@@ -10,7 +10,6 @@ from xpool.errors import ConflictError, explain
 from xpool.jobs.files import Files
 from xpool.jobs.model import Job
 from xpool.jobs.store import JobStore
-from xpool.results.staging import discard_staging
 
 _log = logging.getLogger("xpool.jobs")
 _ROUND_SECONDS = 30
@@ -52,7 +51,7 @@ class Housekeeper:
         """Removes an ended job's files, within `holding`. A failure waits for the next round."""
         try:
             if (job := self._store.get(job_id)) and job.has_ended:
-                discard_staging(self._files.result(job), job.id)
+                self._files.discard_unfinished(job)
                 if job.status != "successful":
                     self._files.remove_kept_result(job)
                 self._store.mark_tidy(job)

@@ -11,23 +11,24 @@ from functools import partial
 from typing import TypeVar
 
 from xpool.errors import BusyError, ConflictError, DiskFullError, UnavailableError, explain
-from xpool.execution.run import reusing, run_job
 from xpool.execution.watching import StoppedError
 from xpool.execution.workers import Workers
+from xpool.jobs.attempts import Attempt
+from xpool.jobs.awaiting import follow_ended, outline_if_waiting
+from xpool.jobs.database import storing
 from xpool.jobs.files import Files
 from xpool.jobs.housekeeping import Housekeeper
-from xpool.jobs.model import Job
+from xpool.jobs.keys import job_for_key
+from xpool.jobs.model import POLLED, Delivery, Job, Outline, cause_of
 from xpool.jobs.store import JobStore
 from xpool.jobs.watching import JobWatcher, Metrics
-from xpool.planning.plan import Plan, make_plan
+from xpool.planning.each_file import FilesPlan
+from xpool.planning.plan import Plan
 from xpool.planning.submission import dry_run, plan_submitted
-from xpool.results.staging import discard_staging
-from xpool.schema.capacity import Capacity
 from xpool.schema.documents import PlanDocument
 from xpool.schema.limits import Limits
 from xpool.schema.request import JobSpec
-from xpool.sources.opening import Report
-from xpool.storage.paths import is_url
+from xpool.storage.paths import StoragePath, is_url
 from xpool_kernels import PoolingError
 
 _T = TypeVar("_T")
@@ -80,34 +81,17 @@ class Runner:
             for thread in threads:
                 thread.join(max(deadline - time.monotonic(), 0))
 
-    def plan(self, spec: JobSpec) -> Plan:
-        plan = self._plan_for(spec, self._workers.capacity())
-        self._check_unclaimed(plan)
-        plan.check_target()
-        return plan
-
     def dry_run(self, spec: JobSpec) -> PlanDocument:
-        capacity = self._workers.capacity()
-        return dry_run(plan_submitted(spec, self._files, capacity, None, self._limits))
+        return dry_run(self._plan(spec))
 
-    def submit(self, spec: JobSpec, idempotency_key: str | None, raw: bool = False) -> Job:
-        try:
-            with _storing("job"):
-                job = self._store.with_key(idempotency_key) or self._add(spec, idempotency_key, raw)
-        except ConflictError:
-            # The same request, sent twice at once, collides with itself.
-            if (twin := self._store.with_key(idempotency_key)) is None:
-                raise
-            job = twin
-        if job.spec.model_dump_json() != spec.model_dump_json():
-            raise ConflictError(
-                f"Job {job.id} has this Idempotency-Key and other inputs. Use a new key."
-            )
-        return job
+    def submit(self, spec: JobSpec, key: str | None, delivery: Delivery = POLLED) -> Job:
+        add = partial(self._add, spec, key, delivery)
+        with storing("job"):
+            return job_for_key(self._store, self._files, key, spec, add)
 
     def cancel(self, job: Job) -> None:
         """A job that is publishing its result is past cancelling, and ends by itself."""
-        with self._changed, _storing("cancellation"):
+        with self._changed, storing("cancellation"):
             if self._store.cancel(job.id):
                 self._fresh_plans.pop(job.id, None)
                 _log.info("Cancelled", extra={"job": job.id})
@@ -116,6 +100,7 @@ class Runner:
                     if watcher.due is not None:  # Its pause between two runs ends at once.
                         watcher.due = 0
                 self._changed.notify_all()
+                follow_ended(self._store)
             else:
                 self._changed.wait_for(partial(self._has_ended, job), _PUBLISHING_SECONDS)
 
@@ -125,7 +110,7 @@ class Runner:
             raise ConflictError("The job is publishing its result. Dismiss it when it has ended.")
         if job.target is None and (reader := self._store.active_reader(f"job:{job.id}")):
             raise ConflictError(f"Job {reader.id} needs this result. Wait for it, or cancel it.")
-        with _storing("dismissal"):
+        with storing("dismissal"):
             try:
                 self._store.dismiss(job.id, "Dismissed")
             except sqlite3.OperationalError:
@@ -137,24 +122,25 @@ class Runner:
     def _has_ended(self, job: Job) -> bool:
         return (self._store.get(job.id) or job).has_ended
 
-    def _plan_for(self, spec: JobSpec, capacity: Capacity, report: Report | None = None) -> Plan:
-        self._limits.check_inputs(spec.inputs)
-        plan = make_plan(spec, self._files, capacity, report)
-        self._limits.check_plan(plan.document())
+    def _plan(self, spec: JobSpec) -> Plan | FilesPlan:
+        plan = plan_submitted(spec, self._files, self._workers.capacity(), limits=self._limits)
+        self._check_unclaimed(plan.target)
         return plan
 
-    def _add(self, spec: JobSpec, idempotency_key: str | None, raw: bool) -> Job:
+    def _add(self, spec: JobSpec, key: str | None, delivery: Delivery) -> Job:
         self._check_room()
-        plan = self.plan(spec)
+        self._limits.check_inputs(spec.inputs)
+        plan = None
+        if (outline := outline_if_waiting(self._store, self._files, spec)) is None:
+            (plan := self._plan(spec)).check_target()
+            first = plan.first() if isinstance(plan, FilesPlan) else plan
+            outline = Outline(first.tasks.format.name, plan.target, plan.warnings)
         with self._changed:
             self._check_room()
-            self._check_unclaimed(plan)
-            target = None if plan.target is None else str(plan.target)
-            job = self._store.add(
-                spec, plan.tasks.format.name, target, plan.warnings, idempotency_key, raw
-            )
+            self._check_unclaimed(outline.target)
+            job = self._store.add(spec, outline, key, delivery)
             is_waiting = job.id not in self._started and not job.has_ended
-            if is_waiting and self._idle > len(self._fresh_plans):
+            if isinstance(plan, Plan) and is_waiting and self._idle > len(self._fresh_plans):
                 self._fresh_plans[job.id] = plan
             self._changed.notify_all()
         _log.info("Accepted", extra={"job": job.id})
@@ -167,8 +153,8 @@ class Runner:
                 "or raise --max-queue."
             )
 
-    def _check_unclaimed(self, plan: Plan) -> None:
-        if plan.target is not None and (other := self._store.active_writer(str(plan.target))):
+    def _check_unclaimed(self, target: StoragePath | None) -> None:
+        if target is not None and (other := self._store.active_writer(str(target))):
             raise ConflictError(
                 f"Job {other.id} is to write {other.target}. Wait for it, or choose another target."
             )
@@ -190,6 +176,7 @@ class Runner:
         """A job that has started goes before one that has not."""
         with self._changed:
             while not self._closing:
+                follow_ended(self._store)
                 paused = {one: one.due for one in self._started.values() if one.due is not None}
                 ready = [one for one, due in paused.items() if due <= time.monotonic()]
                 watcher = ready[0] if ready else self._claim()
@@ -213,8 +200,8 @@ class Runner:
         try:
             watcher.check()
             _log.info("Running", extra=extra)
-            target = self._files.result(job)
-            run_job(job.spec, self._planner(watcher), target, job.id, self._workers, watcher)
+            attempt = Attempt(watcher, self._store, self._files, self._workers, self._limits)
+            summary = attempt.run(self._fresh_plans.pop(job.id, None))
         except Exception as error:
             if watcher.stop.is_set() or isinstance(error, StoppedError):
                 return None
@@ -228,28 +215,13 @@ class Runner:
             _log.error("Failed. %s", explain(error), exc_info=unexpected, extra=extra)
             if isinstance(error, DiskFullError):  # The database may be on that disk.
                 with suppress(PoolingError, OSError):
-                    discard_staging(self._files.result(job), job.id)
-            self._retrying(partial(self._store.end, job.id, "failed", explain(error)))
+                    self._files.discard_unfinished(job)
+            failure = explain(error), cause_of(error)
+            self._retrying(partial(self._store.end, job.id, "failed", *failure))
         else:
-            self._retrying(partial(self._store.end, job.id, "successful", "Done"))
+            self._retrying(partial(self._store.end, job.id, "successful", summary))
             _log.info("Successful", extra=extra)
         return None
-
-    def _planner(self, watcher: JobWatcher) -> Callable[[Capacity], Plan]:
-        """Files and workers may have changed while the job waited."""
-        job = watcher.job
-
-        def report(done: int, total: int, message: str) -> None:
-            watcher.check()
-            watcher.report(0, 0, message)
-
-        def plan_for(capacity: Capacity) -> Plan:
-            plan = self._plan_for(job.spec, capacity, report)
-            if plan.target is not None and str(plan.target) != job.target:
-                raise PoolingError(f"The target now leads to {plan.target}. Submit the job again.")
-            return plan
-
-        return reusing(self._fresh_plans.pop(job.id, None), plan_for)
 
     def _pause_after(self, error: Exception, watcher: JobWatcher) -> int | None:
         if isinstance(error, sqlite3.OperationalError):
@@ -271,14 +243,3 @@ class Runner:
                     return None
                 _log.error("Cannot write to the job database: %s. Trying again.", error)
                 time.sleep(_RETRY_SECONDS)
-
-
-@contextmanager
-def _storing(what: str) -> Iterator[None]:
-    try:
-        yield
-    except sqlite3.OperationalError as error:
-        raise UnavailableError(
-            f"The {what} cannot be stored ({error}). Free space in the state folder, and send it "
-            "again."
-        ) from error

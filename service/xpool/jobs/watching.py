@@ -11,6 +11,7 @@ from xpool.execution.watching import StoppedError, Watcher
 from xpool.jobs.model import Job
 from xpool.jobs.store import JobStore
 from xpool.planning.plan import Plan
+from xpool.results.ledger import Receipt
 
 _REPORT_SECONDS = 0.1
 
@@ -63,6 +64,12 @@ class JobWatcher(Watcher):
         self._metrics.blocks.inc()
         self._metrics.decoded.inc(document.decoded_bytes / document.blocks)
         self._metrics.written.inc(document.result_bytes / document.blocks)
+
+    def wrote_file(self, receipt: Receipt) -> None:
+        super().wrote_file(receipt)
+        self._metrics.blocks.inc(receipt.blocks)
+        self._metrics.decoded.inc(receipt.decoded_bytes)
+        self._metrics.written.inc(receipt.result_bytes)
 
     def retries_task(self) -> None:
         self._metrics.task_retries.inc()

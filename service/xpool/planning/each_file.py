@@ -3,18 +3,20 @@
 import glob
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import nullcontext, suppress
+from copy import deepcopy
 from dataclasses import dataclass
 from functools import cache
 from pathlib import PurePosixPath
 
-from xpool.errors import TargetExistsError, UnavailableError, listed
+from xpool.errors import TargetExistsError, UnavailableError, listed, storable
 from xpool.planning.plan import Plan, make_plan
 from xpool.results.targets import has_result
 from xpool.schema.capacity import Capacity
 from xpool.schema.documents import FileOutcome, FileStatus
 from xpool.schema.limits import Limits
-from xpool.schema.locations import filled, names_in, with_names
-from xpool.schema.request import JobSpec
+from xpool.schema.locations import data_names, names_in, rename
+from xpool.schema.request import Inputs, JobSpec
+from xpool.schema.templates import filled
 from xpool.sources.known import KnownPaths, Recorder
 from xpool.sources.opening import PathResolver, Sources
 from xpool.storage.faults import storage_faults
@@ -36,7 +38,8 @@ class FileJob:
         return make_plan(self.spec, self.paths, capacity, limits=self.limits)
 
     def outcome(self, status: FileStatus, message: str | None = None) -> FileOutcome:
-        source, target = str(self.source), str(self.target)
+        source, target = (storable(str(one)) for one in (self.source, self.target))
+        message = message and storable(message)
         return FileOutcome(source=source, target=target, status=status, message=message)
 
 
@@ -84,8 +87,8 @@ def plan_files(
     template, expand = str(inputs.target), Sources(paths).expand
     if limits:
         limits.check_inputs(inputs)
-    if inputs.skip_existing and inputs.overwrite:
-        raise PoolingError("skip_existing and overwrite contradict each other. Set one of them.")
+    given = inputs.model_dump(exclude_unset=True, exclude={"source"})
+    others = data_names(given)
 
     @cache
     def recorded(name: str) -> str:
@@ -95,12 +98,12 @@ def plan_files(
         return name
 
     def job(name: str, source: StoragePath, file: PurePosixPath) -> FileJob:
-        paths.keep(name, source)
-        others = inputs.model_copy(update={"source": None})
-        own = with_names(others, lambda other: recorded(filled(other, file)))
-        own = own.model_copy(update={"source": name, "target": filled(template, file)})
-        target = paths.target(str(own.target))
-        return FileJob(spec.model_copy(update={"inputs": own}), source, target, paths.known, limits)
+        own, named = deepcopy(given), {"source": name, "target": filled(template, file)}
+        rename(own, {other: [recorded(filled(other, file))] for other in others})
+        one = JobSpec(process=spec.process, inputs=Inputs(**own | named))
+        # By the names as the model has them, which drops the spaces at their ends.
+        paths.keep(str(one.inputs.source), source)
+        return FileJob(one, source, paths.target(str(one.inputs.target)), paths.known, limits)
 
     def matches(name: str) -> Sequence[tuple[str, StoragePath]]:
         try:

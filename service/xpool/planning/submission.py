@@ -10,8 +10,9 @@ from xpool.results.targets import has_result
 from xpool.schema.capacity import Capacity
 from xpool.schema.documents import PlanDocument
 from xpool.schema.limits import Limits
-from xpool.schema.locations import check_placeholders, is_template, names_in
+from xpool.schema.locations import names_in
 from xpool.schema.request import Inputs, JobSpec
+from xpool.schema.templates import check_placeholders, is_template
 from xpool.sources.opening import PathResolver, Report, Sources
 from xpool.storage import holds_anything
 from xpool.storage.faults import storage_faults
@@ -26,17 +27,22 @@ def plan_submitted(
     report: Report | None = None,
     limits: Limits | None = None,
 ) -> Plan | FilesPlan:
-    inputs = spec.inputs
-    check_placeholders(inputs.target or "")
+    check_file_options(inputs := spec.inputs)
     if is_template(inputs.target):
         return plan_files(spec, resolver, capacity, limits)
+    _check_no_folder(inputs, resolver)
+    return make_plan(spec, resolver, capacity, report, limits)
+
+
+def check_file_options(inputs: Inputs) -> None:
+    check_placeholders(inputs.target or "")
+    if inputs.skip_existing and inputs.overwrite:
+        raise PoolingError("skip_existing and overwrite contradict each other. Set one of them.")
     for name in ("skip_existing", "keep_going"):
-        if getattr(inputs, name):
+        if getattr(inputs, name) and not is_template(inputs.target):
             raise PoolingError(
                 f"{name} is for one result for each file. Give a target such as 'out/{{stem}}.nc'."
             )
-    _check_no_folder(inputs, resolver)
-    return make_plan(spec, resolver, capacity, report, limits)
 
 
 @storage_faults()

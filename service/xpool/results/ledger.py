@@ -13,8 +13,8 @@ from pydantic import BaseModel, ValidationError
 from xpool.results.locks import LOCK, LockedError, locked
 from xpool.results.staging import discard_staging, request_digest, staging_folder
 from xpool.results.workspace import Workspace
-from xpool.schema.locations import is_template
 from xpool.schema.request import JobSpec
+from xpool.schema.templates import is_template
 from xpool.storage import open_store, stamps
 from xpool.storage.faults import storage_faults
 from xpool.storage.paths import StoragePath, locate

@@ -6,7 +6,7 @@ import { button, byId, el, facts, fill, notice } from "./dom.js";
 import { badge, isActive, updateJob } from "./jobs.js";
 import { hidePreview, showPreview } from "./preview.js";
 import { timeLeftEstimator, watch } from "./watching.js";
-import { duration, moment, secondsBetween, sourceName, summary } from "./words.js";
+import { duration, jobSubtitle, jobTitle, moment, secondsBetween } from "./words.js";
 
 const next = latestOnly();
 const [actions, notices] = [byId("job-actions"), byId("job-notices")];
@@ -46,7 +46,7 @@ function showProgress(job, timeLeft) {
   const took = job.started && job.finished && duration(secondsBetween(job.started, job.finished));
   const words = {
     running: [`${job.progress}%`, job.message, timeLeft],
-    successful: [took && `in ${took}`],
+    successful: [took && `in ${took}`, job.message !== "Done" && job.message],
     failed: [took && `in ${took}`],
   }[job.status] ?? [job.message];
   fill(byId("job-message"), words.filter(Boolean).join(" · "));
@@ -54,19 +54,18 @@ function showProgress(job, timeLeft) {
 
 function showStatus(job, context) {
   const hadFocus = actions.contains(document.activeElement);
-  const name = sourceName(job.inputs.source);
+  const name = jobTitle(job);
   document.title = `${name} · xpool`;
   fill(byId("job-title"), name);
-  fill(byId("job-summary"), summary(job));
+  fill(byId("job-summary"), jobSubtitle(job));
   fill(byId("job-status"), badge({ status: job.status }));
   fill(actions, buttons(job, context));
   showNotices(job);
   showDetails(job);
   byId("job-state").hidden = byId("job-details").hidden = false;
   if (hadFocus) byId("job-title").focus();
-  if (job.status !== "successful") return hidePreview();
-  offerResult(job, context.signal);
-  showPreview(job);
+  hidePreview();
+  if (job.status === "successful") offerResult(job, context.signal);
 }
 
 function showNotices(job) {
@@ -99,7 +98,11 @@ async function offerResult(job, signal) {
   try {
     const { result } = await get(`${path}?response=document`, signal);
     const href = relative(result.download);
+    if (result.type === "application/json") {
+      return actions.prepend(el("a.button", { href: jobPath(job.jobID, "/files") }, "List of files"));
+    }
     actions.prepend(el("a.button.primary", { href, download: "" }, "Download"));
+    showPreview(job);
     if (result.type.includes("zarr")) {
       byId("job-details").append(copyable("Open it in Python", python(job)));
     }
