@@ -7,19 +7,21 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
+from xpool_kernels import checks
 from xpool_kernels.allocation import new_result
 from xpool_kernels.blocks import whole_cut
 from xpool_kernels.classes import check_whole, find_classes, indicators, parse_classes
-from xpool_kernels.dtypes import Array, DType, as_cell, is_integer, is_poolable, mean_type
+from xpool_kernels.dtypes import INT64, Array, DType, as_cell, is_integer, is_poolable, mean_type
 from xpool_kernels.errors import PoolingError
 from xpool_kernels.footprints import FootprintLike
-from xpool_kernels.geometry import Geometry, StepsLike, WindowLike
+from xpool_kernels.geometry import StepsLike, WindowLike
+from xpool_kernels.indices import check_has_indices, find_indices
+from xpool_kernels.moving import Layout
 from xpool_kernels.padding import ModeLike, PaddingLike, ValueLike
 from xpool_kernels.pooling import EngineName, Options
 from xpool_kernels.reductions import find_reduction
 from xpool_kernels.run import backward_block, pool_block, pool_mapped
 from xpool_kernels.spans import Overlap
-from xpool_kernels.window import Axis
 
 _ROUNDING = 1e-6
 
@@ -37,6 +39,7 @@ def pool(
     ceil_mode: bool = False,
     size: StepsLike | None = None,
     overlap: Overlap = "fraction",
+    axes: StepsLike | None = None,
     footprint: FootprintLike | None = None,
     classes: Sequence[int] | None = None,
     skipna: bool = True,
@@ -45,8 +48,9 @@ def pool(
     weights: ArrayLike | None = None,
     dtype: DTypeLike | None = None,
     engine: EngineName = "numba",
+    return_indices: bool = False,
     out: Array | None = None,
-) -> Array:
+) -> Any:
     """Reduce each window of the last axes to one value.
 
     A window of k sides pools the last k axes, and one value pools the last two. The other options
@@ -77,6 +81,8 @@ def pool(
     overlap : {"fraction", "touch", "center"}
         With ``size``, a cell on a window's edge counts by its part inside, in full, or in the
         window that holds its centre. "touch" is PyTorch's adaptive pooling.
+    axes : int or sequence of int, optional
+        The axes to pool, in the order of the window's sides, in place of the last ones.
     footprint : "disc" or array_like, optional
         For the last two axes, the weight of each cell of a window. 0 leaves the cell out.
     classes : sequence of int, optional
@@ -92,12 +98,16 @@ def pool(
     dtype : dtype or "same", optional
         The result's type.
     engine : {"numba", "numpy"}
+    return_indices : bool
+        For "max" and "min", also give each result's cell, counted row by row along the pooled
+        axes as PyTorch does. A missing result names a missing cell. Where there is no cell, as
+        when constant padding wins, the index is -1.
     out : ndarray, optional
         Receives the result, and must have its shape and type.
 
     Returns
     -------
-    ndarray
+    ndarray, or with ``return_indices`` two of them
 
     Raises
     ------
@@ -109,36 +119,31 @@ def pool(
     >>> pool([[1.0, 2.0, 3.0, np.nan]], window=(1, 2))
     array([[1.5, 3. ]])
     """
-    options = Options.among(locals())
     cells = _as_array("x", x, nodata)
-    axes = options.axes(cells.shape)
-    pooling = options.bind(reduction, axes, cells.dtype, weighted=weights is not None)
-    weights = _as_weights(weights, cells.shape)
-    shape, cuts = _pooled_shape(cells.shape, axes), [*map(whole_cut, pooling.axes)]
-    if not find_reduction(reduction).by_class:
-        if classes is not None:
-            raise PoolingError("classes has no effect without fractions. Leave it out.")
-        result = _destination(out, shape, pooling.result_type, cells, weights)
-        pool_block(pooling, cells, weights, cuts, result)
-        return _deliver(result, out)
-
-    place = cells.ndim - len(axes)
-    if classes is None:
-        found = find_classes(nodata, cells)
-    else:
-        found = parse_classes(classes, cells.dtype)
-        check_whole(nodata, cells)
-    shape = (*shape[:place], len(found), *shape[place:])
+    layout = Layout.of(Options.among(locals()), cells.shape, axes)
+    pooling = layout.options.bind(reduction, layout.axes, cells.dtype, weighted=weights is not None)
+    weights, by_class = as_weights(weights, cells.shape), find_reduction(reduction).by_class
+    if checks.flag("return_indices", return_indices):
+        check_has_indices(find_reduction(reduction))
+    if classes is not None and not by_class:
+        raise PoolingError("classes has no effect without fractions. Leave it out.")
+    found = _classes(cells, classes, nodata) if by_class else None
+    shape = layout.result_shape(None if found is None else len(found))
     result = _destination(out, shape, pooling.result_type, cells, weights)
-    arguments = (
-        np.expand_dims(cells, place),
-        found.reshape(*[1] * place, len(found), *[1] * len(axes)),
-    )
-    if weights is not None:
-        weights = np.expand_dims(np.array(weights, copy=None, ndmin=cells.ndim), place)
-    if result.size:
-        pool_mapped(pooling, partial(indicators, nodata), arguments, weights, cuts, result)
-    return _deliver(result, out)
+    cells, weights, target = layout.last(cells), layout.last(weights), layout.last(result)
+    cuts = [*map(whole_cut, pooling.axes)]
+    if found is None:
+        pool_block(pooling, cells, weights, cuts, target)
+    elif result.size:
+        place = cells.ndim - len(cuts)
+        found = found.reshape(*[1] * place, len(found), *[1] * len(cuts))
+        weights = None if weights is None else np.expand_dims(weights, place)
+        arguments = np.expand_dims(cells, place), found
+        pool_mapped(pooling, partial(indicators, nodata), arguments, weights, cuts, target)
+    if not return_indices:
+        return _deliver(result, out)
+    find_indices(pooling, cells, layout.last(indices := np.empty(shape, INT64)))
+    return _deliver(result, out), indices
 
 
 def pool_backward(
@@ -155,6 +160,7 @@ def pool_backward(
     ceil_mode: bool = False,
     size: StepsLike | None = None,
     overlap: Overlap = "fraction",
+    axes: StepsLike | None = None,
     footprint: FootprintLike | None = None,
     skipna: bool = True,
     min_count: int = 1,
@@ -185,14 +191,12 @@ def pool_backward(
     >>> pool_backward([[1.0, 5.0, 3.0, 2.0]], [[10.0, 20.0]], "max", window=(1, 2))
     array([[ 0., 10., 20.,  0.]])
     """
-    options = Options.among(locals())
     cells, grad = _as_array("x", x, nodata), _as_array("grad", grad)
-    axes = options.axes(cells.shape)
-    pooling = options.bind(
-        reduction, axes, cells.dtype, weighted=weights is not None, backward=True
+    layout = Layout.of(Options.among(locals()), cells.shape, axes)
+    pooling = layout.options.bind(
+        reduction, layout.axes, cells.dtype, weighted=weights is not None, backward=True
     )
-    weights = _as_weights(weights, cells.shape)
-    expected = _pooled_shape(cells.shape, axes)
+    weights, expected = as_weights(weights, cells.shape), layout.result_shape()
     if grad.shape != expected:
         raise PoolingError(
             f"grad has shape {grad.shape}, but the forward result has shape {expected}. "
@@ -200,7 +204,8 @@ def pool_backward(
         )
     pooling.check_grad_type(grad.dtype)
     result = _destination(out, cells.shape, pooling.result_type, cells, grad, weights)
-    backward_block(pooling, cells, weights, grad, [*map(whole_cut, axes)], result)
+    cells, weights, grad, target = map(layout.last, (cells, weights, grad, result))
+    backward_block(pooling, cells, weights, grad, [*map(whole_cut, layout.axes)], target)
     return _deliver(result, out)
 
 
@@ -215,6 +220,7 @@ def output_shape(
     ceil_mode: bool = False,
     size: StepsLike | None = None,
     overlap: Overlap = "fraction",
+    axes: StepsLike | None = None,
 ) -> tuple[int, ...]:
     """The shape of `pool`'s result for an input of this shape.
 
@@ -223,11 +229,15 @@ def output_shape(
     >>> output_shape((8, 3, 90, 180), window=3, stride=2, padding=1)
     (8, 3, 45, 90)
     """
-    return _pooled_shape(shape, Geometry.among(locals()).axes(shape))
+    return Layout.of(Options.among(locals()), tuple(map(int, shape)), axes).result_shape()
 
 
-def _pooled_shape(shape: Sequence[int], axes: Sequence[Axis]) -> tuple[int, ...]:
-    return (*shape[: -len(axes)], *(axis.count for axis in axes))
+def _classes(cells: Array, classes: Sequence[int] | None, nodata: Any) -> Array:
+    if classes is None:
+        return find_classes(nodata, cells)
+    parsed = parse_classes(classes, cells.dtype)
+    check_whole(nodata, cells)
+    return parsed
 
 
 def _as_array(name: str, values: Any, nodata: Any = None) -> Array:
@@ -241,7 +251,7 @@ def _as_array(name: str, values: Any, nodata: Any = None) -> Array:
         raise PoolingError(f"{name} must be a rectangular array of numbers: {error}") from error
 
 
-def _as_weights(weights: ArrayLike | None, shape: tuple[int, ...]) -> Array | None:
+def as_weights(weights: ArrayLike | None, shape: tuple[int, ...]) -> Array | None:
     if weights is None:
         return None
     weights = _as_array("weights", weights)

@@ -77,9 +77,9 @@ class Geometry:
                 raise PoolingError(f"There are no cells along {name}. Pool an input that has some.")
             if is_whole(own["window"]):
                 _check_left_out({key: own[key] for key in own.keys() - for_all}, name)
-                axes.append(tiled(int(size), int(size)))
+                axes.append(tiled(size, size))
             else:
-                axes.append(_counted(int(size), name, self.ceil_mode, **own))
+                axes.append(_counted(size, name, self.ceil_mode, **own))
         if self.size is None:
             return tuple(axes)
         sizes = zip(axes, checks.each("size", self.size, count), names, strict=True)

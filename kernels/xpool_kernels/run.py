@@ -1,8 +1,9 @@
 """Run one block on an engine: all the conversions that the engines have in common."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from importlib import import_module
 from math import prod
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -22,6 +23,13 @@ SLAB_CELLS = 1 << 22
 MAPPED_CELLS = 1 << 21
 
 
+class Repeated(NamedTuple):
+    """What a caller keeps, who runs one pooling on the same cuts over and over."""
+
+    rows: Taps
+    plans: dict[Hashable, Any]
+
+
 def pool_block(
     pooling: Pooling,
     x: Array,
@@ -29,6 +37,7 @@ def pool_block(
     cuts: Sequence[Cut],
     out: Array,
     unpacking: Unpacking | None = None,
+    repeated: Repeated | None = None,
 ) -> None:
     """Fill ``out`` with the cuts' windows. ``x`` holds the cuts' sources, which may be packed if
     the pooling `reads_packed`."""
@@ -39,8 +48,7 @@ def pool_block(
     # Integers that are converted have yet to get their nodata.
     is_final = pooling.engine_rounds or not (pooling.converts and is_integer(engine_type))
     direct = is_final and not pooling.reduction.transform and _is_plain(out, engine_type)
-    rows, columns = row_taps(*cuts[:-1]), cuts[-1].taps
-    for index, slab in _slabs(pooling, x, weights, rows, columns, unpacking, direct=direct):
+    for index, slab in _slabs(pooling, x, weights, cuts, unpacking, repeated, direct=direct):
         target = out[index]
         if direct:
             slab.forward(pooling.reduction, target.reshape(slab.result_shape))
@@ -80,12 +88,12 @@ def backward_block(
     grad: Array,
     cuts: Sequence[Cut],
     out: Array,
+    repeated: Repeated | None = None,
 ) -> None:
     """Fill ``out``, shaped like ``x``, with the gradient that the cuts' windows send it."""
     reduction, engine_type = pooling.reduction, _float_type(pooling)
-    rows, columns = row_taps(*cuts[:-1])._replace(origin=None), cuts[-1].taps
     direct = _is_plain(out, engine_type) and _is_plain(grad, engine_type)
-    for index, slab in _slabs(pooling, x, weights, rows, columns, direct=direct):
+    for index, slab in _slabs(pooling, x, weights, cuts, None, repeated, direct=direct):
         target = out[index]
         slotted = _slotted(_planes(grad[index], engine_type, len(cuts)), cuts, slab.result_shape)
         if _is_plain(target, engine_type):
@@ -93,6 +101,13 @@ def backward_block(
         else:
             values = slab.backward(reduction, slotted, np.empty(slab.x.shape, engine_type))
             target[...] = _convert(pooling, slab, values).reshape(target.shape)
+
+
+def winners_block(pooling: Pooling, x: Array, cuts: Sequence[Cut], out: Array) -> None:
+    """Fill ``out`` with the number of the cell that would get each window's gradient, or -1."""
+    for index, slab in _slabs(pooling, x, None, cuts, direct=False):
+        winners = slab.winners(pooling.reduction, np.empty(slab.result_shape, INT64))
+        out[index] = winners.reshape(out[index].shape)
 
 
 def crop(gradient: Array, cut: Cut, cells: range, axis: int) -> Array:
@@ -116,15 +131,17 @@ def _slabs(
     pooling: Pooling,
     x: Array,
     weights: Array | None,
-    rows: Taps,
-    columns: Taps,
+    cuts: Sequence[Cut],
     unpacking: Unpacking | None = None,
+    repeated: Repeated | None = None,
     *,
     direct: bool,
 ) -> Iterator[tuple[Box, Slab]]:
     """Each slab, with its index in ``x``. ``direct``: the engine writes the result in place."""
     # Imported on demand: loading Numba takes longer than most jobs' planning.
     engine = import_module(f"xpool_kernels.{pooling.engine}_engine")
+    rows, plans = repeated or (row_taps(*cuts[:-1]), None)
+    columns = cuts[-1].taps
     if not pooling.has_shares:
         rows, columns = rows._replace(shares=None), columns._replace(shares=None)
     if (footprint := pooling.footprint) is not None:
@@ -145,7 +162,8 @@ def _slabs(
         if weights is not None and weights_vary:
             planes = _weight_planes(weights, x.shape, index, ndim)
         cells = _planes(x[index], read_as, ndim)
-        yield index, Slab(engine, cells, planes, rows, columns, pooling.rules, footprint, unpacking)
+        how = pooling.rules, footprint, unpacking, plans
+        yield index, Slab(engine, cells, planes, rows, columns, *how)
 
 
 def _weight_planes(weights: Array, shape: tuple[int, ...], index: Box, ndim: int) -> Array:

@@ -1,15 +1,16 @@
 """Some planes of a block, and what is computed from several calls of an engine.
 
-An engine is a module with two functions, which get real numbers, and no transform or range::
+An engine is a module with three functions, which get real numbers, and no transform or range::
 
     forward(reduction, slab, out)
     backward(reduction, slab, grad, out)
+    winners(reduction, slab, out)
 
-Each returns true if a float64 step of a statistic that averages may have overflowed.
+The first two return true if a float64 step of a statistic that averages may have overflowed.
 If ``out`` has the integer type of the cells, an average is rounded as by ``to_integer``.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -27,7 +28,7 @@ from xpool_kernels.scaling import SCALES, Scale
 from xpool_kernels.stopping import boxes, cell_by_cell
 from xpool_kernels.transforms import DECIBELS
 
-_RESCALED_CELLS = 1 << 16
+_RESCALED_CELLS, _EXACT_COUNT = 1 << 16, 1 << 24
 _COUNT, _MEAN, _MIN, _MAX = (REDUCTIONS[name] for name in ("count", "mean", "min", "max"))
 
 
@@ -47,6 +48,8 @@ class Slab:
     """For each row tap and column tap. It is boolean unless it weighs them."""
     unpacking: Unpacking | None = None
     """If ``x`` is still packed. Only the compiled forward kernels of tallies read that."""
+    plans: dict[Hashable, Any] | None = None
+    """Where the engine may keep its plans for these taps."""
 
     @property
     def cell_type(self) -> DType:
@@ -105,9 +108,17 @@ class Slab:
             cells = self.mapped(np.real)
             out.real = cells.backward(reduction, grad.real.copy(), np.empty_like(out.real))
             out.imag = cells.backward(reduction, grad.imag.copy(), np.empty_like(out.real))
+        elif reduction.is_linear and self._is_one_even_window():
+            # As in a network's last layer. The kernels would go through its short rows one by one.
+            shares = grad if reduction.sums else grad / self.x[0].size
+            out.reshape(len(out), -1)[...] = shares[:, 0] + 0
         elif self.engine.backward(reduction, self, grad, out) and reduction.statistic.averages:
             for planes, slab in self._huge_planes():
                 slab._backward_rescaled(reduction, grad[planes], out[planes])
+        return out
+
+    def winners(self, reduction: Reduction, out: Array) -> Array:
+        self.engine.winners(reduction, self, out)
         return out
 
     def means(self, dtype: DType) -> Array:
@@ -128,6 +139,15 @@ class Slab:
         padding = masked(np.array([rules.padding_value]))[0]
         new_rules = rules._replace(has_nodata=False, nodata=padding, padding_value=padding)
         return replace(self, x=cell_by_cell(masked, self.x), rules=new_rules)
+
+    def _is_one_even_window(self) -> bool:
+        """Whether it holds each cell once, and all count alike."""
+        sides = zip((self.rows, self.columns), self.x.shape[1:], strict=True)
+        is_whole = all(
+            one.window == len(one.cells) == one.stop - one.start == n for one, n in sides
+        )
+        is_even = self.weights is None and self.footprint is None and not self.rules.masked
+        return is_whole and is_even and self.x[0].size < _EXACT_COUNT
 
     def _range(self, out: Array) -> None:
         low, high = (self.forward(one, np.empty(out.shape, self.x.dtype)) for one in (_MIN, _MAX))

@@ -39,8 +39,11 @@ class Axis:
     def count(self) -> int:
         slack = self.before + self.size + self.after - self.span
         count = slack // self.stride + 1
-        starts_inside = count * self.stride < self.before + self.size
-        return count + (self.ceil_mode and slack % self.stride != 0 and starts_inside)
+        if not self.ceil_mode:
+            return count
+        # Without a branch, so that it also serves PyTorch's symbolic sizes.
+        starting_inside = (self.before + self.size - 1) // self.stride + 1
+        return max(count, min((slack + self.stride - 1) // self.stride + 1, starting_inside))
 
     @property
     def step(self) -> int:

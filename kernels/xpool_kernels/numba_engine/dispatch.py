@@ -2,7 +2,8 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any
+from threading import get_ident
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -11,18 +12,21 @@ from xpool_kernels.numba_engine.byte_histograms import plan_columns, slide_colum
 from xpool_kernels.numba_engine.cells import new_input
 from xpool_kernels.numba_engine.each_tap import plan_taps, reduce_footprints
 from xpool_kernels.numba_engine.histograms import plan_histogram, slide_histogram
+from xpool_kernels.numba_engine.lanes import add_along_lanes, plan_lanes, suits_lanes
 from xpool_kernels.numba_engine.ranks import plan_ranks, rank_small_windows, rank_windows
 from xpool_kernels.numba_engine.results import reduce_windows
 from xpool_kernels.numba_engine.shares import plan_shares, share_out
-from xpool_kernels.numba_engine.simd.arguments import Fixed
+from xpool_kernels.numba_engine.simd.arguments import Fixed, Packed
 from xpool_kernels.numba_engine.simd.compiler import run_kernel
 from xpool_kernels.numba_engine.variants import Variant, choose
-from xpool_kernels.numba_engine.windows import plan_windows
-from xpool_kernels.numba_engine.winners import plan_winners, send_to_winners
+from xpool_kernels.numba_engine.windows import WindowsPlan, plan_windows
+from xpool_kernels.numba_engine.winners import number_winners, plan_winners, send_to_winners
 from xpool_kernels.reductions import PERCENTILE, REDUCTIONS, Reduction
 from xpool_kernels.slab import Slab
 from xpool_kernels.sorting import suits_byte_histograms, suits_histogram
 from xpool_kernels.stopping import current_stop
+
+_Kernel: TypeAlias = tuple[Callable[[Variant, Slab], Any], Callable[..., None]]
 
 
 def forward(reduction: Reduction, slab: Slab, out: Array) -> bool:
@@ -33,7 +37,7 @@ def forward(reduction: Reduction, slab: Slab, out: Array) -> bool:
     def run(variant: Variant, first: int, out: Array) -> int:
         missing = slab.rules.missing(out.dtype)
         if slab.footprint is None:
-            plan = plan_windows(variant, slab.rows, slab.columns)
+            plan = _planned(_plan_windows, variant, slab)
             return _run(reduce_windows, variant, slab, first, plan, missing, out)
         return _run(reduce_footprints, variant, slab, first, plan_taps(variant, slab), missing, out)
 
@@ -69,16 +73,44 @@ def _rank(reduction: Reduction, slab: Slab, out: Array) -> None:
 
 def backward(reduction: Reduction, slab: Slab, grad: Array, out: Array) -> bool:
     def run(variant: Variant, first: int) -> int:
-        to_winners = reduction.statistic.gradient == "winner"
-        plan = (plan_winners if to_winners else plan_shares)(variant, slab)
-        emit = send_to_winners if to_winners else share_out
-        return _run(emit, variant, slab, first, plan, grad[first:], out[first:])
+        kernel: _Kernel = plan_shares, share_out
+        if suits_lanes(variant, slab):
+            kernel = plan_lanes, add_along_lanes
+        elif reduction.statistic.gradient == "winner":
+            kernel = plan_winners, send_to_winners
+        plan = _planned(kernel[0], variant, slab)
+        return _run(kernel[1], variant, slab, first, plan, grad[first:], out[first:])
 
+    slab = _for_gradients(slab)
     variant = choose(reduction, slab, out, backward=True)
     done = run(variant, 0) if variant.dense else 0
     if done < len(out):
         done = run(replace(variant, dense=False), done)
     return done < len(out)
+
+
+def winners(reduction: Reduction, slab: Slab, out: Array) -> None:
+    slab = _for_gradients(slab)
+    variant = choose(reduction, slab, out, backward=True)
+    plan = plan_winners(variant, slab)._replace(column_cells=slab.columns.cells)
+    _run(number_winners, variant, slab, 0, plan, out)
+
+
+def _for_gradients(slab: Slab) -> Slab:
+    return replace(slab, rows=slab.rows._replace(origin=None))
+
+
+def _plan_windows(variant: Variant, slab: Slab) -> WindowsPlan:
+    return plan_windows(variant, slab.rows, slab.columns)
+
+
+def _planned(make: Callable[[Variant, Slab], Any], variant: Variant, slab: Slab) -> Any:
+    """A plan holds scratch memory, so each thread has its own."""
+    if slab.plans is None:
+        return make(variant, slab)
+    if (plan := slab.plans.get(key := (make, variant, get_ident()))) is None:
+        plan = slab.plans[key] = Packed.of(make(variant, slab), fixes=variant.fixes_shape)
+    return plan
 
 
 def _run(

@@ -1,5 +1,6 @@
 """The backward kernel of max and min: each window's gradient goes to one cell."""
 
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -54,7 +55,8 @@ def send_to_winners(
                 _note(variant, data, plan, one, one.strip.load(incoming))
             _clear(target, data.width, cleared, plan.rows_reached[row])
             if plan.column_cells is not None:
-                _send_by_table(variant, data, plan, target)
+                for window, cell in _winning_cells(variant, data, plan):
+                    target[cell] += plan.shares[window]
             elif len(variant.along or ()) > 1:
                 _send_runs(plan, target)
             else:
@@ -63,10 +65,28 @@ def send_to_winners(
         _clear(target, data.width, cleared, data.height)
 
 
+def number_winners(
+    variant: Variant, data: Input, plan: WinnersPlan, out: Pointer, sure: Pointer
+) -> None:
+    windows, grid = WindowMerger(variant, data, plan.windows), plan.windows.grid
+    for plane in windows.planes():
+        for row in loop(grid.rows):
+            line = out + (plane * grid.rows + row) * grid.columns
+            for one in windows.row(row):
+                one.strip.store(plan.places, _place(variant, one))
+                one.strip.store(line, -1)
+            for window, cell in _winning_cells(variant, data, plan):
+                line[window] = cell
+
+
+def _place(variant: Variant, one: Window) -> Value:
+    return one.or_else(one.state["place"].astype(variant.place), infinities(variant.place)[1])
+
+
 def _note(variant: Variant, data: Input, plan: WinnersPlan, one: Window, share: Value) -> None:
     """Without a table, a place becomes its cell, and a window without one adds 0 to the first."""
     cells, nowhere = plan.windows.cells, infinities(variant.place)[1]
-    place = one.or_else(one.state["place"].astype(variant.place), nowhere)
+    place = _place(variant, one)
     if plan.column_cells is None:
         first = (cells.first_row - cells.row_start) * data.width
         first += cells.left - (cells.landing - cells.line)
@@ -82,14 +102,16 @@ def _row_and_column(cells: CellsPlan, place: Value) -> tuple[Value, Value]:
     return (row := place >> shift), place - (row << shift)
 
 
-def _send_by_table(variant: Variant, data: Input, plan: WinnersPlan, target: Pointer) -> None:
+def _winning_cells(
+    variant: Variant, data: Input, plan: WinnersPlan
+) -> Iterator[tuple[Value, Value]]:
     cells = plan.windows.cells
     for window in loop(plan.windows.grid.columns):
         with when(plan.places[window] != infinities(variant.place)[1]):
             row, column = _row_and_column(cells, plan.places[window].astype(INT64))
             row, column = cells.row_cells[row], plan.column_cells[column]
             with when((row | column) >= 0):
-                target[row * data.width + column] += plan.shares[window]
+                yield window, row * data.width + column
 
 
 def _send_runs(plan: WinnersPlan, target: Pointer) -> None:

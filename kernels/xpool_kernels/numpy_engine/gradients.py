@@ -29,6 +29,14 @@ def backward(reduction: Reduction, slab: Slab, grad: Array, out: Array) -> bool:
     return bool(overflows)
 
 
+def winners(reduction: Reduction, slab: Slab, out: Array) -> None:
+    out[...] = -1
+    for band in bands(slab):
+        if band.row_taps:
+            found = _winners(reduction, band, slab.x.shape[2])
+            out[band.index] = np.where(band.has_result, found, -1)
+
+
 def _of_total(reduction: Reduction, band: Band, grad: Array, out: Array) -> None:
     shares = _per_weight(band, grad) if reduction.statistic.averages else grad
     if squares := reduction.statistic == reductions.MEAN_SQUARE:
@@ -57,6 +65,13 @@ def _of_total(reduction: Reduction, band: Band, grad: Array, out: Array) -> None
 
 
 def _to_winners(reduction: Reduction, band: Band, grad: Array, out: Array) -> None:
+    cells = _winners(reduction, band, out.shape[2])
+    in_planes = cells + np.arange(len(out))[:, None, None] * out[0].size
+    np.add.at(out.reshape(-1), in_planes[cells >= 0], grad[cells >= 0])
+
+
+def _winners(reduction: Reduction, band: Band, width: int) -> Array:
+    """Each one's number in its plane, or -1."""
     best = extreme(band, band.values.dtype, largest=reduction.statistic == reductions.MAX)
     values, valid = band.padded_cells()
     taps = band.columns
@@ -68,10 +83,8 @@ def _to_winners(reduction: Reduction, band: Band, grad: Array, out: Array) -> No
             wins = (values[:, tap.rows, columns] == best) & valid[:, tap.rows, columns]
             np.copyto(winning_row, rows, where=wins)
             np.copyto(winning_column, taps.cells[columns], where=wins)
-    planes = np.arange(len(out))[:, None, None]
-    winners = (planes * out.shape[1] + winning_row) * out.shape[2] + winning_column
     inside = (winning_row >= 0) & (winning_column >= 0)
-    np.add.at(out.reshape(-1), winners[inside], grad[inside])
+    return np.where(inside, winning_row * width + winning_column, -1)
 
 
 def _of_spread(reduction: Reduction, band: Band, grad: Array, out: Array) -> None:

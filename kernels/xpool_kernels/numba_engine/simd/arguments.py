@@ -19,6 +19,20 @@ class Fixed(NamedTuple):
     argument: Any
 
 
+class Packed(NamedTuple):
+    """An argument that is packed once, for many calls."""
+
+    kinds: Any
+    words: bytes
+    argument: Any
+    """Keeps its arrays alive."""
+
+    @classmethod
+    def of(cls, argument: Any, *, fixes: bool) -> "Packed":
+        words: list[bytes] = []
+        return cls(pack(argument, words, fixes), b"".join(words), argument)
+
+
 def pack(argument: Any, words: list[bytes], fixes: bool = False) -> Any:
     """Adds its words, and gives all that the kernel must know of it in advance."""
     kind = type(argument)
@@ -27,6 +41,9 @@ def pack(argument: Any, words: list[bytes], fixes: bool = False) -> Any:
     if kind is int:
         words.append(argument.to_bytes(WORD, sys.byteorder, signed=True))
         return INT64.char
+    if kind is Packed:
+        words.append(argument.words)
+        return argument.kinds
     if kind is Fixed:
         return pack(argument.argument, words, True)
     if isinstance(argument, tuple):

@@ -1,0 +1,113 @@
+"""The function and the module."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.autograd import forward_ad
+
+from xpool_kernels.errors import PoolingError
+from xpool_kernels.moving import last_axes, parse_axes, result_axes
+from xpool_kernels.torch import operators
+from xpool_kernels.torch.calls import layer_text
+from xpool_kernels.torch.derivatives import Pooled
+
+
+def pool(
+    x: Tensor,
+    reduction: str = "mean",
+    *,
+    axes: int | Sequence[int] | None = None,
+    weights: Any = None,
+    return_indices: bool = False,
+    **options: Any,
+) -> Any:
+    """`xpool_kernels.pool` for a tensor on the CPU, with gradients.
+
+    Parameters
+    ----------
+    x : Tensor
+        It is read in place. If its channels are stored last, so are the result's.
+    reduction, axes, weights, return_indices, **options
+        As for `xpool_kernels.pool`, but for ``out``. ``dtype`` may be PyTorch's.
+
+    Returns
+    -------
+    Tensor, or with ``return_indices`` two of them
+
+    Examples
+    --------
+    >>> x = torch.tensor([[1.0, 5.0, 3.0, 2.0]], requires_grad=True)
+    >>> pool(x, "max", window=(1, 2)).sum().backward()
+    >>> x.grad
+    tensor([[0., 1., 1., 0.]])
+    """
+    if not isinstance(x, Tensor):
+        raise PoolingError("x must be a tensor. For an array, use xpool_kernels.pool.")
+    weights = None if weights is None else torch.as_tensor(weights)
+    for name, one in (("x", x), ("weights", weights)):
+        if one is not None and one.device.type != "cpu":
+            raise PoolingError(
+                f"xpool runs on the CPU, and {name} is on {one.device}. Move it with .cpu()."
+            )
+    moved = [] if axes is None else parse_axes(axes, x.ndim)
+    if moved:
+        x = x.movedim(moved, last_axes(len(moved)))
+        if weights is not None:
+            weights = weights[(None,) * (x.ndim - weights.ndim)]
+            weights = weights.movedim(moved, last_axes(len(moved)))
+    layer = _layer(reduction, len(moved), x.dtype, options)
+    results = [_pooled(x, weights, layer)]
+    if return_indices:
+        results.append(operators.indices(x.detach(), layer))
+    if moved:
+        places = result_axes(moved, results[0].ndim > x.ndim)
+        results = [one.movedim(last_axes(len(places)), places) for one in results]
+    return tuple(results) if return_indices else results[0]
+
+
+class Pool(torch.nn.Module):
+    """A layer that calls `pool` with these arguments. Weights become a buffer.
+
+    Examples
+    --------
+    >>> Pool("max", window=3, stride=2, padding=1)(torch.zeros(8, 3, 32, 32)).shape
+    torch.Size([8, 3, 16, 16])
+    """
+
+    def __init__(self, reduction: str = "mean", *, weights: Any = None, **options: Any) -> None:
+        super().__init__()
+        self.reduction, self.options = reduction, options
+        # Not in the state, which so stays that of a network with PyTorch's layers.
+        held = None if weights is None else torch.as_tensor(weights)
+        self.register_buffer("weights", held, persistent=False)
+
+    def forward(self, x: Tensor, weights: Tensor | None = None) -> Any:
+        """``weights``, such as a mask of this batch, replace the layer's own."""
+        weights = self.weights if weights is None else weights
+        return pool(x, self.reduction, weights=weights, **self.options)
+
+    def extra_repr(self) -> str:
+        options = (f"{name}={value!r}" for name, value in self.options.items())
+        return ", ".join([repr(self.reduction), *options])
+
+
+def _pooled(x: Tensor, weights: Tensor | None, layer: str) -> Tensor:
+    if not torch.compiler.is_compiling():
+        return Pooled.apply(x, weights, layer)
+    if any(
+        forward_ad.unpack_dual(one).tangent is not None for one in (x, weights) if one is not None
+    ):
+        raise PoolingError(
+            "Forward derivatives cannot be compiled. Take them outside torch.compile."
+        )
+    return operators.pool(x, weights, layer)
+
+
+@torch.compiler.assume_constant_result
+def _layer(reduction: str, count: int, dtype: torch.dtype, options: dict[str, Any]) -> str:
+    if (nodata := options.get("nodata")) is not None and dtype in operators.HALVES:
+        # As the cells have it, since the kernels see them as float32.
+        options = options | {"nodata": operators.rounded(float(nodata), dtype)}
+    return layer_text(reduction, count, options)
