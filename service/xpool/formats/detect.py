@@ -9,13 +9,14 @@ import xarray as xr
 
 from xpool.errors import UnavailableError, either, explain
 from xpool.formats.glances import Glance, Matters
+from xpool.formats.references import ICECHUNK_REPOSITORY, KERCHUNK, is_icechunk, is_kerchunk
 from xpool.formats.variables import indexed, lacks_codec
 from xpool.formats.zarr.conventions import with_stated_place
 from xpool.labels.dims import with_own_dims
 from xpool.schema.formats import FORMATS, HDF5, Format, find_glance, find_reader, load
 from xpool.storage import open_store
 from xpool.storage.faults import storage_faults
-from xpool.storage.files import COPY_AGAIN, POINTS_ELSEWHERE, File
+from xpool.storage.files import COPY_AGAIN, File
 from xpool.storage.paths import DataRoots, StoragePath, counting_order
 from xpool.storage.stores import METADATA, Store, WritableStore
 from xpool.storage.zipped import ZipStore
@@ -30,7 +31,7 @@ _LOOKALIKES = {
     (b"<!doctype html", b"<html", b"<head"): (
         "it is an HTML page, as a failed download or a sign-in leaves. Download it again."
     ),
-    (b"{",): f"it is JSON, such as kerchunk references to other files. {POINTS_ELSEWHERE}",
+    (b"{",): "it is JSON. Give the data that it describes: a file, or a Zarr store's folder.",
     tuple(b"\x80%c" % version for version in range(2, 6)): (
         f"it is a Python pickle, which can run any code. {_CONVERT}"
     ),
@@ -120,7 +121,7 @@ def _open(
 ) -> xr.Dataset:
     store = open_store(path, roots)
     if (size := store.size()) is None:
-        return _open_folder(store, group)
+        return _open_folder(store, group, variables)
     with File(store, size).cached() as file:
         format, reader = _recognise(file)
         dataset: xr.Dataset = load(reader)(file, group, *[variables] * format.takes_variables)
@@ -128,12 +129,15 @@ def _open(
         return dataset
 
 
-def _open_folder(store: WritableStore, group: str | None) -> xr.Dataset:
-    slices = [] if any((store / name).is_file() for name in METADATA) else _tiffs_in(store)
+def _open_folder(store: WritableStore, group: str | None, variables: Collection[str]) -> xr.Dataset:
+    is_zarr = any((store / name).is_file() for name in METADATA)
+    if not is_zarr and is_icechunk(store):
+        raise PoolingError(ICECHUNK_REPOSITORY)
+    slices = [] if is_zarr else _tiffs_in(store)
     read: Callable[..., xr.Dataset] = load(
         "tiff.opening:read_folder" if slices else "zarr.reader:read_store"
     )
-    return read(slices, group, store.roots) if slices else read(store, group)
+    return read(slices, group, store.roots) if slices else read(store, group, variables)
 
 
 def _tiffs_in(folder: WritableStore) -> list[StoragePath]:
@@ -163,6 +167,8 @@ def _recognise(file: File) -> tuple[Format, str]:
     # A VRT may follow a declaration of XML, and GRIB a bulletin's header.
     if (later := _LATER.search(start)) and (found := find_reader(later[0])):
         return found
+    if start.startswith(b"{") and is_kerchunk(start):
+        raise PoolingError(KERCHUNK)
     for signatures, reason in _LOOKALIKES.items():
         if start.lower().startswith(signatures):
             raise PoolingError(reason)

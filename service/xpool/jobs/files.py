@@ -17,7 +17,16 @@ from xpool.jobs.store import JobStore
 from xpool.results.staging import PREFIX
 from xpool.storage import open_store
 from xpool.storage.faults import storage_faults
-from xpool.storage.paths import DataRoots, StoragePath, is_in_any, is_inside, is_url, locate
+from xpool.storage.paths import (
+    DataRoots,
+    StoragePath,
+    confined,
+    is_in_any,
+    is_inside,
+    is_url,
+    locate,
+    writable,
+)
 from xpool.storage.stores import WritableStore
 from xpool_kernels import PoolingError
 
@@ -64,7 +73,7 @@ class Files:
     def target(self, name: str) -> StoragePath:
         if name.startswith(("upload:", "job:")):
             raise PoolingError(f"{name!r} cannot be a target. Give a path, or leave target out.")
-        path = self._in_roots(name)
+        path = writable(self._in_roots(name))
         if any(is_inside(held, path) for held in (*self.roots, *self._data_roots.private)):
             raise NotAllowedError(
                 f"The target {name!r} holds other data. Name a new path inside it."
@@ -145,7 +154,7 @@ class Files:
         depth = max(len(root.parts) for root in self.roots if is_inside(path, root))
         if any(part.startswith(PREFIX) for part in path.parts[depth:]):
             raise NotAllowedError(f"{name!r} is a job's unfinished work. Choose another path.")
-        return path
+        return confined(path, self._data_roots)
 
     @storage_faults()
     def _upload(self, identifier: str) -> StoragePath | None:

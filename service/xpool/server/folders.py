@@ -32,7 +32,7 @@ class Folder(BaseModel):
 
 def list_folder(files: Files, path: str, prefix: str) -> Folder:
     if not path and len(files.roots) > 1:
-        roots = [Entry(name=str(one), path=_path(files, one), kind="folder") for one in files.roots]
+        roots = [_root_entry(files, one) for one in files.roots]
         return Folder(path="", parent=None, entries=roots)
     folder = files.source(path or ".")
     if not is_in_any(folder, files.roots):
@@ -49,8 +49,19 @@ def list_folder(files: Files, path: str, prefix: str) -> Folder:
     )
 
 
+def _root_entry(files: Files, root: StoragePath) -> Entry:
+    is_whole = _is_unlisted_store(root)
+    return Entry(name=str(root), path=_path(files, root), kind="store" if is_whole else "folder")
+
+
+def _is_unlisted_store(folder: StoragePath) -> bool:
+    return not open_store(folder).can_list and _is_store(folder)
+
+
 def _scan(folder: StoragePath, path: str, prefix: str) -> tuple[list[ListedName], bool]:
     """Some of the entries, and whether there may be more."""
+    if _is_unlisted_store(folder):
+        return [], False
     try:
         with storage_faults():
             return open_store(folder).scan(prefix, _MOST_ENTRIES)

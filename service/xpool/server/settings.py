@@ -22,10 +22,11 @@ from pydantic import (
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
 from xpool.schema.limits import Limits
-from xpool.storage.paths import is_url, locate
+from xpool.storage.paths import is_url, locate, writable
 
 # A URL stays whole, with any password in it, so that no piece of one is shown as a missing folder.
-_ROOT = re.compile(rf"\s*\w+://(?:[^/:@]*:[^@]*@)?[^{os.pathsep}]*|[^{os.pathsep}]+")
+_WEB = r"(?i:https?)://(?:[^/@]*@)?(?:\[[^]]*\]|[^/:]*)(?::\d+)?"
+_ROOT = re.compile(rf"\s*(?:{_WEB}|\w+://(?:[^/:@]*:[^@]*@)?)[^{os.pathsep}]*|[^{os.pathsep}]+")
 # 'M' is left out: it may be meant as months.
 _DURATION = re.compile(r"\d{1,6}(\.\d+)? ?(m|(?i:[shdw]|(second|minute|hour|day|week)s?))")
 
@@ -45,7 +46,7 @@ def _bytes(size: Any) -> int:
 
 
 def _place(name: str) -> str:
-    locate(name)
+    writable(locate(name))
     return name
 
 

@@ -21,7 +21,7 @@ from xpool.sources.remembering import OpenedFile, SourceStamp, labels_of, stamp_
 from xpool.sources.series import join_files
 from xpool.storage import open_store, stamps
 from xpool.storage.faults import storage_faults
-from xpool.storage.paths import DataRoots, StoragePath, counting_order, locate
+from xpool.storage.paths import DataRoots, StoragePath, counting_order, locate, shown, writable
 from xpool.storage.stamps import Stamp
 from xpool_kernels import PoolingError
 
@@ -51,7 +51,8 @@ class UnconfinedResolver:
     def source(self, name: str) -> StoragePath:
         return locate(name)
 
-    target = source
+    def target(self, name: str) -> StoragePath:
+        return writable(locate(name))
 
     def data_roots(self, source: StoragePath) -> None:
         return None
@@ -114,6 +115,7 @@ class Sources:
     def expand(self, name: str) -> Sequence[tuple[str, StoragePath]]:
         """The files that a name or a glob stands for, each with the name to show."""
         path = self._resolver.source(name)
+        name = shown(name, path)
         if _exists(path):
             return [(name, path)]
         base, matches = open_store(path).glob()
@@ -241,6 +243,6 @@ def _named_variables(inputs: Inputs) -> list[str]:
 def _exists(path: StoragePath) -> bool:
     try:
         with storage_faults():
-            return path.exists()
+            return open_store(path).exists()
     except OSError as error:
         raise PoolingError(f"Cannot read {path}: {error.strerror}. Check the path.") from error

@@ -67,6 +67,8 @@ class OpenedFile:
             if stamp is None and "array" in one.encoding
         ]
         may, did = (bool(dataset.encoding.get(key)) for key in ("has_sidecars", "read_sidecars"))
+        # Without a listing, watching for sidecars that are not there would cost requests.
+        may = may and (did or open_store(path).can_list)
         others = [one for one in dataset.encoding.get("files", ()) if one != path]
         outline = _outline(dataset.attrs, used)
         return cls(name, path, outline, stamp, may, did, arrays, others, named is None)

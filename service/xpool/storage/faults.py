@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from xpool.errors import DiskFullError, UnavailableError
 from xpool_kernels import PoolingError
 
+PASSING_STATUSES = (408, 429, 500, 502, 503, 504)
 _FULL = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 # s3fs turns a server's 500 into EREMOTEIO, and its 503 into EBUSY.
 _PASSING = (errno.EIO, errno.ESTALE, getattr(errno, "EREMOTEIO", errno.EIO))

@@ -1,4 +1,4 @@
-"""One file of a source, on a disk or in an object store."""
+"""One file of a source, on a disk or remote."""
 
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager

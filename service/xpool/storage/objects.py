@@ -4,9 +4,8 @@ fsspec's own bulk calls hold every key in memory, and take '*' and '[' in a key 
 """
 
 import glob
-from collections import deque
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
@@ -21,6 +20,7 @@ from upath import UPath
 from xpool.boxes import MIB
 from xpool.storage import stamps
 from xpool.storage.faults import answer_of
+from xpool.storage.overlapping import read_overlapping
 from xpool.storage.paths import DataRoots, StoragePath, locate
 from xpool.storage.stamps import Stamp
 from xpool.storage.stores import (
@@ -39,10 +39,8 @@ from xpool_kernels.stopping import current_stop
 
 _T = TypeVar("_T")
 _READS_AT_ONCE, _WRITES_AT_ONCE = 32, 16
-_BYTES_AHEAD, _LARGEST_AHEAD, _HELD_BYTES = 10 * MIB, 16 * MIB, 8 * MIB
+_HELD_BYTES = 8 * MIB
 _PAGE = 1000
-# They only wait for fsspec's event loop. Starting threads for each read would slow small ones.
-_READERS = ThreadPoolExecutor(2 * _READS_AT_ONCE, "xpool-read")
 
 
 @dataclass(frozen=True)
@@ -86,25 +84,7 @@ class ObjectStore(WritableStore):
     def read_ranges(self, ranges: Iterable[ByteRange], use: OnBytes, size: int) -> None:
         if self.roots:
             self.roots.check(self.path, self.path.name)
-        ahead = 0
-        if size <= _LARGEST_AHEAD:
-            ahead = min(max(_BYTES_AHEAD // max(size, 1), 1), _READS_AT_ONCE - 1)
-        pending: deque[tuple[ByteRange, Future[bytes | None]]] = deque()
-
-        def use_oldest() -> None:
-            wanted, answer = pending.popleft()
-            use(wanted, answer.result())
-
-        try:
-            for wanted in ranges:
-                pending.append((wanted, _READERS.submit(self._read_range, wanted)))
-                if len(pending) > ahead:
-                    use_oldest()
-            while pending:
-                use_oldest()
-        finally:
-            for _, answer in pending:
-                answer.cancel()
+        read_overlapping(self._read_range, ranges, use, size, _READS_AT_ONCE)
 
     def size(self) -> int | None:
         return _size(self._fs.info(self._name))

@@ -1,4 +1,4 @@
-"""The interface to stored bytes. DiskStore, ObjectStore and ZipStore implement it."""
+"""The interface to stored bytes. DiskStore, ObjectStore, WebStore and ZipStore implement it."""
 
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager, suppress
@@ -12,6 +12,8 @@ from xpool.storage.stamps import Stamp
 from xpool_kernels import PoolingError
 
 METADATA = ("zarr.json", ".zgroup", ".zarray", ".zmetadata")
+ICECHUNK = ("repo", "refs/branch.main/ref.json")
+"""A file that every Icechunk repository has, in version 2 and in version 1."""
 ABSENT = (FileNotFoundError, NotADirectoryError)
 
 
@@ -41,6 +43,9 @@ IsAbandoned: TypeAlias = Callable[[str, timedelta], bool]
 class Store(Protocol):
     """The keys below one path: all that reading Zarr needs. An outage raises in every method."""
 
+    can_list: ClassVar[bool] = True
+    """Otherwise a key can be found only by asking for it."""
+
     def __truediv__(self, key: str) -> Self: ...
 
     def parents(self) -> Iterator[tuple[Self, str]]:
@@ -57,15 +62,18 @@ class Store(Protocol):
 
 
 class WritableStore(Store, Protocol):
-    """The file or the folder at a path, on a disk or in an object store.
+    """The file or the folder at a path, on a disk, in an object store or on a web server.
 
-    The methods that do nothing here are needed by only one of the two.
+    The methods that do nothing here are needed by only one of them. A web server's refuse to write.
     """
 
     path: StoragePath
     roots: DataRoots | None
     is_remote: ClassVar[bool]
     """Then each call is a slow request, and there are no renames, file locks or empty folders."""
+
+    def exists(self) -> bool:
+        return bool(self.path.exists())
 
     def size(self) -> int | None:
         """None for a folder. It raises if nothing is there."""

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from itertools import groupby, islice
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 from uuid import uuid4
 
 from xpool.boxes import MIB
@@ -35,6 +35,7 @@ class ZipStore:
 
     archive: _Archive
     root: str = ""
+    can_list: ClassVar[bool] = True
 
     @classmethod
     def of(cls, file: File) -> Self:

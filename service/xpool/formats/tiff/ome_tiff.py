@@ -15,8 +15,9 @@ from xpool.formats.tiff import stacks
 from xpool.formats.tiff.directories import DirectoryReader
 from xpool.formats.tiff.stacks import ABSENT, PLANE, Channel, Stack
 from xpool.formats.variables import check_declared
+from xpool.storage import open_store
 from xpool.storage.files import File
-from xpool.storage.paths import StoragePath, locate
+from xpool.storage.paths import StoragePath, locate_beside
 from xpool_kernels import PoolingError
 from xpool_kernels.dtypes import Array
 
@@ -60,10 +61,10 @@ def _metadata(file: File) -> str | bytes:
 
 
 def _beside(file: File, name: str) -> StoragePath:
-    path = locate(str(file.store.path.parent) + "/" + name.replace("\\", "/"))
+    path = locate_beside(file.store.path, name)
     if file.store.roots:
         file.store.roots.check(path, name)
-    if not path.exists():
+    if not open_store(path).exists():
         raise PoolingError(f"it is one of a set, and {name!r} is missing. Put that file beside it.")
     return path
 

@@ -8,6 +8,7 @@ import rasterio
 from rasterio.io import MemoryFile
 
 from xpool.formats.placing import Placement
+from xpool.formats.tiff.directories import DirectoryReader
 from xpool.formats.tiff.gdal_files import HANDLERS, IMAGE, TiffFiles, reading
 from xpool.formats.variables import check_declared
 from xpool.schema.formats import TIFF
@@ -16,6 +17,7 @@ from xpool.storage.files import File
 from xpool_kernels import PoolingError
 
 _MASK, DBASE = f"{IMAGE}.msk", f"{IMAGE}.vat.dbf"
+_PLACING_TAGS = {33922, 34264}  # Tie points, and a transform.
 
 
 def placement(raster: Any, files: TiffFiles) -> Placement:
@@ -69,14 +71,24 @@ def _sidecars(file: File) -> dict[str, str]:
     worlds = [f"{suffix[:2]}{suffix[-1]}w", f"{suffix}w"] if suffix else []
     endings = dict.fromkeys([*worlds, ".wld"], "image.wld")
     endings |= {ending: f"image{ending}" for ending in (".tab", ".rpb", "_rpc.txt")}
-    endings |= {suffix + ending: IMAGE + ending for ending in (".aux.xml", ".msk", ".vat.dbf")}
+    own = {suffix + ending: IMAGE + ending for ending in (".aux.xml", ".msk", ".vat.dbf")}
+    # On a web server each name costs a request.
+    is_listed = file.store.can_list
+    endings = endings | own if is_listed else {} if _is_placed(file) else endings
     wanted = {
         path.stem + spelling: seen_as
         for ending, seen_as in reversed(endings.items())
         for spelling in (ending.upper(), ending.lower(), ending)
     }
+    wanted |= {path.stem + ending: seen_as for ending, seen_as in own.items()}
     there = open_store(path.parent).present(wanted, path.stem) - {path.name}
     return {name: seen_as for name, seen_as in wanted.items() if name in there}
+
+
+def _is_placed(file: File) -> bool:
+    with file.open() as stream:
+        reader = DirectoryReader(stream)
+        return bool(reader.entries(reader.first(), _PLACING_TAGS, 0))
 
 
 def _check_mask(mask: File) -> None:

@@ -3,7 +3,6 @@
 GDAL would follow a VRT anywhere, so it sees only the description of the raster, with no sources.
 """
 
-import posixpath
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -30,7 +29,15 @@ from xpool.labels.edges import SLIVER
 from xpool.schema.formats import TIFF
 from xpool.storage import open_store
 from xpool.storage.files import File
-from xpool.storage.paths import DataRoots, StoragePath, is_url, locate
+from xpool.storage.paths import (
+    DataRoots,
+    StoragePath,
+    confined,
+    is_url,
+    locate,
+    locate_beside,
+    shown,
+)
 from xpool_kernels import PoolingError
 from xpool_kernels.dtypes import Array, DType, as_cell, mean_type
 
@@ -138,21 +145,18 @@ def _pixels(path: StoragePath, roots: DataRoots | None) -> xr.Variable:
 
 
 def _locate(name: str, vrt: File) -> StoragePath:
-    given = re.sub(r"^/vsi(s3|gs|az)/", r"\1://", name)
+    given = re.sub(r"^/vsi(s3|gs|az)/", r"\1://", name.removeprefix("/vsicurl/"))
     if re.match(r"/vsi|\w{2,}:(?!//)", given):
         raise PoolingError(f"it names {name!r}, which is no plain file. {_TRANSLATE}")
-    if is_url(given) or given.startswith("/"):
-        path = locate(given)
-    else:
-        scheme, mark, folder = str(vrt.store.path.parent).rpartition("://")
-        path = locate(
-            scheme + mark + posixpath.normpath(posixpath.join(folder, given.replace("\\", "/")))
-        )
-    if roots := vrt.store.roots:
+    is_absolute = is_url(given) or given.startswith("/")
+    roots = vrt.store.roots
+    path = confined(locate(given) if is_absolute else locate_beside(vrt.store.path, given), roots)
+    if roots:
         roots.check(path, name)
     if not open_store(path).is_file():
         raise PoolingError(
-            f"it names {name!r}, which is not there. Put it back, or build the VRT again."
+            f"it names {shown(name, path)!r}, which is not there. "
+            "Put it back, or build the VRT again."
         )
     return path
 

@@ -131,6 +131,8 @@ def _enclosing_result(store: Store) -> tuple[Store, str, Marker] | None:
 def _required_in_group(
     group: Node, inside: str, written: Mapping[str, Grid], computed: Sequence[str]
 ) -> dict[str, Counts]:
+    siblings = (path.rpartition("/") for path in written)
+    group.documents.expect(inner_path(group.path, name) for at, _, name in siblings if at == inside)
     now = {name: Grid.of(array) for name, array in group.arrays.items()}
     own = {
         name: grid

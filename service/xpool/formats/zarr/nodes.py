@@ -9,7 +9,8 @@ from typing import Any
 from xpool.boxes import MIB
 from xpool.errors import TooLargeError
 from xpool.formats.budget import reserve
-from xpool.storage.files import COPY_AGAIN, POINTS_ELSEWHERE
+from xpool.formats.references import KERCHUNK
+from xpool.storage.files import COPY_AGAIN
 from xpool.storage.stores import ByteRange, Store, inner_path
 from xpool_kernels import PoolingError
 
@@ -65,6 +66,7 @@ class Documents:
         self.store = store
         self._found: dict[str, Any] = {}
         self._folders: dict[str, set[str]] | None = None
+        self._expected: set[str] = set()
         self._bytes = self._values = 0
         self._load(["zarr.json"])
         self._version = 3 if self._found["zarr.json"] else 2
@@ -74,7 +76,18 @@ class Documents:
     def root(self) -> Node | None:
         return self.nodes([""])[0]
 
+    @property
+    def is_unlisted(self) -> bool:
+        """Then a group's members are only those that `expect` was told of."""
+        return self._folders is None and not self.store.can_list
+
+    def expect(self, paths: Iterable[str]) -> None:
+        self._expected.update(filter(None, paths))
+
     def names(self, path: str) -> Iterable[str]:
+        if self.is_unlisted:
+            expected = (one.rpartition("/") for one in self._expected)
+            return [name for folder, _, name in expected if folder == path]
         if self._folders is None:
             return (self.store / path).folders()
         return self._folders.get(path, ())
@@ -104,7 +117,7 @@ class Documents:
             self._load([".zmetadata"])
             whole = self._found[".zmetadata"] or {}
             if "record_size" in whole:
-                raise PoolingError(f"it is a set of kerchunk references. {POINTS_ELSEWHERE}")
+                raise PoolingError(KERCHUNK)
             listed = whole.get("metadata")
         if listed:
             self._found |= {inner_path(key): one for key, one in listed.items()}

@@ -10,6 +10,7 @@ from xpool.formats.groups import descend
 from xpool.formats.zarr import ome
 from xpool.formats.zarr.nodes import Documents, Node
 from xpool.formats.zarr.reader import ZarrGroup, read_image
+from xpool.formats.zarr.unlisted import expect_named
 from xpool.storage.stores import Store, inner_path
 from xpool_kernels import PoolingError
 
@@ -43,6 +44,7 @@ def read_images(store: Store, group: str | None) -> Images | None:
     documents = Documents(store, trusts_summary=False)
     if (node := documents.nodes([inner_path(group or "")])[0]) is None or node.is_array:
         return None
+    expect_named(documents, node.path, ())
     images, said = Images(), ome.described(node.attrs)
     if "plate" in said:
         images.groups[""] = {"plate": said["plate"]}

@@ -1,7 +1,7 @@
 """Zarr 2 and 3: groups and bare arrays, in a folder or a zip file."""
 
 import warnings
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from math import prod
@@ -17,11 +17,12 @@ from xpool.formats.zarr import ome
 from xpool.formats.zarr.arrays import variable
 from xpool.formats.zarr.conventions import of_place
 from xpool.formats.zarr.nodes import Documents, Node, without_nczarr
+from xpool.formats.zarr.unlisted import expect_named, no_listing
 from xpool.labels.roles import find_grid_mappings
 from xpool.storage import open_store
 from xpool.storage.files import File
 from xpool.storage.paths import StoragePath
-from xpool.storage.stores import METADATA, Store
+from xpool.storage.stores import METADATA, Store, inner_path
 from xpool.storage.zipped import ZipStore
 from xpool_kernels import PoolingError
 
@@ -46,18 +47,24 @@ def read(file: File, group: str | None) -> xr.Dataset:
     return read_store(ZipStore.of(file), group)
 
 
-def read_store(store: Store, group: str | None) -> xr.Dataset:
-    if (root := Documents(store).root()) is None:
+def read_store(store: Store, group: str | None, variables: Collection[str] = ()) -> xr.Dataset:
+    """Only a store that cannot be listed needs to know the ``variables``, and leaves others out."""
+    documents = Documents(store)
+    if (root := documents.root()) is None:
         raise PoolingError(
             "it is a folder, but no Zarr store. For the files in it, use a glob such as '*.nc'."
         )
+    expect_named(documents, group or "", variables)
     found = descend(ZarrGroup(root, None), group)
     if level := _first_level(found.node):
+        expect_named(documents, inner_path(found.node.path, level), variables)
         found = descend(ZarrGroup(found.node.at(level), None))
     node, parent = found.node, found.parent
     if ome.find_image(node.attrs):
         return read_image(found)
     if not node.is_array:
+        if documents.is_unlisted and not node.arrays:
+            raise no_listing(variables)
         return _dataset(with_labels(found), without_nczarr(node.attrs))
     name = node.path.rpartition("/")[2]
     if parent and name in ome.levels(parent.node.attrs):
