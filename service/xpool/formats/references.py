@@ -4,7 +4,7 @@ import re
 
 from xpool.storage.stores import ICECHUNK, WritableStore
 
-_THEN = "and pool that in Python: xpool.pool(ds, window=2).to_zarr(TARGET)."
+_THEN = "and pool that in Python: xpool.pool(ds, window=2).to_netcdf(TARGET)."
 KERCHUNK = (
     "it is a set of kerchunk references to other files. With kerchunk installed, open it as "
     f"ds = xarray.open_dataset(SOURCE, engine='kerchunk', chunks={{}}), {_THEN}"
