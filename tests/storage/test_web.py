@@ -90,6 +90,18 @@ def test_a_list_is_a_series_and_a_pattern_is_refused(web, sst, tmp_path):
     assert "There is no file" in refusal(f"{web.url}/4.nc")
 
 
+def test_files_that_differ_only_in_their_query_are_a_series(web, sst, tmp_path):
+    def behave(handler):
+        handler.file = web.folder / handler.path.partition("?file=")[2]
+        handler.serve()
+
+    for day in range(3):
+        sst.isel(time=[day]).to_netcdf(web.folder / f"{day}.nc")
+    web.behave, urls = behave, [f"{web.url}/download?file={day}.nc" for day in range(3)]
+    ours = load(run(urls, tmp_path / "web.nc"))
+    assert ours.sst.equals(load(run(web.folder / "sst.nc", tmp_path / "disk.nc")).sst)
+
+
 def test_a_vrt_finds_its_tiles(web):
     write_tiff(web.folder / "a b.tif", noise(1, 40, 50), **UTM)
     rasterio.shutil.copy(web.folder / "a b.tif", web.folder / "all.vrt", driver="VRT")
