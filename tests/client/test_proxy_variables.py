@@ -9,7 +9,7 @@ import pytest
 import xpool
 from tests.client.conftest import TOKEN
 from tests.client.proxy import answering, proxy_to
-from xpool.client import proxies
+from xpool.storage import connections
 
 NO_JOBS = answering(200, (), b'{"jobs": [], "links": []}')
 
@@ -53,7 +53,7 @@ def test_a_loopback_service_is_reached_directly(servers, monkeypatch, host, vari
 )
 def test_another_service_is_reached_as_the_variables_say(servers, monkeypatch, no_proxy, is_direct):
     service, proxy = servers
-    monkeypatch.setattr(proxies, "_is_this_machine", lambda host: False)
+    monkeypatch.setattr(connections, "_is_this_machine", lambda host: False)
     monkeypatch.setenv("http_proxy", f"127.0.0.1:{proxy.server_port}")
     monkeypatch.setenv("no_proxy", no_proxy)
     list_jobs(service.url)
@@ -61,7 +61,7 @@ def test_another_service_is_reached_as_the_variables_say(servers, monkeypatch, n
 
 
 def test_an_unusable_proxy_is_named_without_its_password(servers, monkeypatch):
-    monkeypatch.setattr(proxies, "_is_this_machine", lambda host: False)
+    monkeypatch.setattr(connections, "_is_this_machine", lambda host: False)
     monkeypatch.setenv("all_proxy", "socks4://me:hunter2@127.0.0.1:1")
     with pytest.raises(xpool.PoolingError, match="all_proxy") as refused:
         list_jobs(servers[0].url)

@@ -1,18 +1,16 @@
 """Requests to one service: with its token, and repeated while it is away or busy."""
 
 import logging
-import ssl
 import time
 from collections.abc import Callable
 from contextlib import suppress
-from email.utils import parsedate_to_datetime
 from typing import Any, BinaryIO, TypeVar
 
 import httpx
 from pydantic import BaseModel, ValidationError
 
-from xpool.client.proxies import transport_to
 from xpool.schema.documents import Problem
+from xpool.storage.connections import is_refused_by_tls, seconds_to_wait, transport_to
 from xpool_kernels import PoolingError
 
 _Model = TypeVar("_Model", bound=BaseModel)
@@ -98,10 +96,10 @@ class Connection:
                 failure = ServiceError(_reason(response), response.status_code)
                 if response.status_code not in _RETRYABLE:
                     raise failure
-                wait = max(_seconds(response.headers.get("Retry-After", "")), pause)
+                wait = max(seconds_to_wait(response.headers.get("Retry-After", "")), pause)
             except httpx.RequestError as error:
                 cause = f"Cannot reach the service at {self.url} ({str(error) or 'no answer'})."
-                if _is_refused_by_tls(error):
+                if is_refused_by_tls(error):
                     advice = "Check that it speaks HTTPS, and name a private CA in SSL_CERT_FILE."
                     raise ServiceError(f"{cause} {advice}") from error
                 failure, wait = ServiceError(f"{cause} Check the URL, and that it runs."), pause
@@ -122,14 +120,6 @@ class Connection:
             raise ServiceError(
                 f"{self.url} does not answer as an xpool service does. Check the URL."
             ) from error
-
-
-def _is_refused_by_tls(error: BaseException | None) -> bool:
-    """A connection that merely broke off has another errno, or the reason given here."""
-    while error is not None and not isinstance(error, ssl.SSLError):
-        error = error.__cause__ or error.__context__
-    is_tls = error is not None and error.errno == ssl.SSL_ERROR_SSL
-    return is_tls and getattr(error, "reason", None) != "UNEXPECTED_EOF_WHILE_READING"
 
 
 def _checked(url: str) -> str:
@@ -153,11 +143,3 @@ def _reason(response: httpx.Response) -> str:
     if response.has_redirect_location:
         return f"{answer} If the service is at {response.headers['Location']}, use its URL."
     return answer
-
-
-def _seconds(retry_after: str) -> float:
-    with suppress(ValueError):
-        return int(retry_after)
-    with suppress(ValueError):
-        return parsedate_to_datetime(retry_after).timestamp() - time.time()
-    return 0

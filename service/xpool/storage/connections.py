@@ -1,13 +1,19 @@
-"""Which proxy, if any, leads to a service."""
+"""Connections to a web server: which proxy leads there, and when to try again."""
 
 import socket
+import ssl
+import time
 from contextlib import suppress
+from email.utils import parsedate_to_datetime
 from ipaddress import ip_address, ip_network
 from urllib.request import getproxies, proxy_bypass
 
 import httpx
 
+from xpool.storage.overlapping import READERS
 from xpool_kernels import PoolingError
+
+_LIMITS = httpx.Limits(max_connections=2 * READERS)
 
 
 def transport_to(url: httpx.URL) -> httpx.HTTPTransport:
@@ -15,15 +21,32 @@ def transport_to(url: httpx.URL) -> httpx.HTTPTransport:
     proxies = getproxies()
     proxy = proxies.get(url.scheme) or proxies.get("all")
     if not proxy or _is_exempt(url, proxies.get("no", "")) or _is_this_machine(url.host):
-        return httpx.HTTPTransport()
+        return httpx.HTTPTransport(limits=_LIMITS)
     try:
-        return httpx.HTTPTransport(proxy=proxy if "://" in proxy else f"http://{proxy}")
+        proxy = proxy if "://" in proxy else f"http://{proxy}"
+        return httpx.HTTPTransport(limits=_LIMITS, proxy=proxy)
     except (ValueError, httpx.InvalidURL):
         # The message does not repeat the proxy's URL, which may hold a password.
         raise PoolingError(
             f"The proxy in {url.scheme}_proxy or all_proxy is not usable. Give one like "
             f"http://HOST:PORT or socks5://HOST:PORT, or add {url.host} to no_proxy."
         ) from None
+
+
+def is_refused_by_tls(error: BaseException | None) -> bool:
+    """A connection that merely broke off has another errno, or the reason given here."""
+    while error is not None and not isinstance(error, ssl.SSLError):
+        error = error.__cause__ or error.__context__
+    is_tls = error is not None and error.errno == ssl.SSL_ERROR_SSL
+    return is_tls and getattr(error, "reason", None) != "UNEXPECTED_EOF_WHILE_READING"
+
+
+def seconds_to_wait(retry_after: str) -> float:
+    with suppress(ValueError):
+        return int(retry_after)
+    with suppress(ValueError):
+        return parsedate_to_datetime(retry_after).timestamp() - time.time()
+    return 0
 
 
 def _is_exempt(url: httpx.URL, no_proxy: str) -> bool:
