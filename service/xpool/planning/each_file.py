@@ -20,7 +20,7 @@ from xpool.schema.templates import filled
 from xpool.sources.known import KnownPaths, Recorder
 from xpool.sources.opening import PathResolver, Sources
 from xpool.storage.faults import storage_faults
-from xpool.storage.paths import StoragePath, is_url
+from xpool.storage.paths import StoragePath, is_url, shown
 from xpool_kernels import PoolingError
 
 
@@ -109,9 +109,10 @@ def plan_files(
         try:
             return expand(name)
         except PoolingError as error:
-            if glob.has_magic(name) or not inputs.keep_going or isinstance(error, UnavailableError):
+            is_glob = glob.has_magic(shown(name, path := paths.source(name)))
+            if is_glob or not inputs.keep_going or isinstance(error, UnavailableError):
                 raise
-            return [(name, paths.source(name))]
+            return [(name, path)]
 
     found = (job(*one) for name in names_in(inputs.source) for one in _named(name, matches))
     files = list({(one.source, one.target): one for one in found}.values())
