@@ -26,12 +26,12 @@ lint: install
 
 bench: $(UV)
 	$(SYNC) --group bench
-	for name in kernels formats jobs commands archives grib many_statistics pyramids volumes polling; do $(BIN)/python benchmarks/$$name.py || exit; done
+	for name in kernels layers formats jobs commands archives grib many_statistics pyramids volumes polling; do $(BIN)/python benchmarks/$$name.py || exit; done
 
 install: $(UV)
 	$(SYNC)
 
-# For the test of the PyTorch recipe. Unlike uv, pip takes a CPU build that its settings offer.
+# For the tests of the PyTorch layer. Unlike uv, pip takes a CPU build that its settings offer.
 install-torch: install
 	.tools/bin/pip --python $(BIN)/python install --quiet torch==2.13.0
 

@@ -1,6 +1,5 @@
 """The examples in the docs run as they are written."""
 
-import os
 import re
 import runpy
 import shlex
@@ -65,27 +64,8 @@ def test_page(page):
     names = {}
     assert blocks(page)
     for language, code in blocks(page):
-        if "import torch" not in code and URL not in code:
+        if URL not in code:
             run(language, code, names)
-
-
-def test_torch_recipe():
-    if not os.environ.get("XPOOL_TEST_TORCH"):
-        pytest.importorskip("torch", reason="no PyTorch: run `make install-torch`")
-    import torch
-
-    (_, imports), *_, (_, layer), (_, wrapper) = blocks("docs/recipes.md")
-    run("python", imports + layer + wrapper, names := {})
-    x = torch.randn(1, 1, 5, 5, requires_grad=True)
-    for power in (1, 2):
-
-        def loss(x, power=power):
-            return (names["Pool"].apply(x) ** power).sum() + (x**2).sum()
-
-        with pytest.raises(RuntimeError, match="no second derivative"):
-            torch.autograd.grad(loss(x), x, create_graph=True)
-        with pytest.raises(RuntimeError, match="no second derivative"):
-            torch.autograd.functional.hessian(loss, x)
 
 
 def test_readme_and_client(folder):

@@ -1,6 +1,7 @@
 """Run one block on an engine: all the conversions that the engines have in common."""
 
 from collections.abc import Callable, Hashable, Iterator, Sequence
+from dataclasses import replace
 from importlib import import_module
 from math import prod
 from typing import Any, NamedTuple
@@ -105,6 +106,8 @@ def backward_block(
 
 def winners_block(pooling: Pooling, x: Array, cuts: Sequence[Cut], out: Array) -> None:
     """Fill ``out`` with the number of the cell that would get each window's gradient, or -1."""
+    if pooling.footprint is not None:  # As for gradients.
+        pooling = replace(pooling, engine="numpy")
     for index, slab in _slabs(pooling, x, None, cuts, direct=False):
         winners = slab.winners(pooling.reduction, np.empty(slab.result_shape, INT64))
         out[index] = winners.reshape(out[index].shape)

@@ -188,7 +188,7 @@ CURVED = curvilinear(*np.mgrid[:5, :5].astype(float))
             "out.tif",
             "differ in type",
         ),
-        (globe(), "out.npy", r"cannot be a \.npy"),
+        (globe(), "out.npz", r"cannot be a \.npz"),
     ],
 )
 def test_what_a_format_cannot_hold_is_refused_before_work(tmp_path, source, target, message):

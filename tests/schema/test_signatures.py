@@ -31,7 +31,7 @@ NEED_VALUES = {
     *("reduction", "padding_value", "skipna", "min_count", "nodata", "weights", "dtype", "engine"),
     *("footprint", "classes"),
 }
-NO_OPTIONS = {"obj", "x", "grad", "shape", "out", "census"}
+NO_OPTIONS = {"obj", "x", "grad", "shape", "out", "census", "axes", "return_indices"}
 
 # An object may be decoded already, and a bare array has no labels for 'auto' to look at.
 LABELLED = {"decode": None}

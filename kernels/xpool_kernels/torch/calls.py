@@ -148,7 +148,8 @@ class Call:
             given = [one if one is None else one.transpose(order) for one in given]
         planes = x.shape[: -len(self.cuts)]
         if (threads := min(threads, x.size // _CELLS_PER_THREAD, prod(planes))) < 2:
-            return run(*given)
+            run(*given)
+            return
 
         def run_part(box: Box) -> None:
             wholes = [slice(None)] * x.ndim

@@ -41,7 +41,7 @@ class Pooled(torch.autograd.Function):
     @staticmethod
     def jvp(ctx: Any, change: Tensor, of_weights: Tensor | None, _: None) -> Tensor:
         _check_constant(of_weights is not None)
-        return _change_of_result(*ctx.saved_tensors, change, ctx.layer)
+        return _change_of_result(ctx, change)
 
 
 class _Spread(torch.autograd.Function):
@@ -58,7 +58,7 @@ class _Spread(torch.autograd.Function):
     def backward(ctx: Any, change: Tensor | None) -> tuple[None, None, Tensor | None, None]:
         _check_constant(ctx.needs_input_grad[1])
         if change is not None:
-            change = _change_of_result(*ctx.saved_tensors, change, ctx.layer)
+            change = _change_of_result(ctx, change)
         return None, None, change, None
 
     @staticmethod
@@ -73,14 +73,15 @@ class _Spread(torch.autograd.Function):
 
 # PyTorch would work them out anew for each call.
 for _forward in (Pooled.forward, _Spread.forward):
-    _forward.__signature__ = inspect.signature(_forward)  # type: ignore[attr-defined]
+    _forward.__signature__ = inspect.signature(_forward)  # type: ignore[union-attr]
 operators.pool.register_autograd(Pooled.backward, setup_context=Pooled.setup_context)
 operators.pool_backward.register_autograd(_Spread.backward, setup_context=Pooled.setup_context)
 
 
-def _change_of_result(x: Tensor, weights: Tensor | None, change: Tensor, text: str) -> Tensor:
+def _change_of_result(ctx: Any, change: Tensor) -> Tensor:
     """To first order, for such a change of x. It can be differentiated in turn."""
-    _check_flat(layer := Layer.parse(text))
+    _check_flat(layer := Layer.parse(ctx.layer))
+    x, weights = ctx.saved_tensors
     x, change = x.detach(), change.to(x.dtype)
     if layer.reduction.is_linear:
         return _of_linear(x, weights, change, layer)

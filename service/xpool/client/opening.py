@@ -9,6 +9,8 @@ import zarr
 
 from xpool.client.connection import Connection
 from xpool.client.remote import RemoteFile, remote_store
+from xpool.formats.npy.reader import Header
+from xpool.formats.variables import UNNAMED, default_dims
 from xpool.formats.zarr.ome import axis_coords, find_image
 
 _Result: TypeAlias = xr.Dataset | xr.DataTree
@@ -21,6 +23,10 @@ def open_result(connection: Connection, path: str, is_pyramid: bool) -> _Result:
     file = RemoteFile(connection, path, int(head.headers["Content-Length"]))
     if path.endswith(".nc"):
         return _named(xr.open_dataset(file.open(), engine="h5netcdf", chunks={}), connection, path)
+    if path.endswith(".npy"):
+        header = Header.read(file.open(), file.size)
+        cells = header.variable(file, default_dims(len(header.shape)))
+        return xr.Dataset({UNNAMED: cells}).chunk("auto")
     # Imported on demand: GDAL takes long to load.
     from xpool.client.rasters import open_overviews, open_raster
 

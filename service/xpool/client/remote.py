@@ -21,11 +21,12 @@ class RemoteFile:
     connection: Connection
     path: str
     size: int
+    is_remote = True
 
     def open(self) -> Any:
-        return RangedFile(PageCache(self._read_ranges, self.size))
+        return RangedFile(PageCache(self.read_ranges, self.size))
 
-    def _read_ranges(self, ranges: Iterable[ByteRange], use: OnBytes, size: int) -> None:
+    def read_ranges(self, ranges: Iterable[ByteRange], use: OnBytes, size: int) -> None:
         for one in ranges:
             use(one, _read(self.connection, self.path, one.start, one.stop))
 

@@ -1,14 +1,14 @@
 """Arrays that lie in a file as they would in memory."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from math import prod
+from typing import Protocol
 
 import numpy as np
 
 from xpool.boxes import MIB, Box, grid, shape_of, view
-from xpool.storage.files import File
-from xpool.storage.stores import ByteRange, in_full
+from xpool.storage.stores import ByteRange, OnBytes, in_full
 from xpool_kernels.dtypes import Array, DType
 
 # Reading past a gap of this size costs about as much as asking again.
@@ -19,11 +19,20 @@ def c_strides(shape: Sequence[int], dtype: DType) -> tuple[int, ...]:
     return tuple(dtype.itemsize * prod(shape[axis + 1 :]) for axis in range(len(shape)))
 
 
+class Ranged(Protocol):
+    """A file, or what is read like one."""
+
+    @property
+    def is_remote(self) -> bool: ...
+
+    def read_ranges(self, ranges: Iterable[ByteRange], use: OnBytes, size: int) -> None: ...
+
+
 @dataclass(frozen=True)
 class Contiguous:
     """A reader of boxes, in small pieces: a memory map would count against a worker's limit."""
 
-    file: File
+    file: Ranged
     offset: int
     strides: tuple[int, ...]
     dtype: DType
@@ -41,7 +50,7 @@ class Contiguous:
 
     def _piece(self, shape: Sequence[int]) -> list[int]:
         """The shape that one request covers."""
-        gap = _REMOTE_GAP if self.file.store.is_remote else _LOCAL_GAP
+        gap = _REMOTE_GAP if self.file.is_remote else _LOCAL_GAP
         piece = [1] * len(shape)
         for axis in sorted(range(len(shape)), key=lambda axis: self.strides[axis]):
             span, stride = self._span(piece), self.strides[axis]

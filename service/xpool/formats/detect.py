@@ -13,7 +13,7 @@ from xpool.formats.references import ICECHUNK_REPOSITORY, KERCHUNK, is_icechunk,
 from xpool.formats.variables import indexed, lacks_codec
 from xpool.formats.zarr.conventions import with_stated_place
 from xpool.labels.dims import with_own_dims
-from xpool.schema.formats import FORMATS, HDF5, Format, find_glance, find_reader, load
+from xpool.schema.formats import FORMATS, HDF5, NPZ, Format, find_glance, find_reader, load
 from xpool.storage import open_store
 from xpool.storage.faults import storage_faults
 from xpool.storage.files import COPY_AGAIN, File
@@ -161,6 +161,10 @@ def _recognise(file: File) -> tuple[Format, str]:
         head = stream.read(4096)
     if not head:
         raise PoolingError(f"it is empty. {COPY_AGAIN}")
+    if head.startswith(b"PK") and head[30:][: int.from_bytes(head[26:28], "little")].endswith(
+        b".npy"
+    ):
+        head = NPZ[0]
     if found := find_reader(head) or (_has_user_block(file) and find_reader(HDF5[0])):
         return found
     start = re.sub(rb"^(\xef\xbb\xbf)?(\s|<\?xml.*?>|<!--.*?-->)*", b"", head, flags=re.DOTALL)

@@ -11,7 +11,9 @@ from xpool_kernels import PoolingError
 
 HDF5 = (b"\x89HDF\r\n\x1a\n",)
 TIFF = (b"II*\x00", b"MM\x00*", b"II+\x00", b"MM\x00+")
-_UNWRITTEN = ".npy .npz .zip .h5 .hdf .hdf5 .grib .grb .csv .png .jpg".split()  # noqa: SIM905
+# It begins as any zip file does, so this stands for its first entry's name.
+NPZ = (b"PK.npy",)
+_UNWRITTEN = ".npz .zip .h5 .hdf .hdf5 .grib .grb .csv .png .jpg".split()  # noqa: SIM905
 
 
 @dataclass(frozen=True)
@@ -100,7 +102,16 @@ FORMATS = {
         ),
         Format("vrt", "VRT", {(b"<VRTDataset",): "tiff.vrt:read"}),
         Format("grib", "GRIB", {(b"GRIB",): "grib.reader:read"}, takes_variables=True),
-        Format("npy", ".npy", {(b"\x93NUMPY",): "npy:read"}),
+        Format(
+            "npy",
+            ".npy",
+            {(b"\x93NUMPY",): "npy.reader:read"},
+            (".npy",),
+            "application/octet-stream",
+            writer="npy.writer:NpyWriter",
+            packing="none",
+        ),
+        Format("npz", ".npz", {NPZ: "npy.archives:read"}),
     )
 }
 WRITTEN = {name: one for name, one in FORMATS.items() if one.suffixes}

@@ -38,6 +38,10 @@ class File:
         cache = self._cache or self._new_cache()
         return RangedFile(cache) if cache else self.store.open()
 
+    @property
+    def is_remote(self) -> bool:
+        return self.store.is_remote
+
     def read_ranges(self, ranges: Iterable[ByteRange], use: OnBytes, size: int) -> None:
         """As in a store, but the keys are empty."""
         if self.store.is_remote and self._cache is None:

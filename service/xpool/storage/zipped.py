@@ -40,12 +40,19 @@ class ZipStore:
     @classmethod
     def of(cls, file: File) -> Self:
         """Most tools zip the folder itself, and not what is in it."""
-        archive = _Archive(uuid4().hex, file)
+        archive = cls.whole(file).archive
         paths = (name.rpartition("/") for name in _entries(archive))
         roots = [folder for folder, _, name in paths if name in METADATA]
         if not roots:
             raise PoolingError("it is a zip file with no Zarr store inside. Unpack it first.")
         return cls(archive, min(roots, key=lambda root: root.count("/") + bool(root)))
+
+    @classmethod
+    def whole(cls, file: File) -> Self:
+        return cls(_Archive(uuid4().hex, file))
+
+    def entries(self) -> Mapping[str, zipfile.ZipInfo]:
+        return _entries(self.archive)
 
     def __truediv__(self, key: str) -> Self:
         return replace(self, root=inner_path(self.root, key))
