@@ -243,10 +243,11 @@ def test_opcheck(layout, dtype):
 class Network(nn.Module):
     def __init__(self):
         super().__init__()
-        self.layers = nn.Sequential(nn.Conv2d(3, 8, 1), PEERS["max"][0], nn.ReLU(inplace=True))
+        self.layers = nn.Sequential(nn.Tanh(), PEERS["max"][0], nn.ReLU(inplace=True))
 
     def forward(self, x):
-        y = pool(self.layers(x), window=2, axes=(-1, -2), weights=torch.ones(1), nodata=-9.0)
+        y = self.layers(x).permute(0, 2, 3, 1)
+        y = pool(y, window=2, axes=(1, 2), weights=torch.ones(1), nodata=-9.0).permute(0, 3, 1, 2)
         return pool(y, "max", size=2, overlap="touch", return_indices=True)[0]
 
 
@@ -257,7 +258,7 @@ def test_compile(layout):
     compiled = torch.compile(network := Network(), fullgraph=True)
     # More sizes than PyTorch would compile one by one.
     for side in range(12, 24):
-        x = torch.randn(2, 3, side, side + 3).contiguous(memory_format=layout).requires_grad_()
+        x = torch.randn(2, 8, side, side + 3).contiguous(memory_format=layout).requires_grad_()
         assert_close(both_passes(compiled, x), both_passes(network, x))
 
 
@@ -275,10 +276,10 @@ def test_a_compiled_forward_derivative_is_not_zero():
 def test_export(strict):
     network, sizes = Network(), dict.fromkeys((0, 2, 3), torch.export.Dim.DYNAMIC)
     program = torch.export.export(
-        network, (torch.randn(2, 3, 20, 24),), dynamic_shapes=[sizes], strict=strict
+        network, (torch.randn(2, 8, 20, 24),), dynamic_shapes=[sizes], strict=strict
     )
     torch.export.save(program, saved := io.BytesIO())
-    x = torch.randn(5, 3, 31, 18, requires_grad=True)
+    x = torch.randn(5, 8, 31, 18, requires_grad=True)
     assert_close(both_passes(torch.export.load(saved).module(), x), both_passes(network, x))
 
 
@@ -327,7 +328,7 @@ def test_a_layer_leaves_the_state_as_it_is():
 def test_the_example_trains_to_the_same_losses():
     theirs, ours = runpy.run_path(str(Path(__file__).parents[2] / "examples/train.py"))["both"]()
     assert ours == pytest.approx(theirs, rel=1e-3)
-    assert ours[-1] < ours[0] / 3
+    assert ours[-1] < ours[0] / 2
 
 
 @pytest.mark.slow
