@@ -26,7 +26,7 @@ lint: install
 
 bench: $(UV)
 	$(SYNC) --group bench
-	for name in kernels layers formats jobs commands archives grib many_statistics pyramids volumes polling; do $(BIN)/python benchmarks/$$name.py || exit; done
+	for name in kernels layers formats jobs commands archives grib folders appends many_statistics pyramids volumes polling; do $(BIN)/python benchmarks/$$name.py || exit; done
 
 install: $(UV)
 	$(SYNC)

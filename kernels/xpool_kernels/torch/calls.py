@@ -26,7 +26,7 @@ from xpool_kernels.window import Axis, tiled
 # Fewer cells are done before another thread has woken.
 _CELLS_PER_THREAD = 1 << 18
 # Channels that are stored last are pooled where they lie, unless a copy in planes is quicker.
-_FEWEST_CHANNELS, _MOST_TAPS, _MOST_OVERLAP = 8, 1 << 22, 49
+_FEWEST_CHANNELS, _MOST_TAPS, _MOST_OVERLAP = 8, 1 << 20, 49
 
 
 @dataclass(frozen=True)
@@ -152,13 +152,8 @@ class Call:
             return
 
         def run_part(box: Box) -> None:
-            wholes = [slice(None)] * x.ndim
-            run(
-                *(
-                    one if one is None else part_of(one, (*box, *wholes)[: one.ndim])
-                    for one in given
-                )
-            )
+            whole = (*box, *[slice(None)] * x.ndim)
+            run(*(one if one is None else part_of(one, whole[: one.ndim]) for one in given))
 
         parts = [*boxes(planes, -(-prod(planes) // threads))]
         turns = [parts[first::threads] for first in range(threads)]
@@ -169,7 +164,7 @@ class Call:
             other.result()
 
 
-@lru_cache(maxsize=256)
+@lru_cache(maxsize=64)
 def prepared(
     text: str, sample: tuple[int, ...], dtype: DType, channels: int, weighted: bool, backward: bool
 ) -> Call:
