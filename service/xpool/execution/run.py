@@ -8,7 +8,7 @@ from xpool.execution.census import with_classes_found
 from xpool.execution.stages import StoppedError, Watcher, Workers, fill, wait_for_worker
 from xpool.planning.plan import Plan
 from xpool.results.staging import Staging, staged
-from xpool.results.targets import check_target, check_writable
+from xpool.results.targets import check_writable
 from xpool.schema.capacity import Capacity
 from xpool.schema.request import JobSpec
 from xpool.sources.opening import changed
@@ -36,6 +36,8 @@ def run_job(
         # A service's job that has its whole result no longer needs its sources.
         if not (job_id and earlier and earlier.phase != "filling"):
             _stage(staging, spec, plan_for, workers, watcher)
+        if staging.journal is None:  # An append has found nothing to add.
+            return
         staging.check_target(overwrite=spec.inputs.overwrite)
         watcher.will_publish()
         staging.publish(watcher.check)
@@ -59,8 +61,7 @@ def _stage(
     for _ in range(_MOST_STARTS):
         capacity = wait_for_worker(workers, watcher)
         plan, before = _resume_or_start(staging, spec, plan_for, capacity, workers, watcher)
-        assert staging.journal is not None
-        if staging.journal.phase != "filling":
+        if staging.journal is None or staging.journal.phase != "filling":
             return
         try:
             fill(plan, staging, workers, watcher)
@@ -86,6 +87,11 @@ def _resume_or_start(
     journal = staging.earlier(spec)
     earlier = journal.basis if journal else None
     plan = plan_for(earlier.capacity if earlier else capacity)
+    if plan.is_outdated():  # It was made before the target was locked.
+        plan = plan_for(plan.capacity)
+    if plan.is_done:
+        staging.clear()
+        return plan, {}
     before = plan.sources.stamps(watcher.check)
     stamp = stamps.total(before.values())
     # Planning reads coordinates, and nothing in a result may be older than the stamps.
@@ -103,8 +109,10 @@ def _resume_or_start(
     if plan.capacity != capacity:
         plan = with_classes_found(plan_for(capacity), workers, watcher)
     staging.clear()
-    check_target(staging.target, plan.tasks.format, overwrite=spec.inputs.overwrite)
-    staging.start_afresh(plan.basis(stamp), plan.tasks.format.name, plan.tasks.create)
+    if plan.is_outdated():  # Clearing puts back a target that was about to be replaced.
+        return _resume_or_start(staging, spec, plan_for, capacity, workers, watcher)
+    plan.check_target(staging.target)
+    staging.start_afresh(plan.basis(stamp), plan.tasks.format.name, plan.tasks.create, plan.append)
     return plan, before
 
 

@@ -12,9 +12,12 @@ from xpool.labelled.objects import undecoded_data
 from xpool.operations.classes import Census
 from xpool.operations.levels import Levels, PyramidRequest, levels_like, pyramid_levels
 from xpool.operations.steps import chained
+from xpool.planning.appending import plan_append
 from xpool.planning.document import describe
 from xpool.planning.requests import open_requests, source_subset
 from xpool.planning.tasks import TaskPlan, plan_part
+from xpool.results.appending import Append
+from xpool.results.extending import check_extendable
 from xpool.results.journal import Basis
 from xpool.results.lookalikes import check_no_input
 from xpool.results.staging import basis_of
@@ -46,10 +49,20 @@ class Plan:
     censuses: Sequence[Census]
     again: Callable[[], "Plan"]
     """From the same open files, once the censuses have found more."""
+    append: Append | None = None
 
     @property
     def warnings(self) -> list[str]:
         return self.document().warnings
+
+    @property
+    def is_done(self) -> bool:
+        """Whether it is an append whose target is up to date."""
+        return bool(self.append and self.append.is_done)
+
+    def is_outdated(self) -> bool:
+        """Whether it is an append whose target has changed since it was planned."""
+        return bool(self.append and self.append.is_outdated())
 
     def document(self) -> PlanDocument:
         """Without the target, so that it stays the same whatever appears there."""
@@ -59,16 +72,27 @@ class Plan:
     def document_with_target(self) -> PlanDocument:
         if self.target is None:
             return self._document
-        about = {"target": str(self.target), "replaces": holds_anything(self.target)}
+        replaces = holds_anything(self.target) and not self._extends
+        about = {"target": str(self.target), "replaces": replaces}
         return self._document.model_copy(update=about)
 
-    def check_target(self) -> None:
-        if self.target is not None:
-            check_target(self.target, self.tasks.format, overwrite=self.spec.inputs.overwrite)
+    def check_target(self, target: StoragePath | None = None) -> None:
+        """``target`` is for a result that the service keeps."""
+        if (target := target or self.target) is None:
+            return
+        if self._extends:
+            check_extendable(target)
+        else:
+            overwrite = self.spec.inputs.overwrite or bool(self.append and self.append.rebuilds)
+            check_target(target, self.tasks.format, overwrite=overwrite)
 
     def basis(self, stamp: Stamp) -> Basis:
-        document = self._document.model_dump_json()
+        document = self._document.model_dump_json() + (self.append.digest if self.append else "")
         return basis_of(self.spec, document, self.sources.fingerprint, stamp, self.capacity)
+
+    @property
+    def _extends(self) -> bool:
+        return self.append is not None and self.append.start is not None
 
     @cached_property
     def _document(self) -> PlanDocument:
@@ -78,7 +102,8 @@ class Plan:
                 f"A first pass finds the classes of {listed(unknown)}, and the plan allows for "
                 f"{MOST_CLASSES}. List them in classes to spare that read."
             )
-        return describe(self.tasks, warnings)
+        document = describe(self.tasks, warnings)
+        return document.model_copy(update={"append": self.append and self.append.document()})
 
 
 @storage_faults()
@@ -87,6 +112,11 @@ def make_plan(
 ) -> Plan:
     inputs, sources = spec.inputs, Sources(resolver, spec.inputs, report)
     target = None if inputs.target is None else resolver.target(inputs.target)
+    if inputs.append and target is not None:
+        format = _choose_format(spec, xr.Dataset())
+        tasks, sources, append = plan_append(spec, resolver, target, format, capacity, report)
+        made: Plan = Plan(spec, tasks, sources, capacity, target, [], lambda: made, append)
+        return made
     images = sources.open_images(inputs.source, inputs.group) if spec.process == "pyramid" else None
     datasets = images.datasets if images else {"": sources.open(inputs.source, inputs.group)}
     format = _choose_format(spec, next(iter(datasets.values())))
@@ -141,6 +171,10 @@ def _choose_format(spec: JobSpec, source: xr.Dataset) -> Format:
     if not format.writer_for(process):
         fix = f"End the target in {endings(process)}."
         raise PoolingError(f"A {process} cannot be {format.name}. {fix}")
+    if inputs.append and format.name != "zarr":
+        raise PoolingError(
+            f"Only a Zarr store can be appended to, and no {format.title}. End the target in .zarr."
+        )
     if inputs.target_shards and (format.is_one_file or inputs.zarr_format == 2):
         raise PoolingError("Only Zarr 3 has shards. Leave target_shards out, or write Zarr 3.")
     for dim, shard in inputs.target_shards.items():

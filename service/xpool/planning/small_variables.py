@@ -1,5 +1,6 @@
 """Which of a result's variables are read while planning, and which are left to the workers."""
 
+from collections.abc import Collection, Hashable
 from dataclasses import replace
 
 import xarray as xr
@@ -13,7 +14,9 @@ _SMALL_CELLS = 100_000
 _MOST_READ_BYTES = 64 * 2**20
 
 
-def with_small_variables_read(result: ResultLayout) -> ResultLayout:
+def with_small_variables_read(
+    result: ResultLayout, always_read: Collection[Hashable] = ()
+) -> ResultLayout:
     computed = dict(result.computed)
     ready, room = result.ready.copy(), _MOST_READ_BYTES
     for name, variable in result.ready.variables.items():
@@ -22,7 +25,7 @@ def with_small_variables_read(result: ResultLayout) -> ResultLayout:
             continue
         # Blocks go by the names of dimensions, and a square matrix may have one twice.
         is_large = expr.source_cells > _SMALL_CELLS or (room < 0 and variable.ndim > 1)
-        if is_large and expr.dims == variable.dims:
+        if is_large and expr.dims == variable.dims and name not in always_read:
             computed[name] = Computed(expr, variable.attrs, references(variable))
             del ready[name]
         else:

@@ -1,7 +1,7 @@
 """Sweeps: passes over one grid, in which each block writes its part of one or more arrays."""
 
 from collections.abc import Collection, Hashable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from typing import NamedTuple
 
@@ -24,6 +24,8 @@ class OutputArray:
     chunk: Sizes
     is_final: bool = True
     """If not, a later sweep reads it."""
+    origin: Sizes = field(default_factory=dict)
+    """The chunks of the stored array that lie before it."""
 
 
 class StoredArray(NamedTuple):

@@ -2,8 +2,8 @@
 
 from bisect import bisect_right
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from itertools import accumulate, chain, zip_longest
 from typing import Any
@@ -11,7 +11,7 @@ from typing import Any
 import xarray as xr
 
 from xpool.errors import about
-from xpool.formats.writer import FileWriter, StoreWriter
+from xpool.formats.writer import ChunkSizes, FileWriter, StoreWriter
 from xpool.formats.zarr.shards import Chunking
 from xpool.graph.expr import Sizes, by_origin
 from xpool.labels.attributes import Attributes
@@ -56,6 +56,8 @@ class Part:
     sweeps: Sequence[Sequence[Sweep]]
     """For each stage."""
     warnings: Sequence[str]
+    kept: ChunkSizes = field(default_factory=dict)
+    """The chunks of the arrays that the target already has in full."""
 
     @property
     def outputs(self) -> list[tuple[OutputArray, Sweep]]:
@@ -76,6 +78,7 @@ class Part:
             encoding = {"codec": writer.codec, "zarr_format": writer.zarr_format}
             encoding["is_nested"] = writer.nests_chunks
             encoding["chunking"] = Chunking.of(writer, dims, output.chunk)
+            encoding["origin"] = tuple(output.origin.get(dim, 0) for dim in dims)
         elif output.is_final and isinstance(writer, FileWriter):
             encoding = {"encoder": writer.encoder(output.name, chunk)}
         return StoredArray(Chunked(space, place, shape, chunk, expr.dtype, **encoding), dims)
@@ -108,6 +111,7 @@ class TaskPlan:
         for part in self.parts:
             if isinstance(part.writer, StoreWriter):
                 chunks = [{one.name: one.chunk for one in level} for level in part.finals()]
+                chunks[0] |= part.kept
                 part.writer.create(space.result / part.path if part.path else space.result, chunks)
         if isinstance(writer := self.parts[0].writer, StoreWriter):
             writer.link(space.result, self.groups)
@@ -130,7 +134,19 @@ class TaskPlan:
 def plan_part(
     spec: JobSpec, source: xr.Dataset, levels: Levels, format: Format, capacity: Capacity, path: str
 ) -> Part:
-    inputs, layouts = spec.inputs, [with_small_variables_read(one) for one in levels.layouts]
+    levels = replace(levels, layouts=[with_small_variables_read(one) for one in levels.layouts])
+    part, planner = begin_part(spec, source, levels, format, capacity, path)
+    computed, tile = levels.layouts[0].computed, part.writer.tile()
+    held = {name: one.expr for name, one in computed.items() if part.writer.holds(name)}
+    sweeps = (one for group in by_origin(held) for one in _sweeps(planner, levels, group, tile))
+    return replace(part, sweeps=in_stages(sweeps))
+
+
+def begin_part(
+    spec: JobSpec, source: xr.Dataset, levels: Levels, format: Format, capacity: Capacity, path: str
+) -> tuple[Part, Planner]:
+    """Without its sweeps, and with the planner for those."""
+    inputs, layouts = spec.inputs, levels.layouts
     writer = load(str(format.writer_for(spec.process)))(
         levels=[one.with_placeholders() for one in layouts],
         raster=layouts[0].raster,
@@ -153,13 +169,14 @@ def plan_part(
     shards = _by_dim("target_shards", inputs.target_shards, source, names)
     writer = replace(writer, shards=shards, chunks=chunks)
     planner = Planner.of(layouts[0], capacity, blocks, {**chunks, **shards})
-    stages, tile = defaultdict(list), writer.tile()
-    held = {name: one.expr for name, one in layouts[0].computed.items() if writer.holds(name)}
-    for group in by_origin(held):
-        for stage, sweep in _sweeps(planner, replace(levels, layouts=layouts), group, tile):
-            stages[stage].append(sweep)
-    sweeps = [stages[number] for number in sorted(stages)]
-    return Part(path, writer, layouts, sweeps, warnings)
+    return Part(path, writer, layouts, [], warnings), planner
+
+
+def in_stages(sweeps: Iterable[tuple[int, Sweep]]) -> list[list[Sweep]]:
+    stages = defaultdict(list)
+    for stage, sweep in sweeps:
+        stages[stage].append(sweep)
+    return [stages[number] for number in sorted(stages)]
 
 
 def _sweeps(

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from itertools import islice
 from math import prod
+from operator import add
 from typing import Any
 
 import numpy as np
@@ -47,6 +48,8 @@ class Chunked:
     """A store's, in which ``chunks`` may be shards."""
     encoder: Encoder | None = None
     """For the chunks of a file, which only its writer reads."""
+    origin: tuple[int, ...] = ()
+    """The number of its first chunk in the store's array, if it is only a part of that."""
 
     def encoded(self, region: Region, values: Array) -> Iterator[tuple[StoragePath, bytes]]:
         """The region must be whole chunks."""
@@ -86,6 +89,7 @@ class Chunked:
         return values
 
     def _key(self, index: tuple[int, ...]) -> str:
+        index = tuple(map(add, index, self.origin)) or index
         return chunk_key(index, self.zarr_format, is_nested=self.is_nested)
 
     def _as_zarr(self, cells: Array) -> bytes:

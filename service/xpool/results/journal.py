@@ -33,6 +33,10 @@ class _StableFields(BaseModel):
     folder: str
     """The workspace. Each fresh start takes a new one, so that no earlier task writes into it."""
     phase: Literal["filling", "publishing", "published"] = "filling"
+    rebuilds: bool = False
+    """The result is that of an append which has to replace its target."""
+    extends_from: int | None = None
+    """The first step that the result holds, if it is to be added to its target."""
 
 
 class Journal(_StableFields):

@@ -19,12 +19,12 @@ if TYPE_CHECKING:
     from xpool.storage.objects import ObjectStore
 
 # Beside the result: the root metadata that it lacks so far, and the store that it replaces.
-_HELD, _REPLACED = "metadata", "replaced"
+HELD, _REPLACED = "metadata", "replaced"
 
 
 def hold_back_metadata(result: StoragePath) -> None:
     """A half-written store would open like a whole one."""
-    store, held = open_store(result), open_store(result.with_name(_HELD))
+    store, held = open_store(result), open_store(result.with_name(HELD))
     held.make_folder()
     (held / MARKER).write(marking(store))
     for name in METADATA:
@@ -68,7 +68,7 @@ def _replace_sidecars(result: StoragePath, target: StoragePath, format: Format) 
 
 def _rename(result: Path, target: Path) -> None:
     if result.is_dir():
-        held = result.with_name(_HELD)
+        held = result.with_name(HELD)
         for name in open_store(held).names():
             (held / name).replace(result / name)
         sync(result)
@@ -110,6 +110,6 @@ def _copy_store(result: "ObjectStore", target: "ObjectStore", between: Callable[
     # Deepest first, so that a group appears after its members.
     for depth in sorted({key.count("/") for key in metadata}, reverse=True):
         result.copy(target, (key for key in metadata if key.count("/") == depth))
-    held = replace(result, path=result.path.with_name(_HELD))
+    held = replace(result, path=result.path.with_name(HELD))
     held.copy(target, held.files())
     progress.delete()

@@ -7,7 +7,9 @@ from hashlib import sha256
 from uuid import uuid4
 
 from xpool.results import publishing
+from xpool.results.appending import Append
 from xpool.results.build import BUILD
+from xpool.results.extending import check_extendable, extend
 from xpool.results.journal import Basis, Journal
 from xpool.results.locks import LOCK, locked
 from xpool.results.targets import INCOMPLETE, check_target
@@ -62,7 +64,11 @@ class Staging:
         return journal.phase != "filling" or self.space.exists()
 
     def start_afresh(
-        self, basis: Basis, format: FormatName, create: Callable[[Workspace], None]
+        self,
+        basis: Basis,
+        format: FormatName,
+        create: Callable[[Workspace], None],
+        append: Append | None = None,
     ) -> None:
         """``create`` writes all of the result that no task does."""
         self.clear()
@@ -70,6 +76,9 @@ class Staging:
         space = self.space
         space.create()
         create(space)
+        if append:
+            self.journal.rebuilds, self.journal.extends_from = append.rebuilds, append.start
+            append.record.write(space.result)
         if not FORMATS[format].is_one_file:
             publishing.hold_back_metadata(space.result)
         open_store(space.folder).sync_tree()
@@ -87,8 +96,11 @@ class Staging:
         is_copied = self._folder.is_remote
         if phase == "published" or not (is_copied or result.exists()):
             return
+        if self.journal.extends_from is not None:
+            check_extendable(self.target)
+            return
         # In an object store, a try that was cut off may have copied the whole result.
-        overwrite = overwrite or (phase == "publishing" and is_copied)
+        overwrite = overwrite or self.journal.rebuilds or (phase == "publishing" and is_copied)
         check_target(self.target, FORMATS[self.journal.format], overwrite=overwrite, new=result)
 
     def publish(self, between: Callable[[], None]) -> None:
@@ -102,7 +114,11 @@ class Staging:
             self._abort_copies()
             self.journal.phase = "publishing"
             self._journal_file.write(self.journal.model_dump_json().encode(), durably=True)
-            publishing.publish(self.space.result, self.target, FORMATS[self.journal.format], check)
+            result, format = self.space.result, FORMATS[self.journal.format]
+            if (start := self.journal.extends_from) is None:
+                publishing.publish(result, self.target, format, check)
+            else:
+                extend(result, self.target, start, check)
             self.journal.phase = "published"
             self.save()
 

@@ -68,12 +68,18 @@ class VariablePlan(BaseModel):
     decoded_bytes: int = Field(description="What its blocks decode, in whole stored chunks.")
 
 
+class AppendPlan(BaseModel):
+    kept: int = Field(description="The result's steps that the target has, and that stay.")
+    computed: int = Field(description="The steps after those. 0 if the target is up to date.")
+
+
 class PlanDocument(BaseModel):
     process: Process
     dims: list[str] = Field(description="The pooled dimensions, of the last step.")
     format: FormatName
     target: str | None = Field(None, description="Null if the service keeps the result.")
     replaces: bool = Field(False, description="Whether something at the target would be replaced.")
+    append: AppendPlan | None = Field(None, description="Null unless the job appends.")
     blocks: int
     stored_bytes: int = Field(description="The size of the inputs, before compression.")
     decoded_bytes: int = Field(description="What all blocks decode, in whole stored chunks.")

@@ -166,6 +166,8 @@ class JobSpec(StrictModel):
         for name, option in options_of(process).items():
             if option.required and name not in given:
                 raise _refusal(name, f"{name} is required. {option.describe(process)}")
+        if inputs.append and inputs.target is None:
+            raise _refusal("append", "append needs a Zarr store to add to. Give it as target.")
         if len(inputs.steps) > MOST_STEPS:
             raise _refusal("then", f"A job has at most {MOST_STEPS} steps. Make it several jobs.")
         for depth, step in enumerate(inputs.steps if process in WINDOWED else ()):

@@ -18,7 +18,7 @@ from xpool.schema.step import Location
 from xpool.sources import parallel
 from xpool.sources.batches import NamedFile, Opened, Opener
 from xpool.sources.remembering import OpenedFile, SourceStamp, labels_of, stamp_of
-from xpool.sources.series import join_files
+from xpool.sources.series import join_files, used_variables
 from xpool.storage import open_store, stamps
 from xpool.storage.faults import storage_faults
 from xpool.storage.paths import DataRoots, StoragePath, counting_order, locate
@@ -30,6 +30,8 @@ if TYPE_CHECKING:
 
 Report: TypeAlias = Callable[[int, int, str], None]
 """Takes how much of how much is done, and that in words. It may raise to stop the work."""
+Files: TypeAlias = Sequence[tuple[str, StoragePath]]
+"""Each with the name to show."""
 
 # In a shorter series every file is read in full.
 _MANY_FILES, _BATCH = 100, 200
@@ -74,11 +76,25 @@ class Sources:
         self, location: Location, group: str | None = None, variables: Collection[str] = ()
     ) -> xr.Dataset:
         """``variables`` are those to read, if the job's inputs do not name them."""
-        return self._open_all(location, group, self._named or variables)
+        return self._open_all(self.expand_all(location), group, self._named or variables)
+
+    def open_along(self, files: Files, dim: str) -> xr.Dataset:
+        """Some files of the job's source, with the ``spans`` that `join_files` notes."""
+        return self._open_all(files, self.group, self._named, dim)
+
+    def used_part(self, source: xr.Dataset) -> xr.Dataset:
+        """Without the variables that the job does not read."""
+        return source.drop_vars({*source.variables} - {*used_variables(source, self._named)})
+
+    def watch_from(self, dim: str, step: int) -> None:
+        """Of a source that is one store, the chunks before this step are not read or stamped."""
+        file, dataset = self._last_of_inputs[0]
+        if file is self._opened[0]:
+            self._opened[0] = file.from_step(dataset, dim, step)
 
     def open_images(self, location: Location, group: str | None) -> "Images | None":
         """None, with nothing remembered, unless it is one OME-Zarr that holds several images."""
-        if len(files := self._files(location)) != 1:
+        if len(files := self.expand_all(location)) != 1:
             return None
         ((name, path),) = files
         stamp = stamp_of(path)
@@ -91,7 +107,7 @@ class Sources:
     def open_grid(self, location: Location) -> xr.Dataset:
         """For ``like``. Its data is neither read nor stamped."""
         try:
-            return self._open_all(location, None, None)
+            return self._open_all(self.expand_all(location), None, None)
         except PoolingError as error:
             cause, advises_group, _ = str(error).partition("Set group")
             if not advises_group:
@@ -102,7 +118,7 @@ class Sources:
 
     def open_variable(self, location: Location, name: str | None, whose: str) -> xr.DataArray:
         """Weights or a mask. The name may be left out if the file has one variable."""
-        dataset = self._open_all(location, None, [name] if name else [])
+        dataset = self._open_all(self.expand_all(location), None, [name] if name else [])
         offered = find_data(dataset)
         if not name and len(offered) == 1:
             return dataset[offered[0]]
@@ -129,6 +145,10 @@ class Sources:
                 f"{name!r} matches a file outside the data roots, or one of the service's own. "
                 "Narrow the pattern."
             ) from None
+
+    def expand_all(self, location: Location) -> Files:
+        names = [location] if isinstance(location, str) else location
+        return [file for name in names for file in self.expand(name)]
 
     @property
     def fingerprint(self) -> str:
@@ -181,12 +201,14 @@ class Sources:
         return all(one.file == now[one.name] and not one.read_sidecars for one in self._opened)
 
     def _open_all(
-        self, location: Location, group: str | None, named: Collection[str] | None
+        self,
+        given: Files,
+        group: str | None,
+        named: Collection[str] | None,
+        along: str | None = None,
     ) -> xr.Dataset:
         """``named`` are the variables to read: empty for all, and None for only the labels."""
-        files = [
-            NamedFile(*one, self._resolver.data_roots(one[1])) for one in self._files(location)
-        ]
+        files = [NamedFile(*one, self._resolver.data_roots(one[1])) for one in given]
         is_remote, number = open_store(files[0].path).is_remote, len(self._last_of_inputs)
         size = 1 if is_remote or len(files) <= _MANY_FILES else _BATCH
         batches = [files[start : start + size] for start in range(0, len(files), size)]
@@ -201,19 +223,17 @@ class Sources:
         def remembered(count: int, one: Opened) -> tuple[str, xr.Dataset]:
             if self._report and files[1:]:
                 self._report(count, len(files), f"{count} of {len(files)} files opened")
+            if along:
+                one.dataset.encoding["path"] = str(one.file.path)
             return self._remembered(number, *one)
 
         with closing(for_each(Opener(group, named, len(files) > 1), batches)) as opened:
             members = starmap(remembered, enumerate(chain.from_iterable(opened), 1))
             first = next(members)
             wanted = [*map(str, labels_of(first[1]))] if named is None else named
-            dataset = join_files(chain([first], members), wanted)
+            dataset = join_files(chain([first], members), wanted, along)
         self.warnings += dataset.encoding.get("warnings", [])
         return dataset
-
-    def _files(self, location: Location) -> list[tuple[str, StoragePath]]:
-        names = [location] if isinstance(location, str) else location
-        return [file for name in names for file in self.expand(name)]
 
     def _remembered(
         self, number: int, file: OpenedFile, data: xr.Dataset

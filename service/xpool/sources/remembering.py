@@ -1,7 +1,7 @@
 """What is remembered of an opened file, so that a job can tell if it changes."""
 
 from collections.abc import Callable, Collection, Hashable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from hashlib import sha256
 from typing import Any, Self
 
@@ -48,6 +48,8 @@ class OpenedFile:
     """The files of a stack that has several."""
     is_grid: bool
     """Only its labels are read."""
+    keys: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    """By the path of an array that is read only in part, the keys of that part."""
 
     @classmethod
     def of(
@@ -71,6 +73,20 @@ class OpenedFile:
         outline = _outline(dataset.attrs, used)
         return cls(name, path, outline, stamp, may, did, arrays, others, named is None)
 
+    def from_step(self, dataset: xr.Dataset, dim: Hashable, step: int) -> Self:
+        """For a job that reads no earlier step."""
+        axes = {
+            one.encoding.get("array"): one.dims.index(dim)
+            for one in dataset.variables.values()
+            if dim in one.dims
+        }
+        if not (read := {path: axes[path] for path, _ in self.arrays if path in axes}):
+            return self
+        # Imported on demand: only a store needs zarr.
+        from xpool.formats.zarr.last_chunks import last_keys
+
+        return replace(self, keys=last_keys(open_store(self.path), read, step))
+
     @property
     def stamped_files(self) -> list[StoragePath]:
         """The file, or an array's metadata. A store's root changes with any other group."""
@@ -82,7 +98,9 @@ class OpenedFile:
         store = open_store(self.path)
         yield store.stamp() or Stamp()
         for path, ndim in self.arrays:
-            for part in (store / path).array_stamps(ndim):
+            array, keys = store / path, self.keys.get(path)
+            some = ((array / key).stamp() or Stamp() for key in keys or ())
+            for part in some if keys else array.array_stamps(ndim):
                 between()
                 yield part
         for other in self.others:

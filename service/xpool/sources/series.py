@@ -17,12 +17,22 @@ from xpool.sources.members import gathered, with_common_units
 from xpool_kernels import PoolingError
 
 
-def join_files(named: Iterable[tuple[str, xr.Dataset]], wanted: Collection[str] = ()) -> xr.Dataset:
-    """Variables that ``wanted`` leaves unused are not compared, and must not be read."""
-    if len(given := gathered(named)) == 1:
-        return indexed(given[0].dataset)
+def join_files(
+    named: Iterable[tuple[str, xr.Dataset]], wanted: Collection[str] = (), along: str | None = None
+) -> xr.Dataset:
+    """Variables that ``wanted`` leaves unused are not compared, and must not be read.
+
+    A scalar coordinate that is named ``along`` becomes a dimension even in one file. The encoding
+    then has each file's ``spans`` along it, by the ``path`` in the file's own encoding.
+    """
+    given = gathered(named)
+    first = given[0].dataset
+    is_snapshot = along in first.coords and not first.variables[along].ndim
+    if len(given) == 1 and not is_snapshot:
+        return _with_spans(indexed(first), Archive(given, {}, []), along)
     files = with_common_units(given)
     first, dims = files[0].dataset, ordering.differing_dims(files)
+    dims = [along, *dims] if is_snapshot and along not in dims else dims
     used = used_variables(first, wanted)
     tiled = [dim for dim in dims if mosaics.is_horizontal(first, dim)]
     try:
@@ -35,7 +45,16 @@ def join_files(named: Iterable[tuple[str, xr.Dataset]], wanted: Collection[str] 
         shared_attributes(files, used, are_tiles=bool(tiled))
         raise
     archive = Archive.in_order(files, layouts or ordering.in_given_order(files), tiled)
-    return _as_dataset(archive, used)
+    return _with_spans(_as_dataset(archive, used), archive, along)
+
+
+def _with_spans(whole: xr.Dataset, archive: Archive, dim: str | None) -> xr.Dataset:
+    if dim in whole.dims:
+        paths = [one.dataset.encoding["path"] for one in archive.files]
+        everything = [slice(0, whole.sizes[dim])] * len(paths)
+        spans = archive.layouts[dim].spans if dim in archive.layouts else everything
+        whole.encoding["spans"] = dict(zip(paths, spans, strict=True))
+    return whole
 
 
 def used_variables(dataset: xr.Dataset, wanted: Collection[str]) -> list[Hashable]:

@@ -8,7 +8,8 @@ from typing import Any
 
 from xpool.boxes import chunk_counts
 from xpool.formats.zarr.completeness import HAS_FILL_CHUNKS, array_of, written_grids
-from xpool.formats.zarr.marker import DOCUMENTS, MARKER, Marker, digest, read_documents
+from xpool.formats.zarr.marker import DOCUMENTS, MARKER, RECORD, Marker, read_documents
+from xpool.formats.zarr.nodes import Documents
 from xpool.storage.files import File
 from xpool.storage.paths import StoragePath
 from xpool.storage.stores import Store, WritableStore
@@ -16,7 +17,7 @@ from xpool.storage.zipped import ZipStore
 
 # What a file manager, a network disk or GDAL's statistics leave by themselves.
 _LITTER = re.compile(r"\.DS_Store|\._.*|Thumbs\.db|\.nfs[0-9a-f]+|pam\.aux\.xml")
-OWN_NAMES = (*DOCUMENTS, ".zmetadata", MARKER, HAS_FILL_CHUNKS)
+OWN_NAMES = (*DOCUMENTS, ".zmetadata", MARKER, RECORD, HAS_FILL_CHUNKS)
 _CHUNK_NAME = re.compile(r"c|\d+(\.\d+)*")
 
 
@@ -44,6 +45,22 @@ def in_folder(store: WritableStore, marker: Marker) -> str | None:
     return _in_store(store, marker, is_later)
 
 
+def in_metadata(store: Store, marker: Marker) -> str | None:
+    """Only what writing the metadata again would lose or hide. It lists no chunks."""
+    try:
+        root = Documents(store, trusts_summary=False).root()
+        if added := [name for name in root.members if name not in marker.members] if root else []:
+            return repr(added[0])
+        known = read_documents(store, marker.documents, marker.accounts_for)
+    except (ValueError, TypeError):
+        return "metadata that cannot be read"
+    return next((_changed(key) for key in marker.documents if not known.get(key)), None)
+
+
+def _changed(key: str) -> str:
+    return f"steps or attributes in {key!r}"
+
+
 def _in_store(
     store: Store, marker: Marker, is_later: Callable[[str], bool] = lambda _: False
 ) -> str | None:
@@ -62,7 +79,7 @@ def _in_store(
     def has_changed(key: str, data: bytes) -> bool:
         try:
             if marker.documents:
-                return digest(data) != marker.documents.get(key)
+                return not marker.accounts_for(key, data)
             shape = None if key.endswith(".zattrs") else json.loads(data).get("shape")
             has_grown = shape is not None and tuple(shape) != grids[key.rpartition("/")[0]].shape
         except (ValueError, LookupError, TypeError, AttributeError):
@@ -70,7 +87,7 @@ def _in_store(
         return has_grown or is_later(key)
 
     found = read_documents(store, documents, has_changed)
-    return next((f"steps or attributes in {key!r}" for key in found if found[key]), None)
+    return next((_changed(key) for key in found if found[key]), None)
 
 
 def _time_of_marking(store: WritableStore) -> float | None:

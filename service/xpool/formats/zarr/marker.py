@@ -16,6 +16,8 @@ from xpool.formats.zarr.nodes import Documents, Node
 from xpool.storage.stores import METADATA, ByteRange, Store, WritableStore, inner_path
 
 MARKER = ".written-by-xpool"
+RECORD = ".appended-by-xpool"
+"""Beside it, in a result that can be appended to."""
 DOCUMENTS = ("zarr.json", ".zgroup", ".zarray", ".zattrs")
 
 _T = TypeVar("_T")
@@ -33,6 +35,15 @@ class Grid(NamedTuple):
         return cls(tuple(array.metadata["shape"]), array.key_shape)
 
 
+class Unfinished(BaseModel):
+    """An append that has begun to change its target, of which any file may still be the old one."""
+
+    start: int
+    """The first step that it writes."""
+    documents: list[str]
+    """The digests of the old metadata."""
+
+
 class Marker(BaseModel):
     """The marker file's content: what the store held when xpool wrote it."""
 
@@ -43,6 +54,11 @@ class Marker(BaseModel):
     """The arrays that tasks wrote, and not xarray."""
     documents: dict[str, str] = {}
     """By key, a digest of each group's and array's metadata. The first release left them out."""
+    unfinished: Unfinished | None = None
+
+    def accounts_for(self, key: str, document: bytes) -> bool:
+        older = self.unfinished.documents if self.unfinished else []
+        return digest(document) in (self.documents.get(key), *older)
 
     @classmethod
     def read(cls, store: Store) -> Self | None:

@@ -66,7 +66,7 @@ class ZarrWriter(StoreWriter):
             elif version == 3 and one.dtype.kind in "iu":
                 # Zarr 3 must have one, and GDAL takes it for nodata. 0 would hide many cells there.
                 one.encoding["fill_value"] = min(np.iinfo(one.dtype).max, 2**63 - 1)
-            if len(crs) == 1 and crs[0] and name in find_data(template):
+            if len(crs) == 1 and crs[0] and one.ndim > 1 and name in find_data(template):
                 one.attrs.setdefault("_CRS", {"wkt": crs[0]})  # Where GDAL looks for it.
         store = ZarrStore.open_group(
             store_at(place, read_only=False),
