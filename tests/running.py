@@ -16,7 +16,8 @@ from xpool.storage.paths import locate
 
 
 def job(source, target, process="pool", **options):
-    inputs = {"source": str(source), "target": str(target), "engine": "numpy", "window": 2}
+    source = source if isinstance(source, list) else str(source)
+    inputs = {"source": source, "target": str(target), "engine": "numpy", "window": 2}
     return JobSpec(process=process, inputs=inputs | options)
 
 

@@ -54,7 +54,8 @@ def plan_append(
     if record := found and found.record:
         check_options(target, record.options, inputs)
         check_extendable(target)
-    source = GrowingSource(Sources(resolver), inputs.source, dim, record.past if record else None)
+    files = Sources(resolver).expand_all(inputs.source)
+    source = GrowingSource(files, dim, record.past if record else None)
     step = source.first_suspect
     while True:
         sources = Sources(resolver, inputs, report)
@@ -115,7 +116,7 @@ class _Draft:
             options=options_of(spec.inputs),
             past=grown.past,
             companions=_companions(spec, sources),
-            grid=constants(xr.Dataset(coords=layout.ready.coords)[[*layout.ready.indexes]], dim),
+            grid=constants(layout.ready[[*layout.ready.indexes]].reset_coords(drop=True), dim),
             storage=_storage(layout, self._chunks, dim),
             digests=frozen(self._digests(grown.past.steps)),
         )

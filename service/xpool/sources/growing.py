@@ -9,14 +9,15 @@ import xarray as xr
 
 from xpool.errors import ConflictError, listed
 from xpool.formats.joining import Piece, joined
+from xpool.formats.zarr.marker import RECORD
+from xpool.graph.expr import Sizes
 from xpool.labels.dims import check_dims
 from xpool.labels.timeline import Timeline, time_name
-from xpool.schema.step import Location
 from xpool.sources import parallel
 from xpool.sources.attributes import shared_attributes
 from xpool.sources.members import Member, with_common_units
 from xpool.sources.mosaics import is_horizontal
-from xpool.sources.opening import Sources
+from xpool.sources.opening import Files, Sources
 from xpool.sources.past import KnownFile, Past, constants, labels_along, step_sample
 from xpool.sources.series import join_files
 from xpool.storage import open_store, stamps
@@ -25,7 +26,7 @@ from xpool.storage.stamps import Stamp
 from xpool.storage.stores import METADATA
 from xpool_kernels import PoolingError
 
-_EARLIER, _RECENT = "the target's source", "this source"
+_EARLIER, _RECENT = "the steps that the target has", "the new steps"
 
 
 class MismatchError(ConflictError):
@@ -55,41 +56,39 @@ class Grown:
 class GrowingSource:
     """A source's files, held against those that a target remembers."""
 
-    def __init__(self, sources: Sources, location: Location, dim: str, past: Past | None) -> None:
+    def __init__(self, files: Files, dim: str, past: Past | None) -> None:
         self._dim, self._past = dim, past
-        files = sources.expand_all(location)
-        for_each = parallel.on_threads if open_store(files[0][1]).is_remote else parallel.in_turn
         self._files = {_key(path): (name, path) for name, path in files}
-        taken = for_each(lambda file: shallow_stamp(file[1], dim), [*self._files.values()])
-        self._stamps = dict(zip(self._files, taken, strict=True))
         if len(self._files) < len(files):
             raise PoolingError("The source names a file twice. Name each once.")
+        for_each = parallel.on_threads if open_store(files[0][1]).is_remote else parallel.in_turn
+        taken = for_each(lambda file: shallow_stamp(file[1], dim), files)
+        self._stamps = dict(zip(self._files, taken, strict=True))
         known = past.files if past else {}
+        present = {key: one for key, one in known.items() if key in self._files}
         self._unchanged = {
-            key: known[key]
-            for key, stamp in self._stamps.items()
-            if key in known and not stamp.proves_change(known[key].stamp)
+            key: one
+            for key, one in present.items()
+            if not self._stamps[key].proves_change(one.stamp)
         }
+        self._rewritten = [one.start for key, one in present.items() if key not in self._unchanged]
         # A rolling archive loses its first files. Any other that is gone has changed the source.
-        begin = min((known[key].start for key in self._files if key in known), default=np.inf)
-        self._gaps = [
-            n.start for key, n in known.items() if n.start > begin and key not in self._files
-        ]
-        rewritten = [
-            known[key].start for key in known.keys() & self._files - self._unchanged.keys()
-        ]
-        # Without labels, only its files' order tells where a step belongs.
-        is_labelled = past and dim in past.variables
-        self.first_suspect = (
-            min([past.steps, *self._gaps, *rewritten]) if past and is_labelled else 0
-        )
+        begin = min((one.start for one in present.values()), default=np.inf)
+        self._gaps = [n.start for key, n in known.items() if key not in present and n.start > begin]
 
-    def files_from(self, step: int) -> list[tuple[str, StoragePath]]:
+    @property
+    def first_suspect(self) -> int:
+        """The step from which files have to be opened, to see what has changed."""
+        # Without labels, only the order of all files tells where a step belongs.
+        if self._past is None or self._dim not in self._past.variables:
+            return 0
+        return min([self._past.steps, *self._rewritten, *(step - 1 for step in self._gaps)])
+
+    def files_from(self, step: int) -> Files:
         """Those that may hold this step or a later one, or else the last, to stand for them all."""
         unchanged = self._unchanged
-        step = (
-            min(step, max(unchanged[key].stop for key in unchanged) - 1) if self._is_idle else step
-        )
+        if len(unchanged) == len(self._files):
+            step = min(step, max(one.stop for one in unchanged.values()) - 1)
         return [
             file
             for key, file in self._files.items()
@@ -97,38 +96,31 @@ class GrowingSource:
         ]
 
     def open(self, sources: Sources, step: int) -> Grown:
+        """With the files that hold this step and the later ones."""
         dim, past = self._dim, self._past
         recent = sources.open_along(self.files_from(step), dim)
         _check_can_grow(recent, dim)
-        spans = recent.encoding["spans"]
-        for name in labels_along(recent, dim):
-            recent.variables[name].load()
-        used = sources.used_part(recent)
-        first, whole = 0, recent
-        if past:
-            used = _with_dims_of(past, used, dim)
-            first = _place(past, used, dim)
-        if past and first:
-            earlier = past.stand_in(used, dim, first)
-            used = whole = join_files([(_EARLIER, earlier), (_RECENT, used)])
+        whole = _with_labels_loaded(recent, dim)
+        used = sources.used_part(whole)
+        if past is None:
+            return Grown(whole, 0, 0, Past.of(used, dim, self._placed(recent, 0)))
+        used = _with_dims_of(past, used, dim)
+        if first := _place(past, used, dim):
+            whole = used = _with_labels_loaded(_after_past(past, first, used, dim), dim)
             sources.warnings = list(whole.encoding["warnings"])
-            for name in labels_along(whole, dim):
-                whole.variables[name].load()
-        files = {
-            _key(path): KnownFile(self._stamp(_key(path)), first + span.start, first + span.stop)
-            for path, span in spans.items()
-        }
-        older = {key: one for key, one in past.files.items() if one.stop <= first} if past else {}
-        changed = self._first_changed(past, used, files) if past else 0
+        files = self._placed(recent, first)
+        older = {key: one for key, one in past.files.items() if one.stop <= first}
+        changed = self._first_changed(past, used, files)
         return Grown(whole, first, changed, Past.of(used, dim, older | files))
 
-    @property
-    def _is_idle(self) -> bool:
-        return len(self._unchanged) == len(self._files)
-
-    def _stamp(self, key: str) -> Stamp:
-        """A chmod is no reason to change the target's record."""
-        return self._unchanged[key].stamp if key in self._unchanged else self._stamps[key]
+    def _placed(self, recent: xr.Dataset, first: int) -> dict[str, KnownFile]:
+        """A file keeps its stamp through a chmod, which is no reason to change the target."""
+        spans = {_key(path): span for path, span in recent.encoding["spans"].items()}
+        kept = {key: self._unchanged[key].stamp for key in spans if key in self._unchanged}
+        return {
+            key: KnownFile(kept.get(key, self._stamps[key]), first + span.start, first + span.stop)
+            for key, span in spans.items()
+        }
 
     def _first_changed(self, past: Past, whole: xr.Dataset, files: Mapping[str, KnownFile]) -> int:
         """A file that has grown is taken to have kept its old steps, if it has kept the last."""
@@ -140,18 +132,20 @@ class GrowingSource:
                 f"it lacks a file, or has them in another order, and {dim!r} has no coordinate "
                 "that could place the others"
             )
-        other = [one for key, one in files.items() if one != past.files.get(key)]
-        grown = [one for one in other if one.start < past.steps < one.stop]
-        if grown and step_sample(whole, dim, past.steps - 1) == past.last_step:
-            other = [one for one in other if one not in grown]
-        return min([past.steps, *self._gaps, *(one.start for one in other)])
+        changed = {one for key, one in files.items() if one != past.files.get(key)}
+        if last := {one for one in files.values() if one.start < past.steps <= one.stop}:
+            if step_sample(whole, dim, past.steps - 1) == past.last_step:
+                changed -= {one for one in last if one.stop > past.steps}
+            else:
+                changed |= last
+        return min([past.steps, *self._gaps, *(one.start for one in changed)])
 
 
 def shallow_stamp(path: StoragePath, dim: str) -> Stamp:
     """Of a file, or of the metadata that changes when a store grows."""
     if stamp := open_store(path).stamp():
         return stamp
-    documents = (folder / name for folder in (path, path / dim) for name in METADATA)
+    documents = (folder / name for folder in (path, path / dim) for name in (*METADATA, RECORD))
     return stamps.total(filter(None, (open_store(one).stamp() for one in documents)))
 
 
@@ -177,6 +171,21 @@ def _check_can_grow(source: xr.Dataset, dim: str) -> None:
         raise PoolingError(f"The source has no steps along {dim!r}. Append once it has some.")
 
 
+def _with_labels_loaded(source: xr.Dataset, dim: str) -> xr.Dataset:
+    """They are read several times, and may be stored with a chunk for each step."""
+    for name in labels_along(source, dim):
+        source.variables[name].load()
+    return source
+
+
+def _after_past(past: Past, steps: int, recent: xr.Dataset, dim: str) -> xr.Dataset:
+    """Joined like the files of a series, so that units, packing and attributes turn out alike."""
+    constant = [name for name, one in past.variables.items() if dim not in one.sizes]
+    if varying := [name for name in constant if dim in recent.variables[name].dims]:
+        raise MismatchError.of(f"{listed(varying)} did not vary along {dim!r}, and now does")
+    return join_files([(_EARLIER, past.stand_in(recent, dim, steps)), (_RECENT, recent)])
+
+
 def _with_dims_of(past: Past, recent: xr.Dataset, dim: str) -> xr.Dataset:
     """What differed among the earlier files has the dimension, even if it does not among these."""
     if odd := {*past.variables} ^ {*map(str, recent.variables)}:
@@ -185,9 +194,9 @@ def _with_dims_of(past: Past, recent: xr.Dataset, dim: str) -> xr.Dataset:
     for name, variable in list(recent.variables.items()):
         sizes = past.variables[str(name)].sizes
         if dim in sizes and dim not in variable.dims and {*sizes} == {dim, *variable.dims}:
-            whole = {own: recent.sizes[own] for own in sizes}
+            whole: Sizes = {own: recent.sizes[own] for own in sizes}
             box = tuple(slice(0, size) for size in whole.values())
-            recent[name] = joined(name, [Piece(_RECENT, variable, box)], {**whole})  # type: ignore[dict-item]
+            recent[name] = joined(name, [Piece(_RECENT, variable, box)], whole)
     return recent
 
 
@@ -196,10 +205,7 @@ def _place(past: Past, recent: xr.Dataset, dim: str) -> int:
     _check_grid(past, recent, dim)
     members = [Member(_EARLIER, past.stand_in(recent, dim, past.steps)), Member(_RECENT, recent)]
     earlier, later = with_common_units(members)
-    try:
-        shared_attributes([earlier, later], recent.variables, are_tiles=False)
-    except PoolingError as error:
-        raise MismatchError.of(str(error).partition("joined: ")[2].partition(". Name")[0]) from None
+    shared_attributes([earlier, later], recent.variables, are_tiles=False)
     old, new = (
         one.labels(dim) if dim in recent.variables else np.arange(one.dataset.sizes[dim])
         for one in (earlier, later)
@@ -231,4 +237,4 @@ def _check_grid(past: Past, recent: xr.Dataset, dim: str) -> None:
             raise MismatchError.of(f"it has another grid, as {name!r} is {ours} and was {theirs}")
     now = constants(recent, dim)
     if odd := [name for name, digest in now.items() if digest != past.constants.get(name, digest)]:
-        raise MismatchError.of(f"it has another grid, with other values in {listed(odd)}")
+        raise MismatchError.of(f"it has another grid or other constants, in {listed(odd)}")

@@ -58,7 +58,7 @@ class Outline(BaseModel):
         attrs, encoding = thawed(self.attrs), thawed(self.encoding)
         if dim not in self.sizes:  # It has the other's numbers, and so what they stand for.
             own = ("units", *decoding.ATTRIBUTES)
-            variable = like.to_base_variable()
+            variable = like.isel({dim: 0}, missing_dims="ignore").to_base_variable()
             variable.attrs = without(attrs, *own) | {
                 k: like.attrs[k] for k in own if k in like.attrs
             }
