@@ -263,3 +263,12 @@ def test_strips_need_cells_of_one_size(tmp_path):
         write_tiff(tmp_path / f"{name}.tif", FIELD.values[:1], **grid)
     with pytest.raises(PoolingError, match="not on one grid"):
         pooled(tmp_path / "*.tif")
+
+
+def test_a_time_that_names_its_axis_is_no_side_of_a_mosaic(tmp_path):
+    days = ocean(times=5)
+    days.time.attrs["axis"] = "T"
+    for day in (0, 1, 2, 4):
+        days.isel(time=[day]).to_netcdf(tmp_path / f"day{day}.nc")
+    with pytest.warns(UserWarning, match="A file may be missing"):
+        assert xpool.open(tmp_path / "*.nc").sizes["time"] == 4

@@ -42,7 +42,8 @@ class _Tile(NamedTuple):
 
 def is_horizontal(dataset: xr.Dataset, dim: Hashable) -> bool:
     variable = dataset.variables[dim]
-    return variable.ndim == 1 and variable.dtype.kind in "iuf" and axis_of(dataset, dim) is not None
+    is_numbers = variable.ndim == 1 and variable.dtype.kind in "iuf"
+    return is_numbers and axis_of(dataset, dim) in ("Y", "X")
 
 
 def on_grid(files: Sequence[Member], dim: Hashable) -> Layout:
