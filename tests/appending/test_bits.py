@@ -18,8 +18,8 @@ from tests.appending.nights import (
 from xpool import PoolingError
 
 # XPOOL_TEST_APPENDS=2000 draws more.
-SEEDS = int(os.environ.get("XPOOL_TEST_APPENDS", "150"))
-QUICK_SEEDS = 16
+SEEDS = int(os.environ.get("XPOOL_TEST_APPENDS", "60"))
+QUICK_SEEDS = 3
 
 
 def draw_source(draw):

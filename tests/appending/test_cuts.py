@@ -89,7 +89,7 @@ def test_publishing_is_cut_off_before_each_write(folder, tmp_path, zarr_format):
             append(days, target, **options)
         assert_same(stored(target), newer if writes % 3 == 2 else new)
         check_target(target, FORMATS["zarr"], overwrite=True)
-    assert writes > 10
+    assert writes > 7
 
 
 @pytest.mark.slow

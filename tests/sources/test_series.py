@@ -12,9 +12,11 @@ from numpy.testing import assert_array_equal
 
 from tests.formats.helpers import UTM, pooled, write_netcdf, write_tiff
 from tests.labelled.helpers import by_two, ramp
+from tests.samples import ocean
 from xpool import PoolingError
 from xpool.errors import TooLargeError
 from xpool.sources import comparing
+from xpool.sources.lazy import open as open_source
 from xpool.sources.opening import Sources, UnconfinedResolver
 from xpool.sources.series import join_files
 
@@ -271,4 +273,4 @@ def test_a_time_that_names_its_axis_is_no_side_of_a_mosaic(tmp_path):
     for day in (0, 1, 2, 4):
         days.isel(time=[day]).to_netcdf(tmp_path / f"day{day}.nc")
     with pytest.warns(UserWarning, match="A file may be missing"):
-        assert xpool.open(tmp_path / "*.nc").sizes["time"] == 4
+        assert open_source(tmp_path / "*.nc").sizes["time"] == 4

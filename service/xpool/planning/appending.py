@@ -4,24 +4,28 @@ The files that the target knows stay closed, and its record stands in for them. 
 lay the whole result out, and the layout then says which of them the new windows reach into.
 """
 
-from collections.abc import Collection, Hashable, Mapping
+from collections.abc import Hashable, Mapping
 from dataclasses import replace
 
 import numpy as np
 import xarray as xr
 
 from xpool.errors import ConflictError, listed
-from xpool.formats.writer import ChunkSizes
+from xpool.formats.zarr.nodes import Documents
 from xpool.graph.expr import Stored
 from xpool.graph.tails import Tails
 from xpool.labelled.objects import undecoded_data
-from xpool.labels import decoding
-from xpool.labels.roles import text
 from xpool.operations import ResultLayout
 from xpool.operations.digests import DIGEST, step_digests
 from xpool.operations.levels import Levels
 from xpool.operations.steps import chained
-from xpool.planning.continuing import check_options, check_same_result, options_of
+from xpool.planning.continuing import (
+    check_options,
+    check_same_result,
+    options_of,
+    storage_of,
+    why_rebuilt,
+)
 from xpool.planning.growing import steady_chunks, sweeps_from, with_labels_read
 from xpool.planning.requests import open_requests, source_subset
 from xpool.planning.tasks import TaskPlan, begin_part, in_stages
@@ -29,7 +33,7 @@ from xpool.results.appending import Append, Found, Record
 from xpool.results.extending import check_extendable
 from xpool.results.lookalikes import check_no_input
 from xpool.schema.capacity import Capacity
-from xpool.schema.formats import Format, load
+from xpool.schema.formats import Format
 from xpool.schema.request import JobSpec
 from xpool.schema.step import VariableSource
 from xpool.sources.growing import GrowingSource, Grown, MismatchError, name_step, shallow_stamp
@@ -117,7 +121,7 @@ class _Draft:
             past=grown.past,
             companions=_companions(spec, sources),
             grid=constants(layout.ready[[*layout.ready.indexes]].reset_coords(drop=True), dim),
-            storage=_storage(layout, self._chunks, dim),
+            storage=storage_of(layout, self._chunks, dim),
             digests=frozen(self._digests(grown.past.steps)),
         )
         self.start, self._reason = self._find_start(layout)
@@ -136,13 +140,10 @@ class _Draft:
 
     def tasks(self) -> TaskPlan:
         start, dim = self.start or 0, self._dim
-        due = (
-            self._exprs
-            if not start
-            else {name: one for name, one in self._exprs.items() if one.sizes.get(dim, 0) > start}
-        )
-        tails = {name: self._tails.of(one) for name, one in due.items()}
-        earlier = _stored_arrays(self._found, tails) if self._found and start else {}
+        growing = (name for name, one in self._exprs.items() if one.sizes.get(dim, 0) > start)
+        due = [*growing] if start else [*self._exprs]
+        tails = {name: self._tails.of(self._exprs[name]) for name in due}
+        earlier = _stored_arrays(self._found) if self._found and start else {}
         sweeps = sweeps_from(self._planner, tails, self._chunks, dim, start, earlier)
         part = replace(
             self._part,
@@ -157,43 +158,34 @@ class _Draft:
             name_step(self._grown.dataset, self._dim, step)
             for step in (self.first_read, self._grown.first_open)
         )
+        reason = self._reason or f"The new steps change the last windows of {target}"
+        other = ", or leave out the changed ones" if self._reason and self.start else ""
         return ConflictError(
-            f"{self._reason or f'The last windows of {target} are computed again'}. That needs the "
-            f"source from {needed} on, but it begins at {first}. Name the earlier files too."
+            f"{reason}. That needs the source from {needed} on, but it begins at {first}. "
+            f"Name the earlier files too{other}."
         )
 
     def _find_start(self, layout: ResultLayout) -> tuple[int | None, str]:
         """None to write a whole result. With the reason, if more is computed than is new."""
-        found, new, grown = self._found, self.record, self._grown
+        found, grown = self._found, self._grown
         if not (found and found.marker):
             return None, ""
         if (old := found.record) is None:
             check_same_result(found, layout, self._dim)
             return None, "The target was made without append, so it is built anew, this once"
-        if odd := [name for name in old.grid if old.grid[name] != new.grid.get(name)]:
-            raise MismatchError.of(f"the result would have another grid, in {listed(odd)}")
-        names = dict.fromkeys([*new.storage, *old.storage])
-        if odd := [name for name in names if old.storage.get(name) != new.storage.get(name)]:
-            return None, (
-                f"The type, packing, units or dimensions of {listed(odd)} change with the new "
-                "steps, so the target is built anew"
-            )
-        if old.companions != new.companions:
+        if reason := why_rebuilt(old, self.record):
+            return None, f"{reason}, so the target is built anew"
+        if old.companions != self.record.companions:
             return 0, "The file of the weights or the mask has changed, so all is computed again"
-        before, now = thawed(old.digests), self._digests(grown.first_changed)
-        if len(before) > len(now):
-            return None, "The result gets shorter, so the target is built anew"
-        unfinished = [found.marker.unfinished.start] if found.marker.unfinished else []
-        start = int(
-            min([len(before), *unfinished, *np.flatnonzero(before != now[: len(before)])[:1]])
-        )
+        before = thawed(old.digests)
+        is_other = before != self._digests(grown.first_changed)[: len(before)]
+        start = int(next(iter(np.flatnonzero(is_other)), len(before)))
+        if unfinished := found.marker.unfinished:
+            start = min(start, unfinished.start)
         if grown.first_changed == old.past.steps:
             return start, ""
         step = name_step(grown.dataset, self._dim, grown.first_changed)
-        return (
-            start,
-            f"The source's file for {step} has changed, so all from there is computed again",
-        )
+        return start, f"The file for {step} has changed, so all from there is computed again"
 
     def _digests(self, first_changed: int) -> Array:
         def of_stored(leaf: Stored) -> Array:
@@ -213,20 +205,9 @@ def _companions(spec: JobSpec, sources: Sources) -> int:
     return stamps.total(shallow_stamp(path, str(spec.inputs.append)) for path in paths).contents
 
 
-def _storage(layout: ResultLayout, chunks: ChunkSizes, dim: Hashable) -> dict[str, str]:
-    """If any of this changes, old and new files do not make one array."""
-    found = {}
-    for name, one in layout.with_placeholders().variables.items():
-        packing = {
-            key: np.asarray(one.attrs[key]).tolist()
-            for key in decoding.ATTRIBUTES
-            if key in one.attrs
-        }
-        facts = {**one.sizes, dim: 0}, one.dims, one.dtype.str, chunks.get(name), packing
-        found[str(name)] = f"{stamps.digest(*facts, text(one.attrs, 'units')):016x}"
-    return found
+def _stored_arrays(found: Found) -> Mapping[Hashable, xr.Variable]:
+    # Imported on demand: a job from one file to another needs no zarr.
+    from xpool.formats.zarr.arrays import variable
 
-
-def _stored_arrays(found: Found, names: Collection[Hashable]) -> Mapping[Hashable, xr.Variable]:
-    root = load("zarr.nodes:Documents")(open_store(found.target, found.roots)).root()
-    return {name: load("zarr.arrays:variable")(root.at(str(name))) for name in names}
+    root = Documents(open_store(found.target, found.roots)).root()
+    return {name: variable(array) for name, array in root.arrays.items()} if root else {}

@@ -8,10 +8,16 @@ import numpy as np
 
 from xpool.errors import ConflictError, listed
 from xpool.formats.detect import open_file
+from xpool.formats.writer import ChunkSizes
+from xpool.labels import decoding
 from xpool.labels.attributes import own_steps
+from xpool.labels.roles import text
 from xpool.operations import ResultLayout
-from xpool.results.appending import Found
+from xpool.results.appending import Found, Record
 from xpool.schema.request import Inputs
+from xpool.sources.growing import MismatchError
+from xpool.sources.past import thawed
+from xpool.storage import stamps
 from xpool.storage.paths import StoragePath
 
 # These change neither a result's values nor how they are stored.
@@ -35,6 +41,32 @@ def check_options(target: StoragePath, theirs: Mapping[str, Any], inputs: Inputs
             f"The target {target} was made with other options: {'; '.join(both)}. "
             f"Use the same ones, {_FIX}"
         )
+
+
+def storage_of(layout: ResultLayout, chunks: ChunkSizes, dim: Hashable) -> dict[str, str]:
+    """If any of this changes, old and new files do not make one array."""
+    found = {}
+    for name, one in layout.with_placeholders().variables.items():
+        packing = {
+            key: np.asarray(one.attrs[key]).tolist()
+            for key in decoding.ATTRIBUTES
+            if key in one.attrs
+        }
+        facts = {**one.sizes, dim: 0}, one.dims, one.dtype.str, chunks.get(name), packing
+        found[str(name)] = f"{stamps.digest(*facts, text(one.attrs, 'units')):016x}"
+    return found
+
+
+def why_rebuilt(old: Record, new: Record) -> str | None:
+    """None if the target's arrays can simply grow."""
+    if odd := [name for name in old.grid if old.grid[name] != new.grid.get(name)]:
+        raise MismatchError.of(f"the result would have another grid, in {listed(odd)}")
+    names = {**new.storage, **old.storage}
+    if odd := [name for name in names if old.storage.get(name) != new.storage.get(name)]:
+        return f"The type, packing, units or dimensions of {listed(odd)} change with the new steps"
+    return (
+        "The result gets shorter" if len(thawed(new.digests)) < len(thawed(old.digests)) else None
+    )
 
 
 def check_same_result(found: Found, layout: ResultLayout, dim: Hashable) -> None:

@@ -48,9 +48,9 @@ def extend(
     assert new is not None
 
     def put(key: str, data: bytes | None) -> None:
-        between()
         if data is None or data == (final / key).read():
             return
+        between()
         if final.is_remote:
             (final / key).write(data)
         else:  # By way of the workspace, so that a kill leaves no stray file in the target.
