@@ -9,6 +9,7 @@ from itertools import count
 import pytest
 
 from tests.appending.nights import (
+    DAYS,
     append,
     assert_same,
     in_one_job,
@@ -54,6 +55,13 @@ class CutOff(Watcher):
             raise StoppedError
 
 
+def is_killed(renames, source, target):
+    words = [str(renames), "pool", str(source), str(target), *FLAGS.split()]
+    ended = subprocess.run([sys.executable, "-c", KILLED_AT_A_RENAME, *words], check=False)
+    assert ended.returncode in (0, -signal.SIGKILL)
+    return bool(ended.returncode)
+
+
 def assert_old_or_new(target, old, new):
     found = stored(target)
     assert found.sizes["time"] in (old.sizes["time"], new.sizes["time"])
@@ -67,7 +75,9 @@ def assert_old_or_new(target, old, new):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("zarr_format", [2, 3])
+@pytest.mark.parametrize(
+    ("folder", "zarr_format"), [("disk", 2), ("disk", 3), ("s3", 3)], indirect=["folder"]
+)
 def test_publishing_is_cut_off_before_each_write(folder, tmp_path, zarr_format):
     options = OPTIONS | {"zarr_format": zarr_format}
     days = sorted(map(str, write_days(tmp_path / "days", range(7)).parent.iterdir()))
@@ -99,16 +109,23 @@ def test_the_command_is_killed_at_each_change_to_its_target(tmp_path):
     new = in_one_job(write_days(tmp_path / "days", [3, 4]), tmp_path, **OPTIONS)
     for renames in count():
         target = shutil.copytree(tmp_path / "first.zarr", tmp_path / f"{renames}/grown.zarr")
-        words = [str(renames), "pool", str(source), str(target), *FLAGS.split()]
-        ended = subprocess.run([sys.executable, "-c", KILLED_AT_A_RENAME, *words], check=False)
-        if not ended.returncode:
+        if not is_killed(renames, source, target):
             break
-        assert ended.returncode == -signal.SIGKILL
         assert_old_or_new(target, old, new)
         append(source, target, **OPTIONS)
         assert_same(stored(target), new)
     assert renames > 10
     assert not leftovers(tmp_path)
+
+
+@pytest.mark.slow
+def test_the_command_is_killed_between_the_two_renames_of_a_rebuild(tmp_path):
+    append(write_days(tmp_path / "days", range(3)), target := tmp_path / "grown.zarr", **OPTIONS)
+    source = write_days(tmp_path / "days", [3], DAYS.astype("f8"))
+    assert is_killed(0, source, target)
+    assert not target.exists()
+    append(write_days(tmp_path / "days", [4]), target, **OPTIONS)
+    assert_same(stored(target), in_one_job(source, tmp_path, **OPTIONS))
 
 
 def test_a_period_that_a_cut_append_changed_is_not_trusted(tmp_path):
