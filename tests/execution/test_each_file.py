@@ -84,6 +84,14 @@ def test_each_result_is_that_of_its_file(folder, template, name):
     assert not [key for key in open_store(folder).files() if ".xpool-" in key]
 
 
+def test_each_result_can_be_appended_to(tmp_path):
+    for steps in (2, 3, 3):
+        for day in range(4):
+            ocean(seed=day).isel(time=slice(steps)).to_netcdf(f"in/day{day}.nc")
+        assert statuses(run(target="out/{stem}.zarr", append="time")) == ["written"] * 4
+    assert_pooled(tmp_path / "out/day2.zarr", 2)
+
+
 def test_a_link_lends_its_own_name(tmp_path):
     (tmp_path / "links").mkdir()
     for name in ("a [1].nc", "b.nc"):

@@ -12,9 +12,11 @@ from numpy.testing import assert_array_equal
 
 from tests.formats.helpers import UTM, pooled, write_netcdf, write_tiff
 from tests.labelled.helpers import by_two, ramp
+from tests.samples import ocean
 from xpool import PoolingError
 from xpool.errors import TooLargeError
 from xpool.sources import comparing
+from xpool.sources.lazy import open as open_source
 from xpool.sources.opening import Sources, UnconfinedResolver
 from xpool.sources.series import join_files
 
@@ -263,3 +265,12 @@ def test_strips_need_cells_of_one_size(tmp_path):
         write_tiff(tmp_path / f"{name}.tif", FIELD.values[:1], **grid)
     with pytest.raises(PoolingError, match="not on one grid"):
         pooled(tmp_path / "*.tif")
+
+
+def test_a_time_that_names_its_axis_is_no_side_of_a_mosaic(tmp_path):
+    days = ocean(times=5)
+    days.time.attrs["axis"] = "T"
+    for day in (0, 1, 2, 4):
+        days.isel(time=[day]).to_netcdf(tmp_path / f"day{day}.nc")
+    with pytest.warns(UserWarning, match="A file may be missing"):
+        assert open_source(tmp_path / "*.nc").sizes["time"] == 4

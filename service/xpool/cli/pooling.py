@@ -120,6 +120,7 @@ def _run(
             do_without_dask()
         with uncollected():
             from xpool.cli.running import run_here
+            from xpool.planning.plan import Plan
             from xpool.planning.submission import dry_run
 
         made = run_here(
@@ -130,6 +131,8 @@ def _run(
             print_files(job, made, spec.inputs.target, as_json)
         elif plan:
             print_json(dry_run(made).model_dump(mode="json"))
+        elif isinstance(made, Plan) and made.is_done and not as_json:
+            typer.echo(f"{spec.inputs.target} is up to date")
         else:
             print_written({**job, "warnings": made.warnings}, spec.inputs.target, as_json)
     else:

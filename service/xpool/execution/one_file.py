@@ -56,7 +56,8 @@ def _pool(file: FileJob, plan: Plan, ledger: Ledger, workers: Workers, watcher: 
             ledger.tidy(file.target)
             return
         # The job's own result, of a source that has changed since.
-        own = file.spec.inputs.model_copy(update={"overwrite": not file.spec.inputs.append})
+        given = file.spec.inputs
+        own = given.model_copy(update={"overwrite": given.overwrite or not given.append})
         file = replace(file, spec=file.spec.model_copy(update={"inputs": own}))
         plan = file.plan(plan.capacity)
     ledger.begin(file.target)

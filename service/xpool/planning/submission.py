@@ -53,11 +53,11 @@ def dry_run(plan: Plan | FilesPlan) -> PlanDocument:
         warnings = [*plan.warnings, *first.warnings]
         about = {"files": [str(one.source) for one in files]}
         about["targets"] = [str(one.target) for one in files]
-        replaces = any(has_result(one.target) for one in files)
+        replaces = not first.extends and any(has_result(one.target) for one in files)
     else:
         first, warnings = plan, [*plan.warnings]
         about = {"files": [*dict.fromkeys(map(str, plan.sources.files))]}
-        replaces = plan.target is not None and holds_anything(plan.target)
+        replaces = plan.target is not None and holds_anything(plan.target) and not plan.extends
     try:
         plan.check_target()
     except TargetExistsError as error:

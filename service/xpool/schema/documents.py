@@ -71,6 +71,11 @@ class VariablePlan(BaseModel):
     decoded_bytes: int = Field(description="What its blocks decode, in whole stored chunks.")
 
 
+class AppendPlan(BaseModel):
+    kept: int = Field(description="The result's steps that the target has, and that stay.")
+    computed: int = Field(description="The steps after those. 0 if the target is up to date.")
+
+
 class PlanDocument(BaseModel):
     process: Process
     dims: list[str] = Field(description="The pooled dimensions, of the last step.")
@@ -79,6 +84,7 @@ class PlanDocument(BaseModel):
     replaces: bool = Field(False, description="Whether something at the target would be replaced.")
     files: list[str] = Field([], description="Those that the job reads.")
     targets: list[str] = Field([], description="For one result for each file, where each goes.")
+    append: AppendPlan | None = Field(None, description="Null unless the job appends.")
     blocks: int
     stored_bytes: int = Field(description="The size of the inputs, before compression.")
     decoded_bytes: int = Field(description="What all blocks decode, in whole stored chunks.")
