@@ -29,6 +29,7 @@ from xpool.execution.run import reusing, run_job
 from xpool.execution.threads import local_threads
 from xpool.execution.watching import Watcher
 from xpool.planning.plan import make_plan
+from xpool.planning.submission import dry_run
 from xpool.schema.request import JobSpec
 from xpool.sources.opening import UnconfinedResolver
 
@@ -116,7 +117,7 @@ def test_the_plan_has_only_the_work_that_is_left(days, target):
     options = {"target_chunks": {"time": 3}}
     append(write_days(days, range(9)), target, **options)
     before = stamps(target)
-    plan = append(write_days(days, [9]), target, plan_only=True, **options).document_with_target()
+    plan = dry_run(append(write_days(days, [9]), target, plan_only=True, **options))
     assert (plan.blocks, plan.decoded_bytes, plan.replaces) == (1, DAYS.sst[0].nbytes, False)
     assert stamps(target) == before
 
