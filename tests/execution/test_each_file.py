@@ -139,6 +139,8 @@ def test_results_beside_their_sources_are_not_pooled_again():
         ("in/*.nc", "{parent}", {}, "would share"),
         ("other/*.nc", "{parent}", {}, "would change"),
         ("in/*.nc", "out/{steem}.nc", {}, "unknown placeholder {steem}"),
+        ("in/*.nc", "out/{file_name}.nc", {}, "unknown placeholder {file_name}"),
+        ("in/*.nc", "out/{stem:03}.nc", {}, "unknown placeholder {stem:03}"),
         ("in/*.nc", "out/{}.nc", {}, "unknown placeholder {}"),
         ("in/*.nc", "out.nc", {"keep_going": True}, "keep_going is for one result for each"),
         ("in/*.nc", "out/{name}", {"skip_existing": True, "overwrite": True}, "contradict"),
@@ -184,6 +186,9 @@ def run_until(watcher, job_id, **options):
 def test_an_interrupted_job_pools_only_what_is_left_or_has_changed(tmp_path):
     with pytest.raises(StoppedError):
         run_until(After(2), None)
+    with pytest.raises(xpool.PoolingError, match="exists"):
+        run(window=3)
+    assert not dry_run(run(plan_only=True)).warnings
     first = (tmp_path / "out/day0.nc").stat()
     ocean(seed=7).to_netcdf("in/day1.nc")
     assert statuses(run()) == ["written"] * 4
@@ -191,6 +196,16 @@ def test_an_interrupted_job_pools_only_what_is_left_or_has_changed(tmp_path):
     for day, seed in enumerate([0, 7, 2, 3]):
         assert_pooled(tmp_path / f"out/day{day}.nc", seed)
     assert not leftovers(tmp_path)
+
+
+def test_jobs_on_other_files_share_a_template():
+    meanwhile = []
+    watcher = After(1, lambda: meanwhile.append(run("in/day3.nc")))
+    with local_threads(1) as workers:
+        spec = job("in/day[012].nc", "out/{stem}.nc")
+        plan = plan_submitted(spec, UnconfinedResolver(), workers.capacity())
+        assert statuses(run_files(plan, None, workers, watcher)) == ["written"] * 3
+    assert statuses(*meanwhile) == ["written"]
 
 
 def test_a_result_that_another_job_has_replaced_does_not_count():
@@ -210,7 +225,7 @@ def test_a_crash_between_any_two_records(tmp_path, monkeypatch, step, job_id):
         patched.setattr(Ledger, step, crash)
         run_until(Watcher(), job_id)
     assert statuses(run_until(Watcher(), job_id)) == ["written"] * 4
-    discard_ledger(tmp_path / "out/{stem}.nc", job_id)
+    discard_ledger(tmp_path / "out/{stem}.nc", job("in/*.nc", "out/{stem}.nc"), job_id)
     assert names("out") == [f"day{day}.nc" for day in range(4)]
 
 
@@ -228,7 +243,7 @@ def test_large_files_are_cut_into_blocks_and_leave_nothing_when_given_up(tmp_pat
     with pytest.raises(StoppedError):
         run_until(Stopping(), "job", chunks={"time": 1})
     assert messages[-1].startswith("3 of 4 files done. day1.nc: ")
-    discard_ledger(tmp_path / "out/{stem}.nc", "job")
+    discard_ledger(tmp_path / "out/{stem}.nc", None, "job")
     assert names("out") == ["day0.nc", "day2.nc", "day3.nc"]
     run(skip_existing=True)
     expected = xpool.pool(ocean(times=40, seed=1), window=2, engine="numpy")
@@ -263,6 +278,7 @@ def test_without_keep_going_the_first_failure_ends_the_job(tmp_path):
     (tmp_path / "in/day0.nc").write_bytes(b"not NetCDF")
     outcomes = run()
     assert (statuses(outcomes)[0], statuses(outcomes)[-1]) == ("failed", "not reached")
+    assert len(names("out")) == statuses(outcomes).count("written")
     assert "Set keep_going" in outcomes.summary()
     assert not leftovers(tmp_path)
 

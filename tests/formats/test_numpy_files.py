@@ -80,9 +80,12 @@ def test_arrays_of_other_sizes_and_one_picked_for_npy(tmp_path, save):
 
 
 @SAVES
-def test_pickles_and_damage_are_refused(tmp_path, save):
+def test_pickles_are_never_read_and_damage_is_refused(tmp_path, save, capsys):
     save(path := tmp_path / "set.npz", x=np.ones((4, 4)), about={"made": "today"})
-    with pytest.raises(xpool.PoolingError, match=r"'about'.*pickled"):
+    assert [*pooled(path)] == ["x"]
+    assert "Left out 'about'" in capsys.readouterr().err
+    save(path, about={"made": "today"})
+    with pytest.raises(xpool.PoolingError, match="only pickled"):
         pooled(path)
     save(path, x=RNG.normal(size=(40, 40)))
     path.write_bytes(path.read_bytes()[:-50])

@@ -90,8 +90,8 @@ def test_other_reductions_axes_and_types():
         "mode": {"window": 2, "axes": (2, 1)},
         "p90": {"window": (3,), "axes": 1, "dtype": np.float64},
         "count": {"size": 2, "nodata": 0},
-        "fractions": {"window": 2, "axes": (1, 2), "classes": [0, 2]},
-        "mean": {"window": 2, "axes": (1, 2), "weights": np.arange(8.0)[:, None]},
+        "fractions": {"window": 2, "axes": (1, 2), "classes": range(0, 3, 2)},
+        "mean": {"window": 2, "axes": (1, 2), "weights": np.arange(8.0)[::-1, None]},
     }.items():
         expected = k.pool(x.numpy(), reduction, **options, **numpy)
         assert_close(pool(x, reduction, **options, **numpy), torch.from_numpy(expected))
@@ -202,6 +202,8 @@ def test_vmap():
     assert_close(per_sample, torch.autograd.grad(one(x, "max").pow(2).sum(), x)[0])
     peaks = partial(one, reduction="max", return_indices=True)
     assert_close(torch.vmap(peaks)(x), peaks(x))
+    with pytest.raises(k.PoolingError, match="pools its last 2 axes"):
+        torch.vmap(one)(weights)
 
 
 @pytest.mark.parametrize("layout", [torch.contiguous_format, LAST])
@@ -263,6 +265,20 @@ def test_compile(layout):
 
 
 @pytest.mark.slow
+def test_options_that_the_compiler_makes_symbols_of():
+    def function(x, side, value):
+        options = {"padding": 1, "padding_mode": "constant", "padding_value": value}
+        y = layer(pool(x, window=side, nodata=-9.5, engine="numpy", **options))
+        return pool(y, window=y.shape[-2:], engine="numpy")
+
+    layer = Pool(window=2, footprint=np.eye(2), nodata=-9999.0, engine="numpy")
+    compiled = torch.compile(function, fullgraph=True, dynamic=True, backend="aot_eager")
+    for side, value in [(2, 0.5), (3, 0.5), (3, 1.5)]:
+        x = torch.randn(2, 9 + side, 12)
+        assert_close(compiled(x, side, value), function(x, side, value))
+
+
+@pytest.mark.slow
 def test_a_compiled_forward_derivative_is_not_zero():
     def change(x):
         return torch.func.jvp(partial(pool, window=2), (x,), (x,))[1]
@@ -307,6 +323,7 @@ def _use_two_threads(_):
         (np.ones((4, 4)), {}, "must be a tensor"),
         (torch.ones(4, 4), {"kernel_size": 2}, "no option 'kernel_size'"),
         (torch.ones(4, 4), {"window": 5}, "No window fits"),
+        (torch.ones(4, 4), {"footprint": nn.Parameter(torch.ones(2, 2))}, "Detach it"),
         (torch.ones(4), {}, "pools its last 2 axes"),
         (torch.ones(4, 4), {"reduction": "fractions"}, "fractions and classes go together"),
         (torch.ones(4, 4), {"return_indices": True}, "for max and min"),

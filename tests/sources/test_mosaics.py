@@ -1,6 +1,7 @@
 """Tiles on one grid are one raster, by a glob or by a VRT."""
 
 import os
+import re
 import shutil
 import subprocess
 
@@ -97,6 +98,17 @@ def test_a_vrt_has_its_own_nodata_bands_and_extent(tmp_path, flags):
 
 
 @needs_gdal
+@pytest.mark.parametrize(
+    ("stored", "asked"), [("int16", "Byte"), ("float32", "Int16"), ("float64", "Byte")]
+)
+def test_a_vrt_of_a_narrower_type_rounds_as_gdal_does(tmp_path, stored, asked):
+    tile(path := tmp_path / "a.tif", 0, 0, np.array([[[300, -5, 2.5, -2.5, 1.7]]]).astype(stored))
+    text = (vrt := build_vrt([path])[0]).read_text()
+    vrt.write_text(re.sub(r'(?<= dataType=")\w+', asked, text))
+    with rasterio.open(vrt) as theirs:
+        assert xpool.open(vrt)["data"].values.tolist() == theirs.read().tolist()
+
+
 def test_a_vrt_that_makes_a_band_of_each_file(tmp_path):
     paths = tiles(tmp_path, bands=1, places=[(0, 0, 6, 6)] * 3, nodata=0)
     vrt, whole = build_vrt(paths, "-separate")

@@ -80,8 +80,12 @@ def layer_text(reduction: str, count: int, options: Mapping[str, Any]) -> str:
     """``count`` is that of the axes, if they are named."""
 
     def plain(value: Any) -> Any:
+        if getattr(value, "requires_grad", False):
+            raise PoolingError("There is no derivative with respect to an option. Detach it.")
         if isinstance(value, type):
             return np.dtype(value).name
+        if isinstance(value, range):
+            return [*value]
         return value.tolist() if hasattr(value, "tolist") else str(value).removeprefix("torch.")
 
     return json.dumps([reduction, count, options], default=plain)

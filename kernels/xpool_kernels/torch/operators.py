@@ -15,7 +15,7 @@ from xpool_kernels.indices import check_has_indices
 from xpool_kernels.torch.calls import Call, Layer, prepared
 
 # The kernels read them as float32, and PyTorch converts them faster than NumPy would.
-HALVES = (torch.bfloat16, torch.float16)
+_HALVES = (torch.bfloat16, torch.float16)
 
 
 @torch.library.custom_op("xpool::pool", mutates_args=(), device_types="cpu")
@@ -67,7 +67,7 @@ def _(x: Tensor, text: str) -> Tensor:
 
 @pool.register_vmap
 def _(info: Any, dims: Any, x: Tensor, weights: Tensor | None, layer: str) -> tuple[Tensor, int]:
-    x = _batched(x, dims[0], info.batch_size)
+    x = _batched_input(x, dims[0], info.batch_size, layer)
     return pool(x, _batched_weights(weights, dims[1], x.ndim), layer), 0
 
 
@@ -81,12 +81,14 @@ def _(
 
 @indices.register_vmap
 def _(info: Any, dims: Any, x: Tensor, layer: str) -> tuple[Tensor, int]:
-    return indices(_batched(x, dims[0], info.batch_size), layer), 0
+    return indices(_batched_input(x, dims[0], info.batch_size, layer), layer), 0
 
 
-def rounded(number: float, dtype: torch.dtype) -> float:
-    with torch.utils._python_dispatch._disable_current_modes():
-        return float(torch.tensor(number, dtype=dtype))
+def _batched_input(x: Tensor, dim: int | None, size: int, text: str) -> Tensor:
+    """A sample with too few axes is refused, or the batch would be pooled."""
+    if (x := _batched(x, dim, size)).ndim <= (layer := Layer.parse(text)).ndim:
+        layer.options.axes(x.shape[1:])
+    return x
 
 
 def _batched(tensor: Tensor, dim: int | None, size: int) -> Tensor:
@@ -102,7 +104,10 @@ def _batched_weights(weights: Tensor | None, dim: int | None, ndim: int) -> Tens
 def _call(
     x: Tensor, text: str, weights: Tensor | None, *, backward: bool = False, in_planes: bool = False
 ) -> Call:
-    ndim = Layer.parse(text).ndim
+    ndim = (layer := Layer.parse(text)).ndim
+    if x.dtype in _HALVES and isinstance(nodata := layer.options.nodata, int | float):
+        # As the cells have it, which the kernels see as float32.
+        text = layer.changed(nodata=torch.tensor(nodata, dtype=x.dtype).item()).text
     channels = x.shape[-ndim - 1] if _has_channels_last(x, ndim) and not in_planes else 0
     sample = tuple(x.shape[-ndim:])
     return prepared(text, sample, _cell_type(x.dtype), channels, weights is not None, backward)
@@ -142,13 +147,13 @@ def _in_layout_of(x: Tensor, layer: Layer, grad: Tensor) -> Tensor:
 def _cells(tensor: Tensor | None) -> Any:
     if tensor is None:
         return None
-    return (tensor.float() if tensor.dtype in HALVES else tensor).numpy(force=True)
+    return (tensor.float() if tensor.dtype in _HALVES else tensor).numpy(force=True)
 
 
 @cache
 def _cell_type(dtype: torch.dtype) -> DType:
     try:
-        return FLOAT32 if dtype in HALVES else np.dtype(str(dtype).removeprefix("torch."))
+        return FLOAT32 if dtype in _HALVES else np.dtype(str(dtype).removeprefix("torch."))
     except TypeError:
         raise PoolingError(f"{dtype} cannot be pooled. Convert it to torch.float32.") from None
 
@@ -156,5 +161,7 @@ def _cell_type(dtype: torch.dtype) -> DType:
 def _result_type(x: Tensor, layer: Layer, computed: DType) -> torch.dtype:
     if layer.half:
         return getattr(torch, layer.half)
-    stays_half = x.dtype in HALVES and computed == FLOAT32 and layer.options.dtype in (None, "same")
+    stays_half = (
+        x.dtype in _HALVES and computed == FLOAT32 and layer.options.dtype in (None, "same")
+    )
     return x.dtype if stays_half else getattr(torch, computed.name)

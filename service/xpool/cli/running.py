@@ -51,7 +51,8 @@ def run_here(
             return plan
         if isinstance(plan, FilesPlan):
             run_all = partial(run_files, plan, None, workers)
-            return _run(run_all, ledger_folder(target), partial(discard_ledger, target, None))
+            ledger = target, spec, None
+            return _run(run_all, ledger_folder(*ledger), partial(discard_ledger, *ledger))
         print_warnings(plan.warnings)
         plan_for = reusing(plan, partial(make_plan, spec, resolver))
         run = partial(run_job, spec, plan_for, target, None, workers)

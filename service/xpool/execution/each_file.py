@@ -9,8 +9,9 @@ from collections.abc import Sequence
 from contextlib import closing
 from dataclasses import dataclass, field
 from functools import partial
+from itertools import takewhile
 
-from xpool.errors import UnavailableError, explain
+from xpool.errors import TargetExistsError, UnavailableError, explain
 from xpool.execution.dispatch import dispatch
 from xpool.execution.one_file import LargeFileError, pool_large, pool_small
 from xpool.execution.tasks import Tasks
@@ -73,8 +74,9 @@ class _Run:
         workers, watcher, ledger, large = self.workers, self.watcher, self.ledger, []
         memory = wait_for_worker(workers, watcher).memory
         stage = Stage("pool_file", len(files), partial(pool_small, files, ledger, memory))
-        tasks, job = Tasks.send(stage, ledger.space, ()), ledger.space.folder.name
-        numbers = iter(range(len(files)))
+        tasks, job = Tasks.send(stage, ledger.space, ()), ledger.job_id or ledger.space.run
+        # Tasks that are under way still finish, so that the summary is true.
+        numbers = takewhile(lambda _: not self.has_stopped, range(len(files)))
         with closing(dispatch(stage, tasks, numbers, job, workers, watcher)) as rounds:
             for ended, threads in rounds:
                 for number, error in ended.items():
@@ -83,8 +85,6 @@ class _Run:
                     else:
                         self._end(files[number], error, is_counted=False)
                 self._report("" if threads else NO_WORKER)
-                if self.has_stopped:
-                    break
         return [files[number] for number in sorted(large)]
 
     def _pool_large(self, file: FileJob) -> None:
@@ -104,6 +104,9 @@ class _Run:
         # Neither is the file's fault.
         if isinstance(error, UnavailableError | StoppedError):
             raise error
+        if isinstance(error, TargetExistsError) and self.plan.spec.inputs.skip_existing:
+            self.ended[file] = file.outcome("skipped")
+            return
         if error:
             self.ended[file] = file.outcome("failed", explain(error))
             self.has_stopped = not self.plan.spec.inputs.keep_going

@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import TypeVar
 
@@ -14,6 +15,7 @@ from xpool.planning.each_file import FileJob
 from xpool.planning.plan import Plan
 from xpool.results.ledger import Ledger, Receipt, result_stamp
 from xpool.results.locks import LEASE_SECONDS, LockedError
+from xpool.results.targets import has_result
 from xpool.schema.capacity import Capacity
 from xpool.storage import stamps
 
@@ -35,8 +37,10 @@ def pool_small(files: Sequence[FileJob], ledger: Ledger, memory: int, number: in
     try:
         _pool(file, plan, ledger, workers, _FileWatcher(ledger.space.check_wanted, lambda _: None))
     except Exception:
-        if not ledger.space.exists():
-            ledger.tidy(file.target)
+        # Only the journal of a result that may have been published is worth keeping.
+        with suppress(Exception):
+            if not (ledger.space.exists() and has_result(file.target)):
+                ledger.tidy(file.target)
         raise
 
 

@@ -120,7 +120,10 @@ class Files:
         return open_store(result).is_file() if FORMATS[job.format].is_one_file else is_store(result)
 
     def discard_unfinished(self, job: Job) -> None:
-        (discard_ledger if job.is_per_file else discard_staging)(self.result(job), job.id)
+        if job.is_per_file:
+            discard_ledger(self.result(job), job.spec, job.id)
+        else:
+            discard_staging(self.result(job), job.id)
 
     @storage_faults()
     def remove_kept_result(self, job: Job) -> None:

@@ -6,6 +6,7 @@ from xpool.errors import TargetExistsError
 from xpool.formats.zarr.marker import MARKER
 from xpool.planning.each_file import FilesPlan, plan_files
 from xpool.planning.plan import Plan, make_plan
+from xpool.results.ledger import ledger_folder
 from xpool.results.targets import has_result
 from xpool.schema.capacity import Capacity
 from xpool.schema.documents import PlanDocument
@@ -58,8 +59,10 @@ def dry_run(plan: Plan | FilesPlan) -> PlanDocument:
         first, warnings = plan, [*plan.warnings]
         about = {"files": [*dict.fromkeys(map(str, plan.sources.files))]}
         replaces = plan.target is not None and holds_anything(plan.target) and not plan.extends
+    resumes = isinstance(plan, FilesPlan) and ledger_folder(plan.target, plan.spec, None).exists()
     try:
-        plan.check_target()
+        if not resumes:
+            plan.check_target()
     except TargetExistsError as error:
         warnings.append(str(error))
     target = plan.target and str(plan.target)

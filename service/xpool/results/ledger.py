@@ -10,7 +10,7 @@ from uuid import uuid4
 
 from pydantic import BaseModel, ValidationError
 
-from xpool.results.locks import LOCK, LockedError, locked
+from xpool.results.locks import LockedError, locked
 from xpool.results.staging import discard_staging, request_digest, staging_folder
 from xpool.results.workspace import Workspace
 from xpool.schema.request import JobSpec
@@ -20,7 +20,7 @@ from xpool.storage.faults import storage_faults
 from xpool.storage.paths import StoragePath, locate
 from xpool.storage.stores import METADATA, WritableStore
 
-_BEGUN, _DONE, _NO_JOB = "begun-", "done-", "command"
+_BEGUN, _DONE, _WORKSPACE = "begun-", "done-", "files"
 
 
 class Receipt(BaseModel):
@@ -46,12 +46,19 @@ class Ledger:
     @classmethod
     @contextmanager
     def opened(cls, template: StoragePath, spec: JobSpec, job_id: str | None) -> Iterator[Self]:
-        """Locked, and rid of what other jobs left for the same template."""
-        name = job_id or f"{_NO_JOB}-{request_digest(spec)}"
-        with _locked(template, job_id) as names:
-            for other in names - {name}:
-                _discard(ledger_folder(template) / other)
-            yield cls(Workspace(ledger_folder(template) / name, uuid4().hex[:12]), job_id)
+        """It is locked, so that the same job cannot run twice at once."""
+        folder = ledger_folder(template, spec, job_id)
+        with storage_faults(), locked(folder, job_id or uuid4().hex, template):
+            yield cls(Workspace(folder / _WORKSPACE, uuid4().hex[:12]), job_id)
+
+    def discard(self) -> None:
+        """With the staging folders of its unfinished results."""
+        store = open_store(self.space.folder)
+        begun = [(store / name).read() for name in store.names() if name.startswith(_BEGUN)]
+        self.space.remove()
+        for target in filter(None, begun):
+            with suppress(LockedError):  # A task that still runs tidies up by itself.
+                discard_staging(locate(os.fsdecode(target)), self.job_id)
 
     def begin(self, target: StoragePath) -> None:
         self._file(_BEGUN, target).write(os.fsencode(str(target)))
@@ -86,34 +93,14 @@ def result_stamp(target: StoragePath) -> int:
     return stamps.total(filter(None, (one.stamp() for one in files))).contents
 
 
-def ledger_folder(template: StoragePath) -> StoragePath:
-    """In the deepest folder that all the results share."""
+def ledger_folder(template: StoragePath, spec: JobSpec, job_id: str | None) -> StoragePath:
+    """In the deepest folder that all the results share. Other jobs may use the template too."""
     shared = next(one for one in template.parents if not is_template(str(one)))
-    return staging_folder(shared / "_".join(template.parts[len(shared.parts) :]))
+    return staging_folder(shared / f"ledger of {job_id or request_digest(spec)}")
 
 
-def discard_ledger(template: StoragePath, job_id: str | None) -> None:
-    """With the staging folders of its unfinished results, unless another job has taken over."""
-    with storage_faults():
-        if not ledger_folder(template).exists():
-            return
-    with _locked(template, job_id) as names:
-        for name in names:
-            if name.startswith(job_id or _NO_JOB):
-                _discard(ledger_folder(template) / name)
-
-
-@contextmanager
-def _locked(template: StoragePath, job_id: str | None) -> Iterator[set[str]]:
-    folder = ledger_folder(template)
-    with storage_faults(), locked(folder, job_id or uuid4().hex, template):
-        yield {name for name in open_store(folder).names() if not name.startswith(LOCK)}
-
-
-def _discard(folder: StoragePath) -> None:
-    store, job_id = open_store(folder), None if folder.name.startswith(_NO_JOB) else folder.name
-    begun = [(store / name).read() for name in store.names() if name.startswith(_BEGUN)]
-    Workspace(folder, "").remove()
-    for target in filter(None, begun):
-        with suppress(LockedError):  # A task that still runs tidies up by itself.
-            discard_staging(locate(os.fsdecode(target)), job_id)
+@storage_faults()
+def discard_ledger(template: StoragePath, spec: JobSpec, job_id: str | None) -> None:
+    if ledger_folder(template, spec, job_id).exists():
+        with Ledger.opened(template, spec, job_id) as ledger:
+            ledger.discard()

@@ -12,7 +12,7 @@ _PLACEHOLDERS: dict[str, Callable[[PurePosixPath], str]] = {
     "name": lambda file: file.name,
     "parent": lambda file: file.parent.name,
 }
-_BRACES = re.compile(r"\{\s*([a-z]*)\s*\}", re.IGNORECASE)
+_BRACES = re.compile(r"\{\s*([\w:!.]*)\s*\}")
 
 
 def is_template(name: str | None) -> bool:

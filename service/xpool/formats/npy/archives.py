@@ -8,12 +8,13 @@ from dataclasses import dataclass
 import xarray as xr
 
 from xpool.boxes import MIB
-from xpool.errors import about
+from xpool.errors import about, listed
 from xpool.formats.npy.reader import LONGEST_HEADER, Header, check_no_group
 from xpool.formats.variables import with_coordinates
 from xpool.storage.files import File
 from xpool.storage.stores import ByteRange, OnBytes
 from xpool.storage.zipped import ZipStore
+from xpool_kernels import PoolingError
 
 # A deflated array is inflated from its start for each block. Up to this size, it is one block.
 _LARGEST_AT_ONCE = 256 * MIB
@@ -40,7 +41,7 @@ class _Entry:
 
 def read(file: File, group: str | None) -> xr.Dataset:
     check_no_group(group)
-    zipped, variables = ZipStore.whole(file), {}
+    zipped, variables, pickled = ZipStore.whole(file), {}, []
     lengths: list[int] = []
     for key, info in zipped.entries().items():
         if not key.endswith(".npy"):
@@ -48,12 +49,20 @@ def read(file: File, group: str | None) -> xr.Dataset:
         entry, name = _Entry(zipped, key, file.is_remote), key.removesuffix(".npy")
         with about(name):
             header = Header.read(entry.head(), info.file_size)
+        if header.dtype.hasobject:
+            pickled.append(name)
+            continue
         is_chunk = info.compress_type != zipfile.ZIP_STORED and info.file_size <= _LARGEST_AT_ONCE
         chunks = [max(size, 1) for size in header.shape] if is_chunk else None
         variables[name.replace("/", "_")] = header.variable(
             entry, _dims(header.shape, lengths), chunks
         )
-    return with_coordinates(variables, {})
+    if not variables:
+        raise PoolingError("it holds only pickled Python objects. Save arrays of numbers.")
+    dataset = with_coordinates(variables, {})
+    if pickled:
+        dataset.encoding["warnings"] = [f"Left out {listed(pickled)} (pickles are never read)."]
+    return dataset
 
 
 def _dims(shape: Iterable[int], lengths: list[int]) -> list[str]:

@@ -33,9 +33,8 @@ class Header(NamedTuple):
             shape, is_fortran, dtype = _header(stream)
         except (ValueError, EOFError, SyntaxError) as error:
             raise PoolingError(_DAMAGED) from error
-        if dtype.hasobject:
-            raise PoolingError("it holds pickled Python objects. Save an array of numbers.")
-        if min(shape, default=0) < 0 or size < stream.tell() + prod(shape) * dtype.itemsize:
+        needed = stream.tell() + prod(shape) * dtype.itemsize
+        if min(shape, default=0) < 0 or (size < needed and not dtype.hasobject):
             raise PoolingError(_DAMAGED)
         return cls(shape, is_fortran, dtype, stream.tell())
 
@@ -56,6 +55,8 @@ def read(file: File, group: str | None) -> xr.Dataset:
     check_no_group(group)
     with file.open() as stream:
         header = Header.read(stream, file.size)
+    if header.dtype.hasobject:
+        raise PoolingError("it holds pickled Python objects. Save an array of numbers.")
     return xr.Dataset({UNNAMED: header.variable(file, default_dims(len(header.shape)))})
 
 

@@ -39,7 +39,7 @@ from xpool.storage.paths import (
     shown,
 )
 from xpool_kernels import PoolingError
-from xpool_kernels.dtypes import Array, DType, as_cell, mean_type
+from xpool_kernels.dtypes import Array, DType, as_cell, limits, mean_type
 
 _DIMS = ("band", "y", "x")
 _OF_RASTER = {"SRS", "GeoTransform", "Metadata"}
@@ -126,14 +126,26 @@ class _TileReader:
         if stored.shape != shape_of(box):
             raise PoolingError("it is smaller than the VRT says. Build the VRT again.")
         if self.fill is None:
-            return stored.astype(self.dtype, copy=False)
+            return _converted(stored, self.dtype)
         is_missing = stored != stored
         for number in self.tile.markers:
             if (marker := as_cell(number, stored.dtype)) is not None:
                 is_missing |= fills.matches(stored, marker, like_gdal=True)
-        return np.where(is_missing, self.dtype.type(self.fill), stored).astype(
-            self.dtype, copy=False
+        valid = _converted(np.where(is_missing, stored.dtype.type(0), stored), self.dtype)
+        return np.where(is_missing, self.dtype.type(self.fill), valid)
+
+
+def _converted(cells: Array, dtype: DType) -> Array:
+    """As GDAL does it: halves are rounded away from zero, and what does not fit is clamped."""
+    if dtype.kind not in "iu" or np.can_cast(cells.dtype, dtype):
+        return cells.astype(dtype, copy=False)
+    if (cells != cells).any():
+        raise PoolingError(
+            "it has missing cells, and the VRT has no nodata for them. Build it with -vrtnodata."
         )
+    if cells.dtype.kind == "f":
+        cells = np.trunc(cells + np.copysign(0.5, cells, dtype=np.float64))
+    return np.asarray(cells.clip(*limits(dtype)).astype(dtype))
 
 
 def _pixels(path: StoragePath, roots: DataRoots | None) -> xr.Variable:
@@ -155,7 +167,7 @@ def _locate(name: str, vrt: File) -> StoragePath:
         roots.check(path, name)
     if not open_store(path).is_file():
         raise PoolingError(
-            f"it names {shown(name, path)!r}, which is not there. "
+            f"it names {shown(name, path)!r}, which is not there (looked for {path}). "
             "Put it back, or build the VRT again."
         )
     return path
