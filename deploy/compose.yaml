@@ -44,6 +44,10 @@ services:
       XPOOL_TOKEN: ${XPOOL_TOKEN:?set it to a secret, such as the output of openssl rand -hex 32}
       XPOOL_SCHEDULER: tls://scheduler:8786
       XPOOL_STORE: /store
+      # docker compose exec api xpool users add NAME
+      XPOOL_USERS: /state/users
+      XPOOL_READ_ONLY:
+      XPOOL_MAX_USER_BYTES:
       XPOOL_RETENTION:
       XPOOL_ROOT_PATH:
     ports: ["${XPOOL_PUBLISH:-127.0.0.1:8000}:8000"]

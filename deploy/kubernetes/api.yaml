@@ -24,6 +24,7 @@ spec:
                 secretKeyRef: {name: xpool-token, key: token}
             - {name: XPOOL_SCHEDULER, value: "tls://xpool-scheduler:8786"}
             - {name: XPOOL_STORE, value: /store}
+            - {name: XPOOL_USERS, value: /users/users}
             - {name: XPOOL_LOG_FORMAT, value: json}
           ports:
             - {name: http, containerPort: 8000}
@@ -34,6 +35,8 @@ spec:
             - {name: data, mountPath: /data}
             - {name: store, mountPath: /store}
             - {name: state, mountPath: /state}
+            # The whole folder: a subPath would not follow the Secret's changes.
+            - {name: users, mountPath: /users, readOnly: true}
       volumes:
         - name: data
           persistentVolumeClaim: {claimName: xpool-data}
@@ -41,6 +44,8 @@ spec:
           persistentVolumeClaim: {claimName: xpool-store}
         - name: state
           persistentVolumeClaim: {claimName: xpool-state}
+        - name: users
+          secret: {secretName: xpool-users, optional: true, defaultMode: 0440}
 ---
 apiVersion: v1
 kind: Service

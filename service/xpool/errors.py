@@ -28,6 +28,10 @@ class TooLargeError(PoolingError):
     """The request passes one of the service's limits."""
 
 
+class QuotaError(PoolingError):
+    """The service keeps as much for the user as it may."""
+
+
 class BusyError(PoolingError):
     """The queue is full."""
 

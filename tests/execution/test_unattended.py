@@ -100,7 +100,7 @@ def test_a_backlog_shows_a_cluster_that_there_is_work(seconds, least, most):
         def capacity(self):
             return Capacity(1, 2**30)
 
-        def submit(self, *_, urgent):
+        def submit(self, *_):
             submitted.append(Future())
             return submitted[-1]
 

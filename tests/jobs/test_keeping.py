@@ -71,7 +71,7 @@ def test_kept_results_and_uploads_expire_but_not_targets_or_what_a_job_needs(dat
         upload()
         kept = runner.submit(JobSpec(inputs=SMALL_JOB | {"source": needed}), None)
         own = runner.submit(JobSpec(inputs=SMALL_JOB | {"target": "out.zarr"}), None)
-        with runner.running(0):
+        with runner._housekeeper.running():
             until(lambda: len(list(data.glob("state/store/uploads/*"))) == 1)
         assert files.source(needed).exists()
         with Runner(store, files, runner._workers, Limits(), timedelta(seconds=0.4)).running(1):

@@ -34,16 +34,16 @@ def store(tmp_path):
 
 
 def test_each_job_is_claimed_once_and_comes_back_whole(store):
-    added = [store.add(SPEC, KEPT, None).id for _ in range(20)]
+    added = [store.add(SPEC, KEPT, None) for _ in range(20)]
     with ThreadPoolExecutor(8) as pool:
-        claimed = list(filter(None, pool.map(lambda _: store.claim(), range(30))))
-    assert sorted(job.id for job in claimed) == sorted(added)
+        claimed = list(filter(None, pool.map(store.claim, added * 2)))
+    assert sorted(job.id for job in claimed) == sorted(job.id for job in added)
     assert claimed[0].spec == SPEC
 
 
 def test_an_ended_job_stays_ended(store):
     job = store.add(SPEC, KEPT, None)
-    store.claim()
+    store.claim(job)
     store.end(job.id, "dismissed", "Cancelled")
     ended = store.get(job.id)
     store.report(job.id, 50, "late")
@@ -85,7 +85,7 @@ def test_no_statement_needs_sqlite_3_35(store):
     store._db.set_trace_callback(statements.append)
     job = store.add(SPEC, KEPT, "key")
     assert store.add(SPEC, KEPT, "key") == job
-    store.claim(), store.interrupted(), store.begin_publishing(job), store.cancel(job.id)
+    store.claim(job), store.interrupted(), store.begin_publishing(job), store.cancel(job.id)
     assert statements
     assert not [one for one in statements if "RETURNING" in one.upper()]
 
@@ -115,12 +115,13 @@ def test_an_older_store_opens_whole_and_as_a_new_one_is(tmp_path, version):
     assert (job.id, job.spec, job.target, job.progress) == ("a", SPEC, "/out.nc", 40)
     assert (job.warnings, job.raw, job.publishing) == (["mind"], False, False)
     assert (job.awaited, job.cause, job.subscriber) == ([], None, None)
+    assert job.owner == "admin"
     assert tables("old") == tables("new")
 
 
 def test_a_job_is_either_cancelled_or_published(store):
     cancelled, published = (store.add(SPEC, KEPT, None) for _ in range(2))
-    store.claim(), store.claim()
+    store.claim(cancelled), store.claim(published)
     assert (store.cancel(cancelled.id), store.begin_publishing(cancelled)) == (True, False)
     assert (store.begin_publishing(published), store.cancel(published.id)) == (True, False)
 

@@ -1,6 +1,5 @@
 """Sessions and tokens, through restarts and over time."""
 
-import asyncio
 import os
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -13,10 +12,15 @@ from tests.harness import serving
 from tests.server.guarded import TOKEN
 from xpool.server import sessions
 from xpool.server.tokens import Tokens
+from xpool.server.users import Users, add_user
+
+
+def tokens(folder, token=TOKEN):
+    return Tokens(SecretStr(token), folder, Users(folder / "users"))
 
 
 def started(folder, token=TOKEN):
-    return sessions.Sessions(Tokens(SecretStr(token), folder), folder)
+    return sessions.Sessions(tokens(folder, token), folder)
 
 
 def browser_with(cookie):
@@ -26,7 +30,7 @@ def browser_with(cookie):
 
 def test_a_session_outlasts_a_restart_but_not_its_end_its_week_or_its_token(tmp_path):
     first = started(tmp_path)
-    kept, ended, old = (browser_with(first.start()) for _ in range(3))
+    kept, ended, old = (browser_with(first.start("admin")) for _ in range(3))
     first.end(first.find(ended))
     os.utime(tmp_path / f"{first.find(old)}.session", (0, time.time() - 8 * 24 * 3600))
     second = started(tmp_path)
@@ -34,36 +38,25 @@ def test_a_session_outlasts_a_restart_but_not_its_end_its_week_or_its_token(tmp_
     assert not started(tmp_path, "another").find(kept)
 
 
-def test_sessions_do_not_pile_up(tmp_path, monkeypatch):
+def test_sessions_do_not_pile_up_or_push_out_another_users(tmp_path, monkeypatch):
     monkeypatch.setattr(sessions, "_MOST", 2)
+    add_user(tmp_path / "users", "ann@example.org")
     known = started(tmp_path)
-    browsers = [browser_with(known.start()) for _ in range(3)]
-    assert [bool(known.find(one)) for one in browsers] == [False, True, True]
-    assert len(list(tmp_path.glob("*.session"))) == 2
-
-
-def test_a_stream_ends_when_its_session_expires(tmp_path, monkeypatch):
-    monkeypatch.setattr(sessions, "_SECONDS", 0.5)
-    known = started(tmp_path)
-
-    async def stream():
-        with known.lasting(known.find(browser_with(known.start()))) as scope:
-            await asyncio.sleep(30)
-        return scope.cancelled_caught
-
-    assert asyncio.run(stream())
+    browsers = [browser_with(known.start(one)) for one in ("ann@example.org", *["admin"] * 3)]
+    assert [bool(started(tmp_path).find(one)) for one in browsers] == [True, False, True, True]
+    assert len(list(tmp_path.glob("*.session"))) == 3
 
 
 def test_signing_in_needs_no_disk(tmp_path):
     known = started(tmp_path / "absent/access")
-    assert known.find(browser_with(known.start()))
+    assert known.find(browser_with(known.start("admin")))
 
 
 def test_a_read_token_outlasts_a_restart_but_not_the_token(tmp_path):
-    issued = Tokens(SecretStr(TOKEN), tmp_path).for_result("job")
-    assert Tokens(SecretStr(TOKEN), tmp_path).matches(issued, result_of="job")
-    assert not Tokens(SecretStr("another"), tmp_path).matches(issued, result_of="job")
-    assert not Tokens(SecretStr(TOKEN), tmp_path / "elsewhere").matches(issued, result_of="job")
+    issued = tokens(tmp_path).for_result("job", "admin")
+    assert tokens(tmp_path).reader(issued, "job") == "admin"
+    assert not tokens(tmp_path, "another").reader(issued, "job")
+    assert not tokens(tmp_path / "elsewhere").reader(issued, "job")
 
 
 @pytest.mark.slow

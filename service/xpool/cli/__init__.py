@@ -21,6 +21,7 @@ _COMMANDS = {
     "pyramid": ("pooling", "Write ever coarser levels of SOURCE to TARGET."),
     "info": ("info", "Show what SOURCE holds, and what would be pooled."),
     "jobs": ("jobs", "List, show, cancel, fetch and delete a service's jobs."),
+    "users": ("users", "Add, remove and list a service's users."),
 }
 
 

@@ -36,6 +36,9 @@ def list_jobs(
     name: Annotated[list[str] | None, _only("NAME", "name")] = None,
     source: Annotated[list[str] | None, _only("PATH", "source")] = None,
     target: Annotated[list[str] | None, _only("PATH", "target")] = None,
+    owner: Annotated[
+        str | None, typer.Option(metavar="USER", help="Only this user's jobs.")
+    ] = None,
     limit: Annotated[int, typer.Option(min=1, help="At most this many.")] = 100,
     server: Server = _DEFAULT,
     as_json: AsJson = False,
@@ -43,11 +46,12 @@ def list_jobs(
     """List jobs, newest first."""
     statuses: Any = ",".join(status or ()).replace(",", " ").lower().split()
     filters = {"name": name or (), "source": source or (), "target": target or ()}
-    documents = [job.document for job in _client(server).jobs(statuses, limit, **filters)]
+    found = _client(server).jobs(statuses, limit, owner=owner, **filters)
+    documents = [job.document for job in found]
     if as_json:
         print_json(documents)
     else:
-        heads = ("ID", "PROCESS", "STATUS", "DONE", "CREATED", "NAME", "SOURCE")
+        heads = ("ID", "PROCESS", "STATUS", "DONE", "CREATED", "OWNER", "NAME", "SOURCE")
         print_table([heads, *map(_row, documents)])
 
 
@@ -104,7 +108,7 @@ def _row(job: dict[str, Any]) -> Sequence[Any]:
     first, *more = [source] if isinstance(source, str) else source
     source = f"{first} and {len(more)} more" if more else first
     done, created, name = f"{job['progress']}%", _local(job["created"]), job.get("name", "")
-    return job["jobID"], job["processID"], job["status"], done, created, name, source
+    return job["jobID"], job["processID"], job["status"], done, created, job["owner"], name, source
 
 
 def _print_job(job: dict[str, Any], as_json: bool) -> None:
@@ -112,7 +116,11 @@ def _print_job(job: dict[str, Any], as_json: bool) -> None:
         print_json(job)
         return
     rows = [("id", job["jobID"]), ("process", job["processID"]), ("status", job["status"])]
-    rows += [("progress", f"{job['progress']}%"), ("message", job["message"])]
+    rows += [
+        ("progress", f"{job['progress']}%"),
+        ("message", job["message"]),
+        ("owner", job["owner"]),
+    ]
     rows += [("warning", warning) for warning in job["warnings"]]
     rows += [
         (name, _local(job[name])) for name in ("created", "started", "finished") if name in job

@@ -27,7 +27,8 @@ def serve(**flags: Any) -> None:
     """Run the HTTP service. Each flag is also a variable: XPOOL_PORT, and so on.
 
     With the variable XPOOL_TOKEN set, every client needs that token. Without it, the service
-    answers only this account, or else makes a token and prints it.
+    answers only this account, or else makes a token and prints it. With --users, each user has a
+    token of their own, and XPOOL_TOKEN is the administrator's.
     """
     # Imported on demand, so that other commands start sooner.
     from xpool.server import running

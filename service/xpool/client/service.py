@@ -115,9 +115,11 @@ class Client:
         name: str | Sequence[str] = (),
         source: str | Sequence[str] = (),
         target: str | Sequence[str] = (),
+        owner: str | None = None,
     ) -> list[Job]:
         """The jobs, newest first. Each filter keeps those that have one of its values."""
         filters = {"status": status, "name": name, "source": source, "target": target}
+        filters["owner"] = owner or ()
         query = httpx.QueryParams({**filters, "limit": min(limit or _PAGE, _PAGE)})
         return [Job(self._connection, one) for one in islice(self._pages(query), limit)]
 

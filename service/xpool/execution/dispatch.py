@@ -50,9 +50,7 @@ def dispatch(
                 else:
                     break
                 task = partial(tasks.run_as_suspect if deaths[number] else tasks.run, number)
-                # A small job goes ahead of the tasks that large ones have waiting.
-                urgent = stage.count <= _TASKS_PER_THREAD * threads
-                running[workers.submit(stage.name, task, job, urgent=urgent)] = number
+                running[workers.submit(stage.name, task, job)] = number
             # Only now, so that the workers are busy while the caller writes its journal.
             yield ended, threads
             if not (running or threads):

@@ -8,6 +8,7 @@ from typing import TypeVar
 
 from xpool.boxes import MIB
 from xpool.execution.run import reusing, run_job
+from xpool.execution.sharing import plan_seconds
 from xpool.execution.watching import Watcher
 from xpool.execution.workers import Workers, wait_for_worker
 from xpool.planning.each_file import FileJob
@@ -26,11 +27,15 @@ class LargeFileError(Exception):
     """The file is too much work for one task."""
 
 
+def is_large(plan: Plan, copies: int = 1) -> bool:
+    decoded, seconds = plan.document().decoded_bytes, plan_seconds(plan)
+    return copies * decoded > _LARGE_BYTES or copies * seconds > _LARGE_SECONDS
+
+
 def pool_small(files: Sequence[FileJob], ledger: Ledger, memory: int, number: int) -> None:
     file, workers = files[number], _ThisThread(memory)
     plan = file.plan(workers.capacity())
-    seconds = sum(sweep.tiling.seconds for stage in plan.tasks.sweeps for sweep in stage)
-    if plan.document().decoded_bytes > _LARGE_BYTES or seconds > _LARGE_SECONDS:
+    if is_large(plan):
         raise LargeFileError
     try:
         _pool(file, plan, ledger, workers, _FileWatcher(ledger.space.check_wanted, lambda _: None))
@@ -118,14 +123,14 @@ class _ThisThread(Workers):
     memory: int
 
     def submit(
-        self, name: str, task: Callable[[], None], job: str, *, urgent: bool
+        self, name: str, task: Callable[[], None], job: str, priority: float = 0
     ) -> Future[None]:
         task()
         future: Future[None] = Future()
         future.set_result(None)
         return future
 
-    def call(self, name: str, task: Callable[[], _T], seconds: float) -> _T:
+    def call(self, name: str, task: Callable[[], _T], seconds: float, priority: float = 0) -> _T:
         return task()
 
     def capacity(self) -> Capacity:

@@ -23,14 +23,14 @@ class Threads(Workers):
         self.unfinished: set[Future[None]] = set()
 
     def submit(
-        self, name: str, task: Callable[[], None], job: str, *, urgent: bool
+        self, name: str, task: Callable[[], None], job: str, priority: float = 0
     ) -> Future[None]:
         future = self._pool.submit(self._run, task)
         self.unfinished.add(future)
         future.add_done_callback(self.unfinished.discard)
         return future
 
-    def call(self, name: str, task: Callable[[], _T], seconds: float) -> _T:
+    def call(self, name: str, task: Callable[[], _T], seconds: float, priority: float = 0) -> _T:
         answer: _T = self._pool.submit(self._run, task).result()
         return answer
 

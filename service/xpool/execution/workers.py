@@ -28,10 +28,11 @@ class Workers(Protocol):
     """How much work to keep waiting, beyond what keeps the threads busy."""
 
     def submit(
-        self, name: str, task: Callable[[], None], job: str, *, urgent: bool
-    ) -> Future[None]: ...
+        self, name: str, task: Callable[[], None], job: str, priority: float = 0
+    ) -> Future[None]:
+        """A cluster runs the waiting task with the highest priority first."""
 
-    def call(self, name: str, task: Callable[[], _T], seconds: float) -> _T:
+    def call(self, name: str, task: Callable[[], _T], seconds: float, priority: float = 0) -> _T:
         """A short task's answer."""
 
     def capacity(self) -> Capacity:

@@ -2,11 +2,11 @@
 
 import logging
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
-from xpool.jobs.files import Files
 from xpool.jobs.model import Job, Outline
 from xpool.jobs.store import JobStore
+from xpool.jobs.view import UserView
 from xpool.planning.submission import check_file_options
 from xpool.results.targets import check_target
 from xpool.schema.formats import choose_format
@@ -14,24 +14,28 @@ from xpool.schema.locations import data_names
 from xpool.schema.request import JobSpec
 from xpool.schema.templates import is_template
 from xpool.sources.opening import Sources
+from xpool.storage.paths import StoragePath
 
 _log = logging.getLogger("xpool.jobs")
 _LINK_OF_CHAIN = re.compile(r"^It needs job \w+, which failed: (?=It needs job )")
 
 
-def outline_if_waiting(store: JobStore, files: Files, spec: JobSpec) -> Outline | None:
+def outline_if_waiting(
+    view: UserView, spec: JobSpec, check_free: Callable[[StoragePath | None], None]
+) -> Outline | None:
     """Such a job cannot be planned yet, so only its other names are checked."""
     inputs, names = spec.inputs, data_names(spec.inputs.model_dump())
-    named = (store.get(name.removeprefix("job:")) for name in names if name.startswith("job:"))
+    named = (view.job(name.removeprefix("job:")) for name in names if name.startswith("job:"))
     awaited = [job.id for job in named if job and not job.has_ended]
     if not awaited:
         return None
     check_file_options(inputs)
     for name in names:
         if name not in (f"job:{one}" for one in awaited) and not is_template(name):
-            Sources(files).expand(name)
+            Sources(view).expand(name)
     format = choose_format(inputs.format, inputs.target)
-    target = None if inputs.target is None else files.target(inputs.target)
+    target = None if inputs.target is None else view.target(inputs.target)
+    check_free(target)
     if target is not None and not (inputs.append or is_template(inputs.target)):
         check_target(target, format, overwrite=inputs.overwrite)
     return Outline(format.name, target, awaited=awaited)
@@ -54,4 +58,4 @@ def _follow(store: JobStore, job: Job, awaited: Sequence[Job]) -> None:
     verb = "failed" if lost.status == "failed" else "was dismissed"
     message = f"It needs job {lost.id}, which {verb}: {cause}"
     store.end(job.id, "failed", message, "needed-job")
-    _log.error("Failed. %s", message, extra={"job": job.id})
+    _log.error("Failed. %s", message, extra=job.in_logs)

@@ -2,6 +2,7 @@
 
 import os
 import re
+import sqlite3
 import threading
 import time
 from collections.abc import Iterator, Sequence
@@ -15,12 +16,12 @@ from uuid import uuid4
 from xpool.errors import ConflictError, NotAllowedError
 from xpool.formats.zarr.reader import is_store
 from xpool.jobs.database import storing
-from xpool.jobs.model import Job
+from xpool.jobs.model import Job, may_see
 from xpool.jobs.store import JobStore
 from xpool.results.ledger import discard_ledger
 from xpool.results.staging import PREFIX, discard_staging
 from xpool.results.targets import has_result
-from xpool.schema.documents import KeptUpload
+from xpool.schema.documents import ADMIN, KeptUpload
 from xpool.schema.formats import FORMATS
 from xpool.storage import open_store
 from xpool.storage.faults import storage_faults
@@ -49,10 +50,11 @@ _ABANDONED_AFTER = timedelta(days=7)
 class ArrivingFile:
     """An upload's file, with a digest of what has been written to it."""
 
-    def __init__(self, file: BinaryIO) -> None:
-        self._file, self.digest = file, sha256()
+    def __init__(self, file: BinaryIO, owner: str) -> None:
+        self._file, self.owner, self.digest, self.size = file, owner, sha256(), 0
 
     def write(self, data: bytes) -> None:
+        self.size += len(data)
         self._file.write(data)
         self.digest.update(data)
 
@@ -60,17 +62,27 @@ class ArrivingFile:
 class Files:
     """The service's path resolver, and the keeper of its uploads and results."""
 
-    def __init__(self, roots: Sequence[str], state: Path, store: str, jobs: JobStore) -> None:
-        self.roots = [locate(str(root)) for root in roots]
+    def __init__(
+        self,
+        roots: Sequence[str],
+        state: Path,
+        store: str,
+        jobs: JobStore,
+        read_only: Sequence[str] = (),
+        users_file: Path | None = None,
+    ) -> None:
+        self._read_only = [locate(root) for root in read_only]
+        self.roots = list(dict.fromkeys([*(locate(str(root)) for root in roots), *self._read_only]))
         kept = locate(store) / "uploads", locate(store) / "results"
         self._uploads, self._results = map(open_store, kept)
         state = state.resolve()
         # A root may lie inside the state folder, as when both are on one volume.
         is_shared = any(is_inside(root, state) for root in self.roots)
         own = [state / name for name in STATE_NAMES] if is_shared else [state]
+        own += _hidden_with(users_file, self.roots) if users_file else []
         self._data_roots = DataRoots(tuple(self.roots), (*own, *kept))
         self._jobs = jobs
-        self._arriving: set[str] = set()
+        self._arriving: dict[str, ArrivingFile | None] = {}
         self._removing = threading.Lock()
         for folder in (self._uploads, self._results):
             _prepare(folder)
@@ -80,9 +92,7 @@ class Files:
         if kind == "upload" and identifier:
             if upload := self._upload(identifier):
                 return upload
-            raise PoolingError(
-                f"There is no upload {identifier!r}. Use the source that POST /uploads gave."
-            )
+            raise no_upload(identifier)
         if kind == "job" and identifier:
             return self._finished(identifier)
         return self._in_roots(name)
@@ -91,6 +101,11 @@ class Files:
         if name.startswith(("upload:", "job:")):
             raise PoolingError(f"{name!r} cannot be a target. Give a path, or leave target out.")
         path = self._in_roots(name)
+        if (root := self._root_of(path)) in self._read_only:
+            raise NotAllowedError(
+                f"The target {name!r} lies in {root}, which is read-only. "
+                "Choose one in another data root, or leave target out."
+            )
         if any(is_inside(held, path) for held in (*self.roots, *self._data_roots.private)):
             raise NotAllowedError(
                 f"The target {name!r} holds other data. Name a new path inside it."
@@ -117,6 +132,13 @@ class Files:
             return bool(outcomes and all(has_result(locate(one.target)) for one in outcomes.files))
         return open_store(result).is_file() if FORMATS[job.format].is_one_file else is_store(result)
 
+    @storage_faults()
+    def kept_size(self, job: Job) -> int:
+        folder = self._results.path / job.id
+        if isinstance(folder, Path):
+            return sum(one.stat().st_size for one in folder.rglob("*") if one.is_file())
+        return int(folder.fs.du(folder.path))
+
     def discard_unfinished(self, job: Job) -> None:
         (discard_ledger if job.is_per_file else discard_staging)(self.result(job), job.id)
 
@@ -126,37 +148,54 @@ class Files:
             (self._results / job.id).remove_folder()
 
     @contextmanager
-    def new_upload(self, name: str, temporary: bool = False) -> Iterator[tuple[str, ArrivingFile]]:
+    def new_upload(
+        self, name: str, temporary: bool = False, owner: str = ADMIN
+    ) -> Iterator[tuple[str, ArrivingFile]]:
         """The upload's source name, and its file. It can be found only once it is whole."""
         identifier = f"{self._jobs.service_id}-{uuid4().hex}{_TEMPORARY if temporary else ''}"
         # The name only helps people to recognise the file: formats are told by content.
         harmless = re.sub(r"[^\w. -]", "_", name)[-50:].lstrip(".") or "upload"
-        self._arriving.add(identifier)
+        self._arriving[identifier] = None
         try:
             with storage_faults(), (self._uploads / identifier).receive(harmless) as file:
-                source, arriving = f"upload:{identifier}", ArrivingFile(file)
+                source, arriving = f"upload:{identifier}", ArrivingFile(file, owner)
+                self._arriving[identifier] = arriving
                 yield source, arriving
                 with storing("upload"):
-                    self._jobs.add_upload(source, arriving.digest.hexdigest())
+                    self._jobs.add_upload(source, arriving.digest.hexdigest(), owner, arriving.size)
+                self._arriving[identifier] = None
         finally:
-            self._arriving.remove(identifier)
+            del self._arriving[identifier]
+
+    def arriving_bytes(self, owner: str) -> int:
+        return sum(one.size for one in [*self._arriving.values()] if one and one.owner == owner)
 
     @storage_faults()
-    def uploads(self) -> list[KeptUpload]:
+    def uploads(self, user: str = ADMIN) -> list[KeptUpload]:
         """This service's, newest first."""
-        kept = map(self._described, filter(self._is_own, self._uploads.names()))
+        kept = (self._described(one, user) for one in self._uploads.names() if self._is_own(one))
         return sorted(filter(None, kept), key=lambda one: one.created, reverse=True)
 
     @storage_faults()
-    def remove_upload(self, identifier: str) -> bool:
+    def remove_upload(self, identifier: str, user: str = ADMIN) -> bool:
         """Whether there was one."""
         if self._upload(identifier) is None:
             return False
-        if job := self._jobs.active_reader(f"upload:{identifier}"):
-            raise ConflictError(f"Job {job.id} needs this upload. Wait for it, or cancel it.")
+        if job := self._jobs.reader(f"upload:{identifier}", is_active=True):
+            raise ConflictError(
+                f"{job.named_for(user)} needs this upload. Wait for it, or cancel it."
+            )
         with self._removing:
             (self._uploads / identifier).remove_folder()
+        with suppress(sqlite3.OperationalError):  # Housekeeping makes up for it.
+            self._jobs.uncount_upload(f"upload:{identifier}")
         return True
+
+    def uncount_lost_uploads(self) -> None:
+        """Such as those removed by hand. In this order, one that arrives meanwhile is not lost."""
+        counted = {one.removeprefix("upload:") for one in self._jobs.counted_uploads()}
+        for identifier in counted - {*self._arriving} - {*self._uploads.names()}:
+            self._jobs.uncount_upload(f"upload:{identifier}")
 
     def expired_uploads(self, retention: timedelta | None) -> Iterator[str]:
         """A temporary one expires with its job, or after a week without one."""
@@ -167,7 +206,7 @@ class Files:
                 lifetime = min(retention or _ABANDONED_AFTER, _ABANDONED_AFTER)
             if not (lifetime and self._is_own(identifier) and (upload := self._upload(identifier))):
                 continue
-            was_used = is_temporary and self._jobs.was_read(f"upload:{identifier}")
+            was_used = is_temporary and self._jobs.reader(f"upload:{identifier}", is_active=False)
             if was_used or time.time() - upload.stat().st_mtime > lifetime.total_seconds():
                 yield identifier
 
@@ -191,23 +230,29 @@ class Files:
         is_absolute = is_url(name) or name.startswith(("/", "~/"))
         path = locate(name if is_absolute else f"{self.roots[0]}/{name}")
         self._data_roots.check(path, name)
-        depth = max(len(root.parts) for root in self.roots if is_inside(path, root))
+        depth = len(self._root_of(path).parts)
         if any(part.startswith(PREFIX) for part in path.parts[depth:]):
             raise NotAllowedError(f"{name!r} is a job's unfinished work. Choose another path.")
         return path
+
+    def _root_of(self, path: StoragePath) -> StoragePath:
+        """The innermost."""
+        return max((one for one in self.roots if is_inside(path, one)), key=lambda x: len(x.parts))
 
     @storage_faults()
     def _upload(self, identifier: str) -> StoragePath | None:
         names = (self._uploads / identifier).names() if _ID.fullmatch(identifier) else []
         return self._uploads.path / identifier / names[-1] if names else None
 
-    def _described(self, identifier: str) -> KeptUpload | None:
+    def _described(self, identifier: str, user: str) -> KeptUpload | None:
+        owner = self._jobs.owner_of(f"upload:{identifier}")
         with suppress(*ABSENT):  # It may be removed meanwhile.
-            if upload := self._upload(identifier):
+            if may_see(user, owner) and (upload := self._upload(identifier)):
                 status = upload.stat()
                 return KeptUpload(
                     source=f"upload:{identifier}",
                     name=upload.name,
+                    owner=owner,
                     size=status.st_size,
                     created=datetime.fromtimestamp(status.st_mtime, UTC),
                     temporary=identifier.endswith(_TEMPORARY),
@@ -217,7 +262,7 @@ class Files:
     def _finished(self, identifier: str) -> StoragePath:
         job = self._jobs.get(identifier)
         if job is None:
-            raise PoolingError(f"There is no job {identifier!r}. GET /jobs lists them.")
+            raise no_job(identifier)
         if job.status != "successful":
             fix = "Submit it again, and name the new job" if job.has_ended else "Wait for it"
             raise PoolingError(f"Job {identifier} is {job.status}, and has no result. {fix}.")
@@ -226,6 +271,23 @@ class Files:
         if job.replaced:
             raise PoolingError(f"A later job has replaced the result of {identifier}. Name that.")
         return self.result(job) if job.target is None else self._in_roots(job.target)
+
+
+def no_upload(identifier: str) -> PoolingError:
+    return PoolingError(
+        f"There is no upload {identifier!r}. Use the source that POST /uploads gave."
+    )
+
+
+def no_job(identifier: str) -> PoolingError:
+    return PoolingError(f"There is no job {identifier!r}. GET /jobs lists them.")
+
+
+def _hidden_with(file: Path, roots: Sequence[StoragePath]) -> list[Path]:
+    """A link may lead to another file later, as Kubernetes' do, so its folder is hidden too."""
+    folder = file.parent.resolve()
+    hides_folder = file.is_symlink() and not any(is_inside(root, folder) for root in roots)
+    return [file.resolve(), folder if hides_folder else folder / file.name]
 
 
 def _prepare(folder: WritableStore) -> None:

@@ -70,6 +70,7 @@ class Housekeeper:
         seconds = self._retention.total_seconds() / 4 if self._retention else _ROUND_SECONDS
         chores = (
             self._files.remove_debris,
+            self._files.uncount_lost_uploads,
             self._expire_results,
             self._expire_uploads,
             self._tidy_ended,
@@ -92,7 +93,7 @@ class Housekeeper:
             return
         limit = datetime.now(UTC) - self._retention
         for job in self._store.with_result_kept_since(limit):
-            if not self._store.active_reader(f"job:{job.id}"):
+            if not self._store.reader(f"job:{job.id}", is_active=True):
                 self._store.dismiss(job.id, "Expired")
 
     def _expire_uploads(self) -> None:

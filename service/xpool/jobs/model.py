@@ -6,7 +6,7 @@ from datetime import datetime
 from typing import Literal, TypeAlias
 
 from xpool.errors import ConflictError, UnavailableError
-from xpool.schema.documents import Status
+from xpool.schema.documents import ADMIN, Status
 from xpool.schema.formats import FORMATS
 from xpool.schema.request import FormatName, JobSpec
 from xpool.storage.paths import StoragePath
@@ -24,6 +24,10 @@ def cause_of(error: Exception) -> Cause:
     return next((cause for kind, cause in _CAUSES.items() if isinstance(error, kind)), "other")
 
 
+def may_see(user: str, owner: str) -> bool:
+    return user in (owner, ADMIN)
+
+
 @dataclass(frozen=True)
 class Outline:
     """What the checks at submission have found out about a job."""
@@ -32,6 +36,8 @@ class Outline:
     target: StoragePath | None
     warnings: Sequence[str] = ()
     awaited: Sequence[str] = ()
+    is_small: bool = False
+    kept_bytes: int = 0
 
 
 @dataclass(frozen=True)
@@ -85,6 +91,18 @@ class Job:
     subscriber: Subscriber | None
     is_per_file: bool
     """Its target has placeholders. In a job of an earlier version, they were only letters."""
+    owner: str
+    is_small: bool
+    """Its plan promised a few seconds of work at most."""
+    kept_bytes: int
+    """Its result's size in the service's store: as planned, and then as measured."""
+
+    def named_for(self, user: str) -> str:
+        return f"Job {self.id}" if may_see(user, self.owner) else "Another user's job"
+
+    @property
+    def in_logs(self) -> dict[str, str]:
+        return {"job": self.id, "user": self.owner}
 
     @property
     def result_name(self) -> str:

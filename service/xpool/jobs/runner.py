@@ -10,25 +10,29 @@ from datetime import UTC, datetime, timedelta
 from functools import partial
 from typing import TypeVar
 
-from xpool.errors import BusyError, ConflictError, DiskFullError, UnavailableError, explain
+from xpool.errors import ConflictError, DiskFullError, UnavailableError, explain
+from xpool.execution.sharing import SharedWorkers
 from xpool.execution.watching import StoppedError
 from xpool.execution.workers import Workers
+from xpool.jobs.admission import Admission
 from xpool.jobs.attempts import Attempt
-from xpool.jobs.awaiting import follow_ended, outline_if_waiting
+from xpool.jobs.awaiting import follow_ended
 from xpool.jobs.database import storing
 from xpool.jobs.files import Files
 from xpool.jobs.housekeeping import Housekeeper
 from xpool.jobs.keys import job_for_key
-from xpool.jobs.model import POLLED, Delivery, Job, Outline, cause_of
+from xpool.jobs.model import POLLED, Delivery, Job, cause_of
 from xpool.jobs.store import JobStore
+from xpool.jobs.targets import Targets
+from xpool.jobs.turns import next_to_start
+from xpool.jobs.view import UserView
 from xpool.jobs.watching import JobWatcher, Metrics
-from xpool.planning.each_file import FilesPlan
 from xpool.planning.plan import Plan
-from xpool.planning.submission import dry_run, plan_submitted
-from xpool.schema.documents import PlanDocument
+from xpool.planning.submission import dry_run
+from xpool.schema.documents import ADMIN, PlanDocument
 from xpool.schema.limits import Limits
 from xpool.schema.request import JobSpec
-from xpool.storage.paths import StoragePath, is_url
+from xpool.storage.paths import is_url
 from xpool_kernels import PoolingError
 
 _T = TypeVar("_T")
@@ -49,14 +53,17 @@ class Runner:
         limits: Limits,
         retention: timedelta | None,
     ) -> None:
-        self._store, self._files, self._workers, self._limits = store, files, workers, limits
+        self._store, self._files, self._workers, self.limits = store, files, workers, limits
+        self._shared, self._targets = SharedWorkers(workers), Targets(store)
         self._housekeeper = Housekeeper(store, files, retention)
         self.metrics = Metrics()
         self._changed = threading.Condition()
         self._started: dict[str, JobWatcher] = {}
         # The plans made at submission, kept for jobs that start at once.
         self._fresh_plans: dict[str, Plan] = {}
-        self._idle = 0
+        # The jobs that have a thread, and how many may have one without a special reason.
+        self._running: dict[str, Job] = {}
+        self._max_jobs = 0
         self._closing = False
 
     @contextmanager
@@ -64,9 +71,8 @@ class Runner:
         """Jobs that are under way at the end carry on the next time."""
         for job in self._store.interrupted():
             self._started[job.id] = JobWatcher(job, self._store, self.metrics)
-        threads = [threading.Thread(target=self._work, daemon=True) for _ in range(max_jobs)]
-        for thread in threads:
-            thread.start()
+        self._max_jobs = max_jobs
+        threading.Thread(target=self._start_jobs, daemon=True).start()
         try:
             with self._housekeeper.running():
                 yield
@@ -76,40 +82,41 @@ class Runner:
                 for watcher in self._started.values():
                     watcher.stop.set()
                 self._changed.notify_all()
-            # A thread that hangs in a read is abandoned. Its job resumes, as after a crash.
-            deadline = time.monotonic() + _CLOSING_SECONDS
-            for thread in threads:
-                thread.join(max(deadline - time.monotonic(), 0))
+                # A thread that hangs in a read is abandoned. Its job resumes, as after a crash.
+                self._changed.wait_for(lambda: not self._running, _CLOSING_SECONDS)
 
-    def dry_run(self, spec: JobSpec) -> PlanDocument:
-        return dry_run(self._plan(spec))
+    def dry_run(self, spec: JobSpec, user: str = ADMIN) -> PlanDocument:
+        return dry_run(self._admission(user).plan(spec))
 
-    def submit(self, spec: JobSpec, key: str | None, delivery: Delivery = POLLED) -> Job:
-        add = partial(self._add, spec, key, delivery)
+    def submit(
+        self, spec: JobSpec, key: str | None, delivery: Delivery = POLLED, user: str = ADMIN
+    ) -> Job:
+        add = partial(self._add, spec, key, delivery, user)
         with storing("job"):
-            return job_for_key(self._store, self._files, key, spec, add)
+            return job_for_key(self._store, self._files, user, key, spec, add)
 
-    def cancel(self, job: Job) -> None:
+    def cancel(self, job: Job, user: str = ADMIN) -> None:
         """A job that is publishing its result is past cancelling, and ends by itself."""
         with self._changed, storing("cancellation"):
             if self._store.cancel(job.id):
                 self._fresh_plans.pop(job.id, None)
-                _log.info("Cancelled", extra={"job": job.id})
+                _log.info("Cancelled", extra=job.in_logs | {"user": user})
                 if watcher := self._started.get(job.id):
                     watcher.stop.set()
-                    if watcher.due is not None:  # Its pause between two runs ends at once.
-                        watcher.due = 0
+                    watcher.due = 0  # Any pause between two runs ends at once.
                 self._changed.notify_all()
                 follow_ended(self._store)
             else:
                 self._changed.wait_for(partial(self._has_ended, job), _PUBLISHING_SECONDS)
 
-    def dismiss(self, job: Job) -> None:
-        self.cancel(job)
+    def dismiss(self, job: Job, user: str = ADMIN) -> None:
+        self.cancel(job, user)
         if not self._has_ended(job):
             raise ConflictError("The job is publishing its result. Dismiss it when it has ended.")
-        if job.target is None and (reader := self._store.active_reader(f"job:{job.id}")):
-            raise ConflictError(f"Job {reader.id} needs this result. Wait for it, or cancel it.")
+        if job.target is None and (reader := self._store.reader(f"job:{job.id}", is_active=True)):
+            raise ConflictError(
+                f"{reader.named_for(user)} needs this result. Wait for it, or cancel it."
+            )
         with storing("dismissal"):
             try:
                 self._store.dismiss(job.id, "Dismissed")
@@ -117,91 +124,94 @@ class Runner:
                 # The result may be what fills the disk.
                 self._files.remove_kept_result(job)
                 self._store.dismiss(job.id, "Dismissed")
+        _log.info("Dismissed", extra=job.in_logs | {"user": user})
         self._housekeeper.tidy_unless_held(job)
 
     def _has_ended(self, job: Job) -> bool:
         return (self._store.get(job.id) or job).has_ended
 
-    def _plan(self, spec: JobSpec) -> Plan | FilesPlan:
-        plan = plan_submitted(spec, self._files, self._workers.capacity(), limits=self._limits)
-        self._check_unclaimed(plan.target)
-        return plan
+    def _view(self, user: str) -> UserView:
+        return UserView(user, self._store, self._files, self.limits)
 
-    def _add(self, spec: JobSpec, key: str | None, delivery: Delivery) -> Job:
-        self._check_room()
-        self._limits.check_inputs(spec.inputs)
-        plan = None
-        if (outline := outline_if_waiting(self._store, self._files, spec)) is None:
-            (plan := self._plan(spec)).check_target()
-            first = plan.first() if isinstance(plan, FilesPlan) else plan
-            outline = Outline(first.tasks.format.name, plan.target, plan.warnings)
+    def _admission(self, user: str) -> Admission:
+        capacity = self._workers.capacity()
+        return Admission(self._view(user), self._store, self._targets, self.limits, capacity)
+
+    def _add(self, spec: JobSpec, key: str | None, delivery: Delivery, user: str) -> Job:
+        admission = self._admission(user)
+        admission.check_queue(self._free_places())
+        outline, plan = admission.outline(spec)
         with self._changed:
-            self._check_room()
-            self._check_unclaimed(outline.target)
-            job = self._store.add(spec, outline, key, delivery)
-            is_waiting = job.id not in self._started and not job.has_ended
-            if isinstance(plan, Plan) and is_waiting and self._idle > len(self._fresh_plans):
+            admission.check_queue(self._free_places())
+            admission.check_unclaimed(outline.target)
+            # The same request, sent twice at once, takes no more space.
+            if not self._store.with_key(key, user):
+                admission.view.check_space(outline.kept_bytes)
+            job = self._store.add(spec, outline, key, delivery, user)
+            if plan and self._max_jobs and job.status == "accepted":
                 self._fresh_plans[job.id] = plan
             self._changed.notify_all()
-        _log.info("Accepted", extra={"job": job.id})
+        _log.info("Accepted", extra=job.in_logs)
         return job
 
-    def _check_room(self) -> None:
-        if self._store.count_waiting() >= self._limits.queue + self._idle:
-            raise BusyError(
-                f"The queue is full, with {self._limits.queue} jobs. Send this one again later, "
-                "or raise --max-queue."
-            )
+    def _free_places(self) -> int:
+        return max(self._max_jobs - len(self._running), 0)
 
-    def _check_unclaimed(self, target: StoragePath | None) -> None:
-        if target is not None and (other := self._store.active_writer(str(target))):
-            raise ConflictError(
-                f"Job {other.id} is to write {other.target}. Wait for it, or choose another target."
-            )
+    def _start_jobs(self) -> None:
+        while started := self._retrying(self._next):
+            threading.Thread(target=self._work, args=started, daemon=True).start()
 
-    def _work(self) -> None:
-        while watcher := self._retrying(self._next):
-            with self._housekeeper.holding(watcher.job):
-                pause = self._run(watcher)
+    def _work(self, watcher: JobWatcher, fresh: Plan | None) -> None:
+        job = watcher.job
+        try:
+            with self._housekeeper.holding(job):
+                pause = self._run(watcher, fresh)
                 with self._changed:
                     if pause is None:
-                        del self._started[watcher.job.id]
+                        del self._started[job.id]
                     else:
                         watcher.due = 0 if watcher.stop.is_set() else time.monotonic() + pause
                     self._changed.notify_all()
                 if pause is None:
-                    self._housekeeper.tidy(watcher.job.id)
+                    self._housekeeper.tidy(job.id)
+        finally:
+            with self._changed:
+                del self._running[job.id]
+                self._changed.notify_all()
 
-    def _next(self) -> JobWatcher | None:
-        """A job that has started goes before one that has not."""
+    def _next(self) -> tuple[JobWatcher, Plan | None] | None:
+        """Among a user's jobs, one that has started goes before one that has not."""
         with self._changed:
             while not self._closing:
                 follow_ended(self._store)
-                paused = {one: one.due for one in self._started.values() if one.due is not None}
-                ready = [one for one, due in paused.items() if due <= time.monotonic()]
-                watcher = ready[0] if ready else self._claim()
-                if watcher:
-                    watcher.due = None
-                    return watcher
-                self._idle += 1
-                self._changed.wait(min(paused.values()) - time.monotonic() if paused else None)
-                self._idle -= 1
+                now = time.monotonic()
+                paused = [one for one in self._started.values() if one.job.id not in self._running]
+                waiting = [one.job for one in paused if one.due <= now] + self._store.next_in_line()
+                job = next_to_start(waiting, self._running.values(), self._max_jobs)
+                if job is None:
+                    self._fresh_plans.clear()
+                    pauses = (one.due - now for one in paused if one.due > now)
+                    self._changed.wait(min(pauses, default=None))
+                elif watcher := self._started.get(job.id) or self._claim(job):
+                    self._running[job.id] = job
+                    return watcher, self._fresh_plans.pop(job.id, None)
         return None
 
-    def _claim(self) -> JobWatcher | None:
-        if (job := self._store.claim()) is None:
+    def _claim(self, waiting: Job) -> JobWatcher | None:
+        if (job := self._store.claim(waiting)) is None:
             return None
         self.metrics.queue_wait.observe((datetime.now(UTC) - job.created).total_seconds())
         return self._started.setdefault(job.id, JobWatcher(job, self._store, self.metrics))
 
-    def _run(self, watcher: JobWatcher) -> int | None:
+    def _run(self, watcher: JobWatcher, fresh: Plan | None) -> int | None:
         """The seconds after which the job is to run again, if it is."""
-        job, extra = watcher.job, {"job": watcher.job.id}
+        job, extra = watcher.job, watcher.job.in_logs
         try:
             watcher.check()
             _log.info("Running", extra=extra)
-            attempt = Attempt(watcher, self._store, self._files, self._workers, self._limits)
-            summary = attempt.run(self._fresh_plans.pop(job.id, None))
+            with self._shared.share(job.owner) as share:
+                parts = self._store, self._files, self._view(job.owner), self._targets
+                summary = Attempt(watcher, *parts, share, self.limits).run(fresh)
         except Exception as error:
             if watcher.stop.is_set() or isinstance(error, StoppedError):
                 return None
@@ -231,7 +241,7 @@ class Runner:
         if not (isinstance(error, UnavailableError) or copy_failed):
             return None
         # To give up halfway through publishing would lose both the old result and the new.
-        return watcher.pause_after(error, None if watcher.is_publishing else self._limits.retries)
+        return watcher.pause_after(error, None if watcher.is_publishing else self.limits.retries)
 
     def _retrying(self, step: Callable[[], _T]) -> _T | None:
         """Wait out a full disk, which would otherwise end the thread and strand its job."""

@@ -53,6 +53,57 @@ MIGRATIONS = [
     CREATE TABLE outcomes (job TEXT PRIMARY KEY, document TEXT NOT NULL);
     CREATE TABLE uploads (source TEXT PRIMARY KEY, digest TEXT NOT NULL);
     """,
+    """
+    ALTER TABLE jobs ADD COLUMN owner TEXT NOT NULL DEFAULT 'admin';
+    ALTER TABLE jobs ADD COLUMN is_small INTEGER NOT NULL DEFAULT 0;
+    ALTER TABLE jobs ADD COLUMN kept_bytes INTEGER NOT NULL DEFAULT 0;
+    CREATE INDEX jobs_by_owner ON jobs (owner, number);
+    CREATE INDEX jobs_by_owner_and_status ON jobs (owner, status, number);
+    CREATE INDEX ready_jobs ON jobs (owner, is_small, number)
+        WHERE status = 'accepted' AND awaited = '[]';
+    CREATE INDEX active_targets ON jobs (target) WHERE finished IS NULL;
+    CREATE INDEX kept_results ON jobs (finished) WHERE status = 'successful' AND target IS NULL;
+
+    ALTER TABLE uploads ADD COLUMN owner TEXT NOT NULL DEFAULT 'admin';
+    -- 0 once it is removed.
+    ALTER TABLE uploads ADD COLUMN size INTEGER NOT NULL DEFAULT 0;
+    CREATE INDEX kept_uploads ON uploads (owner, size, source) WHERE size > 0;
+
+    CREATE TABLE targets (path TEXT PRIMARY KEY, owner TEXT NOT NULL, job TEXT NOT NULL)
+        WITHOUT ROWID;
+    REPLACE INTO targets SELECT target, owner, id FROM jobs
+        WHERE target IS NOT NULL AND NOT is_per_file
+          AND (status = 'successful' OR progress = 100 OR publishing);
+    REPLACE INTO targets SELECT json_extract(value, '$.target'), 'admin', job
+        FROM outcomes, json_each(document, '$.files')
+        WHERE json_extract(value, '$.status') = 'written';
+
+    -- Triggers keep the next two, so that nothing has to count or read all jobs.
+    CREATE TABLE totals (
+        owner TEXT, status TEXT, jobs INTEGER, bytes INTEGER, PRIMARY KEY (owner, status)
+    ) WITHOUT ROWID;
+    INSERT INTO totals SELECT owner, status, count(*), 0 FROM jobs GROUP BY status;
+    -- Of each text in a job's inputs and of its target, what follows the last slash.
+    CREATE VIEW job_words AS
+        SELECT substr(text, length(rtrim(text, replace(text, '/', ''))) + 1) AS word, number
+        FROM (SELECT rtrim(atom, '/') AS text, number
+              FROM jobs, json_tree(json_array(json(spec), target)) WHERE type = 'text');
+    CREATE TABLE mentions (word TEXT, job INTEGER, PRIMARY KEY (word, job)) WITHOUT ROWID;
+    INSERT OR IGNORE INTO mentions SELECT * FROM job_words;
+    CREATE TRIGGER job_added AFTER INSERT ON jobs BEGIN
+        INSERT OR IGNORE INTO mentions SELECT * FROM job_words WHERE number = new.number;
+        INSERT OR IGNORE INTO totals VALUES (new.owner, new.status, 0, 0);
+        UPDATE totals SET jobs = jobs + 1, bytes = bytes + new.kept_bytes
+            WHERE owner = new.owner AND status = new.status;
+    END;
+    CREATE TRIGGER job_changed AFTER UPDATE OF status, kept_bytes ON jobs BEGIN
+        UPDATE totals SET jobs = jobs - 1, bytes = bytes - old.kept_bytes
+            WHERE owner = old.owner AND status = old.status;
+        INSERT OR IGNORE INTO totals VALUES (new.owner, new.status, 0, 0);
+        UPDATE totals SET jobs = jobs + 1, bytes = bytes + new.kept_bytes
+            WHERE owner = new.owner AND status = new.status;
+    END;
+    """,
 ]
 
 

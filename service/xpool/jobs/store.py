@@ -1,4 +1,4 @@
-"""The job database. All the SQL is here."""
+"""The table of jobs."""
 
 import json
 import shutil
@@ -12,11 +12,14 @@ from uuid import uuid4
 from pydantic import TypeAdapter
 
 from xpool.errors import storable
-from xpool.jobs.database import Database
+from xpool.jobs.holdings import Holdings, at_or_inside
 from xpool.jobs.model import POLLED, Cause, Delivery, Job, Outline, Subscriber
-from xpool.schema.documents import FileOutcomes, Status
+from xpool.jobs.search import Search, last_part
+from xpool.schema.documents import ADMIN, FileOutcomes, Status
+from xpool.schema.locations import data_names
 from xpool.schema.request import FormatName, JobSpec
 from xpool.schema.templates import is_template
+from xpool.storage.paths import StoragePath
 
 _JOB = TypeAdapter(Job)
 _ACTIVE = "status IN ('accepted', 'running')"
@@ -24,7 +27,7 @@ _ACTIVE = "status IN ('accepted', 'running')"
 _RESERVED_BYTES = 2**17
 
 
-class JobStore(Database):
+class JobStore(Holdings):
     """The jobs, in SQLite. A change of status is one statement that names the status before it.
 
     SQLite has RETURNING only from 3.35, so a change and the reading of it share a lock instead.
@@ -36,6 +39,7 @@ class JobStore(Database):
         outline: Outline,
         idempotency_key: str | None,
         delivery: Delivery = POLLED,
+        owner: str = ADMIN,
     ) -> Job:
         """The new job, or the one that already has this key."""
         if shutil.disk_usage(self._folder).free < _RESERVED_BYTES:
@@ -44,12 +48,13 @@ class JobStore(Database):
         self._change(
             """INSERT OR IGNORE INTO jobs (id, idempotency_key, spec, format, target, status,
                                            progress, message, warnings, created, updated, raw,
-                                           awaited, subscriber, is_per_file)
+                                           awaited, subscriber, is_per_file, owner, is_small,
+                                           kept_bytes)
                VALUES (:id, :key, :spec, :format, :target, 'accepted',
                        0, :message, :warnings, :now, :now, :raw, :awaited, :subscriber,
-                       :is_per_file)""",
+                       :is_per_file, :owner, :is_small, :kept_bytes)""",
             id=job_id,
-            key=idempotency_key,
+            key=_own_key(idempotency_key, owner),
             spec=spec.model_dump_json(exclude_unset=True),
             format=outline.format,
             target=outline.target and str(outline.target),
@@ -59,45 +64,48 @@ class JobStore(Database):
             awaited=json.dumps(outline.awaited),
             subscriber=_as_json(delivery.subscriber),
             is_per_file=is_template(spec.inputs.target),
+            owner=owner,
+            is_small=outline.is_small,
+            kept_bytes=outline.kept_bytes,
         )
-        job = self.get(job_id) or self.with_key(idempotency_key)
+        job = self.get(job_id) or self.with_key(idempotency_key, owner)
         assert job is not None
         return job
 
     def get(self, job_id: str) -> Job | None:
         return self._job("id = :id", id=job_id)
 
-    def with_key(self, idempotency_key: str | None) -> Job | None:
-        return self._job("idempotency_key = :key", key=idempotency_key)
+    def with_key(self, idempotency_key: str | None, owner: str = ADMIN) -> Job | None:
+        return self._job("idempotency_key = :key", key=_own_key(idempotency_key, owner))
 
     def release_key(self, job_id: str) -> None:
         self._change("UPDATE jobs SET idempotency_key = NULL WHERE id = :id", id=job_id)
 
-    def page(self, statuses: Sequence[Status], before: str | None, limit: int) -> list[Job]:
-        """Newest first, from just after the job ``before``."""
+    def page(self, search: Search, limit: int) -> list[Job]:
+        """Newest first."""
+        clauses, values = search.as_sql()
+        newest = f"SELECT number FROM jobs {clauses} ORDER BY number DESC LIMIT :limit"
+        return self._jobs(f"number IN ({newest}) ORDER BY number DESC", limit=limit, **values)
+
+    def next_in_line(self) -> list[Job]:
+        """Each user's oldest small and oldest large job, of those that need no other first."""
         return self._jobs(
-            """(:statuses = '[]' OR status IN (SELECT value FROM json_each(:statuses)))
-               AND (:before IS NULL OR number < (SELECT number FROM jobs WHERE id = :before))
-               ORDER BY number DESC LIMIT :limit""",
-            statuses=json.dumps(statuses),
-            before=before,
-            limit=limit,
+            """number IN (SELECT min(number) FROM jobs INDEXED BY ready_jobs
+                          WHERE status = 'accepted' AND awaited = '[]' GROUP BY owner, is_small)
+               ORDER BY number"""
         )
 
-    def claim(self) -> Job | None:
-        """Start the job that has waited longest, of those that need no other first."""
+    def claim(self, job: Job) -> Job | None:
+        """Start the job, unless it no longer waits."""
         with self._lock:
-            job = self._job("status = 'accepted' AND awaited = '[]' ORDER BY number")
-            if job is None:
-                return None
-            self._change(
+            has_started = self._change(
                 """UPDATE jobs
                    SET status = 'running', message = 'Planning', started = :now, updated = :now,
                        untidy = 1
-                   WHERE id = :id""",
+                   WHERE id = :id AND status = 'accepted'""",
                 id=job.id,
             )
-            return self.get(job.id)
+            return self.get(job.id) if has_started else None
 
     def awaiting_ended(self) -> list[Job]:
         """The jobs that still wait for one that has ended."""
@@ -129,6 +137,10 @@ class JobStore(Database):
                 warnings=json.dumps(warnings),
             )
 
+    def set_kept_bytes(self, job: Job, size: int) -> None:
+        statement = "UPDATE jobs SET kept_bytes = :size WHERE id = :id"
+        self._change(statement, durably=False, id=job.id, size=size)
+
     def report(self, job_id: str, progress: int | None, message: str) -> None:
         self._change(
             """UPDATE jobs
@@ -159,19 +171,23 @@ class JobStore(Database):
 
     def begin_publishing(self, job: Job) -> bool:
         """False if it was cancelled. Earlier jobs with the same target are marked as replaced."""
-        return self._change(
+        has_begun = self._change(
             """UPDATE jobs SET publishing = (id = :id), replaced = (id != :id)
-               WHERE (id = :id OR (target = :target AND status = 'successful'))
+               WHERE (id = :id OR (target = :target AND +status = 'successful' AND NOT replaced))
                  AND (SELECT status FROM jobs WHERE id = :id) = 'running'""",
             id=job.id,
             target=job.target,
         )
+        if has_begun and job.target:
+            self.own_targets(job, [job.target])
+        return has_begun
 
     def add_outcomes(self, job: Job, outcomes: FileOutcomes) -> None:
         """Earlier jobs with one of the written targets are marked as replaced."""
         self._change(
             """UPDATE jobs SET replaced = 1
-               WHERE status = 'successful' AND target IN (SELECT value FROM json_each(:written))""",
+               WHERE target IN (SELECT value FROM json_each(:written)) AND +status = 'successful'
+            """,
             written=json.dumps([one.target for one in outcomes.files if one.status == "written"]),
         )
         statement = "REPLACE INTO outcomes VALUES (:id, :document)"
@@ -210,22 +226,31 @@ class JobStore(Database):
         return self._jobs(f"untidy AND NOT {_ACTIVE}")
 
     def with_result_kept_since(self, limit: datetime) -> list[Job]:
-        kept = "status = 'successful' AND target IS NULL"
-        return self._jobs(f"{kept} AND finished < :limit LIMIT 1000", limit=limit.isoformat())
+        return self._jobs(
+            """number IN (SELECT number FROM jobs INDEXED BY kept_results
+                          WHERE status = 'successful' AND target IS NULL AND finished < :limit
+                          LIMIT 1000)""",
+            limit=limit.isoformat(),
+        )
 
-    def active_reader(self, source: str) -> Job | None:
-        """A job that has not ended, and names this upload or job among its inputs."""
-        return self._job(f"{_ACTIVE} AND instr(spec, :quoted)", quoted=json.dumps(source))
+    def reader(self, source: str, *, is_active: bool) -> Job | None:
+        """A job that names this upload or job as data, and if so asked, has not ended."""
+        naming = self._jobs(
+            """number IN (SELECT job FROM mentions WHERE word = :word)
+               AND (+finished IS NULL OR NOT :is_active)""",
+            word=last_part(source),
+            is_active=is_active,
+        )
+        return next((one for one in naming if source in _data_names(one)), None)
 
-    def was_read(self, source: str) -> bool:
-        """Whether any job names this upload among its inputs."""
-        statement = "SELECT 1 FROM jobs WHERE instr(spec, :quoted) ORDER BY number DESC LIMIT 1"
-        return bool(self._rows(statement, quoted=json.dumps(source)))
-
-    def active_writer(self, target: str) -> Job | None:
+    def active_writer(self, target: StoragePath) -> Job | None:
         """A job that has not ended, and whose target is this one, holds it, or lies in it."""
-        nested = "1 IN (instr(target || '/', :target || '/'), instr(:target || '/', target || '/'))"
-        return self._job(f"{_ACTIVE} AND {nested}", target=target)
+        return self._job(
+            f"""number IN (SELECT number FROM jobs INDEXED BY active_targets
+                           WHERE finished IS NULL AND {at_or_inside("target")})""",
+            paths=json.dumps([str(one) for one in (target, *target.parents)]),
+            folder=str(target),
+        )
 
     def with_call_due(self) -> list[str]:
         """The IDs of the jobs whose subscriber has yet to hear of their start or their end."""
@@ -241,21 +266,6 @@ class JobStore(Database):
         statement = "UPDATE jobs SET subscriber = :subscriber WHERE id = :id"
         self._change(statement, durably=False, id=job_id, subscriber=_as_json(subscriber))
 
-    def add_upload(self, source: str, digest: str) -> None:
-        self._change("INSERT INTO uploads VALUES (:source, :digest)", source=source, digest=digest)
-
-    def digest_of(self, source: str) -> str | None:
-        """That of an upload's content, also after the upload is removed."""
-        rows = self._rows("SELECT digest FROM uploads WHERE source = :source", source=source)
-        return rows[0]["digest"] if rows else None
-
-    def count_waiting(self) -> int:
-        return int(self._rows("SELECT count(*) FROM jobs WHERE status = 'accepted'")[0][0])
-
-    def count_by_status(self) -> dict[Status, int]:
-        rows = self._rows("SELECT status, count(*) AS jobs FROM jobs GROUP BY status")
-        return {row["status"]: row["jobs"] for row in rows}
-
     def _job(self, condition: str, **values: Any) -> Job | None:
         return next(iter(self._jobs(f"{condition} LIMIT 1", **values)), None)
 
@@ -270,12 +280,21 @@ def _as_job(row: sqlite3.Row) -> Job:
     return _JOB.validate_python(dict(row) | parsed)
 
 
+def _data_names(job: Job) -> list[str]:
+    return data_names(job.spec.inputs.model_dump())
+
+
+def _own_key(key: str | None, owner: str) -> str | None:
+    """The column is unique, and no header can hold a newline."""
+    return key if key is None or owner == ADMIN else f"{owner}\n{key}"
+
+
 def _as_json(subscriber: Subscriber | None) -> str | None:
     return None if subscriber is None else json.dumps(asdict(subscriber))
 
 
 def _waiting_for(awaited: Sequence[str]) -> str:
     if not awaited:
-        return "Waiting for its turn"
+        return "Waiting for its turn, which comes when a running job ends"
     more = f" and {len(awaited) - 1} more" if awaited[1:] else ""
     return f"Waiting for job {awaited[0]}{more}"

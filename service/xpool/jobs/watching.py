@@ -44,8 +44,8 @@ class JobWatcher(Watcher):
         super().__init__()
         self.job, self._store, self._metrics = job, store, metrics
         self.is_publishing = job.publishing
-        self.due: float | None = 0
-        """When its next run may start; None during one."""
+        self.due: float = 0
+        """When its next run may start."""
         self._message, self._reported = "", 0.0
 
     def report(self, done: int, total: int, message: str) -> None:

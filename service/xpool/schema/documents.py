@@ -10,6 +10,8 @@ from xpool.schema.request import FormatName, Process
 
 Status: TypeAlias = Literal["accepted", "running", "successful", "failed", "dismissed"]
 FileStatus: TypeAlias = Literal["written", "skipped", "failed", "not reached"]
+ADMIN = "admin"
+"""The user who holds XPOOL_TOKEN, and the only one of a service without users."""
 
 
 class Link(BaseModel):
@@ -23,6 +25,7 @@ class JobDocument(BaseModel):
     type: Literal["process"] = "process"
     processID: Process
     name: str | None = Field(None, description="The input of that name.")
+    owner: str = Field(ADMIN, description="The user who submitted it.")
     status: Status
     progress: int = Field(ge=0, le=100, description="The share of blocks that are written.")
     message: str
@@ -124,12 +127,20 @@ class Upload(BaseModel):
 
 class KeptUpload(Upload):
     name: str
+    owner: str
     created: datetime
     temporary: bool = Field(description="Whether it is removed once its job has ended.")
 
 
 class UploadList(BaseModel):
     uploads: list[KeptUpload] = Field(description="Newest first.")
+
+
+class Identity(BaseModel):
+    name: str
+    administrator: bool
+    has_users: bool = Field(description="Whether the service has a users file.")
+    kept_bytes: int = Field(description="In uploads and kept results, with those still to come.")
 
 
 class Health(BaseModel):

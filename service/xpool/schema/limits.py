@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from math import prod
 from typing import Any
 
-from xpool.errors import TooLargeError, format_bytes
+from xpool.errors import BusyError, QuotaError, TooLargeError, format_bytes
 from xpool.schema.documents import PlanDocument
 from xpool.schema.request import Inputs
 from xpool.schema.step import Step
@@ -25,6 +25,10 @@ class Limits:
     blocks: int = 100_000_000
     queue: int = 10_000
     """Jobs that wait for their turn."""
+    user_queue: int = 1000
+    """Those of one user. This and the next do not hold for the administrator."""
+    user_bytes: int | None = None
+    """In one user's uploads and kept results."""
     retries: int = 60
     """Runs in a row that storage may fail, with no block finished, before a job does."""
 
@@ -52,6 +56,26 @@ class Limits:
             raise TooLargeError(
                 f"The result would hold {format_bytes(plan.result_bytes)}, and this service's "
                 f"limit is {format_bytes(self.result)}. Ask for less, or raise --max-result."
+            )
+
+    def check_queue(self, waiting: int, own: int) -> None:
+        if own >= self.user_queue:
+            raise BusyError(
+                f"You have as many jobs waiting as a user may: {self.user_queue}. Send this one "
+                "again later, cancel some, or ask for a higher --max-user-queue."
+            )
+        if waiting >= self.queue:
+            raise BusyError(
+                f"The queue is full, with {self.queue} jobs. Send this one again later, "
+                "or raise --max-queue."
+            )
+
+    def check_user_bytes(self, used: int, size: int) -> None:
+        if self.user_bytes and used + size > self.user_bytes:
+            raise QuotaError(
+                f"The service keeps {format_bytes(used)} for you, and {format_bytes(size)} more "
+                f"would pass a user's limit of {format_bytes(self.user_bytes)}. Delete uploads or "
+                "jobs, give the job a target, or ask for a higher --max-user-bytes."
             )
 
 

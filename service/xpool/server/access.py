@@ -1,28 +1,34 @@
 """Who gets in. As middleware, it also guards mounts, websockets and the API's description."""
 
+import asyncio
 import platform
 import re
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from typing import Self
 
+import anyio
 from starlette.datastructures import MutableHeaders
 from starlette.exceptions import HTTPException
 from starlette.requests import HTTPConnection
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from xpool.schema.documents import ADMIN
 from xpool.server.accounts import is_own_account, tells_accounts
 from xpool.server.addresses import route_path
 from xpool.server.problems import problem
 from xpool.server.sessions import Sessions
 from xpool.server.settings import Settings, is_loopback
-from xpool.server.tokens import CHALLENGE, Tokens
+from xpool.server.tokens import CHALLENGE, Tokens, user_in
 
 OPEN_PATHS = ("/health", "/ready", "/login")
 _HOST = re.compile(r"(?:\[([0-9a-f:.]+)\]|([\w.-]+))(?::[0-9]{1,5})?", re.ASCII)
 _RESULT = re.compile(r"/jobs/([^/]+)/results/")
 _EVENTS = re.compile(r"/jobs/[^/]+/events")
+_ADMIN_ONLY = re.compile(r"/(metrics|dashboard)\b")
+_RECHECK_SECONDS = 0.5
 _OTHER_ACCOUNT = (
     "Without a token, the service answers only the account that started it, on its own machine. "
     "To let others in, start it with XPOOL_TOKEN."
@@ -55,59 +61,87 @@ def wants_page(connection: HTTPConnection) -> bool:
 
 
 class Access:
-    """Middleware that refuses the callers whom the policy does not admit."""
+    """Middleware that refuses the callers whom the policy does not admit, and names the others."""
 
     def __init__(self, app: ASGIApp, policy: Policy, tokens: Tokens, sessions: Sessions) -> None:
         self._app, self._policy, self._tokens, self._sessions = app, policy, tokens, sessions
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         send = partial(_send_privately, send)
+        connection = HTTPConnection(scope)
         try:
-            session = await self._admit(HTTPConnection(scope))
+            user = await self._admit(connection)
         except HTTPException as error:
             return await _refuse(error, scope, receive, send)
-        if session and (scope["type"] == "websocket" or _EVENTS.fullmatch(route_path(scope))):
-            return await self._stream(session, scope, receive, send)
+        if user:
+            scope["user"] = user
+        is_stream = scope["type"] == "websocket" or _EVENTS.fullmatch(route_path(scope))
+        if is_stream and user and self._holder(connection) == user:
+            return await self._stream(
+                lambda: self._holder(connection) == user, scope, receive, send
+            )
         return await self._app(scope, receive, send)
 
     async def _admit(self, connection: HTTPConnection) -> str | None:
-        """Gives the session, if that is what lets the caller in."""
-        policy, session = self._policy, None
+        """Gives the user, unless the route is open to all."""
+        policy = self._policy
         if policy.is_local:
             _check_local(connection)
-        ends = connection.client, connection.scope.get("server")
-        if not (_is_open(connection) or (policy.takes_account and is_own_account(*ends))):
-            scheme, _, given = connection.headers.get("authorization", "").partition(" ")
-            is_bearer = scheme.lower() == "bearer"
-            if is_bearer and self._opens(given, connection):
-                # No web page can make a browser add this header unasked.
-                return None
+        if _is_open(connection):
+            _check_origin(connection)
+            return None
+        if policy.takes_account and is_own_account(
+            connection.client, connection.scope.get("server")
+        ):
+            _check_origin(connection)
+            return ADMIN
+        has_bearer = _bearer(connection) is not None
+        if (user := self._holder(connection)) is None:
             if not policy.takes_token:
                 raise HTTPException(403, _OTHER_ACCOUNT)
-            if is_bearer:
-                raise await self._tokens.refusal()
-            if (session := self._sessions.find(connection)) is None:
-                raise _needs_token(connection)
-        _check_origin(connection)
-        return session
+            raise await self._tokens.refusal() if has_bearer else _needs_token(connection)
+        # No web page can make a browser add that header unasked.
+        if not has_bearer:
+            _check_origin(connection)
+        if user != ADMIN and _ADMIN_ONLY.match(route_path(connection.scope)):
+            raise HTTPException(
+                403, "The dashboard and the metrics are the administrator's. Use XPOOL_TOKEN."
+            )
+        return user
 
-    def _opens(self, given: str, connection: HTTPConnection) -> bool:
+    def _holder(self, connection: HTTPConnection) -> str | None:
+        """The user whose token or session the request has."""
+        takes_token = self._policy.takes_token
+        if (given := _bearer(connection)) is None:
+            session = self._sessions.find(connection) if takes_token else None
+            return session and user_in(session)
         result = _only_reads(connection) and _RESULT.match(route_path(connection.scope))
-        if result and self._tokens.matches(given, result_of=result[1]):
-            return True
-        return self._policy.takes_token and self._tokens.matches(given)
+        if result and (reader := self._tokens.reader(given, result[1])):
+            return reader
+        return self._tokens.holder(given) if takes_token else None
 
-    async def _stream(self, session: str, scope: Scope, receive: Receive, send: Send) -> None:
-        """Run an event stream or a websocket, and end it when its session ends."""
-        has_begun = False
+    async def _stream(
+        self, is_admitted: Callable[[], bool], scope: Scope, receive: Receive, send: Send
+    ) -> None:
+        """Run an event stream or a websocket, and end it when its session or its user goes."""
+        has_begun, stream = False, anyio.CancelScope()
 
         async def send_noted(message: Message) -> None:
             nonlocal has_begun
             has_begun = True
             await send(message)
 
-        with self._sessions.lasting(session) as stream:
-            await self._app(scope, receive, send_noted)
+        async def watch() -> None:
+            while is_admitted():
+                await asyncio.sleep(_RECHECK_SECONDS)
+            stream.cancel()
+
+        watching = asyncio.create_task(watch())
+        try:
+            with stream:
+                await self._app(scope, receive, send_noted)
+        finally:
+            watching.cancel()
         if stream.cancel_called:
             with suppress(OSError, RuntimeError):  # It has just ended by itself.
                 if has_begun and scope["type"] == "http":
@@ -130,6 +164,11 @@ async def _refuse(error: HTTPException, scope: Scope, receive: Receive, send: Se
         await send({"type": "websocket.close"})
     else:
         await problem(error.status_code, error.detail, headers=error.headers)(scope, receive, send)
+
+
+def _bearer(connection: HTTPConnection) -> str | None:
+    scheme, _, given = connection.headers.get("authorization", "").partition(" ")
+    return given if scheme.lower() == "bearer" else None
 
 
 def _only_reads(connection: HTTPConnection) -> bool:

@@ -1,6 +1,7 @@
 """The service's routes and guards, put together."""
 
 from collections.abc import Callable
+from functools import partial
 
 from fastapi import FastAPI
 
@@ -13,6 +14,7 @@ from xpool.server import dashboard, datasets, docs, health, jobs, page, results,
 from xpool.server.access import Access, Policy
 from xpool.server.addresses import PublicAddress
 from xpool.server.bodies import BodyLimits
+from xpool.server.callers import Caller
 from xpool.server.ogc.routes import ogc_router
 from xpool.server.problems import answer_errors_as_problems
 from xpool.server.settings import Settings
@@ -40,13 +42,14 @@ def create_app(
         generate_unique_id_function=lambda route: route.name,
     )
     answer_errors_as_problems(app)
+    app.state.caller_for = partial(Caller, store, files, runner)
     for router in (
-        jobs.router(store, files, runner, is_stopping),
-        results.router(store, files, tokens),
-        uploads.router(files),
-        datasets.router(store, files, cluster),
-        ogc_router(runner, settings.allow_subscriber),
-        sessions.router(tokens, browsers, policy.takes_token),
+        jobs.router(is_stopping),
+        results.router(tokens),
+        uploads.router(),
+        datasets.router(cluster),
+        ogc_router(settings.allow_subscriber),
+        sessions.router(tokens, browsers, policy.takes_token, settings.users is not None),
         health.router(store, runner, cluster),
         dashboard.router(cluster),
         docs.router(),

@@ -11,9 +11,8 @@ from xpool.inspection.describe import Description, describe
 from xpool.inspection.preview.choosing import PreviewChoice, choose_planes
 from xpool.inspection.preview.document import Preview
 from xpool.inspection.preview.drawing import draw
-from xpool.jobs.files import Files
-from xpool.jobs.store import JobStore
-from xpool.server.folders import Folder, list_folder
+from xpool.server.callers import Caller, TheCaller
+from xpool.server.folders import Folder
 from xpool.server.problems import documented
 from xpool.server.results import finished
 from xpool.server.threads import PLANS, ThreadLimit
@@ -25,19 +24,21 @@ _NO_NUL = r"^[^\x00]*$"
 _Name = Annotated[str, Field(min_length=1, pattern=_NO_NUL)]
 
 
-def router(store: JobStore, files: Files, cluster: Cluster) -> APIRouter:
+def router(cluster: Cluster) -> APIRouter:
     routes = APIRouter(tags=["datasets"], responses=documented(403, 422, 503))
 
     @routes.get("/folders")
     async def get_folder(
+        caller: TheCaller,
         path: Annotated[str, Query(pattern=_NO_NUL, description="Default: the top.")] = "",
         prefix: Annotated[str, Query(pattern=r"^[^\x00/]*$", description="Of the names.")] = "",
     ) -> Folder:
         """What a folder in the data roots holds."""
-        return await PLANS.run(list_folder, files, path, prefix)
+        return await PLANS.run(caller.folder, path, prefix)
 
     @routes.get("/datasets")
     async def describe_dataset(
+        caller: TheCaller,
         source: Annotated[list[_Name], Query(description="As in a job. Repeat it for a series.")],
         group: str | None = None,
         dims: Annotated[
@@ -45,10 +46,11 @@ def router(store: JobStore, files: Files, cluster: Cluster) -> APIRouter:
         ] = None,
     ) -> Description:
         """A source's variables, and which of them a job would pool."""
-        return await PLANS.run(lambda: describe(Sources(files).open(source, group), dims))
+        return await PLANS.run(lambda: describe(Sources(caller).open(source, group), dims))
 
     @routes.get("/jobs/{job_id}/preview", responses=documented(404, 409, 410))
     async def preview_job(
+        caller: TheCaller,
         job_id: str,
         variable: Annotated[str | None, Query(description="Default: the first.")] = None,
         index: Annotated[
@@ -58,16 +60,18 @@ def router(store: JobStore, files: Files, cluster: Cluster) -> APIRouter:
         level: Annotated[int | None, Query(ge=0, description="Default: a pyramid's last.")] = None,
     ) -> Preview:
         """Pictures of one slice of a successful job's source and result."""
-        return await _PREVIEWS.run(preview, job_id, PreviewChoice(variable, index or (), level))
+        return await _PREVIEWS.run(
+            preview, caller, job_id, PreviewChoice(variable, index or (), level)
+        )
 
-    def preview(job_id: str, choice: PreviewChoice) -> Preview:
-        job, _ = finished(store, files, job_id)
+    def preview(caller: Caller, job_id: str, choice: PreviewChoice) -> Preview:
+        job, _ = finished(caller, job_id)
         planes = choose_planes(
             job.spec,
             job.format,
-            partial(Sources(files).open, job.spec.inputs.source, job.spec.inputs.group),
-            partial(Sources(files).open, f"job:{job.id}"),
-            Sources(files).open_grid,
+            partial(Sources(caller).open, job.spec.inputs.source, job.spec.inputs.group),
+            partial(Sources(caller).open, f"job:{job.id}"),
+            Sources(caller).open_grid,
             choice,
         )
         capacity = cluster.capacity()

@@ -47,7 +47,11 @@ def describe_guards(app: FastAPI, has_token: bool) -> None:
     def describe() -> dict[str, Any]:
         document = describe_routes()
         if has_token:
-            bearer = {"type": "http", "scheme": "bearer", "description": "XPOOL_TOKEN"}
+            bearer = {
+                "type": "http",
+                "scheme": "bearer",
+                "description": "XPOOL_TOKEN, or a user's token",
+            }
             document["components"]["securitySchemes"] = {"token": bearer}
         for path, operations in document["paths"].items():
             for operation in operations.values():

@@ -3,7 +3,7 @@
 import json
 
 from xpool.jobs.model import Job
-from xpool.schema.documents import JobDocument, Link, Problem, ResultLink, Results
+from xpool.schema.documents import ADMIN, JobDocument, Link, Problem, ResultLink, Results
 from xpool.schema.formats import FORMATS
 from xpool.server.problems import problem_document
 
@@ -46,8 +46,9 @@ def _links(job: Job, base: str) -> list[Link]:
     links = [
         Link(href=own, rel="self"),
         Link(href=f"{own}/events", rel="monitor", type="text/event-stream"),
-        Link(href=f"{base}dashboard/status", rel="related", type="text/html"),
     ]
+    if job.owner == ADMIN:
+        links.append(Link(href=f"{base}dashboard/status", rel="related", type="text/html"))
     if job.status == "successful":
         links.append(Link(href=f"{own}/results", rel=f"{OGC_RELATIONS}/results"))
     return links

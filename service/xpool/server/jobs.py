@@ -10,15 +10,13 @@ from fastapi import APIRouter, Body, Depends, Header, Query, Request, Response
 from fastapi.openapi.models import Example
 from fastapi.sse import EventSourceResponse
 
-from xpool.jobs.files import Files
 from xpool.jobs.model import Job
-from xpool.jobs.runner import Runner
-from xpool.jobs.store import JobStore
 from xpool.schema.documents import JobDocument, JobList, Link, PlanDocument
 from xpool.schema.request import JobSpec
+from xpool.server.callers import Caller, TheCaller, caller_of
 from xpool.server.job_documents import job_document
 from xpool.server.listing import JobFilters, matching_jobs
-from xpool.server.problems import OgcError, documented
+from xpool.server.problems import documented
 from xpool.server.threads import LISTS, PLANS, STATUS, STOPS
 
 _POLL_SECONDS = 0.2
@@ -51,57 +49,55 @@ IdempotencyKey = Annotated[
 ]
 
 
-def find_job(store: JobStore, job_id: str) -> Job:
-    if job := store.get(job_id):
-        return job
-    raise OgcError(404, "no-such-job", f"There is no job {job_id!r}. GET /jobs lists them.")
-
-
-def router(
-    store: JobStore, files: Files, runner: Runner, is_stopping: Callable[[], bool]
-) -> APIRouter:
+def router(is_stopping: Callable[[], bool]) -> APIRouter:
     routes = APIRouter(tags=["jobs"], responses=documented(422))
     # A job's document leaves out the times that have not come yet.
     get = partial(routes.get, response_model_exclude_none=True)
     post = partial(routes.post, response_model_exclude_none=True)
     delete = partial(routes.delete, response_model_exclude_none=True)
 
-    async def existing(job_id: str) -> Job:
-        return await STATUS.run(find_job, store, job_id)
+    async def existing(job_id: str, request: Request) -> Job:
+        return await STATUS.run((await caller_of(request)).find_job, job_id)
 
     @get("/jobs/{job_id}", responses=documented(404))
     async def get_job(job_id: str, request: Request) -> JobDocument:
         """A job's status and progress."""
-        return job_document(await existing(job_id), str(request.base_url))
+        return job_document(await existing(job_id, request), str(request.base_url))
 
     @routes.post("/plans", responses=documented(409, 503))
-    async def plan_job(spec: SpecBody) -> PlanDocument:
+    async def plan_job(spec: SpecBody, caller: TheCaller) -> PlanDocument:
         """Check a job and show how it would be cut into blocks. Nothing runs."""
-        return await PLANS.run(lambda: runner.dry_run(spec))
+        return await PLANS.run(caller.dry_run, spec)
 
     @post("/jobs", status_code=201, responses=documented(409, 429, 503))
     async def submit_job(
-        spec: SpecBody, request: Request, response: Response, idempotency_key: IdempotencyKey = None
+        spec: SpecBody,
+        caller: TheCaller,
+        request: Request,
+        response: Response,
+        idempotency_key: IdempotencyKey = None,
     ) -> JobDocument:
         """Queue a job. What metadata can show to be wrong is refused here."""
-        return created(await PLANS.run(runner.submit, spec, idempotency_key), request, response)
+        return created(await PLANS.run(caller.submit, spec, idempotency_key), request, response)
 
     @post("/jobs/{job_id}/cancel", responses=documented(404, 503))
-    async def cancel_job(job_id: str, request: Request) -> JobDocument:
+    async def cancel_job(job_id: str, caller: TheCaller, request: Request) -> JobDocument:
         """Stop a job. One that has ended stays as it is."""
-        await STOPS.run(lambda: runner.cancel(find_job(store, job_id)))
+        await STOPS.run(caller.cancel, job_id)
         return await get_job(job_id, request)
 
     @delete("/jobs/{job_id}", responses=documented(404, 409, 503))
-    async def dismiss_job(job_id: str, request: Request) -> JobDocument:
+    async def dismiss_job(job_id: str, caller: TheCaller, request: Request) -> JobDocument:
         """Stop a job, and remove its result if the service keeps it. A target stays."""
-        await STOPS.run(lambda: runner.dismiss(find_job(store, job_id)))
+        await STOPS.run(caller.dismiss, job_id)
         return await get_job(job_id, request)
 
     @get("/jobs")
-    async def list_jobs(request: Request, filters: Annotated[JobFilters, Query()]) -> JobList:
+    async def list_jobs(
+        caller: TheCaller, request: Request, filters: Annotated[JobFilters, Query()]
+    ) -> JobList:
         """List jobs, newest first."""
-        return await LISTS.run(_page, store, files, filters, request)
+        return await LISTS.run(_page, caller, filters, request)
 
     # As a dependency, `existing` can still answer 404: the stream has not begun.
     @get("/jobs/{job_id}/events", responses=documented(404), response_class=EventSourceResponse)
@@ -112,7 +108,7 @@ def router(
         yield job_document(job, str(request.base_url))
         while not job.has_ended and not is_stopping():
             await asyncio.sleep(_POLL_SECONDS)
-            latest = await existing(job.id)
+            latest = await existing(job.id, request)
             if (latest.status, latest.updated) != (job.status, job.updated):
                 job = latest
                 yield job_document(job, str(request.base_url))
@@ -120,9 +116,9 @@ def router(
     return routes
 
 
-def _page(store: JobStore, files: Files, filters: JobFilters, request: Request) -> JobList:
+def _page(caller: Caller, filters: JobFilters, request: Request) -> JobList:
     limit, base = filters.limit, str(request.base_url)
-    jobs = list(islice(matching_jobs(store, filters, str(files.roots[0])), limit + 1))
+    jobs = list(islice(matching_jobs(caller, filters), limit + 1))
     links = [Link(href=str(request.url), rel="self")]
     if len(jobs) > limit:
         following = request.url.include_query_params(before=jobs[limit - 1].id)

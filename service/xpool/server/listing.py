@@ -3,6 +3,8 @@
 import posixpath
 import re
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from dataclasses import replace
 from datetime import UTC, datetime
 from math import inf
 from typing import Annotated, Any, Literal, TypeAlias, TypeVar
@@ -11,7 +13,8 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, Field, model_va
 
 from xpool.errors import listed
 from xpool.jobs.model import Job
-from xpool.jobs.store import JobStore
+from xpool.jobs.search import Search
+from xpool.jobs.view import UserView
 from xpool.schema.documents import Status
 from xpool.schema.locations import names_in
 from xpool.storage.paths import is_url
@@ -68,6 +71,7 @@ class JobFilters(Filters):
     name: list[str] = Field([], description="The whole name. Repeat it for several.")
     source: list[str] = Field([], description="One of the names in source. Repeat it for several.")
     target: list[str] = Field([], description="The target's path or URL. Repeat it for several.")
+    owner: str | None = Field(None, description="The user who submitted it.")
     status: _Several[Status] = Field([], description="Repeat it, or use commas, for several.")
     processID: _Several[str] = []
     type: _Several[str] = Field([], description="Every job has the type 'process'.")
@@ -79,6 +83,22 @@ class JobFilters(Filters):
     limit: int = Field(100, ge=1, le=10_000)
     before: str | None = Field(None, description="Only jobs older than this one.")
 
+    def as_search(self, root: str) -> Search:
+        """It finds every job that the filters admit, and few others."""
+        start, end = _period(self.datetime)
+        paths = self.target or self.source
+        return Search(
+            owner=self.owner or None,
+            statuses=self.status,
+            processes=self.processID,
+            texts=self.name or [*paths, *(_in_full(one, root) for one in paths)],
+            since=None if start == _EARLIEST else _as_stored(start),
+            until=None if end == _LATEST else _as_stored(end),
+            least_seconds=_as_float(self.minDuration),
+            most_seconds=_as_float(self.maxDuration),
+            before=self.before,
+        )
+
     def admits(self, job: Job, root: str) -> bool:
         """Relative paths start at ``root``."""
         (start, end), inputs = _period(self.datetime), job.spec.inputs
@@ -86,8 +106,6 @@ class JobFilters(Filters):
             (not self.name or inputs.name in self.name)
             and _has_any(self.source, names_in(inputs.source), root)
             and _has_any(self.target, filter(None, (inputs.target, job.target)), root)
-            and (not self.processID or job.spec.process in self.processID)
-            and (not self.type or "process" in self.type)
             and start <= job.created <= end
             and self._admits_duration(job)
         )
@@ -102,16 +120,32 @@ class JobFilters(Filters):
         return (self.minDuration or 0) <= seconds <= most
 
 
+def _as_stored(instant: datetime) -> str | None:
+    with suppress(OverflowError):
+        return instant.astimezone(UTC).isoformat()
+    return None
+
+
+def _as_float(seconds: int | None) -> float | None:
+    """A number of any length must fit."""
+    return None if seconds is None else min(max(seconds, -1), 1e15)
+
+
+def _in_full(path: str, root: str) -> str:
+    return posixpath.normpath(path if is_url(path) else posixpath.join(root, path))
+
+
 def _has_any(wanted: list[str], paths: Iterable[str], root: str) -> bool:
-    def in_full(path: str) -> str:
-        return posixpath.normpath(path if is_url(path) else posixpath.join(root, path))
-
-    return not wanted or not {*map(in_full, wanted)}.isdisjoint(map(in_full, paths))
+    given = {_in_full(one, root) for one in wanted}
+    return not given or any(_in_full(one, root) in given for one in paths)
 
 
-def matching_jobs(store: JobStore, filters: JobFilters, root: str) -> Iterator[Job]:
+def matching_jobs(view: UserView, filters: JobFilters) -> Iterator[Job]:
     """Read a few at a time, so that the database is never held for long."""
-    before = filters.before
-    while jobs := store.page(filters.status, before, 101):
+    if filters.type and "process" not in filters.type:
+        return
+    root = str(view.roots[0])
+    search = filters.as_search(root)
+    while jobs := view.jobs(search, min(filters.limit, 100) + 1):
         yield from (job for job in jobs if filters.admits(job, root))
-        before = jobs[-1].id
+        search = replace(search, before=jobs[-1].id)

@@ -10,6 +10,7 @@ from typing import Any
 
 import dask
 
+_ABOUT = ("job", "user")
 # What follows a colon is a password unless it is a port: its '@' may have been cut off.
 _USER = re.compile(r"""://[^\s'"/@:\[]*+(?:@|:(?!\d+\b(?![@+]))[^\s'"@]+@?)""")
 _QUERY = re.compile(r"""(://[^\s'"?]{0,2000}+\?)[^\s'"=]{0,200}+=[^\s'"]*""")
@@ -54,16 +55,15 @@ class Formatter(logging.Formatter):
             "logger": record.name,
             "message": redact(record.getMessage().rstrip()),
         }
-        if job := getattr(record, "job", None):
-            entry["job"] = job
+        entry |= {key: getattr(record, key) for key in _ABOUT if hasattr(record, key)}
         if record.exc_info and record.exc_info[0]:
             entry["exception"] = redact(self.formatException(record.exc_info))
         return json.dumps(entry) if self._as_json else _as_text(entry)
 
 
 def _as_text(entry: dict[str, str]) -> str:
-    job = f" job={entry['job']}" if "job" in entry else ""
+    about = "".join(f" {key}={entry[key]}" for key in _ABOUT if key in entry)
     text = "\n".join(entry[key] for key in ("message", "exception") if key in entry)
     # Indented, so that a newline in a file's name cannot pass for the start of an entry.
     text = "\n  ".join(text.splitlines())
-    return f"{entry['time']} {entry['level']} {entry['logger']}{job} {text}"
+    return f"{entry['time']} {entry['level']} {entry['logger']}{about} {text}"

@@ -24,7 +24,7 @@ def create_state(state: Path) -> None:
 def make_private(settings: Settings) -> None:
     state = settings.state.resolve()
     own = [state / name for name in STATE_NAMES]
-    in_use = (Path.cwd(), *map(locate, settings.data))
+    in_use = (Path.cwd(), *map(locate, (*settings.data, *settings.read_only)))
     # A folder that has another use, such as /tmp or a volume with the data, keeps its own mode.
     if not (state.stat().st_mode & stat.S_ISVTX or any(is_inside(one, state) for one in in_use)):
         own.append(state)

@@ -11,14 +11,20 @@ from fastapi.responses import Response
 from starlette.exceptions import HTTPException
 from starlette.routing import Match
 
-from xpool.errors import BusyError, ConflictError, NotAllowedError, UnavailableError
+from xpool.errors import BusyError, ConflictError, NotAllowedError, QuotaError, UnavailableError
 from xpool.schema.documents import Problem
 from xpool.schema.request import MOST_ERRORS, explain_invalid
 from xpool.server.logs import redact
 from xpool_kernels import PoolingError
 
 _MEDIA_TYPE = "application/problem+json"
-_STATUS = {NotAllowedError: 403, ConflictError: 409, BusyError: 429, UnavailableError: 503}
+_STATUS = {
+    NotAllowedError: 403,
+    ConflictError: 409,
+    QuotaError: 413,
+    BusyError: 429,
+    UnavailableError: 503,
+}
 _RETRY = {"Retry-After": "5"}
 _MOST_TEXT = 8000
 _TAKE_A_JOB = ("plan_job", "submit_job")

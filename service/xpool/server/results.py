@@ -10,15 +10,13 @@ from fastapi import APIRouter, HTTPException, Query, Request, Response
 from fastapi.responses import FileResponse, HTMLResponse
 
 from xpool.formats.zarr.completeness import LostChunkError, may_be_absent
-from xpool.jobs.files import Files
 from xpool.jobs.model import Job
-from xpool.jobs.store import JobStore
 from xpool.schema.documents import FileOutcomes, ReadToken, Results
 from xpool.schema.formats import FORMATS
 from xpool.schema.templates import per_file_only
+from xpool.server.callers import Caller, TheCaller
 from xpool.server.downloads import confined, file_response, zip_response
 from xpool.server.job_documents import OGC_RELATIONS, failure_document, no_result, results_document
-from xpool.server.jobs import find_job
 from xpool.server.problems import OgcError, documented, problem_response
 from xpool.server.tokens import Tokens
 from xpool.storage import open_store
@@ -37,19 +35,19 @@ _PARTS: dict[int | str, dict[str, Any]] = {
 }
 
 
-def finished(store: JobStore, files: Files, job_id: str) -> tuple[Job, StoragePath]:
+def finished(caller: Caller, job_id: str) -> tuple[Job, StoragePath]:
     """Never 404 for a job that exists: a Zarr reader takes that for missing values."""
-    job = find_job(store, job_id)
+    job = caller.find_job(job_id)
     if job.status not in ("successful", "dismissed"):
         raise HTTPException(409, no_result(job))
     if job.is_per_file:
         raise HTTPException(409, per_file_only(str(job.target)))
-    if not files.has_result(job):
+    if (result := caller.result(job)) is None:
         raise _gone()
-    return job, files.result(job)
+    return job, result
 
 
-def router(store: JobStore, files: Files, tokens: Tokens) -> APIRouter:
+def router(tokens: Tokens) -> APIRouter:
     routes = APIRouter(tags=["results"], responses=documented(404, 409, 410, 422, 503))
 
     @routes.get(
@@ -60,18 +58,19 @@ def router(store: JobStore, files: Files, tokens: Tokens) -> APIRouter:
     )
     def get_results(
         job_id: str,
+        caller: TheCaller,
         request: Request,
         response: Annotated[
             Literal["document"] | None, Query(description="For a job that was submitted as raw.")
         ] = None,
     ) -> Results | Response:
         """Where to read a successful job's result."""
-        job, base = find_job(store, job_id), str(request.base_url)
+        job, base = caller.find_job(job_id), str(request.base_url)
         if not job.has_ended:
             raise OgcError(404, "result-not-ready", no_result(job))
         if job.status != "successful":
             return problem_response(failure_document(job, base))
-        if not files.has_result(job):
+        if caller.result(job) is None:
             raise _gone()
         results = results_document(job, base)
         if job.raw and response is None:
@@ -81,25 +80,25 @@ def router(store: JobStore, files: Files, tokens: Tokens) -> APIRouter:
         return results
 
     @routes.get("/jobs/{job_id}/files", response_model_exclude_none=True)
-    def get_files(job_id: str) -> FileOutcomes:
+    def get_files(job_id: str, caller: TheCaller) -> FileOutcomes:
         """For a job with one result for each file, what became of each."""
-        job = find_job(store, job_id)
-        if outcomes := store.outcomes(job.id):
+        job = caller.find_job(job_id)
+        if outcomes := caller.outcomes(job):
             return outcomes
         reason = f"is {job.status}. {job.message}" if job.is_per_file else "has one result."
         raise HTTPException(409, f"There is no list of files: the job {reason}")
 
     @routes.get("/jobs/{job_id}/read-token")
-    def get_read_token(job_id: str) -> ReadToken:
+    def get_read_token(job_id: str, caller: TheCaller) -> ReadToken:
         """A Bearer token that reads this job's result, and nothing else."""
-        job, _ = finished(store, files, job_id)
-        return ReadToken(token=tokens.for_result(job.id))
+        job, _ = finished(caller, job_id)
+        return ReadToken(token=tokens.for_result(job.id, caller.user))
 
     @routes.head(_CONTENT, include_in_schema=False)
     @routes.get(_CONTENT, response_class=FileResponse, responses=_PARTS)
-    def read_result(job_id: str, path: str, request: Request) -> Response:
+    def read_result(job_id: str, path: str, caller: TheCaller, request: Request) -> Response:
         """The result's file, one key of its Zarr store, or that store as a zip."""
-        job, location = finished(store, files, job_id)
+        job, location = finished(caller, job_id)
         result = open_store(location)
         format = FORMATS[job.format]
         name, _, key = path.partition("/")
@@ -108,7 +107,7 @@ def router(store: JobStore, files: Files, tokens: Tokens) -> APIRouter:
             if format.is_one_file and path == job.result_name:
                 return file_response(result, request, format.media_type, filename)
             if not format.is_one_file and path == f"{job.result_name}.zip":
-                check = partial(finished, store, files, job_id)
+                check = partial(finished, caller, job_id)
                 try:
                     return zip_response(result, request, f"{filename}.zip", check)
                 except LostChunkError as error:
@@ -122,7 +121,7 @@ def router(store: JobStore, files: Files, tokens: Tokens) -> APIRouter:
             if is_chunk and not may_be_absent(confined(result), key):
                 raise _gone()
         # If the result was removed meanwhile, a 404 would read as missing values.
-        finished(store, files, job_id)
+        finished(caller, job_id)
         raise HTTPException(404, f"The result has no {path!r}.")
 
     return routes

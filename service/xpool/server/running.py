@@ -20,6 +20,7 @@ from xpool.server.ogc.subscribers import calling_subscribers
 from xpool.server.privacy import create_state, make_private
 from xpool.server.settings import Settings
 from xpool.server.tokens import Tokens
+from xpool.server.users import Users
 
 
 def serve(settings: Settings, announce: Callable[[str], None]) -> None:
@@ -31,12 +32,20 @@ def serve(settings: Settings, announce: Callable[[str], None]) -> None:
     with ExitStack() as stack:
         # What can be refused comes first, before the seconds that workers take to start.
         listener = stack.enter_context(Listener(settings.host, settings.port))
+        users = Users(settings.users)
         create_state(settings.state)
         store = stack.enter_context(closing(JobStore(settings.state / DATABASE)))
-        files = Files(settings.data, settings.state, settings.store_location, store)
+        files = Files(
+            settings.data,
+            settings.state,
+            settings.store_location,
+            store,
+            settings.read_only,
+            settings.users,
+        )
         make_private(settings)
         policy = Policy.of(settings)
-        tokens = Tokens(settings.token, settings.state / ACCESS_FOLDER)
+        tokens = Tokens(settings.token, settings.state / ACCESS_FOLDER, users)
         address, security = settings.scheduler, None
         if not address:
             embedded = embedded_cluster(settings.workers, settings.memory_limit)
@@ -61,7 +70,9 @@ def serve(settings: Settings, announce: Callable[[str], None]) -> None:
         )
         stack.enter_context(runner.running(settings.max_jobs))
         if settings.allow_subscriber:
-            stack.enter_context(calling_subscribers(store, settings.allow_subscriber))
+            stack.enter_context(
+                calling_subscribers(store, settings.allow_subscriber, users.is_removed)
+            )
 
         url = listener.url + settings.root_path
         announce(f"xpool is serving at {url}")

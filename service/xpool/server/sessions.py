@@ -1,20 +1,22 @@
 """Browsers' sessions, and the routes that start and end them."""
 
+import logging
 import secrets
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from pathlib import Path
 
-from anyio import CancelScope, move_on_after
 from fastapi import APIRouter, Request, Response
 from fastapi.responses import RedirectResponse
 from pydantic import BaseModel, ConfigDict, SecretStr
 from starlette.requests import HTTPConnection
 
+from xpool.schema.documents import ADMIN, Identity
+from xpool.server.callers import TheCaller
 from xpool.server.problems import documented
-from xpool.server.tokens import Tokens
+from xpool.server.tokens import Tokens, marked, user_in
 
+_log = logging.getLogger("xpool.users")
 _SECONDS = 7 * 24 * 3600
 _MOST = 1000
 _SUFFIX = ".session"
@@ -28,15 +30,16 @@ class Sessions:
         self._expiry = {
             path.stem: path.stat().st_mtime + _SECONDS for path in folder.glob(f"*{_SUFFIX}")
         }
-        self._streams: dict[CancelScope, str] = {}
 
-    def start(self) -> str:
+    def start(self, user: str) -> str:
         """Gives the cookie's value."""
-        newest_first = sorted(self._expiry, key=lambda one: -self._expiry[one])
-        for count, session in enumerate(newest_first, 1):
-            if count >= _MOST or self._expiry[session] <= time.time():
-                self.end(session)
-        cookie = secrets.token_hex(32)
+        own = sorted(
+            (one for one in self._expiry if user_in(one) == user), key=self._expiry.__getitem__
+        )
+        expired = [one for one, expiry in self._expiry.items() if expiry <= time.time()]
+        for session in {*expired, *own[: 1 - _MOST]}:
+            self.end(session)
+        cookie = marked(secrets.token_hex(32), user)
         session = self._named(cookie)
         self._expiry[session] = time.time() + _SECONDS
         with suppress(OSError):  # On a full disk, it lasts until the service stops.
@@ -49,23 +52,10 @@ class Sessions:
 
     def end(self, session: str) -> None:
         del self._expiry[session]
-        for stream, owner in self._streams.items():
-            if owner == session:
-                stream.cancel()
         self._file(session).unlink(missing_ok=True)
 
-    @contextmanager
-    def lasting(self, session: str) -> Iterator[CancelScope]:
-        """A scope that is cancelled when the session ends or expires."""
-        with move_on_after(self._expiry[session] - time.time()) as stream:
-            self._streams[stream] = session
-            try:
-                yield stream
-            finally:
-                del self._streams[stream]
-
     def _named(self, cookie: str) -> str:
-        return self._tokens.sign(f"session {cookie}")
+        return self._tokens.sign(f"session {cookie}", user_in(cookie))
 
     def _file(self, session: str) -> Path:
         return self._folder / f"{session}{_SUFFIX}"
@@ -77,7 +67,7 @@ class Login(BaseModel):
     token: SecretStr
 
 
-def router(tokens: Tokens, sessions: Sessions, takes_token: bool) -> APIRouter:
+def router(tokens: Tokens, sessions: Sessions, takes_token: bool, has_users: bool) -> APIRouter:
     routes = APIRouter(tags=["access"])
 
     def end_session(request: Request) -> None:
@@ -87,11 +77,12 @@ def router(tokens: Tokens, sessions: Sessions, takes_token: bool) -> APIRouter:
     async def signed_in(token: str, request: Request, response: Response) -> Response:
         if not takes_token:
             return response
-        if not tokens.matches(token):
+        if (user := tokens.holder(token)) is None:
             raise await tokens.refusal()
         # The session whose cookie is replaced could never be signed out.
         end_session(request)
-        return _with_cookie(request, response, sessions.start(), _SECONDS)
+        _log.info("Signed in", extra={"user": user})
+        return _with_cookie(request, response, sessions.start(user), _SECONDS)
 
     @routes.post("/login", status_code=204, responses=documented(401, 422))
     async def log_in(login: Login, request: Request) -> Response:
@@ -111,6 +102,16 @@ def router(tokens: Tokens, sessions: Sessions, takes_token: bool) -> APIRouter:
         """End the cookie's session, and close its event streams and dashboards."""
         end_session(request)
         return _with_cookie(request, Response(status_code=204), "", 0)
+
+    @routes.get("/me")
+    def get_identity(caller: TheCaller) -> Identity:
+        """Who the caller is, and how much the service keeps for them."""
+        return Identity(
+            name=caller.user,
+            administrator=caller.user == ADMIN,
+            has_users=has_users,
+            kept_bytes=caller.kept_bytes(),
+        )
 
     return routes
 

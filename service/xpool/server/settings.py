@@ -59,7 +59,7 @@ def _root(name: str) -> str:
 
 _Size: TypeAlias = Annotated[PositiveInt, BeforeValidator(_bytes)]
 _Prefix: TypeAlias = Annotated[str, AfterValidator(checked_prefix)]
-_Roots: TypeAlias = Annotated[list[Annotated[str, AfterValidator(_root)]], Field(min_length=1)]
+_Root: TypeAlias = Annotated[str, AfterValidator(_root)]
 
 
 def _setting(default: Any, metavar: str, text: str, unset: str = "") -> Any:
@@ -77,9 +77,13 @@ class Settings(BaseSettings):
     host: str = _setting("127.0.0.1", "ADDRESS", "Beyond loopback, it needs XPOOL_TOKEN.")
     port: Annotated[int, Field(ge=0, le=65535)] = _setting(8000, "N", "0 picks a free one.")
     root_path: str = _setting("", "PREFIX", "The path at which a reverse proxy shows the service.")
-    data: Annotated[_Roots, NoDecode] = _setting(
+    data: Annotated[list[_Root], Field(min_length=1), NoDecode] = _setting(
         ["."], "PATH|URL", "A folder that jobs may read and write; repeatable.", "this one"
     )
+    read_only: Annotated[list[_Root], NoDecode] = _setting(
+        [], "PATH|URL", "A folder that jobs may only read; repeatable.", "none"
+    )
+    users: Path | None = _setting(None, "FILE", "The file that `xpool users` writes.", "none")
     state: Path = _setting(".xpool", "PATH", "Holds the job database.")
     store: Annotated[str, AfterValidator(_place)] | None = _setting(
         None, "PATH|URL", "Holds uploads and kept results.", "STATE/store"
@@ -92,8 +96,14 @@ class Settings(BaseSettings):
     )
     memory_limit: str = _setting("auto", "SIZE", "Per worker, such as 2GiB.", "an equal share")
     scheduler: str | None = _setting(None, "ADDRESS", "A Dask scheduler to join, for its workers.")
-    max_jobs: PositiveInt = _setting(4, "N", "How many jobs run at a time.")
+    max_jobs: PositiveInt = _setting(
+        4, "N", "How many jobs run at a time, besides each user's first and a small one."
+    )
     max_queue: PositiveInt = _setting(Limits.queue, "N", "How many jobs may wait.")
+    max_user_queue: PositiveInt = _setting(Limits.user_queue, "N", "How many of one user's may.")
+    max_user_bytes: _Size | None = _setting(
+        None, "SIZE", "The most in one user's uploads and kept results.", "no limit"
+    )
     max_body: _Size = _setting("4MiB", "SIZE", "The largest JSON body.")
     max_upload: _Size = _setting("1TiB", "SIZE", "The largest upload.")
     max_window: PositiveInt = _setting(
@@ -138,6 +148,13 @@ class Settings(BaseSettings):
             )
         return host
 
+    @field_validator("users")
+    @classmethod
+    def _has_administrator(cls, file: Path | None, info: ValidationInfo) -> Path | None:
+        if file and not info.data.get("token"):
+            raise ValueError("Users need an administrator. Set XPOOL_TOKEN to that one's token")
+        return file and file.expanduser().absolute()
+
     @field_validator("root_path")
     @classmethod
     def _is_prefix(cls, path: str) -> str:
@@ -146,7 +163,7 @@ class Settings(BaseSettings):
             raise ValueError("Give a path of letters, digits and . _ ~ @ -, such as /xpool")
         return "".join(f"/{name}" for name in names)
 
-    @field_validator("data", mode="before")
+    @field_validator("data", "read_only", mode="before")
     @classmethod
     def _split_roots(cls, value: Any) -> Any:
         return [root.strip() for root in _ROOT.findall(value)] if isinstance(value, str) else value

@@ -23,7 +23,7 @@ from xpool_kernels import PoolingError
 
 _T = TypeVar("_T")
 # Dask runs a task with a higher priority first.
-_URGENT, _AWAITED = 1, 2
+_AWAITED = 2
 # A cluster that scales by itself grows while it sees more than five seconds of work per thread.
 _BACKLOG_SECONDS = 15
 
@@ -58,14 +58,14 @@ class Cluster(Workers):
         return Capacity(threads, min(each, default=MEMORY_LIMIT))
 
     def submit(
-        self, name: str, task: Callable[[], None], job: str, *, urgent: bool
+        self, name: str, task: Callable[[], None], job: str, priority: float = 0
     ) -> Future[None]:
         future: Future[None] = Future()
         self._pending.add(future)
         future.add_done_callback(self._pending.discard)
         try:
             with span(f"job-{job}"):
-                remote = self._send(name, task, _URGENT if urgent else 0)
+                remote = self._send(name, task, priority)
         except SchedulerLostError as error:
             _end(future, error)
             return future
@@ -74,10 +74,12 @@ class Cluster(Workers):
         remote.add_done_callback(partial(_pass_on, future))
         return future
 
-    def call(self, name: str, task: Callable[[], _T], seconds: float) -> _T:
-        """A short task's answer. It goes ahead of the jobs' tasks."""
+    def call(
+        self, name: str, task: Callable[[], _T], seconds: float, priority: float = _AWAITED
+    ) -> _T:
+        """A short task's answer. By default it goes ahead of the jobs' tasks."""
         try:
-            remote = self._send(name, task, _AWAITED)
+            remote = self._send(name, task, priority)
             try:
                 answer: _T = remote.result(seconds)
             finally:
@@ -98,7 +100,7 @@ class Cluster(Workers):
         known = self.connection.identity.get("workers", {})
         return list(known.values()) if self.connection.client else []
 
-    def _send(self, name: str, task: Callable[[], Any], priority: int) -> Any:
+    def _send(self, name: str, task: Callable[[], Any], priority: float) -> Any:
         if (client := self.connection.client) is None:
             raise SchedulerLostError
         # Dask would answer a key that it has seen with the old result.
@@ -121,7 +123,7 @@ def dask_cluster(
 ) -> Iterator[Cluster]:
     """Join a scheduler, which for a service may come later. Dask's settings name the TLS key."""
     cluster = Cluster(scheduler, security or Security())
-    # A service keeps little waiting, since one job's backlog would hold the others up.
+    # A service keeps little waiting, since a task's priority is fixed when it is sent.
     cluster.backlog_seconds = _BACKLOG_SECONDS * for_one_job
     with closing(cluster.connection):
         cluster.connection.open(required=for_one_job)

@@ -6,11 +6,11 @@ from typing import Annotated, Literal
 from fastapi import APIRouter, Path, Query, Request, Response
 
 from xpool.errors import listed
-from xpool.jobs.runner import Runner
 from xpool.schema.documents import JobDocument, Link
 from xpool.schema.request import PROCESSES, Process
 from xpool.server import page
 from xpool.server.access import wants_page
+from xpool.server.callers import TheCaller
 from xpool.server.job_documents import OGC_RELATIONS
 from xpool.server.jobs import IdempotencyKey, created
 from xpool.server.ogc.documents import (
@@ -29,7 +29,7 @@ _CLASSES = ("core", "ogc-process-description", "json", "job-list", "dismiss")
 _ProcessId = Annotated[str, Path(json_schema_extra={"enum": list(PROCESSES)})]
 
 
-def ogc_router(runner: Runner, subscriber_prefixes: Sequence[str]) -> APIRouter:
+def ogc_router(subscriber_prefixes: Sequence[str]) -> APIRouter:
     routes = APIRouter(tags=["OGC API - Processes"])
 
     @routes.get("/", response_model=LandingPage, responses=documented(422))
@@ -75,6 +75,7 @@ def ogc_router(runner: Runner, subscriber_prefixes: Sequence[str]) -> APIRouter:
     async def execute_process(
         process_id: _ProcessId,
         execution: Execution,
+        caller: TheCaller,
         request: Request,
         response: Response,
         idempotency_key: IdempotencyKey = None,
@@ -82,7 +83,7 @@ def ogc_router(runner: Runner, subscriber_prefixes: Sequence[str]) -> APIRouter:
         """Queue a job, as POST /jobs does. The answer is asynchronous, whatever is preferred."""
         spec = as_spec(_find(process_id), execution, str(request.base_url))
         delivery = as_delivery(execution, subscriber_prefixes, str(request.base_url))
-        job = await PLANS.run(runner.submit, spec, idempotency_key, delivery)
+        job = await PLANS.run(caller.submit, spec, idempotency_key, delivery)
         if "respond-async" in request.headers.get("prefer", "").lower():
             response.headers["Preference-Applied"] = "respond-async"
         return created(job, request, response)

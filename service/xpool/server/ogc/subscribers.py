@@ -1,7 +1,7 @@
 """Calling the subscribers of jobs. The database says what is due, so a restart only delays it."""
 
 import logging
-from collections.abc import AsyncIterator, Iterator, Sequence
+from collections.abc import AsyncIterator, Callable, Iterator, Sequence
 from contextlib import asynccontextmanager, contextmanager
 from dataclasses import replace
 
@@ -27,10 +27,12 @@ _PAUSES = [2**power for power in range(12)]
 
 
 @contextmanager
-def calling_subscribers(store: JobStore, prefixes: Sequence[str]) -> Iterator[None]:
+def calling_subscribers(
+    store: JobStore, prefixes: Sequence[str], is_removed: Callable[[str], bool] = lambda _: False
+) -> Iterator[None]:
     """On an event loop of their own, so that no job or request waits for them."""
     with start_blocking_portal() as portal:
-        calls = portal.start_task_soon(_Caller(store, prefixes).run)
+        calls = portal.start_task_soon(_Caller(store, prefixes, is_removed).run)
         try:
             yield
         finally:
@@ -40,8 +42,10 @@ def calling_subscribers(store: JobStore, prefixes: Sequence[str]) -> Iterator[No
 class _Caller:
     """Makes each job's calls in order, and those of different jobs side by side."""
 
-    def __init__(self, store: JobStore, prefixes: Sequence[str]) -> None:
-        self._store, self._busy = store, set[str]()
+    def __init__(
+        self, store: JobStore, prefixes: Sequence[str], is_removed: Callable[[str], bool]
+    ) -> None:
+        self._store, self._is_removed, self._busy = store, is_removed, set[str]()
         self._turns = {one: anyio.Semaphore(_CALLS_PER_PREFIX) for one in prefixes}
         # Unlike a client, a transport knows no redirect, cookie, proxy or .netrc.
         self._transport = httpx.AsyncHTTPTransport(limits=httpx.Limits(max_connections=None))
@@ -77,13 +81,15 @@ class _Caller:
     async def _call(
         self, job: Job, url: str | None, document: BaseModel, pauses: Sequence[int]
     ) -> None:
-        extra = {"job": job.id}
+        extra = job.in_logs
         if url is None:
             return
         if (prefix := prefix_of(url, self._turns)) is None:
             _log.warning("--allow-subscriber no longer covers its subscriber.", extra=extra)
             return
         for pause in (*pauses, None):
+            if self._is_removed(job.owner):
+                return
             async with self._turns[prefix]:
                 status = await self._post(url, document)
             if status and httpx.codes.is_success(status):

@@ -5,6 +5,7 @@ import { copyable, curlCommand } from "./curl.js";
 import { button, byId, el, facts, fill, notice } from "./dom.js";
 import { badge, isActive, updateJob } from "./jobs.js";
 import { hidePreview, showPreview } from "./preview.js";
+import { isAdministrator, showsOwners } from "./session.js";
 import { timeLeftEstimator, watch } from "./watching.js";
 import { duration, jobSubtitle, jobTitle, moment, secondsBetween } from "./words.js";
 
@@ -85,7 +86,9 @@ function buttons(job, { show, onEdit }) {
   const remove = () => confirm("Delete this job's result from the service?") && send("DELETE");
   return [
     isActive(job) && button("Cancel", () => send("POST", "/cancel")),
-    isActive(job) && el("a.button", { href: "dashboard/", target: "_blank" }, "Watch the workers"),
+    isActive(job) &&
+      isAdministrator() &&
+      el("a.button", { href: "dashboard/", target: "_blank" }, "Watch the workers"),
     button("Edit as new job", () => onEdit(job)),
     job.status === "successful" && !job.inputs.target && button("Delete result", remove),
   ];
@@ -125,7 +128,12 @@ function showDetails(job) {
   fill(
     byId("job-details"),
     el("h2", {}, "Details"),
-    facts([["Job", el("code", {}, job.jobID)], ["Submitted", moment(job.created)], ...inputs]),
+    facts([
+      ["Job", el("code", {}, job.jobID)],
+      ...(showsOwners() ? [["Owner", job.owner]] : []),
+      ["Submitted", moment(job.created)],
+      ...inputs,
+    ]),
     copyable("The same with curl", curlCommand(request)),
   );
 }

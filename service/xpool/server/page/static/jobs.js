@@ -2,6 +2,7 @@
 
 import { get, latestOnly } from "./api.js";
 import { byId, el, fill } from "./dom.js";
+import { identify, showsOwners } from "./session.js";
 import { jobSubtitle, jobTitle, moment, STATUSES } from "./words.js";
 
 const [PAGE, MOST] = [20, 1000];
@@ -26,6 +27,8 @@ export async function refreshJobs() {
   clearTimeout(timer);
   let pause = BUSY_PAUSE;
   try {
+    // Each time, since another tab may have signed in as someone else.
+    await identify(signal);
     const { jobs, links } = await get(`jobs?limit=${limit}`, signal);
     showJobs(jobs, limit < MOST && links.some((link) => link.rel === "next"));
     if (!jobs.some(isActive)) pause = IDLE_PAUSE;
@@ -46,7 +49,7 @@ export function updateJob(job) {
     link,
     el("span.name", {}, jobTitle(job)),
     badge(job),
-    el("span.quiet.what", {}, jobSubtitle(job)),
+    el("span.quiet.what", {}, showsOwners() && `${job.owner} · `, jobSubtitle(job)),
     el("time.quiet", { dateTime: job.created }, moment(job.created)),
   );
 }

@@ -1,8 +1,24 @@
 // Signing in and out. The token is traded for a cookie that scripts cannot read.
 
-import { call } from "./api.js";
+import { call, get } from "./api.js";
 import { byId, fill } from "./dom.js";
 import { recall, remember } from "./memory.js";
+
+let me;
+
+export const isAdministrator = () => me?.administrator;
+/** Whether jobs of several users are in view. */
+export const showsOwners = () => me?.administrator && me.has_users;
+
+/** What the page holds is one user's, so it starts afresh for another. */
+export async function identify(signal) {
+  const earlier = me;
+  me = await get("me", signal);
+  if (earlier && earlier.name !== me.name) location.replace(location.pathname);
+  fill(byId("user"), `Signed in as ${me.name}`);
+  byId("user").hidden = !me.has_users;
+  byId("dashboard").hidden = !me.administrator;
+}
 
 export const hasSignedIn = () => recall("signed in") === "yes";
 
