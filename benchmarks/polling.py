@@ -23,8 +23,8 @@ JOB = {"source": "source.zarr", "reduction": "median", "window": 5, "stride": 1}
 
 
 @contextmanager
-def service(folder: Path) -> Iterator[httpx.Client]:
-    command = [sys.executable, "-m", "xpool", "serve", "--port", "0", "--workers", "2"]
+def service(folder: Path, *flags: str) -> Iterator[httpx.Client]:
+    command = [sys.executable, "-m", "xpool", "serve", "--port", "0", "--workers", "2", *flags]
     environment = os.environ | {"XPOOL_TOKEN": TOKEN}
     with subprocess.Popen(
         command,
@@ -42,13 +42,19 @@ def service(folder: Path) -> Iterator[httpx.Client]:
             process.terminate()
 
 
-def submit(http: httpx.Client) -> str:
-    return http.post("/jobs", json={"inputs": JOB}).raise_for_status().json()["jobID"]
+def write_source(folder: Path) -> None:
+    values = np.random.default_rng(0).random((32, 1024, 1024), "float32")
+    source = xr.Dataset({"field": (("time", "y", "x"), values)})
+    source.to_zarr(folder / JOB["source"], encoding={"field": {"chunks": (1, 1024, 1024)}})
 
 
-def seconds_for_a_job(http: httpx.Client) -> float:
+def submit(http: httpx.Client, inputs: dict = JOB) -> str:
+    return http.post("/jobs", json={"inputs": inputs}).raise_for_status().json()["jobID"]
+
+
+def seconds_for_a_job(http: httpx.Client, inputs: dict = JOB) -> float:
     start = time.perf_counter()
-    http.get(f"/jobs/{submit(http)}/events").raise_for_status()
+    http.get(f"/jobs/{submit(http, inputs)}/events").raise_for_status()
     return time.perf_counter() - start
 
 
@@ -71,7 +77,9 @@ async def poll(port: int, job: str, pause: float, seconds: float) -> list[float]
 
 async def measure(name: str, port: int, jobs: list[str], given: argparse.Namespace) -> None:
     for pause in given.pauses:
-        clients = [poll(port, random.choice(jobs), pause, given.seconds) for _ in range(50)]
+        clients = [
+            poll(port, random.choice(jobs), pause, given.seconds) for _ in range(given.clients)
+        ]
         times = np.concatenate(await asyncio.gather(*clients))
         figures = " | ".join(f"{one:.1f}" for one in np.percentile(times, [50, 99, 100]))
         print(f"| {name} | {pause} s | {len(times) / given.seconds:.0f} | {figures} |", flush=True)
@@ -80,12 +88,11 @@ async def measure(name: str, port: int, jobs: list[str], given: argparse.Namespa
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seconds", type=float, default=15, help="for each row")
-    parser.add_argument("--pauses", type=float, nargs="+", default=[1, 0.2], help="between polls")
+    parser.add_argument("--clients", type=int, default=500)
+    parser.add_argument("--pauses", type=float, nargs="+", default=[2, 1], help="between polls")
     given = parser.parse_args()
     with tempfile.TemporaryDirectory() as name:
-        values = np.random.default_rng(0).random((32, 1024, 1024), "float32")
-        source = xr.Dataset({"field": (("time", "y", "x"), values)})
-        source.to_zarr(Path(name, JOB["source"]), encoding={"field": {"chunks": (1, 1024, 1024)}})
+        write_source(Path(name))
         with service(Path(name)) as http:
             # The first job compiles the kernel.
             each = min(seconds_for_a_job(http) for _ in range(2))

@@ -1,9 +1,12 @@
-"""Mixed jobs while processes are killed at random: python benchmarks/soak.py [SEED [JOBS]].
+"""Two users' jobs of every kind, while the service, the scheduler and workers get SIGKILL.
 
-It exits with a failure if any job is lost or wrong, or leaves staging behind.
+It exits with a failure if any job is lost, wrong or run twice, or leaves staging behind.
 """
 
+import argparse
+import os
 import random
+import re
 import shutil
 import sys
 import tempfile
@@ -11,181 +14,179 @@ import threading
 import time
 import warnings
 from collections import Counter
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
+from itertools import cycle
 from pathlib import Path
 from typing import Any
+from uuid import uuid4
 
 import httpx
-import numpy as np
-import rasterio
-import xarray as xr
-from rig import LOOPBACK, free_port, kill, start
+from soak_jobs import KINDS, PREVIOUS, Step, digest, draw, write_sources
+from soak_processes import Processes
 
-import xpool
-from xpool.cli.running import run_here
-from xpool.schema.request import JobSpec
+from xpool.server.users import add_user
 
 AT_ONCE = 6
-SECONDS_BETWEEN_KILLS = (0.5, 5)
-SUFFIXES = {"zarr": ".zarr", "netcdf": ".nc", "geotiff": ".tif"}
+DRAWS_OF_A_KIND = 3
+LONGEST_WAIT_TO_KILL = 0.4
+STUCK_SECONDS = 180
+VICTIMS = ("service", "service", "scheduler", "worker 1", "worker 2")
 
 
-class Processes:
-    """Restarts whichever has ended, as a container's restart policy does."""
-
-    def __init__(self, data: Path, log: Any) -> None:
-        port, web = free_port(), free_port()
-        address = f"tcp://127.0.0.1:{port}"
-        worker = ("dask", "worker", address, *LOOPBACK, "--nthreads", 1, "--no-nanny")
-        self._commands = {
-            "service": ("xpool", "serve", "--port", web, "--scheduler", address),
-            "scheduler": ("dask", "scheduler", *LOOPBACK, "--port", port),
-            "worker 1": worker,
-            "worker 2": worker,
-        }
-        self._options = {"cwd": data, "log": log}
-        self._running: dict[str, Any] = {}
-        self.http = httpx.Client(base_url=f"http://127.0.0.1:{web}", timeout=30, trust_env=False)
+class Soak:
+    def __init__(self, data: Path) -> None:
+        self.data, token = data, uuid4().hex
+        self.tokens = {name: add_user(data / "users", name) for name in ("ann", "bob")}
+        self.tokens["admin"] = token
+        self.processes = Processes(data, token)
+        self.http = httpx.Client(base_url=self.processes.url, timeout=60, trust_env=False)
         self.kills: Counter[str] = Counter()
+        self.jobs: Counter[str] = Counter()
+        self.faults: Counter[str] = Counter()
 
-    def restart_ended(self) -> None:
-        for name, command in self._commands.items():
-            if name not in self._running or self._running[name].poll() is not None:
-                self._running[name] = start(*command, **self._options)
-
-    def torment(self, rng: random.Random, done: threading.Event) -> None:
+    def torment(self, rng: random.Random, kills: int, done: threading.Event) -> None:
         """Each kill comes a random while after blocks have begun to finish again."""
-        while not done.is_set():
+        while self.kills.total() < kills:
             blocks = self._blocks()
-            while self._blocks() <= blocks and not done.wait(0.2):
-                self.restart_ended()
-                blocks = min(blocks, self._blocks())
-            if not done.wait(rng.uniform(*SECONDS_BETWEEN_KILLS)):
-                name = rng.choice(["service", "scheduler", rng.choice(["worker 1", "worker 2"])])
-                kill(self._running[name])
-                self.kills[name.split()[0]] += 1
-            self.restart_ended()
+            while (now := self._blocks()) <= blocks:
+                self.processes.restart_ended()
+                blocks = min(blocks, now)
+                if done.wait(0.05):
+                    return
+            time.sleep(rng.uniform(0, LONGEST_WAIT_TO_KILL))
+            self.processes.kill(victim := rng.choice(VICTIMS))
+            self.kills[victim.split()[0]] += 1
+            self.processes.restart_ended()
+            if self.kills.total() % 100 == 0:
+                print(f"{self.kills.total()} kills, {self.jobs.total()} jobs", flush=True)
+        while not done.wait(0.05):
+            self.processes.restart_ended()
 
-    def ask(self, method: str, route: str, **options: Any) -> Any:
-        while True:
-            try:
-                return self.http.request(method, route, **options).raise_for_status().json()
-            except httpx.TransportError:
-                time.sleep(0.3)
+    def ask(self, user: str, method: str, route: str, key: str = "none", **options: Any) -> Any:
+        headers = {"Authorization": f"Bearer {self.tokens[user]}", "Idempotency-Key": key}
+        for _ in range(10 * STUCK_SECONDS):
+            with suppress(httpx.TransportError):
+                answer = self.http.request(method, route, headers=headers, **options)
+                assert answer.is_success, answer.text
+                return answer
+            time.sleep(0.1)
+        raise TimeoutError("The service stays away.")
 
-    def stop(self) -> None:
-        for process in self._running.values():
-            kill(process)
+    def run(self, kind: str, steps: list[Step], user: str) -> Iterator[None]:
+        """It yields while it waits."""
+        folder, previous, unfinished = f"out/{uuid4().hex}", None, []
+        for step in steps:
+            while unfinished and PREVIOUS not in step.inputs.values():
+                yield from self._watch(user, *unfinished.pop(0), steps)
+            request = step.request(folder, previous)
+            job = self.ask(user, "POST", "/jobs", uuid4().hex, json=request).json()
+            self.jobs[kind] += 1
+            previous = f"job:{job['jobID']}"
+            kept = f".xpool/store/results/{job['jobID']}"
+            unfinished.append(
+                (job, step, self.data / (folder if "target" in step.inputs else kept))
+            )
+        for one in unfinished:
+            yield from self._watch(user, *one, steps)
+
+    def _watch(
+        self, user: str, job: Any, step: Step, folder: Path, steps: list[Step]
+    ) -> Iterator[None]:
+        seen, deadline = set(), time.monotonic() + STUCK_SECONDS
+        while job["status"] in ("accepted", "running") and time.monotonic() < deadline:
+            # Whatever is at a result's name must be whole, long before its job says so.
+            for name in step.digests:
+                if (inode := _inode(path := folder / name)) and inode not in seen:
+                    seen.add(inode)
+                    is_whole = _read(path) in (one.digests.get(name, "") for one in steps)
+                    self._check(is_whole or _inode(path) != inode, "half", job)
+            yield
+            job, before = self.ask(user, "GET", f"/jobs/{job['jobID']}").json(), job
+            self._check(job["progress"] >= before["progress"], "went back", job)
+        if self._check(job["status"] == "successful", "lost", job):
+            found = {name: _read(folder / name) for name in step.digests}
+            self._check(found == step.digests, "wrong", job)
+
+    def _check(self, holds: bool, fault: str, job: Any) -> bool:
+        if not holds:
+            self.faults[fault] += 1
+            print(fault, job, flush=True)
+        return holds
 
     def _blocks(self) -> float:
+        headers = {"Authorization": f"Bearer {self.tokens['admin']}"}
         try:
-            lines = self.http.get("/metrics").text.splitlines()
+            text = self.http.get("/metrics", headers=headers).text
         except httpx.TransportError:
             return 0
-        return next(float(one.split()[1]) for one in lines if one.startswith("xpool_blocks_total"))
+        return float(re.search(r"^xpool_blocks_total (.*)", text, re.MULTILINE)[1])
+
+    def check_what_is_left(self) -> None:
+        text = self.ask("admin", "GET", "/metrics").text
+        stored = sum(map(float, re.findall(r"^xpool_jobs\{.*\} (.*)", text, re.MULTILINE)))
+        self.faults["twice"] = int(stored) - self.jobs.total()
+        for _ in range(40):  # Housekeeping comes round every 30 s.
+            if not (staging := [*self.data.rglob(".xpool-*"), *self.data.rglob(".removed-*")]):
+                break
+            time.sleep(1)
+        print(*staging, sep="\n")
+        self.faults["staging left"] = len(staging)
 
 
-def write_sources(data: Path) -> xr.Dataset:
-    values = np.random.default_rng(0).normal(15, 8, (12, 240, 300)).astype("float32")
-    values[:, values[0] > 20] = np.nan
-    coords = {"lat": np.arange(240) / 2 - 60, "lon": np.arange(300) / 2}
-    source = xr.Dataset({"sst": (("time", "lat", "lon"), values)}, coords)
-    source.to_zarr(data / "in.zarr", encoding={"sst": {"chunks": (1, 100, 100)}})
-    source.to_netcdf(data / "in.nc")
-    return source
+def _inode(path: Path) -> int | None:
+    with suppress(FileNotFoundError):
+        return path.stat().st_ino
+    return None
 
 
-def draw_job(rng: random.Random, number: int, data: Path, source: xr.Dataset) -> tuple[Any, Any]:
-    """A request, and the values that the library gives for it in one block."""
-    process = rng.choice(["pool", "pool", "backward", "pyramid"])
-    options: dict[str, Any] = {"reduction": rng.choice(["mean", "max", "std", "sum"])}
-    options["engine"] = rng.choice(["numba", "numpy"])
-    inputs = {
-        "source": rng.choice(["in.zarr", "in.nc"]),
-        "format": "zarr" if process == "pyramid" else rng.choice(["zarr", *SUFFIXES]),
-        "chunks": {
-            "time": rng.randint(1, 2),
-            "lat": rng.randint(40, 120),
-            "lon": rng.randint(60, 300),
-        },
-    }
-    if process == "pyramid":
-        options["levels"] = 3
-        expected = xpool.pyramid(source, **options)["2"].sst
-    else:
-        options |= {"window": rng.randint(2, 3), "stride": 2, "padding": rng.randint(0, 1)}
-        options["padding_mode"] = rng.choice(["clipped", "wrap", "reflect"])
-        expected = xpool.pool(source, **options).sst
-    if process == "backward":
-        expected.to_zarr(data / f"grad-{number}.zarr")
-        inputs["grad"] = f"grad-{number}.zarr"
-        expected = xpool.pool_backward(source, expected.to_dataset(), **options).sst
-    if rng.random() < 0.6:
-        inputs["target"] = f"out/{number}{SUFFIXES[inputs['format']]}"
-    if "target" in inputs and inputs["format"] == "zarr" and rng.random() < 0.5:
-        old = {"source": str(data / "in.nc"), "target": str(data / inputs["target"]), "window": 20}
-        run_here(JobSpec(inputs=old), plan_only=False, scheduler=None, threads=1)
-        inputs["overwrite"] = True
-    return {"process": process, "inputs": inputs | options}, expected.to_numpy()
+def _read(path: Path) -> str | None:
+    with suppress(Exception):
+        return digest(path)
+    return None
 
 
-def run_job(processes: Processes, number: int, request: Any) -> Any:
-    job = processes.ask("POST", "/jobs", json=request, headers={"Idempotency-Key": str(number)})
-    while job["status"] in ("accepted", "running"):
-        time.sleep(0.3)
-        job, before = processes.ask("GET", f"/jobs/{job['jobID']}"), job
-        if job["progress"] < before["progress"]:
-            return job | {"status": "went back"}
-    return job
-
-
-def is_right(data: Path, job: Any, expected: Any) -> bool:
-    inputs = job["inputs"]
-    kept = f".xpool/store/results/{job['jobID']}/result{SUFFIXES[inputs['format']]}"
-    path = data / inputs.get("target", kept)
-    if inputs["format"] == "geotiff":
-        with rasterio.open(path) as raster:
-            found = raster.read()
-    else:
-        found = xr.load_dataset(path, group="2" if "levels" in inputs else None).sst.to_numpy()
-    return np.nan_to_num(found, nan=-1e9).tobytes() == np.nan_to_num(expected, nan=-1e9).tobytes()
-
-
-def soak(data: Path, seed: int, count: int) -> bool:
-    rng, source, done = random.Random(seed), write_sources(data), threading.Event()
-    requests, expected = zip(*(draw_job(rng, n, data, source) for n in range(count)), strict=True)
-    begun = time.monotonic()
+def soak(data: Path, seed: int, kills: int) -> bool:
+    rng, done = random.Random(seed), threading.Event()
+    os.chdir(data)
+    write_sources(data)
+    kinds = enumerate([*KINDS] * DRAWS_OF_A_KIND)
+    cases = cycle([(kind, draw(rng, kind, data / f"expected/{n}")) for n, kind in kinds])
+    test, begun = Soak(data), time.monotonic()
     with ExitStack() as stack:
-        processes = Processes(data, stack.enter_context((data / "log").open("w")))
-        stack.callback(processes.stop)
-        pool = stack.enter_context(ThreadPoolExecutor(1 + AT_ONCE))
+        stack.callback(test.processes.stop)
+        pool = stack.enter_context(ThreadPoolExecutor(1))
         stack.callback(done.set)
-        tormenting = pool.submit(processes.torment, rng, done)
-        jobs = list(pool.map(run_job, [processes] * count, range(count), requests))
-        done.set()
-        tormenting.result()
-        stored = processes.ask("GET", "/jobs", params={"limit": 1000})["jobs"]
-        time.sleep(3)  # For the last job to be cleared away.
-    seconds = time.monotonic() - begun
-    lost = [job for job in jobs if job["status"] != "successful"]
-    pairs = zip(jobs, expected, strict=True)
-    wrong = [job for job, values in pairs if job not in lost and not is_right(data, job, values)]
-    staging = [*data.rglob(".xpool-*"), *data.rglob(".removed-*")]
-    print(*lost, *wrong, *staging, sep="\n")
-    print(f"Seed {seed}: {dict(Counter(job['processID'] for job in stored))}")
-    print(f"{processes.kills.total()} kills {dict(processes.kills)} in {seconds:.0f} s")
-    print(
-        f"{len(lost)} lost, {len(wrong)} wrong, {len(stored) - count} twice,",
-        f"{len(staging)} staging folders left",
-    )
-    return not (lost or wrong or staging) and len(stored) == count
+        tormenting = pool.submit(test.torment, random.Random(seed), kills, done)
+        running: list[Iterator[None]] = []
+        while running or test.kills.total() < kills:
+            if tormenting.done():
+                tormenting.result()
+            while len(running) < AT_ONCE and test.kills.total() < kills:
+                running.append(test.run(*next(cases), rng.choice(["ann", "bob"])))
+            running = [one for one in running if next(one, "ended") is None]
+            time.sleep(0.2)
+        seconds = time.monotonic() - begun
+        test.check_what_is_left()
+    print(f"Seed {seed}: {test.jobs.total()} jobs {dict(test.jobs)}")
+    print(f"{test.kills.total()} kills {dict(test.kills)} in {seconds:.0f} s")
+    faults = ("lost", "wrong", "half", "went back", "twice", "staging left")
+    print(", ".join(f"{test.faults[one]} {one}" for one in faults))
+    return not any(test.faults.values())
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--kills", type=int, default=1000)
+    parser.add_argument("--seed", type=int, default=0)
+    given = parser.parse_args()
+    warnings.simplefilter("ignore")
+    folder = Path(tempfile.mkdtemp(prefix="xpool-soak-")).resolve()
+    if not soak(folder, given.seed, given.kills):
+        sys.exit(f"The files and the log are in {folder}.")
+    shutil.rmtree(folder)
 
 
 if __name__ == "__main__":
-    warnings.simplefilter("ignore")
-    seed, count = (*map(int, sys.argv[1:]), *(0, 200)[len(sys.argv) - 1 :])
-    folder = Path(tempfile.mkdtemp(prefix="xpool-soak-"))
-    if not soak(folder, seed, count):
-        sys.exit(f"The files and the log are in {folder}.")
-    shutil.rmtree(folder)
+    main()

@@ -13,6 +13,7 @@ from typing import TypeVar
 
 from xpool.execution.workers import Workers
 from xpool.planning.plan import Plan
+from xpool.planning.search import DECODED_PER_SECOND
 from xpool.schema.capacity import Capacity
 
 _T = TypeVar("_T")
@@ -50,7 +51,8 @@ class Share(Workers):
 
     def expect(self, plan: Plan) -> None:
         """Jobs get equal time, so one with longer blocks gets fewer."""
-        self._task_seconds = _DISPATCH_SECONDS + plan_seconds(plan) / max(plan.tasks.blocks, 1)
+        seconds = plan_seconds(plan) + plan.document().decoded_bytes / DECODED_PER_SECOND
+        self._task_seconds = _DISPATCH_SECONDS + seconds / max(plan.tasks.blocks, 1)
 
     def submit(
         self, name: str, task: Callable[[], None], job: str, priority: float = 0
@@ -85,5 +87,5 @@ class Share(Workers):
 
 
 def plan_seconds(plan: Plan) -> float:
-    """The cost model's, on one thread."""
+    """Of arithmetic, on one thread, by the cost model."""
     return sum(sweep.tiling.seconds for stage in plan.tasks.sweeps for sweep in stage)

@@ -40,6 +40,16 @@ class Database:
         with self._lock:
             self._db.close()
 
+    @contextmanager
+    def if_free(self) -> Iterator[bool]:
+        """Whether it is, and then no other thread can make this one wait within the block."""
+        is_free = self._lock.acquire(blocking=False)
+        try:
+            yield is_free
+        finally:
+            if is_free:
+                self._lock.release()
+
     def _rows(self, statement: str, **values: Any) -> list[Any]:
         with self._lock:
             return self._db.execute(statement, values).fetchall()

@@ -59,6 +59,9 @@ MIGRATIONS = [
     ALTER TABLE jobs ADD COLUMN kept_bytes INTEGER NOT NULL DEFAULT 0;
     CREATE INDEX jobs_by_owner ON jobs (owner, number);
     CREATE INDEX jobs_by_owner_and_status ON jobs (owner, status, number);
+    CREATE INDEX jobs_by_time ON jobs (created, number, owner);
+    CREATE INDEX jobs_by_process
+        ON jobs (coalesce(json_extract(spec, '$.process'), 'pool'), number, owner);
     CREATE INDEX ready_jobs ON jobs (owner, is_small, number)
         WHERE status = 'accepted' AND awaited = '[]';
     CREATE INDEX active_targets ON jobs (target) WHERE finished IS NULL;

@@ -42,19 +42,27 @@ class Search:
     """The ID of the job after which the list goes on."""
 
     def as_sql(self) -> tuple[str, dict[str, Any]]:
-        """What follows 'FROM jobs', and its values."""
+        """The query for the jobs' numbers, newest first, and its values."""
         values = vars(self) | {"words": [last_part(one) for one in self.texts]}
         given = [one for name, one in _CONDITIONS.items() if values[name] not in (None, (), [])]
         lists = {name: json.dumps(values[name]) for name in ("statuses", "processes", "words")}
-        return f"{self._index()} WHERE {' AND '.join(given) or 1}", values | lists
+        index = self._index()
+        table = f"jobs INDEXED BY {index}" if index else "jobs NOT INDEXED"
+        order = "created DESC, number DESC" if index == "jobs_by_time" else "number DESC"
+        query = f"SELECT number FROM {table} WHERE {' AND '.join(given) or 1} ORDER BY {order}"
+        return query, values | lists
 
-    def _index(self) -> str:
+    def _index(self) -> str | None:
         """Left to itself, SQLite reads every job to spare a sort."""
         if self.texts:
-            return "NOT INDEXED"
+            return None
+        if self.since or self.until:
+            return "jobs_by_time"
         if self.statuses:
-            return f"INDEXED BY {'jobs_by_owner_and_status' if self.owner else 'jobs_by_status'}"
-        return ""
+            return "jobs_by_owner_and_status" if self.owner else "jobs_by_status"
+        if self.processes:
+            return "jobs_by_process"
+        return "jobs_by_owner" if self.owner else None
 
 
 def last_part(text: str) -> str:

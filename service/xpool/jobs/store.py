@@ -6,6 +6,7 @@ import sqlite3
 from collections.abc import Sequence
 from dataclasses import asdict
 from datetime import datetime
+from functools import lru_cache
 from typing import Any
 from uuid import uuid4
 
@@ -25,6 +26,7 @@ _JOB = TypeAdapter(Job)
 _ACTIVE = "status IN ('accepted', 'running')"
 # With less free space no job is accepted, so that the running ones can still record their end.
 _RESERVED_BYTES = 2**17
+_SHORT_SPEC = 4096
 
 
 class JobStore(Holdings):
@@ -83,9 +85,9 @@ class JobStore(Holdings):
 
     def page(self, search: Search, limit: int) -> list[Job]:
         """Newest first."""
-        clauses, values = search.as_sql()
-        newest = f"SELECT number FROM jobs {clauses} ORDER BY number DESC LIMIT :limit"
-        return self._jobs(f"number IN ({newest}) ORDER BY number DESC", limit=limit, **values)
+        numbers, values = search.as_sql()
+        condition = f"number IN ({numbers} LIMIT :limit) ORDER BY number DESC"
+        return self._jobs(condition, limit=limit, **values)
 
     def next_in_line(self) -> list[Job]:
         """Each user's oldest small and oldest large job, of those that need no other first."""
@@ -275,9 +277,16 @@ class JobStore(Holdings):
 
 
 def _as_job(row: sqlite3.Row) -> Job:
-    columns = ("spec", "warnings", "awaited", "subscriber")
+    columns = ("warnings", "awaited", "subscriber")
     parsed = {name: json.loads(row[name] or "null") for name in columns}
-    return _JOB.validate_python(dict(row) | parsed)
+    parse_spec = _parse_spec if len(row["spec"]) <= _SHORT_SPEC else _parse_spec.__wrapped__
+    return _JOB.validate_python(dict(row) | parsed | {"spec": parse_spec(row["spec"])})
+
+
+@lru_cache(maxsize=2048)
+def _parse_spec(text: str) -> JobSpec:
+    """It would be a quarter of the work of each status request."""
+    return JobSpec.model_validate(json.loads(text))
 
 
 def _data_names(job: Job) -> list[str]:

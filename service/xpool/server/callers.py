@@ -13,6 +13,7 @@ from xpool.schema.documents import PlanDocument
 from xpool.schema.request import JobSpec
 from xpool.server.folders import Folder, list_folder
 from xpool.server.problems import OgcError
+from xpool.server.threads import STATUS
 
 
 class Caller(UserView):
@@ -26,6 +27,13 @@ class Caller(UserView):
         if job := self.job(job_id):
             return job
         raise OgcError(404, "no-such-job", f"There is no job {job_id!r}. GET /jobs lists them.")
+
+    async def poll_job(self, job_id: str) -> Job:
+        """To hand the work to a thread takes longer than the work, unless that has to wait."""
+        with self._store.if_free() as is_free:
+            if is_free:
+                return self.find_job(job_id)
+        return await STATUS.run(self.find_job, job_id)
 
     def dry_run(self, spec: JobSpec) -> PlanDocument:
         return self._runner.dry_run(spec, self.user)

@@ -17,7 +17,7 @@ from xpool.server.callers import Caller, TheCaller, caller_of
 from xpool.server.job_documents import job_document
 from xpool.server.listing import JobFilters, matching_jobs
 from xpool.server.problems import documented
-from xpool.server.threads import LISTS, PLANS, STATUS, STOPS
+from xpool.server.threads import LISTS, PLANS, STOPS
 
 _POLL_SECONDS = 0.2
 _POOL = {"source": "sst.nc", "window": 3, "stride": 2, "padding": 1}
@@ -57,7 +57,7 @@ def router(is_stopping: Callable[[], bool]) -> APIRouter:
     delete = partial(routes.delete, response_model_exclude_none=True)
 
     async def existing(job_id: str, request: Request) -> Job:
-        return await STATUS.run((await caller_of(request)).find_job, job_id)
+        return await (await caller_of(request)).poll_job(job_id)
 
     @get("/jobs/{job_id}", responses=documented(404))
     async def get_job(job_id: str, request: Request) -> JobDocument:

@@ -2,6 +2,7 @@
 
 import gc
 import os
+import sys
 from collections.abc import Callable
 from contextlib import ExitStack, closing
 
@@ -83,4 +84,6 @@ def serve(settings: Settings, announce: Callable[[str], None]) -> None:
             announce(f"Other clients need XPOOL_TOKEN={token}")
         # A full collection of all that was imported would hold every request up.
         gc.freeze()
+        # By default, each call to a socket could wait 5 ms for a busy thread to give way.
+        sys.setswitchinterval(0.0005)
         server.run([listener])
