@@ -2,8 +2,10 @@
 
 import random
 from collections.abc import Callable
+from contextlib import redirect_stderr
 from dataclasses import dataclass
 from hashlib import sha256
+from io import StringIO
 from pathlib import Path
 from typing import Any
 
@@ -90,7 +92,8 @@ def draw(rng: random.Random, kind: str, folder: Path) -> list[Step]:
         process, inputs["engine"] = inputs.pop("process", "pool"), rng.choice(["numba", "numpy"])
         name = inputs.get("target", f"kept-{number}/result.zarr")
         request = Step(process, inputs | {"target": name}, {}).request(str(folder), previous)
-        run_here(JobSpec(**request), plan_only=False, scheduler=None, threads=1)
+        with redirect_stderr(StringIO()):  # Its progress bar.
+            run_here(JobSpec(**request), plan_only=False, scheduler=None, threads=1)
         results = (folder / name).parent.glob(Path(name).name.replace("{stem}", "*"))
         chunks = {"time": rng.randint(1, 3)}
         if kind != "grib":

@@ -131,6 +131,11 @@ def test_the_service_accepts_its_settings(parts, monkeypatch, tmp_path):
     assert Settings().port == api.health_port == int(instruction("EXPOSE"))
 
 
+def test_only_the_api_has_the_users_file(parts):
+    folder = parts[0].environment["XPOOL_USERS"].rpartition("/")[0]
+    assert [folder in part.mounts for part in parts[:3]] == [True, False, False]
+
+
 def test_all_meet_at_the_scheduler(parts, options):
     api, scheduler, worker, host = parts
     address = f"tls://{host}:{scheduler.flags['port']}"

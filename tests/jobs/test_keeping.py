@@ -23,6 +23,7 @@ from xpool.jobs.runner import Runner
 from xpool.jobs.store import JobStore
 from xpool.schema.limits import Limits
 from xpool.schema.request import JobSpec
+from xpool.storage import open_store
 
 SMALL_JOB = {"source": "sst.nc", "window": 2, "engine": "numpy"}
 
@@ -136,6 +137,23 @@ def test_a_service_lists_its_own_whole_uploads(tmp_path, folder):
             (kept,) = own.uploads()
     assert (kept.source, kept.name, kept.size, kept.temporary) == (source, "mer _ thé.nc", 5, True)
     assert abs(datetime.now(UTC) - kept.created) < timedelta(minutes=1)
+
+
+def test_a_user_is_charged_for_what_is_really_kept(data, folder):
+    with runner_in(data) as (runner, store, _):
+        files = Files([data], data / "state", str(folder), store)
+        with (runner := Runner(store, files, runner._workers, Limits(), None)).running(1):
+            job = runner.submit(JobSpec(inputs=SMALL_JOB), None, user="ann")
+            until(lambda: store.get(job.id).has_ended)
+        result = files.result(job)
+        size = sum(len((result / key).read_bytes()) for key in open_store(result).files())
+        with files.new_upload("a", owner="ann") as (source, file):
+            file.write(b"12345")
+        files.uncount_lost_uploads()
+        assert store.kept_bytes("ann") == size + 5
+        open_store(files.source(source).parent).remove_folder()
+        files.uncount_lost_uploads()
+        assert store.kept_bytes("ann") == size
 
 
 def test_uploads_and_kept_results_are_private(data):

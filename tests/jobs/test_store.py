@@ -52,6 +52,15 @@ def test_an_ended_job_stays_ended(store):
     assert store.get(job.id) == ended
 
 
+@pytest.mark.parametrize(("target", "progress"), [("out.nc", 25), ("{stem}.zarr", 75)])
+def test_only_a_job_that_starts_afresh_loses_progress(store, target, progress):
+    job = store.claim(
+        store.add(JobSpec(inputs={"source": "a.nc", "window": 2, "target": target}), KEPT, None)
+    )
+    store.report(job.id, 75, ""), store.report(job.id, 25, "")
+    assert store.get(job.id).progress == progress
+
+
 def test_a_full_disk_strands_no_job(store, tmp_path, monkeypatch):
     monkeypatch.setattr(runner, "_RETRY_SECONDS", 0)
     for name in ("claim", "end"):

@@ -50,6 +50,13 @@ def test_listening_beyond_loopback_needs_a_token(settings, host):
     assert "hunter2" not in repr(accepted)
 
 
+def test_users_need_an_administrator(settings, tmp_path):
+    with pytest.raises(PoolingError, match=r"--users .* Set XPOOL_TOKEN"):
+        settings("--users", "users")
+    given = settings(XPOOL_TOKEN="t", XPOOL_USERS="users", XPOOL_READ_ONLY=f"s3://a{os.pathsep}.")
+    assert (given.users, given.read_only) == (tmp_path / "users", ["s3://a", "."])
+
+
 def test_roots_are_split_as_in_path_but_urls_stay_whole(settings, tmp_path):
     (tmp_path / "me@home").mkdir()
     roots = ["s3://one/a b", ".", "s3://two", str(tmp_path), "s3://three/", "me@home"]

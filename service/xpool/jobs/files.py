@@ -134,10 +134,10 @@ class Files:
 
     @storage_faults()
     def kept_size(self, job: Job) -> int:
-        folder = self._results.path / job.id
-        if isinstance(folder, Path):
-            return sum(one.stat().st_size for one in folder.rglob("*") if one.is_file())
-        return int(folder.fs.du(folder.path))
+        result = self.result(job)
+        if isinstance(result, Path):
+            return sum(one.stat().st_size for one in (result, *result.rglob("*")) if one.is_file())
+        return int(result.fs.du(result.path))
 
     def discard_unfinished(self, job: Job) -> None:
         (discard_ledger if job.is_per_file else discard_staging)(self.result(job), job.id)

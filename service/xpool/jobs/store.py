@@ -144,9 +144,11 @@ class JobStore(Holdings):
         self._change(statement, durably=False, id=job.id, size=size)
 
     def report(self, job_id: str, progress: int | None, message: str) -> None:
+        """A job with many results counts them anew when it carries on, though they are there."""
         self._change(
             """UPDATE jobs
-               SET progress = coalesce(:progress, progress), message = :message, updated = :now
+               SET progress = max(coalesce(:progress, progress), is_per_file * progress),
+                   message = :message, updated = :now
                WHERE id = :id AND status = 'running'""",
             durably=False,
             id=job_id,
