@@ -9,6 +9,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future
 from contextlib import contextmanager
+from dataclasses import dataclass
 from typing import TypeVar
 
 from xpool.execution.workers import Workers
@@ -22,24 +23,45 @@ _DISPATCH_SECONDS = 0.01
 _USUAL_SECONDS = 0.2
 
 
+@dataclass(frozen=True, eq=False)
+class _Turn:
+    """A task's place on the virtual clock."""
+
+    start: float
+    end: float
+
+
 class SharedWorkers:
     """The workers of a service, and the virtual clock of the jobs that share them."""
 
     def __init__(self, workers: Workers) -> None:
-        self.workers = workers
-        self.lock = threading.Lock()
-        self.jobs: Counter[str] = Counter()
-        self.clock = 0.0
+        self.workers, self._lock, self._clock = workers, threading.Lock(), 0.0
+        self._jobs: Counter[str] = Counter()
+        self._pending: set[_Turn] = set()
 
     @contextmanager
     def share(self, user: str) -> Iterator["Share"]:
-        with self.lock:
-            self.jobs[user] += 1
+        with self._lock:
+            self._jobs[user] += 1
         try:
             yield Share(self, user)
         finally:
-            with self.lock:
-                self.jobs[user] -= 1
+            with self._lock:
+                self._jobs -= Counter([user])
+
+    def take_turn(self, user: str, after: float, seconds: float) -> _Turn:
+        """A job gains nothing by the time in which it had no task."""
+        with self._lock:
+            start = max(after, self._clock)
+            self._pending.add(turn := _Turn(start, start + seconds * self._jobs[user]))
+            return turn
+
+    def end_turn(self, turn: _Turn, *, has_run: bool) -> None:
+        """The clock shows how far the jobs are on average, but is never behind them all."""
+        with self._lock:
+            self._pending.remove(turn)
+            self._clock += has_run * (turn.end - turn.start) / max(self._jobs.total(), 1)
+            self._clock = max(self._clock, min((one.start for one in self._pending), default=0))
 
 
 class Share(Workers):
@@ -57,16 +79,23 @@ class Share(Workers):
     def submit(
         self, name: str, task: Callable[[], None], job: str, priority: float = 0
     ) -> Future[None]:
-        start, end = self._turn()
-        future = self._workers.submit(name, task, job, priority - end)
-        future.add_done_callback(lambda _: None if future.cancelled() else self._advance(start))
+        turn = self._next_turn()
+        try:
+            future = self._workers.submit(name, task, job, priority - turn.end)
+        except Exception:
+            self._shared.end_turn(turn, has_run=False)
+            raise
+        future.add_done_callback(
+            lambda _: self._shared.end_turn(turn, has_run=not future.cancelled())
+        )
         return future
 
     def call(self, name: str, task: Callable[[], _T], seconds: float, priority: float = 0) -> _T:
-        start, end = self._turn()
-        answer = self._workers.call(name, task, seconds, priority - end)
-        self._advance(start)
-        return answer
+        turn = self._next_turn()
+        try:
+            return self._workers.call(name, task, seconds, priority - turn.end)
+        finally:
+            self._shared.end_turn(turn, has_run=True)
 
     def capacity(self) -> Capacity:
         return self._workers.capacity()
@@ -74,16 +103,10 @@ class Share(Workers):
     def wake(self) -> None:
         self._workers.wake()
 
-    def _turn(self) -> tuple[float, float]:
-        """A job gains nothing by the time in which it had no task."""
-        with self._shared.lock:
-            start = max(self._end, self._shared.clock)
-            self._end = start + self._task_seconds * self._shared.jobs[self._user]
-            return start, self._end
-
-    def _advance(self, start: float) -> None:
-        with self._shared.lock:
-            self._shared.clock = max(self._shared.clock, start)
+    def _next_turn(self) -> _Turn:
+        turn = self._shared.take_turn(self._user, self._end, self._task_seconds)
+        self._end = turn.end
+        return turn
 
 
 def plan_seconds(plan: Plan) -> float:
