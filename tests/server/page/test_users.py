@@ -30,4 +30,6 @@ def test_the_page_shows_who_is_signed_in_and_the_administrator_sees_owners(brows
         expect(links.get_by_role("link", name="Dashboard")).to_be_visible()
         jobs.get_by_role("listitem").first.click()
         expect(page.get_by_role("region", name="Details")).to_contain_text("Ownerbob")
+        page.set_viewport_size({"width": 360, "height": 640})
+        assert page.evaluate("document.documentElement.scrollWidth") == 360
         assert not visitor.complaints
