@@ -12,7 +12,7 @@ from types import SimpleNamespace
 import httpx
 import psutil
 import pytest
-from fastapi import FastAPI
+from fastapi import FastAPI, HTTPException
 from fastapi.testclient import TestClient
 
 from tests.harness import LONG_JOB, refusal, until
@@ -21,6 +21,7 @@ from tests.server.guarded import BEARER, JOB, TOKEN
 from xpool.errors import BusyError, TooLargeError, UnavailableError
 from xpool.server import jobs, uploads
 from xpool.server.problems import answer_errors_as_problems
+from xpool.server.threads import STATUS
 
 JSON = {"Content-Type": "application/json"}
 LIMITS = [("/jobs", "--max-body"), ("/login", "--max-body"), ("/uploads", "--max-upload")]
@@ -41,11 +42,16 @@ def begun(service, path, length):
         yield client
 
 
-def client_of(router):
+def client_of(router, **caller):
     app = FastAPI()
     answer_errors_as_problems(app)
     app.include_router(router)
-    return TestClient(app)
+    app.state.caller_for = lambda _: SimpleNamespace(**caller)
+
+    async def signed_in(scope, receive, send):
+        await app({**scope, "user": "ann"}, receive, send)
+
+    return TestClient(signed_in)
 
 
 @pytest.mark.parametrize(("path", "flag"), LIMITS)
@@ -170,10 +176,10 @@ def test_a_full_disk_is_named_and_no_step_holds_up_the_event_loop(step):
     @contextmanager
     def new_upload(name, temporary):
         reach("open")
-        yield "upload:0", SimpleNamespace(write=lambda data: reach("write"))
+        yield "upload:0", SimpleNamespace(write=lambda data: reach("write"), size=1)
         reach("close")
 
-    client = client_of(uploads.router(SimpleNamespace(new_upload=new_upload)))
+    client = client_of(uploads.router(), new_upload=new_upload, check_space=lambda _: None)
     assert "disk is full" in refusal(client.post("/uploads", content=b"x"), 503)
     assert set(threads) == {"AnyIO worker thread"}
 
@@ -186,7 +192,7 @@ def test_each_refusal_has_its_status(kind, status, retry):
     def submit(spec, key):
         raise kind("The cause.")
 
-    client = client_of(jobs.router(None, None, SimpleNamespace(submit=submit), lambda: False))
+    client = client_of(jobs.router(lambda: False), submit=submit)
     response = client.post("/jobs", json={"inputs": JOB})
     assert refusal(response, status) == "The cause."
     assert response.headers.get("retry-after") == retry
@@ -200,9 +206,12 @@ def test_status_is_answered_while_plans_hold_every_thread():
         release.wait()
         raise TooLargeError
 
-    store, runner = SimpleNamespace(get=lambda _: None), SimpleNamespace(plan=plan)
-    router = jobs.router(store, None, runner, lambda: False)
-    with client_of(router) as client, ThreadPoolExecutor(51) as pool:
+    async def poll_job(job_id):
+        await STATUS.run(int)
+        raise HTTPException(404, job_id)
+
+    client = client_of(jobs.router(lambda: False), dry_run=plan, poll_job=poll_job)
+    with client, ThreadPoolExecutor(51) as pool:
         try:
             plans = [pool.submit(client.post, "/plans", json={"inputs": JOB}) for _ in range(50)]
             until(lambda: len(entered) >= 16)

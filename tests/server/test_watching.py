@@ -82,7 +82,7 @@ def test_a_proxy_may_leave_the_prefix_on_and_end_tls(guarded):
 def test_the_log_is_json_and_names_the_job(guarded):
     job = guarded.run(**JOB)
     entries = until(lambda: [one for one in log_entries(guarded) if one.get("job") == job])
-    assert entries[0].keys() == {"time", "level", "logger", "message", "job"}
+    assert entries[0].keys() == {"time", "level", "logger", "message", "job", "user"}
 
 
 @pytest.mark.slow
