@@ -151,7 +151,11 @@ def test_a_user_is_charged_for_what_is_really_kept(data, folder):
             file.write(b"12345")
         files.uncount_lost_uploads()
         assert store.kept_bytes("ann") == size + 5
-        open_store(files.source(source).parent).remove_folder()
+        upload = files.source(source).parent
+        if open_store(upload).is_remote:  # SeaweedFS goes on listing a folder that is emptied.
+            files.remove_upload(upload.name)
+        else:
+            shutil.rmtree(upload)
         files.uncount_lost_uploads()
         assert store.kept_bytes("ann") == size
 
