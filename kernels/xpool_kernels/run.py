@@ -94,7 +94,9 @@ def backward_block(
     """Fill ``out``, shaped like ``x``, with the gradient that the cuts' windows send it."""
     reduction, engine_type = pooling.reduction, _float_type(pooling)
     direct = _is_plain(out, engine_type) and _is_plain(grad, engine_type)
-    for index, slab in _slabs(pooling, x, weights, cuts, None, repeated, direct=direct):
+    for index, slab in _slabs(
+        pooling, x, weights, cuts, None, repeated, direct=direct, backward=True
+    ):
         target = out[index]
         slotted = _slotted(_planes(grad[index], engine_type, len(cuts)), cuts, slab.result_shape)
         if _is_plain(target, engine_type):
@@ -108,7 +110,7 @@ def winners_block(pooling: Pooling, x: Array, cuts: Sequence[Cut], out: Array) -
     """Fill ``out`` with the number of the cell that would get each window's gradient, or -1."""
     if pooling.footprint is not None:  # As for gradients.
         pooling = replace(pooling, engine="numpy")
-    for index, slab in _slabs(pooling, x, None, cuts, direct=False):
+    for index, slab in _slabs(pooling, x, None, cuts, direct=False, backward=True):
         winners = slab.winners(pooling.reduction, np.empty(slab.result_shape, INT64))
         out[index] = winners.reshape(out[index].shape)
 
@@ -139,12 +141,13 @@ def _slabs(
     repeated: Repeated | None = None,
     *,
     direct: bool,
+    backward: bool = False,
 ) -> Iterator[tuple[Box, Slab]]:
     """Each slab, with its index in ``x``. ``direct``: the engine writes the result in place."""
     # Imported on demand: loading Numba takes longer than most jobs' planning.
     engine = import_module(f"xpool_kernels.{pooling.engine}_engine")
     rows, plans = repeated or (row_taps(*cuts[:-1]), None)
-    columns = cuts[-1].taps
+    rows, columns = rows._replace(origin=None) if backward else rows, cuts[-1].taps
     if not pooling.has_shares:
         rows, columns = rows._replace(shares=None), columns._replace(shares=None)
     if (footprint := pooling.footprint) is not None:

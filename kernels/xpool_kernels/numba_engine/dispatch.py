@@ -81,7 +81,6 @@ def backward(reduction: Reduction, slab: Slab, grad: Array, out: Array) -> bool:
         plan = _planned(kernel[0], variant, slab)
         return _run(kernel[1], variant, slab, first, plan, grad[first:], out[first:])
 
-    slab = _for_gradients(slab)
     variant = choose(reduction, slab, out, backward=True)
     done = run(variant, 0) if variant.dense else 0
     if done < len(out):
@@ -90,14 +89,9 @@ def backward(reduction: Reduction, slab: Slab, grad: Array, out: Array) -> bool:
 
 
 def winners(reduction: Reduction, slab: Slab, out: Array) -> None:
-    slab = _for_gradients(slab)
     variant = choose(reduction, slab, out, backward=True)
     plan = plan_winners(variant, slab)._replace(column_cells=slab.columns.cells)
     _run(number_winners, variant, slab, 0, plan, out)
-
-
-def _for_gradients(slab: Slab) -> Slab:
-    return replace(slab, rows=slab.rows._replace(origin=None))
 
 
 def _plan_windows(variant: Variant, slab: Slab) -> WindowsPlan:

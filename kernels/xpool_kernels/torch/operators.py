@@ -152,10 +152,9 @@ def _cells(tensor: Tensor | None) -> Any:
 
 @cache
 def _cell_type(dtype: torch.dtype) -> DType:
-    try:
-        return FLOAT32 if dtype in _HALVES else np.dtype(str(dtype).removeprefix("torch."))
-    except TypeError:
-        raise PoolingError(f"{dtype} cannot be pooled. Convert it to torch.float32.") from None
+    if (name := str(dtype).removeprefix("torch.")) not in vars(np) and dtype not in _HALVES:
+        raise PoolingError(f"{dtype} cannot be pooled. Convert it to torch.float32.")
+    return FLOAT32 if dtype in _HALVES else np.dtype(name)
 
 
 def _result_type(x: Tensor, layer: Layer, computed: DType) -> torch.dtype:
