@@ -15,7 +15,7 @@ from polling import JOB, seconds_for_a_job, service, submit, write_source
 from xpool.server.users import add_user
 
 TINY = {"source": "tiny.nc", "window": 2}
-# Minutes of work, in the blocks that the planner chooses.
+# Half a minute of work, in the blocks that the planner chooses.
 LONG = JOB | {"window": 15}
 
 
@@ -40,7 +40,6 @@ def blocks_done(http: httpx.Client) -> int:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--count", type=int, default=8, help="of tiny jobs for each row")
-    parser.add_argument("--seconds", type=float, default=30, help="for the shares")
     given = parser.parse_args()
     with tempfile.TemporaryDirectory() as name:
         write_source(folder := Path(name))
@@ -58,12 +57,11 @@ def main() -> None:
                 submit(ann, LONG)
             time_tiny_jobs("behind six long jobs of another user", bob, given.count)
             time_tiny_jobs("behind six of its own user's", ann, given.count)
-            submit(bob, LONG)
+            one = bob.post("/plans", json={"inputs": LONG}).json()["blocks"]
             before = blocks_done(ann)
-            time.sleep(given.seconds)
-            many, one = blocks_done(ann) - before, blocks_done(bob)
-            print(f"\nIn {given.seconds:g} s, a user with six jobs got {many} blocks,", end=" ")
-            print(f"and a user with one got {one}.")
+            seconds_for_a_job(bob, LONG)
+            many = blocks_done(ann) - before
+            print(f"\nWhile a user with one job got {one} blocks, a user with six got {many}.")
             assert not ann.get("/jobs?status=successful&source=source.zarr").json()["jobs"]
 
 

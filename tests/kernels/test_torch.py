@@ -209,7 +209,7 @@ def test_vmap():
 @pytest.mark.parametrize("layout", [torch.contiguous_format, LAST])
 def test_threads_change_no_bit(monkeypatch, request, layout):
     request.addfinalizer(partial(torch.set_num_threads, torch.get_num_threads()))
-    monkeypatch.setattr(calls, "_CELLS_PER_THREAD", 1)
+    monkeypatch.setattr(calls, "_TAPS_PER_THREAD", 1)
     x = torch.randn(3, 20, 9, 11).contiguous(memory_format=layout).requires_grad_()
     layer, used, run = Pool(**MAX, weights=torch.rand(3, 1, 9, 1)), set(), calls.pool_block
     torch.set_num_threads(1)
@@ -302,7 +302,7 @@ def test_export(strict):
 @pytest.mark.slow
 @pytest.mark.parametrize("start", ["fork", "spawn"])
 def test_dataloader_workers(start):
-    x = torch.randn(2, 4, 512, 512)
+    x = torch.randn(2, 4, 1024, 1024)
     expected = (layer := Pool(window=2))(x)
     options = {"num_workers": 2, "multiprocessing_context": start, "timeout": 120}
     options["worker_init_fn"] = _use_two_threads if start == "fork" else None

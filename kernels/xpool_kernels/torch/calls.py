@@ -23,8 +23,8 @@ from xpool_kernels.run import Repeated, backward_block, pool_block
 from xpool_kernels.stopping import Box, boxes, part_of
 from xpool_kernels.window import Axis, tiled
 
-# Fewer cells are done before another thread has woken.
-_CELLS_PER_THREAD = 1 << 18
+# Fewer are done before another thread has woken and run its Python.
+_TAPS_PER_THREAD = 1 << 21
 # Channels that are stored last are pooled where they lie, unless a copy in planes is quicker.
 _FEWEST_CHANNELS, _MOST_TAPS, _MOST_OVERLAP = 8, 1 << 20, 49
 
@@ -100,6 +100,8 @@ class Call:
     cuts: Sequence[Cut]
     """With one more than the layer pools, that is for the channels."""
     repeated: Repeated
+    overlap: float
+    """Taps for each cell."""
 
     @classmethod
     def of(
@@ -108,13 +110,14 @@ class Call:
         """``channels`` is 0 unless they are stored last."""
         options, axes = layer.options, [*layer.options.axes(shape)]
         taps = prod(axis.window * axis.count for axis in axes)
-        is_cheap = taps <= min(_MOST_TAPS, _MOST_OVERLAP * prod(shape[-len(axes) :]))
+        overlap = taps / prod(shape)
+        is_cheap = taps <= _MOST_TAPS and overlap <= _MOST_OVERLAP
         is_plain = layer.reduction.merges and options.footprint is None and options.classes is None
         if channels >= _FEWEST_CHANNELS and is_cheap and is_plain:
             axes.append(tiled(channels))
         pooling = options.bind(layer.reduction.name, axes, dtype, **how)
         cuts = [*map(whole_cut, pooling.axes)]
-        return cls(layer, pooling, cuts, Repeated(row_taps(*cuts[:-1]), {}))
+        return cls(layer, pooling, cuts, Repeated(row_taps(*cuts[:-1]), {}), overlap)
 
     def result_shape(self, shape: Sequence[int]) -> tuple[int, ...]:
         return self.layer.result_shape(shape, self.pooling.axes)
@@ -151,7 +154,8 @@ class Call:
             order = (*range(x.ndim - ndim - 1), *range(-ndim, 0), -ndim - 1)
             given = [one if one is None else one.transpose(order) for one in given]
         planes = x.shape[: -len(self.cuts)]
-        if (threads := min(threads, x.size // _CELLS_PER_THREAD, prod(planes))) < 2:
+        worthwhile = int(x.size * self.overlap) // _TAPS_PER_THREAD
+        if (threads := min(threads, worthwhile, prod(planes))) < 2:
             run(*given)
             return
 
