@@ -96,10 +96,10 @@ class Step:
 
 def draw(rng: random.Random, kind: str, folder: Path) -> list[Step]:
     """The results to expect come from this process, in other blocks. Run it in the data root."""
-    steps, previous = [], None
+    steps, previous, engine = [], None, rng.choice(["numba", "numpy"])
     for number, drawn in enumerate(KINDS[kind](rng)):
         inputs = {key: one for key, one in drawn.items() if one is not None}
-        process, inputs["engine"] = inputs.pop("process", "pool"), rng.choice(["numba", "numpy"])
+        process, inputs["engine"] = inputs.pop("process", "pool"), engine
         name = inputs.get("target", f"kept-{number}/result.zarr")
         request = Step(process, inputs | {"target": name}, {}).request(str(folder), previous)
         with redirect_stderr(StringIO()):  # Its progress bar.
