@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import signal
 import subprocess
 import sys
@@ -227,6 +228,19 @@ def test_a_crash_between_any_two_records(tmp_path, monkeypatch, step, job_id):
     assert statuses(run_until(Watcher(), job_id)) == ["written"] * 4
     discard_ledger(tmp_path / "out/{stem}.nc", job("in/*.nc", "out/{stem}.nc"), job_id)
     assert names("out") == [f"day{day}.nc" for day in range(4)]
+
+
+def test_a_crash_while_the_ledger_is_removed_leaves_nothing_for_good(tmp_path, monkeypatch):
+    def crash(folder):
+        raise StoppedError
+
+    run_until(Watcher(), "job")
+    with monkeypatch.context() as patched, pytest.raises(StoppedError):
+        patched.setattr(shutil, "rmtree", crash)
+        discard_ledger(tmp_path / "out/{stem}.nc", None, "job")
+    assert leftovers(tmp_path)
+    discard_ledger(tmp_path / "out/{stem}.nc", None, "job")
+    assert not leftovers(tmp_path)
 
 
 def test_large_files_are_cut_into_blocks_and_leave_nothing_when_given_up(tmp_path, monkeypatch):

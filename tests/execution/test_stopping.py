@@ -1,6 +1,7 @@
 """A stopped job's running tasks end, wherever they run and whatever they are doing."""
 
 import gc
+import operator
 import signal
 import subprocess
 import threading
@@ -25,6 +26,7 @@ from xpool.formats.deferred_errors import DeferringFile
 from xpool.graph import evaluator, expr
 from xpool.planning.plan import make_plan
 from xpool.results.workspace import Workspace
+from xpool.schema.capacity import Capacity
 from xpool.schema.request import JobSpec
 from xpool.sources.opening import UnconfinedResolver
 from xpool.storage.paths import locate
@@ -49,7 +51,7 @@ def test_a_stopped_job_frees_its_thread(plane, folder, process):
         options = {"reduction": "var", "grad": str(plane)}
     spec, watcher = job(plane, folder / "out.zarr", process, **ENDLESS, **options), Watcher()
     with ThreadPoolExecutor(1) as pool:
-        workers = Threads(pool, 1)
+        workers = Threads(pool, Capacity(1, 2**33), operator.call)
 
         def report(*_):
             if any(one.running() for one in workers.unfinished.copy()):

@@ -110,7 +110,7 @@ def test_raw_results_are_a_link(service):
         ({"window": 0}, {}, 422, "window cannot be 0"),
         ({"kernel": 2}, {}, 422, "Unknown name 'kernel'"),
         ({"source": {"href": "../outside.nc"}}, {}, 403, "outside the data roots"),
-        ({"source": {"href": "http://127.0.0.1:1/sst.nc"}}, {}, 422, "URL"),
+        ({"source": {"href": "http://127.0.0.1:1/sst.nc"}}, {}, 403, "outside the data roots"),
         ({}, {"outputs": {"other": {}}}, 422, "'result'"),
         ({}, {"outputs": {"result": {"transmissionMode": "value"}}}, 422, "'reference'"),
         ({}, {"outputs": {"result": {"format": {"mediaType": "image/png"}}}}, 422, "netcdf"),

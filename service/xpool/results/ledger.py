@@ -53,12 +53,16 @@ class Ledger:
 
     def discard(self) -> None:
         """With the staging folders of its unfinished results."""
-        store = open_store(self.space.folder)
-        begun = [(store / name).read() for name in store.names() if name.startswith(_BEGUN)]
-        self.space.remove()
+        self.space.give_up()
+        store, around = open_store(self.space.folder), open_store(self.space.folder.parent)
+        begun = ((store / name).read() for name in store.names() if name.startswith(_BEGUN))
         for target in filter(None, begun):
             with suppress(LockedError):  # A task that still runs tidies up by itself.
                 discard_staging(locate(os.fsdecode(target)), self.job_id)
+        # Among them may be what a crash left of an earlier removal.
+        for name in around.names():
+            if not (around / name).is_file():
+                (around / name).remove_folder()
 
     def begin(self, target: StoragePath) -> None:
         self._file(_BEGUN, target).write(os.fsencode(str(target)))

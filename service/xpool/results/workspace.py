@@ -44,10 +44,13 @@ class Workspace:
     def exists(self) -> bool:
         return (self._store / "kept").is_file()
 
-    def remove(self) -> None:
-        """The marker files go first, so that a task that writes afterwards cleans up."""
+    def give_up(self) -> None:
+        """A task that writes afterwards cleans up."""
         (self._store / "kept").delete()
         self._end_runs()
+
+    def remove(self) -> None:
+        self.give_up()
         self._store.remove_folder()
 
     @contextmanager
