@@ -95,6 +95,7 @@ class Cluster(Workers):
         if self._waking is None or self._waking.done() or self._waking.client.status != "running":
             with suppress(SchedulerLostError):
                 self._waking = self._send("wait_for_worker", int, _AWAITED)
+                self._waking.add_done_callback(lambda done: done.release())
 
     def _workers(self) -> list[dict[str, Any]]:
         known = self.connection.identity.get("workers", {})
