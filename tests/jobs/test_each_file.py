@@ -75,7 +75,10 @@ def test_refusals_at_submission(service):
     assert "'ice'" in refusal(service.post(**JOB, target="four/{name}", variables="ice"), 422)
     service.run(**JOB, target="four/{name}")
     assert "skip_existing" in refusal(service.post(**JOB, target="four/{name}"), 409)
-    plan = service.post("/plans", **JOB, target="four/{name}").json()
+    refusal(service.post("/plans", **JOB, target="four/{name}"), 409)
+    line = "-m xpool pool days/*.nc four/{name} --window 2 --dry-run --server"
+    plan = json.loads(subprocess.check_output([sys.executable, *line.split(), service.url]))
+    assert "exists" in plan["warnings"][0]
     assert (len(plan["targets"]), plan["replaces"]) == (3, True)
 
 

@@ -72,7 +72,7 @@ def run_on_service(
         sent = {name: [_send(client, one, uploads) for one in files[name]] for name in files}
         rename(inputs, sent)
         if plan_only:
-            plan = client.plan(spec.process, **inputs)
+            plan = _plan(client, spec, inputs)
             if download:
                 plan |= {"target": str(download), "replaces": holds_anything(download)}
             return print_json(plan)
@@ -91,6 +91,17 @@ def run_on_service(
         if download:
             _remove_kept_result(job)
     return print_written(outcome, spec.inputs.target, as_json)
+
+
+def _plan(client: Client, spec: JobSpec, inputs: dict[str, Any]) -> dict[str, Any]:
+    """A target that needs overwrite is only a warning, as it is without a service."""
+    try:
+        return client.plan(spec.process, **inputs)
+    except ServiceError as error:
+        if error.status != 409 or spec.inputs.append or spec.inputs.skip_existing:
+            raise
+        plan = client.plan(spec.process, **inputs | {"overwrite": True})
+        return plan | {"warnings": [*plan["warnings"], str(error)]}
 
 
 def _wait_for_files(job: Job, target: str) -> FileOutcomes:

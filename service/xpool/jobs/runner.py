@@ -86,7 +86,8 @@ class Runner:
                 self._changed.wait_for(lambda: not self._running, _CLOSING_SECONDS)
 
     def dry_run(self, spec: JobSpec, user: str = ADMIN) -> PlanDocument:
-        return dry_run(self._admission(user).plan(spec))
+        (plan := self._admission(user).plan(spec)).check_target()
+        return dry_run(plan)
 
     def submit(
         self, spec: JobSpec, key: str | None, delivery: Delivery = POLLED, user: str = ADMIN
