@@ -6,6 +6,7 @@ import shutil
 import signal
 import subprocess
 import sys
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -302,7 +303,9 @@ def test_without_keep_going_the_first_failure_ends_the_job(tmp_path):
 def test_a_command_that_is_ended_carries_on(tmp_path, number):
     for day in range(4, 100):
         os.link("in/day3.nc", f"in/day{day}.nc")
-    with command("in/*.nc", "out/{stem}.nc", start_new_session=True) as process:
+    # A shell ignores Ctrl-C for what it starts in the background.
+    heed = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
+    with command("in/*.nc", "out/{stem}.nc", start_new_session=True, preexec_fn=heed) as process:
         until((tmp_path / "out/day5.nc").exists)
         children = psutil.Process(process.pid).children()
         (os.killpg if number == signal.SIGINT else os.kill)(process.pid, number)

@@ -3,10 +3,10 @@
 from collections import deque
 from collections.abc import Callable, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextvars import copy_context
 
 from xpool.boxes import MIB
 from xpool.storage.stores import ByteRange, OnBytes
+from xpool_kernels.stopping import current_stop
 
 READERS = 64
 _BYTES_AHEAD, _LARGEST_AHEAD = 10 * MIB, 16 * MIB
@@ -27,14 +27,21 @@ def read_overlapping(
         ahead = min(max(_BYTES_AHEAD // max(size, 1), 1), at_once - 1)
     pending: deque[tuple[ByteRange, Future[bytes | None]]] = deque()
 
+    stop = current_stop()
+
+    def read_one(wanted: ByteRange) -> bytes | None:
+        # Not with the whole context: fsspec's thread would come to free the HDF5 file in it, and
+        # wait for the lock that the next reader holds.
+        with stop.obeyed():
+            return read(wanted)
+
     def use_oldest() -> None:
         wanted, answer = pending.popleft()
         use(wanted, answer.result())
 
     try:
         for wanted in ranges:
-            # The context has the task's stop.
-            pending.append((wanted, _THREADS.submit(copy_context().run, read, wanted)))
+            pending.append((wanted, _THREADS.submit(read_one, wanted)))
             if len(pending) > ahead:
                 use_oldest()
         while pending:

@@ -2,7 +2,6 @@
 
 import gc
 import threading
-import time
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from contextvars import ContextVar
@@ -40,8 +39,6 @@ _FEW_CELLS = 2**13
 _PAUSING = threading.Lock()
 # For each thread that has paused garbage collection, whether it was on before the first did.
 _pauses: list[bool] = []
-_collection = {"phase": "stop"}
-gc.callbacks.append(lambda phase, _: _collection.update(phase=phase))
 _OPEN: ContextVar[tuple[File, Any, DeferredIOError] | None] = ContextVar("open", default=None)
 
 
@@ -56,9 +53,6 @@ def _without_collection() -> Iterator[None]:
         _pauses.append(_pauses[0] if _pauses else gc.isenabled())
         gc.disable()
     try:
-        # One that has begun on another thread would wait for HDF5's lock in the same way.
-        while _collection["phase"] == "start":
-            time.sleep(0.001)
         yield
     finally:
         with _PAUSING:
