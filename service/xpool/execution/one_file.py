@@ -9,7 +9,6 @@ from typing import TypeVar
 
 from xpool.boxes import MIB
 from xpool.execution.run import reusing, run_job
-from xpool.execution.sharing import plan_seconds
 from xpool.execution.watching import Watcher
 from xpool.execution.workers import Workers, wait_for_worker
 from xpool.planning.each_file import FileJob
@@ -30,7 +29,7 @@ class LargeFileError(Exception):
 
 
 def is_large(plan: Plan, copies: int = 1) -> bool:
-    decoded, seconds = plan.document().decoded_bytes, plan_seconds(plan)
+    decoded, seconds = plan.document().decoded_bytes, plan.tasks.seconds
     return copies * decoded > _LARGE_BYTES or copies * seconds > _LARGE_SECONDS
 
 

@@ -73,7 +73,7 @@ class Share(Workers):
 
     def expect(self, plan: Plan) -> None:
         """Jobs get equal time, so one with longer blocks gets fewer."""
-        seconds = plan_seconds(plan) + plan.document().decoded_bytes / DECODED_PER_SECOND
+        seconds = plan.tasks.seconds + plan.document().decoded_bytes / DECODED_PER_SECOND
         self._task_seconds = _DISPATCH_SECONDS + seconds / max(plan.tasks.blocks, 1)
 
     def submit(
@@ -107,8 +107,3 @@ class Share(Workers):
         turn = self._shared.take_turn(self._user, self._end, self._task_seconds)
         self._end = turn.end
         return turn
-
-
-def plan_seconds(plan: Plan) -> float:
-    """Of arithmetic, on one thread, by the cost model."""
-    return sum(sweep.tiling.seconds for stage in plan.tasks.sweeps for sweep in stage)

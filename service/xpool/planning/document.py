@@ -21,7 +21,7 @@ def describe(tasks: TaskPlan, of_sources: Sequence[str]) -> PlanDocument:
     finals = [one for part in tasks.parts for level in part.finals() for one in level]
     stored = sum(one.stored_bytes for one in variables.values())
     decoded = sum(one.decoded_bytes for one in variables.values())
-    seconds = sum(sweep.tiling.seconds for stage in tasks.sweeps for sweep in stage)
+    seconds = tasks.seconds
     warnings = [*of_sources, *dict.fromkeys(one for part in tasks.parts for one in part.warnings)]
     if decoded > max(_WASTEFUL_RATIO * stored, _WASTEFUL_BYTES, seconds * DECODED_PER_SECOND / 2):
         warnings.append(

@@ -106,6 +106,11 @@ class TaskPlan:
         """The tasks of all stages that have no message."""
         return sum(sweep.tiling.count for stage in self.sweeps for sweep in stage)
 
+    @property
+    def seconds(self) -> float:
+        """Of arithmetic, on one thread, by the cost model."""
+        return sum(sweep.tiling.seconds for stage in self.sweeps for sweep in stage)
+
     def create(self, space: Workspace) -> None:
         """Write all of a store that the tasks do not. A resumed job skips this."""
         for part in self.parts:
