@@ -10,7 +10,18 @@ from xpool.execution.cluster.workers import Cluster
 from xpool.jobs.files import ACCESS_FOLDER, Files
 from xpool.jobs.runner import Runner
 from xpool.jobs.store import JobStore
-from xpool.server import dashboard, datasets, docs, health, jobs, page, results, sessions, uploads
+from xpool.server import (
+    dashboard,
+    datasets,
+    docs,
+    health,
+    jobs,
+    page,
+    previews,
+    results,
+    sessions,
+    uploads,
+)
 from xpool.server.access import Access, Policy
 from xpool.server.addresses import PublicAddress
 from xpool.server.bodies import BodyLimits
@@ -47,7 +58,8 @@ def create_app(
         jobs.router(is_stopping),
         results.router(tokens),
         uploads.router(),
-        datasets.router(cluster),
+        datasets.router(),
+        previews.router(cluster),
         ogc_router(settings.allow_subscriber),
         sessions.router(tokens, browsers, policy.takes_token, settings.users is not None),
         health.router(store, runner, cluster),

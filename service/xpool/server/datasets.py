@@ -1,30 +1,22 @@
-"""Routes that look at data: folders, a source's variables, and pictures of a job."""
+"""Routes that look at data: folders, and a source's variables."""
 
-from functools import partial
 from typing import Annotated
 
-from fastapi import APIRouter, HTTPException, Query
-from pydantic import Field, NonNegativeInt
+from fastapi import APIRouter, Query
+from pydantic import Field
 
-from xpool.execution.cluster.workers import Cluster
 from xpool.inspection.describe import Description, describe
-from xpool.inspection.preview.choosing import PreviewChoice, choose_planes
-from xpool.inspection.preview.document import Preview
-from xpool.inspection.preview.drawing import draw
-from xpool.server.callers import Caller, TheCaller
+from xpool.server.callers import TheCaller
 from xpool.server.folders import Folder
 from xpool.server.problems import documented
-from xpool.server.results import finished
-from xpool.server.threads import PLANS, ThreadLimit
+from xpool.server.threads import PLANS
 from xpool.sources.opening import Sources
 
-_PREVIEWS = ThreadLimit(4)
-_PREVIEW_SECONDS = 60
 _NO_NUL = r"^[^\x00]*$"
 _Name = Annotated[str, Field(min_length=1, pattern=_NO_NUL)]
 
 
-def router(cluster: Cluster) -> APIRouter:
+def router() -> APIRouter:
     routes = APIRouter(tags=["datasets"], responses=documented(403, 422, 503))
 
     @routes.get("/folders")
@@ -47,36 +39,5 @@ def router(cluster: Cluster) -> APIRouter:
     ) -> Description:
         """A source's variables, and which of them a job would pool."""
         return await PLANS.run(lambda: describe(Sources(caller).open(source, group), dims))
-
-    @routes.get("/jobs/{job_id}/preview", responses=documented(404, 409, 410))
-    async def preview_job(
-        caller: TheCaller,
-        job_id: str,
-        variable: Annotated[str | None, Query(description="Default: the first.")] = None,
-        index: Annotated[
-            list[NonNegativeInt] | None,
-            Query(description="Repeat it for each dimension of the slice. Default: 0."),
-        ] = None,
-        level: Annotated[int | None, Query(ge=0, description="Default: a pyramid's last.")] = None,
-    ) -> Preview:
-        """Pictures of one slice of a successful job's source and result."""
-        return await _PREVIEWS.run(
-            preview, caller, job_id, PreviewChoice(variable, index or (), level)
-        )
-
-    def preview(caller: Caller, job_id: str, choice: PreviewChoice) -> Preview:
-        job, _ = finished(caller, job_id)
-        planes = choose_planes(
-            job.spec,
-            job.format,
-            partial(Sources(caller).open, job.spec.inputs.source, job.spec.inputs.group),
-            partial(Sources(caller).open, f"job:{job.id}"),
-            Sources(caller).open_grid,
-            choice,
-        )
-        capacity = cluster.capacity()
-        if not capacity.threads:
-            raise HTTPException(503, "No Dask worker is connected to draw the pictures. Try again.")
-        return cluster.call("preview", partial(draw, planes, capacity.memory), _PREVIEW_SECONDS)
 
     return routes

@@ -1,5 +1,7 @@
 // Calls to the service. Every URL is relative, so that the page works under a path prefix.
 
+import { parse } from "./json.js";
+
 const UNREACHABLE = "The service does not answer. Check that it runs, and try again.";
 
 class Refusal extends Error {
@@ -78,7 +80,7 @@ function answer(status, text, path) {
 
 function parsed(text) {
   try {
-    return JSON.parse(text);
+    return parse(text);
   } catch {
     return null; // An empty answer, or a proxy's error page.
   }

@@ -1,10 +1,11 @@
 // The view of one job.
 
-import { call, get, jobPath, latestOnly } from "./api.js";
+import { call, jobPath, latestOnly } from "./api.js";
 import { copyable, curlCommand } from "./curl.js";
 import { button, byId, el, facts, fill, notice } from "./dom.js";
 import { badge, isActive, updateJob } from "./jobs.js";
-import { hidePreview, showPreview } from "./preview.js";
+import { hidePreview } from "./preview.js";
+import { offerResult } from "./result.js";
 import { isAdministrator, showsOwners } from "./session.js";
 import { timeLeftEstimator, watch } from "./watching.js";
 import { duration, jobSubtitle, jobTitle, moment, secondsBetween } from "./words.js";
@@ -92,31 +93,6 @@ function buttons(job, { show, onEdit }) {
     button("Edit as new job", () => onEdit(job)),
     job.status === "successful" && !job.inputs.target && button("Delete result", remove),
   ];
-}
-
-async function offerResult(job, signal) {
-  const path = jobPath(job.jobID, "/results");
-  // Behind a proxy, the service may not know the address by which the browser reaches it.
-  const relative = (url) => url.slice(url.lastIndexOf(path));
-  try {
-    const { result } = await get(`${path}?response=document`, signal);
-    const href = relative(result.download);
-    if (result.type === "application/json") {
-      return actions.prepend(el("a.button", { href: jobPath(job.jobID, "/files") }, "List of files"));
-    }
-    actions.prepend(el("a.button.primary", { href, download: "" }, "Download"));
-    showPreview(job);
-    if (result.type.includes("zarr")) {
-      byId("job-details").append(copyable("Open it in Python", python(job)));
-    }
-  } catch (error) {
-    if (!signal.aborted) notices.append(notice("error", error.message));
-  }
-}
-
-function python({ jobID }) {
-  const url = new URL(".", document.baseURI).href.replace(/\/$/, "");
-  return `import xpool\n\nresult = xpool.Client(${JSON.stringify(url)}).job("${jobID}").open()`;
 }
 
 function showDetails(job) {

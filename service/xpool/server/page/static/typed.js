@@ -1,6 +1,8 @@
 // From what people type to a job's inputs, and back. The service judges the values:
 // text that is not understood goes to it as it is, and its refusal says what would do.
 
+import { exactNumber, parse } from "./json.js";
+
 const split = (text) => text.split(/\s*[,;]\s*/).filter(Boolean);
 
 export const plain = { read: (text) => text, write: String };
@@ -9,11 +11,7 @@ export const number = {
   read(text) {
     const digits = text.normalize("NFKC").replace(/^−/, "-").replace(/^\+/, "");
     if (!/^-?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?$/i.test(digits)) return text;
-    const value = Number(digits);
-    // A 64-bit marker would be rounded on its way through a double.
-    const isLong = /^-?[1-9]\d*$/.test(digits) && !Number.isSafeInteger(value);
-    if (isLong) return JSON.rawJSON?.(digits) ?? digits;
-    return Number.isFinite(value) ? value : text;
+    return Number.isFinite(Number(digits)) ? exactNumber(digits) : text;
   },
   write: String,
 };
@@ -27,7 +25,7 @@ export const names = { ...list, read: (text) => oneOrMore(split(text)) };
 
 function readJson(text) {
   try {
-    return JSON.parse(text);
+    return parse(text);
   } catch {
     return text;
   }

@@ -2,6 +2,7 @@
 
 import { get, jobPath } from "./api.js";
 import { isActive } from "./jobs.js";
+import { parse } from "./json.js";
 import { duration, secondsBetween } from "./words.js";
 
 const RETRY_PAUSE = 2000;
@@ -26,7 +27,7 @@ function follow(id, onJob, signal) {
     const events = new EventSource(jobPath(id, "/events"));
     const stop = (hasEnded) => (events.close(), resolve(hasEnded));
     events.onmessage = ({ data }) => {
-      const job = JSON.parse(data);
+      const job = parse(data);
       onJob(job);
       if (!isActive(job)) stop(true);
     };
