@@ -40,9 +40,11 @@ def whole_number(name: str, value: Any, least: int) -> int:
     except TypeError:
         number = None
     if number is None or number < least:
-        raise PoolingError(f"{name} must be a whole number of at least {least}, not {value!r}.")
+        raise PoolingError(
+            f"{name} must be a whole number of at least {least}, not {value!r}.", option=name
+        )
     if number > _LARGEST:
-        raise PoolingError(f"{name} must be at most {_LARGEST}, not {number}.")
+        raise PoolingError(f"{name} must be at most {_LARGEST}, not {number}.", option=name)
     return number
 
 
@@ -57,19 +59,21 @@ def each(name: str, value: Any, count: int, meaning: str = "(rows, columns)") ->
         return [value] * count
     if len(values) != count:
         expected = f"a pair {meaning}" if count == 2 else f"a list of {count}, as the window is"
-        raise PoolingError(f"{name} must be one value or {expected}, not {value!r}.")
+        raise PoolingError(f"{name} must be one value or {expected}, not {value!r}.", option=name)
     return values
 
 
 def choice(name: str, value: Any, choices: Collection[str]) -> str:
     if not isinstance(value, str) or as_keyword(value) not in choices:
-        raise PoolingError(f"Unknown {name} {value!r}. Choose one of: {', '.join(choices)}.")
+        raise PoolingError(
+            f"Unknown {name} {value!r}. Choose one of: {', '.join(choices)}.", option=name
+        )
     return str(as_keyword(value))
 
 
 def flag(name: str, value: Any) -> bool:
     if not isinstance(value, bool | np.bool_):
-        raise PoolingError(f"{name} must be true or false, not {value!r}.")
+        raise PoolingError(f"{name} must be true or false, not {value!r}.", option=name)
     return bool(value)
 
 
@@ -78,5 +82,5 @@ def number(name: str, value: Any, expected: str = "a number") -> complex:
     if isinstance(value, np.generic | np.ndarray) and value.size == 1:
         value = value.item()
     if not isinstance(value, int | float | complex):
-        raise PoolingError(f"{name} must be {expected}, not {value!r}.")
+        raise PoolingError(f"{name} must be {expected}, not {value!r}.", option=name)
     return value

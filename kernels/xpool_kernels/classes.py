@@ -61,15 +61,18 @@ def parse_classes(given: Any, dtype: DType) -> Array:
     """As cells, in the caller's order."""
     listed = [given] if (several := checks.as_sequence(given)) is None else several
     if not 0 < len(listed) <= MOST_CLASSES:
-        raise PoolingError(f"classes must list 1 to {MOST_CLASSES} values, not {len(listed)}.")
+        raise PoolingError(
+            f"classes must list 1 to {MOST_CLASSES} values, not {len(listed)}.", option="classes"
+        )
     numbers = [checks.as_whole(checks.number("classes", one, "whole numbers")) for one in listed]
     for place, number in enumerate(numbers):
         if not isinstance(number, int) or as_cell(number, dtype) != number:
             raise PoolingError(
-                f"classes must be whole numbers that {dtype} can hold, but one is {number}."
+                f"classes must be whole numbers that {dtype} can hold, but one is {number}.",
+                option="classes",
             )
         if number in numbers[:place]:
-            raise PoolingError(f"classes has {number} twice. Give each once.")
+            raise PoolingError(f"classes has {number} twice. Give each once.", option="classes")
     return np.array(numbers, dtype)
 
 

@@ -116,9 +116,12 @@ def cannot_mark_missing(dtype: DType, nodata: Any) -> PoolingError:
     reason = "there is no nodata value" if nodata is None else f"it cannot hold nodata {nodata}"
     return PoolingError(
         f"Some windows have no result, and a result of type {dtype} cannot say so: {reason}. "
-        f"Ask for a float dtype such as 'float64', or give a nodata that {dtype} holds."
+        f"Ask for a float dtype such as 'float64', or give a nodata that {dtype} holds.",
+        option="dtype",
     )
 
 
 def _does_not_fit(value: Any, dtype: DType) -> PoolingError:
-    return PoolingError(f"The result {value} does not fit {dtype}. Ask for a wider dtype.")
+    return PoolingError(
+        f"The result {value} does not fit {dtype}. Ask for a wider dtype.", option="dtype"
+    )

@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 
 from xpool_kernels import checks
 from xpool_kernels.dtypes import FLOAT64, Array
-from xpool_kernels.errors import PoolingError
+from xpool_kernels.errors import PoolingError, concerning
 from xpool_kernels.padding import CLIPPED
 from xpool_kernels.window import Axis, as_indices
 
@@ -19,6 +19,7 @@ _MOST_CELLS = 2**20
 _HEAVIEST = 1e30
 
 
+@concerning("footprint")
 def parse_footprint(given: Any, axes: Sequence[Axis]) -> Array:
     """For the last two axes. It is boolean if each weight is 0 or 1."""
     if len(axes) < 2 or any(type(axis) is not Axis for axis in axes[-2:]):

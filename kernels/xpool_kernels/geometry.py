@@ -44,15 +44,20 @@ class Geometry:
         """The last axes of an input: one for each of the window's sides, or else two."""
         overlap = checks.choice("overlap", self.overlap, get_args(Overlap))
         if (self.window is None) == (self.size is None):
-            raise PoolingError("Give either window, for cells per window, or size, for windows.")
+            raise PoolingError(
+                "Give either window, for cells per window, or size, for windows.", option="window"
+            )
         if self.size is None and overlap != "fraction":
-            raise PoolingError("overlap has no effect on a window of whole cells. Leave it out.")
+            raise PoolingError(
+                "overlap has no effect on a window of whole cells. Leave it out.", option="overlap"
+            )
         option, value = ("window", self.window) if self.size is None else ("size", self.size)
         count = 2 if (sides := checks.as_sequence(value)) is None else len(sides)
         if not 0 < count <= len(shape):
             raise PoolingError(
                 f"The input has shape {tuple(shape)}, and {option} {value!r} pools its last "
-                f"{count} axes. Give the {option} one side for each axis to pool, as in (3,)."
+                f"{count} axes. Give the {option} one side for each axis to pool, as in (3,).",
+                option=option,
             )
         if not names:
             names = (
@@ -99,7 +104,9 @@ def is_whole(window: Any) -> bool:
 
 def checked_size(size: Any, cells: int, name: str) -> int:
     if (count := checks.whole_number("size", size, 1)) > cells + _MOST_NEW_CELLS:
-        raise PoolingError(f"size is {count} along {name}, which has {cells} cells. Ask for fewer.")
+        raise PoolingError(
+            f"size is {count} along {name}, which has {cells} cells. Ask for fewer.", option="size"
+        )
     return count
 
 
@@ -111,7 +118,8 @@ def _check_left_out(options: Mapping[str, Any], name: str) -> None:
         ):
             raise PoolingError(
                 f"{option.name} needs a window of so many cells, and that along {name} is not one. "
-                f"Leave {option.name} out there."
+                f"Leave {option.name} out there.",
+                option=option.name,
             )
 
 
@@ -134,6 +142,7 @@ def _counted(size: int, name: str, ceil_mode: bool, **given: Any) -> Axis:
         raise PoolingError(
             f"No window fits along {name}: it spans {span} cells, and there are "
             f"{before + size + after}, padding included. Use a smaller window or dilation, "
-            "more padding, or ceil_mode."
+            "more padding, or ceil_mode.",
+            option="dilation" if window <= before + size + after else "window",
         )
     return axis

@@ -58,7 +58,9 @@ def parse_mode(mode: Any) -> str:
 def parse_value(value: Any, dtype: DType) -> complex:
     if isinstance(value, str) and (word := checks.as_keyword(value)) in get_args(Extreme):
         if dtype.kind == "c":
-            raise PoolingError(f"Complex numbers have no {word} value. Pad with a number.")
+            raise PoolingError(
+                f"Complex numbers have no {word} value. Pad with a number.", option="padding_value"
+            )
         extreme: complex = limits(dtype)[word == "highest"]
         return extreme
     return checks.number("padding_value", value, "a number, 'lowest' or 'highest'")

@@ -123,7 +123,9 @@ class Pooling:
 
     def check_grad_type(self, dtype: DType) -> None:
         if not dtypes.is_poolable(dtype) or (dtype.kind == "c" and self.cell_type.kind != "c"):
-            raise PoolingError(f"grad has type {dtype}. Convert it to a type such as float64.")
+            raise PoolingError(
+                f"grad has type {dtype}. Convert it to a type such as float64.", option="grad"
+            )
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -166,7 +168,9 @@ class Options(Geometry):
         has_shares = has_shares and (reduction.takes_weights or reduction.statistic == MODE)
         has_weights, weighted = weighted, weighted or (has_shares and reduction.takes_weights)
         if footprint is not None and on_grid:
-            raise PoolingError("footprint does not go with a grid. Make them two steps.")
+            raise PoolingError(
+                "footprint does not go with a grid. Make them two steps.", option="footprint"
+            )
         footprint = footprint > 0 if footprint is not None and not has_shares else footprint
         has_own_weights = has_weights or (weighted and on_grid)
         _check_abilities(reduction, dtype, has_own_weights, backward, constant)
@@ -184,7 +188,8 @@ class Options(Geometry):
         if value != 0 and not constant:
             raise PoolingError(
                 f"padding_value {self.padding_value} has no effect without constant padding. "
-                "Set padding_mode to 'constant', or leave padding_value out."
+                "Set padding_mode to 'constant', or leave padding_value out.",
+                option="padding_value",
             )
         min_count = checks.whole_number("min_count", self.min_count, 1)
         cells = prod(axis.window for axis in axes)
@@ -193,7 +198,8 @@ class Options(Geometry):
         if min_count > cells:
             raise PoolingError(
                 f"min_count {min_count} cannot be met: a window has "
-                f"at most {cells} cells. Use a min_count of at most {cells}, or a larger window."
+                f"at most {cells} cells. Use a min_count of at most {cells}, or a larger window.",
+                option="min_count",
             )
         cell_type, padding_value = _cell_type(dtype, result_type, reduction, value)
 
@@ -239,9 +245,13 @@ class Options(Geometry):
 
     def _of_indicators(self, masked: bool, constant: bool) -> "Options":
         if constant:
-            raise PoolingError("Constant padding is of no class. Use another padding_mode.")
+            raise PoolingError(
+                "Constant padding is of no class. Use another padding_mode.", option="padding_mode"
+            )
         if self._result_type(INDICATOR, FLOAT32, backward=False).kind != "f":
-            raise PoolingError(f"Fractions do not fit dtype {self.dtype!r}. Use a float type.")
+            raise PoolingError(
+                f"Fractions do not fit dtype {self.dtype!r}. Use a float type.", option="dtype"
+            )
         return replace(self, nodata=NO_CLASS if masked else None)
 
     def _result_type(self, dtype: DType, natural: DType, backward: bool) -> DType:
@@ -254,10 +264,13 @@ class Options(Geometry):
             asked = np.dtype(object)
         if not dtypes.is_poolable(asked):
             raise PoolingError(
-                f"dtype must be 'same' or a NumPy type such as 'float32', not {self.dtype!r}."
+                f"dtype must be 'same' or a NumPy type such as 'float32', not {self.dtype!r}.",
+                option="dtype",
             )
         if natural.kind == "c" and asked.kind != "c":
-            raise PoolingError(f"A complex result does not fit {asked}. Ask for a complex dtype.")
+            raise PoolingError(
+                f"A complex result does not fit {asked}. Ask for a complex dtype.", option="dtype"
+            )
         # One set of options serves both passes, and a gradient is never rounded to integers.
         return natural if backward and is_integer(asked) else asked.newbyteorder("=")
 
@@ -273,17 +286,23 @@ def _check_abilities(
     if dtype.kind == "c" and not reduction.takes_complex:
         raise PoolingError(
             f"Complex numbers have no {name}. Use one of {names_with('takes_complex')}, "
-            "or pool their magnitude."
+            "or pool their magnitude.",
+            option="reduction",
         )
     if backward and not reduction.has_gradient:
-        raise PoolingError(f"{name} has no gradient. These do: {names_with('has_gradient')}.")
+        raise PoolingError(
+            f"{name} has no gradient. These do: {names_with('has_gradient')}.", option="reduction"
+        )
     if weighted and not reduction.takes_weights:
         raise PoolingError(
-            f"{name} takes no weights. Leave them out, or use one of {names_with('takes_weights')}."
+            f"{name} takes no weights. "
+            f"Leave them out, or use one of {names_with('takes_weights')}.",
+            option="weights",
         )
     if weighted and constant:
         raise PoolingError(
-            "Constant padding has no weight or share. Use another padding_mode, or no weights."
+            "Constant padding has no weight or share. Use another padding_mode, or no weights.",
+            option="padding_mode",
         )
 
 
@@ -300,7 +319,8 @@ def _cell_type(
             return native, native.type(cell)
     raise PoolingError(
         f"padding_value {padding_value} does not fit {dtype}. Use one that does, such as "
-        "'lowest' or 'highest', or ask for a dtype that holds it."
+        "'lowest' or 'highest', or ask for a dtype that holds it.",
+        option="padding_value",
     )
 
 

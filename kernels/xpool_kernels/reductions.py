@@ -178,10 +178,13 @@ def find_reduction(name: object) -> Reduction:
     if not re.fullmatch(PERCENTILE_NAME, word):
         raise PoolingError(
             f"Unknown reduction {name!r}. Choose one of: {', '.join(REDUCTIONS)}, "
-            "or a percentile such as p90."
+            "or a percentile such as p90.",
+            option="reduction",
         )
     if (percent := float(word[1:])) > 100:
-        raise PoolingError(f"There is no percentile {word}. They go from p0 to p100.")
+        raise PoolingError(
+            f"There is no percentile {word}. They go from p0 to p100.", option="reduction"
+        )
     median = replace(REDUCTIONS["median"], name=word, percent=percent)
     # CF has no method for the others, and the median's would be untrue.
     return median if percent == 50 else replace(median, cf_method="percentile", cf_comment=word)

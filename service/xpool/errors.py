@@ -1,7 +1,8 @@
 """Refusals that the service answers with a status of their own, and the wording they share."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Hashable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
+from traceback import walk_tb
 
 from xpool_kernels import PoolingError
 
@@ -57,6 +58,10 @@ def format_bytes(size: float) -> str:
     return fitting[-1] if fitting else f"{size} B"
 
 
+def format_sizes(sizes: Mapping[Hashable, int]) -> str:
+    return f"({', '.join(f'{dim}: {size}' for dim, size in sizes.items())})"
+
+
 def either(words: Iterable[str]) -> str:
     *others, last = dict.fromkeys(words)
     return f"{', '.join(others)} or {last}"
@@ -71,12 +76,19 @@ def about(variable: object) -> Iterator[None]:
         raise
     except PoolingError as error:
         kind = VariableError if type(error) is PoolingError else type(error)
-        raise kind(f"Variable {str(variable)!r}: {error}") from error
+        raise kind(f"Variable {str(variable)!r}: {error}", option=error.option) from error
 
 
 def explain(error: BaseException) -> str:
     """One message for a user, whatever went wrong."""
     return str(error) if isinstance(error, PoolingError) else f"{type(error).__name__}: {error}"
+
+
+def in_brackets(error: BaseException) -> str:
+    """Why a file could not be read, unless HDF5 says it: its words help no one."""
+    *_, (frame, _) = walk_tb(error.__traceback__)
+    is_hdf5 = frame.f_globals.get("__name__", "").startswith("h5py")
+    return "" if is_hdf5 else f" ({explain(error)})"
 
 
 def storable(text: str) -> str:

@@ -33,12 +33,12 @@ JOB = {"source": "sst.nc", "window": 2}
         ({"dtype": "text"}, 422, "dtype must be"),
         ({"kernel_size": 2}, 422, "Unknown name 'kernel_size'"),
         ({"grad": "sst.nc"}, 422, "Only a backward job"),
-        ({"process": "backward"}, 422, "grad is required"),
+        ({"process": "backward", "grad": None}, 422, "grad is required"),
         ({"process": "backward", "grad": "sst.zarr"}, 422, "grad has shape"),
         ({"process": "unpool"}, 422, "process cannot be"),
         ({"target": "~/out.nc"}, 403, "outside the data roots"),
         ({"target": "out.nc", "format": "zarr"}, 422, "means netcdf"),
-        ({"target": "sst.nc", "overwrite": True}, 422, "would change the input"),
+        ({"overwrite": True, "target": "sst.nc"}, 422, "would change the input"),
         ({"source": "sst.zarr", "target": "sst.zarr/in.zarr"}, 422, "would change the input"),
         ({"target": "sst.zarr"}, 409, "never replaced"),
         ({"source": "../outside.nc"}, 403, "outside the data roots"),
@@ -48,13 +48,53 @@ JOB = {"source": "sst.nc", "window": 2}
         ({"process": "backward", "grad": "../outside.nc"}, 403, "outside the data roots"),
         ({"source": ".xpool/jobs.sqlite"}, 403, "service's own"),
         ({"target": ".xpool/out.zarr"}, 403, "service's own"),
-        ({"target": ".", "overwrite": True}, 403, "holds other data"),
+        ({"overwrite": True, "target": "."}, 403, "holds other data"),
+        ({"dilation": 100}, 422, "No window fits"),
+        ({"dilation": 10**5}, 422, "--max-window"),
+        ({"stride": {"time": 2}}, 422, "the pooled dimensions are"),
+        ({"window": "1Z"}, 422, "a period such as"),
+        ({"closed": "right"}, 422, "no effect"),
+        ({"min_count": 5}, 422, "cannot be met"),
+        ({"padding_value": 5}, 422, "no effect"),
+        ({"footprint": "disc"}, 422, "odd sides"),
+        ({"classes": [1]}, 422, "no effect"),
+        ({"reduction": ["min", "min"]}, 422, "twice"),
+        ({"reduction": "max", "weights": "area"}, 422, "takes no weights"),
+        ({"weights": {"source": "sst.nc", "variable": "salt"}}, 422, "no variable 'salt'"),
+        ({"mask": "sst<x"}, 422, "comparison"),
+        ({"mask": {"source": "absent.nc"}}, 422, "no file"),
+        ({"select": {"time": "1999"}}, 422, "is empty"),
+        ({"bbox": [0, 50, 10, 40]}, 422, "west, south"),
+        ({"group": "deep"}, 422, "no group"),
+        ({"window": None, "resolution": 1e-9}, 422, "is taken in"),
+        ({"window": None, "like": "absent.nc"}, 422, "no file"),
+        ({"format": "netcdf", "codec": "lz4"}, 422, "no codec"),
+        ({"dtype": "complex64", "format": "netcdf"}, 422, "cannot hold"),
+        ({"target": "grown.zarr", "append": "lat"}, 422, "cannot grow"),
+        ({"target": "{stem}-2.nc", "mask": {"source": "../outside.nc"}}, 403, "outside the data"),
+        ({"keep_going": True}, 422, "for each file"),
     ],
 )
 def test_bad_inputs(service, route, change, status, cause):
     before = service.http.get("/jobs").json()["jobs"]
-    assert cause in refusal(service.post(route, **JOB | change), status)
+    assert cause in refusal(response := service.post(route, **JOB | change), status)
+    # The input that is at fault is the last that was changed.
+    assert [*response.json()["errors"]] == [[*change][-1]]
     assert len(service.http.get("/jobs").json()["jobs"]) == len(before)
+
+
+@pytest.mark.parametrize(
+    ("then", "name"),
+    [
+        ({"window": 11}, "then.window"),
+        ({"window": 10**6}, "then.window"),
+        ({"like": "absent.nc"}, "then.like"),
+        ({"window": 1, "then": {"window": 2, "weights": {"source": "x"}}}, "then.then.weights"),
+    ],
+)
+def test_a_later_step_is_named_with_its_input(service, then, name):
+    errors = service.post("/plans", **JOB, then=then).json()["errors"]
+    assert errors[name].startswith(f"In step {name.count('then') + 1}: ")
 
 
 def test_links_lead_only_into_roots(service):
@@ -96,6 +136,7 @@ def test_bad_bodies(service, body, content_type, cause):
 def test_other_routes(service):
     assert "no job 'none'" in refusal(service.http.get("/jobs/none"), 404)
     assert "status" in refusal(service.http.get("/jobs?status=done"), 422)
+    assert "not allowed" in refusal(service.http.get("/datasets?source=a%00"), 422)
     assert "empty" in refusal(service.http.post("/uploads"), 422)
     assert "--data-binary" in refusal(service.http.post("/uploads", files={"file": b"x"}), 415)
     assert not list((service.data / ".xpool").glob("store/uploads/.*"))

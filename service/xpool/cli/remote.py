@@ -142,7 +142,7 @@ def _check_target(spec: JobSpec, inputs: dict[str, Any], files: dict[str, list[P
 
     path = local_path(str(spec.inputs.target)).resolve()
     check_apart(path, chain(*files.values()))
-    for owner, key in locations(inputs):
+    for _, owner, key in locations(inputs):
         if series := files.get(names_in(owner[key])[-1]):
             check_unlike(path, series[-1], spec.inputs.group, is_grid=key == "like")
     suffix = choose_format(spec.inputs.format, spec.inputs.target).suffixes[0]

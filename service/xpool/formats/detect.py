@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 import xarray as xr
 
-from xpool.errors import UnavailableError, either, explain
+from xpool.errors import UnavailableError, either, in_brackets
 from xpool.formats.glances import Glance, Matters
 from xpool.formats.references import ICECHUNK_REPOSITORY, KERCHUNK, is_icechunk, is_kerchunk
 from xpool.formats.variables import indexed, lacks_codec
@@ -96,7 +96,7 @@ def _refusing(path: StoragePath, shown_as: str, roots: DataRoots | None) -> Iter
         with storage_faults():
             yield
     except PoolingError as error:
-        raise type(error)(f"Cannot read {shown_as!r}: {error}") from error
+        raise error.reworded(f"Cannot read {shown_as!r}: {error}") from error
     except FileNotFoundError as error:
         raise PoolingError(
             f"Cannot read {shown_as!r}: it, or a file that it needs, is not there. Check the path."
@@ -108,11 +108,11 @@ def _refusing(path: StoragePath, shown_as: str, roots: DataRoots | None) -> Iter
             f"Cannot read {shown_as!r}: there is not enough memory. Free some, and try again."
         ) from error
     except Exception as error:  # Each library has exceptions of its own.
-        cause = explain(error).replace(str(path), shown_as)
-        if codec := re.search(r"missing codec (.*?)\.?$", cause):  # GDAL has only this for it.
+        if codec := re.search(r"missing codec (.*?)\.?$", str(error)):  # GDAL has only this for it.
             raise PoolingError(f"Cannot read {shown_as!r}: {lacks_codec(codec[1])}") from error
+        cause = in_brackets(error).replace(str(path), shown_as)
         raise PoolingError(
-            f"Cannot read {shown_as!r}: it is truncated or damaged ({cause}). {COPY_AGAIN}"
+            f"Cannot read {shown_as!r}: it is truncated or damaged{cause}. {COPY_AGAIN}"
         ) from error
 
 

@@ -38,19 +38,25 @@ def descend(node: _G, group: str | None = None) -> _G:
 
     def leads_to_data(one: Group) -> bool:
         if next(visits) > _MOST_VISITS:
-            raise TooLargeError("it has too many groups to search. Set group to the one to read.")
+            raise TooLargeError(
+                "it has too many groups to search. Set group to the one to read.", option="group"
+            )
         return one.has_data() or any(map(leads_to_data, one.groups.values()))
 
     for name in filter(None, (group or "").split("/")):
         found = node.groups
         if name not in found:
-            raise PoolingError(f"it has no group {name!r}. The groups there are: {listed(found)}.")
+            raise PoolingError(
+                f"it has no group {name!r}. The groups there are: {listed(found)}.", option="group"
+            )
         node = found[name]
     while not node.has_data() and leads_to_data(node):
         found = {name: one for name, one in node.groups.items() if leads_to_data(one)}
         if len(found) > 1:
             inside = [f"{group.strip('/')}/{name}" if group else name for name in found]
-            raise PoolingError(f"its data is in groups. Set group to one of {listed(inside)}.")
+            raise PoolingError(
+                f"its data is in groups. Set group to one of {listed(inside)}.", option="group"
+            )
         ((name, node),) = found.items()
         group = f"{group or ''}/{name}"
     return node

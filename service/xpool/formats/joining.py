@@ -93,7 +93,7 @@ def in_file(name: str) -> Iterator[None]:
     try:
         yield
     except PoolingError as error:
-        raise type(error)(f"In {name!r}: {error}") from error
+        raise error.reworded(f"In {name!r}: {error}") from error
 
 
 @dataclass(frozen=True, eq=False)

@@ -136,4 +136,6 @@ def _spacing(
 
 
 def _irregular(reason: str) -> PoolingError:
-    return PoolingError(f"A GeoTIFF cannot hold this result: {reason}. Use format zarr or netcdf.")
+    return PoolingError(
+        f"A GeoTIFF cannot hold this result: {reason}. Use format zarr or netcdf.", option="format"
+    )

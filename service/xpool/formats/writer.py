@@ -55,7 +55,9 @@ class Writer:
     def plane(self) -> RasterDims:
         """For a format that holds nothing else."""
         if self.raster is None:
-            raise PoolingError("The result has no rows and columns. Write it as Zarr or NetCDF.")
+            raise PoolingError(
+                "The result has no rows and columns. Write it as Zarr or NetCDF.", option="format"
+            )
         return self.raster
 
     def window(self, level: int) -> tuple[int, int]:

@@ -12,7 +12,7 @@ from typing import Any, ClassVar, TypeAlias
 import numpy as np
 import xarray as xr
 
-from xpool.errors import VariableError, explain
+from xpool.errors import VariableError, in_brackets
 from xpool.storage.faults import storage_faults
 from xpool_kernels import PoolingError
 from xpool_kernels.blocks import Ranges
@@ -130,7 +130,7 @@ class Stored(Expr):
             raise
         except Exception as error:  # Each codec has exceptions of its own.
             raise VariableError(
-                f"Variable {str(self.name)!r} cannot be read ({explain(error)}). "
+                f"Variable {str(self.name)!r} cannot be read{in_brackets(error)}. "
                 "Its file may be damaged or gone: copy or download it again."
             ) from error
 

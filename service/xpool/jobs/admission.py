@@ -70,5 +70,6 @@ class Admission:
         if target is not None and (other := self.store.active_writer(target)):
             raise ConflictError(
                 f"{other.named_for(self.view.user)} is to write {other.target}. "
-                "Wait for it, or choose another target."
+                "Wait for it, or choose another target.",
+                option="target",
             )

@@ -15,6 +15,7 @@ from xpool.schema.request import JobSpec
 from xpool.schema.templates import is_template
 from xpool.sources.opening import Sources
 from xpool.storage.paths import StoragePath
+from xpool_kernels.errors import concerning
 
 _log = logging.getLogger("xpool.jobs")
 _LINK_OF_CHAIN = re.compile(r"^It needs job \w+, which failed: (?=It needs job )")
@@ -30,9 +31,10 @@ def outline_if_waiting(
     if not awaited:
         return None
     check_file_options(inputs)
-    for name in names:
+    for name, option in names.items():
         if name not in (f"job:{one}" for one in awaited) and not is_template(name):
-            Sources(view).expand(name)
+            with concerning(option):
+                Sources(view).expand(name)
     format = choose_format(inputs.format, inputs.target)
     target = None if inputs.target is None else view.target(inputs.target)
     check_free(target)

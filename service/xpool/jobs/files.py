@@ -38,6 +38,7 @@ from xpool.storage.paths import (
 )
 from xpool.storage.stores import ABSENT, WritableStore
 from xpool_kernels import PoolingError
+from xpool_kernels.errors import concerning
 
 DATABASE, ACCESS_FOLDER = "jobs.sqlite", "access"
 STATE_NAMES = (DATABASE, *(f"{DATABASE}-{end}" for end in ("wal", "shm", "journal")), ACCESS_FOLDER)
@@ -99,6 +100,7 @@ class Files:
             return self._finished(identifier)
         return self._in_roots(name)
 
+    @concerning("target")
     def target(self, name: str) -> StoragePath:
         if name.startswith(("upload:", "job:")):
             raise PoolingError(f"{name!r} cannot be a target. Give a path, or leave target out.")
@@ -280,12 +282,12 @@ class Files:
 
 def no_upload(identifier: str) -> PoolingError:
     return PoolingError(
-        f"There is no upload {identifier!r}. Use the source that POST /uploads gave."
+        f"There is no upload {identifier!r}. It may have been removed: upload the file again."
     )
 
 
 def no_job(identifier: str) -> PoolingError:
-    return PoolingError(f"There is no job {identifier!r}. GET /jobs lists them.")
+    return PoolingError(f"There is no job {identifier!r}. Choose one from the list of jobs.")
 
 
 def _hidden_with(file: Path, roots: Sequence[StoragePath]) -> list[Path]:

@@ -292,7 +292,7 @@ def _parse_spec(text: str) -> JobSpec:
 
 
 def _data_names(job: Job) -> list[str]:
-    return data_names(job.spec.inputs.model_dump())
+    return [*data_names(job.spec.inputs.model_dump())]
 
 
 def _own_key(key: str | None, owner: str) -> str | None:

@@ -13,6 +13,7 @@ from xpool.schema.formats import FORMATS
 from xpool.storage import holds_anything
 from xpool.storage.faults import storage_faults
 from xpool.storage.paths import StoragePath, is_url, locate
+from xpool_kernels.errors import concerning
 
 _SIDECARS = {ending for one in FORMATS.values() for ending in one.sidecars}
 
@@ -23,6 +24,7 @@ class Targets:
     def __init__(self, store: Holdings) -> None:
         self._store, self._claiming = store, threading.Lock()
 
+    @concerning("target")
     @storage_faults()
     def check(self, user: str, paths: Iterable[StoragePath]) -> None:
         for path in paths:

@@ -87,7 +87,8 @@ def find_inside(dataset: xr.Dataset, corners: Sequence[float]) -> Inside:
     else:
         raise PoolingError(
             "bbox needs horizontal coordinates or a transform, and the source has neither. "
-            f"Use select on its dimensions, {listed(dataset.dims)}, as in x=0..99."
+            f"Use select on its dimensions, {listed(dataset.dims)}, as in x=0..99.",
+            option="bbox",
         )
     return inside
 
@@ -235,11 +236,12 @@ def _named(box: BBox) -> str:
 
 
 def _malformed(box: BBox, fault: str) -> PoolingError:
-    return PoolingError(f"{_named(box)} has {fault}. Give west, south, east, north.")
+    return PoolingError(f"{_named(box)} has {fault}. Give west, south, east, north.", option="bbox")
 
 
 def _empty(box: BBox, extent: str) -> PoolingError:
     return PoolingError(
         f"{_named(box)} holds no cell's centre: {extent}. "
-        "Give west, south, east, north in the source's own coordinates."
+        "Give west, south, east, north in the source's own coordinates.",
+        option="bbox",
     )

@@ -98,7 +98,8 @@ def in_cell_order(
 def check_dims(dataset: xr.Dataset, dims: Iterable[Hashable], option: str) -> None:
     if unknown := [dim for dim in dims if dim not in dataset.dims]:
         raise PoolingError(
-            f"{option} names {listed(unknown)}, but the dimensions are {listed(dataset.dims)}."
+            f"{option} names {listed(unknown)}, but the dimensions are {listed(dataset.dims)}.",
+            option=option,
         )
 
 
@@ -205,14 +206,17 @@ def _by_number(name: Hashable, array: xr.Variable, given: Sequence[Hashable] | N
         first = array.ndim - 3
         raise PoolingError(
             f"{str(name)!r} has shape {array.shape}, and no label says if its last axis holds "
-            f"channels. If so, set dims to {first},{first + 1}; if not, to {first + 1},{first + 2}."
+            f"channels. If so, set dims to {first},{first + 1}; "
+            f"if not, to {first + 1},{first + 2}.",
+            option="dims",
         )
     axes = [int(str(axis)) for axis in given or (-2, -1)]
     inside = {axis % array.ndim for axis in axes if -array.ndim <= axis < array.ndim}
     if len(inside) < len(axes):
         raise PoolingError(
             f"{str(name)!r} has no {len(axes)} axes {', '.join(map(str, axes))}. Choose dims among "
-            f"0 to {array.ndim - 1}, or leave it out with variables."
+            f"0 to {array.ndim - 1}, or leave it out with variables.",
+            option="dims",
         )
     return tuple(array.dims[axis] for axis in axes)
 
@@ -244,11 +248,14 @@ def _axis_by_angles(dataset: xr.Dataset, dim: Hashable) -> str | None:
 def _are_numbers(dataset: xr.Dataset, dims: Sequence[Hashable]) -> bool:
     """False if they are the dataset's own names. Anything else is refused."""
     if not isinstance(dims, Sequence) or not dims or len({*dims}) < len(dims):
-        raise PoolingError(f"dims must name one or more dimensions, each once, not {dims!r}.")
+        raise PoolingError(
+            f"dims must name one or more dimensions, each once, not {dims!r}.", option="dims"
+        )
     unknown = [dim for dim in dims if dim not in dataset.dims]
     if unknown and not all(re.fullmatch(r"-?[0-9]+", str(dim)) for dim in dims):
         raise PoolingError(
             f"There is no dimension {unknown[0]!r}. Choose dims among {listed(dataset.dims)}, "
-            "or give axis numbers."
+            "or give axis numbers.",
+            option="dims",
         )
     return bool(unknown)

@@ -115,7 +115,9 @@ class _Dates(_Labels):
         self.timeline = Timeline(xr.Dataset({name: variable}), name)
         self.values = self.timeline.instants
         if not (known := np.sort(self.values[self.values != NOT_A_TIME])).size:
-            raise PoolingError(f"{str(name)!r} has no dates, so none can be selected.")
+            raise PoolingError(
+                f"{str(name)!r} has no dates, so none can be selected.", option="select"
+            )
         self.extent = f"runs from {self.timeline.date(known[0])} to {self.timeline.date(known[-1])}"
 
     def between(self, least: Any, most: Any) -> Cells:
@@ -150,7 +152,9 @@ def find_cells(dataset: xr.Dataset, dim: Hashable, choice: Choice) -> Cells:
     """A list keeps its own order, and a range that of the source."""
     given = [choice] if isinstance(choice, str | int | float) else list(choice)
     if not given:
-        raise PoolingError(f"select has no labels for {str(dim)!r}. Give some, or leave it out.")
+        raise PoolingError(
+            f"select has no labels for {str(dim)!r}. Give some, or leave it out.", option="select"
+        )
     labels, found = _labels(dataset, dim, given), []
     for label in dict.fromkeys(given):
         first, dots, last = (part.strip() for part in str(label).partition(".."))
@@ -164,7 +168,8 @@ def find_cells(dataset: xr.Dataset, dim: Hashable, choice: Choice) -> Cells:
         except ValueError as error:
             raise PoolingError(
                 f"select {dim}={label} is empty: {error}. {str(dim)!r} {labels.extent}. "
-                "Choose among these, or give a range, as in FIRST..LAST."
+                "Choose among these, or give a range, as in FIRST..LAST.",
+                option="select",
             ) from None
         found.append(cells)
     return found[0] if len(found) == 1 else _each_once(found)

@@ -60,7 +60,8 @@ def parse_period(text: str) -> Period:
     if word == "m" or (word.lower() == "ms" and word != "MS"):
         raise PoolingError(
             f"window {text!r} could mean months or a far shorter time. Write MS or month, "
-            "min or minute, or millisecond."
+            "min or minute, or millisecond.",
+            option="window",
         )
     count, anchor = float(number or 1), anchor.lower()
     for names, ticks in _TICKS.items():
@@ -78,7 +79,8 @@ def parse_period(text: str) -> Period:
             return Period(text, 0, int(count) * months, months, first)
     raise PoolingError(
         "window must be a whole number of cells, 'all', or a period such as 6h, 1D, W, MS, QS-DEC "
-        f"or YS, not {text!r}."
+        f"or YS, not {text!r}.",
+        option="window",
     )
 
 
@@ -87,7 +89,8 @@ def find_periods(dataset: xr.Dataset, dim: Hashable, period: Period, closed: str
     if (name := time_name(dataset, dim)) is None:
         raise PoolingError(
             f"window {period.text!r} is a period, but {str(dim)!r} is not time: it has no dates, "
-            "with units such as 'days since 2000-01-01'. Give it a number of cells, or 'all'."
+            "with units such as 'days since 2000-01-01'. Give it a number of cells, or 'all'.",
+            option="window",
         )
     timeline = Timeline(dataset, name)
     if not dataset.sizes[dim]:
@@ -133,7 +136,8 @@ def _edges(timeline: Timeline, period: Period, origin: Any, ticks: Array) -> Arr
     if len(edges) > len(ticks) + _MOST_EMPTY_PERIODS:
         raise PoolingError(
             f"window {period.text!r} makes {len(edges) - 1:,} periods of {len(ticks):,} steps. "
-            "Use a longer one."
+            "Use a longer one.",
+            option="window",
         )
     numbers = np.arange(edges.start, edges.stop, edges.step)
     return timeline.month_starts(numbers) if period.months else numbers

@@ -44,7 +44,8 @@ def only_time_dim(dataset: xr.Dataset, among: Collection[Hashable], needed_by: s
         cause = f"{listed(found)} all have" if found else f"none of {listed(among)} has"
         raise PoolingError(
             f"{needed_by} needs one dimension of time, and {cause} dates, with units such as "
-            "'days since 2000-01-01'. Name one in window, as in time=1D."
+            "'days since 2000-01-01'. Name one in window, as in time=1D.",
+            option="window",
         )
     return found[0]
 

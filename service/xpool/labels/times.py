@@ -42,7 +42,8 @@ def as_ticks(name: Hashable, variable: xr.Variable, reduction: str) -> Ticks:
         known = [name for name, one in REDUCTIONS.items() if _is_able(dtype, one)]
         raise PoolingError(
             f"Its times have no {reduction}. Use one of {', '.join(known)}, "
-            "or leave it out with variables."
+            "or leave it out with variables.",
+            option="reduction",
         )
     unit = "us" if calendar else np.datetime_data(dtype)[0]
     result = np.dtype(f"m8[{unit}]") if record.is_spread else dtype

@@ -10,6 +10,7 @@ from xpool.labels.kinds import MEASURES, MIXED, Kind
 from xpool.labels.roles import find_data
 from xpool.operations.request import Request
 from xpool_kernels import PoolingError, checks
+from xpool_kernels.errors import concerning
 from xpool_kernels.reductions import find_reduction
 
 
@@ -25,6 +26,7 @@ class Chosen(NamedTuple):
     """Of those that make no sense."""
 
 
+@concerning("reduction")
 def choose_reductions(
     dataset: xr.Dataset,
     pooled: Sequence[Hashable],
@@ -37,7 +39,7 @@ def choose_reductions(
     if "*" not in given and (lacking := [n for n in pooled if n not in (*given, *implied)]):
         raise PoolingError(
             f"reduction has no entry for {listed(lacking)}. Add '*' for the rest, as in "
-            "{'*': 'auto'}, or leave them out with variables."
+            "*=auto, or leave them out with variables."
         )
     chosen, rest = Chosen({}, {}, {}, []), given.get("*", "auto")
     doubts: dict[tuple[Kind, str], list[Hashable]] = {}
@@ -78,7 +80,8 @@ def check_exists(dataset: xr.Dataset, name: Hashable, option: str) -> None:
     if name not in dataset.data_vars:
         raise PoolingError(
             f"{option} names {name!r}, but there is no such variable. "
-            f"Choose among {listed(find_data(dataset))}."
+            f"Choose among {listed(find_data(dataset))}.",
+            option=option,
         )
 
 

@@ -56,14 +56,17 @@ class Census:
             if cells.is_lazy:
                 raise PoolingError(
                     "Its classes cannot be known without computing it, since it has no "
-                    "flag_values. List them in classes."
+                    "flag_values. List them in classes.",
+                    option="classes",
                 )
             if self.defers and cells.source_cells > _SEARCHED_CELLS:
                 self.deferred[name] = count
                 return np.arange(MOST_CLASSES).astype(cells.dtype)
             self.found[name] = count.within(cells.whole)
         if not self.found[name].size:
-            raise PoolingError("It has no valid cell, and so no class. List some in classes.")
+            raise PoolingError(
+                "It has no valid cell, and so no class. List some in classes.", option="classes"
+            )
         return self.found[name]
 
 

@@ -25,7 +25,10 @@ def find_covered(
     """Which windows are covered, if any may not be. The source is then read once for both."""
     least = None if isinstance(min_coverage, bool) else checks.number("min_coverage", min_coverage)
     if not isinstance(least, int | float) or not 0 <= least <= 1:
-        raise PoolingError(f"min_coverage must be a number from 0 to 1, not {min_coverage!r}.")
+        raise PoolingError(
+            f"min_coverage must be a number from 0 to 1, not {min_coverage!r}.",
+            option="min_coverage",
+        )
     (source, *weights), pooling = prepared.inputs, prepared.pooling
     if not least or not pooling.rules.masked or pooling.reduction.counts:
         return prepared, None

@@ -35,7 +35,8 @@ def level_windows(
         cells = "x".join(str(dataset.sizes[dim]) for dim in named)
         raise PoolingError(
             f"levels cannot be {levels}: with factor {factor}, level {len(every) - 1} of "
-            f"{cells} cells is already one cell. Ask for at most {len(every)}."
+            f"{cells} cells is already one cell. Ask for at most {len(every)}.",
+            option="levels",
         )
     return every[:levels]
 
@@ -57,14 +58,17 @@ def _given(dataset: xr.Dataset, dims: PooledDims, factor: Any) -> list[Sizes]:
     if not maps or not all(isinstance(one, Mapping) for one in maps):
         raise PoolingError(
             f"factor cannot be {factor!r}. Name the dimensions, as in {{'z': 1, 'y': 2, 'x': 2}}, "
-            "or list such a map for each step."
+            "or list such a map for each step.",
+            option="factor",
         )
     steps: list[Sizes] = []
     for one in maps:
         check_dims(dataset, one, "factor")
         steps.append({dim: checks.whole_number("factor", n, 1) for dim, n in one.items()})
         if max(steps[-1].values(), default=1) == 1:
-            raise PoolingError(f"factor {dict(one)} shrinks nothing. Give a dimension 2 or more.")
+            raise PoolingError(
+                f"factor {dict(one)} shrinks nothing. Give a dimension 2 or more.", option="factor"
+            )
     return steps
 
 

@@ -80,10 +80,13 @@ def _with_classes(
         one.classes.dims[0]: one.classes for one in computed.values() if one.classes is not None
     }
     if request.classes is not None and not axes:
-        raise PoolingError("classes has no effect without fractions. Leave it out.")
+        raise PoolingError(
+            "classes has no effect without fractions. Leave it out.", option="classes"
+        )
     if taken := axes.keys() & {*source.variables, *source.dims}:
         raise PoolingError(
-            f"The classes would be named {listed(taken)}, which is taken. Rename it."
+            f"The classes would be named {listed(taken)}, which is taken. Rename it.",
+            option="reduction",
         )
     return ready.assign_coords(axes) if axes else ready
 

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from xpool.errors import listed
+from xpool.errors import format_sizes, listed
 from xpool.graph.evaluator import evaluate
 from xpool.graph.expr import Expr, Footprint, Region
 from xpool.labels import attributes
@@ -22,6 +22,7 @@ from xpool.labels.roles import angle, find_data, find_grid_mappings
 from xpool.operations.selection import Selection
 from xpool_kernels import PoolingError
 from xpool_kernels.dtypes import Array
+from xpool_kernels.errors import concerning
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -40,6 +41,7 @@ class FromBands(Expr):
         return np.reshape(cells[0].data, [len(region[dim]) for dim in self.dims])
 
 
+@concerning("grad")
 def find_incoming(
     grad: xr.Dataset, dataset: xr.Dataset, selection: Selection
 ) -> Callable[[Hashable], Expr]:
@@ -53,6 +55,7 @@ def find_incoming(
     return lambda name: with_places_checked(_part(grad, name, dataset, selection, grid))
 
 
+@concerning("grad")
 def _part(
     grad: xr.Dataset, name: Hashable, dataset: xr.Dataset, selection: Selection, grid: xr.Dataset
 ) -> Expr:
@@ -128,8 +131,8 @@ def _renamed(grad: xr.DataArray, dims: Sequence[Hashable]) -> xr.DataArray:
 def _checked(grad: xr.DataArray, sizes: Mapping[Hashable, int], grid: xr.Dataset) -> Expr:
     if dict(grad.sizes) != sizes:
         raise PoolingError(
-            f"grad has shape {dict(grad.sizes)}, but the forward result has shape {dict(sizes)}. "
-            "Use the options of the forward pass."
+            f"grad has shape {format_sizes(grad.sizes)}, but the forward result has shape "
+            f"{format_sizes(sizes)}. Use the options of the forward pass."
         )
     check_coordinates(grad, grid, sizes, what="grad", whose="the forward result")
     return as_floats(f"{grad.name} of grad", grad.variable)

@@ -106,12 +106,15 @@ def as_text(window: Sizes) -> str:
 def pyramid_levels(dataset: xr.Dataset, request: PyramidRequest) -> Levels:
     dims = select(dataset, request).dims
     if len(dims) < 2:
-        raise PoolingError(f"A pyramid needs two dims, as (rows, columns), not {request.dims!r}.")
+        raise PoolingError(
+            f"A pyramid needs two dims, as (rows, columns), not {request.dims!r}.", option="dims"
+        )
     windows = level_windows(dataset, dims, request.factor, request.levels)
     if checks.whole_number("min_count", request.min_count, 1) > prod(windows[-1].values()):
         raise PoolingError(
             f"min_count is {request.min_count}, but a window of the coarsest level has only "
-            f"{prod(windows[-1].values())} cells. Lower it, or ask for more levels."
+            f"{prod(windows[-1].values())} cells. Lower it, or ask for more levels.",
+            option="min_count",
         )
     if isinstance(request.factor, Integral):
         # In a file that names no dimensions, a number also serves arrays that have others.

@@ -17,8 +17,10 @@ from xpool.labels.references import KEYS
 from xpool.labels.roles import angle, find_bounds, find_grid_mappings
 from xpool.operations.request import Request
 from xpool_kernels import PoolingError, checks
+from xpool_kernels.errors import concerning
 
 
+@concerning("like")
 def raster_of(like: Any) -> RasterDims:
     if not isinstance(like, xr.Dataset):
         raise PoolingError(f"like must be a DataArray or a Dataset, not {type(like).__name__}.")
@@ -33,6 +35,7 @@ def raster_of(like: Any) -> RasterDims:
     )
 
 
+@concerning("like")
 def with_names_of_like(dataset: xr.Dataset, request: Request) -> tuple[xr.Dataset, Request]:
     """The source with the other's names for its rows and columns, and for their coordinates."""
     theirs, ours = raster_of(request.like), find_raster(dataset)

@@ -18,6 +18,7 @@ from xpool.operations.selection import Selection
 from xpool.operations.weights import fits, on_the_grid
 from xpool_kernels import PoolingError
 from xpool_kernels.dtypes import Array, is_integer
+from xpool_kernels.errors import concerning
 
 _COMPARISONS = {
     "<=": operator.le,
@@ -47,6 +48,7 @@ class Mask:
         return np.asarray(_COMPARISONS[self.comparison](values, self.number) & (values == values))
 
 
+@concerning("mask")
 def parse_mask(text: str) -> Mask:
     """
     >>> parse_mask("lsm < 0.5"), parse_mask("sea")
@@ -64,6 +66,7 @@ def parse_mask(text: str) -> Mask:
     )
 
 
+@concerning("mask")
 def find_masks(
     dataset: xr.Dataset, selection: Selection, mask: Mask | None
 ) -> dict[Hashable, Expr]:

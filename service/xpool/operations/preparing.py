@@ -98,7 +98,9 @@ def prepare(
     alpha, storage = bands.find_alpha(variable, tuple(own)), None
     mixes_bands = "band" in own and own["band"].window > 1
     if mixes_bands and bands.has_alpha(variable.attrs):
-        raise PoolingError("Its alpha band is no colour. Pool only the others: select band=1..3.")
+        raise PoolingError(
+            "Its alpha band is no colour. Pool only the others: select band=1..3.", option="window"
+        )
     if not (backward or (mixes_bands and decoding.packing and decoding.packing.is_by_band)):
         request = replace(request, dtype=asked_dtype(variable, decoding, reduction, request))
         storage = find_storage(
@@ -129,7 +131,10 @@ def prepare(
     if alpha is not None:
         if record.statistic.averages and not record.transform:
             if request.pads_with_constant:
-                raise PoolingError("Constant padding has no opacity. Use another padding_mode.")
+                raise PoolingError(
+                    "Constant padding has no opacity. Use another padding_mode.",
+                    option="padding_mode",
+                )
             opacity = bands.opacity(source, alpha)
             others = [mapped(np.multiply, opacity, FLOAT64, others=others) if weights else opacity]
         source = bands.visible(source, alpha)
@@ -158,7 +163,8 @@ def _footprint_pair(request: Request, selection: Selection, axes: Axes) -> tuple
         pair = tuple(dim for dim in selection.dims if dim in pair)
     if len(pair) != 2 or not {*pair} <= {*selection.axes} - {*selection.placed}:
         raise PoolingError(
-            "footprint needs a window of so many rows and columns. Give one, or leave it out."
+            "footprint needs a window of so many rows and columns. Give one, or leave it out.",
+            option="footprint",
         )
     own = tuple(axes) if len(axes) == 2 and axes.keys().isdisjoint(selection.dims) else pair
     return own if {*own} <= {*axes} else ()

@@ -46,7 +46,9 @@ class Request(Options):
         """The option that places grid windows."""
         given = [name for name in ("size", "resolution", "like") if getattr(self, name) is not None]
         if given[1:]:
-            raise PoolingError(f"{' and '.join(given)} each give the grid. Use one of them.")
+            raise PoolingError(
+                f"{' and '.join(given)} each give the grid. Use one of them.", option=given[1]
+            )
         return given[0] if given else None
 
     @property

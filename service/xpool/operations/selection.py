@@ -131,7 +131,10 @@ def select(dataset: xr.Dataset, request: Request, *, backward: bool = False) -> 
     chosen = choose_reductions(dataset, list(pooled), terms, kinds, request)
     reductions, origins, assumed, doubts = chosen
     if backward and origins.keys() != pooled.keys():
-        raise PoolingError("A gradient is that of one reduction for each variable. Give no list.")
+        raise PoolingError(
+            "A gradient is that of one reduction for each variable. Give no list.",
+            option="reduction",
+        )
     pooled = {name: pooled[origin] for name, origin in origins.items()}
     kinds |= {name: kinds[origin] for name, origin in origins.items() if origin in kinds}
     variables = {name: dataset.variables[origin] for name, origin in origins.items()}
@@ -144,10 +147,14 @@ def select(dataset: xr.Dataset, request: Request, *, backward: bool = False) -> 
     pooled = {name: plane for name, plane in pooled.items() if name not in left_out}
 
     if request.variables is not None and (refused := _problems(left_out, asked)):
-        raise PoolingError(f"Cannot pool {' or '.join(refused)}. Choose other variables or dims.")
+        raise PoolingError(
+            f"Cannot pool {' or '.join(refused)}. Choose other variables or dims.",
+            option="variables",
+        )
     if not pooled:
         raise PoolingError(
-            f"No variable holds numbers along {_all_of(dims)}. Choose other variables or dims."
+            f"No variable holds numbers along {_all_of(dims)}. Choose other variables or dims.",
+            option="variables" if request.variables is not None else "dims",
         )
     flat = windows.horizontal
     if all(windows.planes.get(origins[name], dims) != dims for name in pooled):
@@ -199,7 +206,9 @@ def _asked(dataset: xr.Dataset, variables: str | Sequence[Hashable]) -> list[Has
     several = isinstance(variables, Iterable) and not isinstance(variables, str)
     names = list(dict.fromkeys(variables if several else [variables]))
     if not names:
-        raise PoolingError("variables is empty. Name some, or leave it out to pool them all.")
+        raise PoolingError(
+            "variables is empty. Name some, or leave it out to pool them all.", option="variables"
+        )
     for name in names:
         check_exists(dataset, name, "variables")
     # Beside data, latitudes and longitudes come along as its labels.

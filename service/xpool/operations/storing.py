@@ -111,7 +111,8 @@ def find_storage(
     if request.format and not can_hold:
         raise PoolingError(
             f"Format {request.format.name} cannot hold its packing. Set a float dtype, or use "
-            f"format {'geotiff' if packing and packing.is_by_band else 'zarr'}."
+            f"format {'geotiff' if packing and packing.is_by_band else 'zarr'}.",
+            option="format",
         )
 
     marker = as_cell(request.nodata, dtype) if marker is None and not packing else marker

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from xpool.errors import listed
+from xpool.errors import format_sizes, listed
 from xpool.graph.evaluator import evaluate
 from xpool.graph.expr import Expr, mapped, stored
 from xpool.graph.taken import taken
@@ -23,6 +23,7 @@ from xpool.operations.request import Request, is_by_name
 from xpool.operations.selection import Selection
 from xpool_kernels import PoolingError
 from xpool_kernels.dtypes import FLOAT64, Array
+from xpool_kernels.errors import concerning
 from xpool_kernels.reductions import find_reduction, names_with
 from xpool_kernels.spans import Spans
 
@@ -45,6 +46,7 @@ class Weights:
         return {*self.sides, *(self.expr.dims if self.expr else ())}
 
 
+@concerning("weights")
 def find_weights(
     dataset: xr.Dataset, selection: Selection, request: Request
 ) -> dict[Hashable, Weights]:
@@ -115,8 +117,8 @@ def fits(values: Expr, name: Hashable, sizes: Mapping[Hashable, int], what: str)
         return False
     if any(sizes.get(dim) != size for dim, size in values.sizes.items()):
         raise PoolingError(
-            f"The sizes of {what}, {dict(values.sizes)}, do not fit {str(name)!r} with "
-            f"{dict(sizes)}. Put them on its grid, or leave it out with variables."
+            f"The sizes of {what}, {format_sizes(values.sizes)}, do not fit {str(name)!r} with "
+            f"{format_sizes(sizes)}. Put them on its grid, or leave it out with variables."
         )
     return True
 

@@ -25,6 +25,7 @@ from xpool.operations.crs import common_unit
 from xpool.operations.like import raster_of
 from xpool.operations.request import Request
 from xpool_kernels import PoolingError, checks
+from xpool_kernels.errors import concerning
 from xpool_kernels.geometry import Geometry, is_whole
 from xpool_kernels.spans import Overlap
 from xpool_kernels.window import Axis
@@ -54,14 +55,16 @@ class Windows:
 
 def find_windows(dataset: xr.Dataset, data: Sequence[Hashable], request: Request) -> Windows:
     given = (_with_grid if request.grid else _asked_dims)(dataset, data, request)
-    planes = find_planes(dataset, data, given)
+    with concerning("window" if request.variables is None else "variables"):
+        planes = find_planes(dataset, data, given)
     dims = next(iter(planes.values()), tuple(given or ()))
     axes, placed = place_windows(dataset, dims, request)
     times = frozenset(dim for dim in dims if time_name(dataset, dim) is not None)
     if given is None and times and is_whole(request.window):
         raise PoolingError(
             f"window 'all' is for rows and columns, but the last dimensions are {listed(dims)}. "
-            f"Name those to pool, as in {dims[-1]}=all."
+            f"Name those to pool, as in {dims[-1]}=all.",
+            option="window",
         )
     flat = dims if given is None else find_horizontal(dataset, data, dims)
     is_map = given is None or not any(dim in times or is_never_spatial(dim) for dim in flat)
@@ -87,9 +90,13 @@ def _with_grid(
     if isinstance(sides, Mapping):
         check_dims(dataset, sides, str(request.grid))
         if not sides:
-            raise PoolingError(f"{request.grid} is empty. Name a dimension in it.")
+            raise PoolingError(
+                f"{request.grid} is empty. Name a dimension in it.", option=request.grid
+            )
     elif isinstance(sides, str):
-        raise PoolingError(f"{request.grid} must be a number, without units, not {sides!r}.")
+        raise PoolingError(
+            f"{request.grid} must be a number, without units, not {sides!r}.", option=request.grid
+        )
     named = [request.dims] if isinstance(request.dims, str | int) else request.dims
     own = named and [dim for dim in named if dim not in others]
     given = _asked_dims(dataset, data, replace(request, window=sides, dims=own or None))
@@ -98,7 +105,8 @@ def _with_grid(
     grid = next(iter(find_planes(dataset, data, given).values()))
     if both := [dim for dim in grid if dim in others]:
         raise PoolingError(
-            f"window and {request.grid} both cut {listed(both)}. Leave it out of one of them."
+            f"window and {request.grid} both cut {listed(both)}. Leave it out of one of them.",
+            option="window",
         )
     return (
         named
@@ -120,7 +128,8 @@ def _other_windows(dataset: xr.Dataset, request: Request) -> Mapping[Hashable, A
     if window is not None:
         raise PoolingError(
             f"Beside {request.grid}, window is for other dimensions, and must name them, as in "
-            f"time=24. Or leave out window {window!r}."
+            f"time=24. Or leave out window {window!r}.",
+            option="window",
         )
     return {}
 
@@ -132,11 +141,13 @@ def _asked_dims(
     window, dims = request.window, request.dims
     dims = [dims] if isinstance(dims, str | int) else dims
     if window is None:
-        raise PoolingError("Give a window, or a grid by size, resolution or like.")
+        raise PoolingError("Give a window, or a grid by size, resolution or like.", option="window")
     if isinstance(window, Mapping):
         check_dims(dataset, window, "window")
         if not window:
-            raise PoolingError("window is empty. Name a dimension in it, as in {'time': 24}.")
+            raise PoolingError(
+                "window is empty. Name a dimension in it, as in time=24.", option="window"
+            )
         return in_cell_order(dataset, data, window) if dims is None else dims
     if dims is None and _is_period(window):
         period = parse_period(str(window))
@@ -149,7 +160,8 @@ def _asked_dims(
     if len(ends) > 1:
         raise PoolingError(
             f"The variables end in different dimensions, so window {window!r} could mean several. "
-            f"Name them in it, or in dims, from {listed(dataset.dims)}."
+            f"Name them in it, or in dims, from {listed(dataset.dims)}.",
+            option="window",
         )
     return range(-len(sides), 0)
 
@@ -158,7 +170,8 @@ def place_windows(
     dataset: xr.Dataset, dims: PooledDims, request: Request
 ) -> tuple[dict[Hashable, Axis], dict[Hashable, Placed]]:
     others = _other_windows(dataset, request) if request.grid else dict.fromkeys(dims)
-    cells = _place_grid(dataset, [dim for dim in dims if dim not in others], request)
+    with concerning(request.grid):
+        cells = _place_grid(dataset, [dim for dim in dims if dim not in others], request)
     if request.grid:
         request = replace(request, window={dim: others.get(dim, "all") for dim in dims})
     options = {one.name: _along(dataset, dims, request, one) for one in _COUNTING}
@@ -170,7 +183,9 @@ def place_windows(
         if _is_period(window)
     }
     if closed != "left" and not periods:
-        raise PoolingError("closed has no effect without a period, as in time=1D. Leave it out.")
+        raise PoolingError(
+            "closed has no effect without a period, as in time=1D. Leave it out.", option="closed"
+        )
     # Like a whole axis, a period or a grid takes no stride, dilation or padding.
     options["window"] = ["all" if _is_period(one) else one for one in windows]
     axes = Geometry(**options).axes([dataset.sizes[d] for d in dims], [repr(str(d)) for d in dims])
@@ -185,11 +200,12 @@ def _place_grid(
     overlap = checks.choice("overlap", request.overlap, get_args(Overlap))
     align = checks.choice("align", request.align, ("edge", "center", "source"))
     if align != "edge" and option != "resolution":
-        raise PoolingError("align has no effect without resolution. Leave it out.")
+        raise PoolingError("align has no effect without resolution. Leave it out.", option="align")
     if option is None:
         if overlap != "fraction":
             raise PoolingError(
-                "overlap has no effect without size, resolution or like. Leave it out."
+                "overlap has no effect without size, resolution or like. Leave it out.",
+                option="overlap",
             )
         return {}
     if option == "like":
@@ -248,13 +264,15 @@ def _along(dataset: xr.Dataset, dims: PooledDims, request: Request, option: Any)
         if is_unordered and checks.as_sequence(given):
             raise PoolingError(
                 f"{option.name} is a sequence, but window is a map, which has no order. Name the "
-                f"dimensions in {option.name} too."
+                f"dimensions in {option.name} too.",
+                option=option.name,
             )
         return given
     check_dims(dataset, given, option.name)
     if {*given} - {*dims} or (option.name == "window" and len(given) < len(dims)):
         raise PoolingError(
             f"{option.name} names {listed(given)}, but the pooled dimensions are {listed(dims)}. "
-            "Give each of them a window, and no other."
+            "Give each of them a window, and no other.",
+            option=option.name,
         )
     return [given.get(dim, option.default) for dim in dims]

@@ -103,7 +103,8 @@ class _Draft:
         if unlisted := [n for one in requests for n in (*one.census.found, *one.census.deferred)]:
             raise PoolingError(
                 f"The classes of {listed(unlisted)} would be found from the data, and later steps "
-                "may have others. To append, list them in classes."
+                "may have others. To append, list them in classes.",
+                option="classes",
             )
         layout = with_labels_read(layout, dim, self._data)
         self._exprs = {name: one.expr for name, one in layout.computed.items()}
@@ -111,7 +112,8 @@ class _Draft:
         if not self._growing:
             raise PoolingError(
                 f"No variable of the result has values along {dim!r}. Append along another "
-                "dimension, or pool a variable that has this one."
+                "dimension, or pool a variable that has this one.",
+                option="append",
             )
         self.steps = self._growing[0].sizes[dim]
         self._part, self._planner = begin_part(spec, source, Levels([layout]), format, capacity, "")

@@ -39,7 +39,8 @@ def check_options(target: StoragePath, theirs: Mapping[str, Any], inputs: Inputs
         both = (f"{name} was {shown(theirs, name)} and is {shown(ours, name)}" for name in odd)
         raise ConflictError(
             f"The target {target} was made with other options: {'; '.join(both)}. "
-            f"Use the same ones, {_FIX}"
+            f"Use the same ones, {_FIX}",
+            option="append",
         )
 
 
@@ -91,5 +92,6 @@ def check_same_result(found: Found, layout: ResultLayout, dim: Hashable) -> None
         return
     raise ConflictError(
         f"The target {found.target} was made without append, and {cause}. "
-        f"Give its options and its whole source, {_FIX}"
+        f"Give its options and its whole source, {_FIX}",
+        option="append",
     )

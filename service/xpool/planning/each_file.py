@@ -22,6 +22,7 @@ from xpool.sources.opening import PathResolver, Sources
 from xpool.storage.faults import storage_faults
 from xpool.storage.paths import StoragePath, is_url, shown
 from xpool_kernels import PoolingError
+from xpool_kernels.errors import concerning
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,6 +68,7 @@ class FilesPlan:
                 return one.plan(self.capacity)
         return last.plan(self.capacity)
 
+    @concerning("target")
     @storage_faults()
     def check_target(self) -> None:
         inputs = self.spec.inputs
@@ -91,15 +93,16 @@ def plan_files(
     others = data_names(given)
 
     @cache
-    def recorded(name: str) -> str:
-        paths.source(name)
+    def recorded(name: str, option: str) -> str:
+        with concerning(option):
+            paths.source(name)
         with suppress(PoolingError):  # The file that needs it fails in the same way.
             expand(name)
         return name
 
     def job(name: str, source: StoragePath, file: PurePosixPath) -> FileJob:
         own, named = deepcopy(given), {"source": name, "target": filled(template, file)}
-        rename(own, {other: [recorded(filled(other, file))] for other in others})
+        rename(own, {one: [recorded(filled(one, file), option)] for one, option in others.items()})
         one = JobSpec(process=spec.process, inputs=Inputs(**own | named))
         # By the names as the model has them, which drops the spaces at their ends.
         paths.keep(str(one.inputs.source), source)
@@ -138,6 +141,7 @@ def _named(
         yield name if match == name else str(path), path, file
 
 
+@concerning("target")
 def _check_apart(files: Sequence[FileJob]) -> None:
     """No result may replace, hold or lie in another result or any source."""
     owners: dict[StoragePath, FileJob] = {}

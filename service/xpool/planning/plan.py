@@ -33,6 +33,7 @@ from xpool.storage.paths import StoragePath
 from xpool.storage.stamps import Stamp
 from xpool_kernels import PoolingError
 from xpool_kernels.classes import MOST_CLASSES
+from xpool_kernels.errors import concerning
 
 _OF_VALUES = ("weights", "mask", "classes", "nodata", "dtype", "variables", "min_count", "skipna")
 
@@ -99,6 +100,7 @@ class Plan:
 
 
 @storage_faults()
+@concerning("source")
 def make_plan(
     spec: JobSpec,
     resolver: PathResolver,
@@ -135,7 +137,7 @@ def _make_plan(
         dataset = dataset if inputs.decode else undecoded_data(dataset)
         subset = source_subset(own.inputs, dataset)
         parts[path] = own, subset.of(dataset), open_requests(own, format, sources, subset)
-    grad = None if inputs.grad is None else sources.open(inputs.grad)
+    grad = None if inputs.grad is None else sources.open_grad(inputs.grad)
     if target is not None:
         check_no_input(target, sources, resolver.data_roots(target))
 
@@ -177,17 +179,23 @@ def _choose_format(spec: JobSpec, source: xr.Dataset) -> Format:
     format = choose_format(inputs.format, inputs.target, prefers_ome=prefers_ome)
     if not format.writer_for(process):
         fix = f"End the target in {endings(process)}."
-        raise PoolingError(f"A {process} cannot be {format.name}. {fix}")
+        raise PoolingError(f"A {process} cannot be {format.name}. {fix}", option="target")
     if inputs.append and format.name != "zarr":
         raise PoolingError(
-            f"Only a Zarr store can be appended to, and no {format.title}. End the target in .zarr."
+            f"Only a Zarr store can be appended to, and no {format.title}. "
+            "End the target in .zarr.",
+            option="append",
         )
     if inputs.target_shards and (format.is_one_file or inputs.zarr_format == 2):
-        raise PoolingError("Only Zarr 3 has shards. Leave target_shards out, or write Zarr 3.")
+        raise PoolingError(
+            "Only Zarr 3 has shards. Leave target_shards out, or write Zarr 3.",
+            option="target_shards",
+        )
     for dim, shard in inputs.target_shards.items():
         if shard % (chunk := inputs.target_chunks.get(dim, 1)):
             raise PoolingError(
                 f"A shard holds whole chunks, and along {dim!r} {shard} is no multiple of {chunk}. "
-                "Change target_shards or target_chunks."
+                "Change target_shards or target_chunks.",
+                option="target_shards",
             )
     return format

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import Self
 
-from xpool.errors import format_bytes
+from xpool.errors import format_bytes, format_sizes
 from xpool.graph.expr import Expr, Sizes
 from xpool.operations import ResultLayout
 from xpool.planning.chunks import split_block
@@ -70,15 +70,19 @@ class Planner:
     ) -> None:
         if tiling.memory <= self.capacity.memory:
             return
+        option = "chunks" if self.blocks else "target_chunks" if self.chunks else None
         largest = max(leaf.unit_bytes for leaf in tiling.grid.leaves())
         if max(tiling.block.values(), default=1) == 1 and tiling.grid.strides:
             cells = "x".join(map(str, tiling.grid.strides.values()))
             fix = f"It holds just one window, of about {cells} cells. Use a smaller one"
+            option = "window"
         if 4 * largest > self.capacity.memory:
             stored = format_bytes(largest)
             fix = f"The source is stored in chunks of {stored}: rewrite it in smaller ones"
+            option = "source"
         raise PoolingError(
-            f"A block of {dict(tiling.block)} needs about {format_bytes(tiling.memory)}, and a "
-            f"worker thread has {format_bytes(self.capacity.memory)} for it. {fix}, or give the "
-            "workers more memory."
+            f"A block of {format_sizes(tiling.block)} needs about {format_bytes(tiling.memory)}, "
+            f"and a worker thread has {format_bytes(self.capacity.memory)} for it. {fix}, or give "
+            "the workers more memory.",
+            option=option,
         )

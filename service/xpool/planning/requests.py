@@ -12,10 +12,11 @@ from xpool.operations.classes import Census
 from xpool.operations.levels import PyramidRequest
 from xpool.operations.masks import Mask, parse_mask
 from xpool.schema.formats import Format
-from xpool.schema.request import Inputs, JobSpec
+from xpool.schema.request import Inputs, JobSpec, about_step
 from xpool.schema.step import Location, Step, VariableSource
 from xpool.sources.opening import Sources
 from xpool.sources.subsets import Subset, find_subset
+from xpool_kernels.errors import concerning
 
 
 def source_subset(inputs: Inputs, source: xr.Dataset) -> Subset:
@@ -64,34 +65,36 @@ def bare_requests(
     kind = PyramidRequest if spec.process == "pyramid" else Request
     requests, engine = [], spec.inputs.engine
     boxed, _ = _boxed_step(spec.inputs, source)
-    for step in spec.inputs.steps:
+    for depth, step in enumerate(spec.inputs.steps):
         engine = step.engine if "engine" in step.model_fields_set else engine
         own: dict[str, Any] = {"engine": engine, "format": format, "weights": None, "mask": None}
         own["census"] = Census(defers=True)
-        own["like"] = None if step.like is None else open_grid(step.like)
+        with about_step(depth):
+            own["like"] = None if step.like is None else open_grid(step.like)
         own["bbox"] = spec.inputs.bbox if step is boxed else None
         requests.append(kind.among(dict(step) | own))
     return requests
 
 
 def open_requests(spec: JobSpec, format: Format, sources: Sources, subset: Subset) -> list[Request]:
-    bare = bare_requests(spec, format, subset.source, sources.open_grid)
-    first, *later = (
-        replace(request, weights=_weights(step.weights, sources, subset))
-        for request, step in zip(bare, spec.inputs.steps, strict=True)
-    )
-    return [replace(first, mask=_mask(spec.inputs.mask, sources, subset)), *later]
+    requests = bare_requests(spec, format, subset.source, sources.open_grid)
+    for depth, step in enumerate(spec.inputs.steps):
+        with about_step(depth), concerning("weights"):
+            weights = _weights(step.weights, sources, subset)
+        requests[depth] = replace(requests[depth], weights=weights)
+    return [replace(requests[0], mask=_mask(spec.inputs.mask, sources, subset)), *requests[1:]]
 
 
 def _weights(given: Any, sources: Sources, subset: Subset) -> Any:
     if not isinstance(given, VariableSource):
         return given
-    return subset.of_companion(sources.open_variable(given.source, given.variable, "the weights'"))
+    return subset.of_companion(sources.open_variable("weights", given.source, given.variable))
 
 
+@concerning("mask")
 def _mask(given: str | VariableSource | None, sources: Sources, subset: Subset) -> Mask | None:
     if not isinstance(given, VariableSource):
         return None if given is None else parse_mask(given)
     mask = parse_mask(given.variable or "")
-    array = sources.open_variable(given.source, mask.name, "the mask's")
+    array = sources.open_variable("mask", given.source, mask.name)
     return replace(mask, name=str(array.name), array=subset.of_companion(array))

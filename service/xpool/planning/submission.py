@@ -18,9 +18,11 @@ from xpool.sources.opening import PathResolver, Report, Sources
 from xpool.storage import holds_anything
 from xpool.storage.faults import storage_faults
 from xpool_kernels import PoolingError
+from xpool_kernels.errors import concerning
 
 
 @storage_faults()
+@concerning("source")  # What no option causes, the data does.
 def plan_submitted(
     spec: JobSpec,
     resolver: PathResolver,
@@ -38,11 +40,15 @@ def plan_submitted(
 def check_file_options(inputs: Inputs) -> None:
     check_placeholders(inputs.target or "")
     if inputs.skip_existing and inputs.overwrite:
-        raise PoolingError("skip_existing and overwrite contradict each other. Set one of them.")
+        raise PoolingError(
+            "skip_existing and overwrite contradict each other. Set one of them.",
+            option="skip_existing",
+        )
     for name in ("skip_existing", "keep_going"):
         if getattr(inputs, name) and not is_template(inputs.target):
             raise PoolingError(
-                f"{name} is for one result for each file. Give a target such as 'out/{{stem}}.nc'."
+                f"{name} is for one result for each file. Give a target such as 'out/{{stem}}.nc'.",
+                option=name,
             )
 
 
@@ -70,6 +76,7 @@ def dry_run(plan: Plan | FilesPlan) -> PlanDocument:
     return first.document().model_copy(update=update)
 
 
+@concerning("target")
 def _check_no_folder(inputs: Inputs, resolver: PathResolver) -> None:
     """Many files and a target that looks like a folder for their results could mean two things."""
     typed = inputs.target

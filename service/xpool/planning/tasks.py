@@ -30,6 +30,7 @@ from xpool.schema.capacity import Capacity
 from xpool.schema.formats import Format, load
 from xpool.schema.request import JobSpec
 from xpool.storage.stores import inner_path
+from xpool_kernels.errors import concerning
 
 
 @dataclass(frozen=True)
@@ -162,7 +163,8 @@ def begin_part(
         target=inputs.target,
         source=source.encoding,
     )
-    warnings = [*layouts[0].warnings, *writer.check(), *levels.warnings]
+    with concerning("format"):
+        warnings = [*layouts[0].warnings, *writer.check(), *levels.warnings]
     # With like, the result's rows and columns may have other names than the source's.
     raster = layouts[0].raster or ()
     is_renamed = not {*raster} <= {*source.dims}

@@ -17,6 +17,7 @@ from xpool.results.targets import check_writable, write_errors_explained
 from xpool.storage import open_store
 from xpool.storage.paths import StoragePath
 from xpool.storage.stores import METADATA, WritableStore
+from xpool_kernels.errors import concerning
 
 if TYPE_CHECKING:
     from xpool.storage.objects import ObjectStore
@@ -24,6 +25,7 @@ if TYPE_CHECKING:
 _BATCH = 1000
 
 
+@concerning("target")
 def check_extendable(target: StoragePath) -> None:
     """Other files that were added to it are no obstacle: they stay as they are."""
     check_writable(target)

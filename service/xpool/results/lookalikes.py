@@ -14,8 +14,10 @@ from xpool.sources.opening import Sources
 from xpool.storage import holds_anything
 from xpool.storage.paths import DataRoots, StoragePath
 from xpool_kernels import PoolingError
+from xpool_kernels.errors import concerning
 
 
+@concerning("target")
 def check_no_input(target: StoragePath, sources: Sources, roots: DataRoots | None) -> None:
     """The target is no input, and does not look like one."""
     check_apart(target, sources.files)

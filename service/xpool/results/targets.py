@@ -15,11 +15,13 @@ from xpool.storage.files import File
 from xpool.storage.paths import StoragePath, is_inside
 from xpool.storage.stores import WritableStore
 from xpool_kernels import PoolingError
+from xpool_kernels.errors import concerning
 
 # In an object store, a target holds this while a result is being copied into it.
 INCOMPLETE = ".xpool-incomplete"
 
 
+@concerning("target")
 def check_target(
     target: StoragePath, format: Format, *, overwrite: bool, new: StoragePath | None = None
 ) -> None:
@@ -53,6 +55,7 @@ def check_apart(target: StoragePath, inputs: Iterable[StoragePath]) -> None:
             raise PoolingError(f"The target {target} would change the input {one}. Choose another.")
 
 
+@concerning("target")
 def check_writable(target: StoragePath) -> None:
     with write_errors_explained(target):
         open_store(target).check_writable()

@@ -168,5 +168,5 @@ class Problem(BaseModel):
     detail: str = Field(description="The cause and the fix.")
     instance: str | None = Field(None, description="For a job that has no result, its URL.")
     errors: dict[str, str] | None = Field(
-        None, description="For an invalid request, a message per field."
+        None, description="For each input that is at fault, a message."
     )

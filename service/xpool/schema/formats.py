@@ -139,11 +139,13 @@ def choose_format(name: str | None, target: str | None, *, prefers_ome: bool = F
     implied = next((one for one in WRITTEN.values() if suffix in one.suffixes), None)
     if suffix in _UNWRITTEN and name is None:
         raise PoolingError(
-            f"A result cannot be a {suffix} file. End the target in {endings('pool')}."
+            f"A result cannot be a {suffix} file. End the target in {endings('pool')}.",
+            option="target",
         )
     if implied and name and suffix not in FORMATS[name].suffixes:
         raise PoolingError(
-            f"The target's suffix {suffix} means {implied.name}, but format is {name}. Change one."
+            f"The target's suffix {suffix} means {implied.name}, but format is {name}. Change one.",
+            option="format",
         )
     if implied and implied.is_one_file:
         return implied

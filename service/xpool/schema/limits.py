@@ -7,7 +7,7 @@ from typing import Any
 
 from xpool.errors import BusyError, QuotaError, TooLargeError, format_bytes
 from xpool.schema.documents import PlanDocument
-from xpool.schema.request import Inputs
+from xpool.schema.request import Inputs, about_step
 from xpool.schema.step import Step
 
 _CHUNKS_PER_BLOCK = 10
@@ -35,23 +35,29 @@ class Limits:
     def check_inputs(self, inputs: Inputs) -> None:
         """Before planning, whose tables grow with these. A period or a whole axis has no limit."""
         for factor in _numbers(inputs.factor):
-            _check("factor is", factor, self.window, "window")
-        for step in inputs.steps:
-            for window, dilation in _windows_and_dilations(step):
-                if isinstance(window, int):
-                    _check("The window spans", (window - 1) * dilation + 1, self.window, "window")
-            for name in ("stride", "dilation", "padding", "size"):
-                flag = "padding" if name == "padding" else "window"
-                for number in _numbers(getattr(step, name)):
-                    _check(f"{name} is", number, getattr(self, flag), flag)
+            _check("factor", "factor is", factor, self.window, "window")
+        for depth, step in enumerate(inputs.steps):
+            with about_step(depth):
+                self._check_step(step)
+
+    def _check_step(self, step: Step) -> None:
+        for window, dilation in _windows_and_dilations(step):
+            if isinstance(window, int):
+                name = "window" if window > self.window else "dilation"
+                _check(name, "The window spans", (window - 1) * dilation + 1, self.window, "window")
+        for name in ("stride", "dilation", "padding", "size"):
+            flag = "padding" if name == "padding" else "window"
+            for number in _numbers(getattr(step, name)):
+                _check(name, f"{name} is", number, getattr(self, flag), flag)
 
     def check_plan(self, plan: PlanDocument) -> None:
-        _check("The number of blocks is", plan.blocks, self.blocks, "blocks")
+        _check("chunks", "The number of blocks is", plan.blocks, self.blocks, "blocks")
         chunks = sum(
             prod(-(-size // one.chunks[dim]) for dim, size in one.sizes.items())
             for one in plan.variables.values()
         )
-        _check("The number of result chunks is", chunks, _CHUNKS_PER_BLOCK * self.blocks, "blocks")
+        most = _CHUNKS_PER_BLOCK * self.blocks
+        _check("target_chunks", "The number of result chunks is", chunks, most, "blocks")
         if plan.result_bytes > self.result:
             raise TooLargeError(
                 f"The result would hold {format_bytes(plan.result_bytes)}, and this service's "
@@ -79,11 +85,12 @@ class Limits:
             )
 
 
-def _check(what: str, value: int, limit: int, flag: str) -> None:
+def _check(option: str, what: str, value: int, limit: int, flag: str) -> None:
     if value > limit:
         raise TooLargeError(
             f"{what} {value!s:.30}, and this service's limit is {limit}. "
-            f"Ask for less, or raise --max-{flag}."
+            f"Ask for less, or raise --max-{flag}.",
+            option=option,
         )
 
 

@@ -52,6 +52,8 @@ class Option:
     placeholder: str = ""
     initial: str = ""
     """What a new form has in its field."""
+    examples: Mapping[str, str] = field(default_factory=dict)
+    """Texts that the page fills in at a click, by their titles."""
     parts: Mapping[_Role, "Option"] = field(default_factory=dict)
     """Further fields on the page, which join its value. A ``source`` is also a flag."""
     help: str = ""

@@ -1,6 +1,7 @@
 """The request model. Each input is declared once, for HTTP, the flags and the web page."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from itertools import islice
 from typing import TYPE_CHECKING, Annotated, Any, Literal, Self, TypeAlias, get_args
 
@@ -24,6 +25,7 @@ from xpool.schema.step import (
     VariableSource,
     options_in,
 )
+from xpool_kernels import PoolingError
 from xpool_kernels.checks import as_keyword
 
 Process: TypeAlias = Literal["pool", "backward", "pyramid"]
@@ -78,7 +80,8 @@ class Inputs(Step, _Files):
     ] = None
     """The labels to keep."""
     bbox: Annotated[
-        tuple[_Finite, _Finite, _Finite, _Finite] | None, Option(syntax.BOX, Section.SUBSET, "Box")
+        tuple[_Finite, _Finite, _Finite, _Finite] | None,
+        Option(syntax.BOX, label="Box", placeholder="Everywhere"),
     ] = None
     """The area to keep, in the source's coordinates."""
     mask: Annotated[
@@ -165,7 +168,7 @@ class JobSpec(StrictModel):
                 raise _refusal(name, _why_not_taken(name, option))
         for name, option in options_of(process).items():
             if option.required and name not in given:
-                raise _refusal(name, f"{name} is required. {option.describe(process)}")
+                raise _refusal(name, f"{name} is required. {option.help}")
         if inputs.append and inputs.target is None:
             raise _refusal("append", "append needs a Zarr store to add to. Give it as target.")
         if len(inputs.steps) > MOST_STEPS:
@@ -206,6 +209,19 @@ def _why_not_taken(name: str, option: Option) -> str:
     return f"Only a {owners} job takes {name}. Set process to {option.only[0]!r}."
 
 
+@contextmanager
+def about_step(depth: int) -> Iterator[None]:
+    """Name the step in any refusal."""
+    try:
+        yield
+    except PoolingError as error:
+        name, message = _in_step(depth, str(error.option), str(error))
+        error.args = (message,)
+        if error.option in STEP_OPTIONS:
+            error.option = name
+        raise
+
+
 def _in_step(depth: int, name: str, message: str) -> tuple[str, str]:
     """The field's name, such as then.window, and the message."""
     return "then." * depth + name, f"In step {depth + 1}: {message}" if depth else message
@@ -237,6 +253,13 @@ def _explain(error: Mapping[str, Any], typed: bool) -> tuple[str, str]:
     else:
         advice = OPTIONS[name].describe(typed=typed) if is_input else fields[name].description
         is_missing = error["type"] == "missing" and len(path) == 1
-        fault = "is required" if is_missing else f"cannot be {error['input']!r:.80}"
+        value = _as_typed(error["input"]) if typed else error["input"]
+        fault = "is required" if is_missing else f"cannot be {value!r:.80}"
         message = f"{name} {fault}. {advice}"
     return _in_step(depth, name, message)
+
+
+def _as_typed(value: Any) -> Any:
+    if isinstance(value, dict):
+        return ", ".join(f"{name}={_as_typed(one)}" for name, one in value.items())
+    return ", ".join(str(_as_typed(one)) for one in value) if isinstance(value, list) else value

@@ -49,9 +49,9 @@ _OVERLAPS = choices_of(
 )
 _SEVERAL = Option(
     syntax.REDUCTIONS,
-    label="Or a percentile, or several",
+    label="More statistics",
     placeholder="None",
-    help="In place of the menu's reduction.",
+    help="Beside the menu's, or in place of Automatic.",
 )
 _PER_VARIABLE = Option(
     syntax.KEYWORD_MAP, Section.VALUES, "Reduction per variable", help="For some variables."
@@ -146,7 +146,11 @@ class Step(OptionsModel):
     window: Annotated[
         _Along[Positive | _Span] | None,
         Option(
-            syntax.WINDOW, only=WINDOWED, initial="2", help="Beside a grid, for other dimensions."
+            syntax.WINDOW,
+            only=WINDOWED,
+            initial="2",
+            examples={"Daily": "1D", "Monthly": "MS", "Seasonal": "QS-DEC", "Yearly": "YS"},
+            help="Beside a grid, for other dimensions.",
         ),
     ] = None
     """Cells per window, all, or a period."""
@@ -248,7 +252,7 @@ class Step(OptionsModel):
     """Each cell's weight."""
     dtype: Annotated[str | None, Option(syntax.TYPE, Section.OUTPUT, "Type")] = None
     """The result's type. Default: what suits the reduction."""
-    dims: Annotated[Several[str | StrictInt] | None, Option(syntax.DIMS, None)] = None
+    dims: Annotated[Several[str | StrictInt] | None, Option(syntax.DIMS, None, "Pool along")] = None
     """The pooled dimensions, as names or axis numbers. Default: by the window and the labels."""
     variables: Annotated[str | list[str] | None, Option(syntax.NAMES, None)] = None
     """The names of the variables to keep. Default: all."""

@@ -23,7 +23,9 @@ def check_placeholders(target: str) -> None:
     for found in _BRACES.finditer(target):
         if found[1].lower() not in _PLACEHOLDERS:
             known = either(f"{{{one}}}" for one in _PLACEHOLDERS)
-            raise PoolingError(f"The target has the unknown placeholder {found[0]}. Use {known}.")
+            raise PoolingError(
+                f"The target has the unknown placeholder {found[0]}. Use {known}.", option="target"
+            )
 
 
 def filled(name: str, file: PurePosixPath) -> str:

@@ -23,7 +23,9 @@ def router() -> APIRouter:
     async def get_folder(
         caller: TheCaller,
         path: Annotated[str, Query(pattern=_NO_NUL, description="Default: the top.")] = "",
-        prefix: Annotated[str, Query(pattern=r"^[^\x00/]*$", description="Of the names.")] = "",
+        prefix: Annotated[
+            str, Query(pattern=_NO_NUL, description="Of names, in any letter case.")
+        ] = "",
     ) -> Folder:
         """What a folder in the data roots holds."""
         return await PLANS.run(caller.folder, path, prefix)

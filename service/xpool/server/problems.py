@@ -28,6 +28,8 @@ _STATUS = {
 _RETRY = {"Retry-After": "5"}
 _MOST_TEXT = 8000
 _TAKE_A_JOB = ("plan_job", "submit_job")
+# For a form, whose fields take text and not JSON.
+_AS_TYPED = "syntax=text"
 
 
 class OgcError(HTTPException):
@@ -57,7 +59,8 @@ def answer_errors_as_problems(app: FastAPI) -> None:
     @app.exception_handler(PoolingError)
     async def refused(request: Request, error: PoolingError) -> Response:
         status = next((one for kind, one in _STATUS.items() if isinstance(error, kind)), 422)
-        return problem(status, str(error), headers=_RETRY if status in (429, 503) else None)
+        by_field = {error.option: str(error)} if error.option else {}
+        return problem(status, str(error), by_field, _RETRY if status in (429, 503) else None)
 
     @app.exception_handler(HTTPException)
     async def http_error(request: Request, error: HTTPException) -> Response:
@@ -73,8 +76,7 @@ def answer_errors_as_problems(app: FastAPI) -> None:
     @app.exception_handler(RequestValidationError)
     @app.exception_handler(InputsError)
     async def invalid(request: Request, error: RequestValidationError | InputsError) -> Response:
-        is_job = request.scope["route"].name in _TAKE_A_JOB
-        messages = error.messages if isinstance(error, InputsError) else _messages(error, is_job)
+        messages = error.messages if isinstance(error, InputsError) else _messages(error, request)
         by_field = {key: one for key, one in messages.items() if key}
         return problem(422, " ".join(messages.values()), by_field)
 
@@ -125,7 +127,7 @@ def _fit_to_show(text: str) -> str:
     return redact(text).encode(errors="backslashreplace").decode()
 
 
-def _messages(error: RequestValidationError, is_job: bool) -> dict[str, str]:
+def _messages(error: RequestValidationError, request: Request) -> dict[str, str]:
     errors = error.errors()
     first = errors[0]
     if first["type"] == "json_invalid":
@@ -136,9 +138,10 @@ def _messages(error: RequestValidationError, is_job: bool) -> dict[str, str]:
     if not isinstance(error.body, dict):
         return {"": "The body must be a JSON object, sent with 'Content-Type: application/json'."}
     in_body = [one for one in errors if one["loc"][0] == "body"]
-    if not is_job:
+    if request.scope["route"].name not in _TAKE_A_JOB:
         return _by_field(in_body)
-    return explain_invalid({**one, "loc": one["loc"][1:]} for one in in_body)
+    typed = _AS_TYPED in request.headers.get("prefer", "")
+    return explain_invalid(({**one, "loc": one["loc"][1:]} for one in in_body), typed=typed)
 
 
 def _by_field(errors: Iterable[Mapping[str, Any]]) -> dict[str, str]:
@@ -147,5 +150,7 @@ def _by_field(errors: Iterable[Mapping[str, Any]]) -> dict[str, str]:
     for error in islice(errors, MOST_ERRORS):
         name = "".join(map(str, error["loc"][1:2]))
         text = error["msg"].removeprefix("Value error, ").removesuffix(".")
+        if error["type"] == "string_pattern_mismatch":
+            text = "It has a character that is not allowed. Type it again"
         messages.setdefault(name, f"{name}: {text}." if name else f"{text}.")
     return messages

@@ -165,7 +165,8 @@ def _check_can_grow(source: xr.Dataset, dim: str) -> None:
     if dim in source.variables and is_horizontal(source, dim):
         raise PoolingError(
             f"{dim!r} is a side of the map, and a grid cannot grow. Append along time, or set "
-            "overwrite instead."
+            "overwrite instead.",
+            option="append",
         )
     if not source.sizes[dim]:
         raise PoolingError(f"The source has no steps along {dim!r}. Append once it has some.")

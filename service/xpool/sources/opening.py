@@ -24,6 +24,7 @@ from xpool.storage.faults import storage_faults
 from xpool.storage.paths import DataRoots, StoragePath, counting_order, locate, shown, writable
 from xpool.storage.stamps import Stamp
 from xpool_kernels import PoolingError
+from xpool_kernels.errors import concerning
 
 if TYPE_CHECKING:
     from xpool.formats.zarr.ome_images import Images
@@ -73,6 +74,7 @@ class Sources:
         self._last_of_inputs: list[tuple[OpenedFile, xr.Dataset]] = []
         self.warnings: list[str] = []
 
+    @concerning("source")
     def open(
         self, location: Location, group: str | None = None, variables: Collection[str] = ()
     ) -> xr.Dataset:
@@ -105,26 +107,25 @@ class Sources:
                 self._remembered(number, OpenedFile.of(name, path, stamp, dataset, []), dataset)
         return images
 
+    def open_grad(self, location: Location) -> xr.Dataset:
+        return self._open_other("grad", location, self._named)
+
     def open_grid(self, location: Location) -> xr.Dataset:
         """For ``like``. Its data is neither read nor stamped."""
-        try:
-            return self._open_all(self.expand_all(location), None, None)
-        except PoolingError as error:
-            cause, advises_group, _ = str(error).partition("Set group")
-            if not advises_group:
-                raise
-            raise PoolingError(
-                f"{cause}group is only the source's, so give like a file with the grid at its top."
-            ) from error
+        return self._open_other("like", location, None)
 
-    def open_variable(self, location: Location, name: str | None, whose: str) -> xr.DataArray:
+    def open_variable(self, option: str, location: Location, name: str | None) -> xr.DataArray:
         """Weights or a mask. The name may be left out if the file has one variable."""
-        dataset = self._open_all(self.expand_all(location), None, [name] if name else [])
+        dataset = self._open_other(option, location, [name] if name else [])
         offered = find_data(dataset)
         if not name and len(offered) == 1:
             return dataset[offered[0]]
         if name not in dataset.variables:
-            raise PoolingError(f"Set {whose} variable to one of {listed(offered)}.")
+            has = f"no variable {name!r}" if name else f"{len(offered)} variables"
+            raise PoolingError(
+                f"The file of the {option} has {has}. Name one of {listed(offered)} in {option}.",
+                option=option,
+            )
         return dataset[name]
 
     @storage_faults()
@@ -150,7 +151,9 @@ class Sources:
 
     def expand_all(self, location: Location) -> Files:
         names = [location] if isinstance(location, str) else location
-        return [file for name in names for file in self.expand(name)]
+        files = ((name, *file) for name in names for file in self.expand(name))
+        # An upload's ID means nothing to the one who sent it.
+        return [(at.name if name.startswith("upload:") else one, at) for name, one, at in files]
 
     @property
     def fingerprint(self) -> str:
@@ -201,6 +204,20 @@ class Sources:
     def were_opened_as(self, now: Mapping[str, Stamp]) -> bool:
         """Unknown for stores and sidecars, which planning reads but does not list."""
         return all(one.file == now[one.name] and not one.read_sidecars for one in self._opened)
+
+    def _open_other(
+        self, option: str, location: Location, named: Collection[str] | None
+    ) -> xr.Dataset:
+        """The data of an input other than the source."""
+        try:
+            return self._open_all(self.expand_all(location), None, named)
+        except PoolingError as error:
+            cause, advises_group, _ = str(error).partition("Set group")
+            if advises_group:
+                fix = f"group is only the source's, so give {option} a file without groups."
+                error.args = (cause + fix,)
+            error.option = option
+            raise
 
     def _open_all(
         self,

@@ -127,7 +127,8 @@ def find_subset(
         cells[dim] = own.among(cells[dim]) if dim in cells else own
         if not cells[dim]:
             raise PoolingError(
-                f"select and bbox have no cell of {str(dim)!r} in common. Widen or drop one."
+                f"select and bbox have no cell of {str(dim)!r} in common. Widen or drop one.",
+                option="bbox",
             )
     kept = {name: one[cells[dataset[name].dims[0]].indices] for name, one in shifts.items()}
     kept = {name: one for name, one in kept.items() if one.any()}

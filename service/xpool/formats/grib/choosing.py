@@ -14,7 +14,9 @@ def choose(
     """The fields of each variable to read. A wanted name may be a coordinate's, or no one's."""
     groups = _by_level_type(fields)
     if (group := (group or "").strip("/")) and group not in groups:
-        raise PoolingError(f"it has no group {group!r}. Its level types are {_choices(groups)}.")
+        raise PoolingError(
+            f"it has no group {group!r}. Its level types are {_choices(groups)}.", option="group"
+        )
     chosen = {}
     for name in wanted:
         having = [level_type for level_type, variables in groups.items() if name in variables]
@@ -22,12 +24,14 @@ def choose(
             chosen[name] = groups[group if group in having else having[0]][name]
         elif having:
             raise PoolingError(
-                f"it has {name!r} on several level types. Set group to one of {listed(having)}."
+                f"it has {name!r} on several level types. Set group to one of {listed(having)}.",
+                option="group",
             )
     if not chosen and not group and len(groups) > 1:
         raise PoolingError(
             "it mixes level types. Set group to one, or variables to some of their names: "
-            f"{_choices(groups)}."
+            f"{_choices(groups)}.",
+            option="group",
         )
     return chosen or groups[group or next(iter(groups))]
 

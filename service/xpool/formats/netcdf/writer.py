@@ -44,10 +44,13 @@ class NetcdfWriter(FileWriter):
         (dataset,) = self.levels
         if self.codec == "lz4":
             raise PoolingError(
-                "NetCDF has no codec lz4. Use deflate, zstd or none, or format zarr."
+                "NetCDF has no codec lz4. Use deflate, zstd or none, or format zarr.",
+                option="codec",
             )
         if self.codec == "zstd" and not netCDF4.__has_zstandard_support__:
-            raise PoolingError("This build of netCDF4 lacks the codec zstd. Use deflate or none.")
+            raise PoolingError(
+                "This build of netCDF4 lacks the codec zstd. Use deflate or none.", option="codec"
+            )
         for name, variable in dataset.variables.items():
             if kind := {"c": "complex", "V": "structured"}.get(variable.dtype.kind):
                 raise PoolingError(

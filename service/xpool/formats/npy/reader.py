@@ -62,7 +62,7 @@ def read(file: File, group: str | None) -> xr.Dataset:
 
 def check_no_group(group: str | None) -> None:
     if (group or "").strip("/"):
-        raise PoolingError("it has no groups. Leave group out.")
+        raise PoolingError("it has no groups. Leave group out.", option="group")
 
 
 def _header(stream: Any) -> tuple[tuple[int, ...], bool, DType]:

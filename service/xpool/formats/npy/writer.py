@@ -24,7 +24,8 @@ class NpyWriter(FileWriter):
     def check(self) -> list[str]:
         if self.codec not in (None, "none"):
             raise PoolingError(
-                "A .npy file is not compressed. Leave codec out, or use format zarr."
+                "A .npy file is not compressed. Leave codec out, or use format zarr.",
+                option="codec",
             )
         marker = self.levels[0].variables[self._name].attrs.get("_FillValue", np.nan)
         return [f"A .npy file cannot say that {marker} marks missing cells."] * bool(

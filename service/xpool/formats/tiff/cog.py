@@ -41,7 +41,8 @@ class CogWriter(GeoTiffWriter):
         ]:
             raise PoolingError(
                 f"A GeoTIFF's overviews have all of its bands, so {listed(others)} cannot shrink. "
-                "Use another factor, or format zarr or ome-zarr."
+                "Use another factor, or format zarr or ome-zarr.",
+                option="factor",
             )
         sizes, (down, across) = self.levels[0].sizes, self.window(-1)
         top = down if down == across else f"{down}x{across}"

@@ -41,7 +41,9 @@ def read(file: File, group: str | None) -> xr.Dataset | None:
     first = stack.planes[stack.planes["file"] != ABSENT][0]
     count = stacks.count_levels(File.at(stack.paths[first["file"]], file.store.roots), first)
     if level not in (levels := [*map(str, range(count))]):
-        raise PoolingError(f"it has no level {level!r}. Its levels are {listed(levels)}.")
+        raise PoolingError(
+            f"it has no level {level!r}. Its levels are {listed(levels)}.", option="group"
+        )
     dataset = stacks.as_dataset(stack, file.store.roots, int(level))
     dataset.encoding["files"] = [*stack.paths, *others]
     return dataset
@@ -76,7 +78,9 @@ def _chosen(images: Sequence[Element], group: str | None) -> tuple[int, str]:
         return 0, "/".join(parts) or "0"
     if not parts or parts[0] not in map(str, range(len(images))):
         names = (f"{n}: {one.get('Name', 'unnamed')}" for n, one in enumerate(images))
-        raise PoolingError(f"it has several series ({listed(names)}). Set group to one's number.")
+        raise PoolingError(
+            f"it has several series ({listed(names)}). Set group to one's number.", option="group"
+        )
     return int(parts[0]), "/".join(parts[1:]) or "0"
 
 

@@ -52,7 +52,7 @@ def read_folder(
 
 def _check_no_group(group: str | None) -> None:
     if (group or "").strip("/") not in ("", "0"):
-        raise PoolingError(f"it has no group {group!r}. Leave group out.")
+        raise PoolingError(f"it has no group {group!r}. Leave group out.", option="group")
 
 
 def _is_ome(description: bytes) -> bool:

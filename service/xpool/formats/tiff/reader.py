@@ -115,7 +115,8 @@ def _level(files: TiffFiles, group: str) -> int:
         count = 0 if raster.subdatasets else len(raster.overviews(1))
     if group not in (levels := [str(level) for level in range(count + 1)]):
         raise PoolingError(
-            f"it has no group {group!r}. A TIFF's groups are its levels: {listed(levels)}."
+            f"it has no group {group!r}. A TIFF's groups are its levels: {listed(levels)}.",
+            option="group",
         )
     return int(group)
 

@@ -65,7 +65,7 @@ class _Tile(NamedTuple):
 
 def read(file: File, group: str | None) -> xr.Dataset:
     if (group or "").strip("/") not in ("", "0"):
-        raise PoolingError("it has no groups. Leave group out.")
+        raise PoolingError("it has no groups. Leave group out.", option="group")
     check_declared(8 * file.size, "a list of files, once parsed,", "Name the files by a glob.")
     with file.open() as stream:
         root = ElementTree.fromstring(stream.read().lstrip())

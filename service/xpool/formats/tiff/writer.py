@@ -55,7 +55,8 @@ class GeoTiffWriter(FileWriter):
         dataset, raster = self.levels[0], self.plane
         if self.codec == "lz4":
             raise PoolingError(
-                "GeoTIFF has no codec lz4. Use deflate, zstd or none, or format zarr."
+                "GeoTIFF has no codec lz4. Use deflate, zstd or none, or format zarr.",
+                option="codec",
             )
         layers = self._layers
         if (crs := find_grid(dataset, layers[0])["crs"]) and not _can_express(crs):

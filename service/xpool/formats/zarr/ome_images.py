@@ -32,7 +32,8 @@ class Images:
             images = [path for path in self.datasets if path not in self.labelled]
             raise PoolingError(
                 f"{format} cannot hold a plate or a well. Use format ome-zarr, or set group to one "
-                f"of its images: {listed(images)}."
+                f"of its images: {listed(images)}.",
+                option="format",
             )
         warnings.append(f"Left out {listed(self.labelled)}, which only format ome-zarr holds.")
         return self.datasets[""]
