@@ -1,11 +1,16 @@
 """Listing the data roots, at a cost that does not grow with a folder."""
 
+import glob
 import os
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from pathlib import PurePosixPath
 from typing import Literal
 
 from pydantic import BaseModel, Field
 
 from xpool.jobs.files import Files
+from xpool.schema.formats import FORMATS
 from xpool.storage import open_store
 from xpool.storage.faults import storage_faults
 from xpool.storage.paths import StoragePath, counting_order, is_in_any, is_inside
@@ -13,6 +18,13 @@ from xpool.storage.stores import ABSENT, METADATA, ListedName
 from xpool_kernels import PoolingError
 
 _MOST_ENTRIES = 500
+_TIFF = FORMATS["geotiff"].suffixes
+_JOINED = (
+    *FORMATS["netcdf"].suffixes,
+    *FORMATS["zarr"].suffixes,
+    *_TIFF,
+    *(".h5", ".hdf5", ".grib", ".grb", ".grib2", ".grb2"),
+)
 
 
 class Entry(BaseModel):
@@ -22,10 +34,18 @@ class Entry(BaseModel):
     size: int | None = Field(None, description="Of a file, in bytes.")
 
 
+class Series(BaseModel):
+    path: str = Field(description="A glob. As a job's source, it joins the files into one.")
+    pattern: str = Field(description="Its last part.")
+    count: int = Field(description="Of the entries that it matches.")
+
+
 class Folder(BaseModel):
     path: str = Field(description="Empty for the list of data roots.")
     parent: str | None = Field(description="Null at the top.")
     entries: list[Entry] = Field(description="Folders first. Hidden names are left out.")
+    series: list[Series] = Field([], description="One for each suffix that data files share.")
+    has_slices: bool = Field(False, description="As a source, it would be a stack of its TIFFs.")
     is_store: bool = Field(False, description="The folder itself is a Zarr store.")
     truncated: bool = Field(False, description="It has more entries. Narrow them with prefix.")
 
@@ -44,9 +64,30 @@ def list_folder(files: Files, path: str, prefix: str) -> Folder:
         path=_path(files, folder),
         parent=_parent(files, folder),
         entries=entries,
+        series=[*_series(files, folder, entries, len(prefix))],
+        has_slices=sum(one.name.lower().endswith(_TIFF[:2]) for one in entries) > 1,
         is_store=any(one.name in METADATA for one in found) or _is_store(folder),
         truncated=truncated,
     )
+
+
+def _series(
+    files: Files, folder: StoragePath, entries: Sequence[Entry], typed: int
+) -> Iterator[Series]:
+    """Their names agree in the first ``typed`` letters, but for case."""
+    by_suffix = defaultdict(list)
+    for entry in entries:
+        if entry.kind != "folder":
+            by_suffix[PurePosixPath(entry.name).suffix].append(entry.name)
+    # On a disk, the folders that exist are no part of a pattern.
+    place = (glob.escape if open_store(folder).is_remote else str)(_path(files, folder))
+    for suffix, names in by_suffix.items():
+        if names[1:] and suffix.lower() in _JOINED:
+            starts = (name.removesuffix(suffix)[:typed] for name in names)
+            letters = ("".join(sorted({*one})) for one in zip(*starts, strict=False))
+            start = "".join(f"[{one}]" if one[1:] else glob.escape(one) for one in letters)
+            pattern = f"{start}*{suffix}"
+            yield Series(path=f"{place}/{pattern}", pattern=pattern, count=len(names))
 
 
 def _root_entry(files: Files, root: StoragePath) -> Entry:
@@ -60,7 +101,7 @@ def _is_unlisted_store(folder: StoragePath) -> bool:
 
 def _scan(folder: StoragePath, path: str, prefix: str) -> tuple[list[ListedName], bool]:
     """Some of the entries, and whether there may be more."""
-    if _is_unlisted_store(folder):
+    if "/" in prefix or _is_unlisted_store(folder):
         return [], False
     try:
         with storage_faults():

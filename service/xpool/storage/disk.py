@@ -28,6 +28,7 @@ from xpool.storage.stores import (
     ListedName,
     OnBytes,
     WritableStore,
+    begins_with,
     inner_path,
 )
 from xpool_kernels import PoolingError
@@ -100,7 +101,7 @@ class DiskStore(WritableStore):
     def scan(self, prefix: str, most: int) -> tuple[list[ListedName], bool]:
         with os.scandir(self.path) as listing:
             scanned = (one.name for one in islice(listing, _MOST_SCANNED))
-            names = sorted(name for name in scanned if name.startswith(prefix))
+            names = sorted(name for name in scanned if begins_with(name, prefix))
             has_more = next(listing, None) is not None or len(names) > most
         entries = []
         for name in names[:most]:

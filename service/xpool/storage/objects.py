@@ -9,7 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
-from itertools import chain, takewhile
+from itertools import chain, islice, takewhile
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, BinaryIO, Self, TypeVar
@@ -31,6 +31,7 @@ from xpool.storage.stores import (
     ListedName,
     OnBytes,
     WritableStore,
+    begins_with,
     inner_path,
     is_metadata,
 )
@@ -41,6 +42,8 @@ _T = TypeVar("_T")
 _READS_AT_ONCE, _WRITES_AT_ONCE = 32, 16
 _HELD_BYTES = 8 * MIB
 _PAGE = 1000
+
+_MOST_PAGES = 10
 
 
 @dataclass(frozen=True)
@@ -104,19 +107,32 @@ class ObjectStore(WritableStore):
 
     def scan(self, prefix: str, most: int) -> tuple[list[ListedName], bool]:
         if self.path.protocol != "s3":  # fsspec offers only whole listings.
-            entries = [one for one in self._entries() if one.name.startswith(prefix)]
+            entries = [one for one in self._entries() if begins_with(one.name, prefix)]
             return entries[:most], len(entries) > most
+        found: dict[str, ListedName] = {}
+        has_more = False
+        # S3 matches by letter case, so other spellings are sought under their first letter.
+        for start in dict.fromkeys((prefix, prefix[:1].lower(), prefix[:1].upper())):
+            for entries, is_cut in islice(self._pages(start), _MOST_PAGES):  # noqa: B007
+                found |= {one.name: one for one in entries if begins_with(one.name, prefix)}
+                if len(found) > most:
+                    return [*found.values()][:most], True
+            has_more |= is_cut
+        return [*found.values()], has_more
+
+    def _pages(self, start: str) -> Iterator[tuple[list[ListedName], bool]]:
+        """Each with whether another follows."""
         bucket, _, key = f"{self._name}/".partition("/")
-        page = self._fs.call_s3(
-            "list_objects_v2", Bucket=bucket, Prefix=key + prefix, Delimiter="/", MaxKeys=most
-        )
-        folders = [
-            ListedName(e["Prefix"][len(key) : -1], None) for e in page.get("CommonPrefixes", [])
-        ]
-        files = [
-            ListedName(one["Key"][len(key) :], one["Size"]) for one in page.get("Contents", [])
-        ]
-        return folders + files, bool(page.get("IsTruncated"))
+        query = {"Bucket": bucket, "Prefix": key + start, "Delimiter": "/"}
+        while True:
+            page = self._fs.call_s3("list_objects_v2", **query)
+            folders = [(one["Prefix"][:-1], None) for one in page.get("CommonPrefixes", [])]
+            files = [(one["Key"], one["Size"]) for one in page.get("Contents", [])]
+            is_cut = bool(page.get("IsTruncated"))
+            yield [ListedName(name[len(key) :], size) for name, size in folders + files], is_cut
+            if not is_cut:
+                return
+            query["ContinuationToken"] = page["NextContinuationToken"]
 
     def present(self, names: Collection[str], prefix: str) -> set[str]:
         found = self._fs.find(self._name, maxdepth=1, prefix=prefix)

@@ -96,7 +96,10 @@ class WritableStore(Store, Protocol):
         return []
 
     def scan(self, prefix: str, most: int) -> tuple[list[ListedName], bool]:
-        """Some entries, at a cost that does not grow with the folder, and whether more exist."""
+        """Some entries that begin so in any letter case, and whether more may exist.
+
+        The cost does not grow with the folder.
+        """
 
     def present(self, names: Collection[str], prefix: str) -> set[str]:
         """Those of the names that are directly inside. They all begin with ``prefix``."""
@@ -188,3 +191,7 @@ def in_full(wanted: ByteRange, data: bytes | None) -> bytes:
     if len(data) < (wanted.stop or 0) - wanted.start:
         raise EOFError("the file ends too early")
     return data
+
+
+def begins_with(name: str, prefix: str) -> bool:
+    return name.casefold().startswith(prefix.casefold())

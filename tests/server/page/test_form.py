@@ -1,10 +1,9 @@
-"""The form, in Chromium: its errors, what it makes of typed text, and who can use it."""
+"""The form, in Chromium: what it makes of typed text, and who can use it."""
 
-import json
 import re
-import shlex
 
 import numpy as np
+import pandas as pd
 import pytest
 import xarray as xr
 from playwright.sync_api import expect
@@ -16,40 +15,6 @@ from xpool.schema.step import GRIDS
 from xpool_kernels.reductions import REDUCTIONS
 
 MARKUP = '<img src=x onerror="window.ran=1"><b>bold'
-
-
-def error_of(visitor, label):
-    field = visitor.field(label)
-    expect(field).to_have_attribute("aria-invalid", "true")
-    return visitor.page.locator(f"#{field.get_attribute('aria-describedby').split()[0]}")
-
-
-@pytest.mark.slow
-def test_errors_stand_beside_their_fields(visitor):
-    visitor.press("Run job")
-    expect(error_of(visitor, "Source")).to_contain_text("Choose data first")
-    visitor.choose("absent.nc")
-    expect(error_of(visitor, "Source")).to_contain_text("There is no file 'absent.nc'")
-    visitor.choose("sst.nc")
-    visitor.unfold("Edges and padding", "Output")
-    visitor.set(Window="0", Padding="wide")
-    expect(error_of(visitor, "Window")).to_contain_text("window cannot be 0")
-    expect(visitor.plan).to_contain_text("Padding: padding cannot be")
-    expect(error_of(visitor, "Padding")).to_contain_text("padding cannot be 'wide'")
-
-    # These are found only from the data, and the service names no field.
-    visitor.set(Window="500", Padding="")
-    expect(error_of(visitor, "Window")).to_contain_text("500")
-    visitor.unfold("Missing data and weights")
-    visitor.set(Window="2", Reduction_per_variable="salt=max")
-    expect(error_of(visitor, "Reduction per variable")).to_contain_text("no such variable")
-    visitor.set(Reduction_per_variable="", Target="sst.zarr")
-    expect(error_of(visitor, "Target")).to_contain_text("exists")
-    visitor.press("Run job")
-    expect(visitor.field("Target")).to_be_focused()
-    visitor.press("Reset")
-    expect(visitor.plan).to_contain_text("Blocks")
-    expect(visitor.page.locator("[aria-invalid]")).to_have_count(0)
 
 
 @pytest.mark.parametrize("process", PROCESSES)
@@ -122,8 +87,8 @@ def test_a_name_is_given_once(visitor):
     visitor.choose("sst.nc")
     visitor.unfold("Missing data and weights", "Performance")
     visitor.set(Block_size="lat=4, lat=8", Reduction="sum", Reduction_per_variable="*=max")
-    expect(error_of(visitor, "Block size")).to_contain_text("'lat' is named more than once")
-    expect(error_of(visitor, "Reduction per variable")).to_contain_text("but Reduction is sum")
+    expect(visitor.error_of("Block size")).to_contain_text("'lat' is named more than once")
+    expect(visitor.error_of("Reduction per variable")).to_contain_text("but Reduction is sum")
     visitor.set(Block_size="lat=4.0", Reduction_per_variable="sst=max, sst=min")
     visitor.press("Run job")
     expect(visitor.field("Reduction per variable")).to_be_focused()
@@ -276,8 +241,7 @@ def test_windows_subsets_and_steps_survive_editing_a_job(visitor, inputs):
     visitor.visit(visitor.service.run(**inputs))
     visitor.press("Edit as new job")
     expect(visitor.plan).to_contain_text("Blocks")
-    curl = shlex.split(visitor.plan.locator("pre").text_content())
-    assert json.loads(curl[-1])["inputs"] == inputs
+    assert visitor.sent() == inputs
     assert visitor.run()["inputs"] == inputs
     expect(visitor.pictures).to_contain_text("inside the result's window")
 
@@ -293,7 +257,7 @@ def test_a_step_is_added_refused_and_removed(visitor):
     expect(visitor.plan).to_contain_text("3 \u00d7 10 \u00d7 18")
     expect(visitor.page.locator("#dataset")).to_contain_text("Pool alongtime (3)")
     window.fill("0")
-    expect(step).to_contain_text("In step 2: window cannot be 0")
+    expect(step).to_contain_text("In step 2: Window cannot be 0")
     visitor.page.locator("[name=process][value=pyramid]").check()
     expect(visitor.plan).to_contain_text("Blocks")
     visitor.page.locator("[name=process][value=pool]").check()
@@ -338,7 +302,7 @@ def test_a_group_and_other_dimensions_can_be_chosen(visitor):
     tree = xr.DataTree.from_dict({"a": ocean(), "b": ocean(times=4)})
     tree.to_netcdf(visitor.service.data / "groups.nc")
     visitor.choose("groups.nc")
-    expect(error_of(visitor, "Group")).to_contain_text("Set group to one of 'a', 'b'")
+    expect(visitor.error_of("Group")).to_contain_text("Set group to one of 'a', 'b'")
     visitor.set(Group="b")
     visitor.field("Group").press("Enter")
     visitor.set(Rows="time")
@@ -376,3 +340,51 @@ def test_by_keyboard_alone_on_a_phone_s_width(stranger):
     keys.press("ArrowRight")
     expect(stranger.pictures).to_contain_text("2020-01-02")
     reach(page.get_by_role("link", name="Download"))
+
+
+@pytest.mark.slow
+def test_daily_statistics_on_a_grid_over_a_box_need_no_fold(visitor, tmp_path):
+    hours = pd.date_range("2020-01-01", periods=8, freq="6h")
+    ocean(times=8, rows=180, columns=360).assign_coords(time=hours).to_netcdf(
+        visitor.service.data / "hours.nc"
+    )
+    visitor.choose("hours.nc")
+    visitor.press("Daily")
+    visitor.set(Grid="resolution", Resolution="1.5", Box="0, 30, 45, 60")
+    visitor.set(Reduction="mean", More_statistics="max")
+    for name in ("sst_mean mean", "sst_max max"):
+        shape = "2 \u00d7 20 \u00d7 30time \u00d7 lat \u00d7 lon"
+        expect(visitor.plan).to_contain_text(name + shape)
+    expect(visitor.page.locator("details[open]")).to_have_count(0)
+    visitor.set(Format="netcdf")
+    visitor.run()
+    result = xr.load_dataset(visitor.download(tmp_path))
+    assert result.sst_max.shape == result.sst_mean.shape == (2, 20, 30)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("dtype", "nodata"), [("int64", 1 - 2**63), ("uint64", 2**64 - 2)])
+def test_a_long_missing_marker_keeps_its_digits(visitor, dtype, nodata):
+    np.save(visitor.service.data / f"{dtype}.npy", np.ones((4, 4), dtype))
+    inputs = {"source": f"{dtype}.npy", "window": 2, "nodata": nodata, "engine": "numpy"}
+    visitor.visit(visitor.service.run(**inputs))
+    expect(visitor.page.get_by_role("region", name="Details")).to_contain_text(str(nodata))
+    visitor.press("Edit as new job")
+    assert visitor.run()["inputs"] == inputs
+
+
+@pytest.mark.slow
+def test_a_reload_keeps_the_form(visitor):
+    visitor.choose("more/mixed.nc")
+    visitor.field("ice").uncheck()
+    visitor.set(Grid="size", Size="4x5", Reduction="max")
+    visitor.press("Add a step")
+    visitor.unfold("Edges and padding")
+    visitor.set(Dilation="half typed")
+    expect(visitor.error_of("Dilation")).to_be_visible()
+    before = visitor.sent()
+    assert before.keys() == {"source", "variables", "size", "reduction", "dilation", "then"}
+    visitor.page.reload()
+    expect(visitor.error_of("Dilation")).to_contain_text("'half typed'")
+    expect(visitor.field("ice")).not_to_be_checked()
+    assert visitor.sent() == before

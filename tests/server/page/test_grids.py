@@ -1,7 +1,5 @@
 """Grids on the page, in Chromium."""
 
-import json
-import shlex
 
 import pytest
 from playwright.sync_api import expect
@@ -9,20 +7,16 @@ from playwright.sync_api import expect
 from tests.samples import other_grid
 
 
-def sent(visitor):
-    return json.loads(shlex.split(visitor.plan.locator("pre").text_content())[-1])["inputs"]
-
-
 def test_only_the_chosen_grid_is_sent_and_not_the_first_window(visitor):
     visitor.choose("sst.nc")
     visitor.set(Grid="size", Size="4x5")
     expect(visitor.plan).to_contain_text("3 \u00d7 4 \u00d7 5")
     visitor.set(Grid="resolution", Resolution="1,5")
-    expect(visitor.plan).to_contain_text("Resolution: resolution cannot be '1,5'")
+    expect(visitor.plan).to_contain_text("Resolution cannot be '1,5'")
     visitor.set(Resolution="22.5")
-    assert sent(visitor) == {"source": "sst.nc", "resolution": 22.5}
+    assert visitor.sent() == {"source": "sst.nc", "resolution": 22.5}
     visitor.press("Reset")
-    assert sent(visitor) == {"source": "sst.nc", "window": 2}
+    assert visitor.sent() == {"source": "sst.nc", "window": 2}
 
 
 @pytest.mark.slow
@@ -46,6 +40,6 @@ def test_a_grid_survives_editing_a_job(visitor, inputs, summary):
     expect(visitor.page.locator("#job-summary")).to_contain_text(summary)
     visitor.press("Edit as new job")
     expect(visitor.plan).to_contain_text("Blocks")
-    assert sent(visitor) == inputs
+    assert visitor.sent() == inputs
     assert visitor.run()["inputs"] == inputs
     assert visitor.picture("Source of sst").shape[:2] == (20, 36)

@@ -12,6 +12,7 @@ from xpool.errors import NotAllowedError
 from xpool.jobs.files import Files
 from xpool.jobs.store import JobStore
 from xpool.server.folders import list_folder
+from xpool.sources.opening import Sources
 
 
 @pytest.fixture
@@ -90,9 +91,31 @@ def test_a_root_in_an_object_store(files_in, s3):
         ("c.zarr", "store"),
     ]
     assert entries(files, "deep") == [("deep/b.nc", "file")]
-    assert entries(files, prefix="a") == [("a.nc", "file")]
+    assert entries(files, prefix="A") == [("a.nc", "file")]
     assert list_folder(files, "deep", "").parent == "."
     assert list_folder(files, "plain", "").is_store
+
+
+def test_files_that_share_a_suffix_are_offered_as_a_series(files_in, folder):
+    for name in ("a1.nc", "A2.nc", "b.nc", "c.tif", "d.tif", "one.grib", "e.txt", "f.txt"):
+        (folder / name).write_bytes(b"x")
+    files = files_in(folder)
+
+    def matches(prefix):
+        found = list_folder(files, "", prefix).series
+        return {one.pattern: len(Sources(files).expand(one.path)) for one in found}
+
+    assert matches("") == {"*.nc": 3, "*.tif": 2}
+    assert matches("a") == {"[Aa]*.nc": 2}
+    assert matches("../") == {}
+
+
+@pytest.mark.slow
+def test_a_name_is_found_in_any_case_past_an_object_stores_first_page(files_in, s3):
+    names = [*(f"Era{number:04}.nc" for number in range(1100)), "ErazZ.nc"]
+    s3.fs.pipe({f"{s3.path}/{name}": b"x" for name in names})
+    assert entries(files_in(s3), prefix="erazz") == [("ErazZ.nc", "file")]
+    assert list_folder(files_in(s3), "", "era").truncated
 
 
 def test_only_a_successful_job_has_a_preview(guarded):

@@ -1,5 +1,7 @@
 """Someone who uses the page by the words on it."""
 
+import json
+import shlex
 from base64 import b64decode
 from io import BytesIO
 from urllib.parse import urlsplit
@@ -53,6 +55,14 @@ class Visitor:
             field = self.field(label.replace("_", " "))
             is_menu = field.evaluate("element => element.tagName") == "SELECT"
             field.select_option(value) if is_menu else field.fill(value)
+
+    def error_of(self, label):
+        expect(field := self.field(label)).to_have_attribute("aria-invalid", "true")
+        return self.page.locator(f"#{field.get_attribute('aria-describedby').split()[0]}")
+
+    def sent(self):
+        """The inputs in the plan's curl command."""
+        return json.loads(shlex.split(self.plan.locator("pre").text_content())[-1])["inputs"]
 
     def run(self, until="Finished"):
         """The job's document, once the page shows that status."""

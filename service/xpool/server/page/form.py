@@ -49,5 +49,6 @@ def _field(name: str, option: Option) -> dict[str, Any]:
         "default": option.default if is_switch else usual,
         "placeholder": placeholder,
         "initial": option.initial,
+        "examples": option.examples,
         "choices": choices,
     }

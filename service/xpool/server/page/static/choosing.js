@@ -1,9 +1,9 @@
 // The controls of a field that names data: a path, a browser of the data roots, and uploads.
 
-import { call, latestOnly, upload } from "./api.js";
+import { call, get, latestOnly, upload } from "./api.js";
 import { button, el, fill } from "./dom.js";
-import { remember } from "./memory.js";
 import { pick } from "./picker.js";
+import { untilReleased } from "./steady.js";
 import { bytes } from "./words.js";
 
 export function dataControls(field) {
@@ -11,6 +11,8 @@ export function dataControls(field) {
   const status = el("div.upload", { role: "status" });
   const nextUpload = latestOnly();
   const forget = () => (nextUpload(), fill(status));
+  // The field's own mark is for what it holds, which a file that is refused does not change.
+  const complain = (message) => fill(status, el("p.field-error", { role: "alert" }, message));
 
   function choose(source) {
     control.value = source;
@@ -18,23 +20,29 @@ export function dataControls(field) {
   }
 
   async function send(file) {
+    if (!file.size) return complain(`'${file.name}' is empty. Copy or download it again.`);
     // Until the file has arrived, a job must not run on what was chosen before.
     choose("");
     const signal = nextUpload();
     const bar = el("progress", { max: 1, value: 0, "aria-label": "Upload" });
-    field.complain("");
     fill(status, el("span", {}, `Uploading ${file.name}`), bar, button("Stop", forget, ".link"));
     try {
-      const { source, size } = await upload(file, (share) => (bar.value = share), signal);
-      remember(source, file.name);
-      choose(source);
-      const remove = button("Remove from the service", () => removeUpload(source), ".link");
-      fill(status, el("span", {}, `Uploaded ${file.name} (${bytes(size)})`), remove);
+      choose((await upload(file, (share) => (bar.value = share), signal)).source);
     } catch (error) {
-      if (signal.aborted) return;
-      fill(status);
-      field.complain(error.message);
+      if (!signal.aborted) complain(error.message);
     }
+  }
+
+  /** The field has only an upload's ID, so its name stands below. */
+  async function nameUpload() {
+    const signal = nextUpload();
+    const listed = control.value.startsWith("upload:") && get("uploads", signal).catch(() => {});
+    const found = listed && (await listed)?.uploads.find((one) => one.source === field.text);
+    await untilReleased();
+    if (signal.aborted) return;
+    if (!found) return fill(status);
+    const remove = button("Remove from the service", () => removeUpload(found.source), ".link");
+    fill(status, el("span", {}, `Uploaded ${found.name} (${bytes(found.size)})`), remove);
   }
 
   async function removeUpload(source) {
@@ -43,7 +51,7 @@ export function dataControls(field) {
       choose("");
       control.focus();
     } catch (error) {
-      field.complain(error.message);
+      complain(error.message);
     }
   }
 
@@ -52,8 +60,8 @@ export function dataControls(field) {
     if (files.files.length) send(files.files[0]);
     files.value = "";
   };
-  control.addEventListener("change", forget);
-  control.addEventListener("replaced", forget);
+  control.addEventListener("change", nameUpload);
+  control.addEventListener("replaced", nameUpload);
   const row = el(
     "div.chooser",
     {},
@@ -62,7 +70,7 @@ export function dataControls(field) {
     button("Upload…", () => files.click()),
     files,
   );
-  acceptDrops(row, send, (message) => field.complain(message));
+  acceptDrops(row, send, complain);
   return [row, status];
 }
 

@@ -1,197 +1,214 @@
-// The view that makes a new job: each change asks the service for a plan.
+// The view that makes a new job. After each change the service plans it, and reads its source anew.
 
 import { call, get, latestOnly, withQuery } from "./api.js";
 import { copyable, curlCommand } from "./curl.js";
-import { clearDataset, showDataset } from "./dataset.js";
-import { byId, el, fill, notice } from "./dom.js";
+import { clearDataset, showDataset, variablesIn } from "./dataset.js";
+import { byId, el, fill } from "./dom.js";
+import { loadDraft, saveDraft } from "./draft.js";
 import {
   checkFields,
-  clearErrors,
   clearTarget,
   fields,
   form,
-  placeErrors,
   readRequest,
+  readTexts,
   resetOptions,
   tidy,
   writeRequest,
+  writeTexts,
 } from "./form.js";
-import { markPlanStale, showInPlan, showPlan } from "./plan.js";
+import { markRefusals } from "./marks.js";
+import { markPlanStale, showPlan } from "./plan.js";
+import { untilReleased } from "./steady.js";
 
-const TYPING_PAUSE = 350;
+const [TYPING_PAUSE, RETRY_PAUSE] = [350, 1000];
+// Refusals then describe values as the fields take them, and not as JSON.
+const AS_TYPED = { Prefer: "syntax=text" };
 const [source, group] = [fields.get("source"), fields.get("group")];
-const [nextLook, nextPlan] = [latestOnly(), latestOnly()];
+const next = latestOnly();
 const run = byId("run");
 const curl = copyable("The same with curl");
+
+/** The table's `dims`, `variables` and `unticked`, and the source and group that they are `of`. */
 let selection = {};
-let lookedAt;
-let shownDims;
-let isReadable = false;
-let submission = {};
+/** The latest answers. Each has the `document` or the `refusal`, and what was `asked`. */
+let [looked, planned, submitted] = [{}, {}, {}];
+/** The dimensions that the window names, where they are not the usual ones. */
+let followed;
 
 export function startComposing(onSubmitted) {
   fill(byId("plan-curl"), curl);
   form.oninput = ({ target }) => {
-    if (target.name && target !== source.control && target !== group.control) plan(TYPING_PAUSE);
+    if (target === source.control || target === group.control) keepDraft();
+    else if (target.name) refresh(TYPING_PAUSE);
   };
-  form.onchange = ({ target }) => {
-    if (target === source.control || target === group.control) lookAnew(target === source.control);
-    else if (fields.get(target.name)?.option.isData) plan();
-  };
+  form.onchange = ({ target }) => namesData(target) && refresh();
   // Enter in a field that names data means "look at this", not "run the job".
   form.onkeydown = (event) => {
-    const field = fields.get(event.target.name);
-    if (event.key !== "Enter" || !(field === group || field?.option.isData)) return;
+    if (event.key !== "Enter" || !namesData(event.target)) return;
     event.preventDefault();
-    field.control.dispatchEvent(new Event("change", { bubbles: true }));
+    event.target.dispatchEvent(new Event("change", { bubbles: true }));
   };
-  byId("reset-options").onclick = () => {
-    resetOptions();
-    plan();
-  };
-  for (const link of document.querySelectorAll('a[href="#new"]')) {
-    link.onclick = () => {
-      clearTarget();
-      plan();
-    };
-  }
   form.onsubmit = (event) => {
     event.preventDefault();
     if (!run.ariaDisabled) submit(onSubmitted);
   };
-  look();
+  byId("reset-options").onclick = () => (resetOptions(), refresh());
+  for (const link of document.querySelectorAll('a[href="#new"]')) {
+    link.onclick = () => (clearTarget(), refresh());
+  }
+  // Files may have changed while another window was in use.
+  window.addEventListener("focus", () => form.checkVisibility() && refresh());
+  window.addEventListener("reconnected", () => form.checkVisibility() && refresh(RETRY_PAUSE));
+  const draft = loadDraft();
+  if (draft) writeTexts(draft.texts);
+  selection = draft?.selection ?? {};
 }
 
 export function composeFrom({ processID, inputs }) {
   // With other inputs it is another result, so replacing the target takes a new tick.
   writeRequest(processID, { ...inputs, overwrite: undefined });
-  selection = {
-    dims: inputs.dims ?? undefined,
-    variables: inputs.variables ? [inputs.variables].flat() : undefined,
-  };
-  look();
+  const variables = inputs.variables ? [inputs.variables].flat() : undefined;
+  selection = { dims: inputs.dims ?? undefined, variables, of: place() };
+  [looked, planned, followed] = [{}, {}];
 }
 
-const whereToLook = () => JSON.stringify([source.value, group.value]);
+export const resumeComposing = () => refresh();
 
-function lookAnew(isOtherFile) {
-  if (whereToLook() === lookedAt && isReadable) return;
-  if (isOtherFile && whereToLook() !== lookedAt) group.value = undefined;
-  selection = {};
-  look();
-}
+const namesData = ({ name }) => name === group.name || fields.get(name)?.option.isData;
+const place = () => [source.text, group.text];
+const isSame = (one, other) => JSON.stringify(one) === JSON.stringify(other);
+const request = () => readRequest({ dims: selection.dims, variables: selection.variables });
+const keepDraft = () => saveDraft({ texts: readTexts(), selection });
+const query = () => ({
+  source: source.value,
+  group: group.value,
+  dims: selection.dims ?? followed,
+});
 
-async function look() {
-  const signal = nextLook();
-  [lookedAt, isReadable] = [whereToLook(), false];
-  clearErrors();
-  plan();
-  if (!source.value) return clearDataset();
-  if (!selection.dims) clearDataset(el("p.quiet", {}, "Reading…"));
-  try {
-    await describe(selection.dims, signal);
-    isReadable = true;
-    plan();
-  } catch (error) {
-    if (!signal.aborted) cannotRead(error);
-  }
-}
-
-async function describe(dims, signal) {
-  const query = { source: source.value, group: group.value, dims };
-  const found = await get(withQuery("datasets", query), signal);
-  shownDims = found.dims;
-  showDataset(found, selection, choose);
-}
-
-/** A window may name the dimensions, and they decide which variables are pooled. */
-async function followWindow(inputs, planned, signal) {
-  if (selection.dims) return;
-  const { source, group, window, size, resolution, like, bbox, variables, then } = inputs;
-  // A plan has the dimensions of its last step, by the names that like has for them.
-  const grid = like ? { size: 1 } : { size, resolution, bbox };
-  const body = { inputs: { source, group, window, variables, ...grid } };
-  const { dims } = then || like ? await call("POST", "plans", { body, signal }) : planned;
-  if (String(dims.toSorted()) !== String(shownDims?.toSorted())) await describe(dims, signal);
-}
-
-function cannotRead(error) {
-  const isAboutGroups = /Set group|no group|Leave group/.test(error.message);
-  clearDataset();
-  (isAboutGroups ? group : source).complain(error.message);
+/** What was chosen in one file means nothing in another. */
+function followSource() {
+  if (isSame(selection.of, place())) return;
+  if (selection.of && selection.of[0] !== source.text) group.value = undefined;
+  [selection, looked, planned, followed] = [{ of: place() }, {}, {}];
 }
 
 function choose(change) {
-  // Other dimensions pool other variables.
-  selection = "dims" in change ? change : { ...selection, ...change };
-  if ("dims" in change) look();
-  else plan();
+  selection = { ...selection, ...change };
+  selection.variables = variablesIn(looked.document, selection.unticked);
+  refresh();
 }
 
-async function plan(pause = 0) {
-  const signal = nextPlan();
-  tidy();
-  const request = readRequest(selection);
-  fill(curl.code, curlCommand(request));
-  byId("plan-curl").hidden = !isReadable;
-  if (!isReadable)
-    return showInPlan(el("p.quiet", {}, "Choose data to see what the job would make."));
-  markPlanStale();
-  await new Promise((resolve) => setTimeout(resolve, pause));
+async function refresh(pause = 0) {
+  const signal = next();
+  followSource();
+  keepDraft();
+  submitted.refusal = undefined;
   try {
-    checkFields();
-    const planned = await call("POST", "plans", { body: request, signal });
-    clearErrors();
-    showPlan(planned, Boolean(request.inputs.then));
-    // The plan stands even if the table cannot follow.
-    await followWindow(request.inputs, planned, signal).catch(() => {});
+    await show(signal, { isStale: true });
+    if (!source.value) return;
+    await new Promise((resolve) => setTimeout(resolve, pause));
+    const looksFirst = !isSame(looked.asked, query());
+    if (looksFirst) await look(signal);
+    await plan(signal);
+    await followWindow(signal);
+    if (!looksFirst || !isSame(looked.asked, query())) await look(signal);
+    if (!isSame(planned.asked, request())) await plan(signal);
   } catch (error) {
-    if (!signal.aborted) refuse(error);
+    if (!signal.aborted) throw error;
   }
 }
 
-function refuse(error) {
-  clearErrors();
-  const marked = placeErrors(error);
-  // The fields may be out of sight.
-  const messages = marked.map((field) => `${field.option.label}: ${field.error.textContent}`);
-  showInPlan((marked.length ? messages : [error.message]).map((text) => notice("error", text)));
+async function answerTo(asked, send, signal) {
+  const answer = await send(asked).then(
+    (document) => ({ asked, document }),
+    (refusal) => ({ asked, refusal }),
+  );
+  signal.throwIfAborted();
+  return answer;
+}
+
+async function look(signal) {
+  const describe = (asked) => get(withQuery("datasets", asked), signal);
+  // The plan refuses dimensions that will not do, and the menus must stay to choose others.
+  const withAnyDims = (asked) =>
+    describe(asked).catch((refusal) =>
+      refusal.fields?.dims ? describe({ ...asked, dims: undefined }) : Promise.reject(refusal),
+    );
+  const answer = await answerTo(query(), withAnyDims, signal);
+  // The table outlasts a lost connection.
+  const isAboutData = Object.keys(answer.refusal?.fields ?? {}).length > 0;
+  looked = isAboutData ? answer : { document: looked.document, ...answer };
+  if (selection.unticked && looked.document) {
+    selection.variables = variablesIn(looked.document, selection.unticked);
+  }
+  await show(signal, { isStale: !isSame(planned.asked, request()) });
+}
+
+const askForPlan = (body, signal) => call("POST", "plans", { body, headers: AS_TYPED, signal });
+
+async function plan(signal) {
+  const send = async (body) => (checkFields(), askForPlan(body, signal));
+  planned = await answerTo(request(), send, signal);
+  await show(signal);
+}
+
+/** A window may name the dimensions, and they decide which variables are pooled. */
+async function followWindow(signal) {
+  if (selection.dims || !planned.document) return;
+  const { source, group, window, size, resolution, like, bbox, variables, then } =
+    planned.asked.inputs;
+  // A plan has the dimensions of its last step, by the names that like has for them.
+  const grid = like ? { size: 1 } : { size, resolution, bbox };
+  const first = { inputs: { source, group, window, variables, ...grid } };
+  const { document } =
+    then || like ? await answerTo(first, (body) => askForPlan(body, signal), signal) : planned;
+  if (document && !isSame(document.dims.toSorted(), looked.document?.dims?.toSorted())) {
+    followed = document.dims;
+  }
+}
+
+/** Draws all from the latest answers, so that none of them can leave a mark behind. */
+async function show(signal, { isStale } = {}) {
+  await untilReleased();
+  signal?.throwIfAborted();
+  tidy();
+  if (looked.document) showDataset(looked.document, selection, choose);
+  else clearDataset(source.value && !looked.asked && el("p.quiet", {}, "Reading…"));
+  const refusals = [!planned.document && looked.refusal, planned.refusal, submitted.refusal];
+  const { marked, messages } = markRefusals(refusals.filter(Boolean));
+  fill(curl.code, curlCommand(request()));
+  byId("plan-curl").hidden = !looked.document;
+  const waiting = source.value ? "Planning…" : "Choose data to see what the job would make.";
+  showPlan(planned.document, messages, waiting, Boolean(planned.asked?.inputs.then));
+  if (isStale && source.value) markPlanStale();
   return marked;
 }
 
 async function submit(onSubmitted) {
-  if (!source.value) {
-    source.complain("Choose data first: browse, upload a file, or type a path.");
-    return source.control.focus();
-  }
-  nextPlan();
-  const body = readRequest(selection);
   run.ariaDisabled = "true";
+  followSource();
+  // Which variables are meant depends on the dimensions.
+  if (selection.unticked && !isSame(looked.asked, query())) await refresh();
+  const body = request();
+  // Pressing again after a lost answer must not make a second job.
+  if (!isSame(submitted.asked, body)) submitted = { asked: body, key: randomKey() };
   try {
     checkFields();
-    const job = await call("POST", "jobs", { body, headers: { "Idempotency-Key": keyFor(body) } });
-    submission = {};
+    const headers = { ...AS_TYPED, "Idempotency-Key": submitted.key };
+    const job = await call("POST", "jobs", { body, headers });
+    next();
+    submitted = {};
     // The next job must not replace this one's result unasked.
     clearTarget();
+    keepDraft();
     onSubmitted(job);
-  } catch (error) {
-    refuse(error)[0]?.control.focus();
+  } catch (refusal) {
+    submitted.refusal = refusal;
+    (await show())[0]?.control?.focus();
   } finally {
     run.ariaDisabled = null;
   }
 }
 
-/** Pressing again after a lost answer must not make a second job. */
-function keyFor(body) {
-  const text = JSON.stringify(body);
-  if (submission.text !== text) {
-    submission = { text, key: crypto.getRandomValues(new Uint32Array(4)).join("-") };
-  }
-  return submission.key;
-}
-
-/** Files and workers may have changed while another view was shown. */
-export function resumeComposing() {
-  if (isReadable || !source.value) plan();
-  else look();
-}
+const randomKey = () => crypto.getRandomValues(new Uint32Array(4)).join("-");

@@ -1,7 +1,7 @@
 // One field of the form: its control, its hint, and its error.
 
 import { dataControls } from "./choosing.js";
-import { el, fill } from "./dom.js";
+import { button, el, fill } from "./dom.js";
 import * as readers from "./typed.js";
 
 export class Field {
@@ -19,9 +19,13 @@ export class Field {
     const label = el("label", { htmlFor: id }, option.label);
     const hint = el("p.hint", { id: `${id}-hint` }, option.hint);
     const body = option.isData ? dataControls(this) : control;
+    const examples = Object.entries(option.examples).map(([title, text]) =>
+      button(title, () => this.#type(text), ".link"),
+    );
+    const below = [examples.length > 0 && el("div.examples", {}, examples), this.error, hint];
     this.element = this.isCheck
       ? el("div.field.check.wide", {}, body, label, this.error, hint)
-      : el(option.isData ? "div.field.wide" : "div.field", {}, label, body, this.error, hint);
+      : el(option.isData ? "div.field.wide" : "div.field", {}, label, body, below);
     this.value = undefined;
   }
 
@@ -57,7 +61,13 @@ export class Field {
     });
   }
 
+  #type(text) {
+    this.control.value = text;
+    this.control.dispatchEvent(new Event("input", { bubbles: true }));
+  }
+
   complain(message) {
+    if (message === this.error.textContent) return;
     fill(this.error, message);
     this.control.ariaInvalid = message ? "true" : null;
     const section = this.element.closest("details");

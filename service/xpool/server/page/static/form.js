@@ -1,4 +1,4 @@
-// The fields together: reading a request from them, filling them in, and placing errors.
+// The fields together: reading a request from them, filling them in, and keeping their texts.
 
 import { byId, el, fill, fold } from "./dom.js";
 import { Field } from "./field.js";
@@ -63,6 +63,8 @@ export function readRequest(selection) {
 
 /** Throws a refusal for mistakes that the service cannot see, since the JSON loses them. */
 export function checkFields() {
+  const NO_SOURCE = "Choose data first: browse, upload a file, or type a path.";
+  if (!fields.get("source").value) throw { fields: { source: NO_SOURCE } };
   const found = [...fields.values()]
     .filter(isShown)
     .map((field) => [field.name, field.reader.mistake?.(field.text) || conflictOf(field)])
@@ -78,7 +80,6 @@ function conflictOf({ name, option: { role }, value }) {
   if (role === "per_variable" && chosen && rest && chosen !== String(rest).toLowerCase()) {
     return `'*' is ${rest} here, but Reduction is ${chosen}. Give one.`;
   }
-  if (role === "several" && chosen) return `Reduction is ${chosen} already. Give one or the other.`;
   if (role === "per_dim" && (chosen || fields.get(`${whole}_columns`).value)) {
     return "The menus also say what to pad with. Use them, or name each dimension here.";
   }
@@ -125,45 +126,20 @@ export function tidy() {
   }
 }
 
-export function clearErrors() {
-  for (const field of fields.values()) field.complain("");
-  byId("selection-error")?.replaceChildren();
+/** All as it was typed, whether it is valid or not. */
+export function readTexts() {
+  const texts = controls().map((one) => [one.name, one[propertyOf(one)]]);
+  const { process } = form.elements;
+  return { process: process.value, steps: later.count, texts: Object.fromEntries(texts) };
 }
 
-/** Put a refusal beside the fields that it is about. Returns those fields. */
-export function placeErrors({ fields: byName, message }) {
-  const messages = Object.entries(byName);
-  // With several steps, the name of an option does not say whose it is.
-  const isOneStep = !later.count || later.element.hidden;
-  if (!messages.length && isOneStep) messages.push([guessInput(message), message]);
-  return messages.flatMap(([name, text]) => {
-    if (["variables", "dims"].includes(name)) byId("selection-error")?.append(text);
-    const field = fieldOf(name);
-    if (!field || field.element.hidden) return [];
-    field.complain(text);
-    return [field];
-  });
+export function writeTexts({ process, steps, texts }) {
+  [form.elements.process.value, later.count] = [process, steps];
+  for (const one of controls().filter(({ name }) => name in texts)) {
+    one[propertyOf(one)] = texts[one.name];
+    one.dispatchEvent(new Event("replaced"));
+  }
 }
 
-function fieldOf(input) {
-  const maps = ["per_variable", "several", "per_dim"].map((role) => fields.get(`${input}_${role}`));
-  return maps.find((one) => one?.value !== undefined) ?? fields.get(input);
-}
-
-/** A refusal that needed the data has no list of fields, but it quotes a path or names an input. */
-function guessInput(message) {
-  const isQuoted = ({ name, option, value }) =>
-    option.reader === "location" && name !== "source" && message.includes(`'${value}'`);
-  const quoted = [...fields.values()].filter(isShown).find(isQuoted);
-  if (quoted) return quoted.name;
-  const words =
-    message
-      .replace(/(?<!\w)'[^']*'/g, "")
-      .toLowerCase()
-      .match(/\w+/g) ?? [];
-  const isSet = (word) =>
-    fieldOf(word)?.value !== undefined &&
-    isShown(fieldOf(word)) &&
-    !["source", "group"].includes(word);
-  return words[0] === "variables" ? words[0] : words.find(isSet);
-}
+const controls = () => [...form.elements].filter((one) => one.name && one.type !== "radio");
+const propertyOf = (control) => (control.type === "checkbox" ? "checked" : "value");

@@ -6,7 +6,8 @@ import { isMap } from "./typed.js";
 const PARTS = Object.values(FIELDS).filter((one) => one.partOf);
 const ROLES = {
   several: {
-    join: (_, several) => several,
+    join: (first, more) =>
+      first === FIELDS.reduction.default || isMap(more) ? more : [...new Set([first, more].flat())],
     split: (value, { choices }) =>
       !choices.some((one) => one.value === value) && [undefined, value],
   },

@@ -1,4 +1,4 @@
-// The dialog that browses the data roots and the results of jobs.
+// The dialog that browses the data roots, the uploads and the results of jobs.
 
 import { get, latestOnly, withQuery } from "./api.js";
 import { byId, el, fill } from "./dom.js";
@@ -46,6 +46,13 @@ function folderView(folder) {
   const rows = folder.entries.map(({ name, path, kind, size }) =>
     row(kind, name, { folder: "", store: "Zarr store" }[kind] ?? bytes(size), path),
   );
+  const more = folder.truncated ? " or more" : "";
+  rows.unshift(
+    ...folder.series.map(({ path, pattern, count }) =>
+      row("series", `Join all ${pattern} into one`, `${count}${more} files`, path),
+    ),
+  );
+  if (folder.has_slices) rows.unshift(row("series", "Stack the TIFFs as slices", "", folder.path));
   if (folder.is_store) rows.unshift(row("store", "Use this Zarr store", "", folder.path));
   const empty = prefix.value ? "No name begins so." : "There is nothing here.";
   return {
@@ -70,6 +77,14 @@ function resultsView({ jobs }) {
   };
 }
 
+function uploadsView({ uploads }) {
+  prefix.hidden = true;
+  const rows = uploads.map(({ name, size, created, source }) =>
+    row("file", name, `${bytes(size)} · ${moment(created)}`, source),
+  );
+  return { title: "Uploads", parent: here, rows, note: !rows.length && "Nothing is uploaded." };
+}
+
 function row(kind, name, detail, path) {
   const onclick = () => (kind === "folder" ? enter(path) : (dialog.close(), onChosen(path)));
   const parts = [el("span.name", {}, name), el("span.quiet", {}, detail)];
@@ -82,9 +97,12 @@ function focusFirst() {
 
 prefix.oninput = () => show(withQuery("folders", { path: here, prefix: prefix.value }), folderView);
 byId("picker-close").onclick = () => dialog.close();
-byId("picker-results").onclick = async () => {
-  if (await show("jobs?status=successful", resultsView)) focusFirst();
-};
+for (const [id, url, view] of [
+  ["picker-uploads", "uploads", uploadsView],
+  ["picker-results", "jobs?status=successful", resultsView],
+]) {
+  byId(id).onclick = async () => (await show(url, view)) && focusFirst();
+}
 list.onkeydown = (event) => {
   const side = { ArrowDown: "nextElementSibling", ArrowUp: "previousElementSibling" }[event.key];
   if (!side) return;

@@ -2,26 +2,35 @@
 
 import { byId, el, facts, fill, fold, notice } from "./dom.js";
 import { FIELDS } from "./inputs.js";
+import { withLabels } from "./labels.js";
 import { bytes, count, shape } from "./words.js";
 
 const SHOWN = 6;
 const panel = byId("plan");
+let shown;
 
 export const markPlanStale = () => (panel.ariaBusy = "true");
 
-export function showInPlan(...children) {
+/** The refusals' `messages`, and the plan if there is one. With neither, `waiting` says why. */
+export function showPlan(plan, messages, waiting, isStepped) {
   panel.ariaBusy = null;
-  fill(panel, children);
+  // A screen reader reads out whatever is drawn, and a click on it would be lost.
+  if (shown === (shown = JSON.stringify([plan, messages, waiting]))) return;
+  fill(
+    panel,
+    messages.map((message) => notice("error", message)),
+    plan ? parts(plan, isStepped) : !messages.length && el("p.quiet", {}, waiting),
+  );
 }
 
-export function showPlan(plan, isStepped) {
+function parts(plan, isStepped) {
   const variables = Object.entries(plan.variables);
   const memory = Math.max(0, ...variables.map(([, one]) => one.memory_per_block));
   const sweeps = Math.max(0, ...variables.map(([, one]) => one.sweeps));
   const wasOpen = panel.querySelector("details")?.open ?? false;
   const format = FIELDS.format.choices.find((one) => one.value === plan.format).label;
   const others = variables.length - SHOWN;
-  showInPlan(
+  return [
     el(
       "ul.outputs",
       {},
@@ -30,6 +39,7 @@ export function showPlan(plan, isStepped) {
     ),
     facts([
       ["Along", plan.dims.join(", ") + (isStepped ? ", in the last step" : "")],
+      ["Files", plan.files.length > 1 && count(plan.files.length)],
       ["Result", `${format}, ${bytes(plan.result_bytes)}`],
       ["Target", target(plan)],
       ["Decodes", plan.decoded_bytes > 0 && reads(plan)],
@@ -38,9 +48,9 @@ export function showPlan(plan, isStepped) {
       ["Memory", memory > 0 && `${bytes(memory)} a block`],
     ]),
     plan.replaces && notice("warning", `This job replaces ${plan.target}.`),
-    plan.warnings.map((warning) => notice("warning", warning)),
+    plan.warnings.map((warning) => notice("warning", withLabels(warning))),
     Object.assign(fold("Blocks and chunks", variables.map(blocks)), { open: wasOpen }),
-  );
+  ];
 }
 
 const target = ({ target, replaces }) =>
@@ -54,7 +64,8 @@ const output = ([name, { sizes, dtype, reduction }]) =>
     "li",
     {},
     el("span", {}, el("b", {}, name), " ", reduction && el("span.tag", {}, reduction)),
-    el("span", {}, shape(Object.values(sizes)), " ", el("span.quiet", {}, dtype)),
+    el("span", {}, shape(Object.values(sizes))),
+    el("small.quiet", {}, `${shape(Object.keys(sizes))}, ${dtype}`),
   );
 
 function blocks([name, variable]) {
