@@ -1,4 +1,4 @@
-"""The pairs of commands in docs/recipes.md give the same results in CDO and in xpool."""
+"""The pairs of commands in docs/climate.md give the same results in CDO and in xpool."""
 
 import os
 import re
@@ -15,7 +15,7 @@ from tests.labels.maps import globe, pool
 from tests.samples import ocean
 from xpool.cli import make_app
 
-PAGE = (Path(__file__).parents[1] / "docs/recipes.md").read_text()
+PAGE = (Path(__file__).parents[1] / "docs/climate.md").read_text()
 ROWS = re.findall(r"^\| `(cdo (\w+).*?)` \| `xpool (.*?)` \|$", PAGE, re.MULTILINE)
 RECIPES = {name: (theirs, ours) for theirs, name, ours in ROWS}
 PERIODS = ("daymean", "monmean", "yearmean")

@@ -3,19 +3,19 @@
 import json
 
 from tests.appending.nights import MONTHLY, assert_as_one_job, stamps, write_days
-from tests.test_docs import blocks, run
+from tests.docs.pages import blocks, run_commands
 
 
-def test_the_recipe_runs_night_after_night(tmp_path, monkeypatch, capfd):
+def test_the_recipe_runs_night_after_night(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    nightly, planning = blocks("docs/appending.md")
-    write_days(tmp_path / "incoming", range(32))
-    run(*nightly, {})
-    source = write_days(tmp_path / "incoming", [32])
-    capfd.readouterr()
-    run(*planning, {})
-    assert json.loads(capfd.readouterr().out)["append"] == {"kept": 1, "computed": 1}
-    run(*nightly, {})
+    (nightly,) = (code for _, code in blocks("docs/batch.md") if "--append" in code)
+    # These files name their dimensions in short.
+    nightly = nightly.replace("latitude", "lat").replace("longitude", "lon").strip()
+    write_days(tmp_path / "era5", range(32))
+    run_commands(nightly)
+    source = write_days(tmp_path / "era5", [32])
+    assert json.loads(run_commands(f"{nightly} --plan"))["append"] == {"kept": 1, "computed": 1}
+    run_commands(nightly)
     assert_as_one_job(source, tmp_path / "monthly.zarr", tmp_path, engine="numba", **MONTHLY)
 
 

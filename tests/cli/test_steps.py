@@ -8,8 +8,8 @@ import pytest
 import xarray as xr
 
 import xpool
+from tests.docs.pages import blocks
 from tests.samples import assert_same_bits, ocean
-from tests.test_docs import blocks
 from xpool import PoolingError
 from xpool.cli import make_app
 
@@ -78,7 +78,7 @@ def test_a_mask_is_where_and_a_subset_is_sel(flags):
 
 def test_the_example_in_the_docs():
     SEA.to_netcdf("sst.nc")
-    (line,) = (code for _, code in blocks("docs/command-line.md") if "--then" in code)
+    (line,) = (code for _, code in blocks("docs/windows.md") if "--then" in code)
     run(line.removeprefix("xpool "))
     assert sst("peaks.nc").shape == (1, 1, 1)
 

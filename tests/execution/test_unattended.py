@@ -1,4 +1,4 @@
-"""Clusters that scale from zero, and the recipes of docs/unattended.md as they are written."""
+"""Clusters that scale from zero, and the recipes of docs/batch.md as they are written."""
 
 import os
 import subprocess
@@ -12,10 +12,10 @@ import pytest
 import xarray as xr
 
 import xpool
+from tests.docs.pages import blocks
 from tests.execution.parts import free_port, scheduler, worker
 from tests.harness import python
 from tests.samples import assert_same_bits, ocean
-from tests.test_docs import blocks
 from xpool.execution.dispatch import dispatch
 from xpool.execution.tasks import Tasks
 from xpool.execution.watching import Watcher
@@ -24,7 +24,7 @@ from xpool.planning.tasks import Stage
 from xpool.schema.capacity import Capacity
 
 pytestmark = pytest.mark.slow
-RECIPES = dict(blocks("docs/unattended.md"))
+RECIPES = {kind: code for kind, code in blocks("docs/batch.md") if "--append" not in code}
 # Slurm's stand-in has one node: it starts the first job, and leaves the others pending.
 SBATCH = """#!/bin/bash
 if mkdir node 2>/dev/null; then
@@ -41,9 +41,9 @@ def archive(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     path = (tmp_path, Path(sys.executable).parent, os.environ["PATH"])
     monkeypatch.setenv("PATH", os.pathsep.join(map(str, path)))
-    (tmp_path / "in").mkdir()
+    (tmp_path / "era5").mkdir()
     for day in range(3):
-        ocean().isel(time=[day]).to_netcdf(f"in/day{day}.nc")
+        ocean().isel(time=[day]).to_netcdf(f"era5/day{day}.nc")
 
 
 def assert_pooled(folder):
@@ -61,8 +61,10 @@ def test_the_recipe_for_a_folder():
 @pytest.mark.filterwarnings("ignore:.*only part of the last period")
 def test_the_recipe_for_one_node():
     allocation = {"SLURM_CPUS_PER_TASK": "16", "SLURM_MEM_PER_NODE": "32768"}
-    subprocess.run(["bash", "-ec", RECIPES["bash"]], check=True, env=os.environ | allocation)
-    expected = xpool.pool(ocean(), window={"time": "MS", "lat": 2, "lon": 2})
+    subprocess.run(
+        ["bash", "-ec", RECIPES["bash not-run"]], check=True, env=os.environ | allocation
+    )
+    expected = xpool.pool(ocean(), window="MS")
     assert_same_bits(xr.load_dataset("monthly.zarr").sst, expected.sst)
 
 
@@ -78,7 +80,7 @@ def test_the_recipe_for_several_nodes(tmp_path):
     settings = {f"DASK_JOBQUEUE__SLURM__{key}": repr(one) for key, one in loopback.items()}
     try:
         options = {"env": os.environ | settings, "stderr": subprocess.PIPE}
-        with python("-c", RECIPES["python"], **options) as recipe:
+        with python("-c", RECIPES["python not-run"], **options) as recipe:
             errors = recipe.communicate(timeout=200)[1]
     finally:
         with suppress(OSError, psutil.NoSuchProcess):
@@ -114,7 +116,7 @@ def test_a_backlog_shows_a_cluster_that_there_is_work(seconds, least, most):
 
 
 def test_a_scheduler_file_that_is_not_there_yet():
-    line = "pool in/day0.nc out.nc --window 2 --engine numpy --scheduler scheduler.json"
+    line = "pool era5/day0.nc out.nc --window 2 --engine numpy --scheduler scheduler.json"
     with python("-m", "xpool", *line.split(), stderr=subprocess.PIPE) as command:
         assert "scheduler.json" in command.stderr.readline()
         with scheduler(port := free_port(), "--scheduler-file", "scheduler.json"), worker(port):

@@ -22,8 +22,8 @@ from torch.autograd import gradcheck, gradgradcheck
 from torch.testing import assert_close
 
 import xpool_kernels as k
+from tests.docs.pages import blocks
 from tests.kernels.cases import cases, examples
-from tests.test_docs import blocks
 from xpool_kernels.torch import Pool, calls, operators, pool
 
 MAX = {"window": 3, "stride": 2, "padding": 1}
@@ -350,8 +350,7 @@ def test_the_example_trains_to_the_same_losses():
 
 @pytest.mark.slow
 def test_the_manual():
-    for _, code in blocks("docs/pytorch.md"):
-        exec(code, {})
+    exec(dict(blocks("docs/machine-learning.md"))["python"], {})
 
 
 @pytest.mark.slow
