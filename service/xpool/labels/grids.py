@@ -136,7 +136,7 @@ def edges_along(dataset: xr.Dataset, dim: Hashable, option: str, whose: str) -> 
     terms, needs = stated_transform(dataset), f"{option} needs 1-D coordinates, and"
     if terms and (terms[1] or terms[3]) and axis_of(dataset, dim):
         raise PoolingError(f"{needs} {whose} is a rotated raster. {_NO_REPROJECTION}")
-    if is_under_angles and (name is None or _only_numbers_cells(name, dataset.variables[name])):
+    if is_under_angles and (name is None or only_numbers_cells(name, dataset.variables[name])):
         raise PoolingError(f"{needs} the grid of {whose} is curvilinear. {_NO_REPROJECTION}")
     if name is None:
         advice = "a period, as in window time=1D" if time_name(dataset, dim) else "size or window"
@@ -144,7 +144,7 @@ def edges_along(dataset: xr.Dataset, dim: Hashable, option: str, whose: str) -> 
     return find_edges(dataset, name, whose)
 
 
-def _only_numbers_cells(name: Hashable, variable: xr.Variable) -> bool:
+def only_numbers_cells(name: Hashable, variable: xr.Variable) -> bool:
     is_projected = "projection" in text(variable.attrs, "standard_name")
     return text(variable.attrs, "units") in ("", "1") and not (
         is_projected or angle(name, variable)
