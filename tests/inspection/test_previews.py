@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import rioxarray  # noqa: F401 (adds the rio accessor)
+import tifffile
 import xarray as xr
 from affine import Affine
 from hypothesis import given, settings
@@ -16,17 +17,20 @@ from tests.server.page.visitor import pixels
 from xpool import PoolingError
 from xpool.cli.running import run_here
 from xpool.graph.derived import on_demand
-from xpool.inspection.preview.choosing import PreviewChoice, choose_planes
+from xpool.inspection.preview.choosing import Map, Planes, PreviewChoice, choose_planes
 from xpool.inspection.preview.colours import find_scale
+from xpool.inspection.preview.document import Preview
 from xpool.inspection.preview.drawing import draw
 from xpool.inspection.preview.sampling import PIXELS, Plane, affordable_part, sample
+from xpool.inspection.preview.series import POINTS
+from xpool.schema.formats import FORMATS
 from xpool.schema.request import JobSpec
 from xpool.sources.opening import Sources, UnconfinedResolver
 
 MIB = 2**20
-SUFFIXES = {"zarr": ".zarr", "netcdf": ".nc", "geotiff": ".tif", "ome-zarr": ".ome.zarr"}
 # As a map shows it: north is the first row.
 MAP = np.arange(24.0).reshape(4, 6)
+POOLED = MAP.reshape(2, 2, 3, 2).mean((1, 3))
 LAT, LON = np.array([30.0, 20, 10, 0]), np.arange(6.0) + 177
 
 
@@ -37,7 +41,7 @@ def run(tmp_path):
     def run(source, process="pool", format="zarr", **inputs):
         if isinstance(source, xr.Dataset):
             source.to_netcdf(source := tmp_path / "source.nc")
-        target = str(tmp_path / f"result{SUFFIXES[format]}")
+        target = str(tmp_path / f"result{FORMATS[format].suffixes[0]}")
         inputs |= {"source": str(source), "target": target, "format": format, "engine": "numpy"}
         spec = JobSpec(process=process, inputs=inputs)
         run_here(spec, plan_only=False, scheduler=None, threads=1)
@@ -97,16 +101,57 @@ STORAGES = {
     "curvilinear": lambda: curvilinear().isel(y=BACK, x=BACK),
     "curvilinear and turned": lambda: curvilinear().rename(y="i", x="j").isel(j=BACK),
     "rotated": rotated,
+    "beside the dimensions": lambda: on_map(lat=("y", LAT), lon=("x", LON)).isel(y=BACK, x=BACK),
+    "in capitals": lambda: on_map(y=LAT, x=LON).rename(y="Y", x="X").isel(Y=BACK),
+    "about a rotated pole": lambda: (
+        on_map(y=("y", LAT, {"units": "degrees"}), x=LON).rename(y="rlat", x="rlon").isel(rlat=BACK)
+    ),
+    "without units": lambda: on_map(y=LAT, x=LON).isel(y=BACK),
+    "curvilinear and numbered": lambda: curvilinear().assign_coords(y=range(4), x=range(6)),
+    "in numbered rows": lambda: on_map(y=range(4), x=range(6)).rename(y="row", x="col"),
     "an image": lambda: on_map(y=("y", np.arange(4.0), {"units": "micrometer"})),
 }
 
 
 @pytest.mark.parametrize("storage", STORAGES)
-def test_north_is_up_and_east_is_right(run, storage):
-    preview = run(STORAGES[storage](), window=2)()
+def test_north_is_up_and_east_is_right(run, tmp_path, storage):
+    preview = run(STORAGES[storage](), window=2)
+    assert_shows(preview().source, MAP)
+    assert_shows(preview().result, POOLED)
+    assert (preview().source.shape, preview().result.shape) == ((4, 6), (2, 3))
+    (tmp_path / "source.nc").unlink()
+    assert_shows(preview().result, POOLED)
+
+
+@pytest.mark.parametrize("format", ["zarr", "geotiff", "npy"])
+@pytest.mark.parametrize("name", ["cells.ome.tif", "plain.tif", "array.npy"])
+def test_an_image_keeps_its_first_row_on_top(run, tmp_path, name, format):
+    (np.save if name.endswith(".npy") else tifffile.imwrite)(tmp_path / name, MAP)
+    preview = run(tmp_path / name, format=format, window=2)()
     assert_shows(preview.source, MAP)
-    assert_shows(preview.result, MAP.reshape(2, 2, 3, 2).mean((1, 3)))
-    assert (preview.source.shape, preview.result.shape) == ((4, 6), (2, 3))
+    assert_shows(preview.result, POOLED)
+
+
+def test_a_result_is_turned_by_its_own_coordinates(run, tmp_path):
+    preview = run(regular(), window=2)
+    regular().isel(lat=BACK, lon=BACK).to_netcdf(tmp_path / "source.nc")
+    assert_shows(preview().source, MAP)
+    assert_shows(preview().result, POOLED)
+
+
+@pytest.mark.parametrize("format", ["zarr", "geotiff", "ome-zarr", "npy"])
+@pytest.mark.parametrize("storage", ["north first", "south first", "longitude first"])
+def test_north_is_up_in_each_format(run, storage, format):
+    how = {"process": "pyramid", "levels": 2} if format == "ome-zarr" else {"window": 2}
+    preview = run(STORAGES[storage](), format=format, **how)()
+    assert_shows(preview.source, MAP)
+    assert_shows(preview.result, POOLED)
+
+
+@pytest.mark.parametrize("storage", ["north first", "south first", "east first"])
+def test_north_is_up_at_a_resolution(run, storage):
+    preview = run(STORAGES[storage](), resolution=(20, 2), align="source")()
+    assert_shows(preview.result, POOLED)
 
 
 @pytest.mark.parametrize("format", ["zarr", "netcdf", "geotiff"])
@@ -183,7 +228,7 @@ def test_a_result_outlasts_its_source(run, tmp_path):
     assert preview().notes == ["The source cannot be shown. It has changed since the job ran."]
     (tmp_path / "source.nc").unlink()
     assert preview().source is None
-    assert_shows(preview().result, MAP.reshape(2, 2, 3, 2).mean((1, 3)))
+    assert_shows(preview().result, POOLED)
 
 
 @pytest.mark.parametrize("format", ["zarr", "netcdf", "geotiff"])
@@ -219,14 +264,58 @@ def test_an_empty_period_has_no_source(run):
     assert preview.notes == ["The source has no cell in this window."]
 
 
-def test_one_cell_and_series_have_a_note(run, tmp_path):
-    preview = run(ocean(), window="all")()
-    assert (preview.result.shape, preview.source.shape) == ((1, 1), (20, 36))
-    assert "is one cell" in preview.notes[0]
-    preview = run(ocean().mean(["lat", "lon"]), window="2D", overwrite=True)
-    assert (preview().source, preview().result) == (None, None)
+def assert_plots(plot, values):
+    np.testing.assert_allclose(np.array(plot.values, float), values, rtol=1e-5)
+
+
+@pytest.mark.parametrize("format", ["zarr", "npy"])
+def test_means_of_whole_maps_are_a_line_through_time(run, format):
+    preview = run(ocean(), format=format, window="all")(indexes=[1])
+    assert_shows(preview.source, ocean().sst[1, ::-1])
+    assert_plots(preview.result, ocean().sst.mean(["lat", "lon"]))
+    assert (preview.result.axis, preview.result.mark) == ("time", preview.result.positions[1])
+    assert (preview.notes, preview.shared_scale) == ([], False)
+
+
+def test_a_zonal_mean_is_a_line_along_latitude(run):
+    plot = run(ocean(), window=(1, 36))(indexes=[2]).result
+    assert_plots(plot, ocean().sst[2].mean("lon"))
+    assert (plot.axis, plot.ticks, plot.units, plot.mark) == ("lat", [], "degC", None)
+    np.testing.assert_allclose(plot.positions, ocean().lat)
+
+
+def test_a_series_and_its_source_are_lines_with_gaps(run, tmp_path):
+    rain = xr.Dataset({"rain": ("time", [1, 3, np.nan, np.nan, np.inf, 2])}, ocean(6).time.coords)
+    preview = run(rain, window="2D", reduction="min")
+    assert preview().source.values == [1, 3, None, None, None, 2]
+    assert preview().shared_scale
     (tmp_path / "source.nc").unlink()
-    assert "is a series" in preview().notes[0]
+    assert preview().result.values == [1, None, 2]
+    assert [date for _, date in preview().result.ticks] == [f"2020-01-0{n}" for n in (1, 3, 5)]
+
+
+def test_a_line_never_doubles_back(run):
+    across = regular().assign_coords(lon=(LON + 180) % 360 - 180)
+    plot = run(across, window=(4, 1))().result
+    assert_plots(plot, MAP.mean(0))
+    assert plot.positions == sorted(plot.positions)
+
+
+def test_a_long_series_is_thinned_or_cut(run):
+    long = xr.Dataset({"v": ("step", np.arange(3.0 * POINTS))})
+    long.v.encoding = {"chunksizes": (POINTS,)}
+    preview = run(long, window={"step": 8})
+    plot = preview().source
+    assert (plot.values[:2], plot.positions[:2], plot.thinned) == ([1, 4], [1, 4], True)
+    long.v.encoding = {"chunksizes": (POINTS // 2,)}
+    plot = run(long, window={"step": 8}, overwrite=True)(memory=MIB // 8).source
+    assert (plot.cells, plot.size) == ((POINTS // 2, 5 * POINTS // 2), 3 * POINTS)
+
+
+def test_one_cell_has_a_note(run):
+    preview = run(regular(), window="all")()
+    assert (preview.result.shape, preview.source.shape) == ((1, 1), (4, 6))
+    assert "is one cell" in preview.notes[0]
 
 
 def test_a_gradient_through_steps_has_the_subset_s_slices(run, tmp_path):
@@ -243,7 +332,7 @@ def test_a_large_plane_shows_its_middle_and_a_large_chunk_nothing(run):
     sea.sst.encoding = {"chunksizes": (1, 128, 128)}
     preview = run(sea, window=8)
     # Room for four chunks of 64 KiB.
-    shown = preview(memory=MIB)
+    shown = preview(memory=MIB // 4)
     assert (shown.source.rows, shown.source.columns) == ((256, 512), (0, 256))
     assert_shows(shown.source, sea.sst[0, ::-1][256:512, :256])
     assert (shown.result.rows, shown.result.columns) == ((0, 80), (0, 48))
@@ -318,15 +407,106 @@ def test_odd_values_get_colours():
     assert find_scale([np.full((2, 2), np.nan)], {}) is None
 
 
+def assert_has_classes(picture, values):
+    """Each pixel has the colour of its value's swatch, and no two swatches have the same."""
+    colours = {one.value: [*bytes.fromhex(one.colour[1:]), 255] for one in picture.classes}
+    assert len({one.colour for one in picture.classes}) == len(colours)
+    assert pixels(picture.image).tolist() == [[colours[one] for one in row] for row in values]
+    assert picture.bar is None
+
+
+def named(picture):
+    return {one.value: one.name for one in picture.classes}
+
+
+COVER = np.kron([[10, 20, 20], [40, 10, 10]], np.ones((2, 2), "uint8")).astype("uint8")
+FLAGS = {"flag_values": np.uint8([10, 20, 30, 40]), "flag_meanings": "sea wet_land ice rock"}
+
+
+def covered(values=COVER, **attrs):
+    return xr.Dataset({"v": (("t", "y", "x")[-values.ndim :], values, attrs)})
+
+
+@pytest.mark.parametrize("format", ["zarr", "netcdf", "geotiff"])
+def test_classes_have_named_swatches_that_keep_their_colours(run, format):
+    preview = run(covered(np.stack([COVER, COVER.clip(20)]), **FLAGS), format=format, window=2)
+    first, second = preview(), preview(indexes=[1])
+    assert_has_classes(first.source, COVER)
+    assert_has_classes(first.result, COVER[::2, ::2])
+    assert (named(first.result), first.shared_scale) == (
+        {10: "sea", 20: "wet land", 40: "rock"},
+        True,
+    )
+    assert second.result.classes == first.result.classes[1:]
+
+
+def test_a_mean_of_classes_has_a_bar_of_its_own(run):
+    preview = run(covered(**FLAGS), window=2, reduction="mean")()
+    assert_has_classes(preview.source, COVER)
+    assert_shows(preview.result, COVER[::2, ::2])
+    assert not preview.shared_scale
+
+
+def test_bits_have_all_their_meanings(run):
+    bits = covered(COVER // 10 % 4 | 1, flag_masks=np.uint8([1, 2]), flag_meanings="cloud snow")
+    assert named(run(bits, window=2)().result) == {1: "cloud", 3: "cloud, snow"}
+
+
+def test_a_mode_has_swatches_unless_they_are_many(run):
+    assert_has_classes(run(covered(), window=2, reduction="mode")().result, COVER[::2, ::2])
+    many = np.arange(200).reshape(10, 20)
+    assert_shows(run(covered(many), window=1, reduction="mode", overwrite=True)().result, many)
+    picture = run(covered(many, standard_name="area_type"), window=1, overwrite=True)().result
+    assert (len(picture.classes), picture.more_classes) == (48, 152)
+
+
+@pytest.mark.parametrize(
+    "table",
+    [
+        "<CategoryNames><Category/><Category>sea</Category><Category>ice</Category></CategoryNames>",
+        "<GDALRasterAttributeTable tableType='thematic'>"
+        "<FieldDefn index='0'><Name>Value</Name><Type>0</Type><Usage>5</Usage></FieldDefn>"
+        "<FieldDefn index='1'><Name>Cover</Name><Type>2</Type><Usage>2</Usage></FieldDefn>"
+        "<Row index='0'><F>2</F><F>ice</F></Row><Row index='1'><F>1</F><F>sea</F></Row>"
+        "</GDALRasterAttributeTable>",
+    ],
+    ids=["categories", "table"],
+)
+def test_a_geotiff_s_classes_have_their_names(run, tmp_path, table):
+    tifffile.imwrite(path := tmp_path / "cover.tif", COVER // 10)
+    sidecar = f"<PAMDataset><PAMRasterBand band='1'>{table}</PAMRasterBand></PAMDataset>"
+    (tmp_path / "cover.tif.aux.xml").write_text(sidecar)
+    assert named(run(path, window=2)().result) == {1: "sea", 2: "ice", 4: ""}
+
+
 def test_classes_keep_their_palette(run, test_data):
     path = test_data / "data" / "lc.tif"
     preview = run(path, format="geotiff", window=1, reduction="mode")()
     classes = Sources(UnconfinedResolver()).open(str(path))["data"][0]
     colours = classes.attrs["palette"].reshape(-1, 4)[classes.to_numpy(), :3]
     np.testing.assert_array_equal(pixels(preview.result.image)[..., :3], colours)
+    assert_has_classes(preview.result, classes.to_numpy())
 
 
-@pytest.mark.parametrize("format", ["zarr", "geotiff"])
+@pytest.mark.parametrize("attrs", [{}, {"standard_name": "area_type"}], ids=["bar", "classes"])
+def test_the_largest_pictures_fit_what_the_smallest_usual_worker_has_to_spare(attrs):
+    def read(box):
+        return np.add(*np.ogrid[box]) % 1000.0
+
+    variable = on_demand(read, ("y", "x"), (2048, 2048), np.dtype("f8"), attrs, (1024, 1024))
+    figure = Map(Plane("v", variable, ("y", "x"), {}), None)
+    preview = Preview(
+        variable="v", variables=[], slice=[], level=None, levels=None, notes=[], shared_scale=True
+    )
+    tracemalloc.start()
+    try:
+        assert draw(Planes(preview, figure, figure, False), 64 * MIB).result.shape == (2048, 2048)
+        assert tracemalloc.get_traced_memory()[1] < 64 * MIB
+    finally:
+        tracemalloc.stop()
+
+
+@pytest.mark.parametrize("format", ["zarr", "geotiff", "npy"])
 def test_a_result_on_another_s_grid_has_north_up_too(run, tmp_path, format):
     like = xr.Dataset(coords={"latitude": [5.0, 25], "longitude": [177.5, 179.5, 181.5]})
     like.to_netcdf(path := tmp_path / "grid.nc")
@@ -334,7 +514,7 @@ def test_a_result_on_another_s_grid_has_north_up_too(run, tmp_path, format):
     assert_shows(preview().source, MAP)
     assert_shows(preview().result, MAP[1::2, 1::2])
     path.unlink()
-    assert_shows(preview().result, MAP[1::2, 1::2])
+    assert_shows(preview().result, MAP[1::2, 1::2][:: -1 if format == "npy" else 1])
     assert "grid.nc" in preview().notes[0]
 
 

@@ -1,6 +1,5 @@
 """Which plane of the source and of the result to show. Only metadata is read."""
 
-import warnings
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -8,7 +7,6 @@ from itertools import count
 from math import prod
 from typing import Any
 
-import cftime
 import numpy as np
 import xarray as xr
 
@@ -18,10 +16,11 @@ from xpool.inspection.describe import as_text
 from xpool.inspection.preview.compass import Compass, find_compass
 from xpool.inspection.preview.document import Position, Preview
 from xpool.inspection.preview.following import Steps
-from xpool.inspection.preview.sampling import Plane
-from xpool.labels.dims import RasterDims
+from xpool.inspection.preview.sampling import ONE_ROW, Plane
+from xpool.inspection.preview.series import Series, find_series, label_at
+from xpool.labels.dims import RasterDims, with_dims
 from xpool.labels.georeferencing import raster_order
-from xpool.labels.roles import find_data, text
+from xpool.labels.roles import find_data
 from xpool.operations import Request
 from xpool.operations.selection import Selection, select
 from xpool.schema.formats import FORMATS
@@ -30,8 +29,7 @@ from xpool.schema.step import Location
 from xpool.sources.subsets import find_subset
 from xpool_kernels import PoolingError
 
-_SERIES = "This variable is a series, and has no map to draw. Download the result to plot it."
-_ONE_CELL = "Each map of the result is one cell. Download it to plot these as a series."
+_ONE_CELL = "Each map of the result is one cell."
 
 
 @dataclass(frozen=True)
@@ -45,18 +43,24 @@ class PreviewChoice:
 
 
 @dataclass(frozen=True)
+class Map:
+    """A plane to paint. Without a compass, its first row is on top."""
+
+    plane: Plane
+    compass: Compass | None
+
+
+@dataclass(frozen=True)
 class Planes:
     """What a worker needs to draw a preview."""
 
     preview: Preview
     """The answer, still without its pictures."""
-    source: Plane | None = None
-    result: Plane | None = None
-    compass: Compass | None = None
-    """A series has none of the three."""
-    is_gradient: bool = False
-    result_compass: Compass | None = None
-    """Where the result has another's grid, which may run the other way."""
+    source: Map | Series | None
+    result: Map | Series
+    is_gradient: bool
+    is_mode: bool = False
+    """Then whole numbers are classes, though no attribute may say so."""
 
 
 def choose_planes(
@@ -83,7 +87,7 @@ def choose_planes(
     except PoolingError as error:
         planes = _result_alone(spec, result, choice)
         planes.preview.notes.append(as_text(f"The source cannot be shown. {error}"))
-    if planes.result and planes.result.shape == (1, 1) and spec.process == "pool":
+    if planes.result.plane.shape == (1, 1) and spec.process == "pool":
         planes.preview.notes.append(_ONE_CELL)
     planes.preview.level, planes.preview.levels = level, levels
     return planes
@@ -120,41 +124,54 @@ def _planes(
         choice,
         preview,
     )
-    if plane is None:
-        return Planes(preview)
-    if written_as == "geotiff":
-        pooled = _band(steps, plane, result)
-    else:
-        pooled = _like(plane, result.variables.get(UNNAMED if written_as == "ome-zarr" else name))
+    pooled = _stored(written_as, steps, plane, result)
     preview.shared_scale = not is_gradient and steps.keeps_scale(name)
     found = {dim: steps.source_index(name, dim, index) for dim, index in plane.at.items()}
     at = {dim: index for dim, index in found.items() if index is not None}
     own_names = {new: old for old, new in steps.renamed.items()}
     dims = RasterDims(*(own_names.get(dim, dim) for dim in plane.dims))
-    turned = find_compass(steps.outline, plane.dims, plane.at) if steps.renamed else None
-    compass = find_compass(source, dims, dict.fromkeys(found, 0) | at)
+    origin = source.variables[steps.origin(name)]
+    unpooled = Plane(name, origin, dims, dict.fromkeys(found, 0) | at, inputs.nodata)
+    compass = find_compass(source, unpooled)
+    # An .npy file has no labels. A result with none of its own runs as its source does.
+    labelled = steps.outline if written_as == "npy" and steps.renamed else result
+    # A GeoTIFF's transform would make a map of an image.
+    result_compass = compass and (find_compass(labelled, pooled) or compass)
+    shown: Map | Series | None = None
     if len(at) < len(found):
         preview.notes.append("The source has no cell in this window.")
-        return Planes(preview, None, pooled, compass, is_gradient, turned)
-    along = steps.pooled_dims(name)
-    if spec.process == "pool":
+    else:
+        shown = _figure(spec, source, unpooled, compass)
+    if isinstance(shown, Map) and spec.process == "pool":
+        along = steps.pooled_dims(name)
         preview.source_slice = _positions(source, {d: i for d, i in at.items() if d in along})
-    unpooled = Plane(name, source.variables[steps.origin(name)], dims, at, inputs.nodata)
-    return Planes(preview, unpooled, pooled, compass, is_gradient, turned)
+    figure = _figure(spec, labelled, pooled, result_compass)
+    return Planes(preview, shown, figure, is_gradient, steps.is_mode(name))
+
+
+def _figure(
+    spec: JobSpec, dataset: xr.Dataset, plane: Plane, compass: Compass | None
+) -> Map | Series:
+    """A pyramid's level is a picture, however few rows it has."""
+    series = None if spec.process == "pyramid" else find_series(dataset, plane)
+    return series or Map(plane, compass)
 
 
 def _result_alone(spec: JobSpec, result: xr.Dataset, choice: PreviewChoice) -> Planes:
-    dims = spec.inputs.dims or ()
-    pair = dims if len(dims) == 2 and {*dims} <= {*result.dims} else None
     if all(result.variables[name].ndim < 2 for name in find_data(result)):
-        _, preview = _chosen(find_data(result), choice)
-        preview.notes.append(_SERIES)
-        return Planes(preview)
-    selection = select(result, Request(window=1, dims=pair, reduction="max"))
-    name, preview = _chosen(list(selection.reductions), choice)
-    plane = _plane(result, _pairs(selection, name, pair is not None, {}), name, choice, preview)
-    compass = find_compass(result, plane.dims, plane.at) if plane else None
-    return Planes(preview, None, plane, compass, spec.process == "backward")
+        name, preview = _chosen([one for one in find_data(result) if result[one].ndim], choice)
+        pairs = []
+    else:
+        dims = spec.inputs.dims or ()
+        pair = dims if len(dims) == 2 and {*dims} <= {*result.dims} else None
+        selection = select(result, Request(window=1, dims=pair, reduction="max"))
+        name, preview = _chosen(list(selection.reductions), choice)
+        pairs = _pairs(selection, name, pair is not None, {})
+    plane = _plane(result, pairs, name, choice, preview)
+    figure = _figure(spec, result, plane, find_compass(result, plane))
+    return Planes(
+        preview, None, figure, spec.process == "backward", spec.inputs.reduction == "mode"
+    )
 
 
 def _chosen(pooled: Sequence[Hashable], choice: PreviewChoice) -> tuple[Hashable, Preview]:
@@ -182,12 +199,16 @@ def _plane(
     name: Hashable,
     choice: PreviewChoice,
     preview: Preview,
-) -> Plane | None:
+) -> Plane:
     """Along the first pair that the variable has. It notes its place in the preview."""
     variable = dataset.variables[name]
     if variable.ndim < 2:
-        preview.notes.append(_SERIES)
-        return None
+        return Plane(
+            name,
+            variable,
+            RasterDims(ONE_ROW, *variable.dims),
+            _slice(variable, variable.dims, choice.indexes),
+        )
     pairs = [*pairs, variable.dims[-2:]]
     pair = next(one for one in pairs if len(one) == 2 and {*one} <= {*variable.dims})
     at = _slice(variable, pair, choice.indexes)
@@ -216,22 +237,16 @@ def _slice(
 
 
 def _label(dataset: xr.Dataset, dim: Hashable, index: int) -> str:
-    if dim not in dataset.indexes:
-        return ""
-    labels = dataset.variables[dim]
-    value, units = labels.to_numpy()[index], str(labels.attrs.get("units", ""))
-    if " since " in units:
-        with (
-            suppress(ValueError, TypeError, OverflowError),
-            warnings.catch_warnings(action="ignore"),
-        ):
-            date = cftime.num2date(value, units, text(labels.attrs, "calendar") or "standard")
-            return str(date).removesuffix(" 00:00:00")
-    shown = f"{value:.6g}" if labels.dtype.kind == "f" else as_text(value)
-    return as_text(f"{shown} {units}").strip()
+    return label_at(dataset.variables[dim], index) if dim in dataset.indexes else ""
 
 
-def _like(plane: Plane, variable: xr.Variable | None) -> Plane:
+def _stored(written_as: FormatName, steps: Steps, plane: Plane, result: xr.Dataset) -> Plane:
+    """A plane of the outline, where the result's file has it."""
+    if written_as == "geotiff":
+        return _band(steps, plane, result)
+    variable = result.variables.get(UNNAMED if written_as in ("ome-zarr", "npy") else plane.name)
+    if written_as == "npy" and variable is not None and variable.ndim == plane.variable.ndim:
+        variable = with_dims(variable, plane.variable.dims)
     if variable is None or _others(variable, plane.dims) != _others(plane.variable, plane.dims):
         raise _changed()
     return replace(plane, variable=variable)

@@ -1,6 +1,6 @@
 """Turning a plane so that north is up and east is right."""
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable
 from dataclasses import dataclass
 from typing import TypeAlias
 
@@ -8,15 +8,23 @@ import numpy as np
 import xarray as xr
 
 from xpool.inspection.preview.sampling import Plane, affordable_part
-from xpool.labels.dims import RasterDims
-from xpool.labels.roles import angle, find_grid_mappings, text
+from xpool.labels.centres import short_way
+from xpool.labels.decoding import read_values
+from xpool.labels.dims import axis_of
+from xpool.labels.edges import angle_of, coordinate_along
+from xpool.labels.georeferencing import stated_transform
+from xpool.labels.grids import only_numbers_cells
+from xpool.labels.roles import angle, text
+from xpool.labels.units import in_metres
+from xpool_kernels.dtypes import Array
 
 _Steps: TypeAlias = tuple[float, float]
 """How a quantity changes from one row to the next, and from one column to the next."""
 
-_AS_STORED: tuple[_Steps, _Steps] = (-1, 0), (0, 1)
-_LENGTHS = ("m", "km", "meter", "meters", "metre", "metres", "kilometers", "kilometres")
+_DOWN, _UP, _RIGHT = (1, 0), (-1, 0), (0, 1)
 _BUDGET = 32 * 2**20
+_MEASURED_CELLS = 8
+_INCH = 0.0254
 
 
 @dataclass(frozen=True)
@@ -31,78 +39,82 @@ class Turn:
 class Compass:
     """The directions of north and east: known steps, or planes of latitudes and longitudes."""
 
-    north: _Steps | Plane
-    east: _Steps | Plane
+    north: _Steps | Plane = _UP
+    east: _Steps | Plane = _RIGHT
 
     def turn(self) -> Turn:
         """It may read coordinates, so it is for a worker."""
         north, east = (
             _measure(one, usual) if isinstance(one, Plane) else one
-            for one, usual in zip((self.north, self.east), _AS_STORED, strict=True)
+            for one, usual in ((self.north, _UP), (self.east, _RIGHT))
         )
         if abs(north[1]) > abs(north[0]):
             return Turn(True, (north[1] > 0, east[0] < 0))
         return Turn(False, (north[0] > 0, east[1] < 0))
 
 
-def find_compass(dataset: xr.Dataset, dims: RasterDims, at: Mapping[Hashable, int]) -> Compass:
-    """An image, which has no north, keeps its first row on top."""
-    y, x = dims
-    if y in dataset.indexes and _is_northing(dataset, y):
-        return Compass((_direction(dataset, y), 0), (0, _direction(dataset, x)))
-    if stated := _by_transform(dataset):
-        return stated
-    planes = {
+def find_compass(dataset: xr.Dataset, plane: Plane) -> Compass | None:
+    """None if the labels name no north, as those of an image do not."""
+    y, x = plane.dims
+    angles = _angle_planes(dataset, plane)
+    rows = coordinate_along(dataset, y) if axis_of(dataset, y) == "Y" else None
+    if (
+        rows is not None
+        and "latitude" in angles
+        and only_numbers_cells(rows, dataset.variables[rows])
+    ):
+        rows = None
+    if rows is not None and not _are_image_rows(dataset, rows, x):
+        columns = coordinate_along(dataset, x)
+        return Compass((_direction(dataset, rows), 0), (0, _direction(dataset, columns)))
+    if transform := stated_transform(dataset):
+        east_across, east_down, _, north_across, north_down, _ = transform
+        return Compass((north_down, north_across), (east_down, east_across))
+    if "latitude" in angles:
+        return Compass(angles["latitude"], angles.get("longitude", _RIGHT))
+    return Compass(_DOWN) if y == "south_north" else None
+
+
+def _angle_planes(dataset: xr.Dataset, plane: Plane) -> dict[str | None, Plane]:
+    dims, at = plane.dims, plane.at
+    return {
         angle(name, one): Plane(name, one, dims, {d: at[d] for d in one.dims if d in at})
         for name, one in dataset.variables.items()
-        if {y, x} <= {*one.dims} <= {y, x, *at} and one.dtype.kind in "iuf"
+        if {*dims} <= {*one.dims} <= {*dims, *at} and one.dtype.kind in "iuf"
     }
-    if "latitude" in planes:
-        return Compass(planes["latitude"], planes.get("longitude", _AS_STORED[1]))
-    return Compass((1 if y == "south_north" else -1, 0), _AS_STORED[1])
 
 
-def _is_northing(dataset: xr.Dataset, dim: Hashable) -> bool:
-    labels = dataset.variables[dim]
-    return bool(
-        angle(dim, labels) == "latitude"
-        or text(labels.attrs, "axis") == "y"
-        or text(labels.attrs, "standard_name") == "projection_y_coordinate"
-        or (dim == "y" and (text(labels.attrs, "units") in _LENGTHS or find_grid_mappings(dataset)))
-        or dim == "northing"
-    )
+def _are_image_rows(dataset: xr.Dataset, rows: Hashable, x: Hashable) -> bool:
+    """An image counts them from the top, and a map from the south."""
+    if angle_of(dataset, rows):
+        return False
+    unit = in_metres(text(dataset.variables[rows].attrs, "units"))
+    is_small = unit is not None and unit <= _INCH
+    is_named_so = "row" in str(rows).lower() or str(x).lower() in ("width", "w")
+    return "ome" in dataset.encoding or is_small or (is_named_so and unit is None)
 
 
-def _direction(dataset: xr.Dataset, dim: Hashable) -> float:
-    """By most steps, since longitudes may jump back."""
-    if dim not in dataset.indexes or dataset.variables[dim].dtype.kind not in "iuf":
+def _direction(dataset: xr.Dataset, name: Hashable | None) -> float:
+    if name is None:
         return 1
-    labels = dataset.variables[dim].to_numpy()[:9]
-    falls = (labels[1:] < labels[:-1]).sum() > (labels[1:] > labels[:-1]).sum()
-    return -1 if falls else 1
-
-
-def _by_transform(dataset: xr.Dataset) -> Compass | None:
-    for name in sorted(find_grid_mappings(dataset), key=str):
-        words = text(dataset.variables[name].attrs, "GeoTransform").replace(",", " ").split()
-        try:
-            _, east_across, east_down, _, north_across, north_down = map(float, words)
-        except ValueError:
-            continue
-        return Compass((north_down, north_across), (east_down, east_across))
-    return None
+    labels = read_values(name, dataset.variables[name][:_MEASURED_CELLS]).astype(float)
+    steps = np.diff(labels)
+    return _usual(short_way(steps) if angle_of(dataset, name) == "longitude" else steps) or 1
 
 
 def _measure(angles: Plane, usual: _Steps) -> _Steps:
     """The steps of degrees near the middle of a plane."""
     part = affordable_part(angles, _BUDGET)
-    if part is None or min(map(len, part)) < 2:
+    if part is None:
         return usual
-    rows, columns = (cells[max(len(cells) // 2 - 4, 0) :][:8] for cells in part)
-    values = angles.read(rows, columns)
+    values = angles.read(
+        *(cells[max(len(cells) - _MEASURED_CELLS, 0) // 2 :][:_MEASURED_CELLS] for cells in part)
+    )
     with np.errstate(invalid="ignore"):
-        steps = [(np.diff(values, axis=axis) + 180) % 360 - 180 for axis in (0, 1)]
-    known = [one[np.isfinite(one)] for one in steps]
-    if not all(one.size for one in known):
-        return usual
-    return float(np.median(known[0])), float(np.median(known[1]))
+        down, across = (_usual(short_way(np.diff(values, axis=axis))) for axis in (0, 1))
+    return (down, across) if down or across else usual
+
+
+def _usual(steps: Array) -> float:
+    known = steps[np.isfinite(steps)]
+    return float(np.median(known)) if known.size else 0

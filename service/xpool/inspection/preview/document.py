@@ -9,6 +9,12 @@ class ColourBar(BaseModel):
     image: str = Field(description="A PNG as a data URL, from low to high.")
 
 
+class Swatch(BaseModel):
+    value: int
+    name: str = Field(description="Empty if the file gives the class none.")
+    colour: str = Field(examples=["#4e79a7"])
+
+
 class Picture(BaseModel):
     image: str = Field(description="A PNG as a data URL, north up. Missing cells are transparent.")
     shape: tuple[int, int] = Field(description="The whole plane's cells, down and across.")
@@ -16,7 +22,23 @@ class Picture(BaseModel):
     columns: tuple[int, int] = Field(description="Likewise, from the left.")
     thinned: bool = Field(description="It has fewer pixels than the part has cells.")
     units: str
-    bar: ColourBar | None = Field(description="Null if every cell is missing.")
+    bar: ColourBar | None = Field(description="Null for classes, or if every cell is missing.")
+    classes: list[Swatch] = Field(description="The first of those that the pictures show.")
+    more_classes: int = Field(description="How many others they show.")
+
+
+class Plot(BaseModel):
+    """Values along one dimension, such as a time series or a zonal mean."""
+
+    axis: str = Field(description="The coordinate's name, with any units.")
+    positions: list[float] = Field(description="Of each value along the axis.")
+    ticks: list[tuple[float, str]] = Field(description="For some positions, their dates or names.")
+    values: list[float | None] = Field(description="Null where one is missing or infinite.")
+    units: str
+    size: int = Field(description="The whole line's cells.")
+    cells: tuple[int, int] = Field(description="Those shown: start and stop.")
+    thinned: bool = Field(description="It has fewer values than the part has cells.")
+    mark: float | None = Field(description="The position of the slice, if that lies on the line.")
 
 
 class Position(BaseModel):
@@ -37,7 +59,7 @@ class Preview(BaseModel):
     )
     level: int | None = Field(description="Of a pyramid.")
     levels: int | None
-    source: Picture | None = None
-    result: Picture | None = None
+    source: Picture | Plot | None = None
+    result: Picture | Plot | None = None
     shared_scale: bool = False
     notes: list[str] = Field(description="Why a picture is absent, or shows little.")

@@ -66,6 +66,9 @@ class Steps:
         reductions = (step.reductions[one] for step, one in self._through(name))
         return all(find_reduction(one).keeps_scale for one in reductions)
 
+    def is_mode(self, name: Hashable) -> bool:
+        return {step.reductions[one] for step, one in self._through(name)} == {"mode"}
+
     def origin(self, name: Hashable) -> Hashable:
         """The source's variable, which a list of reductions names anew."""
         return [name, *(step.origins[one] for step, one in self._through(name))][-1]

@@ -15,6 +15,8 @@ from xpool.labels.dims import RasterDims
 from xpool_kernels.dtypes import Array, as_cell
 
 PIXELS = 1024
+ONE_ROW = None
+"""Stands for the rows of a plane that is a line, and has no dimension for them."""
 # Opening a chunk takes time too, however small it is.
 _LEAST_CHUNK = 32 * 2**10
 _TILE = 16 * 2**20
@@ -33,11 +35,12 @@ class Plane:
 
     @property
     def shape(self) -> tuple[int, int]:
-        return self.variable.sizes[self.dims[0]], self.variable.sizes[self.dims[1]]
+        rows, columns = (self.variable.sizes.get(dim, 1) for dim in self.dims)
+        return rows, columns
 
     @property
     def chunk(self) -> tuple[int, int]:
-        rows, columns = (self._stored_chunk[dim] for dim in self.dims)
+        rows, columns = (self._stored_chunk.get(dim, 1) for dim in self.dims)
         return min(rows, self.shape[0]), min(columns, self.shape[1])
 
     @property
@@ -58,8 +61,9 @@ class Plane:
         }
         order = self.variable.dims
         cells = evaluate(stored(self.name, self.variable), {dim: region[dim] for dim in order})
-        plane = np.moveaxis(cells, [order.index(dim) for dim in self.dims], [-2, -1])
-        return self._decoded(plane[(0,) * (plane.ndim - 2)][:: rows.step, :: columns.step])
+        plane = cells.transpose([order.index(dim) for dim in region if dim in order])
+        plane = plane.reshape([len(region[dim]) for dim in self.dims])
+        return self._decoded(plane[:: rows.step, :: columns.step])
 
     def _decoded(self, raw: Array) -> Array:
         decoding = find_decoding(self.variable)
@@ -81,16 +85,20 @@ def affordable_part(plane: Plane, budget: int) -> tuple[range, range] | None:
     return rows, columns
 
 
-def sample(plane: Plane, part: tuple[range, range]) -> Array:
-    """At most PIXELS evenly spread cells each way, read a tile at a time."""
-    steps = [-(-len(cells) // PIXELS) for cells in part]
-    chosen = [cells[step // 2 :: step] for cells, step in zip(part, steps, strict=True)]
+def sample(plane: Plane, part: tuple[range, range], most: int = PIXELS) -> Array:
+    """At most so many evenly spread cells each way, read a tile at a time."""
+    chosen = [spread(cells, most) for cells in part]
     counts = _grid(plane, max(_TILE // plane.chunk_bytes, 1))
     rows, columns = (
         list(_by_tile(cells, chunk * count))
         for cells, chunk, count in zip(chosen, plane.chunk, counts, strict=True)
     )
     return np.block([[plane.read(down, across) for across in columns] for down in rows])
+
+
+def spread(cells: range, most: int) -> range:
+    step = -(-len(cells) // most)
+    return cells[step // 2 :: step]
 
 
 def _grid(plane: Plane, count: int) -> tuple[int, int]:
