@@ -3,9 +3,10 @@
 from functools import partial
 from typing import Annotated
 
-from fastapi import APIRouter, HTTPException, Query
+from fastapi import APIRouter, Query
 from pydantic import NonNegativeInt
 
+from xpool.execution.cluster.aside import call_aside, spare_memory
 from xpool.execution.cluster.workers import Cluster
 from xpool.inspection.preview.choosing import PreviewChoice, choose_planes
 from xpool.inspection.preview.document import Preview
@@ -17,7 +18,6 @@ from xpool.server.threads import ThreadLimit
 from xpool.sources.opening import Sources
 
 _PREVIEWS = ThreadLimit(4)
-_PREVIEW_SECONDS = 60
 
 
 def router(cluster: Cluster) -> APIRouter:
@@ -49,9 +49,6 @@ def router(cluster: Cluster) -> APIRouter:
             Sources(caller).open_grid,
             choice,
         )
-        capacity = cluster.capacity()
-        if not capacity.threads:
-            raise HTTPException(503, "No Dask worker is connected to draw the pictures. Try again.")
-        return cluster.call("preview", partial(draw, planes, capacity.memory), _PREVIEW_SECONDS)
+        return call_aside(cluster, partial(draw, planes, spare_memory(cluster)))
 
     return routes

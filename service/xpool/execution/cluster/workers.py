@@ -99,7 +99,8 @@ class Cluster(Workers):
 
     def _workers(self) -> list[dict[str, Any]]:
         known = self.connection.identity.get("workers", {})
-        return list(known.values()) if self.connection.client else []
+        workers = [one | {"address": address} for address, one in known.items()]
+        return workers if self.connection.client else []
 
     def _send(self, name: str, task: Callable[[], Any], priority: float) -> Any:
         if (client := self.connection.client) is None:
@@ -107,7 +108,7 @@ class Cluster(Workers):
         # Dask would answer a key that it has seen with the old result.
         options = {"key": f"{name}-{uuid4().hex}", "pure": False, "priority": priority}
         try:
-            return client.submit(_ENTRY, __version__, BUILD, pickle.dumps(task), **options)
+            return client.submit(ENTRY, __version__, BUILD, pickle.dumps(task), **options)
         except Exception as error:
             if self.connection.client is client:
                 raise
@@ -189,4 +190,4 @@ def _entry() -> Callable[[str, str, bytes], Any]:
     return run
 
 
-_ENTRY = _entry()
+ENTRY = _entry()
