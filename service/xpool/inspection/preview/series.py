@@ -20,7 +20,6 @@ from xpool.labels.timeline import time_name
 from xpool_kernels.dtypes import Array
 
 POINTS = 8192
-_TICKS = 5
 
 
 @dataclass(frozen=True)
@@ -43,7 +42,7 @@ class Series:
             positions = np.arange(self.plane.shape[1])
         ticks = []
         if labels is not None and not is_numeric:
-            named = cells[:: max((len(cells) - 1) // (_TICKS - 1), 1)]
+            named = sorted({cells[0], cells[len(cells) // 2], cells[-1]})
             ticks = [(positions[cell], label_at(labels, cell)) for cell in named]
         return Plot(
             axis=as_text(f"{self.axis} ({units})" if units and is_numeric else self.axis),

@@ -1,33 +1,54 @@
-// A source and a result side by side, with their colour bars.
+// A source and a result side by side, with their legends.
 
 import { el } from "./dom.js";
-import { measure, shape } from "./words.js";
+import { linePlot } from "./plot.js";
+import { count, measure, shape } from "./words.js";
 
 const MOST_STRETCH = 6;
+const CUT = "Only the middle is shown, since the whole would take long to read.";
+const THINNED = "Thinned to fit.";
 
 export function figures(preview, job) {
-  const { source, result, level, variable } = preview;
+  const { source, result, level, variable, shared_scale } = preview;
   const title = { backward: "Gradient", pyramid: `Level ${level}` }[job.processID] ?? "Result";
-  // Both take the source's proportions, since they cover the same ground.
-  const whole = (source ?? result)?.shape;
-  const sides = [
-    ["Source", source, result],
-    [title, result, source],
-  ].filter(([, one]) => one);
-  const shown = sides.map(([name, picture, other]) => {
-    const figure = el(
-      "figure",
-      {},
-      el("figcaption", {}, el("b", {}, name), el("span.quiet", {}, cells(picture))),
-      frame(picture, other, `${name} of ${variable}`),
-      !preview.shared_scale && legend(picture),
-      el("p.hint", {}, picture === source && place(preview.source_slice), limits(picture, other)),
+  const pictures = [source, result].filter((one) => one?.image);
+
+  function pictured(name, picture) {
+    const other = pictures.find((one) => one !== picture);
+    const element = figure(
+      [name, cells(picture)],
+      [frame(picture, other, `${name} of ${variable}`), !shared_scale && legend(picture)],
+      [picture === source && place(preview.source_slice), limits(picture, other)],
     );
-    figure.style.setProperty("--ratio", proportions(picture, whole));
-    return figure;
-  });
-  return [el("div.figures", {}, shown), preview.shared_scale && legend(source)];
+    // Both take the source's proportions, since they cover the same ground.
+    element.style.setProperty("--ratio", proportions(picture, pictures[0].shape));
+    return element;
+  }
+
+  function plotted(name, plot) {
+    const length = plot.cells[1] - plot.cells[0];
+    const isCut = length < plot.size;
+    return figure(
+      [name, `${isCut ? `${length} of ` : ""}${plot.size} values`],
+      linePlot(plot, shared_scale ? [source, result] : [plot], name, variable),
+      [isCut && `${CUT} `, plot.thinned && THINNED],
+    );
+  }
+
+  const shown = Object.entries({ Source: source, [title]: result }).map(
+    ([name, one]) => one && (one.image ? pictured : plotted)(name, one),
+  );
+  return [el("div.figures", {}, shown), shared_scale && source.image && legend(source)];
 }
+
+const figure = ([name, size], content, hints) =>
+  el(
+    "figure",
+    {},
+    el("figcaption", {}, el("b", {}, name), el("span.quiet", {}, size)),
+    content,
+    el("p.hint", {}, hints),
+  );
 
 /** The part that a picture shows, as shares of the whole: [start, length] down and across. */
 const extent = ({ shape, rows, columns }) =>
@@ -70,15 +91,31 @@ function place(positions) {
 
 function limits(picture, other) {
   return [
-    area(picture) < 1 && "Only the middle is shown, since the whole would take long to read.",
-    picture.thinned && "Thinned to fit.",
+    area(picture) < 1 && CUT,
+    picture.thinned && THINNED,
     showsMore(picture, other) && "The outline marks the other picture's part.",
   ]
     .filter(Boolean)
     .join(" ");
 }
 
-function legend({ bar, units }) {
+function swatches(classes, more) {
+  const items = classes.map(({ value, name, colour }) => {
+    const swatch = el("i");
+    swatch.style.background = colour;
+    return el("li", {}, swatch, el("span", {}, el("b", {}, `${value}`), name && ` ${name}`));
+  });
+  return el(
+    "ul.legend.swatches",
+    { "aria-label": "Classes" },
+    items,
+    more > 0 && el("li.quiet", {}, `and ${count(more)} more`),
+    el("li.missing", {}, el("i"), "Missing"),
+  );
+}
+
+function legend({ bar, units, classes, more_classes }) {
+  if (classes.length) return swatches(classes, more_classes);
   const missing = el("span.missing", {}, el("i"), bar ? "Missing" : "Every cell is missing");
   if (!bar) return el("div.legend", {}, missing);
   const [low, high] = [bar.low, bar.high].map((value) => measure(value, bar.high - bar.low));

@@ -15,7 +15,7 @@ export function hidePreview() {
 export function showPreview(job) {
   const signal = next();
   let choice = {};
-  let labels = [];
+  let sliders = [];
   let builtFor;
   let isLoading = false;
 
@@ -26,24 +26,26 @@ export function showPreview(job) {
     const asked = choice;
     [isLoading, pictures.ariaBusy] = [true, "true"];
     try {
-      show(await get(withQuery(jobPath(job.jobID, "/preview"), asked), signal), asked === choice);
+      show(await get(withQuery(jobPath(job.jobID, "/preview"), asked), signal), asked);
     } catch (error) {
       if (signal.aborted) return;
-      fill(
-        pictures,
-        notice("warning", error.message),
-        button("Try again", () => load()),
-      );
+      // A coarser level may lack the slice.
+      if (error.status === 422 && asked.index) choice = { ...choice, index: undefined };
+      else
+        fill(
+          pictures,
+          notice("warning", error.message),
+          button("Try again", () => load()),
+        );
     }
     [isLoading, pictures.ariaBusy] = [false, null];
     if (asked !== choice) load();
   }
 
-  function show(preview, isLatest) {
-    if (isLatest && preview.variable !== builtFor) build(preview);
-    if (preview.variable === builtFor) {
-      preview.slice.forEach((one, axis) => labels[axis](one.label || `index ${one.index}`));
-    }
+  function show(preview, asked) {
+    if (asked.variable !== choice.variable) return;
+    if (asked === choice) setControls(preview);
+    sliders.forEach((one, axis) => one.relabel(preview.slice[axis]));
     fill(
       pictures,
       figures(preview, job),
@@ -51,17 +53,26 @@ export function showPreview(job) {
     );
   }
 
-  function build(preview) {
-    builtFor = preview.variable;
-    const index = preview.slice.map((one) => one.index);
-    const sliders = preview.slice.map((one, axis) =>
-      slider(one, (value) => ((index[axis] = value), load({ index: [...index] }))),
-    );
-    labels = sliders.map((one) => one.relabel);
-    // The menus stay, and so does the keyboard's focus on them.
-    if (!controls.firstChild) controls.append(...menus(preview, load));
-    for (const old of controls.querySelectorAll(".slider")) old.remove();
+  /** The answer to the latest choice sets every slider, so none can differ from the pictures. */
+  function setControls(preview) {
+    // The controls stay while they fit, and so does the keyboard's focus on them.
+    if (!controls.firstChild) controls.append(...menus(preview, chooseVariable, load));
+    const layout = JSON.stringify(preview.slice.map(({ dim, size }) => [dim, size]));
+    if (layout !== builtFor) setSliders(preview.slice, layout);
+    sliders.forEach(({ range }, axis) => (range.value = preview.slice[axis].index));
+  }
+
+  function setSliders(slice, layout) {
+    const onMove = () => load({ index: sliders.map(({ range }) => range.valueAsNumber) });
+    for (const old of sliders) old.remove();
+    [sliders, builtFor] = [slice.map((one) => slider(one, onMove)), layout];
     controls.append(...sliders);
+  }
+
+  /** Until it is known which dimensions the variable has, there is nothing to slide along. */
+  function chooseVariable(variable) {
+    setSliders([]);
+    load({ variable, index: undefined });
   }
 
   fill(controls);
@@ -70,8 +81,8 @@ export function showPreview(job) {
   load();
 }
 
-function menus({ variable, variables, level, levels }, load) {
-  const onVariable = ({ target }) => load({ variable: target.value, index: undefined });
+function menus({ variable, variables, level, levels }, chooseVariable, load) {
+  const onVariable = ({ target }) => chooseVariable(target.value);
   const onLevel = ({ target }) => load({ level: target.value });
   const numbers = Array.from({ length: levels ?? 0 }, (_, number) => String(number));
   return [
@@ -80,17 +91,11 @@ function menus({ variable, variables, level, levels }, load) {
   ];
 }
 
-function slider({ dim, size, index }, onMove) {
-  const range = el("input", {
-    type: "range",
-    min: 0,
-    max: size - 1,
-    value: index,
-    "aria-label": dim,
-  });
-  range.oninput = () => onMove(range.valueAsNumber);
+function slider({ dim, size }, oninput) {
+  const range = el("input", { type: "range", min: 0, max: size - 1, "aria-label": dim, oninput });
   const output = el("output");
   const element = el("div.inline.slider", {}, el("span", {}, dim), size > 1 && range, output);
-  const relabel = (text) => (output.textContent = range.ariaValueText = text);
-  return Object.assign(element, { relabel });
+  const relabel = ({ label, index }) =>
+    (output.textContent = range.ariaValueText = label || `index ${index}`);
+  return Object.assign(element, { range, relabel });
 }
