@@ -4,12 +4,16 @@ import io
 import zipfile
 from collections.abc import Callable, Iterator
 from email.utils import formatdate
+from functools import partial
+from tempfile import TemporaryFile
+from typing import IO
 from urllib.parse import quote
 
 from fastapi import Request, Response
 from fastapi.responses import FileResponse, StreamingResponse
 from starlette.datastructures import MutableHeaders
 
+from xpool.boxes import MIB
 from xpool.formats.zarr.completeness import check_complete, checked_keys
 from xpool.server.conditions import is_unchanged, wanted_ranges
 from xpool.storage import open_store
@@ -17,7 +21,7 @@ from xpool.storage.paths import DataRoots
 from xpool.storage.stamps import digest
 from xpool.storage.stores import WritableStore
 
-_PIECE = 8 * 2**20
+_PIECE = 8 * MIB
 
 
 def file_response(
@@ -51,6 +55,19 @@ def zip_response(
     check_complete(confined(folder), _keys(folder))
     body = () if request.method == "HEAD" else _zipped(folder, check)
     return StreamingResponse(body, media_type="application/zip", headers=_attachment(filename))
+
+
+def spooled_response(content: bytes, media_type: str, filename: str) -> Response:
+    """Through a temporary file, so that slow readers hold no memory."""
+
+    def pieces(file: IO[bytes]) -> Iterator[bytes]:
+        with file:
+            file.seek(0)
+            yield from iter(partial(file.read, MIB), b"")
+
+    spool = TemporaryFile()  # noqa: SIM115
+    headers = _attachment(filename) | {"Content-Length": str(spool.write(content))}
+    return StreamingResponse(pieces(spool), headers=headers, media_type=media_type)
 
 
 def confined(folder: WritableStore) -> WritableStore:

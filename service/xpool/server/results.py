@@ -16,6 +16,7 @@ from xpool.schema.formats import FORMATS
 from xpool.schema.templates import per_file_only
 from xpool.server.callers import Caller, TheCaller
 from xpool.server.downloads import confined, file_response, zip_response
+from xpool.server.file_names import file_name
 from xpool.server.job_documents import OGC_RELATIONS, failure_document, no_result, results_document
 from xpool.server.problems import OgcError, documented, problem_response
 from xpool.server.tokens import Tokens
@@ -102,14 +103,13 @@ def router(tokens: Tokens) -> APIRouter:
         result = open_store(location)
         format = FORMATS[job.format]
         name, _, key = path.partition("/")
-        filename = location.name if job.target else f"{job.id}{location.suffix}"
         with storage_faults():
             if format.is_one_file and path == job.result_name:
-                return file_response(result, request, format.media_type, filename)
+                return file_response(result, request, format.media_type, file_name(caller, job))
             if not format.is_one_file and path == f"{job.result_name}.zip":
                 check = partial(finished, caller, job_id)
                 try:
-                    return zip_response(result, request, f"{filename}.zip", check)
+                    return zip_response(result, request, f"{file_name(caller, job)}.zip", check)
                 except LostChunkError as error:
                     raise HTTPException(410, str(error)) from error
             if name == job.result_name and (found := result.member(key.rstrip("/"))):

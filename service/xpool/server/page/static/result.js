@@ -1,4 +1,4 @@
-// What a successful job offers: its download, its pictures, and a way to open it.
+// What a successful job offers: its downloads, its pictures, and ways to open it.
 
 import { get, jobPath } from "./api.js";
 import { copyable } from "./curl.js";
@@ -6,30 +6,52 @@ import { byId, el, notice } from "./dom.js";
 import { showPreview } from "./preview.js";
 
 const [actions, notices] = [byId("job-actions"), byId("job-notices")];
+const quoted = JSON.stringify;
+
+/** For each format, what to import and the call that opens its download as it is. */
+const OPENERS = {
+  netcdf: (name) => ["xarray as xr", `xr.open_dataset(${quoted(name)})`],
+  zarr: (name, job) => [
+    "xarray as xr",
+    job.processID === "pyramid"
+      ? `xr.open_datatree(${quoted(`zip::${name}`)}, engine="zarr")`
+      : `xr.open_zarr(${quoted(`zip::${name}`)})`,
+  ],
+  "ome-zarr": (name) => ["zarr", `zarr.open_group(${quoted(`zip::${name}`)}, mode="r")`],
+  geotiff: (name) => ["rioxarray", `rioxarray.open_rasterio(${quoted(name)})`],
+  npy: (name) => ["numpy as np", `np.load(${quoted(name)})`],
+};
 
 export async function offerResult(job, signal) {
-  const path = jobPath(job.jobID, "/results");
-  // Behind a proxy, the service may not know the address by which the browser reaches it.
-  const relative = (url) => url.slice(url.lastIndexOf(path));
   try {
-    const { result } = await get(`${path}?response=document`, signal);
-    const href = relative(result.download);
+    const { result } = await get(jobPath(job.jobID, "/results?response=document"), signal);
     if (result.type === "application/json") {
       return actions.prepend(
         el("a.button", { href: jobPath(job.jobID, "/files") }, "List of files"),
       );
     }
-    actions.prepend(el("a.button.primary", { href, download: "" }, "Download"));
     showPreview(job);
     if (result.type.includes("zarr")) {
-      byId("job-details").append(copyable("Open it in Python", python(job)));
+      byId("job-details").append(copyable("Open it in Python", remotely(job)));
     }
+    const { downloads } = await get(jobPath(job.jobID, "/downloads"), signal);
+    const [main, store] = downloads;
+    if (store) actions.prepend(link("a.button", store, "Zarr as a zip"));
+    actions.prepend(link("a.button.primary", main, "Download"));
+    notices.append(copyable("Open the download in Python", locally(main, job)));
   } catch (error) {
     if (!signal.aborted) notices.append(notice("error", error.message));
   }
 }
 
-function python({ jobID }) {
+const link = (tag, { href, name }, text) => el(tag, { href, download: "", title: name }, text);
+
+function locally({ format, name }, job) {
+  const [module, call] = OPENERS[format](name, job);
+  return `import ${module}\n\nresult = ${call}`;
+}
+
+function remotely({ jobID }) {
   const url = new URL(".", document.baseURI).href.replace(/\/$/, "");
-  return `import xpool\n\nresult = xpool.Client(${JSON.stringify(url)}).job("${jobID}").open()`;
+  return `import xpool\n\nresult = xpool.Client(${quoted(url)}).job("${jobID}").open()`;
 }
