@@ -16,6 +16,7 @@ from xpool.server import (
     docs,
     health,
     jobs,
+    offers,
     page,
     previews,
     results,
@@ -57,6 +58,7 @@ def create_app(
     for router in (
         jobs.router(is_stopping),
         results.router(tokens),
+        offers.router(cluster),
         uploads.router(),
         datasets.router(),
         previews.router(cluster),
