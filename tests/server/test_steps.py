@@ -43,7 +43,7 @@ def test_ogc_takes_a_box_and_links_for_a_mask_and_a_step_s_weights(service):
     first = xpool.pool(ocean().sst.where(KEPT).sel(part), engine="numpy", **FIRST)
     expected = xpool.pool(first, window="all", weights=KEPT.sel(part), engine="numpy")
     assert_same_bits(service.open(job).sst, expected)
-    assert "one cell" in service.http.get(f"/jobs/{job}/preview?index=1").json()["notes"][0]
+    assert service.http.get(f"/jobs/{job}/preview?index=1").json()["result"]["axis"] == "time"
 
     inputs["bbox"]["crs"] = "http://www.opengis.net/def/crs/OGC/1.3/CRS84"
     answer = service.http.post("/processes/pool/execution", json=body)

@@ -4,7 +4,6 @@ import os
 import re
 import shutil
 import subprocess
-from zipfile import ZipFile
 
 import numpy as np
 import pytest
@@ -50,10 +49,7 @@ def test_from_sign_in_to_download(stranger, tmp_path):
     np.testing.assert_array_equal(stranger.picture("Source of ice")[..., 3] == 0, land[::-1])
     expect(stranger.pictures.get_by_alt_text("Colour bar")).to_have_count(1)
 
-    with ZipFile(stranger.download(tmp_path)) as archive:
-        archive.extractall(tmp_path / "unpacked")
-    store = min((tmp_path / "unpacked").rglob("zarr.json"), key=lambda one: len(one.parts)).parent
-    assert_same_bits(xr.load_dataset(store, engine="zarr").sst, expected)
+    assert_same_bits(xr.load_dataset(stranger.download(tmp_path)).sst, expected)
 
     stranger.press("Sign out")
     expect(stranger.field("Token")).to_be_visible()
