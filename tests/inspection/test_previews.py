@@ -210,6 +210,18 @@ def test_each_level_of_a_pyramid(run, format):
         preview(level=3)
 
 
+@pytest.mark.parametrize("format", ["zarr", "ome-zarr"])
+def test_a_level_of_a_volume_is_shown_beside_a_slice_of_its_window(run, format):
+    volume = xr.DataArray(np.random.default_rng(0).random((9, 8, 8)), dims=["z", "y", "x"])
+    factor = {"z": 2, "y": 2, "x": 2}
+    preview = run(volume.to_dataset(name="cells"), "pyramid", format, levels=3, factor=factor)
+    shown = preview(indexes=[2], level=2)
+    assert (shown.notes, shown.slice[0].size, shown.source_slice[0].index) == ([], 3, 8)
+    assert_shows(shown.source, volume[8])
+    assert_shows(shown.result, volume[8].coarsen(y=4, x=4).mean())
+    assert preview(level=0).slice[0].size == 9
+
+
 def test_bad_choices_are_refused(run):
     preview = run(ocean(), window=2)
     for choice, message in [

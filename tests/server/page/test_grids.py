@@ -1,6 +1,5 @@
 """Grids on the page, in Chromium."""
 
-
 import pytest
 from playwright.sync_api import expect
 

@@ -76,8 +76,8 @@ def choose_planes(
     result = open_result(None if level is None else str(level))
     try:
         whole = open_source()
-        steps = Steps.of(spec, FORMATS[written_as], whole, open_grid)
-        source = _shown_part(spec, whole) if spec.process == "pool" else steps.outline
+        steps = Steps.of(spec, FORMATS[written_as], whole, open_grid, level)
+        source = _shown_part(spec, whole) if steps.changes_slices else steps.outline
         if steps.has_classes:  # The source has no slice for one class.
             planes = _result_alone(spec, result, choice)
         else:
@@ -142,7 +142,7 @@ def _planes(
         preview.notes.append("The source has no cell in this window.")
     else:
         shown = _figure(spec, source, unpooled, compass)
-    if isinstance(shown, Map) and spec.process == "pool":
+    if isinstance(shown, Map) and steps.changes_slices:
         along = steps.pooled_dims(name)
         preview.source_slice = _positions(source, {d: i for d, i in at.items() if d in along})
     figure = _figure(spec, labelled, pooled, result_compass)

@@ -6,9 +6,11 @@ from typing import Self
 
 import xarray as xr
 
+from xpool.graph.expr import Sizes
 from xpool.labelled.objects import undecoded_data
 from xpool.labels.bbox import find_raster
-from xpool.operations import forward
+from xpool.operations import Request, forward
+from xpool.operations.factors import level_windows
 from xpool.operations.forward import with_listed
 from xpool.operations.selection import Selection, select
 from xpool.planning.requests import bare_requests, source_subset
@@ -27,7 +29,7 @@ class Steps:
     outline: xr.Dataset
     """The result's dimensions and labels, which a GeoTIFF does not keep."""
     changes_slices: bool
-    """A gradient and a pyramid have the slices of their source."""
+    """A gradient and a flat pyramid have the slices of their source."""
     renamed: Mapping[Hashable, Hashable]
     """With ``like``, the result's names for the source's rows and columns. Otherwise empty."""
 
@@ -38,12 +40,15 @@ class Steps:
         format: Format,
         whole: xr.Dataset,
         open_grid: Callable[[Location], xr.Dataset],
+        level: int | None,
     ) -> Self:
         *earlier, last = bare_requests(spec, format, whole, open_grid)
         requests = [*(replace(one, format=None) for one in earlier), last]
         source = source_subset(spec.inputs, whole).of(whole)
         dataset = source if spec.inputs.decode else undecoded_data(source)
         is_pool, selections = spec.process == "pool", []
+        if level is not None and (window := _window_across_slices(spec, dataset, last, level)):
+            requests, is_pool = [replace(last, window=window, dims=None)], True
         for request in requests:
             selections.append(select(dataset, request, backward=spec.process == "backward"))
             if is_pool or request is not last:
@@ -96,6 +101,16 @@ class Steps:
                     return None
                 index = cells[len(cells) // 2]
         return index
+
+
+def _window_across_slices(
+    spec: JobSpec, dataset: xr.Dataset, request: Request, level: int
+) -> Sizes | None:
+    """That of a volume's level, which has fewer slices than its source."""
+    selection = select(dataset, request)
+    window = level_windows(dataset, selection.dims, spec.inputs.factor, level + 1)[-1]
+    others = window.keys() - {*(selection.raster or ())}
+    return window if any(window[dim] > 1 for dim in others) else None
 
 
 def _cells(axis: Axis, window: int) -> range:
