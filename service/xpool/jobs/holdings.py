@@ -4,9 +4,12 @@ import json
 from collections.abc import Iterable
 from typing import NamedTuple
 
+from xpool.errors import storable
 from xpool.jobs.database import Database
 from xpool.jobs.model import Job
 from xpool.schema.documents import ADMIN, Status
+
+_LONGEST_NAME = 255
 
 
 class OwnedTarget(NamedTuple):
@@ -20,9 +23,24 @@ class OwnedTarget(NamedTuple):
 class Holdings(Database):
     """The tables beside that of the jobs."""
 
-    def add_upload(self, source: str, digest: str, owner: str, size: int) -> None:
-        statement = "INSERT INTO uploads VALUES (:source, :digest, :owner, :size)"
-        self._change(statement, source=source, digest=digest, owner=owner, size=size)
+    def add_upload(self, source: str, digest: str, owner: str, size: int, name: str) -> None:
+        self._change(
+            "INSERT INTO uploads VALUES (:source, :digest, :owner, :size, :name)",
+            source=source,
+            digest=digest,
+            owner=owner,
+            size=size,
+            name=storable(name[:_LONGEST_NAME]),
+        )
+
+    def unnamed_uploads(self) -> list[str]:
+        """Those of an earlier version that are still kept."""
+        rows = self._rows("SELECT source FROM uploads WHERE size > 0 AND name IS NULL")
+        return [row["source"] for row in rows]
+
+    def name_upload(self, source: str, name: str) -> None:
+        statement = "UPDATE uploads SET name = :name WHERE source = :source"
+        self._change(statement, durably=False, source=source, name=name)
 
     def digest_of(self, source: str) -> str | None:
         """That of an upload's content, also after the upload is removed."""

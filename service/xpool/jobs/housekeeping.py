@@ -8,7 +8,7 @@ from datetime import UTC, datetime, timedelta
 
 from xpool.errors import ConflictError, explain
 from xpool.jobs.files import Files
-from xpool.jobs.model import Job
+from xpool.jobs.model import EXPIRED, Job
 from xpool.jobs.store import JobStore
 
 _log = logging.getLogger("xpool.jobs")
@@ -71,6 +71,7 @@ class Housekeeper:
         chores = (
             self._files.remove_debris,
             self._files.uncount_lost_uploads,
+            self._name_older_uploads,
             self._expire_results,
             self._expire_uploads,
             self._tidy_ended,
@@ -88,13 +89,17 @@ class Housekeeper:
         for job in self._store.untidy():
             self.tidy_unless_held(job)
 
+    def _name_older_uploads(self) -> None:
+        for source in self._store.unnamed_uploads():
+            self._store.name_upload(source, self._files.source(source).name)
+
     def _expire_results(self) -> None:
         if self._retention is None:
             return
         limit = datetime.now(UTC) - self._retention
         for job in self._store.with_result_kept_since(limit):
             if not self._store.reader(f"job:{job.id}", is_active=True):
-                self._store.dismiss(job.id, "Expired")
+                self._store.dismiss(job.id, EXPIRED)
 
     def _expire_uploads(self) -> None:
         for identifier in self._files.expired_uploads(self._retention):

@@ -6,13 +6,15 @@ from datetime import datetime
 from typing import Literal, TypeAlias
 
 from xpool.errors import ConflictError, UnavailableError
-from xpool.schema.documents import ADMIN, Status
+from xpool.schema.documents import ADMIN, ResultGone, Status
 from xpool.schema.formats import FORMATS
 from xpool.schema.request import FormatName, JobSpec
 from xpool.storage.paths import StoragePath
 from xpool_kernels import PoolingError
 
 Cause: TypeAlias = Literal["invalid-input", "conflict", "unavailable", "needed-job", "other"]
+EXPIRED = "Expired"
+"""The message of a job that was dismissed for its age."""
 _CAUSES: dict[type[Exception], Cause] = {
     ConflictError: "conflict",
     UnavailableError: "unavailable",
@@ -96,6 +98,9 @@ class Job:
     """Its plan promised a few seconds of work at most."""
     kept_bytes: int
     """Its result's size in the service's store: as planned, and then as measured."""
+    seconds_left: int | None
+    upload_names: dict[str, str]
+    """The file name of each upload among its inputs."""
 
     def named_for(self, user: str) -> str:
         return f"Job {self.id}" if may_see(user, self.owner) else "Another user's job"
@@ -108,6 +113,17 @@ class Job:
     def result_name(self) -> str:
         """The result's name in URLs, and in the store if the service keeps it."""
         return f"result{FORMATS[self.format].suffixes[0]}"
+
+    @property
+    def result_gone(self) -> ResultGone | None:
+        if self.replaced:
+            return "replaced"
+        # Only success brings a job to 100.
+        if self.status != "dismissed" or self.progress < 100:
+            return None
+        if self.target:
+            return "dismissed"
+        return "expired" if self.message == EXPIRED else "deleted"
 
     @property
     def has_ended(self) -> bool:

@@ -219,7 +219,7 @@ class Runner:
             if (pause := self._pause_after(error, watcher)) is not None:
                 message = f"{explain(error)} Trying again in {pause} s."
                 _log.warning("%s", message, extra=extra)
-                watcher.say(message)
+                watcher.report_outage(message)
                 self.metrics.job_retries.inc()
                 return pause
             unexpected = not isinstance(error, PoolingError)

@@ -107,6 +107,10 @@ MIGRATIONS = [
             WHERE owner = new.owner AND status = new.status;
     END;
     """,
+    """
+    ALTER TABLE jobs ADD COLUMN seconds_left INTEGER;
+    ALTER TABLE uploads ADD COLUMN name TEXT;
+    """,
 ]
 
 

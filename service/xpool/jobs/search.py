@@ -14,7 +14,8 @@ _CONDITIONS = {
     "owner": "owner = :owner",
     "statuses": f"status {_AMONG.format('statuses')}",
     "processes": f"coalesce(json_extract(spec, '$.process'), 'pool') {_AMONG.format('processes')}",
-    "words": f"number IN (SELECT job FROM mentions WHERE word {_AMONG.format('words')})",
+    "texts": f"number IN (SELECT job FROM mentions WHERE word {_AMONG.format('texts')})",
+    "result_gone": "(replaced OR (+status = 'dismissed' AND progress = 100)) = :result_gone",
     "since": "created >= :since",
     "until": "created <= :until",
     # julianday rounds.
@@ -34,6 +35,9 @@ class Search:
     processes: Sequence[str] = ()
     texts: Sequence[str] = ()
     """One of them is among a job's inputs, or is its target."""
+    words: Sequence[str] = ()
+    """All are in a job's text. The query leaves them to `has_words`."""
+    result_gone: bool | None = None
     since: str | None = None
     until: str | None = None
     least_seconds: float | None = None
@@ -43,9 +47,9 @@ class Search:
 
     def as_sql(self) -> tuple[str, dict[str, Any]]:
         """The query for the jobs' numbers, newest first, and its values."""
-        values = vars(self) | {"words": [last_part(one) for one in self.texts]}
+        values = vars(self) | {"texts": [last_part(one) for one in self.texts]}
         given = [one for name, one in _CONDITIONS.items() if values[name] not in (None, (), [])]
-        lists = {name: json.dumps(values[name]) for name in ("statuses", "processes", "words")}
+        lists = {name: json.dumps(values[name]) for name in ("statuses", "processes", "texts")}
         index = self._index()
         table = f"jobs INDEXED BY {index}" if index else "jobs NOT INDEXED"
         order = "created DESC, number DESC" if index == "jobs_by_time" else "number DESC"

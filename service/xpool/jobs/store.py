@@ -3,10 +3,11 @@
 import json
 import shutil
 import sqlite3
-from collections.abc import Sequence
-from dataclasses import asdict
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict, replace
 from datetime import datetime
 from functools import lru_cache
+from itertools import islice
 from typing import Any
 from uuid import uuid4
 
@@ -16,6 +17,7 @@ from xpool.errors import storable
 from xpool.jobs.holdings import Holdings, at_or_inside
 from xpool.jobs.model import POLLED, Cause, Delivery, Job, Outline, Subscriber
 from xpool.jobs.search import Search, last_part
+from xpool.jobs.words import has_words
 from xpool.schema.documents import ADMIN, FileOutcomes, Status
 from xpool.schema.locations import data_names
 from xpool.schema.request import FormatName, JobSpec
@@ -27,6 +29,14 @@ _ACTIVE = "status IN ('accepted', 'running')"
 # With less free space no job is accepted, so that the running ones can still record their end.
 _RESERVED_BYTES = 2**17
 _SHORT_SPEC = 4096
+_SEARCHED_AT_ONCE = 500
+# Any text in a request may look like an upload, so it must be one that the job's owner sees.
+_UPLOAD_NAMES = f"""
+    CASE WHEN instr(spec, '"upload:') THEN (
+        SELECT json_group_object(source, name) FROM uploads
+        WHERE source IN (SELECT atom FROM json_tree(spec)) AND name IS NOT NULL
+          AND jobs.owner IN (uploads.owner, '{ADMIN}')
+    ) ELSE '{{}}' END"""
 
 
 class JobStore(Holdings):
@@ -85,9 +95,12 @@ class JobStore(Holdings):
 
     def page(self, search: Search, limit: int) -> list[Job]:
         """Newest first."""
-        numbers, values = search.as_sql()
-        condition = f"number IN ({numbers} LIMIT :limit) ORDER BY number DESC"
-        return self._jobs(condition, limit=limit, **values)
+        if search.words:
+            found = json.dumps(list(islice(self._numbers_with_words(search), limit)))
+            numbers, values = "SELECT value FROM json_each(:found)", {"found": found}
+        else:
+            numbers, values = search.as_sql()
+        return self._jobs(_newest(numbers), limit=limit, **values)
 
     def next_in_line(self) -> list[Job]:
         """Each user's oldest small and oldest large job, of those that need no other first."""
@@ -143,16 +156,19 @@ class JobStore(Holdings):
         statement = "UPDATE jobs SET kept_bytes = :size WHERE id = :id"
         self._change(statement, durably=False, id=job.id, size=size)
 
-    def report(self, job_id: str, progress: int | None, message: str) -> None:
+    def report(
+        self, job_id: str, progress: int | None, message: str, seconds_left: int | None = None
+    ) -> None:
         """A job with many results counts them anew when it carries on, though they are there."""
         self._change(
             """UPDATE jobs
                SET progress = max(coalesce(:progress, progress), is_per_file * progress),
-                   message = :message, updated = :now
+                   message = :message, seconds_left = :seconds_left, updated = :now
                WHERE id = :id AND status = 'running'""",
             durably=False,
             id=job_id,
             progress=progress,
+            seconds_left=seconds_left,
             message=storable(message),
         )
 
@@ -161,7 +177,7 @@ class JobStore(Holdings):
         return self._change(
             f"""UPDATE jobs
                 SET status = :status, message = :message, finished = :now, updated = :now,
-                    cause = :cause,
+                    cause = :cause, seconds_left = NULL,
                     progress = CASE :status WHEN 'successful' THEN 100 ELSE progress END
                 WHERE id = :id AND {_ACTIVE} AND NOT (publishing AND :status = 'dismissed')""",
             id=job_id,
@@ -176,7 +192,7 @@ class JobStore(Holdings):
     def begin_publishing(self, job: Job) -> bool:
         """False if it was cancelled. Earlier jobs with the same target are marked as replaced."""
         has_begun = self._change(
-            """UPDATE jobs SET publishing = (id = :id), replaced = (id != :id)
+            """UPDATE jobs SET publishing = (id = :id), replaced = (id != :id), updated = :now
                WHERE (id = :id OR (target = :target AND +status = 'successful' AND NOT replaced))
                  AND (SELECT status FROM jobs WHERE id = :id) = 'running'""",
             id=job.id,
@@ -189,9 +205,9 @@ class JobStore(Holdings):
     def add_outcomes(self, job: Job, outcomes: FileOutcomes) -> None:
         """Earlier jobs with one of the written targets are marked as replaced."""
         self._change(
-            """UPDATE jobs SET replaced = 1
+            """UPDATE jobs SET replaced = 1, updated = :now
                WHERE target IN (SELECT value FROM json_each(:written)) AND +status = 'successful'
-            """,
+                 AND NOT replaced""",
             written=json.dumps([one.target for one in outcomes.files if one.status == "written"]),
         )
         statement = "REPLACE INTO outcomes VALUES (:id, :document)"
@@ -221,7 +237,7 @@ class JobStore(Holdings):
     def interrupted(self) -> list[Job]:
         """At start: the jobs that were running, oldest first."""
         self._change(
-            """UPDATE jobs SET message = 'Waiting to carry on', updated = :now
+            """UPDATE jobs SET message = 'Waiting to carry on', seconds_left = NULL, updated = :now
                WHERE status = 'running' """
         )
         return self._jobs("status = 'running' ORDER BY number")
@@ -270,16 +286,35 @@ class JobStore(Holdings):
         statement = "UPDATE jobs SET subscriber = :subscriber WHERE id = :id"
         self._change(statement, durably=False, id=job_id, subscriber=_as_json(subscriber))
 
+    def _numbers_with_words(self, search: Search) -> Iterator[int]:
+        """No index finds part of a word, so the jobs are read in turns that let others in."""
+        while True:
+            numbers, values = search.as_sql()
+            rows = self._rows(
+                f"""SELECT number, id, id || ' ' || spec || {_UPLOAD_NAMES} AS text
+                    FROM jobs WHERE {_newest(numbers)}""",
+                limit=_SEARCHED_AT_ONCE,
+                **values,
+            )
+            if not rows:
+                return
+            yield from (row["number"] for row in rows if has_words(row["text"], search.words))
+            search = replace(search, before=rows[-1]["id"])
+
     def _job(self, condition: str, **values: Any) -> Job | None:
         return next(iter(self._jobs(f"{condition} LIMIT 1", **values)), None)
 
     def _jobs(self, condition: str, **values: Any) -> list[Job]:
-        rows = self._rows(f"SELECT * FROM jobs WHERE {condition}", **values)
-        return [_as_job(row) for row in rows]
+        query = f"SELECT *, {_UPLOAD_NAMES} AS upload_names FROM jobs WHERE {condition}"
+        return [_as_job(row) for row in self._rows(query, **values)]
+
+
+def _newest(numbers: str) -> str:
+    return f"number IN ({numbers} LIMIT :limit) ORDER BY number DESC"
 
 
 def _as_job(row: sqlite3.Row) -> Job:
-    columns = ("warnings", "awaited", "subscriber")
+    columns = ("warnings", "awaited", "subscriber", "upload_names")
     parsed = {name: json.loads(row[name] or "null") for name in columns}
     parse_spec = _parse_spec if len(row["spec"]) <= _SHORT_SPEC else _parse_spec.__wrapped__
     return _JOB.validate_python(dict(row) | parsed | {"spec": parse_spec(row["spec"])})

@@ -8,7 +8,9 @@ from functools import partial
 from prometheus_client import CollectorRegistry, Counter, Histogram
 
 from xpool.execution.watching import StoppedError, Watcher
+from xpool.execution.workers import NO_WORKER
 from xpool.jobs.model import Job
+from xpool.jobs.pace import Pace
 from xpool.jobs.store import JobStore
 from xpool.planning.plan import Plan
 from xpool.results.ledger import Receipt
@@ -47,16 +49,22 @@ class JobWatcher(Watcher):
         self.due: float = 0
         """When its next run may start."""
         self._message, self._reported = "", 0.0
+        self._pace = Pace()
 
     def report(self, done: int, total: int, message: str) -> None:
-        if message != self._message and time.monotonic() - self._reported >= _REPORT_SECONDS:
+        now, seconds_left = time.monotonic(), None
+        if total and message != NO_WORKER:
+            self._pace.note(done, now)
+            seconds_left = self._pace.seconds_for(total - done)
+        else:
+            self._pace.pause()
+        if message != self._message and now - self._reported >= _REPORT_SECONDS:
             # 100 is kept for a result that can be read.
-            self.say(message, min(100 * done // total, 99) if total else None)
+            self._record(message, min(100 * done // total, 99) if total else None, seconds_left)
 
-    def say(self, message: str, progress: int | None = None) -> None:
-        self._message, self._reported = message, time.monotonic()
-        with suppress(sqlite3.OperationalError):  # A full state disk need not stop the work.
-            self._store.report(self.job.id, progress, message)
+    def report_outage(self, message: str) -> None:
+        self._pace.pause()
+        self._record(message, None, None)
 
     def wrote_block(self, plan: Plan) -> None:
         super().wrote_block(plan)
@@ -72,9 +80,15 @@ class JobWatcher(Watcher):
         self._metrics.written.inc(receipt.result_bytes)
 
     def retries_task(self) -> None:
+        self._pace.pause()
         self._metrics.task_retries.inc()
 
     def will_publish(self) -> None:
         if not self._store.begin_publishing(self.job):
             raise StoppedError
         self.is_publishing = True
+
+    def _record(self, message: str, progress: int | None, seconds_left: int | None) -> None:
+        self._message, self._reported = message, time.monotonic()
+        with suppress(sqlite3.OperationalError):  # A full state disk need not stop the work.
+            self._store.report(self.job.id, progress, message, seconds_left)

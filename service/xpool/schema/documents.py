@@ -9,6 +9,8 @@ from pydantic import BaseModel, Field
 from xpool.schema.request import FormatName, Process
 
 Status: TypeAlias = Literal["accepted", "running", "successful", "failed", "dismissed"]
+ResultGone: TypeAlias = Literal["deleted", "expired", "replaced", "dismissed"]
+Credential: TypeAlias = Literal["account", "token", "session"]
 FileStatus: TypeAlias = Literal["written", "skipped", "failed", "not reached"]
 ADMIN = "admin"
 """The user who holds XPOOL_TOKEN, and the only one of a service without users."""
@@ -28,6 +30,14 @@ class JobDocument(BaseModel):
     owner: str = Field(ADMIN, description="The user who submitted it.")
     status: Status
     progress: int = Field(ge=0, le=100, description="The share of blocks that are written.")
+    seconds_left: int | None = Field(
+        None, description="An estimate, while it advances. Downtime does not count."
+    )
+    result_gone: ResultGone | None = Field(
+        None,
+        description="Why a job that succeeded no longer offers its result. "
+        "With 'dismissed', its target stays.",
+    )
     message: str
     warnings: list[str]
     created: datetime
@@ -35,6 +45,9 @@ class JobDocument(BaseModel):
     finished: datetime | None = None
     updated: datetime
     inputs: dict[str, Any] = Field(description="As they were submitted.")
+    upload_names: dict[str, str] = Field(
+        {}, description="The file name of each upload:ID in the inputs, also once it is removed."
+    )
     links: list[Link]
 
 
@@ -145,6 +158,7 @@ class UploadList(BaseModel):
 class Identity(BaseModel):
     name: str
     administrator: bool
+    admitted_by: Credential = Field(description="What let this request in.")
     has_users: bool = Field(description="Whether the service has a users file.")
     kept_bytes: int = Field(description="In uploads and kept results, with those still to come.")
 

@@ -14,8 +14,8 @@ def job_document(job: Job, base: str) -> JobDocument:
     """The document takes the record's fields that have its own names, and ignores the others."""
     inputs = json.loads(job.spec.inputs.model_dump_json(exclude_unset=True))
     own = {"jobID": job.id, "processID": job.spec.process, "name": job.spec.inputs.name}
-    links = _links(job, base)
-    return JobDocument.model_validate({**vars(job), **own, "inputs": inputs, "links": links})
+    derived = {"inputs": inputs, "result_gone": job.result_gone, "links": _links(job, base)}
+    return JobDocument.model_validate(vars(job) | own | derived)
 
 
 def results_document(job: Job, base: str) -> Results:

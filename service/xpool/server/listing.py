@@ -15,6 +15,7 @@ from xpool.errors import listed
 from xpool.jobs.model import Job
 from xpool.jobs.search import Search
 from xpool.jobs.view import UserView
+from xpool.jobs.words import words_in
 from xpool.schema.documents import Status
 from xpool.schema.locations import names_in
 from xpool.storage.paths import is_url
@@ -68,11 +69,18 @@ class Filters(BaseModel):
 
 
 class JobFilters(Filters):
+    q: str = Field(
+        "",
+        max_length=1000,
+        description="Words that are all part of its inputs' values, its uploads' names or its ID. "
+        "Letter case and accents do not count.",
+    )
     name: list[str] = Field([], description="The whole name. Repeat it for several.")
     source: list[str] = Field([], description="One of the names in source. Repeat it for several.")
     target: list[str] = Field([], description="The target's path or URL. Repeat it for several.")
     owner: str | None = Field(None, description="The user who submitted it.")
     status: _Several[Status] = Field([], description="Repeat it, or use commas, for several.")
+    result_gone: bool | None = Field(None, description="Whether it has the field of that name.")
     processID: _Several[str] = []
     type: _Several[str] = Field([], description="Every job has the type 'process'.")
     datetime: Annotated[str, AfterValidator(_is_period)] = Field(
@@ -92,6 +100,8 @@ class JobFilters(Filters):
             statuses=self.status,
             processes=self.processID,
             texts=self.name or [*paths, *(_in_full(one, root) for one in paths)],
+            words=words_in(self.q),
+            result_gone=self.result_gone,
             since=None if start == _EARLIEST else _as_stored(start),
             until=None if end == _LATEST else _as_stored(end),
             least_seconds=_as_float(self.minDuration),
