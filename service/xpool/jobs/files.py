@@ -167,7 +167,8 @@ class Files:
                 self._arriving[identifier] = arriving
                 yield source, arriving
                 with storing("upload"):
-                    self._jobs.add_upload(source, arriving.digest.hexdigest(), owner, arriving.size)
+                    digest = arriving.digest.hexdigest()
+                    self._jobs.add_upload(source, digest, owner, arriving.size, name)
                 self._arriving[identifier] = None
         finally:
             del self._arriving[identifier]
