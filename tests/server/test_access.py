@@ -64,6 +64,26 @@ def test_the_page_is_open_and_leads_nowhere_else(stranger):
     refusal(stranger.get("/static/%2e%2e/jobs"), 404)
 
 
+@pytest.mark.parametrize("path", ["dashboard", "dashboard/", "dashboard/info/main/a.html", "docs"])
+def test_only_a_browser_is_sent_to_the_sign_in_form(stranger, path):
+    html = {"Accept": "text/html"}
+    answer = stranger.get(f"/{path}", headers=html)
+    form = httpx.URL(answer.headers["location"])
+    assert (answer.status_code, form.path, form.params["next"]) == (303, f"{PREFIX}/", path)
+    refusal(stranger.get(f"/{path}"), 401)
+    refusal(stranger.post(f"/{path}", headers=html), 401)
+    refusal(stranger.get(f"/{path}", headers=html | {"Authorization": "Bearer wrong"}), 401)
+
+
+def test_a_caller_learns_what_admitted_them(guarded, stranger, service):
+    link = stranger.get("/login", params={"token": TOKEN})
+    assert link.headers["location"] == f"{PREFIX}/"
+    answers = [
+        one.get("/me").json()["admitted_by"] for one in (stranger, guarded.http, service.http)
+    ]
+    assert answers == ["session", "token", "account"]
+
+
 @pytest.mark.parametrize(
     "header",
     ["Bearer", f"Bearer {TOKEN}x", f"Bearer {TOKEN[:-1]}", f"Basic {TOKEN}", b"Bearer \xe9", TOKEN],

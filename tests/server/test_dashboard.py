@@ -41,7 +41,6 @@ def see_the_task_stream_fill(chromium, service):
     with chromium.new_context() as context:
         page, answers = context.new_page(), []
         page.set_default_timeout(120_000)
-        assert page.goto(f"{service.url}/dashboard/").status == 401
         context.request.post(f"{service.url}/login", data={"token": TOKEN})
         page.on("response", lambda one: answers.append((one.status, one.url)))
         page.goto(f"{service.url}/dashboard/")

@@ -8,14 +8,16 @@ from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from typing import Self
+from urllib.parse import quote, urlencode
 
 import anyio
 from starlette.datastructures import MutableHeaders
 from starlette.exceptions import HTTPException
 from starlette.requests import HTTPConnection
+from starlette.responses import RedirectResponse, Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from xpool.schema.documents import ADMIN
+from xpool.schema.documents import ADMIN, Credential
 from xpool.server.accounts import is_own_account, tells_accounts
 from xpool.server.addresses import route_path
 from xpool.server.problems import problem
@@ -28,6 +30,7 @@ _HOST = re.compile(r"(?:\[([0-9a-f:.]+)\]|([\w.-]+))(?::[0-9]{1,5})?", re.ASCII)
 _RESULT = re.compile(r"/jobs/([^/]+)/results/")
 _EVENTS = re.compile(r"/jobs/[^/]+/events")
 _ADMIN_ONLY = re.compile(r"/(metrics|dashboard)\b")
+_FOR_BROWSERS = re.compile(r"/(docs|dashboard(/.*)?)")
 _RECHECK_SECONDS = 0.5
 _OTHER_ACCOUNT = (
     "Without a token, the service answers only the account that started it, on its own machine. "
@@ -55,7 +58,7 @@ class Policy:
 
 
 def wants_page(connection: HTTPConnection) -> bool:
-    """Whether '/' is the web page, and not the OGC landing page."""
+    """Whether a browser is to show the answer. At '/', others get the OGC landing page."""
     html = "text/html" in connection.headers.get("accept", "").lower()
     return html and connection.query_params.get("f") != "json"
 
@@ -70,11 +73,11 @@ class Access:
         send = partial(_send_privately, send)
         connection = HTTPConnection(scope)
         try:
-            user = await self._admit(connection)
+            user, credential = await self._admit(connection)
         except HTTPException as error:
             return await _refuse(error, scope, receive, send)
         if user:
-            scope["user"] = user
+            scope.update(user=user, auth=credential)
         is_stream = scope["type"] == "websocket" or _EVENTS.fullmatch(route_path(scope))
         if is_stream and user and self._holder(connection) == user:
             return await self._stream(
@@ -82,19 +85,19 @@ class Access:
             )
         return await self._app(scope, receive, send)
 
-    async def _admit(self, connection: HTTPConnection) -> str | None:
-        """Gives the user, unless the route is open to all."""
+    async def _admit(self, connection: HTTPConnection) -> tuple[str | None, Credential | None]:
+        """Gives the user and what proves them, unless the route is open to all."""
         policy = self._policy
         if policy.is_local:
             _check_local(connection)
         if _is_open(connection):
             _check_origin(connection)
-            return None
+            return None, None
         if policy.takes_account and is_own_account(
             connection.client, connection.scope.get("server")
         ):
             _check_origin(connection)
-            return ADMIN
+            return ADMIN, "account"
         has_bearer = _bearer(connection) is not None
         if (user := self._holder(connection)) is None:
             if not policy.takes_token:
@@ -107,7 +110,7 @@ class Access:
             raise HTTPException(
                 403, "The dashboard and the metrics are the administrator's. Use XPOOL_TOKEN."
             )
-        return user
+        return user, "token" if has_bearer else "session"
 
     def _holder(self, connection: HTTPConnection) -> str | None:
         """The user whose token or session the request has."""
@@ -163,7 +166,17 @@ async def _refuse(error: HTTPException, scope: Scope, receive: Receive, send: Se
     if scope["type"] == "websocket":
         await send({"type": "websocket.close"})
     else:
-        await problem(error.status_code, error.detail, headers=error.headers)(scope, receive, send)
+        await _refusal(error, HTTPConnection(scope))(scope, receive, send)
+
+
+def _refusal(error: HTTPException, connection: HTTPConnection) -> Response:
+    """A browser is sent to the sign-in form, which leads back."""
+    path = route_path(connection.scope)
+    is_visit = _only_reads(connection) and wants_page(connection) and _bearer(connection) is None
+    if error.status_code == 401 and is_visit and _FOR_BROWSERS.fullmatch(path):
+        query = urlencode({"next": quote(path[1:])})
+        return RedirectResponse(f"{connection.scope['root_path']}/?{query}", 303)
+    return problem(error.status_code, error.detail, headers=error.headers)
 
 
 def _bearer(connection: HTTPConnection) -> str | None:

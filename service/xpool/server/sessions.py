@@ -94,7 +94,7 @@ def router(tokens: Tokens, sessions: Sessions, takes_token: bool, has_users: boo
     )
     async def follow_link(token: str, request: Request) -> Response:
         """The same as a link, which leads on to the web page."""
-        page = RedirectResponse(f"{request.scope['root_path']}/#signed-in", 303)
+        page = RedirectResponse(f"{request.scope['root_path']}/", 303)
         return await signed_in(token, request, page)
 
     @routes.post("/logout", status_code=204)
@@ -104,11 +104,12 @@ def router(tokens: Tokens, sessions: Sessions, takes_token: bool, has_users: boo
         return _with_cookie(request, Response(status_code=204), "", 0)
 
     @routes.get("/me")
-    def get_identity(caller: TheCaller) -> Identity:
+    def get_identity(caller: TheCaller, request: Request) -> Identity:
         """Who the caller is, and how much the service keeps for them."""
         return Identity(
             name=caller.user,
             administrator=caller.user == ADMIN,
+            admitted_by=request.auth,
             has_users=has_users,
             kept_bytes=caller.kept_bytes(),
         )
