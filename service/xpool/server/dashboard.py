@@ -97,7 +97,7 @@ async def _get(http: httpx.AsyncClient, url: str, headers: dict[bytes, bytes]) -
 
 
 def _relayed(answer: httpx.Response, base: httpx.URL, public: str) -> Response:
-    """With the scheduler's own paths turned into the service's."""
+    """With the scheduler's own paths turned into the service's, and a script that keeps it live."""
     headers = {name: answer.headers[name] for name in _ANSWERED if name in answer.headers}
     if "location" in answer.headers:
         path = answer.url.join(answer.headers["location"]).path
@@ -107,6 +107,8 @@ def _relayed(answer: httpx.Response, base: httpx.URL, public: str) -> Response:
         # The Info pages climb one folder too far, which only a prefix shows.
         own = rf'="(?:{re.escape(base.path)}|(?:\.\./)+)(?=statics?/)'
         body = re.sub(own.encode(), f'="{public}'.encode(), body)
+        script = f'<script src="{public}../static/dashboard.js"></script>'
+        body = body.replace(b"</head>", f"{script}</head>".encode(), 1)
     return Response(body, answer.status_code, headers | {"cache-control": "no-cache"})
 
 
