@@ -2,7 +2,6 @@
 
 import { call, latestOnly, upload } from "./api.js";
 import { button, el, fill } from "./dom.js";
-import { remember } from "./memory.js";
 import { pick } from "./picker.js";
 import { bytes } from "./words.js";
 
@@ -26,7 +25,6 @@ export function dataControls(field) {
     fill(status, el("span", {}, `Uploading ${file.name}`), bar, button("Stop", forget, ".link"));
     try {
       const { source, size } = await upload(file, (share) => (bar.value = share), signal);
-      remember(source, file.name);
       choose(source);
       const remove = button("Remove from the service", () => removeUpload(source), ".link");
       fill(status, el("span", {}, `Uploaded ${file.name} (${bytes(size)})`), remove);
