@@ -3,11 +3,15 @@
 import { parse } from "./json.js";
 
 const UNREACHABLE = "The service does not answer. Check that it runs, and try again.";
+// No answer at all, a proxy's for a service that is away, or the service's own for an outage.
+const OUTAGES = [0, 502, 503, 504];
+let isLost = false;
 
 class Refusal extends Error {
   constructor(status, problem) {
     super(problem?.detail ?? (status ? `The service answered ${status}. Try again.` : UNREACHABLE));
     this.status = status;
+    this.isOutage = OUTAGES.includes(status);
     this.fields = problem?.errors ?? {};
   }
 }
@@ -23,7 +27,7 @@ export function withQuery(path, values) {
 }
 
 export async function call(method, path, { body, headers, signal } = {}) {
-  let status, text;
+  let [status, text] = [0, ""];
   try {
     const response = await fetch(path, {
       method,
@@ -37,8 +41,8 @@ export async function call(method, path, { body, headers, signal } = {}) {
       },
     });
     [status, text] = [response.status, await response.text()];
-  } catch (error) {
-    throw signal?.aborted ? error : new Refusal(0);
+  } catch {
+    // Unless it was aborted, it counts as an answer with the status 0.
   }
   signal?.throwIfAborted();
   return answer(status, text, path);
@@ -71,7 +75,16 @@ export function latestOnly() {
   };
 }
 
+/** If an outage caused the error, calls `recover` when the service answers again. */
+export function afterOutage(error, recover, signal) {
+  if (error.isOutage)
+    window.addEventListener("reconnected", () => recover(), { once: true, signal });
+}
+
 function answer(status, text, path) {
+  const wasLost = isLost;
+  isLost = OUTAGES.includes(status);
+  if (wasLost && !isLost) window.dispatchEvent(new Event("reconnected"));
   const document = parsed(text);
   if (status >= 200 && status < 300) return document;
   if (status === 401 && path !== "login") window.dispatchEvent(new Event("signed-out"));

@@ -1,7 +1,7 @@
 // A request as a command for a terminal.
 
 import { button, el, fold } from "./dom.js";
-import { hasSignedIn } from "./session.js";
+import { needsToken } from "./session.js";
 
 const quoted = (text) => `'${text.replaceAll("'", "'\\''")}'`;
 
@@ -20,7 +20,7 @@ export const curlCommand = (request) =>
     `curl ${quoted(new URL("jobs", document.baseURI).href)}`,
     // curl would send even these, with the token, to the proxy in http_proxy.
     ...(isLoopback ? ["--noproxy '*'"] : []),
-    ...(hasSignedIn() ? ['-H "Authorization: Bearer $XPOOL_TOKEN"'] : []),
+    ...(needsToken() ? ['-H "Authorization: Bearer $XPOOL_TOKEN"'] : []),
     "-H 'Content-Type: application/json'",
     `-d ${quoted(body(request))}`,
   ].join(" \\\n  ");

@@ -1,27 +1,41 @@
 // The view of one job.
 
-import { call, jobPath, latestOnly } from "./api.js";
+import { afterOutage, call, jobPath, latestOnly } from "./api.js";
 import { copyable, curlCommand } from "./curl.js";
 import { button, byId, el, facts, fill, notice } from "./dom.js";
-import { badge, isActive, updateJob } from "./jobs.js";
+import { badge, hasResult, isActive, updateJob } from "./jobs.js";
 import { hidePreview } from "./preview.js";
 import { offerResult } from "./result.js";
 import { isAdministrator, showsOwners } from "./session.js";
-import { timeLeftEstimator, watch } from "./watching.js";
-import { duration, jobSubtitle, jobTitle, moment, secondsBetween } from "./words.js";
+import { watch } from "./watching.js";
+import {
+  duration,
+  jobSubtitle,
+  jobTitle,
+  moment,
+  secondsBetween,
+  statusName,
+  timeLeft,
+} from "./words.js";
 
-const next = latestOnly();
+const WHY_GONE = {
+  deleted: "The job finished, and its result was deleted.",
+  expired: "The job finished, and its result was removed for its age.",
+  replaced: "The job finished, and a later job has written to its target.",
+  dismissed: "The job finished, and was dismissed. Its target was left as it is.",
+};
+const [next, nextStatus] = [latestOnly(), latestOnly()];
 const [actions, notices] = [byId("job-actions"), byId("job-notices")];
 
 export function closeJob() {
   next();
+  nextStatus();
   hidePreview();
 }
 
 export function openJob(id, onEdit) {
   closeJob();
   const signal = next();
-  const timeLeft = timeLeftEstimator();
   let shown;
   for (const part of ["title", "summary", "details"]) fill(byId(`job-${part}`));
   byId("job-state").hidden = byId("job-details").hidden = true;
@@ -29,8 +43,9 @@ export function openJob(id, onEdit) {
   function show(job) {
     if (signal.aborted || Date.parse(job.updated) < Date.parse(shown?.updated)) return;
     updateJob(job);
-    showProgress(job, timeLeft(job));
-    if (job.status !== shown?.status) showStatus(job, { show, onEdit, signal });
+    if (job.updated !== shown?.updated) showProgress(job);
+    if (!shown || statusName(job) !== statusName(shown))
+      showStatus(job, { show, onEdit, signal: nextStatus() });
     else if (job.warnings.length !== shown.warnings.length) showNotices(job);
     shown = job;
   }
@@ -41,17 +56,17 @@ export function openJob(id, onEdit) {
   watch(id, show, gone, signal);
 }
 
-function showProgress(job, timeLeft) {
+function showProgress(job) {
   const bar = byId("job-progress");
   bar.hidden = !isActive(job);
   bar.value = job.progress;
   const took = job.started && job.finished && duration(secondsBetween(job.started, job.finished));
   const words = {
-    running: [`${job.progress}%`, job.message, timeLeft],
+    running: [`${job.progress}%`, job.message, timeLeft(job)],
     successful: [took && `in ${took}`, job.message !== "Done" && job.message],
     failed: [took && `in ${took}`],
   }[job.status] ?? [job.message];
-  fill(byId("job-message"), words.filter(Boolean).join(" · "));
+  fill(byId("job-message"), WHY_GONE[job.result_gone] ?? words.filter(Boolean).join(" · "));
 }
 
 function showStatus(job, context) {
@@ -60,14 +75,14 @@ function showStatus(job, context) {
   document.title = `${name} · xpool`;
   fill(byId("job-title"), name);
   fill(byId("job-summary"), jobSubtitle(job));
-  fill(byId("job-status"), badge({ status: job.status }));
+  fill(byId("job-status"), badge(job));
   fill(actions, buttons(job, context));
   showNotices(job);
   showDetails(job);
   byId("job-state").hidden = byId("job-details").hidden = false;
   if (hadFocus) byId("job-title").focus();
   hidePreview();
-  if (job.status === "successful") offerResult(job, context.signal);
+  if (hasResult(job)) offerResult(job, context.signal);
 }
 
 function showNotices(job) {
@@ -79,11 +94,15 @@ function showNotices(job) {
   );
 }
 
-function buttons(job, { show, onEdit }) {
-  const send = (method, rest) =>
-    call(method, jobPath(job.jobID, rest)).then(show, (error) =>
-      notices.append(notice("error", error.message)),
-    );
+function buttons(job, { show, onEdit, signal }) {
+  const failure = notice("error");
+  function complain(error) {
+    if (signal.aborted) return;
+    fill(failure, error.message);
+    notices.append(failure);
+    afterOutage(error, () => failure.remove(), signal);
+  }
+  const send = (method, rest) => call(method, jobPath(job.jobID, rest)).then(show, complain);
   const remove = () => confirm("Delete this job's result from the service?") && send("DELETE");
   return [
     isActive(job) && button("Cancel", () => send("POST", "/cancel")),
@@ -91,14 +110,16 @@ function buttons(job, { show, onEdit }) {
       isAdministrator() &&
       el("a.button", { href: "dashboard/", target: "_blank" }, "Watch the workers"),
     button("Edit as new job", () => onEdit(job)),
-    job.status === "successful" && !job.inputs.target && button("Delete result", remove),
+    hasResult(job) && !job.inputs.target && button("Delete result", remove),
   ];
 }
 
 function showDetails(job) {
+  const named = (source) =>
+    source in job.upload_names ? `${job.upload_names[source]} (${source})` : source;
   const inputs = Object.entries(job.inputs).map(([name, value]) => [
     name,
-    typeof value === "string" ? value : JSON.stringify(value),
+    (typeof value === "string" ? value : JSON.stringify(value)).replace(/upload:[\w-]+/g, named),
   ]);
   const request = { process: job.processID, inputs: job.inputs };
   fill(

@@ -1,24 +1,35 @@
 // The list of jobs, which is kept up to date.
 
-import { get, latestOnly } from "./api.js";
+import { get, latestOnly, withQuery } from "./api.js";
+import { showBanner } from "./banner.js";
 import { byId, el, fill } from "./dom.js";
 import { identify, showsOwners } from "./session.js";
-import { jobSubtitle, jobTitle, moment, STATUSES } from "./words.js";
+import { jobSubtitle, jobTitle, moment, particulars, shortId, statusName } from "./words.js";
 
 const [PAGE, MOST] = [20, 1000];
-const [BUSY_PAUSE, IDLE_PAUSE] = [1500, 6000];
-const list = byId("jobs");
+const [BUSY_PAUSE, IDLE_PAUSE, TYPING_PAUSE] = [1500, 6000, 250];
+const FILTERS = {
+  All: {},
+  Queued: { status: "accepted" },
+  Running: { status: "running" },
+  Finished: { status: "successful", result_gone: false },
+  Failed: { status: "failed" },
+  Stopped: { status: "dismissed", result_gone: false },
+  "Result gone": { result_gone: true },
+};
+const [list, search, filter] = ["jobs", "job-search", "job-filter"].map(byId);
 const next = latestOnly();
 const items = new Map();
 let limit = PAGE;
 let timer;
 
 export const isActive = (job) => job.status === "accepted" || job.status === "running";
+export const hasResult = (job) => job.status === "successful" && !job.result_gone;
+const showOffline = (text) => showBanner("offline", text);
 
-export function badge({ status, progress }) {
-  const text =
-    status === "running" && progress ? `${STATUSES[status]} ${progress}%` : STATUSES[status];
-  return el(`span.badge.${status}`, {}, text);
+export function badge(job, progress) {
+  const text = [statusName(job), job.status === "running" && progress > 0 && ` ${progress}%`];
+  return el(`span.badge.${job.result_gone ? "gone" : job.status}`, {}, text);
 }
 
 /** Tells "jobs-listed" to the window after each answer, which also shows that access is granted. */
@@ -29,7 +40,8 @@ export async function refreshJobs() {
   try {
     // Each time, since another tab may have signed in as someone else.
     await identify(signal);
-    const { jobs, links } = await get(`jobs?limit=${limit}`, signal);
+    const query = { limit, q: search.value.trim() || undefined, ...FILTERS[filter.value] };
+    const { jobs, links } = await get(withQuery("jobs", query), signal);
     showJobs(jobs, limit < MOST && links.some((link) => link.rel === "next"));
     if (!jobs.some(isActive)) pause = IDLE_PAUSE;
     showOffline("");
@@ -44,13 +56,20 @@ export async function refreshJobs() {
 
 export function updateJob(job) {
   const link = items.get(job.jobID)?.firstChild;
-  if (!link) return;
+  if (!link || link.dataset.updated === job.updated) return;
+  link.dataset.updated = job.updated;
   fill(
     link,
     el("span.name", {}, jobTitle(job)),
-    badge(job),
+    badge(job, job.progress),
     el("span.quiet.what", {}, showsOwners() && `${job.owner} · `, jobSubtitle(job)),
+    el(
+      "span.quiet.particulars",
+      {},
+      particulars(job).map((one) => el("span", {}, one)),
+    ),
     el("time.quiet", { dateTime: job.created }, moment(job.created)),
+    el("code.quiet", {}, shortId(job.jobID)),
   );
 }
 
@@ -69,21 +88,28 @@ function showJobs(jobs, hasOlder) {
       items.set(job.jobID, el("li", {}, el("a", { href: `#job/${job.jobID}` })));
       list.insertBefore(items.get(job.jobID), list.children[place] ?? null);
     }
-    const item = items.get(job.jobID);
-    if (item.dataset.updated !== job.updated) updateJob(job);
-    item.dataset.updated = job.updated;
+    updateJob(job);
   });
   markCurrentJob();
-  byId("no-jobs").hidden = jobs.length > 0;
+  const isFiltered = search.value.trim() || filter.selectedIndex > 0;
+  const emptiness = isFiltered ? "No job matches." : "Jobs that you run appear here.";
+  showBanner("no-jobs", jobs.length ? "" : emptiness);
   byId("older-jobs").hidden = !hasOlder;
 }
 
-function showOffline(message) {
-  const banner = byId("offline");
-  if (banner.textContent !== message) fill(banner, message);
-  banner.hidden = !message;
+function filterAfter(pause) {
+  next();
+  limit = PAGE;
+  clearTimeout(timer);
+  timer = setTimeout(refreshJobs, pause);
 }
 
+fill(
+  filter,
+  Object.keys(FILTERS).map((name) => new Option(name)),
+);
+filter.onchange = () => filterAfter(0);
+search.oninput = () => filterAfter(TYPING_PAUSE);
 byId("older-jobs").onclick = () => {
   limit = Math.min(limit * 2, MOST);
   refreshJobs();

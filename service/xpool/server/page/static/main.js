@@ -4,7 +4,7 @@ import { composeFrom, resumeComposing, startComposing } from "./compose.js";
 import { byId } from "./dom.js";
 import { closeJob, openJob } from "./job.js";
 import { markCurrentJob, refreshJobs } from "./jobs.js";
-import { showApp, startSession } from "./session.js";
+import { returnToWantedPage, showApp, startSession } from "./session.js";
 
 function route({ movesFocus }) {
   const id = location.hash.match(/^#job\/([\w-]+)$/)?.[1];
@@ -32,7 +32,7 @@ function submitted(job) {
 }
 
 window.addEventListener("jobs-listed", () => {
-  if (!byId("app").hidden) return;
+  if (!byId("app").hidden || returnToWantedPage()) return;
   const movesFocus = !byId("sign-in").hidden;
   showApp();
   route({ movesFocus });
