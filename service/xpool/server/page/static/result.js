@@ -1,6 +1,6 @@
 // What a successful job offers: its download, its pictures, and a way to open it.
 
-import { get, jobPath } from "./api.js";
+import { afterOutage, get, jobPath } from "./api.js";
 import { copyable } from "./curl.js";
 import { byId, el, notice } from "./dom.js";
 import { showPreview } from "./preview.js";
@@ -25,7 +25,9 @@ export async function offerResult(job, signal) {
       byId("job-details").append(copyable("Open it in Python", python(job)));
     }
   } catch (error) {
-    if (!signal.aborted) notices.append(notice("error", error.message));
+    if (signal.aborted) return;
+    const failure = notices.appendChild(notice("error", error.message));
+    afterOutage(error, () => (failure.remove(), offerResult(job, signal)), signal);
   }
 }
 
