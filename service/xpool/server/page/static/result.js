@@ -1,6 +1,6 @@
 // What a successful job offers: its downloads, its pictures, and ways to open it.
 
-import { get, jobPath } from "./api.js";
+import { afterOutage, get, jobPath } from "./api.js";
 import { copyable } from "./curl.js";
 import { byId, el, notice } from "./dom.js";
 import { showPreview } from "./preview.js";
@@ -40,7 +40,9 @@ export async function offerResult(job, signal) {
     actions.prepend(link("a.button.primary", main, "Download"));
     notices.append(copyable("Open the download in Python", locally(main, job)));
   } catch (error) {
-    if (!signal.aborted) notices.append(notice("error", error.message));
+    if (signal.aborted) return;
+    const failure = notices.appendChild(notice("error", error.message));
+    afterOutage(error, () => (failure.remove(), offerResult(job, signal)), signal);
   }
 }
 
