@@ -127,3 +127,16 @@ def test_an_upload_is_called_by_its_name(visitor, tmp_path):
     expect(visitor.error_of("Source")).to_contain_text("Cannot read 'my notes.nc': it is not")
     visitor.page.reload()
     expect(visitor.page.get_by_text("Uploaded my notes.nc")).to_be_visible()
+
+
+@pytest.mark.slow
+def test_the_plan_is_made_when_a_lost_connection_returns(visitor):
+    visitor.choose("sst.nc")
+    expect(visitor.plan).to_contain_text("3 \u00d7 10 \u00d7 18")
+    visitor.page.context.set_offline(True)
+    visitor.set(Window="4")
+    expect(visitor.plan).to_contain_text("The service does not answer")
+    expect(visitor.field("sst")).to_be_checked()
+    visitor.page.context.set_offline(False)
+    expect(visitor.plan).to_contain_text("3 \u00d7 5 \u00d7 9")
+    expect(visitor.page.get_by_text("does not answer")).to_have_count(0)

@@ -4,7 +4,7 @@ import { call, get, latestOnly, withQuery } from "./api.js";
 import { copyable, curlCommand } from "./curl.js";
 import { clearDataset, showDataset, variablesIn } from "./dataset.js";
 import { byId, el, fill } from "./dom.js";
-import { loadDraft, saveDraft } from "./draft.js";
+import { openDraft, saveDraft } from "./draft.js";
 import {
   checkFields,
   clearTarget,
@@ -19,6 +19,7 @@ import {
 } from "./form.js";
 import { markRefusals } from "./marks.js";
 import { markPlanStale, showPlan } from "./plan.js";
+import { userName } from "./session.js";
 import { untilReleased } from "./steady.js";
 
 const [TYPING_PAUSE, RETRY_PAUSE] = [350, 1000];
@@ -57,10 +58,15 @@ export function startComposing(onSubmitted) {
   for (const link of document.querySelectorAll('a[href="#new"]')) {
     link.onclick = () => (clearTarget(), refresh());
   }
-  // Files may have changed while another window was in use.
+  // Files may have changed while another window was in use, or the service was away.
   window.addEventListener("focus", () => form.checkVisibility() && refresh());
   window.addEventListener("reconnected", () => form.checkVisibility() && refresh(RETRY_PAUSE));
-  const draft = loadDraft();
+  // By then the user is known.
+  window.addEventListener("jobs-listed", restoreDraft, { once: true, capture: true });
+}
+
+function restoreDraft() {
+  const draft = openDraft(userName());
   if (draft) writeTexts(draft.texts);
   selection = draft?.selection ?? {};
 }

@@ -1,17 +1,25 @@
-// What the form holds, kept for this tab so that it outlasts a reload.
+// What the form holds, kept for this tab and its user so that it outlasts a reload.
 
-const KEY = `xpool ${location.pathname} draft`;
+let key;
 
 /** A browser may be set to refuse storage. */
 function stored(action) {
   try {
-    return action(sessionStorage);
+    return key && action(sessionStorage);
   } catch {
     return null;
   }
 }
 
-export const loadDraft = () => stored((storage) => JSON.parse(storage.getItem(KEY)));
+export function openDraft(user) {
+  key = `xpool ${location.pathname} draft of ${user}`;
+  return stored((storage) => JSON.parse(storage.getItem(key)));
+}
+
 export const saveDraft = (draft) =>
-  stored((storage) => storage.setItem(KEY, JSON.stringify(draft)));
-export const dropDraft = () => stored((storage) => storage.removeItem(KEY));
+  stored((storage) => storage.setItem(key, JSON.stringify(draft)));
+
+export function dropDraft() {
+  stored((storage) => storage.removeItem(key));
+  key = undefined;
+}

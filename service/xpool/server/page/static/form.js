@@ -18,13 +18,14 @@ const build = (options) =>
 const menus = new WeakMap();
 const menuAt = (depth) => menus.get(fields.get(prefixOf(depth) + GRIDS[0]));
 
-/** Each checkbox takes a whole row, so they come last. So does the menu of grids. */
+/** Each checkbox takes a whole row, so they come last. The menu of grids stands for their fields. */
 function grid(own, prefix = "") {
   const first = own.find((one) => one.name === prefix + GRIDS[0]);
   const menu = first && menus.set(first, new GridMenu(fields, prefix)).get(first);
-  const rest = own.filter((one) => !menu?.own.includes(one));
-  const elements = rest.toSorted((a, b) => a.isCheck - b.isCheck).map((one) => one.element);
-  return el("div.fields", {}, elements, menu?.element);
+  const elements = own
+    .toSorted((a, b) => a.isCheck - b.isCheck)
+    .map((one) => (menu?.own.includes(one) ? one === first && menu.element : one.element));
+  return el("div.fields", {}, elements);
 }
 
 function section(title, options = Object.values(FIELDS).filter((one) => one.section === title)) {

@@ -4,6 +4,7 @@ import { afterOutage, call, jobPath, latestOnly } from "./api.js";
 import { copyable, curlCommand } from "./curl.js";
 import { button, byId, el, facts, fill, notice } from "./dom.js";
 import { badge, hasResult, isActive, updateJob } from "./jobs.js";
+import { withLabels } from "./labels.js";
 import { hidePreview } from "./preview.js";
 import { offerResult } from "./result.js";
 import { isAdministrator, showsOwners } from "./session.js";
@@ -86,11 +87,11 @@ function showStatus(job, context) {
 }
 
 function showNotices(job) {
-  const failure = job.status === "failed" && notice("error", job.message);
+  const failure = job.status === "failed" && notice("error", withLabels(job.message));
   fill(
     notices,
     failure,
-    job.warnings.map((warning) => notice("warning", warning)),
+    job.warnings.map((warning) => notice("warning", withLabels(warning))),
   );
 }
 

@@ -99,7 +99,7 @@ prefix.oninput = () => show(withQuery("folders", { path: here, prefix: prefix.va
 byId("picker-close").onclick = () => dialog.close();
 for (const [id, url, view] of [
   ["picker-uploads", "uploads", uploadsView],
-  ["picker-results", "jobs?status=successful", resultsView],
+  ["picker-results", "jobs?status=successful&result_gone=false", resultsView],
 ]) {
   byId(id).onclick = async () => (await show(url, view)) && focusFirst();
 }

@@ -1,6 +1,6 @@
 // The choice of a variable, a slice and a level, and their pictures.
 
-import { get, jobPath, latestOnly, withQuery } from "./api.js";
+import { afterOutage, get, jobPath, latestOnly, withQuery } from "./api.js";
 import { button, byId, el, fill, labelled, notice, select } from "./dom.js";
 import { figures } from "./pictures.js";
 
@@ -37,6 +37,7 @@ export function showPreview(job) {
           notice("warning", error.message),
           button("Try again", () => load()),
         );
+      afterOutage(error, load, signal);
     }
     [isLoading, pictures.ariaBusy] = [false, null];
     if (asked !== choice) load();

@@ -31,14 +31,14 @@ export async function offerResult(job, signal) {
       );
     }
     showPreview(job);
-    if (result.type.includes("zarr")) {
-      byId("job-details").append(copyable("Open it in Python", remotely(job)));
-    }
     const { downloads } = await get(jobPath(job.jobID, "/downloads"), signal);
     const [main, store] = downloads;
     if (store) actions.prepend(link("a.button", store, "Zarr as a zip"));
     actions.prepend(link("a.button.primary", main, "Download"));
     notices.append(copyable("Open the download in Python", locally(main, job)));
+    if (result.type.includes("zarr")) {
+      byId("job-details").append(copyable("Open it in Python", remotely(job)));
+    }
   } catch (error) {
     if (signal.aborted) return;
     const failure = notices.appendChild(notice("error", error.message));

@@ -3,6 +3,7 @@
 import { afterOutage, call, get } from "./api.js";
 import { showBanner } from "./banner.js";
 import { byId, fill } from "./dom.js";
+import { dropDraft } from "./draft.js";
 
 const RETRY_PAUSE = 2000;
 // Anyone can make a link that asks to be led on. No part may begin with . or %, which could climb.
@@ -13,6 +14,7 @@ let signOutTimer;
 const showNotice = (text) => showBanner("session-notice", text);
 
 export const isAdministrator = () => me?.administrator;
+export const userName = () => me.name;
 export const needsToken = () => me?.admitted_by !== "account";
 /** Whether jobs of several users are in view. */
 export const showsOwners = () => me?.administrator && me.has_users;
@@ -82,6 +84,7 @@ async function signOut() {
     if (error.status !== 401) return showNotice(`You are still signed in. ${error.message}`);
   }
   // Nothing of what was shown stays in the page.
+  dropDraft();
   location.reload();
 }
 
