@@ -204,7 +204,7 @@ def test_status_is_answered_while_plans_hold_every_thread():
     def plan(spec):
         entered.append(spec)
         release.wait()
-        raise TooLargeError
+        raise TooLargeError("Too large.")
 
     async def poll_job(job_id):
         await STATUS.run(int)

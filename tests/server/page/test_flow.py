@@ -172,7 +172,7 @@ def test_a_lost_answer_makes_no_second_job(visitor):
     visitor.page.route("**/jobs", lose_the_answer, times=1)
     expect(visitor.plan).to_contain_text("Blocks")
     visitor.press("Run job")
-    expect(visitor.plan).to_contain_text("The service does not answer")
+    expect(visitor.plan).to_contain_text("The job may not have started")
     visitor.press("Run job")
     expect(visitor.status).to_contain_text("Finished")
     assert len(visitor.service.http.get("/jobs").json()["jobs"]) == before + 1

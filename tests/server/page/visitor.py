@@ -80,7 +80,7 @@ class Visitor:
 
     def download(self, folder):
         with self.page.expect_download() as started:
-            self.page.get_by_role("link", name="Download").click()
+            self.page.get_by_role("link", name="Download", exact=True).click()
         started.value.save_as(path := folder / started.value.suggested_filename)
         return path
 

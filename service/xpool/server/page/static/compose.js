@@ -25,6 +25,11 @@ import { untilReleased } from "./steady.js";
 const [TYPING_PAUSE, RETRY_PAUSE] = [350, 1000];
 // Refusals then describe values as the fields take them, and not as JSON.
 const AS_TYPED = { Prefer: "syntax=text" };
+// Unlike other notices of an outage, it is still true when the service is back.
+const UNANSWERED = {
+  fields: {},
+  message: "The job may not have started. Press Run job again: it will not run twice.",
+};
 const [source, group] = [fields.get("source"), fields.get("group")];
 const next = latestOnly();
 const run = byId("run");
@@ -109,7 +114,9 @@ async function refresh(pause = 0) {
   const signal = next();
   followSource();
   keepDraft();
-  submitted.refusal = undefined;
+  if (submitted.refusal !== UNANSWERED || !isSame(submitted.asked, request())) {
+    submitted.refusal = undefined;
+  }
   try {
     await show(signal, { isStale: true });
     if (!source.value) return;
@@ -210,7 +217,7 @@ async function submit(onSubmitted) {
     keepDraft();
     onSubmitted(job);
   } catch (refusal) {
-    submitted.refusal = refusal;
+    submitted.refusal = refusal.isOutage && refusal.status !== 503 ? UNANSWERED : refusal;
     (await show())[0]?.control?.focus();
   } finally {
     run.ariaDisabled = null;
