@@ -88,7 +88,7 @@ def in_brackets(error: BaseException) -> str:
     """Why a file could not be read, unless HDF5 says it: its words help no one."""
     *_, (frame, _) = walk_tb(error.__traceback__)
     is_hdf5 = frame.f_globals.get("__name__", "").startswith("h5py")
-    return "" if is_hdf5 else f" ({explain(error)})"
+    return "" if is_hdf5 else f" ({str(error) or type(error).__name__})"
 
 
 def storable(text: str) -> str:

@@ -107,7 +107,7 @@ def test_an_upload_and_what_is_made_of_its_result_have_its_name(service):
     assert offered(service, first) == ["my sea-pooled.nc"]
     assert offered(service, second) == ["my sea-pyramid.zarr.zip"]
     service.http.delete(f"/uploads/{upload}").raise_for_status()
-    assert offered(service, first) == ["result-pooled.nc"]
+    assert offered(service, first) == ["my sea-pooled.nc"]
 
 
 @pytest.mark.slow

@@ -95,6 +95,8 @@ class Files:
         if kind == "upload" and identifier:
             if upload := self._upload(identifier):
                 return upload
+            if _ID.fullmatch(identifier) and (known := self._jobs.name_of(name)):
+                raise PoolingError(f"The upload {known!r} was removed. Upload the file again.")
             raise no_upload(identifier)
         if kind == "job" and identifier:
             return self._finished(identifier)
@@ -273,6 +275,8 @@ class Files:
             raise no_job(identifier)
         if job.status != "successful":
             fix = "Submit it again, and name the new job" if job.has_ended else "Wait for it"
+            if job.result_gone in ("deleted", "expired"):
+                raise PoolingError(f"The result of job {identifier} is {job.result_gone}. {fix}.")
             raise PoolingError(f"Job {identifier} is {job.status}, and has no result. {fix}.")
         if job.is_per_file:
             raise PoolingError(f"Job {identifier} has a result for each file. Name them by a glob.")

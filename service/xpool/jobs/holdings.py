@@ -47,6 +47,11 @@ class Holdings(Database):
         rows = self._rows("SELECT digest FROM uploads WHERE source = :source", source=source)
         return rows[0]["digest"] if rows else None
 
+    def name_of(self, source: str) -> str | None:
+        """Likewise."""
+        rows = self._rows("SELECT name FROM uploads WHERE source = :source", source=source)
+        return rows[0]["name"] if rows else None
+
     def owner_of(self, source: str) -> str:
         """An upload of an earlier version, or of a service that shares the store, has no row."""
         rows = self._rows("SELECT owner FROM uploads WHERE source = :source", source=source)

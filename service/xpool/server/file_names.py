@@ -1,14 +1,12 @@
 """What a result is called when it is saved."""
 
 import re
-from contextlib import suppress
 
 from xpool.jobs.model import Job
 from xpool.schema.formats import FORMATS
 from xpool.schema.locations import names_in
 from xpool.server.callers import Caller
 from xpool.storage.paths import locate
-from xpool_kernels import PoolingError
 
 _MADE = {"pool": "pooled", "pyramid": "pyramid", "backward": "gradient"}
 _SUFFIXES = re.compile(r"(\.(ome|zarr))*\.[a-z][a-z0-9]{0,6}$", re.IGNORECASE)
@@ -28,11 +26,9 @@ def _source_stem(caller: Caller, job: Job) -> str:
     """Of the first file, or of the job whose result that is. Of a glob, the part that is fixed."""
     first = names_in(job.spec.inputs.source)[0]
     while first.startswith("job:") and (earlier := caller.job(first.removeprefix("job:"))):
-        first = earlier.target or names_in(earlier.spec.inputs.source)[0]
+        job, first = earlier, earlier.target or names_in(earlier.spec.inputs.source)[0]
     if first.startswith(("job:", "upload:")):
-        with suppress(PoolingError):
-            return _harmless(caller.source(first).name)
-        return "result"
+        return _harmless(job.upload_names.get(first, ""))
     return _harmless(_PATTERN.sub("", first).rstrip("/").rpartition("/")[2])
 
 

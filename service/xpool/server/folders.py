@@ -2,6 +2,7 @@
 
 import glob
 import os
+import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from pathlib import PurePosixPath
@@ -45,7 +46,7 @@ class Folder(BaseModel):
     parent: str | None = Field(description="Null at the top.")
     entries: list[Entry] = Field(description="Folders first. Hidden names are left out.")
     series: list[Series] = Field([], description="One for each suffix that data files share.")
-    has_slices: bool = Field(False, description="As a source, it would be a stack of its TIFFs.")
+    has_slices: bool = Field(False, description="Its TIFFs are numbered, as slices of a stack are.")
     is_store: bool = Field(False, description="The folder itself is a Zarr store.")
     truncated: bool = Field(False, description="It has more entries. Narrow them with prefix.")
 
@@ -65,7 +66,7 @@ def list_folder(files: Files, path: str, prefix: str) -> Folder:
         parent=_parent(files, folder),
         entries=entries,
         series=[*_series(files, folder, entries, len(prefix))],
-        has_slices=sum(one.name.lower().endswith(_TIFF[:2]) for one in entries) > 1,
+        has_slices=not prefix and _are_slices(entries),
         is_store=any(one.name in METADATA for one in found) or _is_store(folder),
         truncated=truncated,
     )
@@ -88,6 +89,11 @@ def _series(
             start = "".join(f"[{one}]" if one[1:] else glob.escape(one) for one in letters)
             pattern = f"{start}*{suffix}"
             yield Series(path=f"{place}/{pattern}", pattern=pattern, count=len(names))
+
+
+def _are_slices(entries: Sequence[Entry]) -> bool:
+    names = [name for one in entries if (name := one.name.lower()).endswith(_TIFF[:2])]
+    return len(names) > 1 and len({re.sub(r"\d+", "0", name) for name in names}) == 1
 
 
 def _root_entry(files: Files, root: StoragePath) -> Entry:

@@ -128,9 +128,7 @@ def router(tokens: Tokens) -> APIRouter:
 
 
 def _gone() -> HTTPException:
-    return HTTPException(
-        410, "The job was dismissed, or its result removed or replaced. Submit it again."
-    )
+    return HTTPException(410, "The job's result has been removed or replaced. Run the job again.")
 
 
 def _listing(folder: StoragePath, url: str) -> HTMLResponse:

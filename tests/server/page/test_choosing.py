@@ -31,6 +31,25 @@ def test_each_grid_of_a_staggered_model_can_be_pooled_and_ticks_stay(visitor):
 
 
 @pytest.mark.slow
+def test_the_table_follows_the_window_whatever_is_ticked_or_refused(visitor):
+    sea = ocean().assign(ice=ocean().sst, u=(("time", "y_u", "x_u"), np.ones((3, 4, 6))))
+    sea.to_netcdf(visitor.service.data / "grids.nc")
+    visitor.choose("grids.nc")
+    visitor.press("Daily")
+    expect(visitor.field("u")).to_be_checked()
+    visitor.field("ice").uncheck()
+    visitor.set(Window="2")
+    expect(visitor.plan).to_contain_text("sst mean3 \u00d7 10 \u00d7 18")
+    expect(visitor.field("u")).to_be_disabled()
+    visitor.set(Window="y_u=2, x_u=2")
+    expect(visitor.plan).to_contain_text("u mean3 \u00d7 2 \u00d7 3")
+    visitor.page.get_by_role("radio", name="Gradient").check()
+    visitor.set(Window="2")
+    expect(visitor.field("Rows")).to_have_value("lat")
+    expect(visitor.field("ice")).not_to_be_checked()
+
+
+@pytest.mark.slow
 def test_dimensions_that_are_refused_can_be_chosen_again(visitor):
     ocean().to_netcdf(path := visitor.service.data / "renamed.nc")
     visitor.choose("renamed.nc")

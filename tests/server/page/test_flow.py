@@ -56,6 +56,7 @@ def test_from_sign_in_to_download(stranger, tmp_path):
     assert page.request.get(f"{stranger.url}jobs").status == 401
 
 
+@pytest.mark.slow
 def test_watching_and_cancelling(visitor):
     visitor.choose(LONG_JOB["source"])
     visitor.unfold("Performance")
@@ -64,6 +65,9 @@ def test_watching_and_cancelling(visitor):
     assert job["inputs"] == LONG_JOB
     expect(visitor.status).to_contain_text(" left")
     expect(visitor.status).to_contain_text(re.compile(r"[1-9]\d* of 20000 blocks"))
+    visitor.page.get_by_role("link", name="New job").click()
+    # The row is drawn anew while the button is down.
+    visitor.page.locator(f"[href='#job/{job['jobID']}']").click(delay=2000)
     visitor.press("Cancel")
     expect(visitor.status.get_by_role("status")).to_have_text("Stopped")
     assert visitor.service.job(job["jobID"])["status"] == "dismissed"
@@ -85,7 +89,7 @@ def test_an_upload_is_pooled_and_removed(visitor, tmp_path):
     visitor.press("Remove from the service")
     expect(visitor.field("Source")).to_be_empty()
     visitor.visit(job["jobID"])
-    expect(visitor.pictures).to_contain_text("The source cannot be shown. There is no upload")
+    expect(visitor.pictures).to_contain_text("The source cannot be shown. The upload 'my sea.nc'")
     assert visitor.picture("Result of sst").shape[:2] == (10, 18)
 
     visitor.page.once("dialog", lambda dialog: dialog.accept())
@@ -199,3 +203,42 @@ def test_without_a_token_there_is_no_sign_in(browser, service):
         expect(page.get_by_role("button", name="Sign out")).to_have_count(0)
         page.get_by_role("button", name="Browse…").click()
         expect(page.get_by_role("dialog").get_by_role("listitem")).to_have_count(2)
+
+
+@pytest.fixture
+def days(guarded):
+    (folder := guarded.data / "days").mkdir(exist_ok=True)
+    for day in range(3):
+        sea = ocean().isel(time=[day])
+        xr.Dataset({"land": ocean().sst[0].isnull().drop_vars("time"), "sst": sea.sst}).to_netcdf(
+            folder / f"{day}.nc"
+        )
+
+
+@pytest.mark.slow
+def test_a_result_for_each_file_is_planned_and_listed(visitor, days):
+    visitor.choose("days/*.nc")
+    visitor.unfold("Output")
+    visitor.set(Target="each/{stem}.nc")
+    visitor.field("Leave out a file whose result exists").check()
+    expect(visitor.plan).to_contain_text("3, each with its own result")
+    visitor.run()
+    expect(visitor.page.get_by_role("heading", level=1)).to_have_text("days/*.nc")
+    visitor.unfold("Results (3)")
+    expect(visitor.status.get_by_text("each/2.nc")).to_be_visible()
+    visitor.press("Edit as new job")
+    expect(visitor.plan).to_contain_text("every result exists")
+
+
+@pytest.mark.slow
+def test_appending_a_file_is_planned_and_shown(visitor, days):
+    inputs = {"window": "1D", "target": "grown.zarr", "append": "time", "engine": "numpy"}
+    visitor.visit(visitor.service.run(source=["days/0.nc", "days/1.nc"], **inputs))
+    visitor.press("Edit as new job")
+    visitor.choose("days/2.nc")
+    expect(visitor.plan).to_contain_text("(keeps 2 steps, and gets 1)")
+    visitor.run()
+    expect(visitor.pictures).to_contain_text("only a part of what the target was made from")
+    assert visitor.picture("Result of sst").shape[:2] == (20, 36)
+    visitor.page.get_by_role("link", name="New job").click()
+    expect(visitor.plan).to_contain_text("Kept by the service")

@@ -76,7 +76,7 @@ def test_each_fault_of_a_gradient_has_its_field(visitor):
     visitor.service.http.delete(f"/jobs/{gone}").raise_for_status()
     for grad, cause in {
         "absent.nc": "There is no file",
-        f"job:{gone}": "no result",
+        f"job:{gone}": "is deleted",
         "cut.nc": "truncated or damaged",
         "coarse.nc": "has shape (time: 3, lat: 10, lon: 36)",
     }.items():
@@ -103,6 +103,15 @@ def test_faults_that_only_the_data_shows_have_their_fields(visitor):
     step.get_by_label("Window", exact=True).fill("15")
     expect(step).to_contain_text("In step 2: No window fits")
     expect(visitor.page.locator("[aria-invalid]")).to_have_count(1)
+
+
+@pytest.mark.slow
+def test_a_menu_is_not_marked_for_the_field_beside_it(visitor):
+    visitor.choose("sst.nc")
+    visitor.set(Reduction="mean", More_statistics="mx")
+    expect_only(visitor, "More statistics", "mx")
+    visitor.set(More_statistics="", Window="1D", Grid="resolution")
+    expect_only(visitor, "Resolution", "Fill this in")
 
 
 def test_names_in_messages_become_labels_but_users_text_does_not(visitor):

@@ -108,6 +108,11 @@ def test_files_that_share_a_suffix_are_offered_as_a_series(files_in, folder):
     assert matches("") == {"*.nc": 3, "*.tif": 2}
     assert matches("a") == {"[Aa]*.nc": 2}
     assert matches("../") == {}
+    assert not list_folder(files, "", "").has_slices
+    (folder / "z").mkdir()
+    for name in ("z9.tif", "Z10.TIF"):
+        (folder / "z" / name).write_bytes(b"x")
+    assert list_folder(files, "z", "").has_slices
 
 
 @pytest.mark.slow

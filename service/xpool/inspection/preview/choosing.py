@@ -86,7 +86,9 @@ def choose_planes(
         raise
     except PoolingError as error:
         planes = _result_alone(spec, result, choice)
-        planes.preview.notes.append(as_text(f"The source cannot be shown. {error}"))
+        is_grown = spec.inputs.append and isinstance(error, _ChangedError)
+        reason = "It is only a part of what the target was made from." if is_grown else error
+        planes.preview.notes.append(as_text(f"The source cannot be shown. {reason}"))
     if planes.result.plane.shape == (1, 1) and spec.process == "pool":
         planes.preview.notes.append(_ONE_CELL)
     planes.preview.level, planes.preview.levels = level, levels
@@ -95,6 +97,10 @@ def choose_planes(
 
 class _BadChoiceError(PoolingError):
     """A preview of a variable or slice that does not exist."""
+
+
+class _ChangedError(PoolingError):
+    """The source does not fit the result."""
 
 
 def _shown_part(spec: JobSpec, source: xr.Dataset) -> xr.Dataset:
@@ -165,7 +171,9 @@ def _result_alone(spec: JobSpec, result: xr.Dataset, choice: PreviewChoice) -> P
         dims = spec.inputs.dims or ()
         pair = dims if len(dims) == 2 and {*dims} <= {*result.dims} else None
         selection = select(result, Request(window=1, dims=pair, reduction="max"))
-        name, preview = _chosen(list(selection.reductions), choice)
+        # Those with fewer dimensions may only have been copied.
+        names = sorted(selection.reductions, key=lambda one: -result.variables[one].ndim)
+        name, preview = _chosen(names, choice)
         pairs = _pairs(selection, name, pair is not None, {})
     plane = _plane(result, pairs, name, choice, preview)
     figure = _figure(spec, result, plane, find_compass(result, plane))
@@ -273,7 +281,7 @@ def _others(variable: xr.Variable, pooled: Sequence[Hashable]) -> Mapping[Any, i
 
 
 def _changed() -> PoolingError:
-    return PoolingError("It has changed since the job ran.")
+    return _ChangedError("It has changed since the job ran.")
 
 
 def _level(

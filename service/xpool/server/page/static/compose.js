@@ -1,6 +1,7 @@
 // The view that makes a new job. After each change the service plans it, and reads its source anew.
 
 import { call, get, latestOnly, withQuery } from "./api.js";
+import { bareRequest } from "./bare.js";
 import { copyable, curlCommand } from "./curl.js";
 import { clearDataset, showDataset, variablesIn } from "./dataset.js";
 import { byId, el, fill } from "./dom.js";
@@ -60,9 +61,7 @@ export function startComposing(onSubmitted) {
     if (!run.ariaDisabled) submit(onSubmitted);
   };
   byId("reset-options").onclick = () => (resetOptions(), refresh());
-  for (const link of document.querySelectorAll('a[href="#new"]')) {
-    link.onclick = () => (clearTarget(), refresh());
-  }
+  document.querySelector('a.button[href="#new"]').onclick = () => (clearTarget(), refresh());
   // Files may have changed while another window was in use, or the service was away.
   window.addEventListener("focus", () => form.checkVisibility() && refresh());
   window.addEventListener("reconnected", () => form.checkVisibility() && refresh(RETRY_PAUSE));
@@ -168,17 +167,18 @@ async function plan(signal) {
 
 /** A window may name the dimensions, and they decide which variables are pooled. */
 async function followWindow(signal) {
-  if (selection.dims || !planned.document) return;
-  const { source, group, window, size, resolution, like, bbox, variables, then } =
-    planned.asked.inputs;
+  if (selection.dims || !looked.document) return;
+  const { then, like, variables } = planned.asked.inputs;
+  // The ticks are among the variables of the dimensions before, so they must not decide.
+  const isTicked = Boolean(selection.unticked && variables);
   // A plan has the dimensions of its last step, by the names that like has for them.
-  const grid = like ? { size: 1 } : { size, resolution, bbox };
-  const first = { inputs: { source, group, window, variables, ...grid } };
-  const { document } =
-    then || like ? await answerTo(first, (body) => askForPlan(body, signal), signal) : planned;
-  if (document && !isSame(document.dims.toSorted(), looked.document?.dims?.toSorted())) {
-    followed = document.dims;
-  }
+  const own = !then && !like && planned.document;
+  const bare = bareRequest(planned.asked, isTicked ? undefined : variables);
+  const asksAgain = !own || isTicked;
+  const answer = asksAgain && (await answerTo(bare, (body) => askForPlan(body, signal), signal));
+  if (answer.refusal?.isOutage) return;
+  const dims = (answer.document ?? own)?.dims;
+  if (!isSame(dims?.toSorted(), looked.document.dims?.toSorted())) followed = dims;
 }
 
 /** Draws all from the latest answers, so that none of them can leave a mark behind. */
@@ -188,10 +188,12 @@ async function show(signal, { isStale } = {}) {
   tidy();
   if (looked.document) showDataset(looked.document, selection, choose);
   else clearDataset(source.value && !looked.asked && el("p.quiet", {}, "Reading…"));
-  const refusals = [!planned.document && looked.refusal, planned.refusal, submitted.refusal];
+  // Files that each get a result need not join into one dataset.
+  const mustJoin = !planned.document && !fields.get("target").text.includes("{");
+  const refusals = [mustJoin && looked.refusal, planned.refusal, submitted.refusal];
   const { marked, messages } = markRefusals(refusals.filter(Boolean));
   fill(curl.code, curlCommand(request()));
-  byId("plan-curl").hidden = !looked.document;
+  byId("plan-curl").hidden = !(looked.document ?? planned.document);
   const waiting = source.value ? "Planning…" : "Choose data to see what the job would make.";
   showPlan(planned.document, messages, waiting, Boolean(planned.asked?.inputs.then));
   if (isStale && source.value) markPlanStale();

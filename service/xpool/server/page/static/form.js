@@ -73,8 +73,11 @@ export function checkFields() {
   if (found.length) throw { fields: Object.fromEntries(found) };
 }
 
-/** Between a part of an input and the input's other fields. */
+/** Between a field and its menu, or a part of an input and the input's other fields. */
 function conflictOf({ name, option: { role }, value }) {
+  if (value === undefined && GRIDS.includes(name.split(".").at(-1))) {
+    return "Fill this in, or set Grid to “By the window”.";
+  }
   if (!role || value === undefined) return;
   const whole = name.slice(0, -role.length - 1);
   const [chosen, rest] = [fields.get(whole).value, value["*"]];
@@ -103,7 +106,9 @@ export function resetOptions() {
 }
 
 export function clearTarget() {
-  for (const name of ["target", "overwrite"]) write(fields.get(name), undefined);
+  for (const name of ["target", "overwrite", "append", "skip_existing", "keep_going"]) {
+    write(fields.get(name), undefined);
+  }
 }
 
 function write(field, value) {

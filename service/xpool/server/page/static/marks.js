@@ -22,7 +22,7 @@ export function markRefusals(refusals) {
   return { marked: [...marks.keys()], messages: [...new Set(messages)] };
 }
 
-/** Of an input's fields, those that are filled in, or else its first. */
+/** Of an input's fields, those that are typed in, or else chosen, or else its first. */
 function fieldsOf(input) {
   if (Object.hasOwn(selectionFields, input)) return [selectionFields[input]];
   const own = [...fields.values()].filter(
@@ -30,5 +30,7 @@ function fieldsOf(input) {
       !element.hidden && (name === input || name === `${input}_${option.role}`),
   );
   const filled = own.filter((one) => one.value !== undefined);
-  return filled.length ? filled : own.slice(0, 1);
+  // A menu offers nothing that is mistyped.
+  const typed = filled.filter((one) => !one.option.choices.length);
+  return [typed, filled, own.slice(0, 1)].find((some) => some.length) ?? [];
 }

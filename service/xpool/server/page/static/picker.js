@@ -1,6 +1,6 @@
 // The dialog that browses the data roots, the uploads and the results of jobs.
 
-import { get, latestOnly, withQuery } from "./api.js";
+import { afterOutage, get, latestOnly, withQuery } from "./api.js";
 import { byId, el, fill } from "./dom.js";
 import { bytes, jobTitle, moment, summary } from "./words.js";
 
@@ -36,6 +36,7 @@ async function show(url, view) {
   } catch (error) {
     if (signal.aborted) return;
     fill(byId("picker-note"), error.message);
+    afterOutage(error, () => dialog.open && show(url, view), signal);
     here = "";
   }
 }

@@ -39,7 +39,7 @@ function parts(plan, isStepped) {
     ),
     facts([
       ["Along", plan.dims.join(", ") + (isStepped ? ", in the last step" : "")],
-      ["Files", plan.files.length > 1 && count(plan.files.length)],
+      ["Files", isPerFile(plan) && files(plan)],
       ["Result", `${format}, ${bytes(plan.result_bytes)}`],
       ["Target", target(plan)],
       ["Decodes", plan.decoded_bytes > 0 && reads(plan)],
@@ -53,8 +53,20 @@ function parts(plan, isStepped) {
   ];
 }
 
-const target = ({ target, replaces }) =>
-  target ? `${target} (${replaces ? "exists" : "new"})` : "Kept by the service";
+// One that skips every file has no targets, and reads nothing.
+const isPerFile = ({ files, targets }) => targets.length > 0 || !files.length;
+
+const files = ({ targets }) =>
+  targets.length
+    ? `${count(targets.length)}, each with its own result. The figures are the first one's.`
+    : "None to do, since every result exists.";
+
+function target(plan) {
+  const { target, replaces, append } = plan;
+  if (!target || isPerFile(plan)) return target ?? "Kept by the service";
+  if (append?.kept) return `${target} (keeps ${append.kept} steps, and gets ${append.computed})`;
+  return `${target} (${replaces ? "exists" : "new"})`;
+}
 
 const reads = ({ decoded_bytes, read_ratio }) =>
   bytes(decoded_bytes) + (read_ratio >= 1.1 ? `, ${read_ratio.toFixed(1)}× the source` : "");

@@ -2,10 +2,12 @@
 
 import { afterOutage, get, jobPath } from "./api.js";
 import { copyable } from "./curl.js";
-import { byId, el, notice } from "./dom.js";
+import { byId, el, facts, fold, notice } from "./dom.js";
 import { showPreview } from "./preview.js";
+import { count } from "./words.js";
 
 const [actions, notices] = [byId("job-actions"), byId("job-notices")];
+const MOST_FILES = 200;
 const quoted = JSON.stringify;
 
 /** For each format, what to import and the call that opens its download as it is. */
@@ -26,9 +28,7 @@ export async function offerResult(job, signal) {
   try {
     const { result } = await get(jobPath(job.jobID, "/results?response=document"), signal);
     if (result.type === "application/json") {
-      return actions.prepend(
-        el("a.button", { href: jobPath(job.jobID, "/files") }, "List of files"),
-      );
+      return notices.append(outcomes(await get(jobPath(job.jobID, "/files"), signal), job));
     }
     showPreview(job);
     const { downloads } = await get(jobPath(job.jobID, "/downloads"), signal);
@@ -44,6 +44,17 @@ export async function offerResult(job, signal) {
     const failure = notices.appendChild(notice("error", error.message));
     afterOutage(error, () => (failure.remove(), offerResult(job, signal)), signal);
   }
+}
+
+/** Of a job with a result for each file. */
+function outcomes({ files }, job) {
+  const listed = files.slice(0, MOST_FILES).map((one) => [one.status, one.target]);
+  const all = el(
+    "a",
+    { href: jobPath(job.jobID, "/files"), download: "files.json" },
+    "All as JSON",
+  );
+  return fold(`Results (${count(files.length)})`, facts(listed), all);
 }
 
 const link = (tag, { href, name }, text) => el(tag, { href, download: "", title: name }, text);

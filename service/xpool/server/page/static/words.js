@@ -76,7 +76,9 @@ function folderAndName(path) {
 
 function sourceName(source, job) {
   const [first, ...others] = [source].flat();
-  const name = keptName(first, job) ?? folderAndName(first).name;
+  // A glob such as *.nc says little without its folder.
+  const name =
+    keptName(first, job) ?? first.match(/[^/]+\/\*[^/]*$/)?.[0] ?? folderAndName(first).name;
   return others.length ? `${name} and ${others.length} more` : name;
 }
 
