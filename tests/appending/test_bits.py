@@ -17,6 +17,9 @@ from tests.appending.nights import (
 )
 from xpool import PoolingError
 
+pytestmark = pytest.mark.slow
+
+
 # XPOOL_TEST_APPENDS=2000 draws more.
 SEEDS = int(os.environ.get("XPOOL_TEST_APPENDS", "60"))
 QUICK_SEEDS = 3

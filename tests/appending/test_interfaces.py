@@ -2,8 +2,12 @@
 
 import json
 
+import pytest
+
 from tests.appending.nights import MONTHLY, assert_as_one_job, stamps, write_days
 from tests.docs.pages import blocks, run_commands
+
+pytestmark = pytest.mark.slow
 
 
 def test_the_recipe_runs_night_after_night(tmp_path, monkeypatch):

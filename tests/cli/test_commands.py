@@ -48,6 +48,7 @@ def test_plan_runs_nothing(xpool_command, tmp_path):
     assert [path.name for path in tmp_path.iterdir()] == ["sst.nc"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("line", "cause"),
     [

@@ -21,6 +21,7 @@ def test_help_imports_no_library_of_arrays(tmp_path):
     assert imported(tmp_path, "--help") == set()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("target", "needed"), [("a.nc", set()), ("a.tif", {"rasterio"}), ("a.zarr", {"zarr"})]
 )

@@ -15,6 +15,9 @@ from tests.harness import LONG_JOB, python, until
 from tests.samples import assert_same_bits, ocean
 from xpool.cli import make_app
 
+pytestmark = pytest.mark.slow
+
+
 SMALL = {"window": 2, "engine": "numpy"}
 
 
@@ -170,7 +173,6 @@ def test_jobs_are_found_and_deleted(command, client, guarded):
     assert (guarded.data / "named.nc").exists()
 
 
-@pytest.mark.slow
 def test_a_job_outlives_its_command(guarded, client, tmp_path):
     ocean(times=200, rows=100).to_netcdf(tmp_path / "long.nc")
     line = "-m xpool pool long.nc out.zarr --window 1 --engine numpy --chunks time=1,lat=1 --upload"

@@ -12,6 +12,9 @@ import xpool
 from tests.client.proxy import Handler, answering, break_off
 from tests.samples import assert_same_bits, ocean
 
+pytestmark = pytest.mark.slow
+
+
 SMALL = {"window": 2, "engine": "numpy"}
 EXPECTED = xpool.pool(ocean(), **SMALL)
 FORMATS = [{"format": name} for name in ("zarr", "netcdf", "geotiff")] + [{"zarr_format": 2}]
@@ -27,7 +30,6 @@ def north_up(dataset):
     return array.sortby(array.dims[-2], ascending=False).values
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("output", FORMATS, ids=str)
 def test_open_fetches_only_what_is_used(proxy, output):
     source = ocean(times=16, rows=400, columns=400)

@@ -13,6 +13,9 @@ from tests.client.proxy import Handler, answering, proxy_to
 from tests.harness import serving, until
 from tests.samples import assert_same_bits, ocean
 
+pytestmark = pytest.mark.slow
+
+
 SMALL = {"window": 2, "engine": "numpy"}
 
 
@@ -68,7 +71,6 @@ def test_what_is_no_service(proxy):
             client.jobs()
 
 
-@pytest.mark.slow
 def test_it_rides_out_a_kill_and_a_restart(tmp_path, caplog):
     source = ocean(times=40)
     source.to_netcdf(tmp_path / "sst.nc")

@@ -278,6 +278,7 @@ def test_xpool_open_decodes_dates(tmp_path):
     assert dataset.valid_time[1] == np.datetime64("2020-01-01T12")
 
 
+@pytest.mark.slow
 def test_in_the_service(tmp_path):
     source = write(tmp_path, *hourly(range(48)))
     with serving(tmp_path, "--workers", 1) as service:
@@ -331,6 +332,7 @@ def test_many_threads(tmp_path):
             xr.testing.assert_identical(one, ours(path))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("step", [1, -1])
 def test_eccodes_shares_a_process_with_the_other_libraries(tmp_path, step):
     """Its wheels bring a PROJ of their own."""

@@ -232,6 +232,7 @@ def test_auto_tends_to_cubes(z_step, z_unit, depths):
     ]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("chunks", [{}, {"z": 3, "y": 5, "x": 12}], ids=["planned", "small"])
 @pytest.mark.parametrize("reduction", ["mean", "std", "median"])
 def test_each_level_is_pooled_from_the_source_in_any_blocks(tmp_path, reduction, chunks):

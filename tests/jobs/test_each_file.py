@@ -13,6 +13,9 @@ from tests.execution.parts import kill
 from tests.harness import refusal, serving, until
 from tests.samples import assert_same_bits, leftovers, ocean
 
+pytestmark = pytest.mark.slow
+
+
 JOB = {"source": "days/*.nc", "window": 2, "engine": "numpy"}
 
 
@@ -103,7 +106,6 @@ def test_a_cancelled_job_keeps_whole_results_and_nothing_else(service, root):
         assert_pooled(path, 1)
 
 
-@pytest.mark.slow
 def test_a_job_outlives_its_service(root, tmp_path):
     flags = "--workers", 2, "--state", tmp_path
     with serving(root, *flags) as first:

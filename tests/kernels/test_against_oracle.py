@@ -1,6 +1,7 @@
 """Both engines equal the plain-loop oracle, forward and backward."""
 
 import numpy as np
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -35,6 +36,7 @@ def test_forward(engine, reduction, weighted, data):
     np.testing.assert_allclose(actual, expected, tolerance, tolerance)
 
 
+@pytest.mark.slow
 @each_reduction(DIFFERENTIABLE)
 @examples(50)
 @given(data=st.data())

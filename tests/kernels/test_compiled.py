@@ -106,6 +106,7 @@ SMALL_WINDOWS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "reduction",
     [

@@ -30,6 +30,7 @@ def with_footprint(data, weighted):
     return x, grad, options | {"footprint": footprint}
 
 
+@pytest.mark.slow
 @compiled_is_slow
 @each_reduction(REDUCTIONS)
 @examples(25)
@@ -51,6 +52,7 @@ def test_compiled_blocks_change_no_bit(reduction, data):
     assert cut.tobytes() == pool(x, reduction, **options).tobytes()
 
 
+@pytest.mark.slow
 @each_reduction(DIFFERENTIABLE)
 @examples(25)
 @given(data=st.data())

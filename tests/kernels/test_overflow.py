@@ -10,6 +10,9 @@ from tests.kernels.blockwise import assert_same_bits
 from tests.kernels.cases import cases, each_reduction, examples, partitions
 from xpool_kernels import pool, pool_backward
 
+pytestmark = pytest.mark.slow
+
+
 MAX = np.finfo("float64").max
 
 
@@ -74,7 +77,6 @@ def test_a_power_of_two_only_scales_the_result(engine, reduction, weighted, data
     )
 
 
-@pytest.mark.slow
 @each_reduction(["mean", "var", "std", "rms"])
 @examples(20)
 @given(data=st.data())

@@ -121,6 +121,7 @@ def check(case, reduction, engine):
         assert_same_bits(in_blocks.compute(scheduler="sync"), gradient)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("reduction", REDUCTIONS)
 @examples(20)
 @given(data=st.data())

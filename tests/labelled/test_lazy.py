@@ -63,6 +63,7 @@ def assert_same_bits(lazy, eager):
         assert found[name].values.tobytes() == variable.values.tobytes()
 
 
+@pytest.mark.slow
 @settings(max_examples=60)
 @given(requests(), st.booleans(), st.data())
 def test_any_chunking_is_bit_identical(options, with_bounds, data):
@@ -104,6 +105,7 @@ def test_an_uneven_chunking_gives_a_result_that_zarr_takes(tmp_path):
     assert xr.open_zarr(tmp_path / "out.zarr").sst[0, 0] == 3.5
 
 
+@pytest.mark.slow
 def test_a_huge_pyramid_builds_only_the_tasks_that_are_computed():
     ones = da.ones((2000, 2000, 2400), chunks=(1, 500, 600), dtype="float32")
     source = xr.DataArray(ones, dims=("time", "y", "x"), name="v")

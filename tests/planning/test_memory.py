@@ -62,6 +62,7 @@ def measure(files):
         yield ask
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("source", "options"),
     [

@@ -104,6 +104,7 @@ def test_bodies_at_the_limits_pass(guarded):
     assert guarded.http.post("/uploads", content=bytes(2**21)).json()["size"] == 2**21
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "value",
     ["[" * 100 + "]" * 100, "[" * 500_000, '{"a":' * 900 + "1" + "}" * 900, str([1] * 150_000)],

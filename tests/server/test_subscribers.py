@@ -18,6 +18,8 @@ from xpool.schema.request import JobSpec
 from xpool.server.callable_urls import prefix_of
 from xpool.server.ogc.subscribers import calling_subscribers
 
+pytestmark = pytest.mark.slow
+
 
 class Handler(BaseHTTPRequestHandler):
     def do_POST(self):

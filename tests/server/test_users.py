@@ -17,6 +17,9 @@ from tests.server.guarded import JOB
 from tests.server.team import TOKEN, new_user, serving_users
 from xpool.server.users import remove_user
 
+pytestmark = pytest.mark.slow
+
+
 # A new route goes into one of these, or names a job or an upload in its path.
 OPEN = {"GET /health", "GET /ready", "GET /login", "POST /login"}
 ADMINISTRATORS = {"GET /metrics"}
@@ -193,7 +196,6 @@ def test_a_small_job_passes_long_ones_and_one_users_queue_is_limited(ann, bob):
     bob.submit(**LONG_JOB)
 
 
-@pytest.mark.slow
 def test_users_get_equal_shares_however_many_jobs_they_run(ann, bob):
     def blocks():
         return [int(user.job(job)["message"].split()[0]) for user, job in jobs]

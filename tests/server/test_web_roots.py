@@ -10,6 +10,8 @@ from tests.harness import refusal, serving
 from tests.web import Handler, web_server
 from xpool.server.settings import Settings
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def running(tmp_path_factory):

@@ -78,6 +78,7 @@ def test_upload_is_a_source(service, tmp_path, name):
     assert_same_bits(result.sst, xpool.pool(ocean(), **GEOMETRY).sst)
 
 
+@pytest.mark.slow
 def test_many_netcdf_jobs_at_once(service):
     jobs = {
         size: service.submit(source="sst.nc", window=size, format="netcdf") for size in range(1, 9)

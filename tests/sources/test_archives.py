@@ -103,6 +103,7 @@ def test_files_that_differ_along_two_dimensions_and_have_one_as_a_scalar(tmp_pat
     xr.testing.assert_equal(joined, whole)
 
 
+@pytest.mark.slow
 def test_files_opened_by_other_processes(tmp_path, monkeypatch):
     expected = xpool.open(source := series(tmp_path, *range(6)))
     monkeypatch.setattr(opening, "_MANY_FILES", 0)

@@ -68,6 +68,7 @@ def compressed(dataset, number):
     return dataset
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("engine", ["netcdf4", "h5netcdf"])
 @pytest.mark.parametrize("unlimited", [(), ["time"]])
 @pytest.mark.parametrize(

@@ -60,6 +60,7 @@ def assert_same_raster(ours, theirs):
     assert ours.spatial_ref.GeoTransform == theirs.spatial_ref.GeoTransform
 
 
+@pytest.mark.slow
 @needs_gdal
 @pytest.mark.parametrize("reduction", ["mean", "max"])
 @pytest.mark.parametrize(

@@ -28,6 +28,9 @@ from xpool.errors import UnavailableError
 from xpool.storage import fetching, open_store
 from xpool.storage.paths import locate
 
+pytestmark = pytest.mark.slow
+
+
 CHUNK = "/sst/c/1/0/0"
 
 

@@ -10,8 +10,9 @@ from tests.harness import serving
 from tests.samples import assert_same_bits, ocean
 from tests.server.page.visitor import PREFIX, TOKEN, Visitor
 
+pytestmark = pytest.mark.slow
 
-@pytest.mark.slow
+
 def test_each_grid_of_a_staggered_model_can_be_pooled_and_ticks_stay(visitor):
     rho, u = (("eta_rho", "xi_rho"), np.ones((8, 12))), (("eta_u", "xi_u"), np.ones((8, 11)))
     model = xr.Dataset({"temp": rho, "salt": rho, "u": u, "ubar": u, "hc": 5.0})
@@ -30,7 +31,6 @@ def test_each_grid_of_a_staggered_model_can_be_pooled_and_ticks_stay(visitor):
     assert visitor.run()["inputs"]["variables"] == ["temp"]
 
 
-@pytest.mark.slow
 def test_the_table_follows_the_window_whatever_is_ticked_or_refused(visitor):
     sea = ocean().assign(ice=ocean().sst, u=(("time", "y_u", "x_u"), np.ones((3, 4, 6))))
     sea.to_netcdf(visitor.service.data / "grids.nc")
@@ -49,7 +49,6 @@ def test_the_table_follows_the_window_whatever_is_ticked_or_refused(visitor):
     expect(visitor.field("ice")).not_to_be_checked()
 
 
-@pytest.mark.slow
 def test_dimensions_that_are_refused_can_be_chosen_again(visitor):
     ocean().to_netcdf(path := visitor.service.data / "renamed.nc")
     visitor.choose("renamed.nc")
@@ -63,7 +62,6 @@ def test_dimensions_that_are_refused_can_be_chosen_again(visitor):
     expect(visitor.plan).to_contain_text("3 \u00d7 10 \u00d7 18")
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("width", [1280, 400])
 def test_the_first_click_after_typing_a_path_runs_the_job(visitor, width):
     visitor.page.set_viewport_size({"width": width, "height": 2000})
@@ -72,7 +70,6 @@ def test_the_first_click_after_typing_a_path_runs_the_job(visitor, width):
     expect(visitor.status).to_contain_text("Finished")
 
 
-@pytest.mark.slow
 def test_a_file_that_changed_is_read_again(visitor):
     def save(dataset):
         dataset.to_netcdf(new := visitor.service.data / ".new")
@@ -92,7 +89,6 @@ def test_a_file_that_changed_is_read_again(visitor):
     expect(visitor.plan).to_contain_text("6 \u00d7 5 \u00d7 9")
 
 
-@pytest.mark.slow
 def test_the_picker_lists_uploads(visitor):
     content = (visitor.service.data / "sst.nc").read_bytes()
     sent = visitor.service.http.post("/uploads?name=from afar.nc", content=content).json()
@@ -103,7 +99,6 @@ def test_the_picker_lists_uploads(visitor):
     expect(visitor.field("Source")).to_have_value(sent["source"])
 
 
-@pytest.mark.slow
 def test_a_folder_is_narrowed_in_any_case_and_joined_on_several_workers(
     browser, data, folder, tmp_path
 ):

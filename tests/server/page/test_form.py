@@ -14,6 +14,9 @@ from xpool.schema.request import OPTIONS, PROCESSES, options_of
 from xpool.schema.step import GRIDS
 from xpool_kernels.reductions import REDUCTIONS
 
+pytestmark = pytest.mark.slow
+
+
 MARKUP = '<img src=x onerror="window.ran=1"><b>bold'
 
 
@@ -161,7 +164,6 @@ def test_a_plan_names_its_target_and_a_new_job_has_none(visitor):
     assert_new_job_has_no_target()
 
 
-@pytest.mark.slow
 def test_inputs_of_every_syntax_survive_editing_a_job(visitor):
     inputs = {
         "source": ["more/mixed.nc"],
@@ -197,7 +199,6 @@ def test_inputs_of_every_syntax_survive_editing_a_job(visitor):
     assert visitor.run()["inputs"] == inputs
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(
     "inputs",
     [
@@ -265,7 +266,6 @@ def test_a_step_is_added_refused_and_removed(visitor):
     expect(visitor.plan).to_contain_text("Alongtime")
 
 
-@pytest.mark.slow
 def test_text_is_read_as_people_type_it(visitor):
     def sent(kind, text):
         script = """async ([kind, text]) => {
@@ -297,7 +297,6 @@ def test_text_is_read_as_people_type_it(visitor):
     assert sent("location", "[ab]*.nc") == "'[ab]*.nc'"
 
 
-@pytest.mark.slow
 def test_a_group_and_other_dimensions_can_be_chosen(visitor):
     tree = xr.DataTree.from_dict({"a": ocean(), "b": ocean(times=4)})
     tree.to_netcdf(visitor.service.data / "groups.nc")
@@ -312,7 +311,6 @@ def test_a_group_and_other_dimensions_can_be_chosen(visitor):
     assert visitor.picture("Result of sst").shape[:2] == (2, 18)
 
 
-@pytest.mark.slow
 def test_by_keyboard_alone_on_a_phone_s_width(stranger):
     page, keys = stranger.page, stranger.page.keyboard
     page.set_viewport_size({"width": 320, "height": 640})
@@ -342,7 +340,6 @@ def test_by_keyboard_alone_on_a_phone_s_width(stranger):
     reach(page.get_by_role("link", name="Download"))
 
 
-@pytest.mark.slow
 def test_daily_statistics_on_a_grid_over_a_box_need_no_fold(visitor, tmp_path):
     hours = pd.date_range("2020-01-01", periods=8, freq="6h")
     ocean(times=8, rows=180, columns=360).assign_coords(time=hours).to_netcdf(
@@ -362,7 +359,6 @@ def test_daily_statistics_on_a_grid_over_a_box_need_no_fold(visitor, tmp_path):
     assert result.sst_max.shape == result.sst_mean.shape == (2, 20, 30)
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(("dtype", "nodata"), [("int64", 1 - 2**63), ("uint64", 2**64 - 2)])
 def test_a_long_missing_marker_keeps_its_digits(visitor, dtype, nodata):
     np.save(visitor.service.data / f"{dtype}.npy", np.ones((4, 4), dtype))
@@ -373,7 +369,6 @@ def test_a_long_missing_marker_keeps_its_digits(visitor, dtype, nodata):
     assert visitor.run()["inputs"] == inputs
 
 
-@pytest.mark.slow
 def test_a_reload_keeps_the_form(visitor):
     visitor.choose("more/mixed.nc")
     visitor.field("ice").uncheck()

@@ -5,6 +5,8 @@ from playwright.sync_api import expect
 
 from tests.samples import other_grid
 
+pytestmark = pytest.mark.slow
+
 
 def test_only_the_chosen_grid_is_sent_and_not_the_first_window(visitor):
     visitor.choose("sst.nc")
@@ -18,7 +20,6 @@ def test_only_the_chosen_grid_is_sent_and_not_the_first_window(visitor):
     assert visitor.sent() == {"source": "sst.nc", "window": 2}
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(
     ("inputs", "summary"),
     [

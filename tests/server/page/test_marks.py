@@ -6,6 +6,8 @@ from playwright.sync_api import expect
 
 from tests.samples import ocean
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module", autouse=True)
 def odd_files(guarded):
@@ -21,7 +23,6 @@ def expect_only(visitor, label, text):
     expect(visitor.page.locator("[aria-invalid]")).to_have_count(1)
 
 
-@pytest.mark.slow
 def test_errors_stand_beside_their_fields(visitor):
     visitor.press("Run job")
     expect(visitor.error_of("Source")).to_contain_text("Choose data first")
@@ -64,7 +65,6 @@ def test_a_broken_source_stays_marked_and_other_marks_follow_their_fields(visito
     expect_only(visitor, "Source", damaged)
 
 
-@pytest.mark.slow
 def test_each_fault_of_a_gradient_has_its_field(visitor):
     gone = visitor.service.run(source="sst.nc", window=2, engine="numpy")
     visitor.choose("sst.nc")
@@ -84,7 +84,6 @@ def test_each_fault_of_a_gradient_has_its_field(visitor):
         expect_only(visitor, "Gradient of the result", cause)
 
 
-@pytest.mark.slow
 def test_faults_that_only_the_data_shows_have_their_fields(visitor):
     visitor.choose("tides.nc")
     visitor.unfold("Edges and padding", "Missing data and weights")
@@ -105,7 +104,6 @@ def test_faults_that_only_the_data_shows_have_their_fields(visitor):
     expect(visitor.page.locator("[aria-invalid]")).to_have_count(1)
 
 
-@pytest.mark.slow
 def test_a_menu_is_not_marked_for_the_field_beside_it(visitor):
     visitor.choose("sst.nc")
     visitor.set(Reduction="mean", More_statistics="mx")
@@ -124,7 +122,6 @@ def test_names_in_messages_become_labels_but_users_text_does_not(visitor):
         assert visitor.page.evaluate(script, message) == (expected or message)
 
 
-@pytest.mark.slow
 def test_an_upload_is_called_by_its_name(visitor, tmp_path):
     def upload(name, content):
         (tmp_path / name).write_bytes(content)
@@ -138,7 +135,6 @@ def test_an_upload_is_called_by_its_name(visitor, tmp_path):
     expect(visitor.page.get_by_text("Uploaded my notes.nc")).to_be_visible()
 
 
-@pytest.mark.slow
 def test_the_plan_is_made_when_a_lost_connection_returns(visitor):
     visitor.choose("sst.nc")
     expect(visitor.plan).to_contain_text("3 \u00d7 10 \u00d7 18")

@@ -15,6 +15,9 @@ from tests.harness import refusal, serving, until
 from tests.samples import assert_same_bits, ocean
 from tests.server.page.visitor import PREFIX, TOKEN, Visitor
 
+pytestmark = pytest.mark.slow
+
+
 JOB = {"source": "sst.nc", "window": 2, "engine": "numpy"}
 POOLED = xpool.pool(ocean(), window=2, engine="numpy").sst
 
@@ -33,7 +36,6 @@ def opened_as_the_page_says(visitor, folder):
     return name, names["result"]
 
 
-@pytest.mark.slow
 def test_pictures_and_downloads_come_while_every_worker_is_busy(browser, data, folder, tmp_path):
     ocean(times=8).rename(sst="held").to_zarr(data / "held.zarr")
     (folder / "data").mkdir()
@@ -64,7 +66,6 @@ def test_pictures_and_downloads_come_while_every_worker_is_busy(browser, data, f
         assert service.wait(busy)["status"] == "successful"
 
 
-@pytest.mark.slow
 def test_pictures_pass_a_scheduler_without_xpool_and_say_what_a_worker_lacks(data):
     port, without_xpool = free_port(), ("--preload", "import sys; sys.modules['xpool'] = None")
     with (
@@ -83,7 +84,6 @@ def test_pictures_pass_a_scheduler_without_xpool_and_say_what_a_worker_lacks(dat
             assert "cannot import xpool" in refusal(service.http.get(f"/jobs/{job}/preview"), 422)
 
 
-@pytest.mark.slow
 def test_the_slider_follows_a_level_that_has_fewer_slices(visitor):
     volume = xr.Dataset({"v": (("z", "y", "x"), np.ones((8, 8, 8)))})
     volume.to_netcdf(visitor.service.data / "more" / "volume.nc")
@@ -149,7 +149,6 @@ def test_a_zonal_mean_is_a_line_along_latitude(visitor):
     assert plot.locator(".line").get_attribute("d").count("L") == 19
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(
     ("inputs", "name", "cells"),
     [
