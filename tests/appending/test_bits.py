@@ -22,7 +22,6 @@ pytestmark = pytest.mark.slow
 
 # XPOOL_TEST_APPENDS=2000 draws more.
 SEEDS = int(os.environ.get("XPOOL_TEST_APPENDS", "60"))
-QUICK_SEEDS = 3
 
 
 def draw_source(draw):
@@ -105,10 +104,7 @@ def draw_options(draw):
     )
 
 
-@pytest.mark.parametrize(
-    "seed",
-    [pytest.param(n, marks=[pytest.mark.slow] * (n >= QUICK_SEEDS)) for n in range(SEEDS)],
-)
+@pytest.mark.parametrize("seed", range(SEEDS))
 def test_appending_gives_the_bits_of_one_job(seed, tmp_path):
     draw = random.Random(seed)
     source, target = draw_source(draw), tmp_path / "grown.zarr"

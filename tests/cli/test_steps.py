@@ -117,7 +117,7 @@ def test_a_series_keeps_the_variables_that_mask_and_weigh():
         ("out.nc --then --window 2 --mask-source land.nc", "--mask-source acts on the source"),
         ("out.nc" + " --then --window 1" * 8, "at most 8 steps"),
         ("out.nc --select lat=1..9 --select lat=20..40", "names 'lat' more than once"),
-        ("out.nc --mask-source sea.nc", "Set the mask's variable to one of 'sst', 'lsm'"),
+        ("out.nc --mask-source sea.nc", "Name one of 'sst', 'lsm' in mask"),
         ("land.nc --mask-source land.nc --overwrite", "input"),
         ("land.nc --then --window 1 --weights-source land.nc --overwrite", "input"),
     ],

@@ -102,7 +102,7 @@ def test_an_upload_is_listed_until_it_is_deleted(client):
     assert [one["source"] for one in client.uploads()[:2]] == [source, older]
     client.delete_upload(source)
     assert client.uploads()[0]["source"] == older
-    with pytest.raises(xpool.ServiceError, match="no upload"):
+    with pytest.raises(xpool.ServiceError, match="was removed"):
         client.submit(source=source, window=2)
 
 

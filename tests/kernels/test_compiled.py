@@ -107,13 +107,7 @@ SMALL_WINDOWS = {
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(
-    "reduction",
-    [
-        name if name in ("mean", "mode") else pytest.param(name, marks=pytest.mark.slow)
-        for name in SMALL_WINDOWS
-    ],
-)
+@pytest.mark.parametrize("reduction", SMALL_WINDOWS)
 @examples(15)
 @given(data=st.data())
 def test_small_windows_have_the_same_bits_in_registers(reduction, data):

@@ -62,7 +62,6 @@ def measure(files):
         yield ask
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(
     ("source", "options"),
     [

@@ -141,7 +141,7 @@ def test_an_upload_is_removed(guarded):
     assert guarded.http.delete(route).status_code == 204
     assert kept_uploads(guarded) == before
     refusal(guarded.http.delete(route), 404)
-    assert "no upload" in refusal(guarded.post(**JOB | {"source": source}), 422)
+    assert "was removed" in refusal(guarded.post(**JOB | {"source": source}), 422)
 
 
 def test_an_upload_that_breaks_off_leaves_nothing(guarded):

@@ -72,7 +72,7 @@ def test_each_layout_has_the_bits_of_the_disk(web, layout):
 @pytest.mark.parametrize(
     "name",
     [
-        pytest.param("era5-2mt-2019-03-uk.grib", marks=pytest.mark.slow),
+        "era5-2mt-2019-03-uk.grib",
         "mitosis_v04.ome.zarr",
         "mitosis_v05.ome.zarr",
         "lc.tif",

@@ -6,8 +6,7 @@ from typing import Any
 from typer.core import TyperOption
 
 from xpool.cli.command import StrictCommand
-from xpool.schema.option import Section
-from xpool.schema.request import OPTIONS, STEP_OPTIONS
+from xpool.schema.request import STEP_OPTIONS
 from xpool_kernels import PoolingError
 
 
@@ -50,5 +49,4 @@ def _of_a_step(parameter: str) -> bool:
 
 def _is_of_the_source(parameter: str) -> bool:
     """After --then, such a flag would seem to act on the result of a step."""
-    option = OPTIONS.get(parameter.removesuffix("_source"))
-    return option is not None and option.section is Section.SUBSET
+    return parameter.removesuffix("_source") in ("select", "bbox", "mask")
