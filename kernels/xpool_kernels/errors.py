@@ -9,7 +9,8 @@ class PoolingError(ValueError):
     """The options or the data cannot be pooled. The message names the cause and the fix."""
 
     def __init__(self, message: str, *, option: str | None = None) -> None:
-        super().__init__(message)
+        # torch.compile cannot trace a call of the base class.
+        self.args = (message,)
         self.option = option
         """The name of the input that is at fault, if one is."""
 

@@ -120,7 +120,7 @@ async function refresh(pause = 0) {
     await show(signal, { isStale: true });
     if (!source.value) return;
     await new Promise((resolve) => setTimeout(resolve, pause));
-    const looksFirst = !isSame(looked.asked, query());
+    const looksFirst = !looked.document || !isSame(looked.asked, query());
     if (looksFirst) await look(signal);
     await plan(signal);
     await followWindow(signal);
