@@ -225,8 +225,19 @@ def test_a_folder_of_slices(tmp_path):
     found = load(run(folder, tmp_path / "out.nc", window={"z": 2}, reduction="max"))["data"]
     assert_array_equal(found, CELLS[0, 0].reshape(2, 2, 40, 50).max(1))
     write_tiff(folder / "z10.tif", CELLS[0, 0, :1, :9])
-    with pytest.raises(PoolingError, match=r"'z10\.tif' differs"):
+    with pytest.raises(PoolingError, match=r"In 'z10\.tif': A page differs"):
         run(folder, tmp_path / "other.nc")
+
+
+@pytest.mark.parametrize("kept", [0, 6, 100, -100], ids=["empty", "header", "tags", "pixels"])
+@pytest.mark.parametrize("name", ["slices/z1.tif", "slices/z2.tif", "b.ome.tif"])
+def test_a_broken_file_of_a_stack_is_named(tmp_path, name, kept):
+    folder = write_slices(tmp_path / "slices", [1, 2, 3])
+    first = write_set(tmp_path, ["a.ome.tif", "b.ome.tif"])
+    broken = tmp_path / name
+    broken.write_bytes(broken.read_bytes()[:kept])
+    with pytest.raises(PoolingError, match=rf"In '{broken.name}': it is truncated"):
+        run(folder if broken.parent == folder else first, tmp_path / "out.nc")
 
 
 @pytest.mark.parametrize(

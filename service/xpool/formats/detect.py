@@ -1,21 +1,21 @@
 """Opening a file by what it holds, whatever it is called."""
 
 import re
-from collections.abc import Callable, Collection, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Collection
+from contextlib import suppress
 from typing import TYPE_CHECKING
 
 import xarray as xr
 
-from xpool.errors import UnavailableError, either, in_brackets
+from xpool.errors import either
 from xpool.formats.glances import Glance, Matters
 from xpool.formats.references import ICECHUNK_REPOSITORY, KERCHUNK, is_icechunk, is_kerchunk
-from xpool.formats.variables import indexed, lacks_codec
+from xpool.formats.refusals import opening
+from xpool.formats.variables import indexed
 from xpool.formats.zarr.conventions import with_stated_place
 from xpool.labels.dims import with_own_dims
 from xpool.schema.formats import FORMATS, HDF5, NPZ, Format, find_glance, find_reader, load
 from xpool.storage import open_store
-from xpool.storage.faults import storage_faults
 from xpool.storage.files import COPY_AGAIN, File
 from xpool.storage.paths import DataRoots, StoragePath, counting_order
 from xpool.storage.stores import METADATA, Store, WritableStore
@@ -56,7 +56,7 @@ def open_unindexed(
     variables: Collection[str] = (),
 ) -> xr.Dataset:
     """A format may need to know the ``variables`` that are wanted, and leave others out."""
-    with _refusing(path, shown_as, roots):
+    with opening(path, shown_as, roots):
         return with_stated_place(with_own_dims(_open(path, group, roots, variables)))
 
 
@@ -73,7 +73,7 @@ def open_images(
     path: StoragePath, group: str | None, shown_as: str, roots: DataRoots | None = None
 ) -> "Images | None":
     """None unless it is an OME-Zarr that holds several."""
-    with _refusing(path, shown_as, roots):
+    with opening(path, shown_as, roots):
         store: Store = (whole := open_store(path, roots))
         if (size := whole.size()) is not None:
             if _recognise(file := File(whole, size))[0].name != "zarr":
@@ -85,35 +85,6 @@ def open_images(
                 key: indexed(with_stated_place(one)) for key, one in images.datasets.items()
             }
         return images
-
-
-@contextmanager
-def _refusing(path: StoragePath, shown_as: str, roots: DataRoots | None) -> Iterator[None]:
-    """Words whatever goes wrong for the user."""
-    if roots:
-        roots.check(path, shown_as)
-    try:
-        with storage_faults():
-            yield
-    except PoolingError as error:
-        raise error.reworded(f"Cannot read {shown_as!r}: {error}") from error
-    except FileNotFoundError as error:
-        raise PoolingError(
-            f"Cannot read {shown_as!r}: it, or a file that it needs, is not there. Check the path."
-        ) from error
-    except PermissionError as error:
-        raise PoolingError(f"Cannot read {shown_as!r}: permission denied. Grant it.") from error
-    except MemoryError as error:
-        raise UnavailableError(
-            f"Cannot read {shown_as!r}: there is not enough memory. Free some, and try again."
-        ) from error
-    except Exception as error:  # Each library has exceptions of its own.
-        if codec := re.search(r"missing codec (.*?)\.?$", str(error)):  # GDAL has only this for it.
-            raise PoolingError(f"Cannot read {shown_as!r}: {lacks_codec(codec[1])}") from error
-        cause = in_brackets(error).replace(str(path), shown_as)
-        raise PoolingError(
-            f"Cannot read {shown_as!r}: it is truncated or damaged{cause}. {COPY_AGAIN}"
-        ) from error
 
 
 def _open(

@@ -1,8 +1,7 @@
 """One variable made of a like variable from each of many files: a series, or a mosaic of tiles."""
 
 import pickle
-from collections.abc import Collection, Hashable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Collection, Hashable, Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
 from math import prod
@@ -12,6 +11,7 @@ import numpy as np
 import xarray as xr
 
 from xpool.boxes import MIB, Box, shape_of, slabs, view, within
+from xpool.formats.refusals import in_file
 from xpool.graph.derived import on_demand, read_box
 from xpool.graph.expr import Expr, Sizes, Stored, stored
 from xpool.labels import decoding
@@ -19,7 +19,6 @@ from xpool.labels.attributes import without
 from xpool.labels.bands import PREMULTIPLIED, colours
 from xpool.labels.decoding import UNBOUNDED
 from xpool.labels.kinds import gap_flags
-from xpool_kernels import PoolingError
 from xpool_kernels.dtypes import Array, DType, mean_type
 
 _SLAB = 8 * MIB
@@ -85,15 +84,6 @@ def count_covered(ends: Array) -> int:
         for start, stop in pairwise(np.unique(ends[:, 0]).tolist())
     )
     return int(shared * sum(length * count_covered(rest) for length, rest in strips if len(rest)))
-
-
-@contextmanager
-def in_file(name: str) -> Iterator[None]:
-    """Name the file in any refusal."""
-    try:
-        yield
-    except PoolingError as error:
-        raise error.reworded(f"In {name!r}: {error}") from error
 
 
 @dataclass(frozen=True, eq=False)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import xarray as xr
 
 from xpool.formats.detect import glance_at, open_unindexed
-from xpool.formats.joining import in_file
+from xpool.formats.refusals import in_file
 from xpool.graph.evaluator import evaluate
 from xpool.graph.expr import stored
 from xpool.sources.attributes import matters

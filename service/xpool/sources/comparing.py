@@ -6,7 +6,8 @@ from functools import lru_cache
 import numpy as np
 
 from xpool.boxes import MIB, slabs, whole
-from xpool.formats.joining import in_file, packing_of
+from xpool.formats.joining import packing_of
+from xpool.formats.refusals import in_file
 from xpool.graph.derived import read_box
 from xpool.graph.expr import stored
 from xpool.labels import decoding

@@ -9,7 +9,8 @@ import numpy as np
 import xarray as xr
 
 from xpool.errors import TooLargeError, listed
-from xpool.formats.joining import in_file, packing_of
+from xpool.formats.joining import packing_of
+from xpool.formats.refusals import in_file
 from xpool.formats.variables import check_labels, unindexed
 from xpool.labels import decoding
 from xpool.labels.attributes import without

@@ -11,6 +11,7 @@ import numpy as np
 import xarray as xr
 
 from xpool.errors import listed
+from xpool.formats.refusals import in_member
 from xpool.formats.tiff import stacks
 from xpool.formats.tiff.directories import DirectoryReader
 from xpool.formats.tiff.stacks import ABSENT, PLANE, Channel, Stack
@@ -32,7 +33,8 @@ def read(file: File, group: str | None) -> xr.Dataset | None:
     own, others = root.get("UUID"), []
     if (pointer := root.find("{*}BinaryOnly")) is not None:
         others = [_beside(file, pointer.attrib["MetadataFile"])]
-        root = _parsed(_metadata(File.at(others[0], file.store.roots)))
+        with in_member(others[0]):
+            root = _parsed(_metadata(File.at(others[0], file.store.roots)))
     images = [one for one in root.iterfind("{*}Image") if one.find("{*}Pixels") is not None]
     if shape not in {(_size(one, "Y"), _size(one, "X")) for one in images}:
         return None
@@ -121,7 +123,7 @@ def _stack(file: File, own: str | None, image: Element, first_page: int) -> Stac
 
     @cache
     def starts(number: int) -> list[int]:
-        with File.at(paths[number], file.store.roots).open() as stream:
+        with stacks.member(paths, number, file.store.roots) as one, one.open() as stream:
             return DirectoryReader(stream).starts()
 
     order = pixels.get("DimensionOrder", "XYZCT")[:1:-1]

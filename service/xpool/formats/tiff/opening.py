@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 import xarray as xr
 
+from xpool.formats.refusals import in_member
 from xpool.formats.tiff.directories import DirectoryReader
 from xpool.schema.formats import load
 from xpool.storage.files import File
@@ -37,7 +38,8 @@ def read_folder(
         for path in paths:
             roots.check(path, path.name)
     first = File.at(paths[0], roots)
-    description, spacing = _description(first), None
+    with in_member(paths[0]):
+        description, spacing = _description(first), None
     if len(paths) == 1 or _is_ome(description or b""):
         dataset = read(first, group)
         if {*paths} <= {*dataset.encoding.setdefault("files", paths[:1])}:

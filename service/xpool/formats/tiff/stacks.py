@@ -1,7 +1,7 @@
 """Stacks of TIFF pages along time, channel and z, whose pixels tifffile decodes."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeAlias
 
@@ -11,6 +11,7 @@ from tifffile import PHOTOMETRIC, TiffFile, TiffPage
 
 from xpool.boxes import Box, chunk_counts, grid, overlap, shape_of, spanned
 from xpool.formats.contiguous import Contiguous, c_strides
+from xpool.formats.refusals import in_member
 from xpool.formats.zarr import ome
 from xpool.graph.derived import Reader, on_demand
 from xpool.labels.units import spelled_out
@@ -56,6 +57,14 @@ def opened(file: File) -> Iterator[Any]:
         yield tiff
 
 
+@contextmanager
+def member(paths: Sequence[StoragePath], number: int, roots: DataRoots | None) -> Iterator[File]:
+    """One of a stack's files. If there are several, a refusal says which."""
+    naming = in_member(paths[number]) if len(paths) > 1 else nullcontext()
+    with naming, File.at(paths[number], roots).cached() as file:
+        yield file
+
+
 def count_levels(file: File, plane: Any) -> int:
     with opened(file) as tiff:
         return 1 + len(_page(tiff, plane["directory"], 0).subifds or ())
@@ -64,7 +73,7 @@ def count_levels(file: File, plane: Any) -> int:
 def as_dataset(stack: Stack, roots: DataRoots | None, level: int = 0) -> xr.Dataset:
     """Axes of one cell are left out. The samples of a pixel, such as its colours, are channels."""
     first = stack.planes[stack.planes["file"] != ABSENT][0]
-    with opened(file := File.at(stack.paths[first["file"]], roots)) as tiff:
+    with member(stack.paths, first["file"], roots) as file, opened(file) as tiff:
         full, page = (_page(tiff, first["directory"], one) for one in (0, level))
         ends = map(sum, zip(page.dataoffsets, page.databytecounts, strict=True))
         file.check_size(max(ends) + int(stack.planes["skipped"].max()))
@@ -160,7 +169,7 @@ class _StackReader:
         (channels,) = spanned((c,), samples)
         planes = self.planes[t, channels.start : channels.stop, z]
         for number in np.unique(planes["file"][planes["file"] != ABSENT]):
-            with File.at(self.paths[number], self.roots).cached() as file, opened(file) as tiff:
+            with member(self.paths, number, self.roots) as file, opened(file) as tiff:
                 for time, channel, depth in np.argwhere(planes["file"] == number):
                     (in_box,), (own,) = overlap((c,), samples, (channels[channel],))
                     plane, target = planes[time, channel, depth], values[time, in_box, depth]
@@ -171,8 +180,8 @@ class _StackReader:
         page = _page(tiff, plane["directory"], self.level)
         if (_shape(page), page.dtype) != (self.page_shape, self.dtype):
             raise PoolingError(
-                f"A page of {file.store.path.name!r} differs from the stack's first in size or "
-                "type. Leave it out, or save it like the others."
+                "A page differs from the stack's first in size or type. "
+                "Leave it out, or save it like the others."
             )
         if not page.is_final:
             _decode(file, page, box, values)

@@ -17,8 +17,9 @@ import xarray as xr
 from rasterio.io import MemoryFile
 
 from xpool.boxes import Box, shape_of
-from xpool.formats.joining import Piece, in_file, joined
+from xpool.formats.joining import Piece, joined
 from xpool.formats.placing import Placement, georeferenced
+from xpool.formats.refusals import in_file
 from xpool.formats.tiff import reader
 from xpool.formats.tiff.attributes import attributes, nodata_values
 from xpool.formats.tiff.gdal_files import HANDLERS
