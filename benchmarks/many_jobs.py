@@ -37,6 +37,8 @@ LISTS = (
     "/jobs?datetime=2020-01-01T00:00:00Z/..",
     "/jobs?datetime=../2020-01-01T00:00:00Z",
     "/jobs?minDuration=100",
+    "/jobs?q=night",
+    "/jobs?q=absent",
     "/uploads",
 )
 
