@@ -135,6 +135,19 @@ def test_small_windows_have_the_same_bits_in_registers(reduction, data):
             assert_same_bits(found, general)
 
 
+@pytest.mark.parametrize("reduction", ["mean", "max", "median"])
+@pytest.mark.parametrize(
+    "width",
+    [7, 8, *(pytest.param(n, marks=pytest.mark.slow) for n in (1, 3, 4, 9, 15, 16, 23, 24, 28))],
+)
+def test_many_narrow_planes_read_no_cell_of_the_next_row(reduction, width):
+    x = np.random.default_rng(0).integers(0, 99, (2**18 // width + 1, 4, width)).astype("float32")
+    for stride in (1, 2):
+        options = {"window": 3, "stride": stride, "padding": "same"}
+        found = pool(fenced(x, "after"), reduction, **options)
+        np.testing.assert_allclose(found[-9:], pool(x[-9:], reduction, engine="numpy", **options))
+
+
 @pytest.mark.parametrize("dtype", ["uint8", "float32"])
 def test_the_median_of_nine(dtype):
     x = np.random.default_rng(0).integers(0, 99, (130, 140)).astype(dtype)

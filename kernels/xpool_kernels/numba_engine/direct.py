@@ -76,7 +76,8 @@ class PatchReader:
         variant, data, cells = self._variant, self._data, []
         present = [None if columns is None else columns & (row >= 0) for row in rows]
         for tap, row in enumerate(maximum(one, 0) for one in rows):
-            place, weight = (tap, row, strip, present[tap]), None
+            # A clipped row reads row 0. With AVX2, LLVM 22 drops a mask that is partly constant.
+            place, weight = (tap, row, strip, columns), None
             if variant.weight is not None:
                 weights = data.weights + plane * data.weights_step
                 weight = weights[row] if variant.weighs_rows else self._load(weights, *place)
