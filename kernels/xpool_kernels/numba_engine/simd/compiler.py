@@ -57,8 +57,13 @@ def _compile(name: str, emit: Emit, variant: Hashable, kinds: Any) -> bytes:
     from numba.core.codegen import JITCPUCodegen
     from numba.core.compiler_lock import global_compiler_lock
 
+    class Codegen(JITCPUCodegen):  # type: ignore[misc]
+        def _customize_tm_features(self) -> str:
+            # Amid AVX code, one of AMD's SSE4a instructions can take 100 ns.
+            return str(super()._customize_tm_features()).replace("+sse4a", "-sse4a")
+
     with global_compiler_lock:
-        library = JITCPUCodegen(name).create_library(name)
+        library = Codegen(name).create_library(name)
         library.enable_object_caching()
         module = library.create_ir_module(name)
         signature = ir.FunctionType(ir.VoidType(), [ir.IntType(8).as_pointer()])
