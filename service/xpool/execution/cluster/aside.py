@@ -29,7 +29,7 @@ def spare_memory(cluster: Cluster) -> int:
     """
     if not (workers := cluster.running_workers()):
         raise UnavailableError(_NO_WORKER)
-    return int(min(one["memory_limit"] or MEMORY_LIMIT for one in workers)) // 8
+    return int(min(one["memory_limit"] or MEMORY_LIMIT for one in workers.values())) // 8
 
 
 def call_aside(cluster: Cluster, task: Callable[[], _T]) -> _T:
@@ -38,7 +38,7 @@ def call_aside(cluster: Cluster, task: Callable[[], _T]) -> _T:
     if client is None or not workers:
         raise UnavailableError(_NO_WORKER)
     # At random, so that one frozen worker does not get every try.
-    address = random.choice(workers)["address"]
+    address = random.choice([*workers])
     arguments = ENTRY, __version__, BUILD, pickle.dumps(task)
     try:
         answers = client.run(_RUN, *arguments, workers=[address], callback_timeout=_SECONDS)

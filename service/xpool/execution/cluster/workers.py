@@ -44,17 +44,17 @@ class Cluster(Workers):
             raise UnavailableError("The Dask scheduler is away, or has no dashboard. Check it.")
         return self.connection.host, port
 
-    def running_workers(self) -> list[dict[str, Any]]:
-        """Without those that are paused or closing, which start no task."""
-        return [one for one in self._workers() if one["status"] == "running"]
+    def running_workers(self) -> dict[str, dict[str, Any]]:
+        """By address. Without those that are paused or closing, which start no task."""
+        return {at: one for at, one in self._workers().items() if one["status"] == "running"}
 
     def capacity(self) -> Capacity:
         # A paused worker may resume, so blocks must fit it too.
         each = (
             Capacity.of_process(one["nthreads"], one["memory_limit"] or MEMORY_LIMIT).memory
-            for one in self._workers()
+            for one in self._workers().values()
         )
-        threads = sum(one["nthreads"] for one in self.running_workers())
+        threads = sum(one["nthreads"] for one in self.running_workers().values())
         return Capacity(threads, min(each, default=MEMORY_LIMIT))
 
     def submit(
@@ -97,10 +97,9 @@ class Cluster(Workers):
                 self._waking = self._send("wait_for_worker", int, _AWAITED)
                 self._waking.add_done_callback(lambda done: done.release())
 
-    def _workers(self) -> list[dict[str, Any]]:
+    def _workers(self) -> dict[str, dict[str, Any]]:
         known = self.connection.identity.get("workers", {})
-        workers = [one | {"address": address} for address, one in known.items()]
-        return workers if self.connection.client else []
+        return known if self.connection.client else {}
 
     def _send(self, name: str, task: Callable[[], Any], priority: float) -> Any:
         if (client := self.connection.client) is None:
